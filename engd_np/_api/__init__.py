@@ -1,0 +1,9 @@
+"""The entry points, and the solution that they return."""
+
+from .arrays import least_squares, minimize
+from .evaluation import State
+from .problems import solve
+from .solution import Solution, load
+from .study import flow, objective
+
+__all__ = ["Solution", "State", "flow", "least_squares", "load", "minimize", "objective", "solve"]

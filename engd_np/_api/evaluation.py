@@ -1,0 +1,83 @@
+"""Expressions evaluated at one θ, for solutions and callbacks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._backend import HOST, Array, Backend, HostArray
+from .._checks import real_array
+from .._geometry import Rule
+from .._language import Points, Unknown, as_expression, check_data, unknowns_in
+from .._models import Formula, Model
+from .._objectives import Context, Layout, Program, evaluate
+from .._strategy import quadrature
+
+
+@dataclass(frozen=True, eq=False)
+class Fields:
+    """The unknowns of a problem, with their labels and their models."""
+
+    unknowns: Sequence[Unknown] = ()
+    labels: Sequence[str] = ()
+    models: Sequence[Model] = ()
+    nodes: float = 1.0
+    backend: Backend = HOST
+
+    def index(self, unknown: Any) -> int:
+        for index, (own, label) in enumerate(zip(self.unknowns, self.labels, strict=True)):
+            if own is unknown or (isinstance(unknown, str) and unknown == label):
+                return index
+        if not self.unknowns:
+            raise ValueError("this solution has no fields or parameters; its result is .theta")
+        raise ValueError(
+            f"{unknown!r} is not an unknown of this solution, which has {', '.join(map(repr, self.labels))}. "
+            "A loaded solution knows your own objects only after load(path, problem)"
+        )
+
+    def evaluate(self, theta: Array, expression: Any, points: Points | None, coordinates: dict[str, Any]) -> Any:
+        expression = as_expression(self.unknowns[self.index(expression)] if isinstance(expression, str) else expression)
+        indices = {unknown: self.index(unknown) for unknown in unknowns_in([expression])}
+        if points is not None and (coordinates or not isinstance(points, Points)):
+            raise TypeError("give either named coordinates, as in solution(u, x=xs), or one Points")
+        check_data(expression, points, "the expression")
+        given = points._locations if points is not None else {name: real_array(values, name) for name, values in coordinates.items()}
+        if missing := sorted(expression._free - set(given)):
+            raise ValueError(f"the expression depends on {missing[0]!r}, so give it a value: {missing[0]}=...")
+        known = expression._free.union(*(getattr(unknown, "domain", Points(_=0))._names for unknown in self.unknowns))
+        if points is None and (strange := sorted(set(given) - known)):
+            raise ValueError(f"the problem has no coordinate {strange[0]!r}")
+        try:
+            arrays = np.broadcast_arrays(*given.values())
+        except ValueError as error:
+            shapes = {name: values.shape for name, values in given.items()}
+            raise ValueError(f"the coordinates' shapes don't broadcast together: {shapes}") from error
+        shape = arrays[0].shape if arrays else ()
+        if 0 in shape:
+            return np.empty(shape)
+        # Only a user's own function can be tied to the device.
+        backend = self.backend if any(isinstance(self.models[index], Formula) for index in indices.values()) else HOST
+        context = Context(indices, Layout.of(self.models), backend, quadrature(1.3 * self.nodes))
+        rule = Rule.uniform({name: values.ravel() for name, values in zip(given, arrays, strict=True)})
+        with np.errstate(all="ignore"):
+            values = evaluate(Program(expression, 0), rule, backend.asarray(theta), context)
+        return values.reshape(shape) if shape else float(values[0])
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """What a callback sees after an iteration. Call it like a solution."""
+
+    iteration: int
+    energy: float
+    _theta: Array = field(repr=False)
+    _fields: Fields = field(repr=False)
+
+    @cached_property
+    def theta(self) -> HostArray:
+        return self._fields.backend.to_host(self._theta)
+
+    def __call__(self, expression: Any, points: Points | None = None, /, **coordinates: Any) -> Any:
+        return self._fields.evaluate(self.theta, expression, points, coordinates)

@@ -1,0 +1,63 @@
+"""The verdict, in words."""
+
+from collections.abc import Mapping
+from math import isinf
+
+from .._solvers import Status
+from .._strategy import HOLDS, Review, Role, Statement
+
+UNFINISHED = "This is a checkpoint of an unfinished run, so it has no verdict. Carry on with start=solution."
+
+_STOPS = {
+    Status.converged: "The run converged",
+    Status.stalled: "The run stopped making progress",
+    Status.diverged: "A step gave NaN or infinity, so the best earlier iterate is kept",
+    Status.max_iterations: "The run reached max_iterations",
+    Status.max_time: "The run reached max_time",
+    Status.stopped: "The run was stopped",
+}
+
+
+def _advice(status: Status, otherwise: str) -> str:
+    if status in (Status.max_iterations, Status.max_time, Status.stopped):
+        return "Carry on with start=solution, or allow a larger budget."
+    return "Use ENGD(), or a smaller step." if status is Status.diverged else otherwise
+
+
+def on_function(status: Status, success: bool) -> str:
+    if success:
+        return f"{_STOPS[status]}, at a stationary point."
+    return f"{_STOPS[status]}, but not at a stationary point. {_advice(status, 'Try another theta0.')}"
+
+
+def on_problem(statement: Statement, status: Status, review: Review, errors: Mapping[str, float]) -> str:
+    failing = sorted((term for term, defect in review.defects.items() if not defect <= HOLDS), key=lambda term: -review.defects[term])
+    fits = ", ".join(repr(statement.names[term]) for term in statement.misfits + statement.energies)
+    if failing:
+        listed = ", ".join(f"{statement.names[term]!r} (defect {review.defects[term]:.1e})" for term in failing)
+        advice = "Check that the conditions agree with each other; try a wider or deeper network (hidden=), more points=, a guess (start=) or another seed."
+        verdict = f", but on fresh points these terms miss the level {HOLDS:g}: {listed}. {_advice(status, advice)}"
+    elif not review.unrest <= 1:
+        advice = "Check that a minimum exists; try more points=, a guess (start=) or another seed."
+        verdict = f", but {fits} is not stationary. {_advice(status, advice)}"
+    else:
+        held = [f"every equation holds on fresh points (largest defect {review.defect:.1e})"] * bool(review.defects)
+        verdict = f"; {' and '.join(held + [f'{fits} is stationary'] * bool(fits))}."
+    if loose := [repr(label) for label, error in errors.items() if isinf(error)]:
+        verdict += f" The data don't determine {', '.join(loose)}: fix one of them, or add other data."
+    return _STOPS[status] + verdict
+
+
+def report(statement: Statement, review: Review, term_energies: Mapping[int, float], numbers: Mapping[str, float], errors: Mapping[str, float]) -> tuple[str, ...]:
+    """`term_energies` are those of the misfits and energies, unweighted."""
+    lines = {}
+    for term, (name, role) in enumerate(zip(statement.names, statement.roles, strict=True)):
+        if role is Role.ENERGY:
+            lines[name] = f"energy {term_energies[term]:.12g}"
+        elif role is Role.MISFIT:
+            lines[name] = f"rms misfit {(2 * term_energies[term]) ** 0.5:.2e}"
+        else:
+            lines[name] = f"rms residual {review.residuals[term]:.2e}, defect {review.defects[term]:.1e}"
+    width = max(map(len, lines))
+    values = [f"{label} = {value:.10g}" + (f" ± {errors[label]:.2g}" if label in errors else "") for label, value in numbers.items()]
+    return (*(f"{name:<{width}}  {line}" for name, line in lines.items()), *values)

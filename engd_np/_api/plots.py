@@ -1,0 +1,66 @@
+"""Plots of expressions and of the history."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._backend import HostArray
+from .._checks import real_number
+from .._language import Domain, Field, as_expression, unknowns_in
+from .evaluation import Fields
+
+try:
+    import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
+except ImportError as error:
+    raise ImportError("plots need Matplotlib: pip install matplotlib, or the extra 'plot'") from error
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def plot_expression(fields: Fields, theta: HostArray, expression: Any, ax: Axes | None, fixed: Mapping[str, float]) -> Axes:
+    expression = as_expression(fields.unknowns[fields.index(expression)] if isinstance(expression, str) else expression)
+    fixed = {name: real_number(value, name) for name, value in fixed.items()}
+    domains = [one.domain for one in unknowns_in([expression]) if isinstance(one, Field)]
+    everywhere = [one.domain for one in fields.unknowns if isinstance(one, Field)]
+    bounds = _bounds(everywhere) | _bounds(domains)
+    if unbounded := sorted(expression._free - set(bounds) - set(fixed)):
+        raise ValueError(f"no field gives a range for {unbounded[0]!r}; fix it, or evaluate the solution and plot that")
+    names = [name for name in bounds if name in expression._free and name not in fixed]
+    if len(names) not in (1, 2):
+        raise ValueError(f"a plot needs one or two free coordinates, not {names}; fix others, as in plot(u, t=0.5)")
+    lines = [np.linspace(*bounds[name], 1001 if len(names) == 1 else 301) for name in names]
+    grid = dict(zip(names, np.meshgrid(*lines), strict=True))
+    values = fields.evaluate(theta, expression, None, grid | fixed)
+    points = {name: np.broadcast_to(at, values.shape).ravel() for name, at in (grid | fixed).items()}
+    for domain in domains:
+        if domain._solid and set(domain._names) <= set(points):
+            values = np.where(domain._inside(points).reshape(values.shape), values, np.nan)
+    ax = _axes(ax)
+    label = repr(expression) if not expression._args or hasattr(expression, "_field") else "value"
+    if len(names) == 1:
+        ax.plot(lines[0], values, label=label)
+        ax.set(xlabel=names[0], ylabel=label)
+    else:
+        ax.figure.colorbar(ax.pcolormesh(*lines, values, rasterized=True), ax=ax, label=label)
+        ax.set(xlabel=names[0], ylabel=names[1])
+        if "t" not in names and 1 / 4 <= np.ptp(lines[0]) / np.ptp(lines[1]) <= 4:
+            ax.set_aspect("equal")
+    ax.set_title(", ".join(f"{name} = {value:g}" for name, value in fixed.items()))
+    return ax
+
+
+def _bounds(domains: list[Domain]) -> dict[str, tuple[float, float]]:
+    return {name: pair for domain in domains for name, pair in domain._bounds.items() if pair[0] < pair[1]}
+
+
+def plot_history(history: Mapping[str, np.ndarray], ax: Axes | None) -> Axes:
+    ax, energy = _axes(ax), history["energy"]
+    is_positive = bool(energy.min() >= 0)
+    shown = energy if is_positive else energy - energy[-1]
+    ax.semilogy(history["iteration"], np.where(shown != 0, abs(shown), np.nan))
+    ax.set(xlabel="iteration", ylabel="energy" if is_positive else "|energy − final energy|")
+    return ax

@@ -1,0 +1,170 @@
+"""The result of a solve."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._backend import HOST, HostArray
+from .._language import Box, Field, Parameter, Points, Problem, Unknown
+from .._models import Formula, Model, Number
+from .._solvers import Status
+from .._strategy import Probe, Snapshot, Statement, model_of
+from . import storage
+from .evaluation import Fields
+from .identity import difference, identify
+from .record import Record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Solution:
+    """What `solve`, `minimize`, `least_squares` and `load` return.
+
+    `solution(expression, x=xs, y=0.5)` broadcasts the coordinates and gives NumPy values.
+    It also takes a `Points`, and the name of an unknown in the place of an expression.
+    """
+
+    def __init__(self, record: Record, fields: Fields, errors: Callable[[], HostArray] | None = None) -> None:
+        self._record, self._fields, self._errors = record, fields, errors
+
+    def __call__(self, expression: Any, points: Points | None = None, /, **coordinates: Any) -> Any:
+        return self._fields.evaluate(self._record.theta, expression, points, coordinates)
+
+    @property
+    def theta(self) -> HostArray:
+        """The unknowns, in order of first appearance in the terms."""
+        return self._record.theta.copy()
+
+    @property
+    def x(self) -> HostArray:
+        """SciPy's name for `theta`."""
+        return self.theta
+
+    @property
+    def energy(self) -> float:
+        return self._record.energy
+
+    @property
+    def weights(self) -> Mapping[str, float]:
+        """The weight of each term in `energy`."""
+        plan = self._record.plan
+        return dict(zip(self._record.identity.terms, plan.weights, strict=True)) if plan else {}
+
+    @property
+    def iterations(self) -> int:
+        return len(self._record.history) - 1
+
+    @property
+    def history(self) -> Mapping[str, np.ndarray]:
+        """`iteration`, `energy` and `seconds`: at the start, and after each iteration."""
+        energy, seconds = self._record.history.T.copy()
+        return {"iteration": np.arange(len(energy)), "energy": energy, "seconds": seconds}
+
+    @property
+    def status(self) -> Status:
+        """Why the run stopped."""
+        return Status(self._record.status)
+
+    @property
+    def success(self) -> bool:
+        """Whether the equations hold on fresh points, and any misfit or energy is stationary."""
+        return self._record.success
+
+    @property
+    def message(self) -> str:
+        return self._record.message
+
+    @property
+    def route(self) -> str | None:
+        """How steps were assembled: "dense", "chunked" or "row-space". None for a first-order method."""
+        return self._record.route
+
+    @cached_property
+    def _entry_errors(self) -> HostArray | None:
+        return None if self._errors is None else self._errors()
+
+    def std(self, parameter: Parameter | str | int) -> float:
+        """The linearised standard error of a parameter; inf if the data don't determine it.
+
+        After `least_squares`, give an index into `x`.
+        """
+        if isinstance(parameter, Integral) and self._entry_errors is not None:
+            return float(self._entry_errors[int(parameter)])
+        index = self._fields.index(parameter)
+        label = self._record.identity.labels[index]
+        if not isinstance(self._fields.models[index], Number):
+            raise TypeError(f"std is for a Parameter, and {label!r} is a field")
+        if label not in self._record.errors:
+            raise ValueError("std needs a finished fit to data: a Residual on Points, and no Energy")
+        return float(self._record.errors[label])
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write one .npz file, at exactly this path. A failure leaves any earlier file whole."""
+        storage.write(self._record, path)
+
+    def plot(self, expression: Any, /, *, ax: "Axes | None" = None, **fixed: float) -> "Axes":
+        """Plot an expression over one or two coordinates; fix any others for a slice."""
+        from .plots import plot_expression
+
+        return plot_expression(self._fields, self._record.theta, expression, ax, fixed)
+
+    def plot_history(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Plot the energy against the iterations."""
+        from .plots import plot_history
+
+        return plot_history(self.history, ax)
+
+    def __repr__(self) -> str:
+        record = self._record
+        route = f", {record.route}" if record.route else ""
+        head = (
+            f"Solution: {record.status} after {self.iterations} iterations and {record.history[-1, 1]:.3g} s "
+            f"({len(record.theta):,} parameters{route}), energy {record.energy:.6g}, success={record.success}"
+        )
+        return "\n".join([head, *(f"  {line}" for line in record.report), record.message])
+
+
+def load(path: storage.PathLike, problem: Problem | None = None) -> Solution:
+    """A saved solution. Without its problem, it evaluates networks and parameters by name."""
+    record = storage.read(path)
+    identity, plan = record.identity, record.plan
+    if problem is not None:
+        statement = Statement(problem)
+        with np.errstate(all="ignore"):
+            reason = difference(identity, identify(statement, Probe(statement, HOST)))
+        if reason or plan is None:
+            raise ValueError(
+                f"{path} does not match this problem: {reason}. To start from it all the same, "
+                "write solve(problem, start=load(path))"
+            )
+        models = with_functions(plan.models, statement.unknowns)
+        return Solution(record, Fields(statement.unknowns, statement.labels, models, plan.nodes))
+    if plan is None:
+        return Solution(record, Fields())
+    unknowns = [_stand_in(*described) for described in zip(identity.labels, identity.bounds, plan.models, strict=True)]
+    return Solution(record, Fields(unknowns, identity.labels, plan.models, plan.nodes))
+
+
+def _stand_in(label: str, bounds: Mapping[str, tuple[float, float]], model: Model) -> Unknown:
+    if isinstance(model, Number):
+        return Parameter(1.0, positive=model.positive, name=label)
+    return Field(Box(**{name: (low, high if low < high else low + 1) for name, (low, high) in bounds.items()}), name=label)
+
+
+def with_functions(models: tuple[Model, ...], unknowns: list[Unknown]) -> tuple[Model, ...]:
+    """Saved models, with the users' own functions taken from the problem."""
+    pairs = zip(models, unknowns, strict=True)
+    return tuple(model_of(unknown) if isinstance(model, Formula) else model for model, unknown in pairs)
+
+
+def resumable(snapshot: Snapshot, unknowns: list[Unknown]) -> Snapshot:
+    notes, plan = snapshot.notes, snapshot.plan
+    if champion := notes.champion:
+        models = with_functions(champion.plan.models, unknowns)
+        notes = replace(notes, champion=replace(champion, plan=replace(champion.plan, models=models)))
+    return replace(snapshot, plan=replace(plan, models=with_functions(plan.models, unknowns)), notes=notes)

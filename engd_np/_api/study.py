@@ -1,0 +1,68 @@
+"""`objective` and `flow`: what the solver sees, for study and for new methods."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import ALONE, HostArray, get_backend
+from .._checks import real_array, whole_number
+from .._language import Problem
+from .._objectives import FunctionObjective, linearise
+from .._solvers import ObjectiveView
+from .._strategy import Probe, Statement, Workshop, first_plan, first_theta, settle
+
+
+def objective(problem: Any, model: Any = None, theta0: Any = None, *, seed: int = 0, backend: str = "numpy") -> ObjectiveView:
+    """`objective(problem, seed=0)`, or `objective(functional, model, theta0)`.
+
+    The result has `.theta0`, `.energy(θ)`, `.gradient(θ)`, `.tangents(θ)` and `.gram(θ)`. For a
+    problem it has the networks, points and weights with which `solve` starts.
+    """
+    with np.errstate(all="ignore"):
+        if not isinstance(problem, Problem):
+            if problem is None or model is None or theta0 is None:
+                raise TypeError("write objective(problem), or objective(functional, model, theta0)")
+            plain = FunctionObjective(problem, model, theta0, get_backend(backend))
+            return ObjectiveView(plain, plain.theta0)
+        if theta0 is not None:
+            raise TypeError("objective(problem, seed) takes no theta0")
+        workshop = Workshop(Statement(problem), get_backend(backend), ALONE)
+        seed = whole_number(seed if model is None else model, "seed", 0)
+        plan = first_plan(workshop, Probe(workshop.statement, workshop.backend), seed, {})
+        _, settled = settle(workshop, plan, workshop.objective(plan, first_theta(workshop, plan, {})))
+        return ObjectiveView(settled, settled.theta0)
+
+
+def flow(objective: ObjectiveView, times: Any) -> HostArray:
+    """θ along dθ/dt = −G⁺g, from `theta0` at time 0: one row for each of the times.
+
+    The flow is smooth where G keeps its rank. A network's G doesn't, and its flow is stiff.
+    """
+    from scipy.integrate import solve_ivp
+
+    if not isinstance(objective, ObjectiveView):
+        raise TypeError(f"flow takes the result of engd.objective(...), not {objective!r:.60}")
+    moments = real_array(times, "times")
+    if moments.ndim > 1 or not moments.size or moments.min() < 0:
+        raise ValueError("times must be one or more numbers, none of them negative")
+    inner = objective._objective
+    backend, start = inner.backend, inner.backend.to_host(objective.theta0)
+    calls = iter(range(_MOST_EVALUATIONS))
+
+    def velocity(time: float, theta: HostArray) -> HostArray:
+        point = objective._point(theta)
+        if next(calls, None) is None or not np.isfinite(point.energy):
+            raise RuntimeError(f"the flow can't be followed beyond t = {time:.3g}: G is too nearly singular there")
+        return backend.to_host(linearise(inner, point, precise=True, square=True).undamped_step(squared=False))
+
+    distinct, order = np.unique(moments, return_inverse=True)
+    if distinct[-1] == 0:
+        return np.asarray(start[None][order])
+    size = abs(start).max() or abs(velocity(0.0, start)).max() or 1.0
+    path = solve_ivp(velocity, (0, distinct[-1]), start, "DOP853", distinct, rtol=1e-11, atol=1e-13 * size)
+    if not path.success:
+        raise RuntimeError(f"the flow can't be followed to t = {distinct[-1]:g}: {path.message}")
+    return np.asarray(path.y.T[order])
+
+
+_MOST_EVALUATIONS = 20_000

@@ -1,0 +1,116 @@
+"""What numerical code may ask of an array library."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any
+"""A float64 array of whichever library the backend wraps."""
+
+HostArray: TypeAlias = NDArray[np.float64]
+
+EPS = float(np.finfo(float).eps)
+_SURELY_FITS = 2**26
+
+
+class Backend(ABC):
+    """An array namespace with its dense factorisations.
+
+    A Jacobian J is always held transposed, one tangent vector to a row. That is
+    LAPACK's own layout for J, and it keeps the points contiguous for ufuncs.
+    """
+
+    name: str
+    xp: Any
+    batch_bytes: int
+    """The working memory that one batch of points should take."""
+
+    @abstractmethod
+    def asarray(self, values: Any) -> Array:
+        """Move host values to the device."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> HostArray:
+        """Copy an array to NumPy."""
+
+    @abstractmethod
+    def ufunc(self, function: Any) -> Any:
+        """This library's version of a NumPy or SciPy ufunc."""
+
+    @abstractmethod
+    def guard(self) -> AbstractContextManager[object]:
+        """A context for users' own functions, which explains what can't run here."""
+
+    @abstractmethod
+    def matmul(self, matrix: Array, other: Array) -> Array:
+        """A matrix times a matrix or a vector."""
+
+    @abstractmethod
+    def outer_sum(self, left: Array, right: Array, out: Array) -> None:
+        """out[i, j, n] = Σ_a left[a, i, n]·right[a, j, n]."""
+
+    @abstractmethod
+    def gram(self, vectors: Array, onto: Array | None = None) -> Array:
+        """Add vectors·vectorsᵀ to `onto`, in place. Only the upper triangle counts."""
+
+    @abstractmethod
+    def cholesky(self, gram: Array, diagonal: Array) -> Array | None:
+        """Upper R with RᵀR = gram + diag(diagonal), or None if there is none."""
+
+    @abstractmethod
+    def triangle(self, vectors: Array) -> Array:
+        """Square upper R with RᵀR = vectors·vectorsᵀ, by Householder QR."""
+
+    @abstractmethod
+    def merge(self, upper: Array, other: Array) -> Array:
+        """The triangle of two triangles stacked on each other."""
+
+    @abstractmethod
+    def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
+        """R⁻¹·right, or R⁻ᵀ·right."""
+
+    @abstractmethod
+    def eigh(self, gram: Array) -> tuple[Array, Array]:
+        """Eigenvalues and eigenvectors (columns) of a symmetric matrix."""
+
+    @abstractmethod
+    def svd(self, matrix: Array) -> tuple[Array, Array]:
+        """Singular values, largest first, and right singular vectors (rows)."""
+
+    @abstractmethod
+    def qr(self, matrix: Array) -> tuple[Array, Array]:
+        """The thin factors Q and R."""
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """Bytes that can still be allocated."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for queued work, so that a clock can be read."""
+
+    @abstractmethod
+    def threads_for(self, flops: float) -> AbstractContextManager[object]:
+        """A context with as many threads as calls of this size can use."""
+
+    def symmetric(self, gram: Array) -> Array:
+        """The full matrix from its upper triangle."""
+        return self.xp.triu(gram) + self.xp.triu(gram, 1).T
+
+    def cholesky_solve(self, upper: Array, right: Array) -> Array:
+        """(RᵀR)⁻¹·right."""
+        return self.solve_triangular(upper, self.solve_triangular(upper, right, transposed=True))
+
+    def require(self, floats: float, what: str, advice: str) -> None:
+        """Refuse work that won't fit, before any of it is allocated."""
+        needed = 8 * floats
+        if needed > _SURELY_FITS and needed > (free := self.free_memory()):
+            raise MemoryError(
+                f"{what} needs {needed / 2**30:,.2f} GiB of memory, but {free / 2**30:,.2f} GiB is available; {advice}"
+            )
+
+    def norm(self, vector: Array) -> float:
+        return float(self.xp.sqrt((vector * vector).sum()))

@@ -1,0 +1,149 @@
+"""autograd on CuPy arrays, which it does not support by itself.
+
+NumPy hands most calls on to CuPy, so most rules work once the array type is known.
+The rest make host arrays, and are replaced here by rules that are right for both
+libraries. This touches autograd's internals, which is why its version is bounded.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from math import prod
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.core import SparseObject, primitive_vjps
+from autograd.extend import VSpace, defjvp, defjvp_argnum, defvjp, defvjp_argnum, primitive, vspace
+from autograd.numpy import numpy_wrapper
+from autograd.numpy.numpy_boxes import ArrayBox
+from autograd.numpy.numpy_jvps import broadcast
+from autograd.numpy.numpy_vjps import unbroadcast_f
+from autograd.numpy.numpy_vspaces import ArrayVSpace
+from autograd.tracer import getval
+
+
+@cache
+def teach_autograd(cupy: Any) -> None:
+    class DeviceSpace(ArrayVSpace):  # type: ignore[misc]
+        def __init__(self, value: Any) -> None:
+            self.shape, self.dtype = value.shape, value.dtype
+
+        def zeros(self) -> Any:
+            return cupy.zeros(self.shape, dtype=self.dtype)
+
+        def ones(self) -> Any:
+            return cupy.ones(self.shape, dtype=self.dtype)
+
+    def on_device(*values: Any) -> bool:
+        return any(isinstance(getval(value), cupy.ndarray) for value in values)
+
+    ArrayBox.register(cupy.ndarray)
+    VSpace.register(cupy.ndarray, DeviceSpace)
+    _mend_where()
+    _mend_reductions()
+    _mend_indexing(cupy, on_device)
+    _mend_joining(cupy, on_device)
+    _mend_dot(on_device)
+
+
+def _mend_where() -> None:
+    where = anp._original_where
+
+    defjvp(
+        where,
+        None,
+        lambda g, ans, c, x, y: broadcast(where(c, g, 0.0), ans),
+        lambda g, ans, c, x, y: broadcast(where(c, 0.0, g), ans),
+    )
+    defvjp(
+        where,
+        None,
+        lambda ans, c, x, y: unbroadcast_f(x, lambda g: where(c, g, 0.0)),
+        lambda ans, c, x, y: unbroadcast_f(y, lambda g: where(c, 0.0, g)),
+    )
+
+
+def _mend_reductions() -> None:
+    def spread(average: bool) -> Callable[..., Any]:
+        def rule(ans: Any, x: Any, axis: Any = None, keepdims: bool = False, **_: Any) -> Any:
+            shape = anp.shape(x)
+            axes = range(len(shape)) if axis is None else np.atleast_1d(axis) % len(shape)
+            kept = tuple(1 if index in axes else size for index, size in enumerate(shape))
+            share = prod(kept) / prod(shape) if average else 1.0
+            return lambda g: anp.reshape(g * share, kept) + vspace(x).zeros()
+
+        return rule
+
+    defvjp(anp.sum, spread(average=False))
+    defvjp(numpy_wrapper._primitive_mean, spread(average=True))
+    for reshaping in (anp.reshape, anp.ravel):  # CuPy refuses the order=None that these pass on
+        defvjp(reshaping, lambda ans, x, *_, order="C": lambda g: anp.reshape(g, anp.shape(x), order=order))
+
+
+def _mend_indexing(cupy: Any, on_device: Callable[..., bool]) -> None:
+    @primitive  # type: ignore[untyped-decorator]
+    def scatter(values: Any, index: Any, space: Any) -> Any:
+        def add_to(total: Any) -> Any:
+            cupy.add.at(total, index, values)
+            return total
+
+        return SparseObject(space, add_to)
+
+    defvjp(scatter, lambda ans, values, index, space: lambda g: g[index])
+    defjvp(scatter, "same")
+    take = ArrayBox.__getitem__
+    on_host = primitive_vjps[take]
+
+    def rule(argnums: Any, ans: Any, args: Any, options: Any) -> Any:
+        array, index = args
+        if on_device(array):
+            return lambda g: (scatter(g, index, vspace(array)),)
+        return on_host(argnums, ans, args, options)
+
+    primitive_vjps[take] = rule
+
+
+def _mend_joining(cupy: Any, on_device: Callable[..., bool]) -> None:
+    @primitive  # type: ignore[untyped-decorator]
+    def join(axis: int, *arrays: Any) -> Any:
+        return cupy.concatenate(arrays, axis)
+
+    def forward(argnum: int, g: Any, ans: Any, args: Any, _: Any) -> Any:
+        return join(args[0], *(g if at == argnum else vspace(args[at]).zeros() for at in range(1, len(args))))
+
+    def backward(argnum: int, ans: Any, args: Any, _: Any) -> Any:
+        axis = args[0] % anp.ndim(ans)
+        ends = np.cumsum([0, *(anp.shape(array)[axis] for array in args[1:])]).tolist()
+        return lambda g: g[(slice(None),) * axis + (slice(ends[argnum - 1], ends[argnum]),)]
+
+    defjvp_argnum(join, forward)
+    defvjp_argnum(join, backward)
+    host_join, host_array = numpy_wrapper.concatenate_args, numpy_wrapper.array
+
+    def holds_device(value: Any) -> bool:
+        return any(map(holds_device, value)) if isinstance(value, list | tuple) else on_device(value)
+
+    def device_array(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return join(0, *(device_array(item)[None] for item in value))
+        return value if on_device(value) else cupy.full((), value, dtype=float)
+
+    def array(value: Any, *args: Any, **options: Any) -> Any:
+        if not holds_device(value):
+            return host_array(value, *args, **options)
+        result = device_array(value)
+        return result[(None,) * (options.get("ndmin", 0) - anp.ndim(result))]
+
+    # stack, hstack and the like look these two up at each call.
+    numpy_wrapper.concatenate_args = lambda axis, *arrays: (join if on_device(*arrays) else host_join)(axis, *arrays)
+    numpy_wrapper.array = anp.array = array
+
+
+def _mend_dot(on_device: Callable[..., bool]) -> None:
+    on_host = primitive_vjps[anp.dot]
+
+    def rule(argnums: Any, ans: Any, args: Any, options: Any) -> Any:
+        like_matmul = on_device(*args) and all(anp.ndim(arg) in (1, 2) for arg in args)
+        return (primitive_vjps[anp.matmul] if like_matmul else on_host)(argnums, ans, args, options)
+
+    primitive_vjps[anp.dot] = rule

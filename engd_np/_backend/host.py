@@ -1,0 +1,113 @@
+"""NumPy arrays, with SciPy's BLAS and LAPACK.
+
+NumPy and SciPy each bundle a BLAS whose idle threads spin, so alternating between
+them is several times slower than either alone. Every large call goes to SciPy's.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from threadpoolctl import ThreadpoolController
+
+from .base import Array, Backend, HostArray
+from .memory import free_host_memory
+
+blas: Any = scipy.linalg.blas
+lapack: Any = scipy.linalg.lapack
+
+_BLOCK = 32
+_FLOPS_WORTH_THREADS = 1e9
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _fortran(matrix: Array) -> tuple[Array, bool]:
+    """A column-major view of the matrix, and whether that view is its transpose."""
+    return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)
+
+
+class Host(Backend):
+    name = "numpy"
+    xp = np
+    batch_bytes = 2**23
+
+    def asarray(self, values: Any) -> Array:
+        return np.asarray(values, dtype=float)
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.array(array, dtype=float)
+
+    def ufunc(self, function: Any) -> Any:
+        return function
+
+    def guard(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def matmul(self, matrix: Array, other: Array) -> Array:
+        left, left_flipped = _fortran(matrix)
+        if other.ndim == 1:
+            return blas.dgemv(1.0, left, other, trans=left_flipped)
+        right, right_flipped = _fortran(other)
+        # (AB)ᵀ = BᵀAᵀ in column-major order is AB in row-major order.
+        return blas.dgemm(1.0, right, left, trans_a=not right_flipped, trans_b=not left_flipped).T
+
+    def outer_sum(self, left: Array, right: Array, out: Array) -> None:
+        np.einsum("ain,ajn->ijn", left, right, out=out)
+
+    def gram(self, vectors: Array, onto: Array | None = None) -> Array:
+        matrix, flipped = _fortran(vectors)
+        if onto is None:
+            return blas.dsyrk(1.0, matrix, trans=flipped)
+        return blas.dsyrk(1.0, matrix, beta=1.0, c=onto, trans=flipped, overwrite_c=True)
+
+    def cholesky(self, gram: Array, diagonal: Array) -> Array | None:
+        shifted = np.array(gram, order="F")
+        np.einsum("ii->i", shifted)[:] += diagonal
+        upper, failed = lapack.dpotrf(shifted, overwrite_a=True)
+        return None if failed else upper
+
+    def triangle(self, vectors: Array) -> Array:
+        size, rank = len(vectors), min(vectors.shape)
+        packed = lapack.dgeqrt(min(_BLOCK, rank), vectors.T)[0]
+        upper = np.zeros((size, size), order="F")
+        np.copyto(upper[:rank], packed[:rank], where=np.tri(size, rank, dtype=bool).T)
+        return upper
+
+    def merge(self, upper: Array, other: Array) -> Array:
+        size = len(upper)
+        return lapack.dtpqrt(size, min(_BLOCK // 2, size), upper, other)[0]
+
+    def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
+        if right.ndim == 1:
+            return blas.dtrsv(upper, right, trans=transposed)
+        return blas.dtrsm(1.0, upper, right, trans_a=transposed)
+
+    def eigh(self, gram: Array) -> tuple[Array, Array]:
+        values, vectors = scipy.linalg.eigh(gram, lower=False, driver="evd", check_finite=False)
+        return values, vectors
+
+    def svd(self, matrix: Array) -> tuple[Array, Array]:
+        _, values, vectors = scipy.linalg.svd(matrix, lapack_driver="gesvd", check_finite=False)
+        return values, vectors
+
+    def qr(self, matrix: Array) -> tuple[Array, Array]:
+        basis, upper = scipy.linalg.qr(matrix, mode="economic", check_finite=False)
+        return basis, upper
+
+    def free_memory(self) -> int:
+        return free_host_memory()
+
+    def synchronize(self) -> None:
+        """NumPy queues nothing."""
+
+    def threads_for(self, flops: float) -> AbstractContextManager[object]:
+        if flops >= _FLOPS_WORTH_THREADS:
+            return nullcontext()
+        limit: AbstractContextManager[object] = _thread_pools().limit(limits=1)
+        return limit

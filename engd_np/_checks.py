@@ -1,0 +1,61 @@
+"""Users' numbers and arrays, checked and converted to float64."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def real_array(values: Any, what: str) -> NDArray[np.float64]:
+    """A finite float64 copy of a number, list, array or pandas column."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{what} has masked entries; drop them, and their points")
+    raw = np.asarray(values)
+    if raw.dtype.kind == "c":
+        raise TypeError(f"{what} is complex; write the real and imaginary parts separately")
+    if raw.dtype.kind in "mM":
+        raise TypeError(f"{what} holds dates or durations; convert them to numbers in a unit of your choice")
+    not_numbers = TypeError(f"{what} must hold real numbers, not {type(values).__name__} {values!r:.60}")
+    if raw.dtype.kind in "SU" or values is None:
+        raise not_numbers
+    try:
+        array = raw.astype(float)
+    except (TypeError, ValueError) as error:
+        raise not_numbers from error
+    if not np.isfinite(array).all():
+        where = f" at index {np.flatnonzero(~np.isfinite(array))[0]}" if array.ndim else ""
+        raise ValueError(f"{what} is not finite (NaN or infinity){where}")
+    return array
+
+
+def real_number(value: Any, what: str) -> float:
+    array = real_array(value, what)
+    if array.ndim:
+        raise TypeError(f"{what} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def real_vector(values: Any, what: str) -> NDArray[np.float64]:
+    array = real_array(values, what)
+    if array.ndim != 1:
+        raise ValueError(f"{what} must be a vector, not of shape {array.shape}; flatten it with np.ravel")
+    if not array.size:
+        raise ValueError(f"{what} is empty")
+    return array
+
+
+def positive_number(value: Any, what: str, *, or_zero: bool = False) -> float:
+    number = real_number(value, what)
+    if number < 0 or (number == 0 and not or_zero):
+        raise ValueError(f"{what} must be {'zero or more' if or_zero else 'positive'}, not {number:g}")
+    return number
+
+
+def whole_number(value: Any, what: str, least: int) -> int:
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not is_whole:
+        raise TypeError(f"{what} must be a whole number, not {value!r:.60}")
+    if value < least:
+        raise ValueError(f"{what} must be at least {least}, not {value}")
+    return int(value)

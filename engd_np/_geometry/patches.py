@@ -1,0 +1,233 @@
+"""Patches: smooth images of the unit cube, from which every domain is pieced together."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import gamma, pi
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._backend import HostArray
+
+Locations: TypeAlias = dict[str, HostArray]
+"""Points, as one array for each coordinate."""
+
+Bounds: TypeAlias = Mapping[str, tuple[float, float]]
+Predicate: TypeAlias = Callable[[Locations], NDArray[np.bool_]]
+
+
+class Patch(ABC):
+    smooth = True
+    """Whether a Gauss rule on the cube suits it."""
+
+    @property
+    @abstractmethod
+    def periodic(self) -> tuple[bool, ...]:
+        """One entry for each axis of the cube: whether the patch closes up along it."""
+
+    @abstractmethod
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        """The images of points of the cube, and the density of the measure at them."""
+
+    def distance(self, points: Locations) -> HostArray:
+        """How far the points are from a boundary patch, relative to its solid's size."""
+        raise NotImplementedError
+
+    def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
+        """The non-zero components of the unit normal. Empty where there is no normal."""
+        return {}
+
+
+@dataclass(frozen=True, eq=False)
+class Cell(Patch):
+    """A box, or the face of it on which `side` = (coordinate, ±1) is at its bound."""
+
+    bounds: Bounds
+    side: tuple[str, int] | None = None
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        ranges = dict(self.bounds)
+        if self.side:
+            name, sign = self.side
+            ranges[name] = (ranges[name][sign > 0],) * 2
+        return ranges
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return (False,) * (len(self.bounds) - bool(self.side))
+
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        axes, points, volume = iter(unit), {}, 1.0
+        for name, (low, high) in self.ranges.items():
+            if low == high:
+                points[name] = np.full(unit.shape[1], low)
+            else:
+                points[name] = low + (high - low) * next(axes)
+                volume *= high - low
+        return points, np.full(unit.shape[1], volume)
+
+    def distance(self, points: Locations) -> HostArray:
+        gaps = [
+            abs(points[name] - np.clip(points[name], low, high)) / np.ptp(self.bounds[name])
+            for name, (low, high) in self.ranges.items()
+        ]
+        return np.asarray(np.max(gaps, axis=0))
+
+    def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.side[0]: float(self.side[1])} if self.side else {}
+
+
+@dataclass(frozen=True, eq=False)
+class Segment(Patch):
+    """An edge in the plane, with the outside on its right."""
+
+    names: tuple[str, ...]
+    start: HostArray
+    end: HostArray
+    extent: HostArray
+    periodic = (False,)
+
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        points = self.start[:, None] + (self.end - self.start)[:, None] * unit
+        length = np.linalg.norm(self.end - self.start)
+        return dict(zip(self.names, points, strict=True)), np.full(unit.shape[1], length)
+
+    def distance(self, points: Locations) -> HostArray:
+        offsets = (np.stack([points[name] for name in self.names], axis=-1) - self.start) / self.extent
+        along = (self.end - self.start) / self.extent
+        nearest = np.clip(offsets @ along / (along @ along), 0, 1)[..., None] * along
+        return np.asarray(np.linalg.norm(offsets - nearest, axis=-1))
+
+    def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
+        along = (self.end - self.start) / np.linalg.norm(self.end - self.start)
+        return {self.names[0]: float(along[1]), self.names[1]: -float(along[0])}
+
+
+@dataclass(frozen=True, eq=False)
+class Sphere(Patch):
+    """A circle or a sphere, in two dimensions or more."""
+
+    centre: Mapping[str, float]
+    radius: float
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return {2: (True,), 3: (True, False)}.get(len(self.centre), (False,) * len(self.centre))
+
+    def directions(self, unit: HostArray) -> HostArray:
+        """Unit vectors, by a map that preserves measure."""
+        if len(self.centre) > 3:
+            from scipy.special import ndtri
+
+            gaussian = ndtri(unit)
+            return np.asarray(gaussian / np.linalg.norm(gaussian, axis=0))
+        circle = np.array([np.cos(2 * pi * unit[0]), np.sin(2 * pi * unit[0])])
+        if len(self.centre) == 2:
+            return circle
+        height = 2 * unit[1] - 1
+        return np.vstack([circle * np.sqrt(1 - height**2), height])
+
+    def at_radius(self, radius: float | HostArray, unit: HostArray) -> tuple[Locations, HostArray]:
+        dimension = len(self.centre)
+        area = 2 * pi ** (dimension / 2) / gamma(dimension / 2) * radius ** (dimension - 1)
+        offsets = radius * self.directions(unit)
+        points = {name: at + offset for (name, at), offset in zip(self.centre.items(), offsets, strict=True)}
+        return points, area * np.ones(unit.shape[1])
+
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        return self.at_radius(self.radius, unit)
+
+    def relative_radius(self, points: Locations) -> HostArray:
+        return np.asarray(np.sqrt(sum(part**2 for part in self.normal(points).values())))
+
+    def distance(self, points: Locations) -> HostArray:
+        return abs(self.relative_radius(points) - 1)
+
+    def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: (points[name] - at) / self.radius for name, at in self.centre.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Shell(Patch):
+    """The solid between a sphere and a smaller concentric one; a ball if that has no radius."""
+
+    outer: Sphere
+    inner_radius: float = 0.0
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return (False, *self.outer.periodic)
+
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        inner, outer, dimension = self.inner_radius, self.outer.radius, len(self.outer.centre)
+        # Gauss rules like a polynomial density; scattered points like a constant one.
+        power = 1 if dimension <= 3 else dimension
+        span = outer**power - inner**power
+        radius = (inner**power + span * unit[0]) ** (1 / power)
+        points, area = self.outer.at_radius(radius, unit[1:])
+        return points, area * span / (power * radius ** (power - 1))
+
+    def distance(self, points: Locations) -> HostArray:
+        radius = self.outer.relative_radius(points)
+        return abs(radius - np.clip(radius, self.inner_radius / self.outer.radius, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Patch):
+    left: Patch
+    right: Patch
+
+    @property
+    def smooth(self) -> bool:  # type: ignore[override]
+        return self.left.smooth and self.right.smooth
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return self.left.periodic + self.right.periodic
+
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        split = len(self.left.periodic)
+        (left, first), (right, second) = self.left.place(unit[:split]), self.right.place(unit[split:])
+        return left | right, first * second
+
+    def distance(self, points: Locations) -> HostArray:
+        return np.maximum(self.left.distance(points), self.right.distance(points))
+
+    def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
+        return self.left.normal(points) | self.right.normal(points)
+
+
+@dataclass(frozen=True, eq=False)
+class Trimmed(Patch):
+    """The part of a patch where `keep` holds, with its normal times `sign`.
+
+    On a curve that part is exactly the `window` of its parameter. Elsewhere the
+    density is zero outside it.
+    """
+
+    whole: Patch
+    keep: Predicate
+    sign: float = 1.0
+    window: tuple[float, float] | None = None
+
+    @property
+    def smooth(self) -> bool:  # type: ignore[override]
+        return self.window is not None and self.whole.smooth
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return self.whole.periodic if self.window in (None, (0.0, 1.0)) else (False,)
+
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        low, high = self.window or (0.0, 1.0)
+        points, density = self.whole.place(low + (high - low) * unit)
+        return points, density * (high - low if self.window else self.keep(points))
+
+    def distance(self, points: Locations) -> HostArray:
+        return self.whole.distance(points) + ~self.keep(points)
+
+    def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.sign * part for name, part in self.whole.normal(points).items()}

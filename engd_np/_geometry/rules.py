@@ -1,0 +1,128 @@
+"""Points and weights on patches: Gauss rules up to three axes, Sobol points beyond."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from math import ceil, log2, prod
+
+import numpy as np
+
+from .._backend import HostArray
+from .patches import Bounds, Cell, Locations, Patch
+
+_MOST_GAUSS_AXES = 3
+_MOST_GAUSS_NODES = 100
+
+
+@dataclass(frozen=True)
+class Rule:
+    points: Locations
+    measure: HostArray
+    """Weights that integrate."""
+    mean: HostArray
+    """Weights that average each face, and then the faces."""
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    def __getitem__(self, part: slice | np.ndarray) -> "Rule":
+        points = {name: values[part] for name, values in self.points.items()}
+        return Rule(points, self.measure[part], self.mean[part])
+
+    @staticmethod
+    def uniform(points: Locations) -> "Rule":
+        count = len(next(iter(points.values()))) if points else 1
+        weights = np.full(count, 1 / count)
+        return Rule(points, weights, weights)
+
+
+def join(locations: Sequence[Locations]) -> Locations:
+    return {name: np.concatenate([points[name] for points in locations]) for name in locations[0]}
+
+
+def rule(
+    faces: Sequence[Sequence[Patch]], bounds: Bounds, count: int, rng: np.random.Generator, scattered: bool = False
+) -> Rule:
+    """About `count` points, none on an edge of a patch. `scattered` ones are plainly random."""
+    patches = [patch for face in faces for patch in face]
+    shapes = dict(zip(patches, _shapes([_lengths(patch, bounds) for patch in patches], count), strict=True))
+    locations, measures, means = [], [], []
+    for face in faces:
+        placed = [_on_patch(patch, shapes[patch], rng, scattered) for patch in face]
+        locations += [points for points, _ in placed]
+        measures.append(np.concatenate([weights for _, weights in placed]))
+        means.append(measures[-1] / measures[-1].sum() / len(faces))
+    return Rule(join(locations), np.concatenate(measures), np.concatenate(means))
+
+
+def _lengths(patch: Patch, bounds: Bounds) -> list[float]:
+    """The length of a patch along each axis, with the domain scaled to a unit cube."""
+    axes = len(patch.periodic)
+    if isinstance(patch, Cell) or axes > _MOST_GAUSS_AXES:
+        return [1.0] * axes
+    lengths = []
+    for axis in range(axes):
+        unit = np.full((axes, 17), 0.5)
+        unit[axis] = np.linspace(0, 1, 17)
+        points, _ = patch.place(unit)
+        steps = [np.diff(points[name]) / (high - low) for name, (low, high) in bounds.items() if low < high]
+        lengths.append(float(np.linalg.norm(steps, axis=0).sum()))
+    return lengths
+
+
+def _shapes(lengths: list[list[float]], count: int) -> list[list[int]]:
+    """Nodes along each axis of each patch. Short axes need more than their share."""
+    demands = [[length**0.7 for length in patch] for patch in lengths]
+    axes = max(map(len, demands))
+    resolution = (count / sum(map(prod, demands))) ** (1 / max(axes, 1))
+    shapes = []
+    for patch in demands:
+        shape: list[int] = []
+        room = prod(resolution * demand for demand in patch)
+        for axis, demand in enumerate(patch):
+            # Each axis makes up for the rounding of those before it.
+            rest = prod(resolution * later for later in patch[axis:])
+            shape.append(max(1, round(resolution * demand * (room / rest) ** (1 / (len(patch) - axis)))))
+            room /= shape[-1]
+        shapes.append(shape if len(patch) <= _MOST_GAUSS_AXES else [max(1, round(room * prod(shape)))])
+    return shapes
+
+
+def _on_patch(patch: Patch, shape: list[int], rng: np.random.Generator, scattered: bool) -> tuple[Locations, HostArray]:
+    axes, count = len(patch.periodic), prod(shape)
+    if axes == 0:
+        return patch.place(np.empty((0, 1)))
+    if patch.smooth and axes <= _MOST_GAUSS_AXES and not scattered:
+        lines = [_circle(n, rng) if closed else _gauss(n) for n, closed in zip(shape, patch.periodic, strict=True)]
+        unit = np.reshape(np.meshgrid(*(nodes for nodes, _ in lines), indexing="ij"), (axes, -1))
+        points, density = patch.place(unit)
+        return points, density * reduce(np.multiply.outer, (weights for _, weights in lines)).ravel()
+    if not patch.smooth:
+        share = np.mean(patch.place(rng.random((axes, 4096)))[1] > 0)
+        count = round(max(count, 8) / max(share, 1 / 4096))
+    points, density = patch.place(rng.random((axes, count)) if scattered else _sobol(axes, count, rng))
+    kept = density > 0
+    return {name: values[kept] for name, values in points.items()}, density[kept] / count
+
+
+def _circle(count: int, rng: np.random.Generator) -> tuple[HostArray, HostArray]:
+    return (np.arange(count) + rng.uniform(0.1, 0.9)) / count, np.full(count, 1 / count)
+
+
+@cache
+def _legendre(count: int) -> tuple[HostArray, HostArray]:
+    return np.polynomial.legendre.leggauss(count)
+
+
+def _gauss(count: int) -> tuple[HostArray, HostArray]:
+    """Gauss-Legendre on [0, 1], in equal panels when one would be too long."""
+    panels = ceil(count / _MOST_GAUSS_NODES)
+    nodes, weights = _legendre(round(count / panels))
+    return ((np.arange(panels)[:, None] + (nodes + 1) / 2) / panels).ravel(), np.tile(weights / 2 / panels, panels)
+
+
+def _sobol(axes: int, count: int, rng: np.random.Generator) -> HostArray:
+    from scipy.stats import qmc  # slow to import
+
+    unit = qmc.Sobol(axes, seed=rng).random_base2(ceil(log2(count)))[:count].T
+    return np.asarray(unit + 2.0**-31)  # half a step of its grid, so that no point is on a face

@@ -1,0 +1,59 @@
+"""Unit normals of boundaries, as expressions."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._backend import HostArray
+from .._geometry import Patch, nudged, scatter
+from .domains import Domain, Points, as_domain
+from .expressions import ZERO, Expression, as_expression, known
+
+
+def normal(part: Domain, of: Domain | None = None) -> tuple[Expression, ...]:
+    """The unit normal of a part of a boundary: one expression for each of its coordinates.
+
+    It points out of the domain `of`, which by default is the one that `part` bounds.
+    """
+    part = as_domain(part, "normal")
+    if isinstance(part, Points) or part._dimension != len(part._names) - 1:
+        raise ValueError(f"{part} has no normal; take a boundary, a face or an edge")
+    patches = part._patches
+    signs = [1.0 if of is None else _side(patch, part, as_domain(of, "normal: of")) for patch in patches]
+    coordinates = dict(zip(part._names, part.coordinates, strict=True))
+    normals = [patch.normal(coordinates) for patch in patches]
+
+    def component(name: str, *values: HostArray) -> HostArray:
+        points = dict(zip(part._names, values, strict=True))
+        nearest = np.argmin([patch.distance(points) for patch in patches], axis=0)
+        result = np.zeros(len(nearest))
+        for index, (sign, patch) in enumerate(zip(signs, patches, strict=True)):
+            result = np.where(nearest == index, sign * patch.normal(points).get(name, 0.0), result)
+        return result
+
+    def expression(name: str) -> Expression:
+        first, *others = (as_expression(sign * n.get(name, 0.0)) for sign, n in zip(signs, normals, strict=True))
+        if all(other is first for other in others):
+            return first
+        return known(partial(component, name), *part.coordinates)
+
+    return tuple(map(expression, part._names))
+
+
+def _side(patch: Patch, part: Domain, of: Domain) -> float:
+    """+1 if the patch's own normal leaves `of`, and −1 if it enters."""
+    if not of._solid or not set(of._names) <= set(part._names):
+        raise ValueError(f"normal: of={of} must be a solid with no coordinate that {part} lacks")
+    points, bounds = scatter(patch, 256), part._bounds | of._bounds
+    behind, ahead = (of._inside(nudged(patch, points, bounds, distance)) for distance in (-1e3, 1e3))
+    leaves, enters = (behind & ~ahead).any(), (ahead & ~behind).any()
+    if leaves == enters:
+        raise ValueError(f"normal: {part} does not bound {of}")
+    return 1.0 if leaves else -1.0
+
+
+def normal_derivative(e: Any, part: Domain, of: Domain | None = None) -> Expression:
+    """n·∇e, with n as in `normal`."""
+    pairs = zip(normal(part, of), part.coordinates, strict=True)
+    return sum((n * as_expression(e).diff(step) for n, step in pairs if n is not ZERO), start=as_expression(0))

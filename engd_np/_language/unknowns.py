@@ -1,0 +1,122 @@
+"""Unknown functions and unknown numbers."""
+
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._checks import real_number, real_vector, whole_number
+from .._models import ACTIVATIONS, Orders
+from .domains import Domain, as_domain
+from .expressions import Expression, coordinate, walk
+
+
+class FieldValue(Expression):
+    """∂^α of a field, at the place that its arguments give."""
+
+    _field: "Field"
+    _orders: Orders
+    _varies = True
+
+    def _with(self, args: Sequence[Expression]) -> Expression:
+        return self._field._value(self._orders, args)
+
+    def __repr__(self) -> str:
+        steps = [name for name, order in zip(self._field._names, self._orders, strict=True) for _ in range(order)]
+        return (self._field.name or "field") + (f".diff({', '.join(steps)})" if steps else "")
+
+
+class Field(FieldValue):
+    """An unknown function on a domain, as a neural network.
+
+    `hidden` gives the widths of the hidden layers, and `activation` is "tanh" or "sin".
+    The library chooses what is left as None. `name` finds the field in a saved solution.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        *,
+        hidden: Sequence[int] | int | None = None,
+        activation: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.domain = as_domain(domain, "Field")
+        self.name = _checked_name(name)
+        self._names = tuple(name for name, (low, high) in domain._bounds.items() if low < high)
+        if not self._names:
+            raise ValueError("a Field needs more than a single point; use a Parameter for one unknown number")
+        self._hidden = None if hidden is None else _checked_widths(hidden)
+        self._activation = _checked_activation(activation)
+        self._formula: tuple[Callable[..., Any], np.ndarray] | None = None
+        self._bind()
+
+    def _bind(self) -> None:
+        self._field, self._orders = self, (0,) * len(self._names)
+        self._args, self._free = tuple(map(coordinate, self._names)), frozenset(self._names)
+
+    @classmethod
+    def from_function(cls, domain: Domain, fn: Callable[..., Any], theta0: Any, *, name: str | None = None) -> "Field":
+        """An unknown function as your own model `fn(theta, *coordinates)`, in `autograd.numpy`.
+
+        It gets one vector for each coordinate, and must treat each point on its own.
+        """
+        if not callable(fn) or isinstance(fn, Expression):
+            raise TypeError(f"fn must be a function fn(theta, *coordinates), not {fn!r:.60}")
+        field = cls.__new__(cls)
+        field.domain, field.name = as_domain(domain, "Field"), _checked_name(name)
+        field._names, field._hidden, field._activation = domain._names, None, None
+        field._formula = fn, real_vector(theta0, "theta0")
+        field._bind()
+        return field
+
+    def _value(self, orders: Orders, args: Sequence[Expression]) -> FieldValue:
+        if not any(orders) and all(arg is own for arg, own in zip(args, self._args, strict=True)):
+            return self
+        return FieldValue._node(args, (id(self), orders), _field=self, _orders=orders, _varies=True)
+
+
+class Parameter(Expression):
+    """An unknown number. A `positive` one is sought through its logarithm."""
+
+    _varies = True
+
+    def __init__(self, start: float, *, positive: bool = False, name: str | None = None) -> None:
+        self.start = real_number(start, "a Parameter's start")
+        self.positive = bool(positive)
+        self.name = _checked_name(name)
+        if self.positive and self.start <= 0:
+            raise ValueError(f"a positive Parameter must start above zero, not at {self.start:g}")
+
+    def __repr__(self) -> str:
+        return self.name or f"Parameter({self.start:g})"
+
+
+Unknown: TypeAlias = Field | Parameter
+
+
+def unknowns_in(expressions: Iterable[Expression]) -> list[Unknown]:
+    """In order of first appearance."""
+    found = (node._field if isinstance(node, FieldValue) else node for node in walk(expressions))
+    return list(dict.fromkeys(node for node in found if isinstance(node, Field | Parameter)))
+
+
+def _checked_name(name: Any) -> str | None:
+    if name is not None and not (isinstance(name, str) and name):
+        raise TypeError(f"name must be a non-empty string, not {name!r:.60}")
+    return name
+
+
+def _checked_widths(hidden: Any) -> tuple[int, ...]:
+    widths = (hidden,) if isinstance(hidden, Integral) else hidden
+    if not isinstance(widths, Iterable) or not (widths := tuple(widths)):
+        raise ValueError(f"hidden must give the width of at least one layer, as in hidden=(64,), not {hidden!r}")
+    return tuple(whole_number(width, "each width in hidden", 1) for width in widths)
+
+
+def _checked_activation(activation: Any) -> str | None:
+    name = "sin" if activation == "sine" else getattr(activation, "__name__", activation)
+    if name is not None and name not in ACTIVATIONS:
+        raise ValueError(f"activation must be one of {', '.join(map(repr, ACTIVATIONS))}, not {activation!r}")
+    return None if name is None else str(name)

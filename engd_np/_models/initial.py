@@ -1,0 +1,60 @@
+"""Starting weights.
+
+A first-layer neuron is a ridge with a direction, a steepness and a place. Spreading
+those evenly, instead of drawing each weight on its own, is worth about a digit.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._backend import HostArray
+from .deep import Deep
+from .network import Network
+from .shallow import Shallow
+
+_GOLDEN = (5**0.5 - 1) / 2
+_OUTPUT_SIZE = 0.1
+
+
+def network(hidden: tuple[int, ...], activation: str, centre: tuple[float, ...], half_width: tuple[float, ...], offset: float = 0.0, scale: float = 1.0) -> Network:
+    return (Shallow if len(hidden) == 1 else Deep)(hidden, activation, centre, half_width, offset, scale)
+
+
+def _directions(count: int, dimension: int, rng: np.random.Generator) -> HostArray:
+    if dimension == 1:
+        return (-1.0) ** np.arange(count)[:, None]
+    if dimension == 2:
+        angles = 2 * np.pi * (np.arange(count) * _GOLDEN + rng.random())
+        return np.column_stack([np.cos(angles), np.sin(angles)])
+    gaussian = rng.normal(size=(count, dimension))
+    return np.asarray(gaussian / np.linalg.norm(gaussian, axis=1, keepdims=True))
+
+
+def _steepness(model: Network, count: int, rng: np.random.Generator) -> HostArray:
+    """Steeper when there are more ridges to each direction, and so less room for each."""
+    width, dimension = model.hidden[0], model.dimension
+    typical = max(1.0, (width / 8) ** 0.75) if dimension == 1 else 1.4 * min(4, width / 64) ** (0.5 / dimension) * (2 / dimension) ** 0.5
+    return typical * (2 if model.activation == "sin" else 1) * rng.uniform(0.5, 1.5, count)
+
+
+def draw(model: Network, rng: np.random.Generator) -> HostArray:
+    width, dimension = model.hidden[0], model.dimension
+    steepness = _steepness(model, width, rng)
+    places = (1.2 if dimension == 1 else 1.55) * (np.arange(width) + 0.5) / width
+    layers = [steepness[:, None] * np.column_stack([_directions(width, dimension, rng), places])]
+    layers += [rng.normal(size=shape) / np.sqrt(shape[1]) for shape in model.shapes[1:-1]]
+    output = model.shapes[-1]
+    layers.append(rng.normal(size=output) * _OUTPUT_SIZE * min(1, 8 / np.sqrt(output[1])))
+    return model.pack(layers)
+
+
+def widen(model: Network, theta: HostArray, through: HostArray, rng: np.random.Generator) -> tuple[Network, HostArray]:
+    """The same function with a silent new neuron through each point (a column of `through`)."""
+    count = through.shape[1]
+    wider = replace(model, hidden=(model.hidden[0] + count,))
+    weights = _steepness(wider, count, rng)[:, None] * _directions(count, model.dimension, rng)
+    biases = -(weights * model.inputs(through)[:-1].T).sum(axis=1)
+    first, (last,) = model.unpack(theta)
+    layers = [np.vstack([first, np.column_stack([weights, biases])]), np.insert(last, -1, np.zeros(count))[None]]
+    return wider, wider.pack(layers)

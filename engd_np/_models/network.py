@@ -1,0 +1,64 @@
+"""A network's shape and units: u(x) = offset + scale·net((x − centre)/half_width)."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._backend import Backend, HostArray
+from .base import Orders, Sampler
+
+
+@dataclass(frozen=True)
+class Network(ABC):
+    hidden: tuple[int, ...]
+    activation: str
+    centre: tuple[float, ...]
+    half_width: tuple[float, ...]
+    offset: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def dimension(self) -> int:
+        return len(self.centre)
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Each layer's matrix, with the bias as its last column."""
+        widths = (self.dimension, *self.hidden, 1)
+        return [(after, before + 1) for before, after in zip(widths, widths[1:], strict=False)]
+
+    @property
+    def size(self) -> int:
+        return sum(rows * columns for rows, columns in self.shapes)
+
+    def inputs(self, points: HostArray) -> HostArray:
+        """The points mapped to [−1, 1], above a row of ones for the bias."""
+        mapped = np.ones((self.dimension + 1, points.shape[1]))
+        mapped[:-1] = (points - np.array(self.centre)[:, None]) / np.array(self.half_width)[:, None]
+        return mapped
+
+    def unit(self, orders: Orders) -> float:
+        """The factor that takes ∂^α net to ∂^α u."""
+        unit = self.scale
+        for half_width, order in zip(self.half_width, orders, strict=True):
+            unit /= half_width**order
+        return unit
+
+    @abstractmethod
+    def pack(self, layers: Sequence[HostArray]) -> HostArray:
+        """θ from the layers' matrices."""
+
+    @abstractmethod
+    def unpack(self, theta: HostArray) -> list[HostArray]:
+        """The layers' matrices from θ."""
+
+    @abstractmethod
+    def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler: ...
+
+    @abstractmethod
+    def blocks(self, limit: int) -> Iterator[slice]: ...
+
+    @abstractmethod
+    def floats_per_point(self, orders: Sequence[Orders]) -> int: ...

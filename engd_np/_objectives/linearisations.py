@@ -1,0 +1,214 @@
+"""The damped least-squares problem of one step, assembled in one of three ways.
+
+    min_s ½‖r + A·s‖² + g₀·s + ½‖damping ∘ s‖²
+
+| route     | holds          | factors |
+| dense     | A              | P × P   |
+| chunked   | some rows of A | P × P   |
+| row-space | some columns   | N × N   |
+
+No route keeps Q. Below the damping that Cholesky can bear, each solves with the R of a
+QR factorisation and refines once (the corrected semi-normal equations), which is as
+accurate as applying Q.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+from .._backend import EPS, Array
+from .normal_matrix import NormalMatrix
+from .seam import Block, Objective, Point, form
+
+Solver = Callable[[Array | None, Array | None], Array]
+"""Takes r and g₀, either of which may be None for zero, to the step s."""
+
+
+class Chunked:
+    """The rows of A are made again, a few at a time, whenever they are needed."""
+
+    is_plain = False
+    """Whether the rows are those of the L² metric, which leaves all of the gradient to g₀."""
+
+    def __init__(self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool) -> None:
+        self.objective, self.point, self._blocks = objective, point, blocks
+        self.backend, self.layout, self.team = objective.backend, objective.layout, objective.team
+        self.normal = NormalMatrix(self.layout.size, self._matrices, precise, self.backend, self.team)
+
+    def _matrices(self) -> Iterator[Array]:
+        # Merging two triangles costs as much as P/3 rows, so take several P at a time.
+        waiting: list[Array] = []
+        for block in self._blocks():
+            waiting.append(form([block], self.layout, self.backend))
+            if sum(matrix.shape[1] for matrix in waiting) >= chunk_rows(self.layout.size):
+                yield self._joined(waiting)
+        if waiting:
+            yield self._joined(waiting)
+
+    def _joined(self, waiting: list[Array]) -> Array:
+        matrix = waiting[0] if len(waiting) == 1 else self.backend.xp.concatenate(waiting, axis=1)
+        waiting.clear()
+        return matrix
+
+    @cached_property
+    def right_sides(self) -> tuple[Array, Array | None]:
+        """r and g₀."""
+        xp = self.backend.xp
+        residuals, rest = [xp.zeros(0)], xp.zeros(self.layout.size)
+        for block in self._blocks():
+            residuals.append(block.residual)
+            if block.gradient is not None:
+                rest += block.gradient
+        if self.is_plain:
+            return 0 * xp.concatenate(residuals), self.point.gradient()
+        return xp.concatenate(residuals), None if self.objective.squares_only else self.team.sum(rest, self.backend)
+
+    def _own_pull(self, weights: Array) -> Array:
+        total, start = self.backend.xp.zeros(self.layout.size), 0
+        for block in self._blocks():
+            total += block.pull(weights[start : start + block.count], self.layout, self.backend)
+            start += block.count
+        return total
+
+    def pull(self, weights: Array, rest: Array | None = None) -> Array:
+        """Aᵀ·weights + rest."""
+        total = self.team.sum(self._own_pull(weights), self.backend)
+        return total if rest is None else total + rest
+
+    def push(self, step: Array) -> Array:
+        """A·step, in this process's rows."""
+        changes = [block.push(step, self.layout, self.backend) for block in self._blocks()]
+        return self.backend.xp.concatenate([self.backend.xp.zeros(0), *changes])
+
+    @cached_property
+    def gradient(self) -> Array:
+        return self.pull(*self.right_sides)
+
+    def _squared_norms(self) -> Array:
+        return self.normal.diagonal()
+
+    @cached_property
+    def scales(self) -> Array:
+        """What damping is relative to: a column's own norm, but for all networks together theirs."""
+        xp, squares, in_network = self.backend.xp, self._squared_norms(), self.objective.in_network
+        return xp.sqrt(xp.where(in_network > 0, (squares * in_network).sum(), squares))
+
+    def reference(self) -> float:
+        """How much a large change of θ changes the rows: the unit of residuals and decrements."""
+        squares = self._squared_norms() * self.objective.magnitudes(self.point.theta) ** 2
+        return self.team.agree(float(self.backend.xp.sqrt(squares.sum())))
+
+    def solver(self, damping: Array) -> Solver:
+        upper, backend = self.normal.factor(damping), self.backend
+        refine, own_residual = self.normal.precise, self.right_sides[0]
+
+        def solve(residual: Array | None, rest: Array | None) -> Array:
+            residual = 0 * own_residual if residual is None else residual
+            is_own = residual is own_residual and rest is self.right_sides[1]
+            step = -backend.cholesky_solve(upper, self.gradient if is_own else self.pull(residual, rest))
+            if refine:
+                left = self.pull(residual + self.push(step), rest) + damping * damping * step
+                step = step - backend.cholesky_solve(upper, left)
+            return self.team.agree_on_array(step, backend)
+
+        return solve
+
+    def undamped_step(self, squared: bool) -> Array:
+        """−G⁺g. If `squared`, ranks are judged on G itself, as `lstsq(G, g)` would."""
+        backend, xp, size = self.backend, self.backend.xp, self.layout.size
+        exact = self.point.indefinite_gram()
+        if squared or exact is not None:
+            values, columns = backend.eigh(self.normal.gram if exact is None else exact)
+            vectors, cutoff = columns.T, EPS * size
+        else:
+            singular, vectors = backend.svd(self.normal.triangle)
+            values, cutoff = singular * singular, (EPS * max(size, self.objective.rows)) ** 2
+        kept = abs(values) > cutoff * abs(values).max()
+        inverse = xp.where(kept, 1 / xp.where(kept, values, 1.0), 0.0)
+
+        def solve(gradient: Array) -> Array:
+            return -backend.matmul(vectors.T, inverse * backend.matmul(vectors, gradient))
+
+        step = solve(self.gradient)
+        if not squared and exact is None:
+            residual, rest = self.right_sides
+            step = step + solve(self.pull(residual + self.push(step), rest))
+        return self.team.agree_on_array(step, backend)
+
+
+def chunk_rows(parameters: int) -> int:
+    return max(2048, min(6 * parameters, 2**24 // parameters))
+
+
+class Dense(Chunked):
+    """A is formed once and kept."""
+
+    def __init__(self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool) -> None:
+        held = list(blocks())
+        super().__init__(objective, point, lambda: held, precise)
+        self.matrix = form(held, self.layout, self.backend)
+
+    def _matrices(self) -> Iterator[Array]:
+        if self.matrix.size:
+            yield self.matrix
+
+    def _own_pull(self, weights: Array) -> Array:
+        return self.backend.matmul(self.matrix, weights) if len(weights) else self.backend.xp.zeros(self.layout.size)
+
+    def push(self, step: Array) -> Array:
+        return self.backend.matmul(self.matrix.T, step) if self.matrix.size else self.backend.xp.zeros(0)
+
+
+class RowSpace(Chunked):
+    """Woodbury's identity: s = −W·Aᵀ(A·W·Aᵀ + I)⁻¹r, with W = damping⁻².
+
+    The networks' share of that kernel is summed over a few neurons of a layer at a time.
+    """
+
+    def __init__(self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool) -> None:
+        self._held = list(blocks())
+        super().__init__(objective, point, lambda: self._held, precise)
+        self._count = sum(block.count for block in self._held)
+        self._squares = self.backend.xp.zeros(self.layout.size)
+        self._kernel = NormalMatrix(self._count, self._network_columns, precise, self.backend, self.team)
+        self._others = [
+            (span, self._columns(unknown, slice(0, span.stop - span.start)))
+            for unknown, span in enumerate(self.layout.spans)
+            if unknown not in self.layout.networks
+        ]
+
+    def _columns(self, unknown: int, columns: slice) -> Array:
+        matrix, start = self.backend.xp.empty((columns.stop - columns.start, self._count)), 0
+        for block in self._held:
+            block.fill(matrix[:, start : start + block.count], unknown, columns, self.backend)
+            start += block.count
+        self._squares[self.layout.spans[unknown]][columns] = self.backend.xp.einsum("ij,ij->i", matrix, matrix)
+        return matrix
+
+    def _network_columns(self) -> Iterator[Array]:
+        for unknown in self.layout.networks:
+            for columns in self.layout.models[unknown].blocks(chunk_rows(self._count)):
+                yield self._columns(unknown, columns).T
+
+    def _squared_norms(self) -> Array:
+        self._kernel.diagonal()  # the norms are noted while the kernel is summed
+        return self._squares
+
+    def solver(self, damping: Array) -> Solver:
+        backend, xp = self.backend, self.backend.xp
+        shared = damping[self.layout.spans[self.layout.networks[0]].start if self.layout.networks else 0]
+        scaled = [columns * (shared / damping[span])[:, None] for span, columns in self._others]
+        upper = self._kernel.factor(shared * xp.ones(self._count), xp.concatenate(scaled).T if scaled else None)
+        relative = (shared / damping) ** 2
+
+        def solve(residual: Array | None, rest: Array | None) -> Array:
+            residual = xp.zeros(self._count) if residual is None else residual
+            step = xp.zeros(self.layout.size) if rest is None else -rest / damping**2
+            dual, left = 0.0, residual if rest is None else residual + self.push(step)
+            for remaining in range(int(self._kernel.precise or rest is not None), -1, -1):
+                update = backend.cholesky_solve(upper, left)
+                step, dual = step - relative * self.pull(update), dual + update
+                if remaining:
+                    left = residual + self.push(step) - shared * shared * dual
+            return step
+
+        return solve

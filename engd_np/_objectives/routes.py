@@ -1,0 +1,50 @@
+"""The choice of a linearisation, from N, P and the memory at hand."""
+
+from .linearisations import Chunked, Dense, RowSpace, chunk_rows
+from .seam import Objective, Point
+
+ROUTES: dict[str, type[Chunked]] = {"dense": Dense, "chunked": Chunked, "row-space": RowSpace}
+
+_SMALL = 500
+"""Below this many parameters the square factor is too cheap to avoid."""
+_DENSE_BATCHES = 32
+"""A is kept only if it takes at most so many batches' memory."""
+_SQUARES = 4
+"""Square matrices alive at once: the sum, its damped copy, and the workspace of a merge."""
+
+
+def floats_needed(route: str, rows: int, parameters: int, floats_per_row: int) -> float:
+    if route == "row-space":
+        return _SQUARES * rows**2 + rows * (floats_per_row + 2 * min(parameters, chunk_rows(rows))) + 8 * parameters
+    held = rows if route == "dense" else min(rows, chunk_rows(parameters))
+    return _SQUARES * parameters**2 + held * (2 * parameters + floats_per_row) + 8 * rows
+
+
+def choose_route(objective: Objective, square: bool = False) -> str:
+    """`square` is for callers that need the P × P matrix itself."""
+    backend, parameters = objective.backend, objective.layout.size
+    rows = -(-objective.rows // objective.team.size)
+
+    def needed(route: str) -> float:
+        return floats_needed(route, rows, parameters, objective.floats_per_row)
+
+    if parameters > max(rows, _SMALL) and objective.team.size == 1 and not square:
+        route, advice = "row-space", "reduce points=, or the widths in hidden="
+    else:
+        size = 8 * rows * parameters
+        roomy = size <= backend.batch_bytes or (
+            size <= _DENSE_BATCHES * backend.batch_bytes and 16 * needed("dense") <= backend.free_memory()
+        )
+        route = "dense" if roomy or objective.floats_per_row >= parameters else "chunked"
+        advice = "reduce the number of parameters (the widths in hidden=)"
+    backend.require(needed(route), f"a step with {objective.rows:,} rows and {parameters:,} parameters", advice)
+    return objective.team.agree(route)
+
+
+def linearise(objective: Objective, point: Point, *, precise: bool = False, square: bool = False, plain: bool = False) -> Chunked:
+    """The model at a point. `plain` puts the L² metric in the energy metric's place."""
+    if objective.route is None or (square and objective.route == "row-space"):
+        objective.route = choose_route(objective, square)
+    model = ROUTES[objective.route](objective, point, point.plain_blocks if plain else point.blocks, precise)
+    model.is_plain = plain
+    return model

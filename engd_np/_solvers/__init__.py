@@ -1,0 +1,11 @@
+"""One loop, the methods and their step rules. Nothing here knows of PDEs."""
+
+from .loop import Budget, Loop, Run, Status, Track
+from .methods import BFGS, ENGD, GD, NGD, Adam, as_method
+from .steps import Method
+from .view import ObjectiveView
+
+__all__ = [
+    "BFGS", "ENGD", "GD", "NGD", "Adam", "Budget", "Loop", "Method", "ObjectiveView", "Run", "Status", "Track",
+    "as_method",
+]

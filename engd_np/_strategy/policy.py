@@ -1,0 +1,235 @@
+"""What to change after a review: nothing, the plan, or whether to go on at all.
+
+Every decision rests on iterates and counted work, never on the clock or the budget.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf, sqrt
+
+import numpy as np
+
+from .._backend import HostArray
+from .._objectives import ProblemObjective, ProblemPoint
+from .._solvers import Status, Track
+from . import remedies
+from .plan import Plan, Workshop, is_chosen, weighted
+from .stage import Candidate, Notes
+from .start import first_theta
+from .statistics import smoothed
+from .verdict import HOLDS, Examiner, Review
+from .weights import balanced, shifted, stiffened, term_sizes
+
+_LOST = 10 * HOLDS
+"""A defect at which a slow run is taken to be in a wrong minimum."""
+_MOST_RESTARTS = 3
+_MOST_UPDATES = 30
+_MOST_PENALTY = 1e6
+_ALLOWANCE = 12.0
+"""The work after which a successful run on the library's own networks stops refining."""
+
+
+@dataclass(frozen=True)
+class Change:
+    plan: Plan
+    theta: HostArray
+    notes: Notes
+    redamp: float | None
+    """The factor on the method's damping, or None to start the method afresh."""
+    rebalance: bool = False
+
+
+class Policy:
+    """One review of one run."""
+
+    def __init__(
+        self, workshop: Workshop, examiner: Examiner, plan: Plan, objective: ProblemObjective, track: Track,
+        notes: Notes, ended: Status | None, tol: float,
+    ) -> None:
+        self.workshop, self.examiner, self.plan, self.objective = workshop, examiner, plan, objective
+        self.statement, self.track, self.notes, self.ended, self.tol = workshop.statement, track, notes, ended, tol
+        self.theta = workshop.backend.to_host(track.best)
+        self.energies = (*notes.energies, track.best_energy)
+
+    @cached_property
+    def point(self) -> ProblemPoint:
+        return self.objective.evaluate(self.track.best)
+
+    @cached_property
+    def review(self) -> Review:
+        return self.examiner.judge(self.track.best, with_fit=bool(self.statement.energies))
+
+    @property
+    def drop(self) -> float:
+        return max(self.energies[-2] - self.energies[-1], 0.0)
+
+    def gained_less(self, factor: float, reviews: int) -> bool:
+        """Whether the distance to the minimum fell by less than `factor` over so many reviews."""
+        energies = self.energies
+        if self.ended:
+            return True
+        if not self.statement.is_fit:
+            return len(energies) > reviews and energies[-1] * factor**2 > energies[-1 - reviews]
+        half = max(reviews // 2, 1)  # the minimum is unknown, so compare successive drops
+        if len(energies) <= 2 * half + 1:
+            return False
+        return (energies[-1 - half] - energies[-1]) * factor >= energies[-1 - 2 * half] - energies[-1 - half]
+
+    def change(self, plan: Plan, redamp: float | None, theta: HostArray | None = None, rebalance: bool = False, **notes: object) -> Change:
+        return Change(plan, self.theta if theta is None else theta, replace(self.notes, **notes), redamp, rebalance)  # type: ignore[arg-type]
+
+    def plain(self) -> Change | Status | None:
+        """For any method: only make the equations hold."""
+        return self.enforce() or self.ended
+
+    def adaptive(self) -> Change | Status | None:
+        self.take_notes()
+        if self.plan.window < 1:
+            return self.add_points() or self.march()
+        if self.is_spent():
+            return self.ended or Status.stalled
+        return (
+            self.rescale() or self.add_points() or self.rebalance() or self.enforce()
+            or self.finished() or self.escape() or self.grow() or self.give_up()
+        )
+
+    def take_notes(self) -> None:
+        notes, rows, size = self.notes, self.objective.rows, self.objective.layout.size
+        iterations = self.track.age / (len(self.energies) - 1)
+        work = notes.work + iterations * (1.5e-3 + 5e-11 * rows * size * (min(size, rows) + 400))
+        self.notes = notes = replace(notes, work=work)
+        if self.plan.window == 1:
+            score = self.review.score
+            if not self.statement.misfits and (notes.champion is None or score < notes.champion.score):
+                self.notes = notes = replace(notes, champion=Candidate(self.plan, self.theta, score))
+            if score < notes.milestone[0] / 3:
+                self.notes = replace(notes, milestone=(score, work))
+
+    def is_spent(self) -> bool:
+        if not self.tol or not any(map(is_chosen, self.statement.unknowns)):
+            return False
+        (score, then), work = self.notes.milestone, self.notes.work
+        if score > 1 or self.statement.is_fit and not self.notes.is_enforced:
+            return work > 1.5 * _ALLOWANCE and work - then > _ALLOWANCE / 2
+        return work > _ALLOWANCE or (work - then > _ALLOWANCE / 3 and not self.statement.is_fit)
+
+    def rescale(self) -> Change | None:
+        if self.notes.rescales >= 4 or not (found := remedies.rescaled(self.plan, self.theta, self.review)):
+            return None
+        return self.change(found[0], 10.0, found[1], rebalance=True, rescales=self.notes.rescales + 1)
+
+    def rebalance(self) -> Change | None:
+        """Parameters that move by orders of magnitude take the sizes of the terms with them."""
+        if not (self.statement.has_parameters and self.statement.equations) or self.notes.rescales >= 8:
+            return None
+        plan = balanced(self.statement, self.plan, term_sizes(self.objective, self.point))
+        if max(abs(np.log10(np.divide(plan.weights, self.plan.weights)))) < 2:
+            return None
+        return self.change(plan, 10.0, rescales=self.notes.rescales + 1)
+
+    def add_points(self) -> Change | None:
+        statement, plan, point = self.statement, self.plan, self.point
+        fresh = {term: plan.weights[term] * rms**2 / 2 for term, rms in self.review.residuals.items()}
+        own = sum(self.violations.values()) if statement.is_constrained else sum(point.energies[term] for term in fresh)
+        goal = point.energy * (10 * self.tol / self.track.remaining) ** 2 if self.track.remaining and not statement.energies else 0.0
+        short = [term for term in fresh if fresh[term] > max(16 * own, goal) and self.review.defects[term] > 3e-15]
+        for term in statement.energies:
+            error = abs(self.examiner.energy(term, self.track.best) - point.energies[term])
+            if error > max(self.drop, 1e-13 * point.bulk):
+                short.append(term)
+        if not (short := [term for term in short if remedies.refinable(self.workshop, plan, term)]):
+            return None
+        return self.change(remedies.refined(self.workshop, self.examiner, plan, self.theta, short), 3.0)
+
+    @cached_property
+    def equation_values(self) -> dict[int, HostArray]:
+        return {term: self.point.term_values(term) for term in self.statement.equations}
+
+    @cached_property
+    def violations(self) -> dict[int, float]:
+        """The energy of each equation, without its multiplier."""
+        pieces, weights = self.objective.pieces, self.plan.weights
+        return {term: weights[term] * float(pieces[term].rule.mean @ values**2) / 2 for term, values in self.equation_values.items()}
+
+    def enforce(self) -> Change | None:
+        """Update multipliers and ridges, once the run has gained what it can without that."""
+        statement, notes = self.statement, self.notes
+        if not (statement.is_constrained or statement.free_fields) or notes.is_enforced:
+            return None
+        if not statement.energies and self.track.remaining < max(1e-9, self.tol) and self.point.residual_norm < 1e-6:
+            return None  # exact data: nothing pulls against the equations
+        violation = sum(self.violations.values())
+        ridge_energy = self.point.energy - sum(self.point.energies)
+        is_resting = self.ended or self.drop < violation / 2 or self.drop < 0.2 * self.point.residual_norm**2 and bool(statement.free_fields) and not ridge_energy or self.drop < ridge_energy / 2
+        if not is_resting:
+            return None
+        plan, is_done = self.plan, True
+        if statement.is_constrained:
+            is_done = plan.penalty >= _MOST_PENALTY and violation / plan.penalty > notes.violation / 4 or not violation
+            plan = stiffened(statement, shifted(plan, self.equation_values), min(10.0, _MOST_PENALTY / plan.penalty))
+        if statement.free_fields:
+            plan = replace(plan, ridges=smoothed(self.workshop, self.plan, self.objective, self.point).ridges)
+            is_done &= all(old / 1.5 <= new <= old * 1.5 for old, new in zip(self.plan.ridges, plan.ridges, strict=True))
+        if is_done or notes.updates >= _MOST_UPDATES:
+            self.notes = replace(notes, is_enforced=True)
+            return None
+        return self.change(plan, 1.0, violation=violation / self.plan.penalty, updates=notes.updates + 1)
+
+    def is_lost(self) -> bool:
+        return self.review.defect > _LOST and not self.statement.misfits
+
+    def finished(self) -> Status | None:
+        if self.ended is Status.converged and not self.is_lost():
+            return self.ended
+        return None
+
+    def is_wanting(self) -> bool:
+        """Whether a larger network could still be of use."""
+        if self.review.defect > 1e-6:
+            return True
+        if self.statement.energies:
+            return self.drop > 1e-15 * self.point.bulk
+        if self.statement.misfits and self.drop < 0.05 * self.point.energy:
+            return False
+        return self.track.remaining > max(30 * self.tol, 2e-15)
+
+    def escape(self) -> Change | None:
+        """Leave a wrong minimum: by marching in time if there is one, or else from a new start."""
+        if not (self.statement.is_nonlinear and self.statement.networks and self.is_lost() and self.gained_less(2, 2)):
+            return None
+        notes = self.notes
+        marches = self.statement.time and not notes.stride
+        growth_helps = any(map(is_chosen, self.statement.unknowns)) and self.review.defect < notes.defect_at_growth / 2
+        if not marches and (growth_helps or notes.restarts >= _MOST_RESTARTS or not self.gained_less(1.2, 4)):
+            return None
+        stride = (notes.stride / 2 or 1 / 8) if self.statement.time else 0.0
+        plan = replace(self.plan, window=stride or 1.0, extra=(None,) * len(self.plan.extra), shifts=(None,) * len(self.plan.extra))
+        theta = first_theta(self.workshop, plan, {}, attempt=notes.restarts + 1)
+        return self.change(plan, None, theta, True, restarts=notes.restarts + 1, stride=stride, defect_at_growth=inf, is_enforced=False, violation=inf)
+
+    def march(self) -> Change | None:
+        if self.review.defect > HOLDS / 10 and not self.gained_less(2, 2):
+            return None
+        if self.review.defect > HOLDS / 10 and (wider := self.widen()):
+            return wider
+        return self.change(replace(self.plan, window=min(1.0, self.plan.window + self.notes.stride)), None)
+
+    def widen(self) -> Change | None:
+        most = 1100 if self.review.defect > 1e-9 else 700
+        if not (found := remedies.grown(self.workshop, self.examiner, self.plan, self.theta, most)):
+            return None
+        return self.change(found[0], 30.0, found[1], defect_at_growth=self.review.defect, is_enforced=False, violation=inf)
+
+    def grow(self) -> Change | None:
+        return self.widen() if self.gained_less(10, 2) and self.is_wanting() else None
+
+    def give_up(self) -> Status | None:
+        if self.ended:
+            return self.ended
+        if not self.tol:
+            return None
+        if not self.statement.is_fit:
+            return Status.stalled if self.gained_less(1.5, max(10, len(self.energies) // 3)) else None
+        settled = self.notes.is_enforced or not (self.statement.is_constrained or self.statement.free_fields)
+        idle = len(self.energies) > 3 and self.energies[-4] - self.energies[-1] < 1e-6 * self.point.energy
+        return Status.stalled if settled and idle and not self.statement.energies else None

@@ -1,0 +1,48 @@
+"""All that a solve must remember in order to carry on exactly."""
+
+from dataclasses import dataclass
+from math import inf
+
+from .._backend import HostArray
+from .._solvers import Track
+from .plan import Plan
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An iterate, with the plan that gives it meaning and its score on fresh points."""
+
+    plan: Plan
+    theta: HostArray
+    score: float
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What the reviews have seen so far."""
+
+    energies: tuple[float, ...] = ()
+    """At the start of this objective, and at each review since."""
+    champion: Candidate | None = None
+    work: float = 0.0
+    """Arithmetic so far, in rough seconds. It is counted, not timed, so that runs repeat."""
+    milestone: tuple[float, float] = (inf, 0.0)
+    """The score and the work when the score last made a clear gain."""
+    defect_at_growth: float = inf
+    restarts: int = 0
+    rescales: int = 0
+    stride: float = 0.0
+    """How far the window of time grows at once; zero before any continuation."""
+    violation: float = inf
+    """Of the equations, at the last update of their multipliers."""
+    updates: int = 0
+    is_enforced: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    plan: Plan
+    theta0: HostArray
+    track: Track
+    """In host arrays."""
+    notes: Notes
