@@ -42,7 +42,9 @@ class _State:
     """Steps since the last new best."""
     scales: Array | None = None
     slope: float = 0.0
-    """‖g‖ before the last step, if the damping hardly shaped that step."""
+    """‖g‖ before the last step."""
+    streak: float = 0
+    """Steps in a row, from best to best, that the damping hardly shaped."""
     least_decrement: float = inf
     flat: float = 0
     """Steps too small for the energy to judge, since the decrement last fell."""
@@ -73,7 +75,7 @@ def _capped(solve: Solver, objective: Objective, step: Array) -> Array:
     return step
 
 
-def _try(model: Linearisation, damping: Array, length: float, noise: float) -> _Trial:
+def _try(model: Linearisation, damping: Array, length: float, noise: float, is_regular: bool) -> _Trial:
     objective, point, backend = model.objective, model.point, model.backend
     solve, (residual, rest) = model.solver(damping), model.right_sides
     velocity = solve(residual, rest)
@@ -85,7 +87,7 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float) -> _
     is_newton = damped < 0.02 * squared
     for count in range(_CORRECTIONS if length == 1 else 0):
         shortfall = trial.energy - promised
-        tolerable = 0.1 * squared if is_newton else 0.03 * min(squared, point.residual_norm**2 if point.bulk else 2 * promised)
+        tolerable = 0.1 * squared if is_newton and is_regular else 0.03 * min(squared, point.residual_norm**2 if point.bulk else 2 * promised)
         if not isfinite(trial.energy) or shortfall <= max(tolerable, noise) and (count or squared > noise or is_newton):
             break
         step = _capped(solve, objective, solve(residual + point.change(trial) - model.push(step), rest))
@@ -119,10 +121,10 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
         if slope == 0 and here is best:
             yield Step(best, vars(state), 0.0)
             return
-        mu = state.mu * min(1, _SHRINK * sqrt(slope / state.slope)) if state.slope else state.mu
+        mu = state.mu * min(1, _SHRINK * sqrt(slope / state.slope)) if state.streak > 1 else state.mu
         noise = 2 * EPS * (best.bulk + (best.residual_norm * reference / 50))
         while True:
-            trial = _try(model, max(mu, _LEAST) * height * units, length, noise)
+            trial = _try(model, max(mu, _LEAST) * height * units, length, noise, state.streak > 0)
             is_flat = trial.decrement**2 < 8 * noise and here is best
             improves = trial.is_sound and trial.point.energy < best.energy + (4 * noise if is_flat else 0)
             may_roam = trial.is_sound and mu < _EXCURSIONS_BELOW and state.misses < _PATIENCE and not is_flat
@@ -133,15 +135,16 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
             if mu > _MOST:
                 return
 
-        state = replace(state, scales=scales, slope=0.0, idle=state.idle + 1)
+        streak = (state.streak + 1) * (improves and trial.is_newton and here is best)
+        state = replace(state, scales=scales, slope=slope, streak=streak, idle=state.idle + 1)
         if here is best:
             fell = trial.decrement < 0.9 * state.least_decrement or not is_flat
             state = replace(state, flat=0, least_decrement=trial.decrement) if fell else replace(state, flat=state.flat + 1)
         remaining = inf
         if improves:
             here = best = trial.point
-            state = replace(state, mu=max(mu / _SHRINK, _LEAST), away=None, misses=0, idle=0, slope=slope * trial.is_newton)
-            if trial.is_newton and mu < CHOLESKY_FLOOR:
+            state = replace(state, mu=max(mu / _SHRINK, _LEAST), away=None, misses=0, idle=0)
+            if streak and mu < CHOLESKY_FLOOR:
                 remaining = trial.decrement / reference if reference else 0.0
         elif may_roam:
             misses = state.misses + (trial.point.energy - best.energy + level > (here.energy - best.energy + level) / 2)

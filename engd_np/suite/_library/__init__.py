@@ -1,0 +1,33 @@
+"""The built-in problems."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from .._case import Case
+from . import fluids, intervals, paper, planes, small
+
+
+class _Library(Mapping[str, Case]):
+    """Cases by name. Each is built anew when it is asked for."""
+
+    def __init__(self, *builders: Callable[[], Case]) -> None:
+        self._builders = {builder.__name__.replace("_", "-"): builder for builder in builders}
+
+    def __getitem__(self, name: str) -> Case:
+        return self._builders[name]()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._builders)
+
+    def __len__(self) -> int:
+        return len(self._builders)
+
+
+problems: Mapping[str, Case] = _Library(
+    *(paper.poisson_2d, paper.heat_1d, paper.ritz_1d, paper.poisson_5d),
+    *(small.rosenbrock, small.decay, small.poisson_likelihood, small.polynomial_ritz),
+    *(intervals.regression, planes.liouville, fluids.burgers, fluids.kovasznay),
+    *(intervals.predator_prey, planes.plate, intervals.beam, planes.advection, planes.two_materials),
+    *(intervals.reaction_rate, intervals.fokker_planck, intervals.eigenvalue),
+    *(planes.l_shape, planes.cooling_slab, planes.minimal_surface),
+    *(intervals.reaction_undetermined, intervals.long_oscillator),
+)

@@ -1,0 +1,11 @@
+"""NumPy's ufuncs, under types that allow expressions."""
+
+from typing import Any
+
+import numpy as np
+
+arccosh: Any = np.arccosh
+cos: Any = np.cos
+exp: Any = np.exp
+sin: Any = np.sin
+sqrt: Any = np.sqrt
