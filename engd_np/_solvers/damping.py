@@ -45,9 +45,14 @@ class _State:
     """‖g‖ before the last step."""
     streak: float = 0
     """Steps in a row, from best to best, that the damping hardly shaped."""
-    least_decrement: float = inf
+    decrement: float = inf
+    """Of the last step from a best θ; at round-off, the least so far."""
+    remaining: float = inf
     flat: float = 0
     """Steps too small for the energy to judge, since the decrement last fell."""
+
+    def returned(self) -> "_State":
+        return replace(self, mu=self.mu * _GROW, away=None, misses=0)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,9 @@ class _Trial:
     decrement: float
     """√(−g·v): Newton's decrement, damped."""
     is_newton: bool
-    """The damping hardly shaped it."""
+    """The damping hardly shaped the step."""
+    is_flat: bool
+    """The step is too small for the energy to judge."""
     is_sound: bool
 
 
@@ -76,84 +83,115 @@ def _capped(solve: Solver, objective: Objective, step: Array) -> Array:
 
 
 def _try(model: Linearisation, damping: Array, length: float, noise: float, is_regular: bool) -> _Trial:
+    """One damped step, with as many corrections as help. `noise` is the energy's rounding error."""
     objective, point, backend = model.objective, model.point, model.backend
     solve, (residual, rest) = model.solver(damping), model.right_sides
     velocity = solve(residual, rest)
     products = backend.xp.stack([-(model.gradient * velocity).sum(), ((damping * velocity) ** 2).sum()])
     squared, damped = objective.team.agree(backend.to_host(products).tolist())
+    is_newton, is_flat = damped < 0.02 * squared, squared < 8 * noise
     step = first = length * _capped(solve, objective, velocity)
-    trial = objective.evaluate(point.theta + step)
     promised = point.energy - (squared + damped) / 2
-    is_newton = damped < 0.02 * squared
-    for count in range(_CORRECTIONS if length == 1 else 0):
-        shortfall = trial.energy - promised
-        tolerable = 0.1 * squared if is_newton and is_regular else 0.03 * min(squared, point.residual_norm**2 if point.bulk else 2 * promised)
-        if not isfinite(trial.energy) or shortfall <= max(tolerable, noise) and (count or squared > noise or is_newton):
+    aim = model.push(first) if is_flat else None
+
+    def shortfall(trial: Point) -> float:
+        """How much less the step gains than it promised, as the rows tell it if the energy can't."""
+        if aim is None:
+            return trial.energy - promised
+        miss = point.change(trial) - aim
+        return float(objective.team.sum((miss * miss).sum()[None], backend)[0]) / 2
+
+    if is_flat or (is_newton and is_regular):
+        tolerable = 0.02 * squared if is_flat else 0.1 * squared
+    else:
+        tolerable = max(0.03 * min(squared, 2 * promised if objective.squares_only else squared), noise)
+    trial = objective.evaluate(point.theta + step)
+    lost, is_sound = shortfall(trial), isfinite(trial.energy)
+    for count in range(_CORRECTIONS if length == 1 and is_sound else 0):
+        if lost <= tolerable:
             break
         step = _capped(solve, objective, solve(residual + point.change(trial) - model.push(step), rest))
-        if count == 0 and not objective.layout.networks and backend.norm(damping * (step - first)) > 0.5 * sqrt(damped):
-            return _Trial(trial, sqrt(max(squared, 0)), is_newton, is_sound=False)
-        corrected = objective.evaluate(point.theta + step)
-        if not corrected.energy < trial.energy + noise:
+        # A step that needs much bending has left the region that its model describes.
+        if count == 0 and not objective.layout.networks and not is_flat:
+            is_sound = objective.team.agree(backend.norm(damping * (step - first)) <= 0.5 * sqrt(damped))
+        if not is_sound or not (less := shortfall(corrected := objective.evaluate(point.theta + step))) < lost:
             break
-        trial = corrected
-    return _Trial(trial, sqrt(max(squared, 0)), is_newton, isfinite(trial.energy))
+        trial, lost = corrected, less
+    if is_flat:
+        is_sound &= lost <= max(0.2 * squared, 100 * EPS * noise) and trial.energy <= point.energy + 8 * noise
+    return _Trial(trial, sqrt(max(squared, 0)), is_newton, is_flat, is_sound)
+
+
+def _search(model: Linearisation, best: Point, state: _State, units: Array, length: float, noise: float) -> tuple[_Trial, float] | None:
+    """Raise μ until a step from the best θ is of use. An excursion gets one try."""
+    mu = state.mu
+    while mu <= _MOST:
+        trial = _try(model, mu * units, length, noise, state.streak > 0)
+        if model.point is not best or (trial.is_sound and (trial.is_flat or trial.point.energy < best.energy or mu < _EXCURSIONS_BELOW)):
+            return trial, mu
+        # Far less damping than the step can feel would take many tries to matter.
+        mu *= 100.0 if trial.is_newton else _GROW
+    return None
 
 
 def damped_steps(objective: Objective, best: Point, memory: Memory, length: float = 1.0) -> Iterator[Step]:
-    backend, xp = objective.backend, objective.backend.xp
-    state = _State(**memory)
+    xp, state = objective.backend.xp, _State(**memory)
     here = best if state.away is None else objective.evaluate(state.away)
     while state.idle < _IDLE_LIMIT:
-        level = max(best.residual_norm**2 / 2 if objective.squares_only else state.least_decrement**2, 1e-300)
-        height = (1 + max(here.energy - best.energy, 0) / level) ** (1 / 3)
-        model = linearise(objective, here, precise=state.mu * height < CHOLESKY_FLOOR)
-        reference = model.reference()
-        if not isfinite(reference):
+        # Heights are measured against what the best θ still has to gain.
+        level = max(best.energy if objective.squares_only else state.decrement**2, 1e-300)
+        height = 1 + max(here.energy - best.energy, 0) / level
+        model = linearise(objective, here, precise=state.mu * height ** (1 / 3) < CHOLESKY_FLOOR)
+        if not isfinite(reference := model.reference()):
             if here is best:
                 return
-            here, state = best, replace(state, away=None, misses=0, mu=state.mu * _GROW)
+            here, state = best, state.returned()
             continue
-        # A column that fades keeps its damping, or its parameter would run away (Moré's rule).
-        scales = model.scales if state.scales is None else xp.where(objective.in_network > 0, model.scales, xp.maximum(model.scales, 0.5 * state.scales))
+        scales = model.scales
+        if state.scales is not None:  # a column that fades keeps its damping, or its parameter runs away
+            scales = xp.where(objective.in_network > 0, scales, xp.maximum(scales, state.scales / 2))
         units = xp.where(scales > 0, scales, 1.0)
-        slope = objective.team.agree(backend.norm(model.gradient / units))
+        slope = objective.team.agree(objective.backend.norm(model.gradient / units))
         if slope == 0 and here is best:
             yield Step(best, vars(state), 0.0)
             return
-        mu = state.mu * min(1, _SHRINK * sqrt(slope / state.slope)) if state.streak > 1 else state.mu
-        noise = 2 * EPS * (best.bulk + (best.residual_norm * reference / 50))
-        while True:
-            trial = _try(model, max(mu, _LEAST) * height * units, length, noise, state.streak > 0)
-            is_flat = trial.decrement**2 < 8 * noise and here is best
-            improves = trial.is_sound and trial.point.energy < best.energy + (4 * noise if is_flat else 0)
-            may_roam = trial.is_sound and mu < _EXCURSIONS_BELOW and state.misses < _PATIENCE and not is_flat
-            if improves or may_roam or here is not best:
-                break
-            # Much less damping than the step can feel would take many tries to matter.
-            mu *= 100.0 if trial.is_newton else _GROW
-            if mu > _MOST:
-                return
+        if state.streak > 1:
+            state = replace(state, mu=max(state.mu * min(1, _SHRINK * sqrt(slope / state.slope)), _LEAST))
+        noise = 2 * EPS * (best.bulk + best.residual_norm * reference / 50)
+        if not (found := _search(model, best, state, units * height ** (1 / 3), length, noise)):
+            return
+        trial, mu = found
+        state = replace(state, mu=mu, scales=scales, slope=slope)
+        here, best, state = _moved_on(here, best, trial, state, level, noise)
+        state = replace(state, remaining=_remaining(objective, best, state, reference))
+        yield Step(best, vars(state), state.remaining, is_best=True)
 
-        streak = (state.streak + 1) * (improves and trial.is_newton and here is best)
-        state = replace(state, scales=scales, slope=slope, streak=streak, idle=state.idle + 1)
-        if here is best:
-            fell = trial.decrement < 0.9 * state.least_decrement or not is_flat
-            state = replace(state, flat=0, least_decrement=trial.decrement) if fell else replace(state, flat=state.flat + 1)
-        remaining = inf
-        if improves:
-            here = best = trial.point
-            state = replace(state, mu=max(mu / _SHRINK, _LEAST), away=None, misses=0, idle=0)
-            if streak and mu < CHOLESKY_FLOOR:
-                remaining = trial.decrement / reference if reference else 0.0
-        elif may_roam:
-            misses = state.misses + (trial.point.energy - best.energy + level > (here.energy - best.energy + level) / 2)
-            here = trial.point
-            state = replace(state, mu=mu, away=here.theta, misses=misses)
-        else:
-            here, state = best, replace(state, mu=mu * _GROW, away=None, misses=0)
-        if objective.squares_only and reference and here is best:
-            remaining = min(remaining, best.residual_norm / reference)
-        if state.flat >= _FLAT_LIMIT:
-            remaining = 0.0
-        yield Step(best, vars(state), remaining, is_best=True)
+
+def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: float, noise: float) -> tuple[Point, Point, _State]:
+    """Where the next step starts, the best point, and the state."""
+    point, from_best = trial.point, here is best
+    if from_best:
+        fell = not trial.is_flat or trial.decrement < 0.7 * state.decrement
+        state = replace(state, flat=0, decrement=trial.decrement) if fell else replace(state, flat=state.flat + 1)
+    if trial.is_sound and (point.energy < best.energy or (trial.is_flat and from_best)):
+        # Less damping would only amplify the rounding errors of a gradient that doesn't vanish.
+        holds = trial.is_flat and not trial.is_newton and trial.decrement**2 > noise / 500
+        mu = state.mu if holds else max(state.mu / _SHRINK, _LEAST)
+        streak = (state.streak + 1) * (trial.is_newton and from_best)
+        return point, point, replace(state, mu=mu, away=None, misses=0, idle=0, streak=streak)
+    state = replace(state, idle=state.idle + 1, streak=0)
+    if not trial.is_sound or state.misses >= _PATIENCE:
+        return best, best, state.returned()
+    missed = point.energy - best.energy + level > (here.energy - best.energy + level) / 2
+    return point, best, replace(state, away=point.theta, misses=state.misses + missed)
+
+
+def _remaining(objective: Objective, best: Point, state: _State, reference: float) -> float:
+    if state.away is not None:
+        return state.remaining
+    if state.flat >= _FLAT_LIMIT:  # at round-off any tol is met, but tol=0 may still average some noise away
+        return 0.0 if state.flat >= 20 * _FLAT_LIMIT or state.streak else 1e-300
+    distance = best.residual_norm if objective.squares_only else inf
+    if state.streak and state.mu < CHOLESKY_FLOOR:
+        distance = min(distance, state.decrement)
+    return distance / reference if reference else inf
