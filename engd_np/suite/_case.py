@@ -1,7 +1,7 @@
 """A benchmark: a problem, and the truth that the solver never sees."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -26,15 +26,13 @@ class Case:
     """
 
     problem: Problem | tuple[Any, ...]
-    truth: Any
+    truth: Any = None
     tags: Sequence[str] = ()
     description: str = ""
-    on: Any = field(default=None, kw_only=True)
-    """A domain or `Points` on which to measure the error instead."""
 
     def __post_init__(self) -> None:
         if isinstance(self.problem, Problem):
-            if not isinstance(self.truth, Mapping) or not self.truth:
+            if self.truth is not None and not (isinstance(self.truth, Mapping) and self.truth):
                 raise TypeError("the truth of a Problem maps expressions to their true values, as in {u: np.sin(x)}")
         elif not isinstance(self.problem, tuple) or len(self.problem) not in (2, 3):
             raise TypeError("a Case needs a Problem, (residual, theta0) or (functional, model, theta0)")
@@ -55,7 +53,7 @@ class Case:
             fields = [one for one in unknowns_in([expression]) if isinstance(one, Field)]
             points = None
             if expression._free:
-                domain = fields[0].domain if self.on is None else self.on
+                domain = fields[0].domain
                 points = Points(**domain._rule(_TEST_POINTS, np.random.default_rng(2302_13163), scattered=True).points)
             places.append((expression, truth, points))
         return places

@@ -1,0 +1,48 @@
+"""Problems and methods by name, the users' own included."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from .. import BFGS, ENGD, GD, NGD, Adam, Problem
+from .._solvers import Method, as_method
+from ._case import Case
+from ._library import problems
+
+METHODS: dict[str, Method] = {
+    "engd": ENGD(), "engd-paper": ENGD.paper(), "ngd": NGD(), "gd": GD(), "adam": Adam(), "bfgs": BFGS(),
+}
+
+
+def _imported(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    if (here := str(Path.cwd())) not in sys.path:  # as `python -m` would have it
+        sys.path.append(here)
+    try:
+        return getattr(import_module(module), attribute)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"can't import {name}: {error}") from error
+
+
+def as_case(given: Any) -> Case:
+    """From a built-in name, `module:attribute`, a `Case`, a `Problem`, or a function that makes one."""
+    found = given
+    if isinstance(given, str):
+        if ":" not in given and given not in list(problems):
+            raise ValueError(f"unknown problem {given!r}; `engd-np list` names them, and your own is module:attribute")
+        found = _imported(given) if ":" in given else problems[given]
+    found = found() if callable(found) else found
+    if not isinstance(found, Case | Problem):
+        raise TypeError(f"{given!r:.60} is not a Case or a Problem, nor a function that returns one")
+    return found if isinstance(found, Case) else Case(found)
+
+
+def as_named_method(given: Any) -> Method:
+    if not isinstance(given, str):
+        return as_method(given)
+    if ":" in given:
+        return as_method(_imported(given))
+    if given.lower() not in METHODS:
+        raise ValueError(f"unknown method {given!r}; choose from {', '.join(METHODS)}, or write module:attribute")
+    return METHODS[given.lower()]
