@@ -11,6 +11,7 @@ from uuid import uuid4
 
 import numpy as np
 
+from .._geometry import Rule
 from .._models import Deep, Formula, Number, Shallow
 from .._solvers import Track
 from .._strategy import Candidate, Notes, Plan, Snapshot
@@ -23,7 +24,7 @@ FORMAT, VERSION = "engd_np solution", 1
 # These names, and the names of these classes' fields, are part of the format.
 _KINDS: dict[str, Any] = {
     "record": Record, "identity": Identity, "snapshot": Snapshot, "track": Track, "notes": Notes,
-    "candidate": Candidate, "plan": Plan, "shallow": Shallow, "deep": Deep, "number": Number,
+    "candidate": Candidate, "plan": Plan, "rule": Rule, "shallow": Shallow, "deep": Deep, "number": Number,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import ALONE, HostArray
+from .._backend import HOST, HostArray
 from .._checks import real_number
-from .._language import Constant, Field, Parameter, Problem, Residual, Unknown, as_expression
+from .._language import Constant, Field, Parameter, Problem, Residual, Unknown, as_expression, check_data
 from .._models import Formula, Model, Network, Number
 from .._objectives import Context, Layout, Program, evaluate
 from .._solvers import ENGD, Budget, Loop
 from .._strategy import (
-    Course,
+    fitted,
     Inherited,
     Probe,
     Statement,
@@ -51,29 +51,22 @@ def from_guesses(guesses: Mapping[Any, Any], workshop: Workshop, probe: Probe, s
 
 def _fitted(field: Field, label: str, guess: Any, workshop: Workshop, probe: Probe, seed: int) -> tuple[Model, HostArray]:
     guess = as_expression(guess)
+    check_data(guess, None, f"start: the guess for {label!r}")
     if guess._varies or not guess._free <= set(field.domain._names):
         raise ValueError(f"start: the guess for {label!r} must be a number or a formula in {', '.join(field._names)}")
-    statement = Statement(Problem(**{f"the guess for {label}": Residual(field - guess, field.domain)}))
-    fitting = Workshop(statement, workshop.backend, ALONE)
-    model = model_of(field)
+    model, rule = model_of(field), quadrature(0.4)(field.domain)
+    values = evaluate(Program(guess, 0), rule, None, Context({}, Layout([]), HOST, quadrature(1.0)))
+    if not np.isfinite(values).all():
+        raise ValueError(f"start: the guess for {label!r} is not finite everywhere on {field.domain}")
+    is_level = not np.ptp(values)
     if isinstance(model, Network):
-        rule = quadrature(0.2)(field.domain)
-        context = Context({}, Layout([]), workshop.backend, quadrature(1.0))
-        values = np.nan_to_num(evaluate(Program(guess, 0), rule, None, context))
-        level = guess.value if isinstance(guess, Constant) else float(rule.mean @ values)
-        spread = 0.0 if isinstance(guess, Constant) else float(values.std())
-        model = replace(model, offset=level, scale=spread or probe.sizes({field: level})[field][1])
+        level = float(values[0] if is_level else values.mean())
+        model = replace(model, offset=level, scale=probe.sizes({field: level})[field][1] if is_level else float(values.std()))
     theta = start_of(field, model, np.random.default_rng([seed, 2, workshop.statement.index[field], 0]))
-    if isinstance(model, Network) and isinstance(guess, Constant):
+    if isinstance(model, Network) and is_level:
         *hidden, last = model.unpack(theta)
         return model, model.pack([*hidden, 0 * last])
-    inherited = {field: (model, theta)}
-    plan = first_plan(fitting, Probe(statement, workshop.backend), seed, inherited)
-    course = Course(fitting, ENGD(), (plan, first_theta(fitting, plan, inherited)))
-    loop = Loop(Budget(1e-6, 25, np.inf), ALONE)
-    loop.begin([(0.0, 0.0)])
-    loop.advance(course.stage.run)
-    return model, workshop.backend.to_host(course.stage.run.track.best)
+    return model, workshop.team.agree(fitted(field, model, theta, rule, values, workshop.backend))
 
 
 def from_solution(solution: Solution, statement: Statement, identity: Identity) -> Inherited:

@@ -1,11 +1,11 @@
 """Points, weights and normals, as plain arrays."""
 
 from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere
-from .rules import Rule, join, rule
+from .rules import Rule, Style, join, rule
 from .sweep import strips
 from .trimming import nudged, scatter, trim
 
 __all__ = [
-    "Bounds", "Cell", "Locations", "Patch", "Predicate", "Product", "Rule", "Segment", "Shell", "Sphere",
+    "Bounds", "Cell", "Locations", "Patch", "Predicate", "Product", "Rule", "Segment", "Shell", "Sphere", "Style",
     "join", "nudged", "rule", "scatter", "strips", "trim",
 ]

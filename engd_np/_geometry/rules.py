@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from math import ceil, log2, prod
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from .._backend import HostArray
 from .patches import Bounds, Cell, Locations, Patch
+
+Style: TypeAlias = Literal["gauss", "graded", "random"]
+"""Graded rules reach fifty times nearer to the edges, where a network could hide a thin layer."""
 
 _MOST_GAUSS_AXES = 3
 _MOST_GAUSS_NODES = 100
@@ -41,14 +45,14 @@ def join(locations: Sequence[Locations]) -> Locations:
 
 
 def rule(
-    faces: Sequence[Sequence[Patch]], bounds: Bounds, count: int, rng: np.random.Generator, scattered: bool = False
+    faces: Sequence[Sequence[Patch]], bounds: Bounds, count: int, rng: np.random.Generator, style: Style = "gauss"
 ) -> Rule:
-    """About `count` points, none on an edge of a patch. `scattered` ones are plainly random."""
+    """About `count` points, none on an edge of a patch."""
     patches = [patch for face in faces for patch in face]
     shapes = dict(zip(patches, _shapes([_lengths(patch, bounds) for patch in patches], count), strict=True))
     locations, measures, means = [], [], []
     for face in faces:
-        placed = [_on_patch(patch, shapes[patch], rng, scattered) for patch in face]
+        placed = [_on_patch(patch, shapes[patch], rng, style) for patch in face]
         locations += [points for points, _ in placed]
         measures.append(np.concatenate([weights for _, weights in placed]))
         means.append(measures[-1] / measures[-1].sum() / len(faces))
@@ -88,19 +92,19 @@ def _shapes(lengths: list[list[float]], count: int) -> list[list[int]]:
     return shapes
 
 
-def _on_patch(patch: Patch, shape: list[int], rng: np.random.Generator, scattered: bool) -> tuple[Locations, HostArray]:
+def _on_patch(patch: Patch, shape: list[int], rng: np.random.Generator, style: Style) -> tuple[Locations, HostArray]:
     axes, count = len(patch.periodic), prod(shape)
     if axes == 0:
         return patch.place(np.empty((0, 1)))
-    if patch.smooth and axes <= _MOST_GAUSS_AXES and not scattered:
-        lines = [_circle(n, rng) if closed else _gauss(n) for n, closed in zip(shape, patch.periodic, strict=True)]
+    if patch.smooth and axes <= _MOST_GAUSS_AXES and style != "random":
+        lines = [_circle(n, rng) if closed else _gauss(n, style == "graded") for n, closed in zip(shape, patch.periodic, strict=True)]
         unit = np.reshape(np.meshgrid(*(nodes for nodes, _ in lines), indexing="ij"), (axes, -1))
         points, density = patch.place(unit)
         return points, density * reduce(np.multiply.outer, (weights for _, weights in lines)).ravel()
     if not patch.smooth:
         share = np.mean(patch.place(rng.random((axes, 4096)))[1] > 0)
         count = round(max(count, 8) / max(share, 1 / 4096))
-    points, density = patch.place(rng.random((axes, count)) if scattered else _sobol(axes, count, rng))
+    points, density = patch.place(rng.random((axes, count)) if style == "random" else _sobol(axes, count, rng))
     kept = density > 0
     return {name: values[kept] for name, values in points.items()}, density[kept] / count
 
@@ -114,11 +118,15 @@ def _legendre(count: int) -> tuple[HostArray, HostArray]:
     return np.polynomial.legendre.leggauss(count)
 
 
-def _gauss(count: int) -> tuple[HostArray, HostArray]:
+def _gauss(count: int, graded: bool) -> tuple[HostArray, HostArray]:
     """Gauss-Legendre on [0, 1], in equal panels when one would be too long."""
     panels = ceil(count / _MOST_GAUSS_NODES)
     nodes, weights = _legendre(round(count / panels))
-    return ((np.arange(panels)[:, None] + (nodes + 1) / 2) / panels).ravel(), np.tile(weights / 2 / panels, panels)
+    nodes = ((np.arange(panels)[:, None] + (nodes + 1) / 2) / panels).ravel()
+    weights = np.tile(weights / 2 / panels, panels)
+    if graded:
+        return nodes * (0.02 + 0.98 * nodes * (3 - 2 * nodes)), weights * (0.02 + 5.88 * nodes * (1 - nodes))
+    return nodes, weights
 
 
 def _sobol(axes: int, count: int, rng: np.random.Generator) -> HostArray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import real_array, real_vector
-from .._geometry import Bounds, Locations, Patch, Predicate, Product, Rule, Shell, nudged, rule, strips, trim
+from .._geometry import Bounds, Locations, Patch, Predicate, Product, Rule, Shell, Style, nudged, rule, strips, trim
 from .expressions import Constant, Expression, coordinate
 
 _TOUCHING = 1e-9
@@ -58,8 +58,8 @@ class Domain:
     def _touches(self, points: Locations) -> NDArray[np.bool_]:
         return np.asarray(np.min([patch.distance(points) for patch in self._patches], axis=0) < _TOUCHING)
 
-    def _rule(self, count: int, rng: np.random.Generator, scattered: bool = False) -> Rule:
-        return rule(self._faces, self._bounds, count, rng, scattered)
+    def _rule(self, count: int, rng: np.random.Generator, style: Style = "gauss") -> Rule:
+        return rule(self._faces, self._bounds, count, rng, style)
 
     def _check_within(self, values: Mapping[str, Expression]) -> None:
         for name, value in values.items():
@@ -165,7 +165,7 @@ class Points(Domain):
     def __len__(self) -> int:
         return self._count
 
-    def _rule(self, count: int, rng: np.random.Generator, scattered: bool = False) -> Rule:
+    def _rule(self, count: int, rng: np.random.Generator, style: Style = "gauss") -> Rule:
         return Rule.uniform(self._locations)
 
     def _check_within(self, values: Mapping[str, Expression]) -> None:

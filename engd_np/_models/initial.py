@@ -50,11 +50,17 @@ def draw(model: Network, rng: np.random.Generator) -> HostArray:
 
 
 def widen(model: Network, theta: HostArray, through: HostArray, rng: np.random.Generator) -> tuple[Network, HostArray]:
-    """The same function with a silent new neuron through each point (a column of `through`)."""
+    """The same function, with a silent new neuron in every layer for each point (a column of `through`).
+
+    The first layer's new ridges pass through those points.
+    """
     count = through.shape[1]
-    wider = replace(model, hidden=(model.hidden[0] + count,))
+    wider = replace(model, hidden=tuple(width + count for width in model.hidden))
+    layers = wider.unpack(draw(wider, rng))
     weights = _steepness(wider, count, rng)[:, None] * _directions(count, model.dimension, rng)
-    biases = -(weights * model.inputs(through)[:-1].T).sum(axis=1)
-    first, (last,) = model.unpack(theta)
-    layers = [np.vstack([first, np.column_stack([weights, biases])]), np.insert(last, -1, np.zeros(count))[None]]
+    layers[0][-count:] = np.column_stack([weights, -(weights * model.inputs(through)[:-1].T).sum(axis=1)])
+    for layer, old in zip(layers, model.unpack(theta), strict=True):
+        rows, columns = old.shape
+        layer[:rows] = 0
+        layer[:rows, : columns - 1], layer[:rows, -1] = old[:, :-1], old[:, -1]
     return wider, wider.pack(layers)

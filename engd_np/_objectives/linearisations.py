@@ -83,6 +83,10 @@ class Chunked:
     def gradient(self) -> Array:
         return self.pull(*self.right_sides)
 
+    @cached_property
+    def reach(self) -> dict[int, float]:
+        return self.point.reach()
+
     def _squared_norms(self) -> Array:
         return self.normal.diagonal()
 

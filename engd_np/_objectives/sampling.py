@@ -1,6 +1,6 @@
 """An expression bound to points: its values at θ, and their tangents."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -113,7 +113,14 @@ class Program:
         self.leaves = leaves_of(expression)
         self.slopes = [sensitivity(expression, leaf) for leaf in self.leaves if order > 0]
         self.curvatures = [[sensitivity(slope, leaf) for leaf in self.leaves] for slope in self.slopes if order > 1]
-        self.roots = [expression, *self.slopes, *(entry for row in self.curvatures for entry in row)]
+        self.bends = {
+            leaf: (slope, sensitivity(slope, leaf))
+            for leaf, slope in zip(self.leaves, self.slopes, strict=False)
+            if isinstance(leaf, Parameter) and order == 1
+        }
+        """The first and the second derivative in each parameter."""
+        second = [*(entry for row in self.curvatures for entry in row), *(bend for _, bend in self.bends.values())]
+        self.roots = [expression, *self.slopes, *second]
         self.integrands = {
             leaf: Program(leaf._args[0], min(order, 1)) for leaf in self.leaves if isinstance(leaf, Integral)
         }
@@ -212,6 +219,11 @@ class Values:
     def curvatures(self) -> list[list[Any]]:
         _ = self.slopes
         return [[self._known[entry] for entry in row] for row in self.sampled.program.curvatures]
+
+    def bends(self) -> Iterator[tuple[Parameter, Array, Array]]:
+        _ = self.slopes
+        for leaf, (slope, bend) in self.sampled.program.bends.items():
+            yield leaf, self.spread(self._known[slope]), self.spread(self._known[bend])
 
     def integral_sizes(self) -> dict[Expression, float]:
         """∫|e| for each integral among the leaves."""

@@ -102,6 +102,10 @@ class Point(ABC):
     def tangent_matrix(self) -> Array:
         """The tangent vectors, one to a row."""
 
+    def reach(self) -> dict[int, float]:
+        """For some entries of θ, the longest step over which their tangents stay meaningful."""
+        return {}
+
     def indefinite_gram(self) -> Array | None:
         """The exact Gram matrix, if it has negative curvature that AᵀA can't show."""
         return None
@@ -118,6 +122,8 @@ class Objective(ABC):
     """What the tangents of a row hold before they are formed."""
     squares_only: bool
     """Whether the energy is ½‖r‖², and so can't go below zero."""
+    must_vanish = False
+    """Whether it is made of equations alone, so that its minimum should be zero."""
     route: str | None = None
     """How to assemble A. It is chosen at the first linearisation."""
 

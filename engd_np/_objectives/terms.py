@@ -4,19 +4,20 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
+from math import inf, sqrt
 from typing import Any
 
 import numpy as np
 
 from .._backend import Array, Backend, HostArray, Team
 from .._geometry import Rule
-from .._language import Domain, Field, Parameter
+from .._language import ZERO, Domain, Field, Parameter
 from .._models import Matrix
 from .batches import Batch, EnergyBatch, curved_groups
 from .sampling import Context, Program, Sampled, Site, batch_slices
 from .seam import Block, Objective, Point, form
 
+_REACH = 2.0
 _KEPT_BATCHES = 16
 """A point keeps its passes through the networks if they take at most so many batches' memory."""
 
@@ -163,6 +164,26 @@ class ProblemPoint(Point):
             changes = [batch.change(state) for batch, state in zip(self.batches(), trial._states, strict=True)]
         changes += [new - old for new, old in zip(trial._ridge_rows, self._ridge_rows, strict=True)]
         return xp.concatenate([xp.zeros(0), *changes])
+
+    def reach(self) -> dict[int, float]:
+        """A step may change a parameter's tangent, or a positive parameter itself, by about e²."""
+        objective, layout, backend = self.objective, self.objective.layout, self.objective.backend
+        reach = dict.fromkeys(layout.logarithms, _REACH)
+        if not any(bend is not ZERO for piece in objective.pieces for _, bend in piece.program.bends.values()):
+            return reach
+        squares = backend.xp.zeros((len(layout.spans), 2))
+        for run, batch in zip(objective.runs, self.batches(), strict=True):
+            for parameter, slope, bend in batch.values.bends():
+                for column, values in enumerate((slope, bend)):
+                    size = objective.weights[run.term] * ((run.weights * values) ** 2).sum()
+                    squares[objective.context.unknowns[parameter], column] += size
+        for index in objective.context.unknowns.values():
+            if (start := layout.spans[index].start) in layout.logarithms:
+                squares[index, 1] *= backend.xp.exp(2 * self.theta[start])
+        for span, (slope, bend) in zip(layout.spans, backend.to_host(objective.team.sum(squares, backend)), strict=True):
+            if slope > 0 and 0 < bend < inf:
+                reach[span.start] = min(reach.get(span.start, inf), _REACH * sqrt(slope / bend))
+        return reach
 
     def tangent_matrix(self) -> Array:
         return form(list(self.blocks()), self.objective.layout, self.objective.backend)

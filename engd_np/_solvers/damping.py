@@ -14,7 +14,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import inf, isfinite, sqrt
 
-from .._backend import EPS, Array
+import numpy as np
+
+from .._backend import EPS, Array, HostArray
 from .._objectives import Linearisation, Objective, Point, Solver, linearise
 from .steps import Memory, Step
 
@@ -26,7 +28,6 @@ _SHRINK, _GROW = 2.2, 5.0
 _CORRECTIONS = 4
 _EXCURSIONS_BELOW = 1e-3
 _PATIENCE = 25
-_LOG_STEP = 2.0
 _IDLE_LIMIT = 200
 _FLAT_LIMIT = 6
 
@@ -47,6 +48,7 @@ class _State:
     """Steps in a row, from best to best, that the damping hardly shaped."""
     decrement: float = inf
     """Of the last step from a best θ; at round-off, the least so far."""
+    reference: float = 0.0
     remaining: float = inf
     flat: float = 0
     """Steps too small for the energy to judge, since the decrement last fell."""
@@ -67,19 +69,30 @@ class _Trial:
     is_sound: bool
 
 
-def _capped(solve: Solver, objective: Objective, step: Array) -> Array:
-    """The model's best step that changes no positive parameter by more than a fixed factor."""
-    backend, indices = objective.backend, objective.layout.logarithms
-    for index in indices:
-        change = float(step[index])
-        if abs(change) > _LOG_STEP:
-            unit = backend.xp.zeros(len(step))
-            unit[index] = 1.0
-            response = solve(None, unit)
-            step = step - response * ((change - _LOG_STEP * change / abs(change)) / response[index])
-    for index in indices:
-        step[index] = backend.xp.clip(step[index], -_LOG_STEP, _LOG_STEP)
-    return step
+def _capped(solve: Solver, model: Linearisation, step: Array) -> Array:
+    """The model's best step that keeps each parameter within its reach."""
+    if not (reach := model.reach):
+        return step
+    backend, indices, limits = model.backend, list(reach), np.array(list(reach.values()))
+
+    def entries(vector: Array) -> HostArray:
+        return backend.to_host(backend.xp.stack([vector[index] for index in indices]))
+
+    free = moves = entries(step)
+    result, held, responses, targets = step, list[int](), list[Array](), list[float]()
+    while len(held) < len(indices) and (excess := abs(moves) / limits).max() > 1 + 1e-6:
+        if (worst := int(excess.argmax())) in held:  # rounding has undone the bound
+            return result / float(excess.max())
+        force = backend.xp.zeros(len(step))
+        force[indices[worst]] = 1.0
+        response = solve(None, force)
+        held, responses = [*held, worst], [*responses, response / response[indices[worst]]]
+        targets.append(np.sign(moves[worst]) * limits[worst])
+        coupling = np.array([entries(one)[held] for one in responses]).T
+        amounts = np.linalg.pinv(np.nan_to_num(coupling * limits[held] / limits[held, None])) @ ((targets - free[held]) / limits[held])
+        result = step + sum(float(amount) * one for amount, one in zip(amounts * limits[held], responses, strict=True))
+        moves = entries(result)
+    return result / max(1.0, float((abs(moves) / limits).max()))
 
 
 def _try(model: Linearisation, damping: Array, length: float, noise: float, is_regular: bool) -> _Trial:
@@ -90,7 +103,7 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float, is_r
     products = backend.xp.stack([-(model.gradient * velocity).sum(), ((damping * velocity) ** 2).sum()])
     squared, damped = objective.team.agree(backend.to_host(products).tolist())
     is_newton, is_flat = damped < 0.02 * squared, squared < 8 * noise
-    step = first = length * _capped(solve, objective, velocity)
+    step = first = length * _capped(solve, model, velocity)
     promised = point.energy - (squared + damped) / 2
     aim = model.push(first) if is_flat else None
 
@@ -110,7 +123,7 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float, is_r
     for count in range(_CORRECTIONS if length == 1 and is_sound else 0):
         if lost <= tolerable:
             break
-        step = _capped(solve, objective, solve(residual + point.change(trial) - model.push(step), rest))
+        step = _capped(solve, model, solve(residual + point.change(trial) - model.push(step), rest))
         # A step that needs much bending has left the region that its model describes.
         if count == 0 and not objective.layout.networks and not is_flat:
             is_sound = objective.team.agree(backend.norm(damping * (step - first)) <= 0.5 * sqrt(damped))
@@ -139,7 +152,8 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
     here = best if state.away is None else objective.evaluate(state.away)
     while state.idle < _IDLE_LIMIT:
         # Heights are measured against what the best θ still has to gain.
-        level = max(best.energy if objective.squares_only else state.decrement**2, 1e-300)
+        vanishes = objective.squares_only and (objective.must_vanish or best.energy < 10 * state.decrement * state.decrement)
+        level = max(best.energy if vanishes else state.decrement * state.decrement, 1e-300)
         height = 1 + max(here.energy - best.energy, 0) / level
         model = linearise(objective, here, precise=state.mu * height ** (1 / 3) < CHOLESKY_FLOOR)
         if not isfinite(reference := model.reference()):
@@ -161,13 +175,13 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
         if not (found := _search(model, best, state, units * height ** (1 / 3), length, noise)):
             return
         trial, mu = found
-        state = replace(state, mu=mu, scales=scales, slope=slope)
-        here, best, state = _moved_on(here, best, trial, state, level, noise)
-        state = replace(state, remaining=_remaining(objective, best, state, reference))
+        state = replace(state, mu=mu, scales=scales, slope=slope, reference=reference)
+        here, best, state = _moved_on(here, best, trial, state, level, noise, _PATIENCE if vanishes else _PATIENCE // 8)
+        state = replace(state, remaining=_remaining(objective, best, state))
         yield Step(best, vars(state), state.remaining, is_best=True)
 
 
-def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: float, noise: float) -> tuple[Point, Point, _State]:
+def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: float, noise: float, patience: int) -> tuple[Point, Point, _State]:
     """Where the next step starts, the best point, and the state."""
     point, from_best = trial.point, here is best
     if from_best:
@@ -180,13 +194,13 @@ def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: flo
         streak = (state.streak + 1) * (trial.is_newton and from_best)
         return point, point, replace(state, mu=mu, away=None, misses=0, idle=0, streak=streak)
     state = replace(state, idle=state.idle + 1, streak=0)
-    if not trial.is_sound or state.misses >= _PATIENCE:
+    if not trial.is_sound or state.misses >= patience:
         return best, best, state.returned()
     missed = point.energy - best.energy + level > (here.energy - best.energy + level) / 2
     return point, best, replace(state, away=point.theta, misses=state.misses + missed)
 
 
-def _remaining(objective: Objective, best: Point, state: _State, reference: float) -> float:
+def _remaining(objective: Objective, best: Point, state: _State) -> float:
     if state.away is not None:
         return state.remaining
     if state.flat >= _FLAT_LIMIT:  # at round-off any tol is met, but tol=0 may still average some noise away
@@ -194,4 +208,4 @@ def _remaining(objective: Objective, best: Point, state: _State, reference: floa
     distance = best.residual_norm if objective.squares_only else inf
     if state.streak and state.mu < CHOLESKY_FLOOR:
         distance = min(distance, state.decrement)
-    return distance / reference if reference else inf
+    return distance / state.reference if state.reference else inf

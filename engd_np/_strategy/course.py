@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import inf, isfinite
+from math import inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -42,13 +42,17 @@ class Course:
             run = Run(objective, method, objective.evaluate(track.theta), track)
             self.stage = _Stage(start.plan, objective, run, Examiner(workshop, start.plan), start.notes)
         else:
-            self._enter(Change(*start, Notes(), None, rebalance=True), {})
+            self._enter(Change(*start, Notes(), None, rebalance=True), None)
 
-    def _enter(self, change: Change, memory: dict[str, Any]) -> None:
+    def _enter(self, change: Change, before: Track | None) -> None:
         plan, objective = change.plan, self._workshop.objective(change.plan, change.theta)
         self._method._prepare(objective)
         plan, objective = settle(self._workshop, plan, objective) if change.rebalance else (plan, weighted(objective, plan))
         point = objective.evaluate(objective.theta0)
+        memory = {}
+        if before and change.redamp and "mu" in before.memory:
+            jump = sqrt(point.energy / before.best_energy) if objective.squares_only and before.best_energy else 1.0
+            memory["mu"] = min(1e-2, max(before.memory["mu"], 1e-12) * max(change.redamp, jump))
         run = Run(objective, self._method, point, Track(point.theta, point.theta, point.energy, memory))
         notes = replace(change.notes, energies=(point.energy,))
         self.stage = _Stage(plan, objective, run, Examiner(self._workshop, plan), notes)
@@ -70,9 +74,7 @@ class Course:
                 elif interruption := loop.interruption():
                     return interruption  # a resumed solve comes to the same change
                 else:
-                    mu = track.memory.get("mu")
-                    carries = mu is not None and outcome.redamp is not None
-                    self._enter(outcome, {"mu": min(1e-2, max(mu, 1e-12) * outcome.redamp)} if carries else {})
+                    self._enter(outcome, track)
 
     def snapshot(self) -> Snapshot:
         stage, to_host = self.stage, self._workshop.backend.to_host

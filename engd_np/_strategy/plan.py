@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from .._backend import Backend, HostArray, Team
-from .._geometry import Locations, Rule, join
+from .._geometry import Rule, Style, join
 from .._language import Domain, Field, Parameter, Points, Unknown
 from .._models import Formula, Model, Network, Number, draw, network
 from .._objectives import Context, Layout, Piece, ProblemObjective
@@ -21,7 +21,7 @@ class Plan:
     models: tuple[Model, ...]
     counts: tuple[int, ...]
     """The points of each term, roughly."""
-    extra: tuple[Locations | None, ...]
+    extra: tuple[Rule | None, ...]
     """Points added where fresh ones showed a large residual."""
     weights: tuple[float, ...]
     shifts: tuple[HostArray | None, ...]
@@ -37,6 +37,9 @@ class Plan:
     @property
     def layout(self) -> Layout:
         return Layout.of(self.models)
+
+    def total(self, term: int) -> int:
+        return self.counts[term] + len(self.extra[term] or ())
 
     def stream(self, *key: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *key])
@@ -110,13 +113,13 @@ class Workshop:
     def context(self, plan: Plan, density: float = 1.0) -> Context:
         return Context(self.statement.index, plan.layout, self.backend, quadrature(density * plan.nodes))
 
-    def rule(self, plan: Plan, term: int, count: int, stream: int, scattered: bool = False) -> Rule:
+    def rule(self, plan: Plan, term: int, count: int, stream: int, style: Style = "gauss") -> Rule:
         """Points on a term's domain, within the plan's window of time."""
         domain = self.statement.terms[term].domain
         if domain is None:
             return Rule.uniform({})
         self.backend.require(count * (3 * len(domain._names) + 8), f"a term with {count:,} points", "reduce points=")
-        return self.windowed(plan, domain._rule(count, plan.stream(stream, term, count), scattered))
+        return self.windowed(plan, domain._rule(count, plan.stream(stream, term, count), style))
 
     def windowed(self, plan: Plan, rule: Rule) -> Rule:
         if plan.window < 1 and self.statement.time and self.statement.time[0] in rule.points:
@@ -132,9 +135,8 @@ class Workshop:
         rule = self.rule(plan, term, plan.counts[term], stream=0)
         if (extra := plan.extra[term]) is None:
             return rule
-        # An equation holds everywhere, so any positive weights will do for the added points.
-        mean = np.append(rule.mean, np.full(len(next(iter(extra.values()))), 0.5 / len(rule)))
-        return Rule(join([rule.points, extra]), mean, mean)
+        mean = np.append(rule.mean, extra.mean)
+        return Rule(join([rule.points, extra.points]), mean, mean)
 
     def objective(self, plan: Plan, theta: HostArray, rules: Sequence[Rule] | None = None) -> ProblemObjective:
         statement = self.statement
@@ -143,7 +145,9 @@ class Workshop:
             Piece(program, rule, role is Role.ENERGY)
             for program, rule, role in zip(statement.programs, rules, statement.roles, strict=True)
         ]
-        return ProblemObjective(pieces, self.context(plan), self.backend.asarray(theta), self.team)
+        objective = ProblemObjective(pieces, self.context(plan), self.backend.asarray(theta), self.team)
+        objective.must_vanish = not statement.is_fit
+        return objective
 
 
 def weighted(objective: ProblemObjective, plan: Plan) -> ProblemObjective:

@@ -10,10 +10,11 @@ from math import inf, sqrt
 import numpy as np
 
 from .._backend import HostArray
+from .._models import Network
 from .._objectives import ProblemObjective, ProblemPoint
 from .._solvers import Status, Track
 from . import remedies
-from .plan import Plan, Workshop, is_chosen, weighted
+from .plan import Plan, Workshop, first_width, is_chosen
 from .stage import Candidate, Notes
 from .start import first_theta
 from .statistics import smoothed
@@ -22,10 +23,11 @@ from .weights import balanced, shifted, stiffened, term_sizes
 
 _LOST = 10 * HOLDS
 """A defect at which a slow run is taken to be in a wrong minimum."""
+_MOST_PARAMETERS = 1100
 _MOST_RESTARTS = 3
 _MOST_UPDATES = 30
 _MOST_PENALTY = 1e6
-_ALLOWANCE = 12.0
+_ALLOWANCE = 10.0
 """The work after which a successful run on the library's own networks stops refining."""
 
 
@@ -58,6 +60,11 @@ class Policy:
     @cached_property
     def review(self) -> Review:
         return self.examiner.judge(self.track.best, with_fit=bool(self.statement.energies))
+
+    @property
+    def reference(self) -> float:
+        """The unit of `tol`."""
+        return float(self.track.memory.get("reference", 0.0))
 
     @property
     def drop(self) -> float:
@@ -96,7 +103,7 @@ class Policy:
     def take_notes(self) -> None:
         notes, rows, size = self.notes, self.objective.rows, self.objective.layout.size
         iterations = self.track.age / (len(self.energies) - 1)
-        work = notes.work + iterations * (1.5e-3 + 5e-11 * rows * size * (min(size, rows) + 400))
+        work = notes.work + iterations * (1.5e-3 + 5e-11 * rows * size * (min(size, rows) + 300) + 2e-8 * rows * self.objective.floats_per_row)
         self.notes = notes = replace(notes, work=work)
         if self.plan.window == 1:
             score = self.review.score
@@ -131,7 +138,7 @@ class Policy:
         statement, plan, point = self.statement, self.plan, self.point
         fresh = {term: plan.weights[term] * rms**2 / 2 for term, rms in self.review.residuals.items()}
         own = sum(self.violations.values()) if statement.is_constrained else sum(point.energies[term] for term in fresh)
-        goal = point.energy * (10 * self.tol / self.track.remaining) ** 2 if self.track.remaining and not statement.energies else 0.0
+        goal = (10 * self.tol * self.reference) ** 2 / 2
         short = [term for term in fresh if fresh[term] > max(16 * own, goal) and self.review.defects[term] > 3e-15]
         for term in statement.energies:
             error = abs(self.examiner.energy(term, self.track.best) - point.energies[term])
@@ -156,12 +163,12 @@ class Policy:
         statement, notes = self.statement, self.notes
         if not (statement.is_constrained or statement.free_fields) or notes.is_enforced:
             return None
-        if not statement.energies and self.track.remaining < max(1e-9, self.tol) and self.point.residual_norm < 1e-6:
+        if not statement.energies and self.point.residual_norm < 1e-9 * self.reference / sqrt(self.plan.penalty):
             return None  # exact data: nothing pulls against the equations
         violation = sum(self.violations.values())
         ridge_energy = self.point.energy - sum(self.point.energies)
-        is_resting = self.ended or self.drop < violation / 2 or self.drop < 0.2 * self.point.residual_norm**2 and bool(statement.free_fields) and not ridge_energy or self.drop < ridge_energy / 2
-        if not is_resting:
+        at_stake = violation + (ridge_energy or self.point.energy if statement.free_fields else 0.0)
+        if not self.ended and max(self.drop, self.track.memory.get("decrement", 0.0) ** 2 / 2) > at_stake / 2:
             return None
         plan, is_done = self.plan, True
         if statement.is_constrained:
@@ -191,7 +198,7 @@ class Policy:
             return self.drop > 1e-15 * self.point.bulk
         if self.statement.misfits and self.drop < 0.05 * self.point.energy:
             return False
-        return self.track.remaining > max(30 * self.tol, 2e-15)
+        return self.point.residual_norm > max(30 * self.tol, 1e-15) * self.reference
 
     def escape(self) -> Change | None:
         """Leave a wrong minimum: by marching in time if there is one, or else from a new start."""
@@ -210,18 +217,36 @@ class Policy:
     def march(self) -> Change | None:
         if self.review.defect > HOLDS / 10 and not self.gained_less(2, 2):
             return None
-        if self.review.defect > HOLDS / 10 and (wider := self.widen()):
+        if self.review.defect > HOLDS / 10 and (wider := self.enlarge()):
             return wider
         return self.change(replace(self.plan, window=min(1.0, self.plan.window + self.notes.stride)), None)
 
-    def widen(self) -> Change | None:
-        most = 1100 if self.review.defect > 1e-9 else 700
-        if not (found := remedies.grown(self.workshop, self.examiner, self.plan, self.theta, most)):
-            return None
-        return self.change(found[0], 30.0, found[1], defect_at_growth=self.review.defect, is_enforced=False, violation=inf)
+    @cached_property
+    def networks(self) -> list[Network]:
+        return [model for _, model in remedies.chosen_networks(self.workshop, self.plan).values()]
+
+    def enlarge(self) -> Change | None:
+        """Wider, then deeper (which pays beyond one dimension), then wider in whichever shape did better."""
+        workshop, plan, theta, notes = self.workshop, self.plan, self.theta, self.notes
+        again = {"defect_at_growth": self.review.defect, "is_enforced": False, "violation": inf}
+        is_deep = any(len(model.hidden) > 1 for model in self.networks)
+        is_wide = any(model.dimension > 1 and model.hidden[0] > first_width(model.dimension) for model in self.networks)
+        if is_wide and not is_deep and not notes.has_deepened:
+            plan, theta = remedies.deepened(workshop, plan, theta)
+            return self.change(plan, None, theta, rebalance=True, has_deepened=True, **again)
+        examiner = self.examiner
+        if is_deep and (champion := notes.champion) and champion.plan.models != plan.models and champion.score < self.review.score / 3:
+            plan, theta, examiner = champion.plan, champion.theta, Examiner(workshop, champion.plan)
+        most = _MOST_PARAMETERS if self.review.defect > 1e-8 else 0.65 * _MOST_PARAMETERS
+        found = remedies.widened(workshop, examiner, plan, theta, round(most))
+        return found and self.change(found[0], 30.0, found[1], **again)
 
     def grow(self) -> Change | None:
-        return self.widen() if self.gained_less(10, 2) and self.is_wanting() else None
+        """The more an iteration costs, the longer a network is given before it grows."""
+        is_cheap = all(len(model.hidden) == 1 for model in self.networks) and self.objective.layout.size < 500
+        is_slow = self.gained_less(10, 3) if is_cheap else self.gained_less(5, 6)
+        is_late = self.tol and self.review.score <= 1 and self.notes.work > _ALLOWANCE / 2
+        return self.enlarge() if self.networks and is_slow and not is_late and self.is_wanting() else None
 
     def give_up(self) -> Status | None:
         if self.ended:

@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from .._backend import HostArray
-from .._geometry import Locations, Rule, join
+from .._geometry import Rule, join
 from .._language import Field
-from .._models import Network, widen
+from .._models import Network, draw, network, widen
+from .._objectives import Program, evaluate
+from .fitting import fitted
 from .plan import Plan, Workshop, default_counts, is_chosen
 from .start import with_output
 from .verdict import Examiner, Review
 
-_GROWTH = 1.6
-_MOST_PARAMETERS = 1100
+_DEEP = (12, 12, 12)
 _MOST_ROWS = 12_000
 
 
-def _sample(rule: Rule, scores: HostArray, count: int, rng: np.random.Generator) -> Locations:
-    """Points drawn without repeats, in proportion to their scores."""
-    keys = rng.exponential(size=len(rule)) / (np.nan_to_num(scores, nan=np.inf) + 1e-300)
-    return rule[np.argsort(keys)[:count]].points
+def _sample(scores: HostArray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Indices drawn without repeats, in proportion to their scores."""
+    return np.argsort(rng.exponential(size=len(scores)) / (scores + 1e-300))[:count]
 
 
 def rescaled(plan: Plan, theta: HostArray, review: Review) -> tuple[Plan, HostArray] | None:
@@ -37,12 +37,23 @@ def rescaled(plan: Plan, theta: HostArray, review: Review) -> tuple[Plan, HostAr
 
 
 def refinable(workshop: Workshop, plan: Plan, term: int) -> bool:
-    stated, added = workshop.statement.terms[term], plan.extra[term]
+    stated = workshop.statement.terms[term]
     if workshop.statement.programs[term].integrands and plan.nodes < 8:
         return True
-    count = plan.counts[term] + (len(next(iter(added.values()))) if added else 0)
     most = min(_MOST_ROWS, 8 * default_counts(workshop.statement, plan.models)[term])
-    return stated.points is None and stated.domain is not None and stated.domain._dimension > 0 and count < most
+    return stated.points is None and stated.domain is not None and stated.domain._dimension > 0 and plan.total(term) < most
+
+
+def _worst_points(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, term: int) -> Rule:
+    """An equation holds everywhere, so any weights will do. These keep one point from swamping the rest."""
+    total, graded = plan.total(term), examiner.rule(term)
+    scattered = workshop.rule(plan, term, 5 * total, 4, "random")
+    mean = np.append(graded.mean, scattered.mean) / 2
+    pool = Rule(join([graded.points, scattered.points]), mean, mean)
+    squares = np.nan_to_num(examiner.residuals(term, pool, workshop.backend.asarray(theta)) ** 2, posinf=0)
+    picked = _sample(squares * np.sqrt(mean), max(4, total // 4), plan.stream(5, term, total))
+    weights = np.minimum(0.5 / total, np.maximum(mean[picked], squares @ mean / (len(picked) * squares[picked] + 1e-300)))
+    return Rule(pool[picked].points, weights, weights)
 
 
 def refined(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, terms: list[int]) -> Plan:
@@ -58,37 +69,61 @@ def refined(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray
         if term in statement.energies:
             counts[term] *= 2
             continue
-        total = counts[term] + (len(next(iter(old.values()))) if old else 0)
-        pool = Rule.uniform(join([examiner.rule(term).points, workshop.rule(plan, term, 5 * total, 4, True).points]))
-        scores = abs(examiner.residuals(term, pool, workshop.backend.asarray(theta))) ** 2
-        new = _sample(pool, scores, max(4, total // 4), plan.stream(5, term, total))
-        extra[term] = join([old, new]) if old else new
+        new = _worst_points(workshop, examiner, plan, theta, term)
+        means = np.append(old.mean if old else [], new.mean)
+        extra[term] = Rule(join([old.points, new.points]), means, means) if old else new
         if (shift := shifts[term]) is not None:
-            shifts[term] = np.append(shift, np.zeros(len(next(iter(new.values())))))
+            shifts[term] = np.append(shift, np.zeros(len(new)))
     return replace(plan, counts=tuple(counts), extra=workshop.team.agree(tuple(extra)), shifts=tuple(shifts), nodes=nodes)
 
 
-def grown(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, most: int = _MOST_PARAMETERS) -> tuple[Plan, HostArray] | None:
-    """Wider networks, where the library chose them, with the new neurons where residuals are large."""
-    statement, layout = workshop.statement, plan.layout
-    chosen = [index for index, unknown in enumerate(statement.unknowns) if is_chosen(unknown) and len(getattr(plan.models[index], "hidden", ())) == 1]
-    size = sum(plan.models[index].size for index in chosen)
-    if not chosen or (growth := min(_GROWTH, most * len(chosen) ** 0.5 / size)) < 1.2:
+def _resized(workshop: Workshop, plan: Plan, theta: HostArray, new: dict[int, tuple[Network, HostArray]]) -> tuple[Plan, HostArray]:
+    """Other networks, with the points that they need."""
+    old = [(model, theta[span]) for model, span in zip(plan.models, plan.layout.spans, strict=True)]
+    models, parts = zip(*(new.get(index, pair) for index, pair in enumerate(old)), strict=True)
+    counts = tuple(map(max, plan.counts, default_counts(workshop.statement, models)))
+    shifts = tuple(shift if before == after else None for shift, before, after in zip(plan.shifts, plan.counts, counts, strict=True))
+    return replace(plan, models=models, counts=counts, shifts=shifts), workshop.team.agree(np.concatenate(parts))
+
+
+def chosen_networks(workshop: Workshop, plan: Plan) -> dict[int, tuple[Field, Network]]:
+    """The networks that the library is free to change."""
+    statement = workshop.statement
+    return {
+        index: (field, model)
+        for index, (field, model) in enumerate(zip(statement.unknowns, plan.models, strict=True))
+        if isinstance(field, Field) and isinstance(model, Network) and is_chosen(field)
+    }
+
+
+def widened(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, most: int) -> tuple[Plan, HostArray] | None:
+    """Up to twice the parameters, and at most about `most`, with the new neurons where residuals are large."""
+    statement, chosen, new = workshop.statement, chosen_networks(workshop, plan), {}
+    size = sum(model.size for _, model in chosen.values())
+    if not chosen or (growth := min(2.0, most * len(chosen) ** 0.6 / size)) < 1.3:
         return None
-    models, parts = list(plan.models), [theta[span] for span in layout.spans]
-    for index in chosen:
-        field, model = statement.unknowns[index], models[index]
-        assert isinstance(field, Field) and isinstance(model, Network)
-        count, rng = round(model.hidden[0] * (growth - 1)), plan.stream(6, index, model.size)
-        pool = workshop.windowed(plan, field.domain._rule(20 * count, rng, scattered=True))
+    for index, (field, model) in chosen.items():
+        count = round(model.hidden[0] * ((growth if len(model.hidden) == 1 else growth**0.45) - 1))
+        rng = plan.stream(6, index, model.size)
+        pool = workshop.windowed(plan, field.domain._rule(50 * count, rng, "random"))
         scores = np.ones(len(pool))
         for term in statement.on_domains:
             if statement.terms[term].domain is field.domain and not statement.programs[term].has_data:
-                values = examiner.residuals(term, pool, workshop.backend.asarray(theta)) ** 2
-                scores += 2 * np.nan_to_num(values / values.mean())
-        places = _sample(pool, scores, count, rng)
+                squares = examiner.residuals(term, pool, workshop.backend.asarray(theta)) ** 2
+                scores += 2 * np.nan_to_num(squares / squares.mean())
+        places = pool[_sample(scores, count, rng)].points
         through = np.array([np.resize(places[name], count) for name in field._names])
-        models[index], parts[index] = widen(model, parts[index], through, rng)
-    counts = tuple(map(max, plan.counts, default_counts(statement, models)))
-    shifts = tuple(shift if old == new else None for shift, old, new in zip(plan.shifts, plan.counts, counts, strict=True))
-    return replace(plan, models=tuple(models), counts=counts, shifts=shifts), workshop.team.agree(np.concatenate(parts))
+        new[index] = widen(model, theta[plan.layout.spans[index]], through, rng)
+    return _resized(workshop, plan, theta, new)
+
+
+def deepened(workshop: Workshop, plan: Plan, theta: HostArray) -> tuple[Plan, HostArray]:
+    """Three narrow layers in the place of one wide one, fitted to what that one has found."""
+    new, backend = {}, workshop.backend
+    for index, (field, model) in chosen_networks(workshop, plan).items():
+        rng = plan.stream(7, index)
+        deep = network(_DEEP, model.activation, model.centre, model.half_width, model.offset, model.scale)
+        rule = workshop.windowed(plan, field.domain._rule(2 * deep.size, rng))
+        values = evaluate(Program(field, 0), rule, backend.asarray(theta), workshop.context(plan))
+        new[index] = deep, fitted(field, deep, draw(deep, rng), rule, values, backend)
+    return _resized(workshop, plan, theta, new)

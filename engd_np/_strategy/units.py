@@ -36,7 +36,7 @@ class Probe:
 
     def __init__(self, statement: Statement, backend: Backend) -> None:
         self._statement, self._backend = statement, backend
-        self._rule = cache(lambda domain: domain._rule(_POINTS, np.random.default_rng(0), scattered=True))
+        self._rule = cache(lambda domain: domain._rule(_POINTS, np.random.default_rng(0), "random"))
         self._sites = [self._site(term._given or term.domain) for term in statement.terms]
         self._given: dict[tuple[Program, int], dict[Expression, Any]] = {}
         self._check_formulas()

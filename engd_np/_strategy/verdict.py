@@ -75,10 +75,9 @@ class Examiner:
         plan, stated = self._plan, self._statement.terms[term]
         if self._statement.programs[term].has_data:
             return self._workshop.own_rule(plan, term)
-        added = len(next(iter((plan.extra[term] or {"": ()}).values())))
-        count = max(plan.counts[term] + added, min(self._defaults[term] if stated.points is None else 300, 3000))
+        count = max(plan.total(term), min(self._defaults[term] if stated.points is None else 300, 3000))
         count = round(1.6 * count) + 1 if count <= _MOST_POINTS else _MOST_POINTS // 2
-        return self._workshop.rule(plan, term, count, stream=1)
+        return self._workshop.rule(plan, term, count, 1, "gauss" if term in self._statement.energies else "graded")
 
     @cached_property
     def _rules(self) -> dict[int, Rule]:
@@ -100,7 +99,7 @@ class Examiner:
         fields = {}
         for unknown in self._statement.unknowns:
             if isinstance(unknown, Field):
-                rule = unknown.domain._rule(200, self._plan.stream(3), scattered=True)
+                rule = unknown.domain._rule(200, self._plan.stream(3), "random")
                 rule = self._workshop.windowed(self._plan, rule[:: 1 + len(rule) // 400])
                 fields[unknown] = Sampled(Program(unknown, 0), Site.of(rule), self._context)
         return dict(fields)

@@ -54,7 +54,7 @@ class Case:
             points = None
             if expression._free:
                 domain = fields[0].domain
-                points = Points(**domain._rule(_TEST_POINTS, np.random.default_rng(2302_13163), scattered=True).points)
+                points = Points(**domain._rule(_TEST_POINTS, np.random.default_rng(2302_13163), "random").points)
             places.append((expression, truth, points))
         return places
 

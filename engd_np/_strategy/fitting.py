@@ -1,0 +1,22 @@
+"""A model fitted to given values: for a guess, or for one network to take over from another."""
+
+from itertools import islice
+
+from .._backend import ALONE, Backend, HostArray
+from .._geometry import Rule
+from .._language import Field
+from .._models import Model
+from .._objectives import Context, Layout, Piece, ProblemObjective, Program
+from .._solvers import ENGD
+from .plan import quadrature
+
+_ITERATIONS = 12
+
+
+def fitted(field: Field, model: Model, theta: HostArray, rule: Rule, values: HostArray, backend: Backend) -> HostArray:
+    context = Context({field: 0}, Layout.of([model]), backend, quadrature(1.0))
+    objective = ProblemObjective([Piece(Program(field - values, 1), rule, False)], context, backend.asarray(theta), ALONE)
+    point = objective.evaluate(objective.theta0)
+    for step in islice(ENGD()._steps(objective, point, {}), _ITERATIONS):
+        point = step.point
+    return backend.to_host(point.theta)
