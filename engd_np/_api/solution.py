@@ -163,8 +163,10 @@ def with_functions(models: tuple[Model, ...], unknowns: list[Unknown]) -> tuple[
 
 
 def resumable(snapshot: Snapshot, unknowns: list[Unknown]) -> Snapshot:
-    notes, plan = snapshot.notes, snapshot.plan
-    if champion := notes.champion:
-        models = with_functions(champion.plan.models, unknowns)
-        notes = replace(notes, champion=replace(champion, plan=replace(champion.plan, models=models)))
-    return replace(snapshot, plan=replace(plan, models=with_functions(plan.models, unknowns)), notes=notes)
+    notes = snapshot.notes
+
+    def mended(holder: Any) -> Any:
+        return holder and replace(holder, plan=replace(holder.plan, models=with_functions(holder.plan.models, unknowns)))
+
+    notes = replace(notes, champion=mended(notes.champion), foothold=mended(notes.foothold))
+    return replace(mended(snapshot), notes=notes)

@@ -5,11 +5,11 @@ from .autodiff import check_derivative, slopes, tracing
 from .base import Jet, Model, Orders, Tangents
 from .deep import Deep
 from .explicit import Formula, Matrix, Number, Traced
-from .initial import draw, network, widen
+from .initial import draw, network, reframe, widen
 from .network import Network
 from .shallow import Shallow
 
 __all__ = [
     "ACTIVATIONS", "Deep", "Formula", "Jet", "Matrix", "Model", "Network", "Number", "Orders", "Shallow", "Tangents", "Traced",
-    "check_derivative", "draw", "network", "slopes", "tracing", "widen",
+    "check_derivative", "draw", "network", "reframe", "slopes", "tracing", "widen",
 ]

@@ -57,10 +57,24 @@ def widen(model: Network, theta: HostArray, through: HostArray, rng: np.random.G
     count = through.shape[1]
     wider = replace(model, hidden=tuple(width + count for width in model.hidden))
     layers = wider.unpack(draw(wider, rng))
-    weights = _steepness(wider, count, rng)[:, None] * _directions(count, model.dimension, rng)
-    layers[0][-count:] = np.column_stack([weights, -(weights * model.inputs(through)[:-1].T).sum(axis=1)])
+    places, steepness = model.inputs(through)[:-1].T, _steepness(wider, count, rng)
+    if model.dimension == 1 and count > 2:  # where the points crowd, so does the detail
+        spacing = np.sort(abs(places - places.T), axis=1)[:, min(3, count - 1)]
+        steepness = np.maximum(steepness, 1 / np.maximum(spacing, 1e-3))
+    weights = steepness[:, None] * _directions(count, model.dimension, rng)
+    layers[0][-count:] = np.column_stack([weights, -(weights * places).sum(axis=1)])
     for layer, old in zip(layers, model.unpack(theta), strict=True):
         rows, columns = old.shape
         layer[:rows] = 0
         layer[:rows, : columns - 1], layer[:rows, -1] = old[:, :-1], old[:, -1]
     return wider, wider.pack(layers)
+
+
+def reframe(model: Network, theta: HostArray, axis: int, low: float, high: float) -> tuple[Network, HostArray]:
+    """The same function, with another range of one coordinate mapped to [−1, 1]."""
+    centre, half_width = list(model.centre), list(model.half_width)
+    centre[axis], half_width[axis] = (low + high) / 2, (high - low) / 2
+    first, *rest = model.unpack(theta.copy())
+    first[:, -1] += first[:, axis] * (centre[axis] - model.centre[axis]) / model.half_width[axis]
+    first[:, axis] *= half_width[axis] / model.half_width[axis]
+    return replace(model, centre=tuple(centre), half_width=tuple(half_width)), model.pack([first, *rest])

@@ -24,6 +24,7 @@ from .weights import balanced, shifted, stiffened, term_sizes
 _LOST = 10 * HOLDS
 """A defect at which a slow run is taken to be in a wrong minimum."""
 _MOST_PARAMETERS = 1100
+_FIRST_WINDOW = 1 / 16
 _MOST_RESTARTS = 3
 _MOST_UPDATES = 30
 _MOST_PENALTY = 1e6
@@ -91,10 +92,10 @@ class Policy:
 
     def adaptive(self) -> Change | Status | None:
         self.take_notes()
-        if self.plan.window < 1:
-            return self.add_points() or self.march()
         if self.is_spent():
             return self.ended or Status.stalled
+        if self.notes.stride:
+            return self.rescale() or self.add_points() or self.march()
         return (
             self.rescale() or self.add_points() or self.rebalance() or self.enforce()
             or self.finished() or self.escape() or self.grow() or self.give_up()
@@ -116,12 +117,14 @@ class Policy:
         if not self.tol or not any(map(is_chosen, self.statement.unknowns)):
             return False
         (score, then), work = self.notes.milestone, self.notes.work
+        if self.notes.stride:
+            return work > 2.5 * _ALLOWANCE
         if score > 1 or self.statement.is_fit and not self.notes.is_enforced:
             return work > 1.5 * _ALLOWANCE and work - then > _ALLOWANCE / 2
         return work > _ALLOWANCE or (work - then > _ALLOWANCE / 3 and not self.statement.is_fit)
 
     def rescale(self) -> Change | None:
-        if self.notes.rescales >= 4 or not (found := remedies.rescaled(self.plan, self.theta, self.review)):
+        if (self.notes.rescales >= 4 and not self.notes.stride) or not (found := remedies.rescaled(self.plan, self.theta, self.review)):
             return None
         return self.change(found[0], 10.0, found[1], rebalance=True, rescales=self.notes.rescales + 1)
 
@@ -205,21 +208,45 @@ class Policy:
         if not (self.statement.is_nonlinear and self.statement.networks and self.is_lost() and self.gained_less(2, 2)):
             return None
         notes = self.notes
-        marches = self.statement.time and not notes.stride
-        growth_helps = any(map(is_chosen, self.statement.unknowns)) and self.review.defect < notes.defect_at_growth / 2
-        if not marches and (growth_helps or notes.restarts >= _MOST_RESTARTS or not self.gained_less(1.2, 4)):
+        if self.statement.time and not notes.restarts:
+            return self.begin_march(_FIRST_WINDOW)
+        growth_helps = self.networks and self.review.defect < notes.defect_at_growth / 2
+        if growth_helps or notes.restarts >= _MOST_RESTARTS or not self.gained_less(1.2, 4):
             return None
-        stride = (notes.stride / 2 or 1 / 8) if self.statement.time else 0.0
-        plan = replace(self.plan, window=stride or 1.0, extra=(None,) * len(self.plan.extra), shifts=(None,) * len(self.plan.extra))
-        theta = first_theta(self.workshop, plan, {}, attempt=notes.restarts + 1)
-        return self.change(plan, None, theta, True, restarts=notes.restarts + 1, stride=stride, defect_at_growth=inf, is_enforced=False, violation=inf)
+        nothing = (None,) * len(self.plan.extra)
+        return self.restart(replace(self.plan, extra=nothing, shifts=nothing))
 
-    def march(self) -> Change | None:
-        if self.review.defect > HOLDS / 10 and not self.gained_less(2, 2):
+    def restart(self, plan: Plan, **notes: object) -> Change:
+        attempt = self.notes.restarts + 1
+        theta = first_theta(self.workshop, plan, {}, attempt)
+        return self.change(plan, None, theta, True, restarts=attempt, defect_at_growth=inf, is_enforced=False, violation=inf, **notes)
+
+    def begin_march(self, window: float) -> Change:
+        plan, _ = remedies.windowed(self.workshop, self.plan, self.theta, window)
+        return self.restart(replace(plan, penalty=1.0), stride=window)
+
+    def march(self) -> Change | Status | None:
+        """Extend the window of time once it is solved; retreat to a shorter stride if that loses the way."""
+        notes, window, reviews = self.notes, self.plan.window, len(self.energies) - 1
+        if self.review.defect < HOLDS / 10:
+            stride = notes.stride * (1.5 if reviews == 1 else 1.0)
+            return self.extend(Candidate(self.plan, self.theta, 0.0), stride) if window < 1 else self.carry_on(stride=0.0)
+        if not self.gained_less(2, 3):
             return None
-        if self.review.defect > HOLDS / 10 and (wider := self.enlarge()):
-            return wider
-        return self.change(replace(self.plan, window=min(1.0, self.plan.window + self.notes.stride)), None)
+        if not self.is_lost() or notes.stride < _FIRST_WINDOW / 64:
+            if larger := self.enlarge():
+                return larger
+            return self.extend(Candidate(self.plan, self.theta, 0.0), notes.stride * 2) if window < 1 else self.carry_on(stride=0.0)
+        return self.extend(notes.foothold, (window - notes.foothold.plan.window) / 3) if notes.foothold else self.begin_march(window / 4)
+
+    def extend(self, foothold: Candidate, stride: float) -> Change:
+        end = foothold.plan.window + stride
+        plan, theta = remedies.windowed(self.workshop, foothold.plan, foothold.theta, end if end < 1 - stride / 4 else 1.0)
+        return self.change(plan, None, theta, rebalance=True, stride=stride, foothold=foothold)
+
+    def carry_on(self, **notes: object) -> Status | None:
+        self.notes = replace(self.notes, foothold=None, **notes)  # type: ignore[arg-type]
+        return None
 
     @cached_property
     def networks(self) -> list[Network]:

@@ -7,13 +7,14 @@ import numpy as np
 from .._backend import HostArray
 from .._geometry import Rule, join
 from .._language import Field
-from .._models import Network, draw, network, widen
+from .._models import Network, draw, network, reframe, widen
 from .._objectives import Program, evaluate
 from .fitting import fitted
 from .plan import Plan, Workshop, default_counts, is_chosen
 from .start import with_output
 from .verdict import Examiner, Review
 
+_NEURONS_PER_STRIDE = 5
 _DEEP = (12, 12, 12)
 _MOST_ROWS = 12_000
 
@@ -30,7 +31,7 @@ def rescaled(plan: Plan, theta: HostArray, review: Review) -> tuple[Plan, HostAr
         if isinstance(model, Network):
             mean, spread = review.spreads[index]
             size = float(np.hypot(mean - model.offset, spread))
-            if size > 8 * model.scale or (review.defect < 0.1 and 1e-5 < spread / model.scale and size < model.scale / 20):
+            if size > 5 * model.scale or (plan.window == 1 and review.defect < 0.1 and 1e-5 < spread / model.scale and size < model.scale / 20):
                 models[index], changed = replace(model, scale=size), True
                 theta = with_output(plan, theta, index, model.scale / size)
     return (replace(plan, models=tuple(models)), theta) if changed else None
@@ -100,12 +101,12 @@ def widened(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray
     """Up to twice the parameters, and at most about `most`, with the new neurons where residuals are large."""
     statement, chosen, new = workshop.statement, chosen_networks(workshop, plan), {}
     size = sum(model.size for _, model in chosen.values())
-    if not chosen or (growth := min(2.0, most * len(chosen) ** 0.6 / size)) < 1.3:
+    if not chosen or (growth := min(2.0 if plan.window == 1 else 1.4, most * len(chosen) ** 0.6 / size)) < 1.3:
         return None
     for index, (field, model) in chosen.items():
         count = round(model.hidden[0] * ((growth if len(model.hidden) == 1 else growth**0.45) - 1))
         rng = plan.stream(6, index, model.size)
-        pool = workshop.windowed(plan, field.domain._rule(50 * count, rng, "random"))
+        pool = workshop.windowed(plan, field.domain._rule(50 * count, rng, "graded" if model.dimension == 1 else "random"))
         scores = np.ones(len(pool))
         for term in statement.on_domains:
             if statement.terms[term].domain is field.domain and not statement.programs[term].has_data:
@@ -115,6 +116,22 @@ def widened(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray
         through = np.array([np.resize(places[name], count) for name in field._names])
         new[index] = widen(model, theta[plan.layout.spans[index]], through, rng)
     return _resized(workshop, plan, theta, new)
+
+
+def windowed(workshop: Workshop, plan: Plan, theta: HostArray, window: float) -> tuple[Plan, HostArray]:
+    """Another share of the time span, to which the networks' inputs are mapped."""
+    assert workshop.statement.time
+    (name, start), chosen, new = workshop.statement.time, chosen_networks(workshop, plan), {}
+    for field in workshop.statement.networks:
+        index = workshop.statement.index[field]
+        if name in field._names and isinstance(model := plan.models[index], Network):
+            span = field.domain._bounds[name][1] - start
+            new[index] = reframe(model, theta[plan.layout.spans[index]], field._names.index(name), start, start + window * span)
+            if window > plan.window and index in chosen and model.dimension == 1 and model.size < 400:
+                through = start + span * np.linspace(plan.window, window, _NEURONS_PER_STRIDE)
+                new[index] = widen(*new[index], through[None], plan.stream(8, index, model.size))
+    nothing = (None,) * len(plan.extra)
+    return _resized(workshop, replace(plan, window=window, extra=nothing, shifts=nothing), theta, new)
 
 
 def deepened(workshop: Workshop, plan: Plan, theta: HostArray) -> tuple[Plan, HostArray]:

@@ -33,7 +33,9 @@ class Notes:
     restarts: int = 0
     rescales: int = 0
     stride: float = 0.0
-    """How far the window of time grows at once; zero before any continuation."""
+    """How far the window of time grows at once; zero unless the run is marching in time."""
+    foothold: Candidate | None = None
+    """The last window of time that was solved."""
     violation: float = inf
     """Of the equations, at the last update of their multipliers."""
     updates: int = 0
