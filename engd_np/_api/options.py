@@ -15,7 +15,7 @@ from .evaluation import Fields, State
 from .record import Record
 
 TOL = 1e-12
-_ITERATIONS = 2000
+_ITERATIONS = 5000
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 
 Callback = Callable[[State], Any]

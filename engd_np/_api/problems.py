@@ -44,7 +44,7 @@ def solve(
         seed: Fixes the starting weights and any random points.
         tol: Bounds the scaled residual, or the Newton decrement where the minimum isn't zero.
             With 0, the run goes on to its budget or to round-off.
-        max_iterations: 2000 by default, and unlimited if only `max_time` is given.
+        max_iterations: 5000 by default, and unlimited if only `max_time` is given.
         max_time: In seconds, checked between iterations.
         start: A solution, which resumes exactly if it is of this problem and method; or
             guesses, such as `{u: 0}`.

@@ -15,6 +15,8 @@ accurate as applying Q.
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
+import numpy as np
+
 from .._backend import EPS, Array
 from .normal_matrix import NormalMatrix
 from .seam import Block, Objective, Point, form
@@ -98,8 +100,11 @@ class Chunked:
 
     def reference(self) -> float:
         """How much a large change of θ changes the rows: the unit of residuals and decrements."""
-        squares = self._squared_norms() * self.objective.magnitudes(self.point.theta) ** 2
-        return self.team.agree(float(self.backend.xp.sqrt(squares.sum())))
+        objective, squares = self.objective, self._squared_norms()
+        sizes = [(squares * objective.magnitudes(theta) ** 2).sum() for theta in (self.point.theta, objective.theta0)]
+        now, at_start = self.backend.to_host(self.backend.xp.stack(sizes)) ** 0.5
+        # θ itself is no measure where the solution is zero. The start is, unless it was far off.
+        return self.team.agree(float(np.maximum(now, min(at_start, objective.first_size))))
 
     def solver(self, damping: Array) -> Solver:
         upper, backend = self.normal.factor(damping), self.backend

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
+from math import sqrt
 
 from .._backend import Array, Backend, Team
 from .._models import Model, Network, Number, Tangents
@@ -136,6 +137,13 @@ class Objective(ABC):
         return float(self.rows * self.layout.size * min(self.rows, self.layout.size))
 
     @cached_property
+    def first_size(self) -> float:
+        if self.layout.networks:
+            return 0.0
+        point = self.evaluate(self.theta0)
+        return point.residual_norm + sqrt(point.bulk)
+
+    @cached_property
     def in_network(self) -> Array:
         """1 for the weights of networks, and 0 for the rest of θ."""
         mask = self.backend.xp.zeros(self.layout.size)
@@ -146,7 +154,7 @@ class Objective(ABC):
     def magnitudes(self, theta: Array) -> Array:
         """The size of a change of each entry of θ that would count as large."""
         xp = self.backend.xp
-        sizes = xp.where(self.in_network > 0, 1.0, xp.maximum(abs(theta), abs(self.theta0)))
+        sizes = xp.where(self.in_network > 0, 1.0, abs(theta))
         for index in self.layout.logarithms:
             sizes[index] = 1.0
         return sizes

@@ -7,7 +7,9 @@ A step solves (G + μ²D²)·v = −g. Three things set the rule apart from the 
 * Excursions. A network's long step lands on the valley's wall, far along it. The rule
   carries on from there, with more damping the higher it is, and returns to the best θ
   only after many steps without a new best.
-* Order 2. Where the damping no longer shapes the step, μ² falls in proportion to ‖g‖.
+* Order 2. Near a regular solution the damping lets the error fall by a factor of about
+  μ²/σ². μ² is multiplied by a little less than that factor, so it falls at least as fast
+  as the error, and Newton's own quadratic term is what remains.
 """
 
 from collections.abc import Iterator
@@ -25,6 +27,9 @@ CHOLESKY_FLOOR = 1e-7
 
 _LEAST, _MOST = 1e-17, 1e9
 _SHRINK, _GROW = 2.2, 5.0
+_NEWTON = 0.02
+_BEND = 0.25
+_FORGET = 2.0
 _CORRECTIONS = 4
 _EXCURSIONS_BELOW = 1e-3
 _PATIENCE = 25
@@ -42,8 +47,6 @@ class _State:
     idle: float = 0
     """Steps since the last new best."""
     scales: Array | None = None
-    slope: float = 0.0
-    """‖g‖ before the last step."""
     streak: float = 0
     """Steps in a row, from best to best, that the damping hardly shaped."""
     decrement: float = inf
@@ -62,11 +65,28 @@ class _Trial:
     point: Point
     decrement: float
     """√(−g·v): Newton's decrement, damped."""
-    is_newton: bool
-    """The damping hardly shaped the step."""
+    share: float
+    """Of the damping in the step's curvature: about the factor by which it lets the error fall."""
     is_flat: bool
     """The step is too small for the energy to judge."""
     is_sound: bool
+
+    @property
+    def is_newton(self) -> bool:
+        return self.share < _NEWTON
+
+
+def _is_large(objective: Objective) -> bool:
+    """A model with weights to spare has many equal minima and may roam. A small one must not."""
+    return bool(objective.layout.networks) or objective.layout.size > 24
+
+
+def _evaporates(model: Linearisation, trial: Point) -> bool:
+    """Whether a parameter leaps to where it has no effect, as a rate does in exp(−rate·t)."""
+    leaps = abs(trial.theta - model.point.theta) > abs(model.point.theta)
+    if not bool(leaps.any()):
+        return False
+    return bool((leaps & (linearise(model.objective, trial).scales < 1e-3 * model.scales)).any())
 
 
 def _capped(solve: Solver, model: Linearisation, step: Array) -> Array:
@@ -102,7 +122,7 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float, is_r
     velocity = solve(residual, rest)
     products = backend.xp.stack([-(model.gradient * velocity).sum(), ((damping * velocity) ** 2).sum()])
     squared, damped = objective.team.agree(backend.to_host(products).tolist())
-    is_newton, is_flat = damped < 0.02 * squared, squared < 8 * noise
+    share, is_flat = damped / squared if squared > 0 else 0.0, squared <= 8 * noise
     step = first = length * _capped(solve, model, velocity)
     promised = point.energy - (squared + damped) / 2
     aim = model.push(first) if is_flat else None
@@ -114,25 +134,27 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float, is_r
         miss = point.change(trial) - aim
         return float(objective.team.sum((miss * miss).sum()[None], backend)[0]) / 2
 
-    if is_flat or (is_newton and is_regular):
+    if is_flat or (share < _NEWTON and is_regular) or not _is_large(objective):
         tolerable = 0.02 * squared if is_flat else 0.1 * squared
     else:
         tolerable = max(0.03 * min(squared, 2 * promised if objective.squares_only else squared), noise)
     trial = objective.evaluate(point.theta + step)
     lost, is_sound = shortfall(trial), isfinite(trial.energy)
-    for count in range(_CORRECTIONS if length == 1 and is_sound else 0):
+    for _ in range(_CORRECTIONS if length == 1 and is_sound else 0):
         if lost <= tolerable:
             break
         step = _capped(solve, model, solve(residual + point.change(trial) - model.push(step), rest))
         # A step that needs much bending has left the region that its model describes.
-        if count == 0 and not objective.layout.networks and not is_flat:
-            is_sound = objective.team.agree(backend.norm(damping * (step - first)) <= 0.5 * sqrt(damped))
+        if not _is_large(objective) and not is_flat:
+            is_sound = objective.team.agree(backend.norm(damping * (step - first)) <= _BEND * sqrt(damped))
         if not is_sound or not (less := shortfall(corrected := objective.evaluate(point.theta + step))) < lost:
             break
         trial, lost = corrected, less
     if is_flat:
         is_sound &= lost <= max(0.2 * squared, 100 * EPS * noise) and trial.energy <= point.energy + 8 * noise
-    return _Trial(trial, sqrt(max(squared, 0)), is_newton, is_flat, is_sound)
+    elif is_sound and not _is_large(objective) and trial.energy < point.energy:
+        is_sound = not _evaporates(model, trial)
+    return _Trial(trial, sqrt(max(squared, 0)), share, is_flat, is_sound)
 
 
 def _search(model: Linearisation, best: Point, state: _State, units: Array, length: float, noise: float) -> tuple[_Trial, float] | None:
@@ -140,7 +162,7 @@ def _search(model: Linearisation, best: Point, state: _State, units: Array, leng
     mu = state.mu
     while mu <= _MOST:
         trial = _try(model, mu * units, length, noise, state.streak > 0)
-        if model.point is not best or (trial.is_sound and (trial.is_flat or trial.point.energy < best.energy or mu < _EXCURSIONS_BELOW)):
+        if model.point is not best or (trial.is_sound and (trial.is_flat or trial.point.energy < best.energy or (mu < _EXCURSIONS_BELOW and _is_large(model.objective)))):
             return trial, mu
         # Far less damping than the step can feel would take many tries to matter.
         mu *= 100.0 if trial.is_newton else _GROW
@@ -163,25 +185,21 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
             continue
         scales = model.scales
         if state.scales is not None:  # a column that fades keeps its damping, or its parameter runs away
-            scales = xp.where(objective.in_network > 0, scales, xp.maximum(scales, state.scales / 2))
+            scales = xp.where(objective.in_network > 0, scales, xp.maximum(scales, state.scales / _FORGET))
         units = xp.where(scales > 0, scales, 1.0)
-        slope = objective.team.agree(objective.backend.norm(model.gradient / units))
-        if slope == 0 and here is best:
-            yield Step(best, vars(state), 0.0)
-            return
-        if state.streak > 1:
-            state = replace(state, mu=max(state.mu * min(1, _SHRINK * sqrt(slope / state.slope)), _LEAST))
         noise = 2 * EPS * (best.bulk + best.residual_norm * reference / 50)
         if not (found := _search(model, best, state, units * height ** (1 / 3), length, noise)):
             return
         trial, mu = found
-        state = replace(state, mu=mu, scales=scales, slope=slope, reference=reference)
-        here, best, state = _moved_on(here, best, trial, state, level, noise, _PATIENCE if vanishes else _PATIENCE // 8)
-        state = replace(state, remaining=_remaining(objective, best, state))
+        state = replace(state, mu=mu, scales=scales, reference=reference)
+        before = best
+        here, best, state = _moved_on(here, best, trial, state, level, noise, _PATIENCE if vanishes else _PATIENCE // 8, _is_large(objective))
+        # A small model takes one step beyond `tol`: it is cheap, and doubles the digits.
+        state = replace(state, remaining=_remaining(objective, best if _is_large(objective) else before, state))
         yield Step(best, vars(state), state.remaining, is_best=True)
 
 
-def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: float, noise: float, patience: int) -> tuple[Point, Point, _State]:
+def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: float, noise: float, patience: int, is_large: bool) -> tuple[Point, Point, _State]:
     """Where the next step starts, the best point, and the state."""
     point, from_best = trial.point, here is best
     if from_best:
@@ -190,8 +208,9 @@ def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: flo
     if trial.is_sound and (point.energy < best.energy or (trial.is_flat and from_best)):
         # Less damping would only amplify the rounding errors of a gradient that doesn't vanish.
         holds = trial.is_flat and not trial.is_newton and trial.decrement**2 > noise / 500
-        mu = state.mu if holds else max(state.mu / _SHRINK, _LEAST)
         streak = (state.streak + 1) * (trial.is_newton and from_best)
+        is_regular = streak > 1 or not is_large
+        mu = state.mu if holds else max(state.mu * min(1 / _SHRINK, trial.share**0.55 if is_regular else 1), _LEAST)
         return point, point, replace(state, mu=mu, away=None, misses=0, idle=0, streak=streak)
     state = replace(state, idle=state.idle + 1, streak=0)
     if not trial.is_sound or state.misses >= patience:
@@ -203,6 +222,8 @@ def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: flo
 def _remaining(objective: Objective, best: Point, state: _State) -> float:
     if state.away is not None:
         return state.remaining
+    if state.decrement == 0:
+        return 0.0
     if state.flat >= _FLAT_LIMIT:  # at round-off any tol is met, but tol=0 may still average some noise away
         return 0.0 if state.flat >= 20 * _FLAT_LIMIT or state.streak else 1e-300
     distance = best.residual_norm if objective.squares_only else inf

@@ -284,4 +284,4 @@ class Policy:
             return Status.stalled if self.gained_less(1.5, max(10, len(self.energies) // 3)) else None
         settled = self.notes.is_enforced or not (self.statement.is_constrained or self.statement.free_fields)
         idle = len(self.energies) > 3 and self.energies[-4] - self.energies[-1] < 1e-6 * self.point.energy
-        return Status.stalled if settled and idle and not self.statement.energies else None
+        return Status.stalled if settled and idle and self.statement.networks and not self.statement.energies else None

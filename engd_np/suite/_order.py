@@ -26,7 +26,7 @@ def convergence_order(errors: Any, *, floor: float | None = None) -> Order:
 
     Errors at or below `floor` are left out. By default that is 50 ε times the largest error,
     or ten times the level at which the errors come to rest. Start-up is the first half of the
-    steps (but three are kept), and the first fifth of the digits gained. A repeated error is a
+    steps and the first fifth of the digits gained, but three steps are kept. A repeated error is a
     step not taken.
     """
     values = np.asarray(errors, dtype=float)
@@ -41,7 +41,7 @@ def convergence_order(errors: Any, *, floor: float | None = None) -> Order:
     if len(logs) > 2:
         logs = logs[-max(4, len(logs) // 2) :]
         early = np.flatnonzero(logs[1:] > logs[-1] + 0.8 * (np.log(values.max()) - logs[-1]))
-        logs = logs[min(early.max(initial=-1) + 1, len(logs) - 3) :]
+        logs = logs[min(early.max(initial=-1) + 1, max(len(logs) - 4, 0)) :]
     steps = max(len(logs) - 1, 0)
     if steps < 2 or logs[-1] >= logs[0]:
         return Order(nan, steps, nan, "too few steps of convergence between start-up and round-off to tell the order")
