@@ -17,7 +17,11 @@ import numpy as np
 TARGETS = {"poisson-2d": 2.4e-7, "heat-1d": 1e-5}
 LEVELS = sorted({*TARGETS.values(), *(10.0**-digits for digits in range(2, 12))}, reverse=True)
 SETTINGS = {
-    "scimba": [{"regularisation": size, "resample": again} for size in (1e-9, 1e-12) for again in (False, True)],
+    "scimba": [
+        *({"resample": again, "matrix_regularization": size, "linesearch": "armijo", "nb_max_steps": 40} for size in (1e-9, 1e-12) for again in (False, True)),
+        {"resample": True, "matrix_regularization": 1e-8},
+        {"resample": True, "optimizer": "ANaGRAM"},
+    ],
     "randngd": [{"spread": size, "damping": rule} for size in (0.3, 1.0) for rule in ("eigenvalue", "marquardt")],
     "deepxde": [{"adam_steps": 500}],
 }

@@ -71,7 +71,7 @@ def randngd(problem, seed, spread, damping):
         weights, state = jax.block_until_ready(step(weights, state))
 
 
-def scimba(problem, seed, regularisation, resample, optimizer="ENG"):
+def scimba(problem, seed, resample, **settings):
     import jax
     import jax.numpy as jnp
     from scimba_jax.domains.meshless_domains.domains_1d import Segment1D
@@ -97,7 +97,7 @@ def scimba(problem, seed, regularisation, resample, optimizer="ENG"):
         sampler = TensorizedSampler([UniformTimeSampler((0.0, 0.25)), DomainSampler(line)], model_type="t_x")
         space = ApproximationSpace({"x": 1}, networks, model_type="t_x", pre_processing=lambda t, x: jnp.concatenate([4 * t, x]))
         counts = (900, 80, 40, 0)
-    projector = Projector(model, space, sampler, optimizer=optimizer, linesearch="armijo", matrix_regularization=regularisation)
+    projector = Projector(model, space, sampler, **settings)
     step, state = projector.build_one_step_optim(*counts), projector.optimizer
 
     def evaluate(space, points):

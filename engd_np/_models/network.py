@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .._backend import Backend, HostArray
+from .._backend import Array, Backend, HostArray
 from .base import Orders, Sampler
 
 
@@ -45,6 +46,10 @@ class Network(ABC):
         for half_width, order in zip(self.half_width, orders, strict=True):
             unit /= half_width**order
         return unit
+
+    def stiffness(self, theta: Array, xp: Any) -> Array | float:
+        """How much to damp each weight, relative to the others."""
+        return 1.0
 
     @abstractmethod
     def pack(self, layers: Sequence[HostArray]) -> HostArray:

@@ -10,6 +10,7 @@ neuron by neuron, then the output bias.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,15 @@ class Shallow(Network):
     def unpack(self, theta: HostArray) -> list[HostArray]:
         neurons = theta[:-1].reshape(self.hidden[0], -1)
         return [neurons[:, :-1], np.append(neurons[:, -1], theta[-1])[None]]
+
+    def stiffness(self, theta: Array, xp: Any) -> Array:
+        """Moving a ridge bends the model in proportion to its amplitude, so quiet ridges move more freely."""
+        amplitudes = theta[:-1].reshape(self.hidden[0], -1)[:, -1:]
+        typical = (amplitudes * amplitudes).mean() + 0.25
+        stiffness = xp.ones(self.size)
+        neurons = stiffness[:-1].reshape(self.hidden[0], -1)
+        neurons[:, :-1], neurons[:, -1] = xp.sqrt(amplitudes * amplitudes / typical + 0.1), 0.5 / xp.sqrt(typical)
+        return stiffness
 
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
         return _Sampler(self, points, orders, backend)

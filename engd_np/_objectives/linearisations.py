@@ -18,6 +18,7 @@ from functools import cached_property
 import numpy as np
 
 from .._backend import EPS, Array
+from .._models import Network
 from .normal_matrix import NormalMatrix
 from .seam import Block, Objective, Point, form
 
@@ -28,6 +29,7 @@ Solver = Callable[[Array | None, Array | None], Array]
 class Chunked:
     """The rows of A are made again, a few at a time, whenever they are needed."""
 
+    damps_each_weight = True
     is_plain = False
     """Whether the rows are those of the L² metric, which leaves all of the gradient to g₀."""
 
@@ -96,7 +98,11 @@ class Chunked:
     def scales(self) -> Array:
         """What damping is relative to: a column's own norm, but for all networks together theirs."""
         xp, squares, in_network = self.backend.xp, self._squared_norms(), self.objective.in_network
-        return xp.sqrt(xp.where(in_network > 0, (squares * in_network).sum(), squares))
+        scales = xp.sqrt(xp.where(in_network > 0, (squares * in_network).sum(), squares))
+        for model, span in zip(self.layout.models, self.layout.spans, strict=False):
+            if isinstance(model, Network) and self.damps_each_weight:
+                scales[span] *= model.stiffness(self.point.theta[span], xp)
+        return scales
 
     def reference(self) -> float:
         """How much a large change of θ changes the rows: the unit of residuals and decrements."""
@@ -172,6 +178,8 @@ class RowSpace(Chunked):
 
     The networks' share of that kernel is summed over a few neurons of a layer at a time.
     """
+
+    damps_each_weight = False  # so that one kernel serves every damping
 
     def __init__(self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool) -> None:
         self._held = list(blocks())

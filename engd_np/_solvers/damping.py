@@ -26,7 +26,7 @@ CHOLESKY_FLOOR = 1e-7
 """Below this μ, the rounding errors of G itself would spoil the step."""
 
 _LEAST, _MOST = 1e-17, 1e9
-_SHRINK, _GROW = 2.2, 5.0
+_SHRINK, _GROW = 2.4, 5.0
 _NEWTON = 0.02
 _BEND = 0.25
 _FORGET = 2.0
@@ -47,6 +47,8 @@ class _State:
     idle: float = 0
     """Steps since the last new best."""
     scales: Array | None = None
+    is_regular: bool = False
+    """The last step behaved as Newton's does near a regular solution."""
     streak: float = 0
     """Steps in a row, from best to best, that the damping hardly shaped."""
     decrement: float = inf
@@ -161,7 +163,7 @@ def _search(model: Linearisation, best: Point, state: _State, units: Array, leng
     """Raise μ until a step from the best θ is of use. An excursion gets one try."""
     mu = state.mu
     while mu <= _MOST:
-        trial = _try(model, mu * units, length, noise, state.streak > 0)
+        trial = _try(model, mu * units, length, noise, state.is_regular)
         if model.point is not best or (trial.is_sound and (trial.is_flat or trial.point.energy < best.energy or (mu < _EXCURSIONS_BELOW and _is_large(model.objective)))):
             return trial, mu
         # Far less damping than the step can feel would take many tries to matter.
@@ -187,7 +189,9 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
         if state.scales is not None:  # a column that fades keeps its damping, or its parameter runs away
             scales = xp.where(objective.in_network > 0, scales, xp.maximum(scales, state.scales / _FORGET))
         units = xp.where(scales > 0, scales, 1.0)
-        noise = 2 * EPS * (best.bulk + best.residual_norm * reference / 50)
+        # The rounding errors of many rows average out, and a network's rows far exceed its residual's parts.
+        averaging = sqrt(objective.rows) * (10 if objective.layout.networks else 1)
+        noise = 2 * EPS * (best.bulk + best.residual_norm * reference / averaging)
         if not (found := _search(model, best, state, units * height ** (1 / 3), length, noise)):
             return
         trial, mu = found
@@ -202,6 +206,7 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
 def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: float, noise: float, patience: int, is_large: bool) -> tuple[Point, Point, _State]:
     """Where the next step starts, the best point, and the state."""
     point, from_best = trial.point, here is best
+    state = replace(state, is_regular=from_best and trial.is_newton and trial.decrement < _NEWTON * state.decrement < inf)
     if from_best:
         fell = not trial.is_flat or trial.decrement < 0.7 * state.decrement
         state = replace(state, flat=0, decrement=trial.decrement) if fell else replace(state, flat=state.flat + 1)
@@ -209,7 +214,7 @@ def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: flo
         # Less damping would only amplify the rounding errors of a gradient that doesn't vanish.
         holds = trial.is_flat and not trial.is_newton and trial.decrement**2 > noise / 500
         streak = (state.streak + 1) * (trial.is_newton and from_best)
-        is_regular = streak > 1 or not is_large
+        is_regular = state.is_regular or not is_large
         mu = state.mu if holds else max(state.mu * min(1 / _SHRINK, trial.share**0.55 if is_regular else 1), _LEAST)
         return point, point, replace(state, mu=mu, away=None, misses=0, idle=0, streak=streak)
     state = replace(state, idle=state.idle + 1, streak=0)

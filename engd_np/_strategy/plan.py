@@ -46,7 +46,7 @@ class Plan:
 
 
 def first_width(dimension: int) -> int:
-    return {1: 20, 2: 32}.get(dimension, min(16 * dimension, 128))
+    return {1: 20, 2: 48, 3: 64}.get(dimension, min(16 * dimension, 128))
 
 
 def model_of(unknown: Unknown, offset: float = 0.0, scale: float = 1.0) -> Model:
