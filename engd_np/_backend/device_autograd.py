@@ -39,16 +39,21 @@ def teach_autograd(cupy: Any) -> None:
 
     ArrayBox.register(cupy.ndarray)
     VSpace.register(cupy.ndarray, DeviceSpace)
-    _mend_where()
+    _mend_where(on_device)
     _mend_reductions()
     _mend_indexing(cupy, on_device)
     _mend_joining(cupy, on_device)
     _mend_dot(on_device)
 
 
-def _mend_where() -> None:
-    where = anp._original_where
+def _mend_where(on_device: Callable[..., bool]) -> None:
+    where, on_host = anp._original_where, anp.where
 
+    def anywhere(*args: Any, **options: Any) -> Any:
+        result = where(*args) if on_device(*args) else on_host(*args, **options)
+        return result[()] if isinstance(result, np.ndarray) else result  # CuPy takes scalars, but no 0-d arrays
+
+    numpy_wrapper.where = anp.where = anywhere
     defjvp(
         where,
         None,

@@ -19,6 +19,7 @@ blas: Any = scipy.linalg.blas
 lapack: Any = scipy.linalg.lapack
 
 _BLOCK = 32
+_TERMS_WORTH_BLAS = 4
 _FLOPS_WORTH_THREADS = 1e9
 
 
@@ -35,7 +36,7 @@ def _fortran(matrix: Array) -> tuple[Array, bool]:
 class Host(Backend):
     name = "numpy"
     xp = np
-    batch_bytes = 2**23
+    batch_bytes = 2**22
 
     def asarray(self, values: Any) -> Array:
         return np.asarray(values, dtype=float)
@@ -58,7 +59,11 @@ class Host(Backend):
         return blas.dgemm(1.0, right, left, trans_a=not right_flipped, trans_b=not left_flipped).T
 
     def outer_sum(self, left: Array, right: Array, out: Array) -> None:
-        np.einsum("ain,ajn->ijn", left, right, out=out)
+        if len(left) < _TERMS_WORTH_BLAS:
+            np.einsum("ain,ajn->ijn", left, right, out=out)
+        else:
+            products = np.ascontiguousarray(left.transpose(2, 1, 0)) @ np.ascontiguousarray(right.transpose(2, 0, 1))
+            out[...] = products.transpose(1, 2, 0)
 
     def gram(self, vectors: Array, onto: Array | None = None) -> Array:
         matrix, flipped = _fortran(vectors)

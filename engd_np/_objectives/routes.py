@@ -8,7 +8,7 @@ ROUTES: dict[str, type[Chunked]] = {"dense": Dense, "chunked": Chunked, "row-spa
 _SMALL = 500
 """Below this many parameters the square factor is too cheap to avoid."""
 _DENSE_BATCHES = 32
-"""A is kept only if it takes at most so many batches' memory."""
+"""A is kept if it takes at most so many batches' memory, or little more than the square matrices."""
 _SQUARES = 4
 """Square matrices alive at once: the sum, its damped copy, and the workspace of a merge."""
 
@@ -32,10 +32,9 @@ def choose_route(objective: Objective, square: bool = False) -> str:
         route, advice = "row-space", "reduce points=, or the widths in hidden="
     else:
         size = 8 * rows * parameters
-        roomy = size <= backend.batch_bytes or (
-            size <= _DENSE_BATCHES * backend.batch_bytes and 16 * needed("dense") <= backend.free_memory()
-        )
-        route = "dense" if roomy or objective.floats_per_row >= parameters else "chunked"
+        is_modest = size <= _DENSE_BATCHES * backend.batch_bytes or rows <= 6 * parameters
+        is_roomy = size <= 4 * backend.batch_bytes or (is_modest and 16 * needed("dense") <= backend.free_memory())
+        route = "dense" if is_roomy or not objective.layout.models else "chunked"  # a plain function has no batches
         advice = "reduce the number of parameters (the widths in hidden=)"
     backend.require(needed(route), f"a step with {objective.rows:,} rows and {parameters:,} parameters", advice)
     return objective.team.agree(route)

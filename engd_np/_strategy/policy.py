@@ -14,7 +14,7 @@ from .._models import Network
 from .._objectives import ProblemObjective, ProblemPoint
 from .._solvers import Status, Track
 from . import remedies
-from .plan import Plan, Workshop, first_width, is_chosen
+from .plan import Plan, Workshop, is_chosen
 from .stage import Candidate, Notes
 from .start import first_theta
 from .statistics import smoothed
@@ -142,7 +142,8 @@ class Policy:
         fresh = {term: plan.weights[term] * rms**2 / 2 for term, rms in self.review.residuals.items()}
         own = sum(self.violations.values()) if statement.is_constrained else sum(point.energies[term] for term in fresh)
         goal = (10 * self.tol * self.reference) ** 2 / 2
-        short = [term for term in fresh if fresh[term] > max(16 * own, goal) and self.review.defects[term] > 3e-15]
+        slack = 2 if self.gained_less(1.5, 5) and not statement.is_fit else 16  # a slow run may lack only points
+        short = [term for term in fresh if fresh[term] > max(slack * own, goal) and self.review.defects[term] > 3e-15]
         for term in statement.energies:
             error = abs(self.examiner.energy(term, self.track.best) - point.energies[term])
             if error > max(self.drop, 1e-13 * point.bulk):
@@ -253,12 +254,11 @@ class Policy:
         return [model for _, model in remedies.chosen_networks(self.workshop, self.plan).values()]
 
     def enlarge(self) -> Change | None:
-        """Wider, then deeper (which pays beyond one dimension), then wider in whichever shape did better."""
+        """Deeper, which pays beyond one dimension; then wider, in whichever shape did better."""
         workshop, plan, theta, notes = self.workshop, self.plan, self.theta, self.notes
         again = {"defect_at_growth": self.review.defect, "is_enforced": False, "violation": inf}
         is_deep = any(len(model.hidden) > 1 for model in self.networks)
-        is_wide = any(model.dimension > 1 and model.hidden[0] > first_width(model.dimension) for model in self.networks)
-        if is_wide and not is_deep and not notes.has_deepened:
+        if not is_deep and not notes.has_deepened and any(model.dimension > 1 for model in self.networks):
             plan, theta = remedies.deepened(workshop, plan, theta)
             return self.change(plan, None, theta, rebalance=True, has_deepened=True, **again)
         examiner = self.examiner

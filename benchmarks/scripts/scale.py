@@ -1,0 +1,51 @@
+"""The targets of scale: `python benchmarks/scripts/scale.py [section ...]`. `ranks` needs mpi4py and mpiexec."""
+
+from statistics import median
+
+from harness import apart, iteration_seconds, main, peak_memory, report
+
+import engd_np as engd
+from engd_np.suite._library.paper import poisson_2d, poisson_5d
+
+
+def many_points_run(count):
+    times = iteration_seconds(poisson_2d((125,), count, count // 100).problem, 3)
+    return [times.mean(), peak_memory()]
+
+
+def many_points():
+    (few, _), (many, memory) = (apart(many_points_run, count) for count in (100_000, 1_000_000))
+    report("1,000,000 points, 501 parameters: peak MiB", memory, 1024)
+    report(f"an iteration there ({many:.1f} s) over one at 100,000 points", many / few, 11)
+
+
+def many_parameters_run(method):
+    case = poisson_5d((256, 256, 128), 3000, 500, dimension=10)
+    solution = engd.solve(case.problem, getattr(engd, method)(), max_time=600)
+    return [case.error(solution), peak_memory(), solution.iterations, solution.history["seconds"][-1]]
+
+
+def many_parameters():
+    runs = {method: apart(many_parameters_run, method, threads=None) for method in ("ENGD", "Adam")}
+    for method, (error, _, iterations, seconds) in runs.items():
+        print(f"{method}: error {error:.2e} after {iterations} iterations and {seconds:.0f} s")
+    report("10-D Poisson, 101,633 parameters, 3,500 points: peak MiB", runs["ENGD"][1], 2048)
+    report("Adam's error over ENGD's, after ten minutes each", runs["Adam"][0] / runs["ENGD"][0], 10, at_least=True)
+
+
+def ranks_run():
+    from mpi4py import MPI
+
+    times = iteration_seconds(poisson_2d((64,), 200_000, 2000).problem, 4, comm=MPI.COMM_WORLD)
+    return None if MPI.COMM_WORLD.rank else times.mean()
+
+
+def ranks():
+    def seconds(count):
+        return apart(ranks_run, launcher=("mpiexec", "-n", str(count)))
+
+    report("200,000 points: an iteration on one rank over one on two", median(seconds(1) / seconds(2) for _ in range(3)), 1.7, at_least=True)
+
+
+if __name__ == "__main__":
+    main(globals(), [many_points, many_parameters, ranks])

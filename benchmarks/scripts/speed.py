@@ -1,0 +1,81 @@
+"""The speed targets, each as a ratio taken in one run: `python benchmarks/scripts/speed.py [section ...]`."""
+
+import subprocess
+import sys
+from statistics import median
+
+import numpy as np
+import scipy.linalg
+from harness import apart, iteration_seconds, main, peak_memory, report, seconds
+
+import engd_np as engd
+from engd_np._cli import main as command_line
+from engd_np.suite._library.paper import poisson_2d, poisson_5d
+
+NETWORKS = {
+    "2-64-1": (lambda: poisson_2d((64,), 900, 120), 2.5),
+    "5-64-1": (lambda: poisson_5d((64,), 3000, 500), 2.0),
+    "2-20-20-20-1": (lambda: poisson_2d((20, 20, 20), 2700, 300), 1.5),
+}
+
+
+def geqrt_seconds(shape):
+    matrix = np.asfortranarray(np.random.default_rng(0).normal(size=shape))
+    return seconds(lambda: scipy.linalg.lapack.dgeqrt(32, matrix), 9)
+
+
+def solve_in_geqrts(seed):
+    case = poisson_2d((64,), 900, 120)
+    needed = engd.solve(case.problem, seed=seed, callback=lambda state: case.error(state) <= 2.4e-7).iterations
+    return seconds(lambda: engd.solve(case.problem, seed=seed, max_iterations=needed)) / geqrt_seconds((1020, 257))
+
+
+def to_tolerance():
+    report("poisson-2d to 2.4e-7, in dgeqrt of 1020 × 257", median(apart(solve_in_geqrts, seed) for seed in range(5)), 55)
+
+
+def iteration_in_geqrts(name, seed):
+    problem = NETWORKS[name][0]().problem
+    view = engd.objective(problem)
+    times = iteration_seconds(problem, 50, seed=seed)
+    unit = geqrt_seconds(view.tangents(view.theta0).shape)
+    return [times[:10].mean() / unit, times[-10:].mean() / unit]
+
+
+def iteration():
+    for name, (_, bound) in NETWORKS.items():
+        early, late = np.median([apart(iteration_in_geqrts, name, seed) for seed in range(5)], axis=0)
+        report(f"an iteration at {name} in geqrt, iterations 1 to 10 (Cholesky)", early, bound)
+        report(f"an iteration at {name} in geqrt, iterations 41 to 50 (QR)", late, bound)
+
+
+def solve_seconds(width, iterations):
+    problem = poisson_2d((width,)).problem
+    return seconds(lambda: engd.solve(problem, max_iterations=iterations, tol=0), 3 if width < 200 else 1)
+
+
+def threads():
+    for width, iterations, bound in ((32, 60, 0.9), (64, 60, 0.9), (128, 30, 0.9), (200, 20, 0.9), (500, 16, 1.5)):
+        ratios = [apart(solve_seconds, width, iterations) / apart(solve_seconds, width, iterations, threads=None) for _ in range(3)]
+        report(f"one thread's time over default threads', {4 * width + 1} parameters", median(ratios), bound, at_least=True)
+
+
+def import_time():
+    def cost(statement):
+        return seconds(lambda: subprocess.run([sys.executable, "-c", statement], check=True), 1)
+
+    ratios = [cost("import engd_np") / cost("import numpy, scipy.linalg, autograd, autograd.numpy") for _ in range(15)]
+    report("import engd_np over NumPy, scipy.linalg and autograd", median(ratios), 1.2)
+
+
+def command_memory():
+    command_line(["solve", "poisson-2d", "--json"])
+    return peak_memory()
+
+
+def memory():
+    report("peak MiB of engd-np solve poisson-2d", apart(command_memory, threads=None), 150)
+
+
+if __name__ == "__main__":
+    main(globals(), [to_tolerance, iteration, threads, import_time, memory])

@@ -1,0 +1,159 @@
+"""A strict stand-in for CuPy, on the CPU. It is no GPU: it only catches what CuPy would refuse.
+
+Like CuPy, it refuses NumPy arrays as operands (0-d ones too), implicit conversion to NumPy and
+`order=None`, and its Cholesky factorisation raises only inside `errstate`. It offers only names
+that CuPy 14 has. It counts each copy between host and device, and each wait for a value.
+"""
+
+from contextlib import contextmanager
+from functools import partial
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+import scipy.linalg
+import scipy.special
+
+transfers = SimpleNamespace(count=0, floats=0)
+_state = SimpleNamespace(linalg="ignore")
+
+UFUNCS = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or cbrt conjugate cos
+cosh divide equal exp expm1 floor greater greater_equal hypot invert isfinite less less_equal log log1p logaddexp
+logical_and logical_not logical_or matmul maximum minimum multiply negative not_equal positive power remainder sign
+sin sinh sqrt square subtract tan tanh"""
+FUNCTIONS = """ascontiguousarray atleast_1d atleast_2d clip concatenate cumsum diag diff dot einsum expand_dims
+iscomplexobj max mean ndim ravel real repeat reshape result_type shape size squeeze stack sum swapaxes tile transpose
+triu where zeros_like"""
+METHODS = "all any copy diagonal max mean min ravel reshape sum transpose"
+
+
+def _note(array):
+    transfers.count += 1
+    transfers.floats += np.size(array)
+    return array
+
+
+def _unwrap(value):
+    if isinstance(value, ndarray):
+        return value._data
+    if isinstance(value, np.ndarray):
+        raise TypeError(f"Unsupported type {type(value)}")
+    return type(value)(map(_unwrap, value)) if type(value) in (list, tuple) else value
+
+
+def _wrap(value):
+    if isinstance(value, np.ndarray | np.generic):
+        return ndarray(np.asarray(value))
+    return tuple(map(_wrap, value)) if isinstance(value, tuple) else value
+
+
+def _call(function, *args, **options):
+    if "order" in options and options["order"] is None:
+        raise TypeError("order must be a string")
+    return _wrap(function(*_unwrap(args), **{name: _unwrap(value) for name, value in options.items()}))
+
+
+def _index(index):
+    parts = index if isinstance(index, tuple) else (index,)
+    if any(isinstance(part, ndarray) and part.dtype == bool for part in parts):
+        _note(0)  # the size of the result has to come back
+    return tuple(part._data if isinstance(part, ndarray) else part for part in parts)
+
+
+class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
+    __array_priority__ = 100
+
+    def __init__(self, data):
+        self._data = data
+
+    shape = property(lambda self: self._data.shape)
+    ndim = property(lambda self: self._data.ndim)
+    size = property(lambda self: self._data.size)
+    dtype = property(lambda self: self._data.dtype)
+    T = property(lambda self: ndarray(self._data.T))
+
+    def __array__(self, *args, **options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        known = (ndarray, np.ndarray, np.generic, int, float, complex)
+        offered = hasattr(cupy, ufunc.__name__) or hasattr(special, ufunc.__name__)
+        if method != "__call__" or not offered or not all(isinstance(value, known) for value in inputs):
+            return NotImplemented
+        return _call(ufunc, *inputs, **options)
+
+    def __array_function__(self, function, types, args, options):
+        if function.__name__ not in FUNCTIONS.split():
+            return NotImplemented
+        return getattr(cupy, function.__name__)(*args, **options)
+
+    def __len__(self):
+        return len(self._data)
+
+    def __iter__(self):
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index):
+        return _wrap(self._data[_index(index)])
+
+    def __setitem__(self, index, value):
+        self._data[_index(index)] = _unwrap(value)
+
+    def __float__(self):
+        return float(_note(self._data))
+
+    def __bool__(self):
+        return bool(_note(self._data))
+
+    def get(self):
+        return _note(self._data).copy()
+
+
+for _name in METHODS.split():
+    setattr(ndarray, _name, lambda self, *args, _name=_name, **options: _call(getattr(self._data, _name), *args, **options))
+
+
+def _asarray(values, dtype=None):
+    if isinstance(values, ndarray):
+        return ndarray(np.asarray(values._data, dtype=dtype))
+    return ndarray(_note(np.array(values, dtype=dtype)))
+
+
+def _cholesky(matrix):
+    try:
+        return _call(np.linalg.cholesky, matrix)
+    except np.linalg.LinAlgError:
+        if _state.linalg == "raise":
+            raise
+        return matrix.copy()  # finite nonsense
+    finally:
+        if _state.linalg == "raise":
+            _note(0)  # the status has to come back
+
+
+@contextmanager
+def _errstate(*, linalg):
+    before, _state.linalg = _state.linalg, linalg
+    try:
+        yield
+    finally:
+        _state.linalg = before
+
+
+def _qr(matrix, mode="reduced"):
+    return _call(np.linalg.qr, matrix, mode=mode)
+
+
+cupy, cupyx, special, linalg = map(ModuleType, ("cupy", "cupyx", "cupyx.scipy.special", "cupyx.scipy.linalg"))
+for _name in [*UFUNCS.split(), *FUNCTIONS.split(), "eye", "full", "linspace", "ones", "zeros"]:
+    setattr(cupy, _name, partial(_call, getattr(np, _name)))
+cupy.empty = lambda shape: ndarray(np.full(shape, np.nan))
+cupy.add.at = lambda total, index, values: np.add.at(total._data, _index(index), _unwrap(values))
+cupy.ndarray, cupy.asarray, cupy.asnumpy = ndarray, _asarray, ndarray.get
+cupy.linalg = SimpleNamespace(cholesky=_cholesky, qr=_qr, eigh=partial(_call, np.linalg.eigh), svd=partial(_call, np.linalg.svd))
+cupy.cuda = SimpleNamespace(runtime=SimpleNamespace(memGetInfo=lambda: (2**33, 2**33), deviceSynchronize=lambda: None))
+cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+cupyx.errstate = _errstate
+special.erf = partial(_call, scipy.special.erf)
+linalg.solve_triangular = partial(_call, scipy.linalg.solve_triangular)
+
+MODULES = {module.__name__: module for module in (cupy, cupyx, special, linalg)}

@@ -1,0 +1,195 @@
+"""NumPy against CuPy: on the stand-in everywhere, and on a GPU with `pytest -m gpu`.
+
+The backends differ in the order of their sums and in the last bits of tanh. So a sum over N rows
+may differ by about N·ε of its largest entry, and a solve by that times its condition number.
+"""
+
+import subprocess
+import sys
+from types import ModuleType
+
+import autograd.numpy as anp
+import numpy as np
+import pytest
+import standin
+import zoo
+from zoo import assert_close
+
+import engd_np as engd
+from engd_np._models import shallow
+from engd_np._objectives import linearise
+from engd_np.suite import problems
+
+EPS = np.finfo(float).eps
+TIMES = np.linspace(0, 2, 30)
+
+
+def assert_views_agree(host, device, cupy):
+    theta = host.theta0
+    np.testing.assert_array_equal(cupy.asnumpy(device.theta0), theta)
+    rounding = 10 * max(len(host.tangents(theta)), 100) * EPS
+    assert device.energy(theta) == pytest.approx(host.energy(theta), rel=rounding)
+    for name in ("gradient", "gram"):
+        assert_close(cupy.asnumpy(getattr(device, name)(theta)), getattr(host, name)(theta), rounding)
+    return rounding
+
+
+@pytest.mark.parametrize("build", zoo.PROBLEMS)
+def test_objectives_agree(build, cupy):
+    host, device = (engd.objective(build(), seed=3, backend=name) for name in ("numpy", "cupy"))
+    rounding = assert_views_agree(host, device, cupy)
+    for ours, theirs in zip(host._objective.pieces, device._objective.pieces, strict=True):
+        np.testing.assert_equal(ours.rule.points, theirs.rule.points)
+    ours, theirs = host.tangents(host.theta0), cupy.asnumpy(device.tangents(host.theta0))
+    if "energy" in build.__name__:  # the rows of a point are fixed only up to a rotation
+        ours, theirs = ours.T @ ours, theirs.T @ theirs
+    assert_close(theirs, ours, rounding)
+
+
+@pytest.mark.parametrize("route", ["dense", "chunked", "row-space"])
+@pytest.mark.parametrize("precise", [False, True])
+@pytest.mark.parametrize("build", zoo.PROBLEMS)
+def test_a_damped_step_agrees(build, precise, route, cupy):
+    mu, steps = 1e-3, []
+    for backend in ("numpy", "cupy"):
+        objective = engd.objective(build(), backend=backend)._objective
+        objective.route = route
+        model = linearise(objective, objective.evaluate(objective.theta0), precise=precise)
+        steps.append(objective.backend.to_host(model.solver(mu * model.scales)(*model.right_sides)))
+    assert_close(steps[1], steps[0], 1000 * EPS / mu**2)
+
+
+@pytest.mark.parametrize("method", [engd.ENGD(), engd.ENGD(damping=1e-3, step=0.5), engd.NGD(), engd.GD(), engd.Adam(), engd.BFGS()], ids=repr)
+def test_first_iterates_agree(method, cupy):
+    host, device = (engd.solve(zoo.poisson(), method, max_iterations=2, backend=name) for name in ("numpy", "cupy"))
+    assert_close(device.theta, host.theta, 1000 * EPS / 1e-5**2 if isinstance(method, engd.NGD) else 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("name", "bound"),
+    [("poisson-2d", 1e-9), ("ritz-1d", 5e-8), ("reaction-rate", 1e-8), ("eigenvalue", 1e-9), ("poisson-likelihood", 1e-12), ("rosenbrock", 1e-12), ("predator-prey", 1e-6)],
+)
+def test_final_errors(name, bound, cupy):
+    case = problems[name]
+    solution = case.solve(engd.ENGD(), backend="cupy", tol=1e-10)
+    assert solution.success
+    assert type(solution.theta) is np.ndarray
+    assert case.error(solution) < bound
+
+
+def test_a_deep_network_and_the_paper_rule_converge(cupy):
+    for method in (engd.ENGD(), engd.ENGD.paper()):
+        u = engd.Field(zoo.line, hidden=(5, 5))
+        problem = engd.Problem(engd.Residual(u.diff(zoo.x) - u, zoo.line), engd.Residual(u.at(x=0) - 1))
+        solution = engd.solve(problem, method, max_iterations=60, backend="cupy")
+        assert solution(u, x=np.array([1.0])) == pytest.approx([np.e], rel=1e-5)
+
+
+def test_fits_agree_and_resume(cupy, tmp_path):
+    host = engd.solve(zoo.inverse())
+    engd.solve(zoo.inverse(), backend="cupy", max_iterations=7, checkpoint=tmp_path / "fit.npz")
+    device = engd.solve(zoo.inverse(), backend="cupy", start=engd.load(tmp_path / "fit.npz"))
+    assert device("rate") == pytest.approx(host("rate"), rel=1e-6)
+    assert device.std("rate") == pytest.approx(host.std("rate"), rel=1e-2)
+
+
+def test_a_free_field_and_a_guess(cupy):
+    u, xs = engd.Field(zoo.line), np.linspace(0, 1, 60)
+    noisy = np.sin(5 * xs) + 0.02 * np.random.default_rng(0).normal(size=60)
+    solution = engd.solve(engd.Problem(engd.Residual(u - noisy, engd.Points(x=xs))), start={u: zoo.x}, backend="cupy")
+    assert np.std(solution(u, x=xs) - np.sin(5 * xs)) < 0.01
+
+
+MODELS = {
+    "indexing": lambda theta, t: theta[0] * anp.exp(-theta[1] * t) + theta[2:].sum(),
+    "where": lambda theta, t: anp.where(t < 1, theta[0], theta[1] * t) + anp.abs(theta[2] - t) ** 3 + (1 + t) ** theta[3],
+    "joins": lambda theta, t: anp.concatenate([anp.array([theta[0], 2.0]) * theta[1], anp.stack([t, t * t], axis=1) @ theta[2:]]),
+    "reshapes": lambda theta, t: anp.mean(anp.dot(theta.reshape(2, 2), anp.stack([t, anp.tanh(theta[0] * t)])), axis=0),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_functionals_agree(name, cupy):
+    def view(backend, times):
+        def functional(rho):
+            return anp.mean(anp.cosh(rho - 1)) + anp.sum(rho[:3] ** 2) ** 2 + anp.dot(rho, rho)
+
+        return engd.objective(functional, lambda theta: MODELS[name](theta, times), [1.0, 0.5, 0.2, 0.3], backend=backend)
+
+    host, device = view("numpy", TIMES), view("cupy", cupy.asarray(TIMES))
+    rounding = assert_views_agree(host, device, cupy)
+    assert_close(cupy.asnumpy(device.tangents(host.theta0)), host.tangents(host.theta0), rounding)
+    assert_close(cupy.asnumpy(device.gradient(host.theta0)), zoo.central_difference(host.energy, host.theta0), 1e-8)
+
+
+def test_minimize_least_squares_and_flow(cupy):
+    times = cupy.asarray(TIMES)
+    data = 2 * cupy.exp(-1.3 * times)
+
+    def model(theta):
+        return theta[0] * anp.exp(-theta[1] * times)
+
+    def likelihood(rho):
+        return anp.mean(rho - data * anp.log(rho))
+
+    fit = engd.least_squares(lambda theta: model(theta) - data, [1, 1], backend="cupy")
+    assert fit.std(0) < 1e-12
+    for found in (fit.x, engd.minimize(likelihood, model, cupy.asarray([1.0, 1.0]), backend="cupy").x):
+        assert_close(found, [2, 1.3], 1e-12)
+    assert_close(engd.flow(engd.objective(likelihood, model, [1.5, 1], backend="cupy"), [20.0])[0], [2, 1.3], 1e-7)
+
+
+def test_a_host_array_in_a_users_function_is_explained(cupy):
+    with pytest.raises(TypeError, match="must be CuPy arrays"):
+        engd.least_squares(lambda theta: theta[0] * TIMES, [1.0], backend="cupy")
+
+
+def test_a_function_that_cupy_lacks_is_named(stand_in):
+    u = engd.Field(zoo.line)
+    with pytest.raises(TypeError, match="exp2 of an unknown can't run"):
+        engd.solve(engd.Problem(engd.Residual(np.exp2(u) - 2, zoo.line)), backend="cupy")
+
+
+def transfers_in_iterations(problem, method):
+    marks = []
+    engd.solve(problem, method, max_iterations=9, backend="cupy", callback=lambda _: marks.append(tuple(vars(standin.transfers).values())))
+    return np.diff(marks, axis=0).max(axis=0)
+
+
+@pytest.mark.parametrize("method", [engd.ENGD(), engd.GD()], ids=repr)
+@pytest.mark.parametrize(("hidden", "points"), [((6,), 60), ((60,), 2000), ((8, 8), 2000)])
+def test_an_iteration_moves_only_a_few_scalars(method, hidden, points, stand_in):
+    count, floats = transfers_in_iterations(zoo.poisson(hidden, points=points), method)
+    assert 0 < count <= 16
+    assert floats <= 64
+
+
+def test_a_stray_numpy_operand_fails_on_the_stand_in(stand_in, monkeypatch):
+    right = shallow._monomial
+    monkeypatch.setattr(shallow, "_monomial", lambda weights, *rest: right(weights, *rest) * np.ones(len(weights)))
+    assert engd.solve(zoo.poisson(), max_iterations=1).iterations == 1
+    with pytest.raises(TypeError, match="Unsupported type"):
+        engd.solve(zoo.poisson(), max_iterations=1, backend="cupy")
+
+
+def test_there_is_no_silent_fallback(monkeypatch):
+    def no_driver(*_):
+        raise RuntimeError("cudaErrorInsufficientDriver")
+
+    driverless = ModuleType("cupy")
+    driverless.zeros = no_driver
+    for modules, message in (
+        ({"cupy": None}, r"needs CuPy.*cuda12"),
+        ({"cupy": driverless}, r"no usable GPU \(cudaErrorInsufficientDriver\); install an NVIDIA driver"),
+        (standin.MODULES | {"cupyx.scipy.linalg": None}, "needs the CUDA libraries"),
+    ):
+        for name, module in modules.items():
+            monkeypatch.setitem(sys.modules, name, module)
+        with pytest.raises(RuntimeError, match=message):
+            engd.solve(zoo.poisson(), backend="cupy")
+
+
+def test_importing_the_package_imports_nothing_heavy():
+    heavy = {"cupy", "matplotlib", "mpi4py", "scipy.stats", "scipy.optimize", "shapely", "jax", "torch"}
+    code = f"import sys, engd_np; print(sorted({heavy} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
