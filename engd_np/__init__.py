@@ -2,7 +2,19 @@
 
 from ._api import Solution, flow, least_squares, load, minimize, objective, solve
 from ._language import (
-    Ball, Box, Energy, Field, Parameter, Points, Polygon, Problem, Residual, integral, known, laplacian, normal,
+    Ball,
+    Box,
+    Energy,
+    Field,
+    Parameter,
+    Points,
+    Polygon,
+    Problem,
+    Residual,
+    integral,
+    known,
+    laplacian,
+    normal,
     normal_derivative,
 )
 from ._solvers import BFGS, ENGD, GD, NGD, Adam
@@ -10,7 +22,30 @@ from ._solvers import BFGS, ENGD, GD, NGD, Adam
 __version__ = "0.1.0"
 
 __all__ = [
-    "BFGS", "ENGD", "GD", "NGD", "Adam", "Ball", "Box", "Energy", "Field", "Parameter", "Points", "Polygon", "Problem",
-    "Residual", "Solution", "flow", "integral", "known", "laplacian", "least_squares", "load", "minimize", "normal",
-    "normal_derivative", "objective", "solve",
+    "BFGS",
+    "ENGD",
+    "GD",
+    "NGD",
+    "Adam",
+    "Ball",
+    "Box",
+    "Energy",
+    "Field",
+    "Parameter",
+    "Points",
+    "Polygon",
+    "Problem",
+    "Residual",
+    "Solution",
+    "flow",
+    "integral",
+    "known",
+    "laplacian",
+    "least_squares",
+    "load",
+    "minimize",
+    "normal",
+    "normal_derivative",
+    "objective",
+    "solve",
 ]

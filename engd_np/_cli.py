@@ -73,7 +73,11 @@ def _solve(arguments: argparse.Namespace) -> None:
         return
     summary = {"problem": arguments.name} | _given(arguments, "method", "seed", "backend")
     summary |= {name: getattr(solution, name) for name in ("status", "success", "message", "iterations")}
-    summary |= {"energy": finite(solution.energy), "seconds": seconds, "l2_error": None if error is None else finite(error)}
+    summary |= {
+        "energy": finite(solution.energy),
+        "seconds": seconds,
+        "l2_error": None if error is None else finite(error),
+    }
     print(json.dumps(summary))
 
 

@@ -29,7 +29,9 @@ _FAMILIES = {
     "DanWood": lambda b, x: b[0] * x ** b[1],
     "ENSO": _waves,
     "Eckerle4": lambda b, x: b[0] / b[1] * exp(-0.5 * ((x - b[2]) / b[1]) ** 2),
-    "Gauss1 Gauss2 Gauss3": lambda b, x: b[0] * exp(-b[1] * x) + sum(b[k] * exp(-((x - b[k + 1]) ** 2) / b[k + 2] ** 2) for k in (2, 5)),
+    "Gauss1 Gauss2 Gauss3": lambda b, x: (
+        b[0] * exp(-b[1] * x) + sum(b[k] * exp(-((x - b[k + 1]) ** 2) / b[k + 2] ** 2) for k in (2, 5))
+    ),
     "Hahn1 Kirby2 Thurber": _rational,
     "Lanczos1 Lanczos2 Lanczos3": lambda b, x: sum(b[k] * exp(-b[k + 1] * x) for k in (0, 2, 4)),
     "MGH09": lambda b, x: b[0] * (x**2 + x * b[1]) / (x**2 + x * b[2] + b[3]),
@@ -53,6 +55,10 @@ def read(name):
     table = np.array([line.split("=")[1].split() for line in lines[40:60] if "=" in line], dtype=float)
     y, *x = np.loadtxt(lines[60:]).T
     return SimpleNamespace(
-        model=MODELS[name], x=x, y=np.log(y) if name == "Nelson" else y,
-        starts=table.T[:2], values=table[:, 2], deviations=table[:, 3],
+        model=MODELS[name],
+        x=x,
+        y=np.log(y) if name == "Nelson" else y,
+        starts=table.T[:2],
+        values=table[:, 2],
+        deviations=table[:, 3],
     )

@@ -109,7 +109,9 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 for _name in METHODS.split():
-    setattr(ndarray, _name, lambda self, *args, _name=_name, **options: _call(getattr(self._data, _name), *args, **options))
+    setattr(
+        ndarray, _name, lambda self, *args, _name=_name, **options: _call(getattr(self._data, _name), *args, **options)
+    )
 
 
 def _asarray(values, dtype=None):
@@ -149,7 +151,9 @@ for _name in [*UFUNCS.split(), *FUNCTIONS.split(), "eye", "full", "linspace", "o
 cupy.empty = lambda shape: ndarray(np.full(shape, np.nan))
 cupy.add.at = lambda total, index, values: np.add.at(total._data, _index(index), _unwrap(values))
 cupy.ndarray, cupy.asarray, cupy.asnumpy = ndarray, _asarray, ndarray.get
-cupy.linalg = SimpleNamespace(cholesky=_cholesky, qr=_qr, eigh=partial(_call, np.linalg.eigh), svd=partial(_call, np.linalg.svd))
+cupy.linalg = SimpleNamespace(
+    cholesky=_cholesky, qr=_qr, eigh=partial(_call, np.linalg.eigh), svd=partial(_call, np.linalg.svd)
+)
 cupy.cuda = SimpleNamespace(runtime=SimpleNamespace(memGetInfo=lambda: (2**33, 2**33), deviceSynchronize=lambda: None))
 cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
 cupyx.errstate = _errstate

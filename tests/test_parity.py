@@ -59,7 +59,11 @@ def test_a_damped_step_agrees(build, precise, route, cupy):
     assert_close(steps[1], steps[0], 1000 * EPS / mu**2)
 
 
-@pytest.mark.parametrize("method", [engd.ENGD(), engd.ENGD(damping=1e-3, step=0.5), engd.NGD(), engd.GD(), engd.Adam(), engd.BFGS()], ids=repr)
+@pytest.mark.parametrize(
+    "method",
+    [engd.ENGD(), engd.ENGD(damping=1e-3, step=0.5), engd.NGD(), engd.GD(), engd.Adam(), engd.BFGS()],
+    ids=repr,
+)
 def test_first_iterates_agree(method, cupy):
     host, device = (engd.solve(zoo.poisson(), method, max_iterations=2, backend=name) for name in ("numpy", "cupy"))
     assert_close(device.theta, host.theta, 1000 * EPS / 1e-5**2 if isinstance(method, engd.NGD) else 1e-8)
@@ -67,7 +71,15 @@ def test_first_iterates_agree(method, cupy):
 
 @pytest.mark.parametrize(
     ("name", "bound"),
-    [("poisson-2d", 1e-9), ("ritz-1d", 5e-8), ("reaction-rate", 1e-8), ("eigenvalue", 1e-9), ("poisson-likelihood", 1e-12), ("rosenbrock", 1e-12), ("predator-prey", 1e-6)],
+    [
+        ("poisson-2d", 1e-9),
+        ("ritz-1d", 5e-8),
+        ("reaction-rate", 1e-8),
+        ("eigenvalue", 1e-9),
+        ("poisson-likelihood", 1e-12),
+        ("rosenbrock", 1e-12),
+        ("predator-prey", 1e-6),
+    ],
 )
 def test_final_errors(name, bound, cupy):
     case = problems[name]
@@ -102,8 +114,12 @@ def test_a_free_field_and_a_guess(cupy):
 
 MODELS = {
     "indexing": lambda theta, t: theta[0] * anp.exp(-theta[1] * t) + theta[2:].sum(),
-    "where": lambda theta, t: anp.where(t < 1, theta[0], theta[1] * t) + anp.abs(theta[2] - t) ** 3 + (1 + t) ** theta[3],
-    "joins": lambda theta, t: anp.concatenate([anp.array([theta[0], 2.0]) * theta[1], anp.stack([t, t * t], axis=1) @ theta[2:]]),
+    "where": lambda theta, t: (
+        anp.where(t < 1, theta[0], theta[1] * t) + anp.abs(theta[2] - t) ** 3 + (1 + t) ** theta[3]
+    ),
+    "joins": lambda theta, t: anp.concatenate(
+        [anp.array([theta[0], 2.0]) * theta[1], anp.stack([t, t * t], axis=1) @ theta[2:]]
+    ),
     "reshapes": lambda theta, t: anp.mean(anp.dot(theta.reshape(2, 2), anp.stack([t, anp.tanh(theta[0] * t)])), axis=0),
 }
 
@@ -114,7 +130,9 @@ def test_functionals_agree(name, cupy):
         def functional(rho):
             return anp.mean(anp.cosh(rho - 1)) + anp.sum(rho[:3] ** 2) ** 2 + anp.dot(rho, rho)
 
-        return engd.objective(functional, lambda theta: MODELS[name](theta, times), [1.0, 0.5, 0.2, 0.3], backend=backend)
+        return engd.objective(
+            functional, lambda theta: MODELS[name](theta, times), [1.0, 0.5, 0.2, 0.3], backend=backend
+        )
 
     host, device = view("numpy", TIMES), view("cupy", cupy.asarray(TIMES))
     rounding = assert_views_agree(host, device, cupy)
@@ -152,7 +170,13 @@ def test_a_function_that_cupy_lacks_is_named(stand_in):
 
 def transfers_in_iterations(problem, method):
     marks = []
-    engd.solve(problem, method, max_iterations=9, backend="cupy", callback=lambda _: marks.append(tuple(vars(standin.transfers).values())))
+    engd.solve(
+        problem,
+        method,
+        max_iterations=9,
+        backend="cupy",
+        callback=lambda _: marks.append(tuple(vars(standin.transfers).values())),
+    )
     return np.diff(marks, axis=0).max(axis=0)
 
 

@@ -18,7 +18,11 @@ TARGETS = {"poisson-2d": 2.4e-7, "heat-1d": 1e-5}
 LEVELS = sorted({*TARGETS.values(), *(10.0**-digits for digits in range(2, 12))}, reverse=True)
 SETTINGS = {
     "scimba": [
-        *({"resample": again, "matrix_regularization": size, "linesearch": "armijo", "nb_max_steps": 40} for size in (1e-9, 1e-12) for again in (False, True)),
+        *(
+            {"resample": again, "matrix_regularization": size, "linesearch": "armijo", "nb_max_steps": 40}
+            for size in (1e-9, 1e-12)
+            for again in (False, True)
+        ),
         {"resample": True, "matrix_regularization": 1e-8},
         {"resample": True, "optimizer": "ANaGRAM"},
     ],
@@ -111,9 +115,15 @@ def main():
             for name, fixed in (("engd_np, 2-64-1", True), ("engd_np, own choice", False))
         }
         for name, candidates in SETTINGS.items():
-            tried = [apart(peer, name, problem, 0, settings, options.limit) | {"settings": settings} for settings in candidates]
+            tried = [
+                apart(peer, name, problem, 0, settings, options.limit) | {"settings": settings}
+                for settings in candidates
+            ]
             best = min(tried, key=lambda run: (run["times"][at], run["least"]))
-            rows[name] = [best, *(apart(peer, name, problem, seed, best["settings"], options.limit) for seed in seeds[1:])]
+            rows[name] = [
+                best,
+                *(apart(peer, name, problem, seed, best["settings"], options.limit) for seed in seeds[1:]),
+            ]
         rows["SciPy least_squares"] = [apart(yardstick, "scipy", problem, seed, options.limit) for seed in seeds]
         if problem == "poisson-2d":
             rows["scikit-fem"] = [apart(yardstick, "scikit-fem", problem, 0, options.limit)]
@@ -123,7 +133,10 @@ def main():
             whole = median(run["times"][at] + run["setup"] for run in runs)
             least = "" if runs[0]["least"] is None else f"{median(run['least'] for run in runs):.1e}"
             reached = f"{sum(time < inf for time in times)}/{len(runs)}"
-            print(f"  {name:<22}{median(times):8.3f}{whole:8.3f}  {reached}  {least}  {runs[0].get('settings', '')}", flush=True)
+            print(
+                f"  {name:<22}{median(times):8.3f}{whole:8.3f}  {reached}  {least}  {runs[0].get('settings', '')}",
+                flush=True,
+            )
     options.out.mkdir(exist_ok=True)
     (options.out / "peers.json").write_text(json.dumps({"levels": LEVELS, "results": results}))
     plot(results, options.out / "work-precision.png")

@@ -29,7 +29,6 @@ def truth(problem, points, xp=np):
 def randngd(problem, seed, spread, damping):
     import jax
     import jax.numpy as jnp
-    import optimistix as optx
     import randngd
 
     rng = np.random.default_rng(seed)
@@ -95,7 +94,9 @@ def scimba(problem, seed, resample, **settings):
         line = Segment1D((0.0, 1.0), is_main_domain=True)
         model = HeatND(line, (0.0, 0.25), f_ic_rhs=lambda x: jnp.sin(pi * x))
         sampler = TensorizedSampler([UniformTimeSampler((0.0, 0.25)), DomainSampler(line)], model_type="t_x")
-        space = ApproximationSpace({"x": 1}, networks, model_type="t_x", pre_processing=lambda t, x: jnp.concatenate([4 * t, x]))
+        space = ApproximationSpace(
+            {"x": 1}, networks, model_type="t_x", pre_processing=lambda t, x: jnp.concatenate([4 * t, x])
+        )
         counts = (900, 80, 40, 0)
     projector = Projector(model, space, sampler, **settings)
     step, state = projector.build_one_step_optim(*counts), projector.optimizer

@@ -50,4 +50,10 @@ def finite_elements(target):
         gap = skfem.Functional(lambda w: (w.u - np.sin(np.pi * w.x[0]) * np.sin(np.pi * w.x[1])) ** 2)
         return seconds if 2 * np.sqrt(gap.assemble(fine, u=solution)) <= target else inf
 
-    return min(attempt(degree, refinements) for degree in (3, 4, 5, 6, 8) for refinements in (0, 1, 2, 3, 4) if degree << refinements <= 64 for _ in range(2))
+    return min(
+        attempt(degree, refinements)
+        for degree in (3, 4, 5, 6, 8)
+        for refinements in (0, 1, 2, 3, 4)
+        if degree << refinements <= 64
+        for _ in range(2)
+    )

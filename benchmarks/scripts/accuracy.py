@@ -10,8 +10,16 @@ from engd_np.suite import problems
 
 PAPER = {"poisson-2d": (2.4e-7, 100), "heat-1d": (6.3e-6, 100), "ritz-1d": (5e-8, 200), "poisson-5d": (1e-4, 200)}
 APPLIED = {
-    **{"predator-prey": 1e-6, "plate": 1e-3, "beam": 1e-8, "advection": 1e-6, "two-materials": 1e-7},
-    **{"reaction-rate": 1e-6, "fokker-planck": 1e-6, "eigenvalue": 1e-8, "l-shape": 1e-4, "cooling-slab": 1e-3},
+    "predator-prey": 1e-6,
+    "plate": 1e-3,
+    "beam": 1e-8,
+    "advection": 1e-6,
+    "two-materials": 1e-7,
+    "reaction-rate": 1e-6,
+    "fokker-planck": 1e-6,
+    "eigenvalue": 1e-8,
+    "l-shape": 1e-4,
+    "cooling-slab": 1e-3,
     "minimal-surface": 1e-7,
 }
 ROUND_OFF = {"poisson-2d": (1e-14, 500), "heat-1d": (1e-13, 1000), "ritz-1d": (1e-9, 1000)}
@@ -49,7 +57,11 @@ def round_off():
 def timed():
     for name, (bound, limit) in TIMED.items():
         runs = [apart(outcome, name, seed, {"tol": 0, "max_time": limit}, bound) for seed in range(3)]
-        report(f"{name}: median error, stopped at the target, after {[round(run[1]) for run in runs]} s", median(run[0] for run in runs), bound)
+        report(
+            f"{name}: median error, stopped at the target, after {[round(run[1]) for run in runs]} s",
+            median(run[0] for run in runs),
+            bound,
+        )
 
 
 if __name__ == "__main__":

@@ -46,7 +46,10 @@ def apart(function, *args, threads=1, launcher=()):
 
 def report(work, value, bound, at_least=False):
     met = value >= bound if at_least else value <= bound
-    print(f"{work:<72}{value:>10.3g}  target {'≥' if at_least else '≤'} {bound:<8g}{'met' if met else 'MISSED'}", flush=True)
+    print(
+        f"{work:<72}{value:>10.3g}  target {'≥' if at_least else '≤'} {bound:<8g}{'met' if met else 'MISSED'}",
+        flush=True,
+    )
 
 
 def main(namespace, sections):

@@ -44,7 +44,12 @@ def ranks():
     def seconds(count):
         return apart(ranks_run, launcher=("mpiexec", "-n", str(count)))
 
-    report("200,000 points: an iteration on one rank over one on two", median(seconds(1) / seconds(2) for _ in range(3)), 1.7, at_least=True)
+    report(
+        "200,000 points: an iteration on one rank over one on two",
+        median(seconds(1) / seconds(2) for _ in range(3)),
+        1.7,
+        at_least=True,
+    )
 
 
 if __name__ == "__main__":

@@ -31,7 +31,9 @@ def solve_in_geqrts(seed):
 
 
 def to_tolerance():
-    report("poisson-2d to 2.4e-7, in dgeqrt of 1020 × 257", median(apart(solve_in_geqrts, seed) for seed in range(5)), 55)
+    report(
+        "poisson-2d to 2.4e-7, in dgeqrt of 1020 × 257", median(apart(solve_in_geqrts, seed) for seed in range(5)), 55
+    )
 
 
 def iteration_in_geqrts(name, seed):
@@ -56,8 +58,13 @@ def solve_seconds(width, iterations):
 
 def threads():
     for width, iterations, bound in ((32, 60, 0.9), (64, 60, 0.9), (128, 30, 0.9), (200, 20, 0.9), (500, 16, 1.5)):
-        ratios = [apart(solve_seconds, width, iterations) / apart(solve_seconds, width, iterations, threads=None) for _ in range(3)]
-        report(f"one thread's time over default threads', {4 * width + 1} parameters", median(ratios), bound, at_least=True)
+        ratios = [
+            apart(solve_seconds, width, iterations) / apart(solve_seconds, width, iterations, threads=None)
+            for _ in range(3)
+        ]
+        report(
+            f"one thread's time over default threads', {4 * width + 1} parameters", median(ratios), bound, at_least=True
+        )
 
 
 def import_time():

@@ -93,8 +93,16 @@ def _minimise(objective: FunctionObjective, method: Any, start: Solution | None,
     def draft() -> Record:
         state = run.track.moved(backend.to_host)
         return Record(
-            state.best, state.best_energy, Status.stopped, False, messages.UNFINISHED, repr(method), objective.route,
-            np.array(session.loop.history), identity, state,
+            state.best,
+            state.best_energy,
+            Status.stopped,
+            False,
+            messages.UNFINISHED,
+            repr(method),
+            objective.route,
+            np.array(session.loop.history),
+            identity,
+            state,
         )
 
     with backend.threads_for(objective.flops):

@@ -43,7 +43,11 @@ class Fields:
         if points is not None and (coordinates or not isinstance(points, Points)):
             raise TypeError("give either named coordinates, as in solution(u, x=xs), or one Points")
         check_data(expression, points, "the expression")
-        given = points._locations if points is not None else {name: real_array(values, name) for name, values in coordinates.items()}
+        given = (
+            points._locations
+            if points is not None
+            else {name: real_array(values, name) for name, values in coordinates.items()}
+        )
         if missing := sorted(expression._free - set(given)):
             raise ValueError(f"the expression depends on {missing[0]!r}, so give it a value: {missing[0]}=...")
         known = expression._free.union(*(getattr(unknown, "domain", Points(_=0))._names for unknown in self.unknowns))

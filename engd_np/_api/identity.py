@@ -31,7 +31,10 @@ def identify(statement: Statement, probe: Probe) -> Identity:
         marks=tuple(probe.fingerprint()),
         labels=tuple(statement.labels),
         named=tuple(unknown.name is not None for unknown in unknowns),
-        bounds=tuple({name: one.domain._bounds[name] for name in one._names} if isinstance(one, Field) else {} for one in unknowns),
+        bounds=tuple(
+            {name: one.domain._bounds[name] for name in one._names} if isinstance(one, Field) else {}
+            for one in unknowns
+        ),
     )
 
 

@@ -31,11 +31,16 @@ def on_function(status: Status, success: bool) -> str:
 
 
 def on_problem(statement: Statement, status: Status, review: Review, errors: Mapping[str, float]) -> str:
-    failing = sorted((term for term, defect in review.defects.items() if not defect <= HOLDS), key=lambda term: -review.defects[term])
+    failing = sorted(
+        (term for term, defect in review.defects.items() if not defect <= HOLDS), key=lambda term: -review.defects[term]
+    )
     fits = ", ".join(repr(statement.names[term]) for term in statement.misfits + statement.energies)
     if failing:
         listed = ", ".join(f"{statement.names[term]!r} (defect {review.defects[term]:.1e})" for term in failing)
-        advice = "Check that the conditions agree with each other; try a wider or deeper network (hidden=), more points=, a guess (start=) or another seed."
+        advice = (
+            "Check that the conditions agree with each other; try a wider or deeper network (hidden=), "
+            "more points=, a guess (start=) or another seed."
+        )
         verdict = f", but on fresh points these terms miss the level {HOLDS:g}: {listed}. {_advice(status, advice)}"
     elif not review.unrest <= 1:
         advice = "Check that a minimum exists; try more points=, a guess (start=) or another seed."
@@ -48,7 +53,13 @@ def on_problem(statement: Statement, status: Status, review: Review, errors: Map
     return _STOPS[status] + verdict
 
 
-def report(statement: Statement, review: Review, term_energies: Mapping[int, float], numbers: Mapping[str, float], errors: Mapping[str, float]) -> tuple[str, ...]:
+def report(
+    statement: Statement,
+    review: Review,
+    term_energies: Mapping[int, float],
+    numbers: Mapping[str, float],
+    errors: Mapping[str, float],
+) -> tuple[str, ...]:
     """`term_energies` are those of the misfits and energies, unweighted."""
     lines = {}
     for term, (name, role) in enumerate(zip(statement.names, statement.roles, strict=True)):
@@ -59,5 +70,8 @@ def report(statement: Statement, review: Review, term_energies: Mapping[int, flo
         else:
             lines[name] = f"rms residual {review.residuals[term]:.2e}, defect {review.defects[term]:.1e}"
     width = max(map(len, lines))
-    values = [f"{label} = {value:.10g}" + (f" ± {errors[label]:.2g}" if label in errors else "") for label, value in numbers.items()]
+    values = [
+        f"{label} = {value:.10g}" + (f" ± {errors[label]:.2g}" if label in errors else "")
+        for label, value in numbers.items()
+    ]
     return (*(f"{name:<{width}}  {line}" for name, line in lines.items()), *values)

@@ -6,6 +6,8 @@ from math import inf
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from .._backend import Team
 from .._checks import positive_number, whole_number
 from .._objectives import Point
@@ -49,14 +51,20 @@ class Session:
         self.loop = Loop(self.budget, self.team)
         self._saved = -inf
 
-    def run(self, follow: Callable[[Loop], Status | None], fields: Callable[[], Fields], draft: Callable[[], Record]) -> Status:
+    def run(
+        self, follow: Callable[[Loop], Status | None], fields: Callable[[], Fields], draft: Callable[[], Record]
+    ) -> Status:
         def observe(iteration: int, point: Point) -> bool:
-            if self.checkpoint is not None and self.team.rank == 0 and perf_counter() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
+            if (
+                self.checkpoint is not None
+                and self.team.rank == 0
+                and perf_counter() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS
+            ):
                 self.save(draft())
             if self.callback is None:
                 return False
             answer = self.callback(State(iteration, point.energy, point.theta, fields()))
-            return answer is True or (getattr(answer, "dtype", None) == bool and bool(answer))
+            return isinstance(answer, bool | np.bool_) and bool(answer)
 
         try:
             with self.loop.watched(observe, self.progress):

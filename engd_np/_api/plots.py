@@ -21,7 +21,9 @@ def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def plot_expression(fields: Fields, theta: HostArray, expression: Any, ax: Axes | None, fixed: Mapping[str, float]) -> Axes:
+def plot_expression(
+    fields: Fields, theta: HostArray, expression: Any, ax: Axes | None, fixed: Mapping[str, float]
+) -> Axes:
     expression = as_expression(fields.unknowns[fields.index(expression)] if isinstance(expression, str) else expression)
     fixed = {name: real_number(value, name) for name, value in fixed.items()}
     domains = [one.domain for one in unknowns_in([expression]) if isinstance(one, Field)]

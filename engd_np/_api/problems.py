@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,18 @@ from .._checks import whole_number
 from .._language import Problem
 from .._models import Number
 from .._solvers import ENGD, Method, Status, as_method
-from .._strategy import Course, Inherited, Plan, Probe, Snapshot, Statement, Workshop, first_plan, first_theta, parameter_errors
+from .._strategy import (
+    Course,
+    Inherited,
+    Plan,
+    Probe,
+    Snapshot,
+    Statement,
+    Workshop,
+    first_plan,
+    first_theta,
+    parameter_errors,
+)
 from . import messages, storage, warm_start
 from .evaluation import Fields
 from .identity import difference, identify
@@ -71,10 +81,17 @@ class _Job:
         statement = workshop.statement
         probe = Probe(statement, workshop.backend)
         self.identity: Identity = identify(statement, probe)
+        own = self.identity, (repr(method), seed, session.budget.tol, session.budget.max_iterations)
+        if any(difference(own[0], identity) or options != own[1] for identity, options in workshop.team.gather(own)):
+            raise ValueError("every rank must solve the same problem, with the same data, method, seed and budget")
         inherited: Inherited = {}
         if isinstance(start, Solution):
             record = start._record
-            if isinstance(record.progress, Snapshot) and record.method == repr(method) and not difference(record.identity, self.identity):
+            if (
+                isinstance(record.progress, Snapshot)
+                and record.method == repr(method)
+                and not difference(record.identity, self.identity)
+            ):
                 self.course = Course(workshop, method, resumable(record.progress, statement.unknowns))
                 session.loop.begin(record.history.tolist())
                 return
@@ -82,7 +99,9 @@ class _Job:
         elif isinstance(start, Mapping):
             inherited = warm_start.from_guesses(start, workshop, probe, seed)
         elif start is not None:
-            raise TypeError(f"start must be a solution, such as load(path), or guesses like {{u: 0}}, not {start!r:.60}")
+            raise TypeError(
+                f"start must be a solution, such as load(path), or guesses like {{u: 0}}, not {start!r:.60}"
+            )
         plan = first_plan(workshop, probe, seed, inherited)
         self.course = Course(workshop, method, (plan, first_theta(workshop, plan, inherited)))
         session.loop.begin([(self.course.stage.run.track.best_energy, 0.0)])
@@ -117,10 +136,14 @@ class _Job:
             for label, model, span in zip(statement.labels, plan.models, layout.spans, strict=True)
             if isinstance(model, Number)
         }
-        numbers = {label: float(np.exp(theta[at]) if at in layout.logarithms else theta[at]) for label, at in entries.items()}
+        numbers = {
+            label: float(np.exp(theta[at]) if at in layout.logarithms else theta[at]) for label, at in entries.items()
+        }
         errors: dict[str, float] = {}
         if entries and statement.misfits and not statement.energies:
-            errors = dict(zip(entries, parameter_errors(self.workshop, plan, theta, list(entries.values())).tolist(), strict=True))
+            errors = dict(
+                zip(entries, parameter_errors(self.workshop, plan, theta, list(entries.values())).tolist(), strict=True)
+            )
         unweighted = {term: energy / plan.weights[term] for term, energy in enumerate(energies)}
         record = replace(
             self.draft(),
@@ -133,4 +156,4 @@ class _Job:
             report=messages.report(statement, review, unweighted, numbers, errors),
             errors=errors,
         )
-        return Solution(record, fields)
+        return Solution(record, fields, saves=self.workshop.team.rank == 0)

@@ -29,8 +29,10 @@ class Solution:
     It also takes a `Points`, and the name of an unknown in the place of an expression.
     """
 
-    def __init__(self, record: Record, fields: Fields, errors: Callable[[], HostArray] | None = None) -> None:
-        self._record, self._fields, self._errors = record, fields, errors
+    def __init__(
+        self, record: Record, fields: Fields, errors: Callable[[], HostArray] | None = None, saves: bool = True
+    ) -> None:
+        self._record, self._fields, self._errors, self._saves = record, fields, errors, saves
 
     def __call__(self, expression: Any, points: Points | None = None, /, **coordinates: Any) -> Any:
         return self._fields.evaluate(self._record.theta, expression, points, coordinates)
@@ -104,8 +106,12 @@ class Solution:
         return float(self._record.errors[label])
 
     def save(self, path: storage.PathLike) -> None:
-        """Write one .npz file, at exactly this path. A failure leaves any earlier file whole."""
-        storage.write(self._record, path)
+        """Write one .npz file, at exactly this path. A failure leaves any earlier file whole.
+
+        After a solve with `comm`, only rank 0 writes.
+        """
+        if self._saves:
+            storage.write(self._record, path)
 
     def plot(self, expression: Any, /, *, ax: "Axes | None" = None, **fixed: float) -> "Axes":
         """Plot an expression over one or two coordinates; fix any others for a slice."""
@@ -153,7 +159,9 @@ def load(path: storage.PathLike, problem: Problem | None = None) -> Solution:
 def _stand_in(label: str, bounds: Mapping[str, tuple[float, float]], model: Model) -> Unknown:
     if isinstance(model, Number):
         return Parameter(1.0, positive=model.positive, name=label)
-    return Field(Box(**{name: (low, high if low < high else low + 1) for name, (low, high) in bounds.items()}), name=label)
+    return Field(
+        Box(**{name: (low, high if low < high else low + 1) for name, (low, high) in bounds.items()}), name=label
+    )
 
 
 def with_functions(models: tuple[Model, ...], unknowns: list[Unknown]) -> tuple[Model, ...]:
@@ -166,7 +174,9 @@ def resumable(snapshot: Snapshot, unknowns: list[Unknown]) -> Snapshot:
     notes = snapshot.notes
 
     def mended(holder: Any) -> Any:
-        return holder and replace(holder, plan=replace(holder.plan, models=with_functions(holder.plan.models, unknowns)))
+        return holder and replace(
+            holder, plan=replace(holder.plan, models=with_functions(holder.plan.models, unknowns))
+        )
 
     notes = replace(notes, champion=mended(notes.champion), foothold=mended(notes.foothold))
     return replace(mended(snapshot), notes=notes)

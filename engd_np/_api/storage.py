@@ -23,8 +23,17 @@ FORMAT, VERSION = "engd_np solution", 1
 
 # These names, and the names of these classes' fields, are part of the format.
 _KINDS: dict[str, Any] = {
-    "record": Record, "identity": Identity, "snapshot": Snapshot, "track": Track, "notes": Notes,
-    "candidate": Candidate, "plan": Plan, "rule": Rule, "shallow": Shallow, "deep": Deep, "number": Number,
+    "record": Record,
+    "identity": Identity,
+    "snapshot": Snapshot,
+    "track": Track,
+    "notes": Notes,
+    "candidate": Candidate,
+    "plan": Plan,
+    "rule": Rule,
+    "shallow": Shallow,
+    "deep": Deep,
+    "number": Number,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 
@@ -40,7 +49,9 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, Formula):
         return {"formula": value.size}
     if type(value) in _NAMES:
-        return {_NAMES[type(value)]: {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}}
+        return {
+            _NAMES[type(value)]: {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
+        }
     if isinstance(value, dict):
         return {"mapping": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, tuple | list):
@@ -85,7 +96,17 @@ def write(record: Record, path: PathLike) -> None:
 
 
 def read(path: PathLike) -> Record:
-    damage = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError)
+    damage = (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+    )
     with Path(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

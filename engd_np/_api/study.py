@@ -12,7 +12,9 @@ from .._solvers import ObjectiveView
 from .._strategy import Probe, Statement, Workshop, first_plan, first_theta, settle
 
 
-def objective(problem: Any, model: Any = None, theta0: Any = None, *, seed: int = 0, backend: str = "numpy") -> ObjectiveView:
+def objective(
+    problem: Any, model: Any = None, theta0: Any = None, *, seed: int = 0, backend: str = "numpy"
+) -> ObjectiveView:
     """`objective(problem, seed=0)`, or `objective(functional, model, theta0)`.
 
     The result has `.theta0`, `.energy(θ)`, `.gradient(θ)`, `.tangents(θ)` and `.gram(θ)`. For a

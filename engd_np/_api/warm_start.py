@@ -8,18 +8,15 @@ import numpy as np
 
 from .._backend import HOST, HostArray
 from .._checks import real_number
-from .._language import Constant, Field, Parameter, Problem, Residual, Unknown, as_expression, check_data
+from .._language import Field, Parameter, Unknown, as_expression, check_data
 from .._models import Formula, Model, Network, Number
 from .._objectives import Context, Layout, Program, evaluate
-from .._solvers import ENGD, Budget, Loop
 from .._strategy import (
-    fitted,
     Inherited,
     Probe,
     Statement,
     Workshop,
-    first_plan,
-    first_theta,
+    fitted,
     model_of,
     quadrature,
     start_of,
@@ -40,7 +37,9 @@ def from_guesses(guesses: Mapping[Any, Any], workshop: Workshop, probe: Probe, s
     for key, guess in guesses.items():
         unknown = by_label.get(key) if isinstance(key, str) else key
         if unknown not in statement.index:
-            raise ValueError(f"start: {key!r} is not an unknown of this problem, which has {', '.join(statement.labels)}")
+            raise ValueError(
+                f"start: {key!r} is not an unknown of this problem, which has {', '.join(statement.labels)}"
+            )
         label = statement.labels[statement.index[unknown]]
         if isinstance(unknown, Parameter):
             inherited[unknown] = _number(unknown, real_number(guess, f"start: the guess for {label!r}"), label)
@@ -49,7 +48,9 @@ def from_guesses(guesses: Mapping[Any, Any], workshop: Workshop, probe: Probe, s
     return inherited
 
 
-def _fitted(field: Field, label: str, guess: Any, workshop: Workshop, probe: Probe, seed: int) -> tuple[Model, HostArray]:
+def _fitted(
+    field: Field, label: str, guess: Any, workshop: Workshop, probe: Probe, seed: int
+) -> tuple[Model, HostArray]:
     guess = as_expression(guess)
     check_data(guess, None, f"start: the guess for {label!r}")
     if guess._varies or not guess._free <= set(field.domain._names):
@@ -61,7 +62,9 @@ def _fitted(field: Field, label: str, guess: Any, workshop: Workshop, probe: Pro
     is_level = not np.ptp(values)
     if isinstance(model, Network):
         level = float(values[0] if is_level else values.mean())
-        model = replace(model, offset=level, scale=probe.sizes({field: level})[field][1] if is_level else float(values.std()))
+        model = replace(
+            model, offset=level, scale=probe.sizes({field: level})[field][1] if is_level else float(values.std())
+        )
     theta = start_of(field, model, np.random.default_rng([seed, 2, workshop.statement.index[field], 0]))
     if isinstance(model, Network) and is_level:
         *hidden, last = model.unpack(theta)
@@ -86,12 +89,16 @@ def from_solution(solution: Solution, statement: Statement, identity: Identity) 
         )
     spans, theta = Layout.of(source.models).spans, solution.theta
     return {
-        unknown: _taken_over(unknown, source.models[index], theta[spans[index]], tuple(saved.bounds[index]), saved.labels[index])
+        unknown: _taken_over(
+            unknown, source.models[index], theta[spans[index]], tuple(saved.bounds[index]), saved.labels[index]
+        )
         for unknown, index in found.items()
     }
 
 
-def _taken_over(unknown: Unknown, model: Model, theta: HostArray, names: tuple[str, ...], label: str) -> tuple[Model, HostArray]:
+def _taken_over(
+    unknown: Unknown, model: Model, theta: HostArray, names: tuple[str, ...], label: str
+) -> tuple[Model, HostArray]:
     if isinstance(unknown, Parameter) and isinstance(model, Number):
         return _number(unknown, float(np.exp(theta[0]) if model.positive else theta[0]), label)
     if isinstance(unknown, Field) and unknown._names == names:

@@ -6,6 +6,21 @@ from .sweep import strips
 from .trimming import nudged, scatter, trim
 
 __all__ = [
-    "Bounds", "Cell", "Locations", "Patch", "Predicate", "Product", "Rule", "Segment", "Shell", "Sphere", "Style",
-    "join", "nudged", "rule", "scatter", "strips", "trim",
+    "Bounds",
+    "Cell",
+    "Locations",
+    "Patch",
+    "Predicate",
+    "Product",
+    "Rule",
+    "Segment",
+    "Shell",
+    "Sphere",
+    "Style",
+    "join",
+    "nudged",
+    "rule",
+    "scatter",
+    "strips",
+    "trim",
 ]

@@ -97,7 +97,10 @@ def _on_patch(patch: Patch, shape: list[int], rng: np.random.Generator, style: S
     if axes == 0:
         return patch.place(np.empty((0, 1)))
     if patch.smooth and axes <= _MOST_GAUSS_AXES and style != "random":
-        lines = [_circle(n, rng) if closed else _gauss(n, style == "graded") for n, closed in zip(shape, patch.periodic, strict=True)]
+        lines = [
+            _circle(n, rng) if closed else _gauss(n, style == "graded")
+            for n, closed in zip(shape, patch.periodic, strict=True)
+        ]
         unit = np.reshape(np.meshgrid(*(nodes for nodes, _ in lines), indexing="ij"), (axes, -1))
         points, density = patch.place(unit)
         return points, density * reduce(np.multiply.outer, (weights for _, weights in lines)).ravel()

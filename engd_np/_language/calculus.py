@@ -47,7 +47,9 @@ def check_data(expression: Expression, points: Points | None, where: str) -> Non
                     "elsewhere write a formula in the coordinates, or engd.known(fn, x)"
                 )
             if len(node.values) != len(points):
-                raise ValueError(f"{where}: the data have length {len(node.values)}, but there are {len(points)} points")
+                raise ValueError(
+                    f"{where}: the data have length {len(node.values)}, but there are {len(points)} points"
+                )
 
 
 def _chain(call: Call, slope_of: Callable[[Expression], Expression]) -> Expression:
@@ -67,7 +69,9 @@ def differentiate(expression: Expression, coordinates: Sequence[Any]) -> Express
         raise TypeError("diff needs at least one coordinate, as in u.diff(x)")
     for step in coordinates:
         if not isinstance(step, Coordinate):
-            raise TypeError(f"diff takes coordinates, as in u.diff(x, x) with x from domain.coordinates, not {step!r:.60}")
+            raise TypeError(
+                f"diff takes coordinates, as in u.diff(x, x) with x from domain.coordinates, not {step!r:.60}"
+            )
     for step in coordinates:
         expression = _along(expression, step.name)
     return expression
@@ -78,7 +82,9 @@ def _along(expression: Expression, name: str) -> Expression:
     for node in walk([expression], lambda node: is_pointwise(node) and not isinstance(node, Known)):
         slope: Expression = ZERO
         if isinstance(node, Data):
-            raise ValueError("can't differentiate through a data array; differentiate first, and bring in the data after")
+            raise ValueError(
+                "can't differentiate through a data array; differentiate first, and bring in the data after"
+            )
         if name not in node._free:
             pass
         elif isinstance(node, Coordinate):

@@ -48,7 +48,9 @@ class Box(Domain):
             if isclose(value, bound, rel_tol=0, abs_tol=1e-9 * (high - low)):
                 cell = Cell(self._bounds, (name, sign))
                 return Domain(f"{self}.face({name}={bound:g})", cell.ranges, [[cell]], self._dimension - 1)
-        raise ValueError(f"{name}={value:g} is not a face of {self}: its faces are at {name}={low:g} and {name}={high:g}")
+        raise ValueError(
+            f"{name}={value:g} is not a face of {self}: its faces are at {name}={low:g} and {name}={high:g}"
+        )
 
 
 class Ball(Domain):

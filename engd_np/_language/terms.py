@@ -32,7 +32,9 @@ class Term:
             lack = f"its domain {self.domain} lacks" if names else "needs a domain; or fix it with .at(...)"
             raise ValueError(f"{where} depends on the coordinate {missing[0]!r}, which {lack}")
         if isinstance(self.points, Points) and set(self.points._names) != set(names):
-            raise ValueError(f"{where}: its points have the coordinates {self.points._names}, but its domain has {names}")
+            raise ValueError(
+                f"{where}: its points have the coordinates {self.points._names}, but its domain has {names}"
+            )
         check_data(self.expression, self._given, where)
         if not self.expression._varies:
             raise ValueError(f"{where} has no unknown: it needs a Field or a Parameter")

@@ -10,6 +10,23 @@ from .network import Network
 from .shallow import Shallow
 
 __all__ = [
-    "ACTIVATIONS", "Deep", "Formula", "Jet", "Matrix", "Model", "Network", "Number", "Orders", "Shallow", "Tangents", "Traced",
-    "check_derivative", "draw", "network", "reframe", "slopes", "tracing", "widen",
+    "ACTIVATIONS",
+    "Deep",
+    "Formula",
+    "Jet",
+    "Matrix",
+    "Model",
+    "Network",
+    "Number",
+    "Orders",
+    "Shallow",
+    "Tangents",
+    "Traced",
+    "check_derivative",
+    "draw",
+    "network",
+    "reframe",
+    "slopes",
+    "tracing",
+    "widen",
 ]

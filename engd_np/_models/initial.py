@@ -17,7 +17,14 @@ _GOLDEN = (5**0.5 - 1) / 2
 _OUTPUT_SIZE = 0.1
 
 
-def network(hidden: tuple[int, ...], activation: str, centre: tuple[float, ...], half_width: tuple[float, ...], offset: float = 0.0, scale: float = 1.0) -> Network:
+def network(
+    hidden: tuple[int, ...],
+    activation: str,
+    centre: tuple[float, ...],
+    half_width: tuple[float, ...],
+    offset: float = 0.0,
+    scale: float = 1.0,
+) -> Network:
     return (Shallow if len(hidden) == 1 else Deep)(hidden, activation, centre, half_width, offset, scale)
 
 
@@ -34,7 +41,11 @@ def _directions(count: int, dimension: int, rng: np.random.Generator) -> HostArr
 def _steepness(model: Network, count: int, rng: np.random.Generator) -> HostArray:
     """Steeper when there are more ridges to each direction, and so less room for each."""
     width, dimension = model.hidden[0], model.dimension
-    typical = max(1.0, (width / 8) ** 0.75) if dimension == 1 else 1.4 * min(4, width / 64) ** (0.5 / dimension) * (2 / dimension) ** 0.5
+    typical = (
+        max(1.0, (width / 8) ** 0.75)
+        if dimension == 1
+        else 1.4 * min(4, width / 64) ** (0.5 / dimension) * (2 / dimension) ** 0.5
+    )
     return typical * (2 if model.activation == "sin" else 1) * rng.uniform(0.5, 1.5, count)
 
 

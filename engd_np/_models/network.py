@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Network(ABC):
     def shapes(self) -> list[tuple[int, int]]:
         """Each layer's matrix, with the bias as its last column."""
         widths = (self.dimension, *self.hidden, 1)
-        return [(after, before + 1) for before, after in zip(widths, widths[1:], strict=False)]
+        return [(after, before + 1) for before, after in pairwise(widths)]
 
     @property
     def size(self) -> int:

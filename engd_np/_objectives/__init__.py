@@ -9,7 +9,23 @@ from .seam import Layout, Objective, Point
 from .terms import Piece, ProblemObjective, ProblemPoint
 
 __all__ = [
-    "Context", "FunctionObjective", "Layout", "Linearisation", "Objective", "Piece", "Point", "ProblemObjective",
-    "ProblemPoint", "Program", "Sampled", "Site", "Solver", "batch_slices", "call", "choose_route", "evaluate",
-    "given_values", "linearise",
+    "Context",
+    "FunctionObjective",
+    "Layout",
+    "Linearisation",
+    "Objective",
+    "Piece",
+    "Point",
+    "ProblemObjective",
+    "ProblemPoint",
+    "Program",
+    "Sampled",
+    "Site",
+    "Solver",
+    "batch_slices",
+    "call",
+    "choose_route",
+    "evaluate",
+    "given_values",
+    "linearise",
 ]

@@ -33,7 +33,9 @@ class Chunked:
     is_plain = False
     """Whether the rows are those of the L² metric, which leaves all of the gradient to g₀."""
 
-    def __init__(self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool) -> None:
+    def __init__(
+        self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool
+    ) -> None:
         self.objective, self.point, self._blocks = objective, point, blocks
         self.backend, self.layout, self.team = objective.backend, objective.layout, objective.team
         self.normal = NormalMatrix(self.layout.size, self._matrices, precise, self.backend, self.team)
@@ -157,7 +159,9 @@ def chunk_rows(parameters: int) -> int:
 class Dense(Chunked):
     """A is formed once and kept."""
 
-    def __init__(self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool) -> None:
+    def __init__(
+        self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool
+    ) -> None:
         held = list(blocks())
         super().__init__(objective, point, lambda: held, precise)
         self.matrix = form(held, self.layout, self.backend)
@@ -181,7 +185,9 @@ class RowSpace(Chunked):
 
     damps_each_weight = False  # so that one kernel serves every damping
 
-    def __init__(self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool) -> None:
+    def __init__(
+        self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool
+    ) -> None:
         self._held = list(blocks())
         super().__init__(objective, point, lambda: self._held, precise)
         self._count = sum(block.count for block in self._held)

@@ -40,7 +40,9 @@ def choose_route(objective: Objective, square: bool = False) -> str:
     return objective.team.agree(route)
 
 
-def linearise(objective: Objective, point: Point, *, precise: bool = False, square: bool = False, plain: bool = False) -> Chunked:
+def linearise(
+    objective: Objective, point: Point, *, precise: bool = False, square: bool = False, plain: bool = False
+) -> Chunked:
     """The model at a point. `plain` puts the L² metric in the energy metric's place."""
     if objective.route is None or (square and objective.route == "row-space"):
         objective.route = choose_route(objective, square)

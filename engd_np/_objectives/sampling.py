@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,9 @@ def _known_values(node: Known, args: list[Any], count: int) -> HostArray:
     if result.dtype.kind not in "fiub":
         raise TypeError(f"the function of {node} must return real numbers, not {result.dtype}")
     if result.shape not in ((), (count,), (count, 1)):
-        raise ValueError(f"the function of {node} must return one number for each of {count} points, not {result.shape}")
+        raise ValueError(
+            f"the function of {node} must return one number for each of {count} points, not {result.shape}"
+        )
     return result.astype(float).ravel()
 
 
@@ -142,10 +145,14 @@ class Program:
             models[context.unknowns[unknown]].floats_per_point(list(leaves))
             for (unknown, _), leaves in self.sources.items()
         )
-        return 4 + own + sum(
-            len(context.quadrature(leaf.domain)) * program.floats_per_point(context)
-            for leaf, program in self.integrands.items()
-            if leaf._free
+        return (
+            4
+            + own
+            + sum(
+                len(context.quadrature(leaf.domain)) * program.floats_per_point(context)
+                for leaf, program in self.integrands.items()
+                if leaf._free
+            )
         )
 
 
@@ -277,7 +284,7 @@ def batch_slices(program: Program, points: range, context: Context) -> list[slic
     """Runs of points that are small enough to stay near the cache."""
     most = max(128, context.backend.batch_bytes // (8 * program.floats_per_point(context)))
     ends = np.linspace(points.start, points.stop, -(-len(points) // most) + 1).round().astype(int).tolist()
-    return [slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]
+    return [slice(start, stop) for start, stop in pairwise(ends)]
 
 
 def evaluate(program: Program, rule: Rule, theta: Array, context: Context) -> HostArray:

@@ -180,7 +180,9 @@ class ProblemPoint(Point):
         for index in objective.context.unknowns.values():
             if (start := layout.spans[index].start) in layout.logarithms:
                 squares[index, 1] *= backend.xp.exp(2 * self.theta[start])
-        for span, (slope, bend) in zip(layout.spans, backend.to_host(objective.team.sum(squares, backend)), strict=True):
+        for span, (slope, bend) in zip(
+            layout.spans, backend.to_host(objective.team.sum(squares, backend)), strict=True
+        ):
             if slope > 0 and 0 < bend < inf:
                 reach[span.start] = min(reach.get(span.start, inf), _REACH * sqrt(slope / bend))
         return reach

@@ -6,6 +6,17 @@ from .steps import Method
 from .view import ObjectiveView
 
 __all__ = [
-    "BFGS", "ENGD", "GD", "NGD", "Adam", "Budget", "Loop", "Method", "ObjectiveView", "Run", "Status", "Track",
+    "BFGS",
+    "ENGD",
+    "GD",
+    "NGD",
+    "Adam",
+    "Budget",
+    "Loop",
+    "Method",
+    "ObjectiveView",
+    "Run",
+    "Status",
+    "Track",
     "as_method",
 ]

@@ -111,7 +111,9 @@ def _capped(solve: Solver, model: Linearisation, step: Array) -> Array:
         held, responses = [*held, worst], [*responses, response / response[indices[worst]]]
         targets.append(np.sign(moves[worst]) * limits[worst])
         coupling = np.array([entries(one)[held] for one in responses]).T
-        amounts = np.linalg.pinv(np.nan_to_num(coupling * limits[held] / limits[held, None])) @ ((targets - free[held]) / limits[held])
+        amounts = np.linalg.pinv(np.nan_to_num(coupling * limits[held] / limits[held, None])) @ (
+            (targets - free[held]) / limits[held]
+        )
         result = step + sum(float(amount) * one for amount, one in zip(amounts * limits[held], responses, strict=True))
         moves = entries(result)
     return result / max(1.0, float((abs(moves) / limits).max()))
@@ -159,12 +161,21 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float, is_r
     return _Trial(trial, sqrt(max(squared, 0)), share, is_flat, is_sound)
 
 
-def _search(model: Linearisation, best: Point, state: _State, units: Array, length: float, noise: float) -> tuple[_Trial, float] | None:
+def _search(
+    model: Linearisation, best: Point, state: _State, units: Array, length: float, noise: float
+) -> tuple[_Trial, float] | None:
     """Raise μ until a step from the best θ is of use. An excursion gets one try."""
     mu = state.mu
     while mu <= _MOST:
         trial = _try(model, mu * units, length, noise, state.is_regular)
-        if model.point is not best or (trial.is_sound and (trial.is_flat or trial.point.energy < best.energy or (mu < _EXCURSIONS_BELOW and _is_large(model.objective)))):
+        if model.point is not best or (
+            trial.is_sound
+            and (
+                trial.is_flat
+                or trial.point.energy < best.energy
+                or (mu < _EXCURSIONS_BELOW and _is_large(model.objective))
+            )
+        ):
             return trial, mu
         # Far less damping than the step can feel would take many tries to matter.
         mu *= 100.0 if trial.is_newton else _GROW
@@ -176,7 +187,9 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
     here = best if state.away is None else objective.evaluate(state.away)
     while state.idle < _IDLE_LIMIT:
         # Heights are measured against what the best θ still has to gain.
-        vanishes = objective.squares_only and (objective.must_vanish or best.energy < 10 * state.decrement * state.decrement)
+        vanishes = objective.squares_only and (
+            objective.must_vanish or best.energy < 10 * state.decrement * state.decrement
+        )
         level = max(best.energy if vanishes else state.decrement * state.decrement, 1e-300)
         height = 1 + max(here.energy - best.energy, 0) / level
         model = linearise(objective, here, precise=state.mu * height ** (1 / 3) < CHOLESKY_FLOOR)
@@ -197,16 +210,22 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
         trial, mu = found
         state = replace(state, mu=mu, scales=scales, reference=reference)
         before = best
-        here, best, state = _moved_on(here, best, trial, state, level, noise, _PATIENCE if vanishes else _PATIENCE // 8, _is_large(objective))
+        here, best, state = _moved_on(
+            here, best, trial, state, level, noise, _PATIENCE if vanishes else _PATIENCE // 8, _is_large(objective)
+        )
         # A small model takes one step beyond `tol`: it is cheap, and doubles the digits.
         state = replace(state, remaining=_remaining(objective, best if _is_large(objective) else before, state))
         yield Step(best, vars(state), state.remaining, is_best=True)
 
 
-def _moved_on(here: Point, best: Point, trial: _Trial, state: _State, level: float, noise: float, patience: int, is_large: bool) -> tuple[Point, Point, _State]:
+def _moved_on(
+    here: Point, best: Point, trial: _Trial, state: _State, level: float, noise: float, patience: int, is_large: bool
+) -> tuple[Point, Point, _State]:
     """Where the next step starts, the best point, and the state."""
     point, from_best = trial.point, here is best
-    state = replace(state, is_regular=from_best and trial.is_newton and trial.decrement < _NEWTON * state.decrement < inf)
+    state = replace(
+        state, is_regular=from_best and trial.is_newton and trial.decrement < _NEWTON * state.decrement < inf
+    )
     if from_best:
         fell = not trial.is_flat or trial.decrement < 0.7 * state.decrement
         state = replace(state, flat=0, decrement=trial.decrement) if fell else replace(state, flat=state.flat + 1)

@@ -127,6 +127,8 @@ class Loop:
             return
         from tqdm import tqdm
 
-        with tqdm(total=self.budget.max_iterations if isfinite(self.budget.max_iterations) else None, leave=False) as bar:
+        with tqdm(
+            total=self.budget.max_iterations if isfinite(self.budget.max_iterations) else None, leave=False
+        ) as bar:
             self._bar = bar
             yield

@@ -49,7 +49,12 @@ class _Natural(Method):
             distance = point.residual_norm if objective.squares_only else inf
             distance = distance if self.damping or plain else min(distance, decrement)
             remaining = distance / reference if reference else inf
-            yield Step(point, remaining=remaining, is_best=decrement < 1e-7 * reference and point.energy - model.point.energy < 1e-14 * (point.bulk + point.residual_norm**2))
+            yield Step(
+                point,
+                remaining=remaining,
+                is_best=decrement < 1e-7 * reference
+                and point.energy - model.point.energy < 1e-14 * (point.bulk + point.residual_norm**2),
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +143,9 @@ class BFGS(Method):
         while first:
             direction = -gradient if inverse is None else -backend.matmul(inverse, gradient)
             slope = objective.team.agree(float((gradient * direction).sum()))
-            guess = 1.0 if inverse is not None else (point.bulk + point.residual_norm**2 or 1.0) / (abs(slope) or 1.0) / 10
+            guess = (
+                1.0 if inverse is not None else (point.bulk + point.residual_norm**2 or 1.0) / (abs(slope) or 1.0) / 10
+            )
             if not (found := line_minimum(objective, point, direction, slope, guess)):
                 if inverse is None:
                     return
@@ -204,5 +211,7 @@ def as_method(method: Any) -> Method:
     if isinstance(method, type) and issubclass(method, Method):
         raise TypeError(f"method must be an instance: write {method.__name__}(), with the parentheses")
     if not callable(method):
-        raise TypeError(f"method must be ENGD(), NGD(), GD(), Adam(), BFGS() or a generator function, not {method!r:.60}")
+        raise TypeError(
+            f"method must be ENGD(), NGD(), GD(), Adam(), BFGS() or a generator function, not {method!r:.60}"
+        )
     return OwnMethod(method)

@@ -28,5 +28,5 @@ class Method(ABC):
     @abstractmethod
     def _steps(self, objective: Objective, start: Point, memory: Memory) -> Iterator[Step]: ...
 
-    def _prepare(self, objective: Objective) -> None:
+    def _prepare(self, objective: Objective) -> None:  # noqa: B027  (most methods fit anywhere)
         """Refuse a size that can't fit."""

@@ -1,11 +1,7 @@
 """The course of a solve: runs of the loop, with a review between them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import inf, sqrt
-from typing import Any
-
-import numpy as np
 
 from .._backend import HostArray
 from .._objectives import ProblemObjective
@@ -47,7 +43,9 @@ class Course:
     def _enter(self, change: Change, before: Track | None) -> None:
         plan, objective = change.plan, self._workshop.objective(change.plan, change.theta)
         self._method._prepare(objective)
-        plan, objective = settle(self._workshop, plan, objective) if change.rebalance else (plan, weighted(objective, plan))
+        plan, objective = (
+            settle(self._workshop, plan, objective) if change.rebalance else (plan, weighted(objective, plan))
+        )
         point = objective.evaluate(objective.theta0)
         memory = {}
         if before and change.redamp and "mu" in before.memory:
@@ -65,7 +63,16 @@ class Course:
                 if status not in (None, Status.converged, Status.stalled):
                     return status
                 track = stage.run.track
-                policy = Policy(self._workshop, stage.examiner, stage.plan, stage.objective, track, stage.notes, status, loop.budget.tol)
+                policy = Policy(
+                    self._workshop,
+                    stage.examiner,
+                    stage.plan,
+                    stage.objective,
+                    track,
+                    stage.notes,
+                    status,
+                    loop.budget.tol,
+                )
                 outcome = policy.adaptive() if self._adapts else policy.plain()
                 if isinstance(outcome, Status):
                     return outcome

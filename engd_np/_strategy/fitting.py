@@ -15,7 +15,9 @@ _ITERATIONS = 12
 
 def fitted(field: Field, model: Model, theta: HostArray, rule: Rule, values: HostArray, backend: Backend) -> HostArray:
     context = Context({field: 0}, Layout.of([model]), backend, quadrature(1.0))
-    objective = ProblemObjective([Piece(Program(field - values, 1), rule, False)], context, backend.asarray(theta), ALONE)
+    objective = ProblemObjective(
+        [Piece(Program(field - values, 1), rule, False)], context, backend.asarray(theta), ALONE
+    )
     point = objective.evaluate(objective.theta0)
     for step in islice(ENGD()._steps(objective, point, {}), _ITERATIONS):
         point = step.point

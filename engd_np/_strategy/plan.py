@@ -70,7 +70,9 @@ def start_of(unknown: Unknown, model: Model, rng: np.random.Generator) -> HostAr
 def default_count(domain: Domain, parameters: int, dimension: int, is_energy: bool) -> int:
     """About two points to a parameter inside a `dimension`-dimensional solid, and its faces' share."""
     per_parameter = {1: 2, 2: 1.8, 3: 3}.get(dimension, 6)
-    inside = min(max(per_parameter * parameters, 100 if dimension == 1 else 200), 3000 + parameters * (parameters < 5000))
+    inside = min(
+        max(per_parameter * parameters, 100 if dimension == 1 else 200), 3000 + parameters * (parameters < 5000)
+    )
     inside *= 1 if not is_energy else 2 if dimension == 1 else 3
     if domain._dimension >= dimension:
         return round(max(inside, 6 * len(domain._patches)))

@@ -46,8 +46,15 @@ class Policy:
     """One review of one run."""
 
     def __init__(
-        self, workshop: Workshop, examiner: Examiner, plan: Plan, objective: ProblemObjective, track: Track,
-        notes: Notes, ended: Status | None, tol: float,
+        self,
+        workshop: Workshop,
+        examiner: Examiner,
+        plan: Plan,
+        objective: ProblemObjective,
+        track: Track,
+        notes: Notes,
+        ended: Status | None,
+        tol: float,
     ) -> None:
         self.workshop, self.examiner, self.plan, self.objective = workshop, examiner, plan, objective
         self.statement, self.track, self.notes, self.ended, self.tol = workshop.statement, track, notes, ended, tol
@@ -83,7 +90,9 @@ class Policy:
             return False
         return (energies[-1 - half] - energies[-1]) * factor >= energies[-1 - 2 * half] - energies[-1 - half]
 
-    def change(self, plan: Plan, redamp: float | None, theta: HostArray | None = None, rebalance: bool = False, **notes: object) -> Change:
+    def change(
+        self, plan: Plan, redamp: float | None, theta: HostArray | None = None, rebalance: bool = False, **notes: object
+    ) -> Change:
         return Change(plan, self.theta if theta is None else theta, replace(self.notes, **notes), redamp, rebalance)  # type: ignore[arg-type]
 
     def plain(self) -> Change | Status | None:
@@ -97,14 +106,22 @@ class Policy:
         if self.notes.stride:
             return self.rescale() or self.add_points() or self.march()
         return (
-            self.rescale() or self.add_points() or self.rebalance() or self.enforce()
-            or self.finished() or self.escape() or self.grow() or self.give_up()
+            self.rescale()
+            or self.add_points()
+            or self.rebalance()
+            or self.enforce()
+            or self.finished()
+            or self.escape()
+            or self.grow()
+            or self.give_up()
         )
 
     def take_notes(self) -> None:
         notes, rows, size = self.notes, self.objective.rows, self.objective.layout.size
         iterations = self.track.age / (len(self.energies) - 1)
-        work = notes.work + iterations * (1.5e-3 + 5e-11 * rows * size * (min(size, rows) + 300) + 2e-8 * rows * self.objective.floats_per_row)
+        work = notes.work + iterations * (
+            1.5e-3 + 5e-11 * rows * size * (min(size, rows) + 300) + 2e-8 * rows * self.objective.floats_per_row
+        )
         self.notes = notes = replace(notes, work=work)
         if self.plan.window == 1:
             score = self.review.score
@@ -119,12 +136,14 @@ class Policy:
         (score, then), work = self.notes.milestone, self.notes.work
         if self.notes.stride:
             return work > 2.5 * _ALLOWANCE
-        if score > 1 or self.statement.is_fit and not self.notes.is_enforced:
+        if score > 1 or (self.statement.is_fit and not self.notes.is_enforced):
             return work > 1.5 * _ALLOWANCE and work - then > _ALLOWANCE / 2
         return work > _ALLOWANCE or (work - then > _ALLOWANCE / 3 and not self.statement.is_fit)
 
     def rescale(self) -> Change | None:
-        if (self.notes.rescales >= 4 and not self.notes.stride) or not (found := remedies.rescaled(self.plan, self.theta, self.review)):
+        if (self.notes.rescales >= 4 and not self.notes.stride) or not (
+            found := remedies.rescaled(self.plan, self.theta, self.review)
+        ):
             return None
         return self.change(found[0], 10.0, found[1], rebalance=True, rescales=self.notes.rescales + 1)
 
@@ -160,7 +179,10 @@ class Policy:
     def violations(self) -> dict[int, float]:
         """The energy of each equation, without its multiplier."""
         pieces, weights = self.objective.pieces, self.plan.weights
-        return {term: weights[term] * float(pieces[term].rule.mean @ values**2) / 2 for term, values in self.equation_values.items()}
+        return {
+            term: weights[term] * float(pieces[term].rule.mean @ values**2) / 2
+            for term, values in self.equation_values.items()
+        }
 
     def enforce(self) -> Change | None:
         """Update multipliers and ridges, once the run has gained what it can without that."""
@@ -176,11 +198,15 @@ class Policy:
             return None
         plan, is_done = self.plan, True
         if statement.is_constrained:
-            is_done = plan.penalty >= _MOST_PENALTY and violation / plan.penalty > notes.violation / 4 or not violation
+            is_done = (
+                plan.penalty >= _MOST_PENALTY and violation / plan.penalty > notes.violation / 4
+            ) or not violation
             plan = stiffened(statement, shifted(plan, self.equation_values), min(10.0, _MOST_PENALTY / plan.penalty))
         if statement.free_fields:
             plan = replace(plan, ridges=smoothed(self.workshop, self.plan, self.objective, self.point).ridges)
-            is_done &= all(old / 1.5 <= new <= old * 1.5 for old, new in zip(self.plan.ridges, plan.ridges, strict=True))
+            is_done &= all(
+                old / 1.5 <= new <= old * 1.5 for old, new in zip(self.plan.ridges, plan.ridges, strict=True)
+            )
         if is_done or notes.updates >= _MOST_UPDATES:
             self.notes = replace(notes, is_enforced=True)
             return None
@@ -220,7 +246,9 @@ class Policy:
     def restart(self, plan: Plan, **notes: object) -> Change:
         attempt = self.notes.restarts + 1
         theta = first_theta(self.workshop, plan, {}, attempt)
-        return self.change(plan, None, theta, True, restarts=attempt, defect_at_growth=inf, is_enforced=False, violation=inf, **notes)
+        return self.change(
+            plan, None, theta, True, restarts=attempt, defect_at_growth=inf, is_enforced=False, violation=inf, **notes
+        )
 
     def begin_march(self, window: float) -> Change:
         plan, _ = remedies.windowed(self.workshop, self.plan, self.theta, window)
@@ -231,18 +259,30 @@ class Policy:
         notes, window, reviews = self.notes, self.plan.window, len(self.energies) - 1
         if self.review.defect < HOLDS / 10:
             stride = notes.stride * (1.5 if reviews == 1 else 1.0)
-            return self.extend(Candidate(self.plan, self.theta, 0.0), stride) if window < 1 else self.carry_on(stride=0.0)
+            return (
+                self.extend(Candidate(self.plan, self.theta, 0.0), stride) if window < 1 else self.carry_on(stride=0.0)
+            )
         if not self.gained_less(2, 3):
             return None
         if not self.is_lost() or notes.stride < _FIRST_WINDOW / 64:
             if larger := self.enlarge():
                 return larger
-            return self.extend(Candidate(self.plan, self.theta, 0.0), notes.stride * 2) if window < 1 else self.carry_on(stride=0.0)
-        return self.extend(notes.foothold, (window - notes.foothold.plan.window) / 3) if notes.foothold else self.begin_march(window / 4)
+            return (
+                self.extend(Candidate(self.plan, self.theta, 0.0), notes.stride * 2)
+                if window < 1
+                else self.carry_on(stride=0.0)
+            )
+        return (
+            self.extend(notes.foothold, (window - notes.foothold.plan.window) / 3)
+            if notes.foothold
+            else self.begin_march(window / 4)
+        )
 
     def extend(self, foothold: Candidate, stride: float) -> Change:
         end = foothold.plan.window + stride
-        plan, theta = remedies.windowed(self.workshop, foothold.plan, foothold.theta, end if end < 1 - stride / 4 else 1.0)
+        plan, theta = remedies.windowed(
+            self.workshop, foothold.plan, foothold.theta, end if end < 1 - stride / 4 else 1.0
+        )
         return self.change(plan, None, theta, rebalance=True, stride=stride, foothold=foothold)
 
     def carry_on(self, **notes: object) -> Status | None:
@@ -262,7 +302,12 @@ class Policy:
             plan, theta = remedies.deepened(workshop, plan, theta)
             return self.change(plan, None, theta, rebalance=True, has_deepened=True, **again)
         examiner = self.examiner
-        if is_deep and (champion := notes.champion) and champion.plan.models != plan.models and champion.score < self.review.score / 3:
+        if (
+            is_deep
+            and (champion := notes.champion)
+            and champion.plan.models != plan.models
+            and champion.score < self.review.score / 3
+        ):
             plan, theta, examiner = champion.plan, champion.theta, Examiner(workshop, champion.plan)
         most = _MOST_PARAMETERS if self.review.defect > 1e-8 else 0.65 * _MOST_PARAMETERS
         found = remedies.widened(workshop, examiner, plan, theta, round(most))

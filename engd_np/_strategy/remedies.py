@@ -31,7 +31,9 @@ def rescaled(plan: Plan, theta: HostArray, review: Review) -> tuple[Plan, HostAr
         if isinstance(model, Network):
             mean, spread = review.spreads[index]
             size = float(np.hypot(mean - model.offset, spread))
-            if size > 5 * model.scale or (plan.window == 1 and review.defect < 0.1 and 1e-5 < spread / model.scale and size < model.scale / 20):
+            if size > 5 * model.scale or (
+                plan.window == 1 and review.defect < 0.1 and spread / model.scale > 1e-5 and size < model.scale / 20
+            ):
                 models[index], changed = replace(model, scale=size), True
                 theta = with_output(plan, theta, index, model.scale / size)
     return (replace(plan, models=tuple(models)), theta) if changed else None
@@ -42,7 +44,9 @@ def refinable(workshop: Workshop, plan: Plan, term: int) -> bool:
     if workshop.statement.programs[term].integrands and plan.nodes < 8:
         return True
     most = min(_MOST_ROWS, 8 * default_counts(workshop.statement, plan.models)[term])
-    return stated.points is None and stated.domain is not None and stated.domain._dimension > 0 and plan.total(term) < most
+    return (
+        stated.points is None and stated.domain is not None and stated.domain._dimension > 0 and plan.total(term) < most
+    )
 
 
 def _worst_points(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, term: int) -> Rule:
@@ -53,7 +57,9 @@ def _worst_points(workshop: Workshop, examiner: Examiner, plan: Plan, theta: Hos
     pool = Rule(join([graded.points, scattered.points]), mean, mean)
     squares = np.nan_to_num(examiner.residuals(term, pool, workshop.backend.asarray(theta)) ** 2, posinf=0)
     picked = _sample(squares * np.sqrt(mean), max(4, total // 4), plan.stream(5, term, total))
-    weights = np.minimum(0.5 / total, np.maximum(mean[picked], squares @ mean / (len(picked) * squares[picked] + 1e-300)))
+    weights = np.minimum(
+        0.5 / total, np.maximum(mean[picked], squares @ mean / (len(picked) * squares[picked] + 1e-300))
+    )
     return Rule(pool[picked].points, weights, weights)
 
 
@@ -75,15 +81,22 @@ def refined(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray
         extra[term] = Rule(join([old.points, new.points]), means, means) if old else new
         if (shift := shifts[term]) is not None:
             shifts[term] = np.append(shift, np.zeros(len(new)))
-    return replace(plan, counts=tuple(counts), extra=workshop.team.agree(tuple(extra)), shifts=tuple(shifts), nodes=nodes)
+    return replace(
+        plan, counts=tuple(counts), extra=workshop.team.agree(tuple(extra)), shifts=tuple(shifts), nodes=nodes
+    )
 
 
-def _resized(workshop: Workshop, plan: Plan, theta: HostArray, new: dict[int, tuple[Network, HostArray]]) -> tuple[Plan, HostArray]:
+def _resized(
+    workshop: Workshop, plan: Plan, theta: HostArray, new: dict[int, tuple[Network, HostArray]]
+) -> tuple[Plan, HostArray]:
     """Other networks, with the points that they need."""
     old = [(model, theta[span]) for model, span in zip(plan.models, plan.layout.spans, strict=True)]
     models, parts = zip(*(new.get(index, pair) for index, pair in enumerate(old)), strict=True)
     counts = tuple(map(max, plan.counts, default_counts(workshop.statement, models)))
-    shifts = tuple(shift if before == after else None for shift, before, after in zip(plan.shifts, plan.counts, counts, strict=True))
+    shifts = tuple(
+        shift if before == after else None
+        for shift, before, after in zip(plan.shifts, plan.counts, counts, strict=True)
+    )
     return replace(plan, models=models, counts=counts, shifts=shifts), workshop.team.agree(np.concatenate(parts))
 
 
@@ -97,7 +110,9 @@ def chosen_networks(workshop: Workshop, plan: Plan) -> dict[int, tuple[Field, Ne
     }
 
 
-def widened(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, most: int) -> tuple[Plan, HostArray] | None:
+def widened(
+    workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, most: int
+) -> tuple[Plan, HostArray] | None:
     """Up to twice the parameters, and at most about `most`, with the new neurons where residuals are large."""
     statement, chosen, new = workshop.statement, chosen_networks(workshop, plan), {}
     size = sum(model.size for _, model in chosen.values())
@@ -106,7 +121,9 @@ def widened(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray
     for index, (field, model) in chosen.items():
         count = round(model.hidden[0] * ((growth if len(model.hidden) == 1 else growth**0.45) - 1))
         rng = plan.stream(6, index, model.size)
-        pool = workshop.windowed(plan, field.domain._rule(50 * count, rng, "graded" if model.dimension == 1 else "random"))
+        pool = workshop.windowed(
+            plan, field.domain._rule(50 * count, rng, "graded" if model.dimension == 1 else "random")
+        )
         scores = np.ones(len(pool))
         for term in statement.on_domains:
             if statement.terms[term].domain is field.domain and not statement.programs[term].has_data:
@@ -126,7 +143,9 @@ def windowed(workshop: Workshop, plan: Plan, theta: HostArray, window: float) ->
         index = workshop.statement.index[field]
         if name in field._names and isinstance(model := plan.models[index], Network):
             span = field.domain._bounds[name][1] - start
-            new[index] = reframe(model, theta[plan.layout.spans[index]], field._names.index(name), start, start + window * span)
+            new[index] = reframe(
+                model, theta[plan.layout.spans[index]], field._names.index(name), start, start + window * span
+            )
             if window > plan.window and index in chosen and model.dimension == 1 and model.size < 400:
                 through = start + span * np.linspace(plan.window, window, _NEURONS_PER_STRIDE)
                 new[index] = widen(*new[index], through[None], plan.stream(8, index, model.size))

@@ -21,7 +21,13 @@ _ENERGY_PENALTY = 100.0
 
 def first_plan(workshop: Workshop, probe: Probe, seed: int, inherited: Inherited) -> Plan:
     statement = workshop.statement
-    sizes = probe.sizes({field: model.offset for field in statement.networks if isinstance(model := inherited.get(field, (None,))[0], Network)})
+    sizes = probe.sizes(
+        {
+            field: model.offset
+            for field in statement.networks
+            if isinstance(model := inherited.get(field, (None,))[0], Network)
+        }
+    )
     models = tuple(
         inherited[unknown][0] if unknown in inherited else model_of(unknown, *sizes.get(unknown, ()))  # type: ignore[call-overload]
         for unknown in statement.unknowns

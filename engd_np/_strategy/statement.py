@@ -71,10 +71,16 @@ class Statement:
         """The library's own networks that only data determine, as no equation is left for them."""
         if not self.misfits or self.energies:
             return []
-        collocated = [term for term in self.misfits if any(any(orders) for own in self.programs[term].sources.values() for orders in own)]
+        collocated = [
+            term
+            for term in self.misfits
+            if any(any(orders) for own in self.programs[term].sources.values() for orders in own)
+        ]
         governing = len(collocated) + sum(map(self.is_interior, self.on_domains))
         fields = [unknown for unknown in self.unknowns if isinstance(unknown, Field) and not unknown._formula]
-        fields.sort(key=lambda field: (self.order(field), sum(any(own is field for own in term) for term in self.fields)))
+        fields.sort(
+            key=lambda field: (self.order(field), sum(any(own is field for own in term) for term in self.fields))
+        )
         return [field for field in fields[: max(0, len(fields) - governing)] if field._hidden is None]
 
     @cached_property

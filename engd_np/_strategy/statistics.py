@@ -33,7 +33,9 @@ def _leverage(model: Linearisation, upper: Array, rows: Array) -> float:
     return float((solved * solved).sum())
 
 
-def standard_errors(objective: Objective, point: Point, samples: Sequence[Sample], indices: Sequence[int], share: float = 1.0) -> HostArray:
+def standard_errors(
+    objective: Objective, point: Point, samples: Sequence[Sample], indices: Sequence[int], share: float = 1.0
+) -> HostArray:
     """The spread of these entries of θ under the noise of the samples; inf where they don't fix it.
 
     The variance of an entry that the data determine has a limit as the damping vanishes. That
@@ -58,7 +60,9 @@ def _samples(workshop: Workshop, plan: Plan, objective: ProblemObjective, point:
     statement, samples = workshop.statement, []
     for term in statement.misfits:
         piece = objective.pieces[term]
-        alone = ProblemObjective([piece], objective.context, point.theta, objective.team).weighted([plan.weights[term]], [None], [])
+        alone = ProblemObjective([piece], objective.context, point.theta, objective.team).weighted(
+            [plan.weights[term]], [None], []
+        )
         own = alone.evaluate(point.theta)
         root = linearise(alone, own, precise=True, square=True).normal.triangle
         samples.append(Sample(root, piece.rows, 2 * own.energy, statement.terms[term].weight is not None))

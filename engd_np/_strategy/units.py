@@ -51,7 +51,11 @@ class Probe:
                 function, theta = field._formula
                 points = np.array([self._site(field.domain).points[name] for name in field._names])
                 Formula(function, len(theta)).check(
-                    self._backend.asarray(theta), points, self._statement.order(field) > 0, f"the function of {label!r}", self._backend
+                    self._backend.asarray(theta),
+                    points,
+                    self._statement.order(field) > 0,
+                    f"the function of {label!r}",
+                    self._backend,
                 )
 
     def _wave(self, leaf: FieldValue, points: list[Any], sizes: Sizes) -> Any:
@@ -91,7 +95,9 @@ class Probe:
         if self._statement.roles[term] is not Role.ENERGY:
             return np.asarray(nodes[program.expression])
         waves = self._nodes(program, site, dict.fromkeys(sizes, (0.0, 1.0)))
-        return np.asarray(sum(nodes[slope] * waves[leaf] for slope, leaf in zip(program.slopes, program.leaves, strict=True)))
+        return np.asarray(
+            sum(nodes[slope] * waves[leaf] for slope, leaf in zip(program.slopes, program.leaves, strict=True))
+        )
 
     def _offset(self, field: Field) -> float:
         implied, zero = [], dict.fromkeys(self._statement.networks, (0.0, 0.0))
@@ -140,7 +146,9 @@ class Probe:
     def misfit_weight(self, term: int, sizes: Sizes) -> float:
         """One over the mean square of the misfit before any fitting."""
         for scaled in (0.0, 1.0):
-            size = _rms(self.values(term, {field: (offset, scaled * scale) for field, (offset, scale) in sizes.items()}))
+            size = _rms(
+                self.values(term, {field: (offset, scaled * scale) for field, (offset, scale) in sizes.items()})
+            )
             if 0 < size < np.inf:
                 return float(size**-2)
         return 1.0

@@ -135,7 +135,14 @@ class Examiner:
             defects[term] = self._defect(term, table, mean, spreads, own.integral_sizes())
         return self._workshop.team.agree(Review(residuals, defects, spreads))
 
-    def _defect(self, term: int, table: HostArray, mean: HostArray, spreads: dict[int, tuple[float, float]], integrals: dict[Expression, float]) -> float:
+    def _defect(
+        self,
+        term: int,
+        table: HostArray,
+        mean: HostArray,
+        spreads: dict[int, tuple[float, float]],
+        integrals: dict[Expression, float],
+    ) -> float:
         """mean|e| over Σ mean|∂e/∂leaf·leaf|, times the turns of the solution over which errors add up."""
         leaves = self._statement.programs[term].leaves
         parts, turns = 0.0, 1.0

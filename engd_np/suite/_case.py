@@ -76,5 +76,3 @@ class Case:
 
 def _relative(found: Any, true: Any) -> float:
     return float(np.linalg.norm(found - true) / (np.linalg.norm(true) or 1.0))
-
-

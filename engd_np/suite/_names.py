@@ -11,7 +11,12 @@ from ._case import Case
 from ._library import problems
 
 METHODS: dict[str, Method] = {
-    "engd": ENGD(), "engd-paper": ENGD.paper(), "ngd": NGD(), "gd": GD(), "adam": Adam(), "bfgs": BFGS(),
+    "engd": ENGD(),
+    "engd-paper": ENGD.paper(),
+    "ngd": NGD(),
+    "gd": GD(),
+    "adam": Adam(),
+    "bfgs": BFGS(),
 }
 
 

@@ -22,7 +22,19 @@ DEFAULT_PROBLEMS = (
     *("regression", "liouville", "beam", "reaction-rate", "eigenvalue"),
 )
 DEFAULT_METHODS = ("engd", "engd-paper", "bfgs", "adam", "gd")
-COLUMNS = ("problem", "method", "seed", "status", "success", "iterations", "seconds", "l2_error", "order", "order_steps", "message")
+COLUMNS = (
+    "problem",
+    "method",
+    "seed",
+    "status",
+    "success",
+    "iterations",
+    "seconds",
+    "l2_error",
+    "order",
+    "order_steps",
+    "message",
+)
 _FORMAT, _VERSION = "engd_np results", 1
 
 
@@ -47,14 +59,20 @@ def run(
     from tqdm import tqdm
 
     cases, solvers = _named(problems, as_case), _named(methods, as_named_method)
-    numbers = [whole_number(seed, "a seed", 0) for seed in seeds] if isinstance(seeds, Iterable) else range(whole_number(seeds, "seeds", 1))
+    numbers = (
+        [whole_number(seed, "a seed", 0) for seed in seeds]
+        if isinstance(seeds, Iterable)
+        else range(whole_number(seeds, "seeds", 1))
+    )
     budget = {
         "max_iterations": whole_number(max_iterations, "max_iterations", 1),
         "max_time": positive_number(max_time, "max_time"),
         "backend": get_backend(backend).name,
     }
     if lacking := [name for name, case in cases.items() if case.truth is None]:
-        raise ValueError(f"{lacking[0]!r} has no true solution to measure against; wrap it as Case(problem, {{u: truth}})")
+        raise ValueError(
+            f"{lacking[0]!r} has no true solution to measure against; wrap it as Case(problem, {{u: truth}})"
+        )
     folder = None if out is None else Path(out)
     report = None if folder is None else import_module("._report", __package__)
     results = _earlier(folder, budget)
@@ -68,7 +86,9 @@ def run(
                 outcome = measure(cases[problem], solvers[method], seed, **budget)  # type: ignore[arg-type]
             except Exception as error:
                 failure = {"status": "failed", "success": False, "message": f"{type(error).__name__}: {error}"}
-                outcome = dict.fromkeys(COLUMNS[3:]) | failure | {"trace": {"iteration": [], "seconds": [], "error": []}}
+                outcome = (
+                    dict.fromkeys(COLUMNS[3:]) | failure | {"trace": {"iteration": [], "seconds": [], "error": []}}
+                )
             records[key] = {"problem": problem, "method": method, "seed": seed} | outcome
             results["runs"].append(records[key])
             if folder is not None:
@@ -95,8 +115,17 @@ def machine() -> dict[str, str]:
     from threadpoolctl import threadpool_info
 
     cpuinfo = Path("/proc/cpuinfo")
-    models = [line.partition(":")[2].strip() for line in cpuinfo.read_text().splitlines() if line.startswith("model name")] if cpuinfo.exists() else []
-    pools = sorted({f"{pool['internal_api']} ({pool.get('architecture')}), {pool['num_threads']} threads" for pool in threadpool_info()})
+    models = (
+        [line.partition(":")[2].strip() for line in cpuinfo.read_text().splitlines() if line.startswith("model name")]
+        if cpuinfo.exists()
+        else []
+    )
+    pools = sorted(
+        {
+            f"{pool['internal_api']} ({pool.get('architecture')}), {pool['num_threads']} threads"
+            for pool in threadpool_info()
+        }
+    )
     return {
         "processor": f"{next(iter(models), platform.processor())}, {os.cpu_count()} cores",
         "system": f"{platform.system()} {platform.machine()}",

@@ -30,7 +30,10 @@ class Summary:
 
     def seconds_to(self, tolerance: float) -> float:
         def first(run: Record) -> float:
-            pairs = [*zip(run["trace"]["seconds"], run["trace"]["error"], strict=True), (run["seconds"], run["l2_error"])]
+            pairs = [
+                *zip(run["trace"]["seconds"], run["trace"]["error"], strict=True),
+                (run["seconds"], run["l2_error"]),
+            ]
             return next((seconds for seconds, error in pairs if error is not None and error <= tolerance), inf)
 
         return median(map(first, self.runs))

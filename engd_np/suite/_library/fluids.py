@@ -11,10 +11,10 @@ from .notation import cos, exp, sin
 pi = np.pi
 
 
-def burgers(hidden: Any = (16, 16, 16)) -> Case:
+def burgers() -> Case:
     box = Box(x=(-1, 1), t=(0, 1))
     x, t = box.coordinates
-    u = Field(box, hidden=hidden, name="u")
+    u = Field(box, name="u")
     viscosity = 0.01 / pi
     problem = Problem(
         pde=Residual(u.diff(t) + u * u.diff(x) - viscosity * u.diff(x, x), box),
@@ -32,10 +32,10 @@ def burgers(hidden: Any = (16, 16, 16)) -> Case:
     return Case(problem, {u: known(cole_hopf, x, t)}, tags, "Burgers' equation, with a thin viscous shock")
 
 
-def kovasznay(hidden: Any = None) -> Case:
+def kovasznay() -> Case:
     box = Box(x=(-0.5, 1), y=(-0.5, 1.5))
     x, y = box.coordinates
-    u, v, p = (Field(box, hidden=hidden, name=name) for name in "uvp")
+    u, v, p = (Field(box, name=name) for name in "uvp")
     reynolds = 40
     rate = reynolds / 2 - np.sqrt(reynolds**2 / 4 + 4 * pi**2)
     truth = {

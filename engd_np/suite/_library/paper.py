@@ -43,7 +43,9 @@ def ritz_1d() -> Case:
     u = Field(line, hidden=(32,), name="u")
     load = pi**2 * cos(pi * x) + cos(pi * x) ** 3
     problem = Problem(energy=Energy(u.diff(x) ** 2 / 2 + u**4 / 4 - load * u, line))
-    return Case(problem, {u: cos(pi * x)}, ("energy", "nonlinear", "paper"), "A quartic energy, with natural conditions")
+    return Case(
+        problem, {u: cos(pi * x)}, ("energy", "nonlinear", "paper"), "A quartic energy, with natural conditions"
+    )
 
 
 def poisson_5d(hidden: Any = (64,), inside: Any = None, on_wall: Any = None, dimension: int = 5) -> Case:

@@ -1,0 +1,1 @@
+"""The benchmarks that asv tracks. The folders beside them hold scripts, which asv does not import."""

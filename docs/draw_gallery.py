@@ -1,0 +1,10 @@
+"""Redraw the pictures of the examples: `python docs/draw_gallery.py`."""
+
+import runpy
+from pathlib import Path
+
+docs = Path(__file__).parent
+for script in sorted((docs.parent / "examples").glob("*.py")):
+    figure = runpy.run_path(str(script))["axes"].figure
+    figure.set_size_inches(4.4, 3.3)
+    figure.savefig(docs / "images" / f"{script.stem}.png", dpi=90)

@@ -1,0 +1,19 @@
+"""An energy under constraints: a chain of given length hangs as a catenary."""
+
+import numpy as np
+
+import engd_np as engd
+
+span = engd.Box(x=(-1, 1))
+(x,) = span.coordinates
+height = engd.Field(span, name="height")
+arc = np.sqrt(1 + height.diff(x) ** 2)
+
+problem = engd.Problem(
+    gravity=engd.Energy(height * arc, span),
+    ends=engd.Residual(height - np.cosh(1), span.boundary),
+    length=engd.Residual(engd.integral(arc, span) - 2 * np.sinh(1)),
+)
+solution = engd.solve(problem)
+print(solution)
+axes = solution.plot(height)

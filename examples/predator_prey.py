@@ -1,0 +1,19 @@
+"""A nonlinear initial-value problem, which the solver marches through in time."""
+
+import engd_np as engd
+
+years = engd.Box(t=(0, 10))
+(t,) = years.coordinates
+prey, predators = engd.Field(years, name="prey"), engd.Field(years, name="predators")
+
+problem = engd.Problem(
+    engd.Residual(prey.diff(t) - (2 * prey - 0.04 * prey * predators), years),
+    engd.Residual(predators.diff(t) - (0.02 * prey * predators - 1.06 * predators), years),
+    engd.Residual(prey.at(t=0) - 100),
+    engd.Residual(predators.at(t=0) - 15),
+)
+solution = engd.solve(problem)
+print(solution)
+axes = solution.plot(predators, ax=solution.plot(prey))
+axes.set_ylabel("animals")
+axes.legend()

@@ -1,0 +1,72 @@
+"""The scenarios that test_routes.py runs under mpiexec."""
+
+import contextlib
+import io
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zoo
+from mpi4py import MPI
+
+import engd_np as engd
+from engd_np.suite import problems
+
+comm = MPI.COMM_WORLD
+folder = Path(sys.argv[2])
+
+
+def steps():
+    for build in zoo.PROBLEMS:
+        for method in (engd.ENGD(), engd.ENGD(damping=1e-4, step=1), engd.GD(), engd.NGD(damping=1e-3, step=0.1)):
+            alone, shared = (engd.solve(build(), method, max_iterations=1, comm=team) for team in (None, comm))
+            zoo.assert_close(shared.theta, alone.theta, 1e-8)
+
+
+def solves():
+    for name in ("poisson-2d", "ritz-1d", "eigenvalue", "predator-prey", "decay"):
+        case = problems[name]
+        solution = engd.solve(case.problem, comm=comm, tol=1e-11)
+        assert solution.success
+        assert case.error(solution) < 5e-8, name
+        np.testing.assert_array_equal(*comm.allgather(solution.theta))
+    alone, shared = (engd.solve(zoo.inverse(), comm=team) for team in (None, comm))
+    assert shared.std("rate") == pytest.approx(alone.std("rate"), rel=1e-2)
+
+
+def stops():
+    assert (
+        engd.solve(zoo.poisson(), comm=comm, callback=lambda state: state.iteration == 3 and comm.rank == 1).iterations
+        == 3
+    )
+    assert engd.solve(zoo.poisson(), comm=comm, max_time=1000 * comm.rank).status == "max_time"
+
+
+def fails():
+    def callback(state):
+        if comm.rank == 1 and state.iteration == 2:
+            raise OSError("the disk is full")
+
+    with pytest.raises(OSError if comm.rank else RuntimeError, match="the disk is full"):
+        engd.solve(zoo.poisson(), comm=comm, callback=callback)
+    with pytest.raises((ValueError, RuntimeError), match="tol must be"):
+        engd.solve(zoo.poisson(), comm=comm, tol=-comm.rank)
+    with pytest.raises(ValueError, match="same problem"):
+        engd.solve(zoo.poisson(), comm=comm, seed=comm.rank)
+
+
+def saves():
+    with contextlib.redirect_stderr(io.StringIO()) as printed:
+        solution = engd.solve(
+            zoo.poisson(), comm=comm, max_iterations=3, progress=True, checkpoint=folder / f"{comm.rank}.npz"
+        )
+    solution.save(folder / f"saved-{comm.rank}.npz")
+    comm.Barrier()
+    assert bool(printed.getvalue()) == (comm.rank == 0)
+    assert sorted(path.name for path in folder.iterdir()) == ["0.npz", "saved-0.npz"]
+    assert engd.solve(zoo.poisson(), comm=comm, max_iterations=2, start=engd.load(folder / "0.npz")).iterations == 5
+
+
+globals()[sys.argv[1]]()
+print("passed")

@@ -1,0 +1,76 @@
+"""The examples, the plots, and every Python block of the README and the docs."""
+
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import zoo
+
+import engd_np as engd
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# For each script: an unknown, a place, its true value there, and the relative tolerance.
+EXPECTED = {
+    "poisson": ("u", {"x": 0.5, "y": 0.5}, 1, 1e-9),
+    "bracket": ("T", {"x": 0.25, "y": 0.25}, 0.4, 1e-4),
+    "predator_prey": ("prey", {"t": 10}, 100.327927618, 1e-6),
+    "cooling_rate": ("rate", {}, 1 / 900, 0.07),  # three standard errors
+    "oscillator_state": ("level", {}, 2.5, 1e-9),
+    "hanging_chain": ("height", {"x": 0}, 1, 1e-8),
+    "periodic_wave": ("u", {"x": 0.75, "t": 0.5}, 1, 1e-6),
+}
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("name", sorted(script.stem for script in (ROOT / "examples").glob("*.py")))
+def test_example(name):
+    solution = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["solution"]
+    unknown, place, expected, tolerance = EXPECTED[name]
+    assert solution.success
+    assert solution(unknown, **place) == pytest.approx(expected, rel=tolerance)
+    assert f"images/{name}.png" in (ROOT / "docs" / "gallery.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
+    text, namespace = page.read_text(encoding="utf-8"), {}
+    monkeypatch.chdir(tmp_path)
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(compile(block, str(page), "exec"), namespace)
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_commands_in_the_docs_parse():
+    from engd_np._cli import _parser
+
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    blocks = "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    commands = re.findall(r"engd-np ([^#\n]+)", blocks)
+    assert len(commands) > 4
+    assert all(_parser().parse_args(command.split()).command for command in commands)
+
+
+def test_plots_show_the_solutions_values():
+    problem = zoo.shapes()
+    (u,) = problem._unknowns
+    solution = engd.solve(problem, max_iterations=3)
+    across, values = solution.plot(u.diff(zoo.x), y=0.5).lines[0].get_data()
+    outside = abs(across - 0.5) > 0.201
+    assert values[outside] == pytest.approx(solution(u.diff(zoo.x), x=across[outside], y=0.5))
+    assert np.isnan(values[abs(across - 0.5) < 0.199]).all()
+    shown = solution.plot(u).collections[0].get_array()
+    assert 1 - shown.mask.mean() == pytest.approx((1.25 - 0.04 * np.pi) / 1.5, abs=0.01)
+    assert solution.plot_history().lines[0].get_ydata() == pytest.approx(solution.history["energy"])
+    with pytest.raises(ValueError, match="one or two free coordinates"):
+        solution.plot(u, x=0, y=0)

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import engd_np as engd
+from engd_np import Ball, Box, Polygon
+
+pi = np.pi
+square, time, disk = Box(x=(0, 1), y=(0, 1)), Box(t=(0, 3)), Ball(2, x=1, y=-1)
+ell = Polygon(x=[0, 1, 1, 0.5, 0.5, 0], y=[0, 0, 0.5, 0.5, 1, 1])
+hole = Ball(0.125, x=0.25, y=0.5)
+cube = Box(x=(0, 1), y=(0, 1), z=(0, 2))
+
+# Each with its volume, its surface, and the accuracy of its rules.
+SOLIDS = {
+    "interval": (Box(x=(1, 4)), 3, 2, 1e-13),
+    "two intervals": (Box(x=(1, 4)) - Ball(0.5, x=2), 2, 4, 1e-11),
+    "box": (cube, 2, 10, 1e-13),
+    "disk": (disk, 4 * pi, 4 * pi, 1e-13),
+    "annulus": (disk - Ball(1, x=1, y=-1), 3 * pi, 6 * pi, 1e-13),
+    "ball": (Ball(2, x=0, y=1, z=0), 32 * pi / 3, 16 * pi, 1e-13),
+    "polygon": (ell, 0.75, 4, 1e-13),
+    "clockwise closed polygon": (Polygon(x=[0, 0, 4, 0], y=[0, 3, 0, 0]), 6, 12, 1e-13),
+    "hole": (ell - hole, 0.75 - pi / 64, 4 + pi / 4, 1e-12),
+    "two holes": (square - hole - Ball(0.1, y=0.7, x=0.7), 1 - pi / 64 - pi / 100, 4 + pi / 4 + pi / 5, 1e-9),
+    "bitten corner": (square - Ball(0.5, x=0, y=0), 1 - pi / 16, 3 + pi / 4, 1e-11),
+    "shared edges": (square - Box(x=(0.5, 1), y=(0.5, 1)), 0.75, 4, 1e-11),
+    "half disk": (disk - Box(x=(-2, 4), y=(-4, -1)), 2 * pi, 2 * pi + 4, 1e-11),
+    "cavity": (cube - Ball(0.3, x=0.5, y=0.5, z=1), 2 - 0.036 * pi, 10 + 0.36 * pi, 1e-2),
+    "5-ball": (Ball(1, **dict.fromkeys("abcde", 0)), 8 * pi**2 / 15, 8 * pi**2 / 3, 1e-2),
+}
+
+
+@pytest.fixture(scope="module")
+def value():
+    return engd.solve(engd.Problem(engd.Residual(engd.Parameter(1) - 1)))
+
+
+@pytest.mark.parametrize("name", SOLIDS)
+def test_measures_and_the_divergence_theorem(name, value):
+    solid, volume, surface, accuracy = SOLIDS[name]
+    assert value(engd.integral(1, solid)) == pytest.approx(volume, rel=accuracy)
+    assert value(engd.integral(1, solid.boundary)) == pytest.approx(surface, rel=accuracy)
+    potential = sum(np.exp(axis / (2 + index)) for index, axis in enumerate(solid.coordinates))
+    flux = value(engd.integral(engd.normal_derivative(potential, solid.boundary), solid.boundary))
+    source = value(engd.integral(engd.laplacian(potential, *solid.coordinates), solid))
+    assert flux == pytest.approx(source, rel=20 * accuracy)
+
+
+@given(st.lists(st.floats(0.3, 1), min_size=3, max_size=12), st.floats(-1e3, 1e3))
+def test_any_star_has_the_shoelace_area(radii, shift):
+    angles = 0.1 + 2 * pi * np.arange(len(radii)) / len(radii)
+    x, y = radii * np.cos(angles), radii * np.sin(angles)
+    rule = Polygon(x=x + shift, y=y)._rule(300, np.random.default_rng(0))
+    assert rule.measure.sum() == pytest.approx((x @ np.roll(y, -1) - y @ np.roll(x, -1)) / 2, rel=1e-8)
+
+
+def test_parts_and_products(value):
+    for domain, measure in (
+        (disk * time, 12 * pi),
+        (disk.boundary * time, 12 * pi),
+        (disk * time.face(t=0), 4 * pi),
+        (time.face(t=3), 1),
+        (square.boundary - square.face(x=0), 3),
+        (ell.boundary - ell.edge(2) - ell.edge(-1), 2.5),
+        ((ell - hole).boundary - hole.boundary, 4),
+        (cube.boundary - cube.face(z=2), 9),
+        (square.boundary - Ball(0.25, x=0, y=0), 3.5),
+    ):
+        assert value(engd.integral(1, domain)) == pytest.approx(measure, rel=1e-11), domain
+
+
+def test_normals_point_out_of_the_chosen_domain(value):
+    at = engd.Points(x=0.375, y=0.5, t=1)
+    assert [value(n, at)[0] for n in engd.normal(hole.boundary)] == [1, 0]
+    assert [value(n, at)[0] for n in engd.normal(hole.boundary * time, of=ell - hole)] == [-1, 0, 0]
+    assert [value(n) for n in engd.normal(square.face(x=1), of=Box(x=(1, 2), y=(0, 1)))] == [-1, 0]
+
+
+@pytest.mark.parametrize(
+    "domain",
+    [
+        square,
+        square.boundary,
+        cube,
+        cube.boundary,
+        ell - hole,
+        disk * time,
+        Box(**dict.fromkeys("abcde", (0, 1))).boundary,
+    ],
+    ids=repr,
+)
+def test_counts_are_approximate_totals(domain):
+    rule = domain._rule(900, np.random.default_rng(0))
+    assert len(rule) == pytest.approx(900, rel=0.1)
+    assert rule.mean.sum() == pytest.approx(1)
+    assert domain._inside(rule.points).all()
+
+
+def test_residuals_average_face_by_face_and_avoid_corners():
+    rule = Box(x=(0, 1), t=(0, 1000)).boundary._rule(40, np.random.default_rng(0))
+    on_side, on_end = np.isin(rule.points["x"], [0, 1]), np.isin(rule.points["t"], [0, 1000])
+    assert rule.mean[on_side].sum() == pytest.approx(0.5)
+    assert not (on_side & on_end).any()
+
+
+@pytest.mark.parametrize(
+    ("message", "mistake"),
+    [
+        ("crosses itself", lambda: Polygon(x=[0, 1, 1, 0], y=[0, 1, 0, 1])),
+        ("three vertices", lambda: Polygon(x=[0, 1], y=[0, 1])),
+        ("edges 0 to 5", lambda: ell.edge(6)),
+        ("nothing to take away", lambda: square - Ball(1, x=5, y=5)),
+        ("nothing is left", lambda: hole - square),
+        ("different coordinates", lambda: square * time - hole),
+        ("too thin", lambda: square - square.boundary),
+        ("share a coordinate", lambda: square * disk),
+        ("has no normal", lambda: engd.normal(square)),
+        ("does not bound", lambda: engd.normal(hole.boundary, of=square)),
+    ],
+)
+def test_bad_shapes(message, mistake):
+    with pytest.raises(ValueError, match=message):
+        mistake()

@@ -1,0 +1,129 @@
+"""The runner, its files, and the command line."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import engd_np as engd
+from engd_np import suite
+from engd_np._cli import main
+
+
+def broken(objective):
+    yield objective.theta0
+    raise RuntimeError("<b>no luck</b>")
+
+
+def test_every_problem_is_described_and_measurable():
+    kinds = {tag for case in suite.problems.values() for tag in case.tags}
+    assert kinds >= {"regression", "parametric", "linear", "nonlinear", "energy", "time-dependent", "high-dimensional"}
+    for case in suite.problems.values():
+        solution = case.solve(engd.ENGD(), max_iterations=0)
+        assert case.description
+        assert 1e-4 < case.error(solution) < 1e4
+        assert not solution.success, case.description
+
+
+def test_failures_are_recorded_and_text_stays_text(tmp_path):
+    methods = {"=1+1": broken, "<i>$x^$_ñ": engd.ENGD()}
+    records = suite.run({"@mine": suite.problems["decay"]}, methods, 2, out=tmp_path, max_time=60)
+    assert [record["status"] for record in records] == ["failed", "failed", "converged", "converged"]
+    assert json.loads((tmp_path / "results.json").read_text())["runs"] == records
+    rows = list(csv.DictReader((tmp_path / "results.csv").read_text(encoding="utf-8").splitlines()))
+    assert (rows[0]["problem"], rows[0]["method"], rows[2]["method"]) == ("'@mine", "'=1+1", "<i>$x^$_ñ")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;no luck" in page
+    assert "<i>" not in page
+    assert page.count("<img") == page.count('src="data:image/png') == 2
+
+
+def test_an_interrupted_suite_keeps_its_runs_and_resumes(tmp_path):
+    calls = []
+
+    def method(objective):
+        calls.append(1)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        yield objective.theta0
+
+    with pytest.raises(KeyboardInterrupt):
+        suite.run(["rosenbrock"], [method], 4, out=tmp_path)
+    assert len((tmp_path / "results.csv").read_text().splitlines()) == 3
+    assert [record["seed"] for record in suite.run(["rosenbrock"], [method], 4, out=tmp_path)] == [0, 1, 2, 3]
+    assert len(calls) == 5
+    with pytest.raises(ValueError, match="another budget"):
+        suite.run(["rosenbrock"], [method], 4, out=tmp_path, max_time=2)
+
+
+def test_results_of_format_version_1_resume(tmp_path):
+    shutil.copy(Path(__file__).parent / "samples" / "results-version-1.json", tmp_path / "results.json")
+    (record,) = suite.run(["rosenbrock"], {"engd": broken}, 1, out=tmp_path)
+    assert record["status"] == "converged"
+    assert "rosenbrock" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_measuring_errors_is_not_charged(monkeypatch):
+    from engd_np.suite import _measure
+
+    skipped = []
+    monkeypatch.setattr(_measure, "perf_counter", lambda: time.perf_counter() + sum(skipped))
+    monkeypatch.setattr(suite.Case, "error", lambda *_: skipped.append(1000) or 1.0)
+    (record,) = suite.run(["rosenbrock"], ["gd"], 1, max_iterations=5, max_time=500)
+    assert (record["status"], record["iterations"]) == ("max_iterations", 5)
+    assert record["seconds"] < 500
+
+
+def test_poisson_converges_from_the_command_line():
+    result = json.loads(subprocess.check_output([sys.executable, "-m", "engd_np", "solve", "poisson-2d", "--json"]))
+    assert result["status"] == "converged"
+    assert result["l2_error"] < 1e-8
+    assert result["iterations"] > 0 < result["seconds"]
+
+
+def test_list_and_bench(tmp_path, capsys):
+    assert main(["list"]) == 0
+    assert len(capsys.readouterr().out.splitlines()) == len(suite.problems) >= 12
+    assert main(["bench", "--out", str(tmp_path), "--paper", "--seeds", "1", "--max-iterations", "1"]) == 0
+    header, *rows, _ = capsys.readouterr().out.splitlines()
+    assert header.split() == ["problem", "gd", "adam", "bfgs", "engd-paper", "engd"]
+    assert [row.split()[0] for row in rows] == ["poisson-2d", "heat-1d", "ritz-1d", "poisson-5d"]
+
+
+def test_own_problems_and_methods_by_name(tmp_path, monkeypatch, capsys):
+    (tmp_path / "my_work.py").write_text(
+        "import engd_np as engd\nfrom engd_np.suite import Case\n"
+        "k = engd.Parameter(1)\nproblem = engd.Problem(engd.Residual(k**2 - 4))\n"
+        "case, method = Case(problem, {k: 2}), engd.BFGS()\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name, error in (("case", pytest.approx(0, abs=1e-10)), ("problem", None)):
+        assert main(["solve", f"my_work:{name}", "--method", "my_work:method", "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["l2_error"] == error
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("solve nothing", "unknown problem 'nothing'"),
+        ("solve no_module:problem", "can't import"),
+        ("solve os:sep", "not a Case or a Problem"),
+        ("solve beam --method newton", "unknown method"),
+        ("solve beam --seed -1", "seed must be at least 0"),
+        ("solve beam --seed x", "invalid int"),
+        ("solve beam --backend tpu", "backend must be"),
+        ("bench", "--out"),
+    ],
+)
+def test_errors_are_one_line(arguments, cause):
+    finished = subprocess.run([sys.executable, "-m", "engd_np", *arguments.split()], capture_output=True, text=True)
+    assert finished.returncode
+    assert not finished.stdout
+    (line,) = finished.stderr.splitlines()
+    assert cause in line
