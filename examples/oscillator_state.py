@@ -13,6 +13,6 @@ problem = engd.Problem(
     ends=engd.Residual(psi, line.boundary),
     norm=engd.Residual(engd.integral(psi**2, line) - 1),
 )
-solution = engd.solve(problem, start={psi: -np.cos(2 * x) * np.exp(-(x**2) / 8) / 2})
+solution = engd.solve(problem, start={psi: (x**2 - 0.5) * np.exp(-(x**2) / 2.5)})
 print(solution)
 axes = solution.plot(psi)

@@ -67,7 +67,7 @@ def test_one_bare_step_solves_a_ritz_problem():
 
 def test_the_bare_step_is_the_pseudoinverse_even_if_singular_or_indefinite():
     for functional, model, theta0 in (
-        (convex, lambda theta: linear(theta[:4] + theta[4]), np.ones(5)),
+        (convex, lambda theta: linear(theta[:4] + theta[4]), np.full(5, 0.1)),
         (lambda rho: anp.sum(anp.cos(rho)), linear, np.array([0.1, 0.2, 0.9, 0.1])),
     ):
         view = engd.objective(functional, model, theta0)

@@ -188,7 +188,7 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
     while state.idle < _IDLE_LIMIT:
         # Heights are measured against what the best θ still has to gain.
         vanishes = objective.squares_only and (
-            objective.must_vanish or best.energy < 10 * state.decrement * state.decrement
+            objective.must_vanish or best.energy < 4 * state.decrement * state.decrement
         )
         level = max(best.energy if vanishes else state.decrement * state.decrement, 1e-300)
         height = 1 + max(here.energy - best.energy, 0) / level
@@ -246,10 +246,10 @@ def _moved_on(
 def _remaining(objective: Objective, best: Point, state: _State) -> float:
     if state.away is not None:
         return state.remaining
-    if state.decrement == 0:
+    if state.decrement == 0 or (objective.squares_only and best.residual_norm < EPS * state.reference / 30):
         return 0.0
     if state.flat >= _FLAT_LIMIT:  # at round-off any tol is met, but tol=0 may still average some noise away
-        return 0.0 if state.flat >= 20 * _FLAT_LIMIT or state.streak else 1e-300
+        return 0.0 if state.flat >= 20 * _FLAT_LIMIT or not _is_large(objective) else 1e-300
     distance = best.residual_norm if objective.squares_only else inf
     if state.streak and state.mu < CHOLESKY_FLOOR:
         distance = min(distance, state.decrement)

@@ -138,7 +138,7 @@ class Policy:
             return work > 2.5 * _ALLOWANCE
         if score > 1 or (self.statement.is_fit and not self.notes.is_enforced):
             return work > 1.5 * _ALLOWANCE and work - then > _ALLOWANCE / 2
-        return work > _ALLOWANCE or (work - then > _ALLOWANCE / 3 and not self.statement.is_fit)
+        return work > _ALLOWANCE or (work - then > _ALLOWANCE / 2 and not self.statement.is_fit)
 
     def rescale(self) -> Change | None:
         if (self.notes.rescales >= 4 and not self.notes.stride) or not (
@@ -192,21 +192,20 @@ class Policy:
         if not statement.energies and self.point.residual_norm < 1e-9 * self.reference / sqrt(self.plan.penalty):
             return None  # exact data: nothing pulls against the equations
         violation = sum(self.violations.values())
+        gain = max(self.drop, self.track.memory.get("decrement", 0.0) ** 2 / 2)
         ridge_energy = self.point.energy - sum(self.point.energies)
-        at_stake = violation + (ridge_energy or self.point.energy if statement.free_fields else 0.0)
-        if not self.ended and max(self.drop, self.track.memory.get("decrement", 0.0) ** 2 / 2) > at_stake / 2:
+        # Under a weak penalty a network chases the noise in data, so there is no waiting for that to end.
+        is_early = not statement.energies and (statement.is_constrained and self.plan.penalty < _MOST_PENALTY or not ridge_energy and bool(statement.free_fields))
+        if not self.ended and gain > (self.point.energy if is_early else violation + ridge_energy) / 2:
             return None
         plan, is_done = self.plan, True
         if statement.is_constrained:
-            is_done = (
-                plan.penalty >= _MOST_PENALTY and violation / plan.penalty > notes.violation / 4
-            ) or not violation
-            plan = stiffened(statement, shifted(plan, self.equation_values), min(10.0, _MOST_PENALTY / plan.penalty))
+            is_done = (plan.penalty >= _MOST_PENALTY and violation / plan.penalty > notes.violation / 4) or not violation
+            plan = plan if is_early else shifted(plan, self.equation_values)
+            plan = stiffened(statement, plan, min(10.0, _MOST_PENALTY / plan.penalty))
         if statement.free_fields:
             plan = replace(plan, ridges=smoothed(self.workshop, self.plan, self.objective, self.point).ridges)
-            is_done &= all(
-                old / 1.5 <= new <= old * 1.5 for old, new in zip(self.plan.ridges, plan.ridges, strict=True)
-            )
+            is_done &= all(old / 1.5 <= new <= old * 1.5 for old, new in zip(self.plan.ridges, plan.ridges, strict=True))
         if is_done or notes.updates >= _MOST_UPDATES:
             self.notes = replace(notes, is_enforced=True)
             return None
@@ -258,19 +257,19 @@ class Policy:
         """Extend the window of time once it is solved; retreat to a shorter stride if that loses the way."""
         notes, window, reviews = self.notes, self.plan.window, len(self.energies) - 1
         if self.review.defect < HOLDS / 10:
-            stride = notes.stride * (1.5 if reviews == 1 else 1.0)
+            stride = min(notes.stride * (1.5 if reviews <= 2 else 1.0), 2 * _FIRST_WINDOW)
             return (
-                self.extend(Candidate(self.plan, self.theta, 0.0), stride) if window < 1 else self.carry_on(stride=0.0)
+                self.extend(Candidate(self.plan, self.theta, 0.0), stride) if window < 1 else self.arrive()
             )
         if not self.gained_less(2, 3):
             return None
-        if not self.is_lost() or notes.stride < _FIRST_WINDOW / 64:
+        if self.review.defect < HOLDS or notes.stride < _FIRST_WINDOW / 16:
             if larger := self.enlarge():
                 return larger
             return (
                 self.extend(Candidate(self.plan, self.theta, 0.0), notes.stride * 2)
                 if window < 1
-                else self.carry_on(stride=0.0)
+                else self.arrive()
             )
         return (
             self.extend(notes.foothold, (window - notes.foothold.plan.window) / 3)
@@ -285,9 +284,11 @@ class Policy:
         )
         return self.change(plan, None, theta, rebalance=True, stride=stride, foothold=foothold)
 
-    def carry_on(self, **notes: object) -> Status | None:
-        self.notes = replace(self.notes, foothold=None, **notes)  # type: ignore[arg-type]
-        return None
+    def arrive(self) -> Status | None:
+        """The march is over. Whatever it cost, some work is left for the last digits."""
+        work = min(self.notes.work, _ALLOWANCE / 3)
+        self.notes = replace(self.notes, foothold=None, stride=0.0, work=work, milestone=(inf, work))
+        return self.finished()
 
     @cached_property
     def networks(self) -> list[Network]:
@@ -315,7 +316,7 @@ class Policy:
 
     def grow(self) -> Change | None:
         """The more an iteration costs, the longer a network is given before it grows."""
-        is_cheap = all(len(model.hidden) == 1 for model in self.networks) and self.objective.layout.size < 500
+        is_cheap = all(len(model.hidden) == 1 and model.size < 330 for model in self.networks)
         is_slow = self.gained_less(10, 3) if is_cheap else self.gained_less(5, 6)
         is_late = self.tol and self.review.score <= 1 and self.notes.work > _ALLOWANCE / 2
         return self.enlarge() if self.networks and is_slow and not is_late and self.is_wanting() else None
