@@ -179,4 +179,4 @@ def resumable(snapshot: Snapshot, unknowns: list[Unknown]) -> Snapshot:
         )
 
     notes = replace(notes, champion=mended(notes.champion), foothold=mended(notes.foothold))
-    return replace(mended(snapshot), notes=notes)
+    return replace(snapshot, plan=mended(snapshot).plan, notes=notes)

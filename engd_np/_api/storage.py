@@ -112,11 +112,13 @@ def read(path: PathLike) -> Record:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 header = json.loads(archive["header"].tobytes()) if "header" in archive else {}
                 version = int(header["version"]) if header.get("format") == FORMAT else None
-                record: Record = _decode(header["content"], archive) if version == VERSION else None
+                record = _decode(header["content"], archive) if version == VERSION else None
         except damage as error:
             raise ValueError(f"{path} is truncated, damaged or not a solution saved by engd_np ({error})") from error
     if version is None:
         raise ValueError(f"{path} is not a solution saved by engd_np")
     if version != VERSION:
         raise ValueError(f"{path} has format version {version}, newer than this release's {VERSION}; upgrade engd_np")
+    if not isinstance(record, Record):
+        raise ValueError(f"{path} is damaged: it holds no solution")
     return record

@@ -32,7 +32,7 @@ def _number(parameter: Parameter, value: float, label: str) -> tuple[Model, Host
 
 
 def from_guesses(guesses: Mapping[Any, Any], workshop: Workshop, probe: Probe, seed: int) -> Inherited:
-    statement, inherited = workshop.statement, {}
+    statement, inherited = workshop.statement, dict[Unknown, tuple[Model, HostArray]]()
     by_label = dict(zip(statement.labels, statement.unknowns, strict=True))
     for key, guess in guesses.items():
         unknown = by_label.get(key) if isinstance(key, str) else key

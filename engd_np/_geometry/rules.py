@@ -105,7 +105,7 @@ def _on_patch(patch: Patch, shape: list[int], rng: np.random.Generator, style: S
         points, density = patch.place(unit)
         return points, density * reduce(np.multiply.outer, (weights for _, weights in lines)).ravel()
     if not patch.smooth:
-        share = np.mean(patch.place(rng.random((axes, 4096)))[1] > 0)
+        share = float(np.mean(patch.place(rng.random((axes, 4096)))[1] > 0))
         count = round(max(count, 8) / max(share, 1 / 4096))
     points, density = patch.place(rng.random((axes, count)) if style == "random" else _sobol(axes, count, rng))
     kept = density > 0

@@ -96,8 +96,8 @@ class Polygon(Domain):
         shapely.prepare(shape)
         direction = 1 if shape.exterior.is_ccw else -1
         self._edges = [
-            Segment(names, *(start, end)[::direction], np.ptp(corners, axis=0)) if (start != end).any() else None
-            for start, end in zip(corners, np.roll(corners, -1, axis=0), strict=True)
+            Segment(names, start, end, np.ptp(corners, axis=0)) if (start != end).any() else None
+            for start, end in zip(*(corners, np.roll(corners, -1, axis=0))[::direction], strict=True)
         ]
         edges = [edge for edge in self._edges if edge]
 

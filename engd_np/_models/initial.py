@@ -30,7 +30,7 @@ def network(
 
 def _directions(count: int, dimension: int, rng: np.random.Generator) -> HostArray:
     if dimension == 1:
-        return (-1.0) ** np.arange(count)[:, None]
+        return np.resize([1.0, -1.0], (count, 1))
     if dimension == 2:
         angles = 2 * np.pi * (np.arange(count) * _GOLDEN + rng.random())
         return np.column_stack([np.cos(angles), np.sin(angles)])

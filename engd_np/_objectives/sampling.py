@@ -191,6 +191,10 @@ class Sampled:
 
 
 class Values:
+    """A sampled expression at one θ."""
+
+    result: Array
+
     def __init__(self, sampled: Sampled, theta: Array) -> None:
         self.sampled, self.backend = sampled, sampled.context.backend
         self._known = dict(sampled.given)

@@ -34,7 +34,7 @@ _CORRECTIONS = 4
 _EXCURSIONS_BELOW = 1e-3
 _PATIENCE = 25
 _IDLE_LIMIT = 200
-_FLAT_LIMIT = 6
+_FLAT_LIMIT = 30
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float, is_r
     velocity = solve(residual, rest)
     products = backend.xp.stack([-(model.gradient * velocity).sum(), ((damping * velocity) ** 2).sum()])
     squared, damped = objective.team.agree(backend.to_host(products).tolist())
-    share, is_flat = damped / squared if squared > 0 else 0.0, squared <= 8 * noise
+    share, is_flat = damped / abs(squared) if squared else 0.0, abs(squared) <= 8 * noise
     step = first = length * _capped(solve, model, velocity)
     promised = point.energy - (squared + damped) / 2
     aim = model.push(first) if is_flat else None
@@ -134,7 +134,7 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float, is_r
     def shortfall(trial: Point) -> float:
         """How much less the step gains than it promised, as the rows tell it if the energy can't."""
         if aim is None:
-            return trial.energy - promised
+            return float(trial.energy - promised)
         miss = point.change(trial) - aim
         return float(objective.team.sum((miss * miss).sum()[None], backend)[0]) / 2
 
@@ -158,7 +158,7 @@ def _try(model: Linearisation, damping: Array, length: float, noise: float, is_r
         is_sound &= lost <= max(0.2 * squared, 100 * EPS * noise) and trial.energy <= point.energy + 8 * noise
     elif is_sound and not _is_large(objective) and trial.energy < point.energy:
         is_sound = not _evaporates(model, trial)
-    return _Trial(trial, sqrt(max(squared, 0)), share, is_flat, is_sound)
+    return _Trial(trial, sqrt(abs(squared)), share, is_flat, is_sound)
 
 
 def _search(
@@ -198,6 +198,8 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
                 return
             here, state = best, state.returned()
             continue
+        if objective.layout.networks and state.reference:  # a network whose tangents swell is no nearer a solution
+            reference = min(reference, state.reference)
         scales = model.scales
         if state.scales is not None:  # a column that fades keeps its damping, or its parameter runs away
             scales = xp.where(objective.in_network > 0, scales, xp.maximum(scales, state.scales / _FORGET))
@@ -205,6 +207,8 @@ def damped_steps(objective: Objective, best: Point, memory: Memory, length: floa
         # The rounding errors of many rows average out, and a network's rows far exceed its residual's parts.
         averaging = sqrt(objective.rows) * (10 if objective.layout.networks else 1)
         noise = 2 * EPS * (best.bulk + best.residual_norm * reference / averaging)
+        if objective.must_vanish and objective.layout.networks:
+            noise = 0.0  # a small decrement is then a plateau to leave, never a minimum
         if not (found := _search(model, best, state, units * height ** (1 / 3), length, noise)):
             return
         trial, mu = found
@@ -248,9 +252,11 @@ def _remaining(objective: Objective, best: Point, state: _State) -> float:
         return state.remaining
     if state.decrement == 0 or (objective.squares_only and best.residual_norm < EPS * state.reference / 30):
         return 0.0
+    if state.flat >= 4 and not _is_large(objective):
+        return 0.0
     if state.flat >= _FLAT_LIMIT:  # at round-off any tol is met, but tol=0 may still average some noise away
-        return 0.0 if state.flat >= 20 * _FLAT_LIMIT or not _is_large(objective) else 1e-300
+        return 0.0 if state.flat >= 5 * _FLAT_LIMIT else 1e-300
     distance = best.residual_norm if objective.squares_only else inf
-    if state.streak and state.mu < CHOLESKY_FLOOR:
+    if state.streak and state.mu < CHOLESKY_FLOOR and not (objective.must_vanish and objective.layout.networks):
         distance = min(distance, state.decrement)
     return distance / state.reference if state.reference else inf

@@ -6,7 +6,7 @@ from .._backend import ALONE, Backend, HostArray
 from .._geometry import Rule
 from .._language import Field
 from .._models import Model
-from .._objectives import Context, Layout, Piece, ProblemObjective, Program
+from .._objectives import Context, Layout, Piece, Point, ProblemObjective, Program
 from .._solvers import ENGD
 from .plan import quadrature
 
@@ -18,7 +18,7 @@ def fitted(field: Field, model: Model, theta: HostArray, rule: Rule, values: Hos
     objective = ProblemObjective(
         [Piece(Program(field - values, 1), rule, False)], context, backend.asarray(theta), ALONE
     )
-    point = objective.evaluate(objective.theta0)
+    point: Point = objective.evaluate(objective.theta0)
     for step in islice(ENGD()._steps(objective, point, {}), _ITERATIONS):
         point = step.point
     return backend.to_host(point.theta)

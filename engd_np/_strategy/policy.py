@@ -6,6 +6,7 @@ Every decision rests on iterates and counted work, never on the clock or the bud
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, sqrt
+from typing import Any
 
 import numpy as np
 
@@ -91,9 +92,9 @@ class Policy:
         return (energies[-1 - half] - energies[-1]) * factor >= energies[-1 - 2 * half] - energies[-1 - half]
 
     def change(
-        self, plan: Plan, redamp: float | None, theta: HostArray | None = None, rebalance: bool = False, **notes: object
+        self, plan: Plan, redamp: float | None, theta: HostArray | None = None, rebalance: bool = False, **notes: Any
     ) -> Change:
-        return Change(plan, self.theta if theta is None else theta, replace(self.notes, **notes), redamp, rebalance)  # type: ignore[arg-type]
+        return Change(plan, self.theta if theta is None else theta, replace(self.notes, **notes), redamp, rebalance)
 
     def plain(self) -> Change | Status | None:
         """For any method: only make the equations hold."""
@@ -195,17 +196,26 @@ class Policy:
         gain = max(self.drop, self.track.memory.get("decrement", 0.0) ** 2 / 2)
         ridge_energy = self.point.energy - sum(self.point.energies)
         # Under a weak penalty a network chases the noise in data, so there is no waiting for that to end.
-        is_early = not statement.energies and (statement.is_constrained and self.plan.penalty < _MOST_PENALTY or not ridge_energy and bool(statement.free_fields))
+        is_early = not statement.energies and (
+            statement.is_constrained
+            and self.plan.penalty < _MOST_PENALTY
+            or not ridge_energy
+            and bool(statement.free_fields)
+        )
         if not self.ended and gain > (self.point.energy if is_early else violation + ridge_energy) / 2:
             return None
         plan, is_done = self.plan, True
         if statement.is_constrained:
-            is_done = (plan.penalty >= _MOST_PENALTY and violation / plan.penalty > notes.violation / 4) or not violation
+            is_done = (
+                plan.penalty >= _MOST_PENALTY and violation / plan.penalty > notes.violation / 4
+            ) or not violation
             plan = plan if is_early else shifted(plan, self.equation_values)
             plan = stiffened(statement, plan, min(10.0, _MOST_PENALTY / plan.penalty))
         if statement.free_fields:
             plan = replace(plan, ridges=smoothed(self.workshop, self.plan, self.objective, self.point).ridges)
-            is_done &= all(old / 1.5 <= new <= old * 1.5 for old, new in zip(self.plan.ridges, plan.ridges, strict=True))
+            is_done &= all(
+                old / 1.5 <= new <= old * 1.5 for old, new in zip(self.plan.ridges, plan.ridges, strict=True)
+            )
         if is_done or notes.updates >= _MOST_UPDATES:
             self.notes = replace(notes, is_enforced=True)
             return None
@@ -221,8 +231,11 @@ class Policy:
 
     def is_wanting(self) -> bool:
         """Whether a larger network could still be of use."""
-        if self.review.defect > 1e-6:
-            return True
+        is_settling = (
+            self.statement.is_constrained and self.plan.penalty < _MOST_PENALTY and bool(self.statement.energies)
+        )
+        if is_settling or self.review.defect > 1e-6:
+            return self.review.defect > (HOLDS if is_settling else 0)
         if self.statement.energies:
             return self.drop > 1e-15 * self.point.bulk
         if self.statement.misfits and self.drop < 0.05 * self.point.energy:
@@ -242,7 +255,7 @@ class Policy:
         nothing = (None,) * len(self.plan.extra)
         return self.restart(replace(self.plan, extra=nothing, shifts=nothing))
 
-    def restart(self, plan: Plan, **notes: object) -> Change:
+    def restart(self, plan: Plan, **notes: Any) -> Change:
         attempt = self.notes.restarts + 1
         theta = first_theta(self.workshop, plan, {}, attempt)
         return self.change(
@@ -258,19 +271,13 @@ class Policy:
         notes, window, reviews = self.notes, self.plan.window, len(self.energies) - 1
         if self.review.defect < HOLDS / 10:
             stride = min(notes.stride * (1.5 if reviews <= 2 else 1.0), 2 * _FIRST_WINDOW)
-            return (
-                self.extend(Candidate(self.plan, self.theta, 0.0), stride) if window < 1 else self.arrive()
-            )
+            return self.extend(Candidate(self.plan, self.theta, 0.0), stride) if window < 1 else self.arrive()
         if not self.gained_less(2, 3):
             return None
         if self.review.defect < HOLDS or notes.stride < _FIRST_WINDOW / 16:
             if larger := self.enlarge():
                 return larger
-            return (
-                self.extend(Candidate(self.plan, self.theta, 0.0), notes.stride * 2)
-                if window < 1
-                else self.arrive()
-            )
+            return self.extend(Candidate(self.plan, self.theta, 0.0), notes.stride * 2) if window < 1 else self.arrive()
         return (
             self.extend(notes.foothold, (window - notes.foothold.plan.window) / 3)
             if notes.foothold
@@ -295,13 +302,13 @@ class Policy:
         return [model for _, model in remedies.chosen_networks(self.workshop, self.plan).values()]
 
     def enlarge(self) -> Change | None:
-        """Deeper, which pays beyond one dimension; then wider, in whichever shape did better."""
+        """Another shape, which pays beyond one dimension; then wider, in whichever shape did better."""
         workshop, plan, theta, notes = self.workshop, self.plan, self.theta, self.notes
-        again = {"defect_at_growth": self.review.defect, "is_enforced": False, "violation": inf}
+        again: dict[str, Any] = {"defect_at_growth": self.review.defect, "is_enforced": False, "violation": inf}
         is_deep = any(len(model.hidden) > 1 for model in self.networks)
-        if not is_deep and not notes.has_deepened and any(model.dimension > 1 for model in self.networks):
-            plan, theta = remedies.deepened(workshop, plan, theta)
-            return self.change(plan, None, theta, rebalance=True, has_deepened=True, **again)
+        if not is_deep and not notes.is_reshaped and any(model.dimension > 1 for model in self.networks):
+            plan, theta = remedies.reshaped(workshop, plan, theta, is_smooth=self.review.defect < 1e-6)
+            return self.change(plan, None, theta, rebalance=True, is_reshaped=True, **again)
         examiner = self.examiner
         if (
             is_deep
@@ -325,7 +332,8 @@ class Policy:
         if self.ended:
             return self.ended
         if not self.tol:
-            return None
+            is_round_off = self.networks and not self.statement.is_fit and self.review.defect < 2e-13
+            return Status.converged if is_round_off and self.gained_less(2, 10) else None
         if not self.statement.is_fit:
             return Status.stalled if self.gained_less(1.5, max(10, len(self.energies) // 3)) else None
         settled = self.notes.is_enforced or not (self.statement.is_constrained or self.statement.free_fields)

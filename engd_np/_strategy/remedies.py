@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._backend import HostArray
+from .._backend import Array, HostArray
 from .._geometry import Rule, join
 from .._language import Field
 from .._models import Network, draw, network, reframe, widen
@@ -15,7 +15,6 @@ from .start import with_output
 from .verdict import Examiner, Review
 
 _NEURONS_PER_STRIDE = 5
-_DEEP = (12, 12, 12)
 _MOST_ROWS = 12_000
 
 
@@ -153,13 +152,31 @@ def windowed(workshop: Workshop, plan: Plan, theta: HostArray, window: float) ->
     return _resized(workshop, replace(plan, window=window, extra=nothing, shifts=nothing), theta, new)
 
 
-def deepened(workshop: Workshop, plan: Plan, theta: HostArray) -> tuple[Plan, HostArray]:
-    """Three narrow layers in the place of one wide one, fitted to what that one has found."""
+def _oscillates(workshop: Workshop, plan: Plan, theta: Array, field: Field, model: Network) -> bool:
+    """Whether a field goes through more than about two full waves along some coordinate."""
+    rule, context = field.domain._rule(1000, plan.stream(9), "random"), workshop.context(plan)
+    values, *slopes = (evaluate(Program(e, 0), rule, theta, context) for e in (field, *map(field.diff, field._args)))
+    turns = max(abs(slope).mean() * half_width for slope, half_width in zip(slopes, model.half_width, strict=True))
+    return workshop.team.agree(bool(plan.window == 1 and turns > 2 * np.pi * values.std()))
+
+
+def reshaped(workshop: Workshop, plan: Plan, theta: HostArray, is_smooth: bool) -> tuple[Plan, HostArray]:
+    """Another network, fitted to what has been found so far.
+
+    Waves suit one wide layer of sines, and other smooth fields two. Layers, corners and
+    poles suit three layers of tanh.
+    """
     new, backend = {}, workshop.backend
     for index, (field, model) in chosen_networks(workshop, plan).items():
         rng = plan.stream(7, index)
-        deep = network(_DEEP, model.activation, model.centre, model.half_width, model.offset, model.scale)
-        rule = workshop.windowed(plan, field.domain._rule(2 * deep.size, rng))
+        hidden: tuple[int, ...] = (12, 12, 12)
+        activation = model.activation
+        if field._activation != "tanh" and _oscillates(workshop, plan, backend.asarray(theta), field, model):
+            hidden, activation = (2 * model.hidden[0],), "sin"
+        elif field._activation != "tanh" and is_smooth:
+            hidden, activation = (16, 16), "sin"
+        other = network(hidden, activation, model.centre, model.half_width, model.offset, model.scale)
+        rule = workshop.windowed(plan, field.domain._rule(2 * other.size, rng))
         values = evaluate(Program(field, 0), rule, backend.asarray(theta), workshop.context(plan))
-        new[index] = deep, fitted(field, deep, draw(deep, rng), rule, values, backend)
+        new[index] = other, fitted(field, other, draw(other, rng), rule, values, backend)
     return _resized(workshop, plan, theta, new)

@@ -29,7 +29,7 @@ class Notes:
     milestone: tuple[float, float] = (inf, 0.0)
     """The score and the work when the score last made a clear gain."""
     defect_at_growth: float = inf
-    has_deepened: bool = False
+    is_reshaped: bool = False
     restarts: int = 0
     rescales: int = 0
     stride: float = 0.0

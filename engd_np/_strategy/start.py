@@ -21,17 +21,12 @@ _ENERGY_PENALTY = 100.0
 
 def first_plan(workshop: Workshop, probe: Probe, seed: int, inherited: Inherited) -> Plan:
     statement = workshop.statement
+    given = {unknown: model for unknown, (model, _) in inherited.items()}
     sizes = probe.sizes(
-        {
-            field: model.offset
-            for field in statement.networks
-            if isinstance(model := inherited.get(field, (None,))[0], Network)
-        }
+        {field: model.offset for field in statement.networks if isinstance(model := given.get(field), Network)}
     )
-    models = tuple(
-        inherited[unknown][0] if unknown in inherited else model_of(unknown, *sizes.get(unknown, ()))  # type: ignore[call-overload]
-        for unknown in statement.unknowns
-    )
+    given = {field: model_of(field, *size) for field, size in sizes.items()} | given
+    models = tuple(given.get(unknown) or model_of(unknown) for unknown in statement.unknowns)
     weights = [term.weight or 1.0 for term in statement.terms]
     for term in statement.misfits:
         weights[term] = statement.terms[term].weight or probe.misfit_weight(term, sizes)

@@ -135,7 +135,7 @@ class Probe:
         # Scales spread from field to field through the terms that couple them.
         for _ in range(min(len(sizes), 3)):
             for field, (offset, _) in sizes.items():
-                alone, coupled = [0.0], []
+                alone, coupled = [0.0], list[float]()
                 for term, fields in enumerate(statement.fields):
                     if any(own is field for own in fields) and (scale := self._balance(term, field, sizes)):
                         (alone if len(fields) == 1 else coupled).append(scale)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import Array, HostArray
 from .._geometry import Rule
-from .._language import Expression, Field, FieldValue, Unknown
+from .._language import Expression, Field, FieldValue
 from .._models import Network
 from .._objectives import Objective, Point, Program, Sampled, Site, batch_slices, evaluate, linearise
 from .plan import Plan, Workshop, default_counts, weighted
@@ -95,14 +95,14 @@ class Examiner:
         }
 
     @cached_property
-    def _fields(self) -> dict[Unknown, Sampled]:
+    def _fields(self) -> dict[Field, Sampled]:
         fields = {}
         for unknown in self._statement.unknowns:
             if isinstance(unknown, Field):
                 rule = unknown.domain._rule(200, self._plan.stream(3), "random")
                 rule = self._workshop.windowed(self._plan, rule[:: 1 + len(rule) // 400])
                 fields[unknown] = Sampled(Program(unknown, 0), Site.of(rule), self._context)
-        return dict(fields)
+        return fields
 
     def residuals(self, term: int, rule: Rule, theta: Array) -> HostArray:
         return evaluate(self._statement.programs[term], rule, theta, self._context)
