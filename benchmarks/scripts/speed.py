@@ -1,5 +1,6 @@
 """The speed targets, each as a ratio taken in one run: `python benchmarks/scripts/speed.py [section ...]`."""
 
+import compileall
 import subprocess
 import sys
 from statistics import median
@@ -10,6 +11,7 @@ from harness import apart, iteration_seconds, main, peak_memory, report, seconds
 
 import engd_np as engd
 from engd_np._cli import main as command_line
+from engd_np._solvers import damping
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 NETWORKS = {
@@ -36,19 +38,18 @@ def to_tolerance():
     )
 
 
-def iteration_in_geqrts(name, seed):
+def iteration_in_geqrts(name, seed, factorisation):
+    damping.CHOLESKY_FLOOR = {"Cholesky": 0, "QR": np.inf}[factorisation]
     problem = NETWORKS[name][0]().problem
     view = engd.objective(problem)
-    times = iteration_seconds(problem, 50, seed=seed)
-    unit = geqrt_seconds(view.tangents(view.theta0).shape)
-    return [times[:10].mean() / unit, times[-10:].mean() / unit]
+    return iteration_seconds(problem, 12, seed=seed)[2:].mean() / geqrt_seconds(view.tangents(view.theta0).shape)
 
 
 def iteration():
     for name, (_, bound) in NETWORKS.items():
-        early, late = np.median([apart(iteration_in_geqrts, name, seed) for seed in range(5)], axis=0)
-        report(f"an iteration at {name} in geqrt, iterations 1 to 10 (Cholesky)", early, bound)
-        report(f"an iteration at {name} in geqrt, iterations 41 to 50 (QR)", late, bound)
+        for factorisation in ("Cholesky", "QR"):
+            ratio = median(apart(iteration_in_geqrts, name, seed, factorisation) for seed in range(5))
+            report(f"an iteration at {name} by {factorisation}, in geqrt", ratio, bound)
 
 
 def solve_seconds(width, iterations):
@@ -71,7 +72,8 @@ def import_time():
     def cost(statement):
         return seconds(lambda: subprocess.run([sys.executable, "-c", statement], check=True), 1)
 
-    ratios = [cost("import engd_np") / cost("import numpy, scipy.linalg, autograd, autograd.numpy") for _ in range(15)]
+    compileall.compile_dir(engd.__path__[0], quiet=1)  # as an installation does
+    ratios = [cost("import engd_np") / cost("import numpy, scipy.linalg, autograd") for _ in range(15)]
     report("import engd_np over NumPy, scipy.linalg and autograd", median(ratios), 1.2)
 
 

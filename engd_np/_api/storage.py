@@ -7,7 +7,6 @@ import zlib
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias
-from uuid import uuid4
 
 import numpy as np
 
@@ -84,7 +83,7 @@ def write(record: Record, path: PathLike) -> None:
     check_writable(path)
     target, arrays = Path(path).resolve(), dict[str, Any]()
     header = json.dumps({"format": FORMAT, "version": VERSION, "content": _encode(record, arrays)})
-    draft = target.with_name(f".{target.name}.{uuid4().hex}.tmp")
+    draft = target.with_name(f".{target.name}.{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("wb") as file:
             np.savez(file, header=np.frombuffer(header.encode(), dtype=np.uint8), **arrays)

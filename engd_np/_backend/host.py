@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
-from threadpoolctl import ThreadpoolController
 
 from .base import Array, Backend, HostArray
 from .memory import free_host_memory
@@ -18,14 +17,19 @@ from .memory import free_host_memory
 blas: Any = scipy.linalg.blas
 lapack: Any = scipy.linalg.lapack
 
-_BLOCK = 32
 _TERMS_WORTH_BLAS = 4
 _FLOPS_WORTH_THREADS = 1e9
 
 
 @cache
 def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="blas")
+
+
+def _block(size: int) -> int:
+    return min(size, 32 if size < 700 else 64)
 
 
 def _fortran(matrix: Array) -> tuple[Array, bool]:
@@ -79,14 +83,14 @@ class Host(Backend):
 
     def triangle(self, vectors: Array) -> Array:
         size, rank = len(vectors), min(vectors.shape)
-        packed = lapack.dgeqrt(min(_BLOCK, rank), vectors.T)[0]
+        packed = lapack.dgeqrt(_block(rank), vectors.T)[0]
         upper = np.zeros((size, size), order="F")
         np.copyto(upper[:rank], packed[:rank], where=np.tri(size, rank, dtype=bool).T)
         return upper
 
     def merge(self, upper: Array, other: Array) -> Array:
         size = len(upper)
-        return lapack.dtpqrt(size, min(_BLOCK // 2, size), upper, other)[0]
+        return lapack.dtpqrt(size, max(1, _block(size) // 2), upper, other)[0]
 
     def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
         if right.ndim == 1:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,7 @@ from .._backend import HostArray
 from .patches import Locations, Patch, Predicate, Sphere, Trimmed
 
 
-@dataclass(frozen=True, eq=False)
-class _Graph:
+class _Graph(NamedTuple):
     """A piece of the boundary as y = height(x)."""
 
     left: float

@@ -13,7 +13,7 @@ accurate as applying Q.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -34,26 +34,18 @@ class Chunked:
     """Whether the rows are those of the L² metric, which leaves all of the gradient to g₀."""
 
     def __init__(
-        self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool
+        self,
+        objective: Objective,
+        point: Point,
+        blocks: Callable[[], Iterable[Block]],
+        precise: bool,
+        chunks: Callable[[], Iterable[Array]] | None = None,
     ) -> None:
         self.objective, self.point, self._blocks = objective, point, blocks
         self.backend, self.layout, self.team = objective.backend, objective.layout, objective.team
-        self.normal = NormalMatrix(self.layout.size, self._matrices, precise, self.backend, self.team)
-
-    def _matrices(self) -> Iterator[Array]:
-        # Merging two triangles costs as much as P/3 rows, so take several P at a time.
-        waiting: list[Array] = []
-        for block in self._blocks():
-            waiting.append(form([block], self.layout, self.backend))
-            if sum(matrix.shape[1] for matrix in waiting) >= chunk_rows(self.layout.size):
-                yield self._joined(waiting)
-        if waiting:
-            yield self._joined(waiting)
-
-    def _joined(self, waiting: list[Array]) -> Array:
-        matrix = waiting[0] if len(waiting) == 1 else self.backend.xp.concatenate(waiting, axis=1)
-        waiting.clear()
-        return matrix
+        self.normal = NormalMatrix(
+            self.layout.size, chunks or partial(_chunks, blocks, objective), precise, self.backend, self.team
+        )
 
     @cached_property
     def right_sides(self) -> tuple[Array, Array | None]:
@@ -156,6 +148,19 @@ def chunk_rows(parameters: int) -> int:
     return max(2048, min(6 * parameters, 2**24 // parameters))
 
 
+def _chunks(blocks: Callable[[], Iterable[Block]], objective: Objective) -> Iterator[Array]:
+    """Merging two triangles costs as much as P/3 rows, so a chunk has several P of them."""
+    layout, backend = objective.layout, objective.backend
+    waiting: list[Array] = []
+    for block in blocks():
+        waiting.append(form([block], layout, backend))
+        if sum(matrix.shape[1] for matrix in waiting) >= chunk_rows(layout.size):
+            waiting, joined = [], backend.xp.concatenate(waiting, axis=1)
+            yield joined
+    if waiting:
+        yield backend.xp.concatenate(waiting, axis=1)
+
+
 class Dense(Chunked):
     """A is formed once and kept."""
 
@@ -163,12 +168,8 @@ class Dense(Chunked):
         self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool
     ) -> None:
         held = list(blocks())
-        super().__init__(objective, point, lambda: held, precise)
-        self.matrix = form(held, self.layout, self.backend)
-
-    def _matrices(self) -> Iterator[Array]:
-        if self.matrix.size:
-            yield self.matrix
+        self.matrix = matrix = form(held, objective.layout, objective.backend)
+        super().__init__(objective, point, lambda: held, precise, lambda: [matrix] if matrix.size else [])
 
     def _own_pull(self, weights: Array) -> Array:
         return self.backend.matmul(self.matrix, weights) if len(weights) else self.backend.xp.zeros(self.layout.size)
@@ -188,43 +189,29 @@ class RowSpace(Chunked):
     def __init__(
         self, objective: Objective, point: Point, blocks: Callable[[], Iterable[Block]], precise: bool
     ) -> None:
-        self._held = list(blocks())
-        super().__init__(objective, point, lambda: self._held, precise)
-        self._count = sum(block.count for block in self._held)
-        self._squares = self.backend.xp.zeros(self.layout.size)
-        self._kernel = NormalMatrix(self._count, self._network_columns, precise, self.backend, self.team)
+        held = list(blocks())
+        super().__init__(objective, point, lambda: held, precise)
+        self._columns = columns = _Columns(held, objective)
+        self._kernel = NormalMatrix(columns.count, columns.of_networks, precise, self.backend, self.team)
         self._others = [
-            (span, self._columns(unknown, slice(0, span.stop - span.start)))
+            (span, columns.take(unknown, slice(0, span.stop - span.start)))
             for unknown, span in enumerate(self.layout.spans)
             if unknown not in self.layout.networks
         ]
 
-    def _columns(self, unknown: int, columns: slice) -> Array:
-        matrix, start = self.backend.xp.empty((columns.stop - columns.start, self._count)), 0
-        for block in self._held:
-            block.fill(matrix[:, start : start + block.count], unknown, columns, self.backend)
-            start += block.count
-        self._squares[self.layout.spans[unknown]][columns] = self.backend.xp.einsum("ij,ij->i", matrix, matrix)
-        return matrix
-
-    def _network_columns(self) -> Iterator[Array]:
-        for unknown in self.layout.networks:
-            for columns in self.layout.models[unknown].blocks(chunk_rows(self._count)):
-                yield self._columns(unknown, columns).T
-
     def _squared_norms(self) -> Array:
         self._kernel.diagonal()  # the norms are noted while the kernel is summed
-        return self._squares
+        return self._columns.squares
 
     def solver(self, damping: Array) -> Solver:
         backend, xp = self.backend, self.backend.xp
         shared = damping[self.layout.spans[self.layout.networks[0]].start if self.layout.networks else 0]
         scaled = [columns * (shared / damping[span])[:, None] for span, columns in self._others]
-        upper = self._kernel.factor(shared * xp.ones(self._count), xp.concatenate(scaled).T if scaled else None)
+        upper = self._kernel.factor(shared * xp.ones(self._columns.count), xp.concatenate(scaled).T if scaled else None)
         relative = (shared / damping) ** 2
 
         def solve(residual: Array | None, rest: Array | None) -> Array:
-            residual = xp.zeros(self._count) if residual is None else residual
+            residual = xp.zeros(self._columns.count) if residual is None else residual
             step = xp.zeros(self.layout.size) if rest is None else -rest / damping**2
             dual, left = 0.0, residual if rest is None else residual + self.push(step)
             for remaining in range(int(self._kernel.precise or rest is not None), -1, -1):
@@ -235,3 +222,26 @@ class RowSpace(Chunked):
             return step
 
         return solve
+
+
+class _Columns:
+    """Runs of columns of A, with the squared norms of those taken so far."""
+
+    def __init__(self, blocks: list[Block], objective: Objective) -> None:
+        self._blocks, self._layout, self._backend = blocks, objective.layout, objective.backend
+        self.count = sum(block.count for block in blocks)
+        self.squares = self._backend.xp.zeros(self._layout.size)
+
+    def take(self, unknown: int, columns: slice) -> Array:
+        xp = self._backend.xp
+        matrix, start = xp.empty((columns.stop - columns.start, self.count)), 0
+        for block in self._blocks:
+            block.fill(matrix[:, start : start + block.count], unknown, columns, self._backend)
+            start += block.count
+        self.squares[self._layout.spans[unknown]][columns] = xp.einsum("ij,ij->i", matrix, matrix)
+        return matrix
+
+    def of_networks(self) -> Iterator[Array]:
+        for unknown in self._layout.networks:
+            for columns in self._layout.models[unknown].blocks(chunk_rows(self.count)):
+                yield self.take(unknown, columns).T

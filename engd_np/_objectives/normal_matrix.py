@@ -1,6 +1,6 @@
 """Σ V·Vᵀ over a stream of matrices V, summed or as a QR factor."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from .._backend import Array, Backend, Team
@@ -12,7 +12,7 @@ class NormalMatrix:
     """
 
     def __init__(
-        self, size: int, stream: Callable[[], Iterator[Array]], precise: bool, backend: Backend, team: Team
+        self, size: int, stream: Callable[[], Iterable[Array]], precise: bool, backend: Backend, team: Team
     ) -> None:
         self.precise = precise
         self._size, self._stream, self._backend, self._team = size, stream, backend, team

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,8 +34,7 @@ from .seam import Layout
 Parts = list[tuple[int, Tangents]]
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """What gives meaning to the unknowns and the integrals in an expression."""
 
     unknowns: Mapping[Unknown, int]

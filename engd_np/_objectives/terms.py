@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
 from functools import cached_property
 from math import inf, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +21,7 @@ _KEPT_BATCHES = 24
 """A point keeps its passes through the networks if they take at most so many batches' memory."""
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """A term on its points."""
 
     program: Program
@@ -36,8 +34,7 @@ class Piece:
         return len(self.rule) * max(1, per_point)
 
 
-@dataclass(frozen=True)
-class _Run:
+class _Run(NamedTuple):
     term: int
     part: slice
     sampled: Sampled
@@ -169,7 +166,8 @@ class ProblemPoint(Point):
         """A step may change a parameter's tangent, or a positive parameter itself, by about e²."""
         objective, layout, backend = self.objective, self.objective.layout, self.objective.backend
         reach = dict.fromkeys(layout.logarithms, _REACH)
-        if not any(bend is not ZERO for piece in objective.pieces for _, bend in piece.program.bends.values()):
+        is_bent = any(bend is not ZERO for piece in objective.pieces for _, bend in piece.program.bends.values())
+        if not (is_bent and layout.networks):  # without networks, the step rule has safeguards of its own
             return reach
         squares = backend.xp.zeros((len(layout.spans), 2))
         for run, batch in zip(objective.runs, self.batches(), strict=True):

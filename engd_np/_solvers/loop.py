@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import inf, isfinite
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._backend import Array, Team
 from .._objectives import Objective, Point
@@ -53,8 +53,7 @@ class Run:
         self.steps: Iterator[Step] = method._steps(objective, start, self.track.memory)
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(NamedTuple):
     tol: float
     max_iterations: float
     max_time: float

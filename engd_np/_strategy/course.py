@@ -1,7 +1,8 @@
 """The course of a solve: runs of the loop, with a review between them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf, sqrt
+from typing import NamedTuple
 
 from .._backend import HostArray
 from .._objectives import ProblemObjective
@@ -13,8 +14,7 @@ from .start import settle
 from .verdict import Examiner, Review
 
 
-@dataclass(frozen=True)
-class _Stage:
+class _Stage(NamedTuple):
     plan: Plan
     objective: ProblemObjective
     run: Run
@@ -77,7 +77,7 @@ class Course:
                 if isinstance(outcome, Status):
                     return outcome
                 if outcome is None:
-                    self.stage = replace(stage, notes=replace(policy.notes, energies=policy.energies))
+                    self.stage = stage._replace(notes=replace(policy.notes, energies=policy.energies))
                 elif interruption := loop.interruption():
                     return interruption  # a resumed solve comes to the same change
                 else:

@@ -3,10 +3,10 @@
 Every decision rests on iterates and counted work, never on the clock or the budget.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from math import inf, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ _ALLOWANCE = 10.0
 """The work after which a successful run on the library's own networks stops refining."""
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     plan: Plan
     theta: HostArray
     notes: Notes
@@ -197,10 +196,8 @@ class Policy:
         ridge_energy = self.point.energy - sum(self.point.energies)
         # Under a weak penalty a network chases the noise in data, so there is no waiting for that to end.
         is_early = not statement.energies and (
-            statement.is_constrained
-            and self.plan.penalty < _MOST_PENALTY
-            or not ridge_energy
-            and bool(statement.free_fields)
+            (statement.is_constrained and self.plan.penalty < _MOST_PENALTY)
+            or (not ridge_energy and bool(statement.free_fields))
         )
         if not self.ended and gain > (self.point.energy if is_early else violation + ridge_energy) / 2:
             return None
