@@ -1,5 +1,7 @@
 """The targets of scale: `python benchmarks/scripts/scale.py [section ...]`. `ranks` needs mpi4py and mpiexec."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import median
 
 from harness import apart, iteration_seconds, main, peak_memory, report
@@ -26,7 +28,9 @@ def many_parameters_run(method):
 
 
 def many_parameters():
-    runs = {method: apart(many_parameters_run, method, threads=None) for method in ("ENGD", "Adam")}
+    methods = ("ENGD", "Adam")
+    with ThreadPoolExecutor() as pool:  # side by side, a thread each, so that both get the same ten minutes
+        runs = dict(zip(methods, pool.map(partial(apart, many_parameters_run), methods), strict=True))
     for method, (error, _, iterations, seconds) in runs.items():
         print(f"{method}: error {error:.2e} after {iterations} iterations and {seconds:.0f} s")
     report("10-D Poisson, 101,633 parameters, 3,500 points: peak MiB", runs["ENGD"][1], 2048)

@@ -17,7 +17,7 @@ from .sampling import Context, Program, Sampled, Site, batch_slices
 from .seam import Block, Objective, Point, form
 
 _REACH = 2.0
-_KEPT_BATCHES = 24
+_KEPT_BATCHES = 8
 """A point keeps its passes through the networks if they take at most so many batches' memory."""
 
 

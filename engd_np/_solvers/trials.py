@@ -96,7 +96,7 @@ def _within_reach(solve: Solver, model: Linearisation, step: Array) -> Array:
     backend, indices, limits = model.backend, list(reach), np.array(list(reach.values()))
 
     def in_reaches(vector: Array) -> HostArray:
-        return np.divide(backend.to_host(backend.xp.stack([vector[index] for index in indices])), limits)
+        return np.asarray(backend.to_host(backend.xp.stack([vector[index] for index in indices])) / limits)
 
     result = step
     free = moves = in_reaches(step)
