@@ -137,3 +137,11 @@ def test_a_kill_during_a_save_leaves_the_previous_file(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGKILL
     assert path.read_bytes() == whole
+
+
+def test_one_changed_datum_makes_another_problem():
+    def mean_of(data):
+        return engd.Problem(engd.Residual(engd.Parameter(1, name="mean") - data, engd.Points(x=np.arange(2000))))
+
+    first = engd.solve(mean_of(np.full(2000, 2.0)))
+    assert engd.solve(mean_of(2.0 + (np.arange(2000) == 777)), start=first)("mean") == pytest.approx(2.0005, rel=1e-12)

@@ -232,3 +232,13 @@ def test_an_unknown_source_is_found_from_noisy_data():
 def test_printing_shows_each_term_and_parameter():
     text = str(engd.solve(problems["reaction-rate"].problem))
     assert all(word in text for word in ("converged", "kinetics  rms residual", "samples   rms misfit", "A = 7"))
+
+
+def test_a_regulariser_with_its_own_weight_need_not_hold():
+    u = Field(line, hidden=(10,))
+    data = np.sin(5 * XS) + 0.05 * np.random.default_rng(0).normal(size=len(XS))
+    solution = engd.solve(
+        Problem(Residual(u - data, Points(x=XS), weight=1), Residual(u.diff(x, x), line, weight=1e-5))
+    )
+    assert solution.success
+    assert solution(u, x=XS) == pytest.approx(np.sin(5 * XS), abs=0.1)

@@ -10,7 +10,7 @@ import numpy as np
 from .._backend import HOST, Array, Backend, HostArray
 from .._checks import real_array
 from .._geometry import Rule
-from .._language import Points, Unknown, as_expression, check_data, unknowns_in
+from .._language import Field, Points, Unknown, as_expression, check_data, unknowns_in
 from .._models import Formula, Model
 from .._objectives import Context, Layout, Program, evaluate
 from .._strategy import quadrature
@@ -50,8 +50,8 @@ class Fields:
         )
         if missing := sorted(expression._free - set(given)):
             raise ValueError(f"the expression depends on {missing[0]!r}, so give it a value: {missing[0]}=...")
-        known = expression._free.union(*(getattr(unknown, "domain", Points(_=0))._names for unknown in self.unknowns))
-        if points is None and (strange := sorted(set(given) - known)):
+        known = expression._free.union(*(one.domain._names for one in self.unknowns if isinstance(one, Field)))
+        if points is None and known and (strange := sorted(set(given) - known)):
             raise ValueError(f"the problem has no coordinate {strange[0]!r}")
         try:
             arrays = np.broadcast_arrays(*given.values())

@@ -68,7 +68,8 @@ def report(
         elif role is Role.MISFIT:
             lines[name] = f"rms misfit {(2 * term_energies[term]) ** 0.5:.2e}"
         else:
-            lines[name] = f"rms residual {review.residuals[term]:.2e}, defect {review.defects[term]:.1e}"
+            defect = f", defect {review.defects[term]:.1e}" if term in review.defects else ""
+            lines[name] = f"rms residual {review.residuals[term]:.2e}{defect}"
     width = max(map(len, lines))
     values = [
         f"{label} = {value:.10g}" + (f" ± {errors[label]:.2g}" if label in errors else "")

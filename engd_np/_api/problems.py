@@ -10,7 +10,8 @@ from .._backend import get_backend, get_team
 from .._checks import whole_number
 from .._language import Problem
 from .._models import Number
-from .._solvers import ENGD, Method, Status, as_method
+from .._objectives import refuse_early
+from .._solvers import ENGD, NGD, Method, Status, as_method
 from .._strategy import (
     Course,
     Inherited,
@@ -103,6 +104,8 @@ class _Job:
                 f"start must be a solution, such as load(path), or guesses like {{u: 0}}, not {start!r:.60}"
             )
         plan = first_plan(workshop, probe, seed, inherited)
+        if isinstance(method, ENGD | NGD):
+            refuse_early(sum(plan.counts), plan.layout.size, workshop.backend)
         self.course = Course(workshop, method, (plan, first_theta(workshop, plan, inherited)))
         session.loop.begin([(self.course.stage.run.track.best_energy, 0.0)])
 

@@ -1,5 +1,6 @@
 """The choice of a linearisation, from N, P and the memory at hand."""
 
+from .._backend import Backend
 from .linearisations import Chunked, Dense, RowSpace, chunk_rows
 from .seam import Objective, Point
 
@@ -18,6 +19,12 @@ def floats_needed(route: str, rows: int, parameters: int, floats_per_row: int) -
         return _SQUARES * rows**2 + rows * (floats_per_row + 2 * min(parameters, chunk_rows(rows))) + 8 * parameters
     held = rows if route == "dense" else min(rows, chunk_rows(parameters))
     return _SQUARES * parameters**2 + held * (2 * parameters + floats_per_row) + 8 * rows
+
+
+def refuse_early(rows: int, parameters: int, backend: Backend) -> None:
+    """What no route can avoid, checked before there are any points."""
+    what = f"a step with about {rows:,} rows and {parameters:,} parameters"
+    backend.require(_SQUARES * min(rows, parameters) ** 2, what, "reduce points=, or the widths in hidden=")
 
 
 def choose_route(objective: Objective, square: bool = False) -> str:

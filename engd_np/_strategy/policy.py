@@ -159,10 +159,17 @@ class Policy:
     def add_points(self) -> Change | None:
         statement, plan, point = self.statement, self.plan, self.point
         fresh = {term: plan.weights[term] * rms**2 / 2 for term, rms in self.review.residuals.items()}
-        own = sum(self.violations.values()) if statement.is_constrained else sum(point.energies[term] for term in fresh)
+        own = sum(
+            self.violations.get(term, point.energies[term]) if statement.is_constrained else point.energies[term]
+            for term in fresh
+        )
         goal = (10 * self.tol * self.reference) ** 2 / 2
         slack = 2 if self.gained_less(1.5, 5) and not statement.is_fit else 16  # a slow run may lack only points
-        short = [term for term in fresh if fresh[term] > max(slack * own, goal) and self.review.defects[term] > 3e-15]
+        short = [
+            term
+            for term in fresh
+            if fresh[term] > max(slack * own, goal) and self.review.defects.get(term, inf) > 3e-15
+        ]
         for term in statement.energies:
             error = abs(self.examiner.energy(term, self.track.best) - point.energies[term])
             if error > max(self.drop, 1e-13 * point.bulk):

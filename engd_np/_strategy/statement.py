@@ -46,6 +46,8 @@ class Statement:
         self.on_domains = [term for term, role in enumerate(self.roles) if role in (Role.EQUATION, Role.PENALTY)]
         self.is_fit = bool(self.misfits or self.energies)
         """Whether the minimum may lie above zero."""
+        self.must_hold = self.equations if self.is_fit else self.on_domains
+        """Beside a fit, a residual with its own weight is a part of what is minimised, such as a regulariser."""
         self.is_constrained = bool(self.is_fit and self.equations)
 
     def is_interior(self, term: int) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._backend import HOST, Backend, HostArray
 from .._geometry import Rule
-from .._language import Domain, Expression, Field, FieldValue, Parameter, Points
+from .._language import Data, Domain, Expression, Field, FieldValue, Parameter, Points
 from .._models import Formula
 from .._objectives import Program, Site, call, given_values
 from .statement import Role, Statement
@@ -159,7 +159,11 @@ class Probe:
         marks = []
         for term, site in enumerate(self._sites):
             nodes = self._nodes(self._statement.programs[term], site, sizes)
-            given = [value for node, value in nodes.items() if not node._varies]
+            given = [
+                node.values if isinstance(node, Data) else value for node, value in nodes.items() if not node._varies
+            ]
+            if (places := self._statement.terms[term]._given) is not None:
+                given += places._locations.values()
             for values in (self.values(term, sizes), *site.points.values(), *given):
                 finite = np.nan_to_num(np.atleast_1d(values), posinf=0, neginf=0)
                 marks.append(float((abs(finite) + finite / 2) @ np.linspace(1, 2, len(finite))))

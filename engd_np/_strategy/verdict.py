@@ -132,7 +132,8 @@ class Examiner:
                 columns.append(backend.to_host(xp.stack([own.result, *own.leaves, *map(own.spread, own.slopes)])))
             table, mean = abs(np.concatenate(columns, axis=1)), self._rules[term].mean
             residuals[term] = float(np.nan_to_num(np.sqrt(table[0] ** 2 @ mean), nan=inf))
-            defects[term] = self._defect(term, table, mean, spreads, own.integral_sizes())
+            if term in self._statement.must_hold:
+                defects[term] = self._defect(term, table, mean, spreads, own.integral_sizes())
         return self._workshop.team.agree(Review(residuals, defects, spreads))
 
     def _defect(
@@ -165,10 +166,10 @@ class Examiner:
         return float(spread / np.prod(np.power(lengths, leaf._orders)))
 
     def _stationarity(self, theta: HostArray) -> float:
-        """Energies get fresh points. Equations keep theirs, to which their multipliers belong."""
+        """Energies and penalties get fresh points. Equations keep theirs, to which their multipliers belong."""
         workshop, plan, statement = self._workshop, self._plan, self._statement
         rules = [
-            self.rule(term) if term in statement.energies else workshop.own_rule(plan, term)
+            workshop.own_rule(plan, term) if term in statement.equations + statement.misfits else self.rule(term)
             for term in range(len(statement.terms))
         ]
         objective = weighted(workshop.objective(plan, theta, rules), plan)
