@@ -9,7 +9,9 @@ from .._checks import real_array, whole_number
 from .._language import Problem
 from .._objectives import FunctionObjective, linearise
 from .._solvers import ObjectiveView
-from .._strategy import Probe, Statement, Workshop, first_plan, first_theta, settle
+from .._strategy import Probe, Statement, Workshop, first_plan, first_theta, settle, weighted
+
+_MOST_EVALUATIONS = 20_000
 
 
 def objective(
@@ -31,8 +33,8 @@ def objective(
         workshop = Workshop(Statement(problem), get_backend(backend), ALONE)
         seed = whole_number(seed if model is None else model, "seed", 0)
         plan = first_plan(workshop, Probe(workshop.statement, workshop.backend), seed, {})
-        _, settled = settle(workshop, plan, workshop.objective(plan, first_theta(workshop, plan, {})))
-        return ObjectiveView(settled, settled.theta0)
+        bare = workshop.objective(plan, first_theta(workshop, plan, {}))
+        return ObjectiveView(weighted(bare, settle(workshop, plan, bare)), bare.theta0)
 
 
 def flow(objective: ObjectiveView, times: Any) -> HostArray:
@@ -65,6 +67,3 @@ def flow(objective: ObjectiveView, times: Any) -> HostArray:
     if not path.success:
         raise RuntimeError(f"the flow can't be followed to t = {distinct[-1]:g}: {path.message}")
     return np.asarray(path.y.T[order])
-
-
-_MOST_EVALUATIONS = 20_000

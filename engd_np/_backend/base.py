@@ -96,6 +96,10 @@ class Backend(ABC):
     def threads_for(self, flops: float) -> AbstractContextManager[object]:
         """A context with as many threads as calls of this size can use."""
 
+    def from_user(self, values: Any) -> Any:
+        """Whatever was given, but on the host."""
+        return values
+
     def symmetric(self, gram: Array) -> Array:
         """The full matrix from its upper triangle."""
         return self.xp.triu(gram) + self.xp.triu(gram, 1).T

@@ -49,6 +49,9 @@ class Device(Backend):
     def to_host(self, array: Array) -> HostArray:
         return np.asarray(self.xp.asnumpy(array), dtype=float)
 
+    def from_user(self, values: Any) -> Any:
+        return self.to_host(values) if isinstance(values, self.xp.ndarray) else values
+
     def ufunc(self, function: Any) -> Any:
         name = function.__name__
         library = self.xp if hasattr(np, name) else import_module("cupyx.scipy.special")

@@ -50,7 +50,8 @@ def check_derivative(function: Function, at: Array, what: str, backend: Backend)
     """Compare autograd with difference quotients, since plain NumPy calls can mislead it silently."""
     advice = (
         "Write it with `import autograd.numpy as np`, without assigning into arrays: plain NumPy's stack, "
-        "concatenate, where, dot, einsum, clip and asarray, and float(), hide values from autograd"
+        "concatenate, where, dot, einsum, clip and asarray, float() and pandas (use .to_numpy()) "
+        "hide values from autograd"
     )
     xp, rng = backend.xp, np.random.default_rng(0)
     direction = backend.asarray(rng.uniform(0.5, 1.5, at.shape) * rng.choice([-1, 1], at.shape))

@@ -25,10 +25,7 @@ class FunctionObjective(Objective):
         for label, given in ((name, function), ("functional", functional or function)):
             if not callable(given):
                 raise TypeError(f"the {label} must be a function, not {given!r:.60}")
-        start = real_array(
-            backend.to_host(theta0) if isinstance(theta0, backend.xp.ndarray) and backend.xp is not np else theta0,
-            "theta0",
-        )
+        start = real_array(backend.from_user(theta0), "theta0")
         if start.ndim > 1 or not start.size:
             raise ValueError(f"theta0 must be a vector with at least one entry, not of shape {start.shape}")
         self.backend, self.team, self.layout = backend, ALONE, Layout([start.size])
@@ -53,9 +50,7 @@ class FunctionObjective(Objective):
 
     def _array(self, theta: Array) -> Array:
         result = self._function(theta)
-        if isinstance(result, list | tuple | float | int):
-            return anp.array(result)
-        return getattr(result, "values", result)  # a pandas column
+        return anp.array(result) if isinstance(result, list | tuple | float | int) else result
 
     def vector(self, theta: Array) -> Array:
         return anp.ravel(self._array(theta))

@@ -2,9 +2,9 @@
 
 from .course import Course
 from .fitting import fitted
-from .plan import Plan, Workshop, model_of, quadrature, start_of
+from .plan import Plan, Workshop, model_of, quadrature, start_of, weighted
 from .stage import Candidate, Notes, Snapshot
-from .start import Inherited, first_plan, first_theta, settle, with_output
+from .start import Inherited, first_plan, first_theta, settle
 from .statement import Role, Statement
 from .statistics import Sample, parameter_errors, standard_errors
 from .units import Probe
@@ -34,5 +34,5 @@ __all__ = [
     "standard_errors",
     "start_of",
     "unrest",
-    "with_output",
+    "weighted",
 ]

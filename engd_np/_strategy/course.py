@@ -7,9 +7,10 @@ from typing import NamedTuple
 from .._backend import HostArray
 from .._objectives import ProblemObjective
 from .._solvers import ENGD, Loop, Method, Run, Status, Track
+from . import policy
 from .plan import Plan, Workshop, weighted
-from .policy import Change, Policy
-from .stage import Candidate, Notes, Snapshot
+from .situation import Change, Situation
+from .stage import Notes, Snapshot
 from .start import settle
 from .verdict import Examiner, Review
 
@@ -29,8 +30,10 @@ class Course:
 
     def __init__(self, workshop: Workshop, method: Method, start: Snapshot | tuple[Plan, HostArray]) -> None:
         self._workshop, self._method = workshop, method
-        self._adapts = isinstance(method, ENGD) and method.damping is None
-        self._interval = 10 if self._adapts else 100 if workshop.statement.is_constrained else inf
+        if isinstance(method, ENGD) and method.damping is None:
+            self._decide, self._interval = policy.adaptive, 10.0
+        else:
+            self._decide, self._interval = policy.plain, 100 if workshop.statement.is_constrained else inf
         if isinstance(start, Snapshot):
             objective = weighted(workshop.objective(start.plan, start.theta0), start.plan)
             method._prepare(objective)
@@ -38,15 +41,16 @@ class Course:
             run = Run(objective, method, objective.evaluate(track.theta), track)
             self.stage = _Stage(start.plan, objective, run, Examiner(workshop, start.plan), start.notes)
         else:
-            self._enter(Change(*start, Notes(), None, rebalance=True), None)
+            self._enter(Change(*start, Notes(), rebalance=True), None)
 
     def _enter(self, change: Change, before: Track | None) -> None:
         plan, objective = change.plan, self._workshop.objective(change.plan, change.theta)
         self._method._prepare(objective)
-        plan, objective = (
-            settle(self._workshop, plan, objective) if change.rebalance else (plan, weighted(objective, plan))
-        )
-        point = objective.evaluate(objective.theta0)
+        with self._workshop.backend.threads_for(objective.flops):
+            if change.rebalance:
+                plan = settle(self._workshop, plan, objective)
+            objective = weighted(objective, plan)
+            point = objective.evaluate(objective.theta0)
         memory = {}
         if before and change.redamp and "mu" in before.memory:
             jump = sqrt(point.energy / before.best_energy) if objective.squares_only and before.best_energy else 1.0
@@ -57,49 +61,41 @@ class Course:
 
     def follow(self, loop: Loop) -> Status:
         while True:
-            stage = self.stage
-            with self._workshop.backend.threads_for(stage.objective.flops):
-                status = loop.advance(stage.run, until_age=self._interval * len(stage.notes.energies))
+            _, objective, run, examiner, notes = self.stage
+            with self._workshop.backend.threads_for(objective.flops):
+                status = loop.advance(run, until_age=self._interval * len(notes.energies))
                 if status not in (None, Status.converged, Status.stalled):
                     return status
-                track = stage.run.track
-                policy = Policy(
-                    self._workshop,
-                    stage.examiner,
-                    stage.plan,
-                    stage.objective,
-                    track,
-                    stage.notes,
-                    status,
-                    loop.budget.tol,
-                )
-                outcome = policy.adaptive() if self._adapts else policy.plain()
-                if isinstance(outcome, Status):
-                    return outcome
-                if outcome is None:
-                    self.stage = stage._replace(notes=replace(policy.notes, energies=policy.energies))
-                elif interruption := loop.interruption():
-                    return interruption  # a resumed solve comes to the same change
-                else:
-                    self._enter(outcome, track)
+                now = Situation(examiner, objective, run.track, notes, status, loop.budget.tol)
+                decision = self._decide(now)
+            if isinstance(decision, Status):
+                return decision
+            if decision is None:
+                self.stage = self.stage._replace(notes=now.notes)
+            elif interruption := loop.interruption():
+                return interruption  # a resumed solve comes to the same decision
+            else:
+                self._enter(decision, run.track)
 
     def snapshot(self) -> Snapshot:
         stage, to_host = self.stage, self._workshop.backend.to_host
         return Snapshot(stage.plan, to_host(stage.objective.theta0), stage.run.track.moved(to_host), stage.notes)
 
     def result(self) -> tuple[Plan, HostArray, list[float], Review]:
-        """The best iterate, the energy of each term and the review. Fresh points may prefer an earlier one."""
-        stage, workshop = self.stage, self._workshop
-        plan, best = replace(stage.plan, window=1.0), stage.run.track.best
-        with workshop.backend.threads_for(stage.objective.flops):
-            examiner = stage.examiner if stage.plan.window == 1 else Examiner(workshop, plan)
-            review = examiner.judge(best, with_fit=workshop.statement.is_fit)
-            champion: Candidate | None = stage.notes.champion
-            margin = 10 if workshop.statement.energies else 1.5
-            if champion and not review.score <= max(margin * champion.score, 0.1 * bool(workshop.statement.energies)):
-                plan, best = champion.plan, workshop.backend.asarray(champion.theta)
-                review = Examiner(workshop, plan).judge(best, with_fit=workshop.statement.is_fit)
-            theta, is_current = workshop.backend.to_host(best), stage.plan.window == 1 and best is stage.run.track.best
-            objective = stage.objective if is_current else workshop.objective(plan, theta)
+        """The best iterate, with its plan, the energy of each term and its review."""
+        (plan, objective, run, examiner, notes), workshop = self.stage, self._workshop
+        backend, statement, best = workshop.backend, workshop.statement, run.track.best
+        with backend.threads_for(objective.flops):
+            if plan.window < 1:
+                examiner = Examiner(workshop, replace(plan, window=1.0))
+            review = examiner.judge(best, with_fit=statement.is_fit)
+            # Fresh points may prefer an earlier iterate. An energy's score is too rough for a close call.
+            if (champion := notes.champion) and not review.score <= (
+                max(10 * champion.score, 0.1) if statement.energies else 1.5 * champion.score
+            ):
+                examiner, best = Examiner(workshop, champion.plan), backend.asarray(champion.theta)
+                review = examiner.judge(best, with_fit=statement.is_fit)
+            if examiner.plan is not plan:
+                plan, objective = examiner.plan, workshop.objective(examiner.plan, backend.to_host(best))
             bare = objective.weighted(plan.weights, [None] * len(plan.weights), [])
-            return plan, theta, bare.evaluate(best).energies, review
+            return plan, backend.to_host(best), bare.evaluate(best).energies, review

@@ -38,6 +38,10 @@ class Plan:
     def layout(self) -> Layout:
         return Layout.of(self.models)
 
+    def without_additions(self) -> "Plan":
+        """With no added points and no multipliers."""
+        return replace(self, extra=(None,) * len(self.extra), shifts=(None,) * len(self.shifts))
+
     def total(self, term: int) -> int:
         return self.counts[term] + len(self.extra[term] or ())
 

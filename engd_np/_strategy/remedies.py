@@ -48,8 +48,9 @@ def refinable(workshop: Workshop, plan: Plan, term: int) -> bool:
     )
 
 
-def _worst_points(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, term: int) -> Rule:
+def _worst_points(examiner: Examiner, theta: HostArray, term: int) -> Rule:
     """An equation holds everywhere, so any weights will do. These keep one point from swamping the rest."""
+    workshop, plan = examiner.workshop, examiner.plan
     total, graded = plan.total(term), examiner.rule(term)
     scattered = workshop.rule(plan, term, 5 * total, 4, "random")
     mean = np.append(graded.mean, scattered.mean) / 2
@@ -62,9 +63,9 @@ def _worst_points(workshop: Workshop, examiner: Examiner, plan: Plan, theta: Hos
     return Rule(pool[picked].points, weights, weights)
 
 
-def refined(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, terms: list[int]) -> Plan:
+def refined(examiner: Examiner, theta: HostArray, terms: list[int]) -> Plan:
     """More points: a finer rule for an integral, and for an equation those where it fails most."""
-    statement = workshop.statement
+    plan, workshop, statement = examiner.plan, examiner.workshop, examiner.workshop.statement
     counts, extra, shifts, nodes = list(plan.counts), list(plan.extra), list(plan.shifts), plan.nodes
     for term in terms:
         stated, old = statement.terms[term], extra[term]
@@ -75,7 +76,7 @@ def refined(workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray
         if term in statement.energies:
             counts[term] *= 2
             continue
-        new = _worst_points(workshop, examiner, plan, theta, term)
+        new = _worst_points(examiner, theta, term)
         means = np.append(old.mean if old else [], new.mean)
         extra[term] = Rule(join([old.points, new.points]), means, means) if old else new
         if (shift := shifts[term]) is not None:
@@ -109,10 +110,9 @@ def chosen_networks(workshop: Workshop, plan: Plan) -> dict[int, tuple[Field, Ne
     }
 
 
-def widened(
-    workshop: Workshop, examiner: Examiner, plan: Plan, theta: HostArray, most: int
-) -> tuple[Plan, HostArray] | None:
+def widened(examiner: Examiner, theta: HostArray, most: int) -> tuple[Plan, HostArray] | None:
     """Up to twice the parameters, and at most about `most`, with the new neurons where residuals are large."""
+    workshop, plan = examiner.workshop, examiner.plan
     statement, chosen, new = workshop.statement, chosen_networks(workshop, plan), {}
     size = sum(model.size for _, model in chosen.values())
     if not chosen or (growth := min(2.0 if plan.window == 1 else 1.4, most * len(chosen) ** 0.6 / size)) < 1.3:
@@ -148,8 +148,7 @@ def windowed(workshop: Workshop, plan: Plan, theta: HostArray, window: float) ->
             if window > plan.window and index in chosen and model.dimension == 1 and model.size < 400:
                 through = start + span * np.linspace(plan.window, window, _NEURONS_PER_STRIDE)
                 new[index] = widen(*new[index], through[None], plan.stream(8, index, model.size))
-    nothing = (None,) * len(plan.extra)
-    return _resized(workshop, replace(plan, window=window, extra=nothing, shifts=nothing), theta, new)
+    return _resized(workshop, replace(plan.without_additions(), window=window), theta, new)
 
 
 def _oscillates(workshop: Workshop, plan: Plan, theta: Array, field: Field, model: Network) -> bool:

@@ -57,8 +57,8 @@ def with_output(plan: Plan, theta: HostArray, index: int, factor: float, bias: f
     return theta
 
 
-def settle(workshop: Workshop, plan: Plan, objective: ProblemObjective) -> tuple[Plan, ProblemObjective]:
-    """Weight the equations at the start, after quietening networks that leave a term's domain."""
+def settle(workshop: Workshop, plan: Plan, objective: ProblemObjective) -> Plan:
+    """Weight the equations at `objective.theta0`, where networks are first quietened until all terms are finite."""
     backend, statement = workshop.backend, workshop.statement
     point = weighted(objective, plan).evaluate(objective.theta0)
     for factor in (0.1, 0.1, 0.01):
@@ -72,7 +72,7 @@ def settle(workshop: Workshop, plan: Plan, objective: ProblemObjective) -> tuple
         raise _not_finite(workshop, point)
     if statement.equations:
         plan = balanced(statement, plan, term_sizes(objective, point))
-    return plan, weighted(objective, plan)
+    return plan
 
 
 def _not_finite(workshop: Workshop, point: ProblemPoint) -> ValueError:

@@ -1,7 +1,7 @@
 """Linearised statistics of a fit: standard errors, and the smoothing of free fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
@@ -80,7 +80,7 @@ def parameter_errors(workshop: Workshop, plan: Plan, theta: HostArray, indices: 
     return np.where(np.isin(indices, plan.layout.logarithms), errors * np.exp(np.minimum(theta[indices], 700)), errors)
 
 
-def smoothed(workshop: Workshop, plan: Plan, objective: ProblemObjective, point: Point) -> Plan:
+def smoothed(workshop: Workshop, plan: Plan, objective: ProblemObjective, point: Point) -> tuple[float, ...]:
     """The ridge on each free field that the data's evidence favours (MacKay, 1992).
 
     With γ the number of its weights that the data determine, that is noise²·γ/‖θ‖².
@@ -99,4 +99,4 @@ def smoothed(workshop: Workshop, plan: Plan, objective: ProblemObjective, point:
         prior = sqrt(ridges[index]) * backend.xp.eye(plan.layout.size)[span]
         determined = max(len(prior) - _leverage(model, upper, prior), 1.0)
         ridges[index] = noise * determined / max(backend.norm(point.theta[span]) ** 2, 1e-6)
-    return replace(plan, ridges=workshop.team.agree(tuple(ridges)))
+    return workshop.team.agree(tuple(ridges))

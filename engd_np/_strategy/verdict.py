@@ -64,7 +64,7 @@ class Examiner:
     """The fresh points of one plan."""
 
     def __init__(self, workshop: Workshop, plan: Plan) -> None:
-        self._workshop, self._plan = workshop, plan
+        self.workshop, self.plan = workshop, plan
         self._statement, self._backend = workshop.statement, workshop.backend
         self._context = workshop.context(plan, density=1.3)
         self._last: tuple[Array, Review] | None = None
@@ -72,12 +72,12 @@ class Examiner:
 
     def rule(self, term: int) -> Rule:
         """More points than the solver's, and so other Gauss nodes, nearer to the corners too."""
-        plan, stated = self._plan, self._statement.terms[term]
+        plan, stated = self.plan, self._statement.terms[term]
         if self._statement.programs[term].has_data:
-            return self._workshop.own_rule(plan, term)
+            return self.workshop.own_rule(plan, term)
         count = max(plan.total(term), min(self._defaults[term] if stated.points is None else 300, 3000))
         count = round(1.6 * count) + 1 if count <= _MOST_POINTS else _MOST_POINTS // 2
-        return self._workshop.rule(plan, term, count, 1, "gauss" if term in self._statement.energies else "graded")
+        return self.workshop.rule(plan, term, count, 1, "gauss" if term in self._statement.energies else "graded")
 
     @cached_property
     def _rules(self) -> dict[int, Rule]:
@@ -99,8 +99,8 @@ class Examiner:
         fields = {}
         for unknown in self._statement.unknowns:
             if isinstance(unknown, Field):
-                rule = unknown.domain._rule(200, self._plan.stream(3), "random")
-                rule = self._workshop.windowed(self._plan, rule[:: 1 + len(rule) // 400])
+                rule = unknown.domain._rule(200, self.plan.stream(3), "random")
+                rule = self.workshop.windowed(self.plan, rule[:: 1 + len(rule) // 400])
                 fields[unknown] = Sampled(Program(unknown, 0), Site.of(rule), self._context)
         return fields
 
@@ -109,7 +109,7 @@ class Examiner:
 
     def energy(self, term: int, theta: Array) -> float:
         rule = self.rule(term)
-        return self._workshop.team.agree(float(rule.measure @ self.residuals(term, rule, theta)))
+        return self.workshop.team.agree(float(rule.measure @ self.residuals(term, rule, theta)))
 
     def judge(self, theta: Array, with_fit: bool) -> Review:
         """Judging the misfits and energies too takes a linearisation."""
@@ -134,7 +134,7 @@ class Examiner:
             residuals[term] = float(np.nan_to_num(np.sqrt(table[0] ** 2 @ mean), nan=inf))
             if term in self._statement.must_hold:
                 defects[term] = self._defect(term, table, mean, spreads, own.integral_sizes())
-        return self._workshop.team.agree(Review(residuals, defects, spreads))
+        return self.workshop.team.agree(Review(residuals, defects, spreads))
 
     def _defect(
         self,
@@ -160,14 +160,14 @@ class Examiner:
         if not isinstance(leaf, FieldValue):
             return 0.0
         index = self._statement.index[leaf._field]
-        model, (level, spread) = self._plan.models[index], spreads[index]
+        model, (level, spread) = self.plan.models[index], spreads[index]
         spread = max(spread, 1e-4 * (model.scale if isinstance(model, Network) else abs(level)))
         lengths = [length or 1.0 for length in frame(leaf._field)[1]]
         return float(spread / np.prod(np.power(lengths, leaf._orders)))
 
     def _stationarity(self, theta: HostArray) -> float:
         """Energies and penalties get fresh points. Equations keep theirs, to which their multipliers belong."""
-        workshop, plan, statement = self._workshop, self._plan, self._statement
+        workshop, plan, statement = self.workshop, self.plan, self._statement
         rules = [
             workshop.own_rule(plan, term) if term in statement.equations + statement.misfits else self.rule(term)
             for term in range(len(statement.terms))
