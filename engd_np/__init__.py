@@ -1,5 +1,8 @@
 """Energy natural gradient descent: Newton's method in a model's tangent space."""
 
+from importlib import import_module
+from types import ModuleType
+
 from ._api import Solution, flow, least_squares, load, minimize, objective, solve
 from ._language import (
     Ball,
@@ -49,3 +52,10 @@ __all__ = [
     "objective",
     "solve",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`engd_np.suite` is imported on first use."""
+    if name != "suite":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(".suite", __name__)

@@ -16,7 +16,7 @@ from zoo import assert_close
 import engd_np as engd
 from engd_np._backend import HOST, memory
 from engd_np._objectives import linearisations, linearise
-from engd_np.suite._library.paper import poisson_2d
+from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 EPS = np.finfo(float).eps
 
@@ -62,6 +62,18 @@ def test_many_parameters_go_to_row_space(hidden):
     solution = engd.solve(case.problem, max_iterations=35)
     assert solution.route == "row-space"
     assert case.error(solution) < 1e-7
+
+
+def test_new_points_keep_a_large_network_from_fitting_only_its_own():
+    case = poisson_5d((24, 24), 150, 60)
+    first = engd.solve(case.problem, max_iterations=30)
+    resumed, whole = (
+        engd.solve(case.problem, start=first, max_iterations=70),
+        engd.solve(case.problem, max_iterations=100),
+    )
+    np.testing.assert_array_equal(resumed.theta, whole.theta)
+    assert whole.route == "row-space"
+    assert case.error(whole) < min(1e-3, case.error(first) / 2)
 
 
 def test_many_points_never_hold_the_jacobian():

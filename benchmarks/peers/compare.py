@@ -38,7 +38,7 @@ def peer(name, problem, seed, settings, limit):
     steps = getattr(contenders, name)(problem, seed, **settings)
     next(steps)
     setup, spent, least, times = perf_counter() - began, 0.0, inf, {}
-    while spent < limit and least > TARGETS[problem] / 3:
+    while spent < limit and least > TARGETS[problem]:
         began = perf_counter()
         network = next(steps)
         spent += perf_counter() - began
@@ -105,7 +105,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("peers"))
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--limit", type=float, default=10.0, help="seconds for each run of a peer")
+    parser.add_argument("--limit", type=float, default=8.0, help="seconds for each run of a peer")
     options = parser.parse_args()
     seeds, results = range(options.seeds), {}
     for problem, target in TARGETS.items():
@@ -120,9 +120,11 @@ def main():
                 for settings in candidates
             ]
             best = min(tried, key=lambda run: (run["times"][at], run["least"]))
+            # A peer that stays far from the target is run once.
+            others = seeds[1:] if best["least"] < 30 * target else []
             rows[name] = [
                 best,
-                *(apart(peer, name, problem, seed, best["settings"], options.limit) for seed in seeds[1:]),
+                *(apart(peer, name, problem, seed, best["settings"], options.limit) for seed in others),
             ]
         rows["SciPy least_squares"] = [apart(yardstick, "scipy", problem, seed, options.limit) for seed in seeds]
         if problem == "poisson-2d":

@@ -1,5 +1,6 @@
 """The course of a solve: runs of the loop, with a review between them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import inf, sqrt
 from typing import NamedTuple
@@ -30,10 +31,6 @@ class Course:
 
     def __init__(self, workshop: Workshop, method: Method, start: Snapshot | tuple[Plan, HostArray]) -> None:
         self._workshop, self._method = workshop, method
-        if isinstance(method, ENGD) and method.damping is None:
-            self._decide, self._interval = policy.adaptive, 10.0
-        else:
-            self._decide, self._interval = policy.plain, 100 if workshop.statement.is_constrained else inf
         if isinstance(start, Snapshot):
             objective = weighted(workshop.objective(start.plan, start.theta0), start.plan)
             method._prepare(objective)
@@ -59,15 +56,25 @@ class Course:
         notes = replace(change.notes, energies=(point.energy,))
         self.stage = _Stage(plan, objective, run, Examiner(self._workshop, plan), notes)
 
+    def _policy(self) -> tuple[Callable[[Situation], Change | Status | None], float]:
+        """Who decides at a review, and the iterations between reviews."""
+        statement, method = self._workshop.statement, self._method
+        if not isinstance(method, ENGD) or method.damping is not None:
+            return policy.plain, 100 if statement.is_constrained else inf
+        if statement.can_redraw and self.stage.objective.route == "row-space":
+            return policy.redrawing, 1
+        return policy.adaptive, 10
+
     def follow(self, loop: Loop) -> Status:
         while True:
             _, objective, run, examiner, notes = self.stage
+            decide, interval = self._policy()
             with self._workshop.backend.threads_for(objective.flops):
-                status = loop.advance(run, until_age=self._interval * len(notes.energies))
+                status = loop.advance(run, until_age=interval * len(notes.energies))
                 if status not in (None, Status.converged, Status.stalled):
                     return status
                 now = Situation(examiner, objective, run.track, notes, status, loop.budget.tol)
-                decision = self._decide(now)
+                decision = decide(now)
             if isinstance(decision, Status):
                 return decision
             if decision is None:

@@ -34,6 +34,9 @@ class Plan:
     penalty: float = 1.0
     """How much more the equations weigh than the misfits and energies."""
 
+    draw: int = 0
+    """How often the Sobol points have been drawn anew."""
+
     @property
     def layout(self) -> Layout:
         return Layout.of(self.models)
@@ -125,7 +128,9 @@ class Workshop:
         if domain is None:
             return Rule.uniform({})
         self.backend.require(count * (3 * len(domain._names) + 8), f"a term with {count:,} points", "reduce points=")
-        return self.windowed(plan, domain._rule(count, plan.stream(stream, term, count), style))
+        return self.windowed(
+            plan, domain._rule(count, plan.stream(stream, term, count, 0 if stream else plan.draw), style)
+        )
 
     def windowed(self, plan: Plan, rule: Rule) -> Rule:
         if plan.window < 1 and self.statement.time and self.statement.time[0] in rule.points:

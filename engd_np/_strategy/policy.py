@@ -3,6 +3,7 @@
 Every decision rests on iterates and counted work, never on the clock or the budget.
 """
 
+from dataclasses import replace
 from math import inf
 
 from .._solvers import Status
@@ -12,6 +13,7 @@ from .escapes import escape, is_lost, march
 from .situation import Change, Situation
 from .stage import Candidate
 
+_MOMENTUM = 0.5
 _ALLOWANCE = 10.0
 """The work after which a successful run on the library's own networks stops refining."""
 
@@ -38,6 +40,30 @@ def adaptive(now: Situation) -> Change | Status | None:
         return now.ended
     is_late = now.tol and now.review.score <= 1 and now.notes.work > _ALLOWANCE / 2
     return escape(now) or (None if is_late else grow(now)) or now.ended or _plateau(now)
+
+
+def redrawing(now: Situation) -> Change | Status | None:
+    """With more parameters than rows, any one set of points is soon fitted exactly.
+
+    So each step gets new ones, and starts some way ahead along the last step (SPRING, arXiv
+    2505.12149). The damping settles where a step gains on new points as well as on its own.
+    """
+    _take_notes(now)
+    notes, review = now.notes, now.review
+    fresh = sum(now.plan.weights[term] * rms**2 for term, rms in review.residuals.items())
+    if fresh <= (now.tol * now.reference) ** 2:
+        return Status.converged
+    if now.ended is Status.stalled or (
+        now.tol and notes.work - notes.milestone[1] > max(_ALLOWANCE, 0.75 * notes.work)
+    ):
+        return Status.stalled
+    is_overfitted = fresh > 4 * now.track.best_energy
+    theta = (
+        now.theta + _MOMENTUM * (now.theta - notes.previous)
+        if is_overfitted and notes.previous is not None
+        else now.theta
+    )
+    return Change(replace(now.plan, draw=now.plan.draw + 1), theta, replace(notes, previous=now.theta), redamp=1.0)
 
 
 def _take_notes(now: Situation) -> None:

@@ -36,6 +36,8 @@ class Notes:
     """How far the window of time grows at once; zero unless the run is marching in time."""
     foothold: Candidate | None = None
     """The last window of time that was solved."""
+    previous: HostArray | None = None
+    """The iterate before the last draw of points."""
     violation: float = inf
     """Of the equations, at the last update of their multipliers."""
     updates: int = 0

@@ -65,6 +65,12 @@ class Statement:
         return any(slope._varies for program in programs for slope in program.slopes)
 
     @cached_property
+    def can_redraw(self) -> bool:
+        """Whether it has only equations, on Sobol points of the library's own."""
+        is_scattered = any(term.domain is not None and term.domain._dimension > 3 for term in self.terms)
+        return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
+
+    @cached_property
     def has_parameters(self) -> bool:
         return any(isinstance(unknown, Parameter) for unknown in self.unknowns)
 

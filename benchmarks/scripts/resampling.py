@@ -1,0 +1,21 @@
+"""What new points at each step, and momentum, gain when P > N: `python benchmarks/scripts/resampling.py`."""
+
+from statistics import median
+from unittest.mock import patch
+
+import engd_np as engd
+from engd_np._strategy import Statement, policy
+from engd_np.suite._library.paper import poisson_5d
+
+VARIANTS = {
+    "fixed points": patch.object(Statement, "can_redraw", False),
+    "new points": patch.object(policy, "_MOMENTUM", 0.0),
+    "new points and momentum": patch.object(policy, "_MOMENTUM", policy._MOMENTUM),
+}
+
+if __name__ == "__main__":
+    case = poisson_5d((40, 40), 500, 100, dimension=10)
+    for name, variant in VARIANTS.items():
+        with variant:
+            errors = [case.error(engd.solve(case.problem, seed=seed, max_iterations=100)) for seed in range(3)]
+        print(f"{name}: median error {median(errors):.1e}", flush=True)
