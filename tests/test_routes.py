@@ -16,6 +16,7 @@ from zoo import assert_close
 import engd_np as engd
 from engd_np._backend import HOST, memory
 from engd_np._objectives import linearisations, linearise
+from engd_np._strategy import Statement
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 EPS = np.finfo(float).eps
@@ -64,7 +65,7 @@ def test_many_parameters_go_to_row_space(hidden):
     assert case.error(solution) < 1e-7
 
 
-def test_new_points_keep_a_large_network_from_fitting_only_its_own():
+def test_new_points_keep_a_large_network_from_fitting_only_its_own(monkeypatch):
     case = poisson_5d((24, 24), 150, 60)
     first = engd.solve(case.problem, max_iterations=30)
     resumed, whole = (
@@ -73,7 +74,8 @@ def test_new_points_keep_a_large_network_from_fitting_only_its_own():
     )
     np.testing.assert_array_equal(resumed.theta, whole.theta)
     assert whole.route == "row-space"
-    assert case.error(whole) < min(1e-3, case.error(first) / 2)
+    monkeypatch.setattr(Statement, "can_redraw", False)
+    assert case.error(whole) < case.error(engd.solve(case.problem, max_iterations=100)) / 5
 
 
 def test_many_points_never_hold_the_jacobian():

@@ -242,3 +242,12 @@ def test_a_regulariser_with_its_own_weight_need_not_hold():
     )
     assert solution.success
     assert solution(u, x=XS) == pytest.approx(np.sin(5 * XS), abs=0.1)
+
+
+def test_unknowns_that_vanish_are_a_success():
+    u, k = Field(line), Parameter(1)
+    solution = engd.solve(
+        Problem(Residual(u.diff(x, x) + u + k, line), Residual(u, line.boundary), Residual(k * (2 + k)))
+    )
+    assert solution.success
+    assert abs(solution(u, x=XS)).max() < 1e-10

@@ -1,6 +1,7 @@
 """`solve`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -144,9 +145,9 @@ class _Job:
         }
         errors: dict[str, float] = {}
         if entries and statement.misfits and not statement.energies:
-            errors = dict(
-                zip(entries, parameter_errors(self.workshop, plan, theta, list(entries.values())).tolist(), strict=True)
-            )
+            with suppress(MemoryError):  # no reason to lose the solution
+                found = parameter_errors(self.workshop, plan, theta, list(entries.values()))
+                errors = dict(zip(entries, found.tolist(), strict=True))
         unweighted = {term: energy / plan.weights[term] for term, energy in enumerate(energies)}
         record = replace(
             self.draft(),

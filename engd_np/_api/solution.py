@@ -102,7 +102,7 @@ class Solution:
         if not isinstance(self._fields.models[index], Number):
             raise TypeError(f"std is for a Parameter, and {label!r} is a field")
         if label not in self._record.errors:
-            raise ValueError("std needs a finished fit to data: a Residual on Points, and no Energy")
+            raise ValueError("std needs a finished fit to data: a Residual on Points, no Energy, and room for P × P")
         return float(self._record.errors[label])
 
     def save(self, path: storage.PathLike) -> None:

@@ -30,8 +30,9 @@ def rescaled(plan: Plan, theta: HostArray, review: Review) -> tuple[Plan, HostAr
         if isinstance(model, Network):
             mean, spread = review.spreads[index]
             size = float(np.hypot(mean - model.offset, spread))
+            # A field that is only noise about zero keeps its scale.
             if size > 5 * model.scale or (
-                plan.window == 1 and review.defect < 0.1 and spread / model.scale > 1e-5 and size < model.scale / 20
+                plan.window == 1 and review.defect < 0.01 and spread / model.scale > 1e-4 and size < model.scale / 20
             ):
                 models[index], changed = replace(model, scale=size), True
                 theta = with_output(plan, theta, index, model.scale / size)

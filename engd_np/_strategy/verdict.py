@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import Array, HostArray
 from .._geometry import Rule
-from .._language import Expression, Field, FieldValue
+from .._language import Expression, Field, FieldValue, Parameter
 from .._models import Network
 from .._objectives import Objective, Point, Program, Sampled, Site, batch_slices, evaluate, linearise
 from .plan import Plan, Workshop, default_counts, weighted
@@ -158,7 +158,7 @@ class Examiner:
     def _natural_size(self, leaf: Expression, spreads: dict[int, tuple[float, float]]) -> float:
         """What a leaf would measure if its field varied gently; it stands in where the leaf vanishes."""
         if not isinstance(leaf, FieldValue):
-            return 0.0
+            return 1e-6 * abs(leaf.start) if isinstance(leaf, Parameter) and not leaf.positive else 0.0
         index = self._statement.index[leaf._field]
         model, (level, spread) = self.plan.models[index], spreads[index]
         spread = max(spread, 1e-4 * (model.scale if isinstance(model, Network) else abs(level)))
