@@ -53,9 +53,8 @@ def redrawing(now: Situation) -> Change | Status | None:
     fresh = sum(now.plan.weights[term] * rms**2 for term, rms in review.residuals.items())
     if fresh <= (now.tol * now.reference) ** 2:
         return Status.converged
-    if now.ended is Status.stalled or (
-        now.tol and notes.work - notes.milestone[1] > max(_ALLOWANCE, 0.75 * notes.work)
-    ):
+    is_idle = now.plan.draw > 100 and notes.work - notes.milestone[1] > max(_ALLOWANCE, 0.75 * notes.work)
+    if now.ended is Status.stalled or (now.tol and is_idle):
         return Status.stalled
     is_overfitted = fresh > 4 * now.track.best_energy
     theta = (
