@@ -13,7 +13,7 @@ from .suite._names import METHODS, as_case, as_named_method
 from .suite._runner import DEFAULT_METHODS, DEFAULT_PROBLEMS
 from .suite._summary import as_text
 
-_PAPER = {"problems": ["paper"], "methods": ["gd", "adam", "bfgs", "engd-paper", "engd"], "seeds": 5, "max_time": 5.0}
+_PAPER = {"problems": ["paper"], "methods": ["gd", "adam", "bfgs", "engd-paper", "engd"], "seeds": 3, "max_time": 3.0}
 _USUAL = {"problems": DEFAULT_PROBLEMS, "methods": DEFAULT_METHODS, "seeds": 3, "max_time": 1.0}
 
 

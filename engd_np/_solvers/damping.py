@@ -119,7 +119,11 @@ class _Walk:
         while (mu := self.state.mu) <= _MOST:
             trial = try_step(model, mu * scales, self.length, self._noise(), self.state.is_regular)
             may_roam = self.is_large and mu < _EXCURSIONS_BELOW
-            is_of_use = trial.is_sound and (trial.is_flat or trial.point.energy < self.best.energy or may_roam)
+            # In row space another try costs little beside the kernel, so a poor gain is not worth keeping.
+            gains = trial.point.energy < self.best.energy and not (
+                trial.is_poor and self.objective.route == "row-space"
+            )
+            is_of_use = trial.is_sound and (trial.is_flat or gains or may_roam)
             if is_of_use or self.here is not self.best:
                 return trial
             # Far less damping than the step can feel would take many tries to matter.

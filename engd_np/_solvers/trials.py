@@ -29,6 +29,8 @@ class Trial(NamedTuple):
     is_flat: bool
     """The step is too small for the energy to judge."""
     is_sound: bool
+    is_poor: bool
+    """It gains less than half of what it promised."""
 
     @property
     def is_newton(self) -> bool:
@@ -80,7 +82,7 @@ def try_step(model: Linearisation, damping: Array, length: float, noise: float, 
         is_sound &= lost <= max(0.2 * squared, 100 * EPS * noise) and trial.energy <= point.energy + 8 * noise
     elif is_sound and is_small and trial.energy < point.energy:
         is_sound = not _evaporates(model, trial)
-    return Trial(trial, sqrt(squared), share, is_flat, is_sound)
+    return Trial(trial, sqrt(squared), share, is_flat, is_sound, is_poor=lost > (squared + damped) / 4)
 
 
 def _evaporates(model: Linearisation, trial: Point) -> bool:
