@@ -23,7 +23,6 @@ SETTINGS = {
             for size in (1e-9, 1e-12)
             for again in (False, True)
         ),
-        {"resample": True, "matrix_regularization": 1e-8},
         {"resample": True, "optimizer": "ANaGRAM"},
     ],
     "randngd": [{"spread": size, "damping": rule} for size in (0.3, 1.0) for rule in ("eigenvalue", "marquardt")],
@@ -105,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("peers"))
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--limit", type=float, default=8.0, help="seconds for each run of a peer")
+    parser.add_argument("--limit", type=float, default=7.0, help="seconds for each run of a peer")
     options = parser.parse_args()
     seeds, results = range(options.seeds), {}
     for problem, target in TARGETS.items():
