@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def _not_numbers(values: Any, what: str) -> TypeError:
+    return TypeError(f"{what} must hold real numbers, not {type(values).__name__} {values!r:.60}")
+
+
 def real_array(values: Any, what: str) -> NDArray[np.float64]:
     """A finite float64 copy of a number, list, array or pandas column."""
     if np.ma.is_masked(values):
@@ -16,13 +20,12 @@ def real_array(values: Any, what: str) -> NDArray[np.float64]:
         raise TypeError(f"{what} is complex; write the real and imaginary parts separately")
     if raw.dtype.kind in "mM":
         raise TypeError(f"{what} holds dates or durations; convert them to numbers in a unit of your choice")
-    not_numbers = TypeError(f"{what} must hold real numbers, not {type(values).__name__} {values!r:.60}")
     if raw.dtype.kind in "SU" or values is None:
-        raise not_numbers
+        raise _not_numbers(values, what)
     try:
         array = raw.astype(float)
     except (TypeError, ValueError) as error:
-        raise not_numbers from error
+        raise _not_numbers(values, what) from error
     if not np.isfinite(array).all():
         where = f" at index {np.flatnonzero(~np.isfinite(array))[0]}" if array.ndim else ""
         raise ValueError(f"{what} is not finite (NaN or infinity){where}")

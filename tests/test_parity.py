@@ -79,6 +79,8 @@ def test_first_iterates_agree(method, cupy):
         ("poisson-likelihood", 1e-12),
         ("rosenbrock", 1e-12),
         ("predator-prey", 1e-6),
+        ("liouville", 1e-8),
+        ("fokker-planck", 1e-8),
     ],
 )
 def test_final_errors(name, bound, cupy):

@@ -28,7 +28,8 @@ def growth(rate=1.0, name="u", hidden=(6,)):
         (zoo.inverse, engd.ENGD(), [15, 30, 45]),
         (zoo.formula, engd.ENGD(), [3, 9]),
         (lambda: problems["predator-prey"].problem, engd.ENGD(), [30, 55, 80, 100]),
-        (lambda: problems["cooling-slab"].problem, engd.ENGD(), [35, 70]),
+        (lambda: problems["cooling-slab"].problem, engd.ENGD(), [2, 35, 70]),
+        (lambda: problems["liouville"].problem, engd.ENGD(), [0, 1, 2, 3, 4, 5, 6, 7, 30]),
         *((zoo.poisson, method, [3, 8]) for method in (engd.GD(), engd.Adam(), engd.NGD(), engd.ENGD.paper())),
     ],
 )
@@ -80,6 +81,15 @@ def test_format_version_1_keeps_deep_networks_and_added_points():
     solution = engd.load(SAMPLES / "version-1-deep.npz", problem)
     assert solution("u", x=0, t=1) == pytest.approx(0.369555718877, rel=1e-2)
     assert engd.solve(problem, start=solution, max_iterations=1).iterations == solution.iterations + 1
+
+
+def test_format_version_1_keeps_waves():
+    case = problems["liouville"]
+    solution = engd.load(SAMPLES / "version-1-waves.npz", case.problem)
+    assert 1e-11 < case.error(solution) < 1e-3
+    resumed = engd.solve(case.problem, start=solution)
+    assert resumed.iterations > solution.iterations
+    assert case.error(resumed) < 1e-10
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ LIMITS = {
     "minimal-surface": 1e-7,
     "liouville": 1e-9,
     "regression": 1e-9,
-    "kovasznay": 1e-5,
+    "kovasznay": 1e-9,
+    "long-oscillator": 1e-9,
 }
 
 
@@ -79,9 +80,14 @@ def test_parameters_that_the_data_cannot_separate_are_named():
 
 
 def test_a_collapse_is_no_success():
-    case = problems["long-oscillator"]
-    solution = engd.solve(case.problem, max_iterations=150)
-    assert case.error(solution) > 0.1
+    y = Field(line, hidden=(20,))
+    problem = Problem(
+        motion=Residual(y.diff(x, x) + 400**2 * y, line),
+        place=Residual(y.at(x=0) - 1),
+        speed=Residual(y.diff(x).at(x=0)),
+    )
+    solution = engd.solve(problem, max_iterations=150)
+    assert abs(solution(y - np.cos(400 * x), x=XS)).max() > 0.5
     assert not solution.success
     assert "'motion'" in solution.message
 

@@ -16,6 +16,7 @@ from .._solvers import ENGD, NGD, Method, Status, as_method
 from .._strategy import (
     Course,
     Inherited,
+    Notes,
     Plan,
     Probe,
     Snapshot,
@@ -107,7 +108,9 @@ class _Job:
         plan = first_plan(workshop, probe, seed, inherited)
         if isinstance(method, ENGD | NGD):
             refuse_early(sum(plan.counts), plan.layout.size, workshop.backend)
-        self.course = Course(workshop, method, (plan, first_theta(workshop, plan, inherited)))
+        # An earlier solution that is not made of waves shows that they fall short.
+        notes = Notes(is_fresh=plan.has_waves or not isinstance(start, Solution))
+        self.course = Course(workshop, method, (plan, first_theta(workshop, plan, inherited), notes))
         session.loop.begin([(self.course.stage.run.track.best_energy, 0.0)])
 
     def fields(self, plan: Plan) -> Fields:

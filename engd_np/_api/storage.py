@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._geometry import Rule
-from .._models import Deep, Formula, Number, Shallow
+from .._models import Deep, Formula, Number, Shallow, Waves
 from .._solvers import Track
 from .._strategy import Candidate, Notes, Plan, Snapshot
 from .record import Identity, Record
@@ -32,6 +32,7 @@ _KINDS: dict[str, Any] = {
     "rule": Rule,
     "shallow": Shallow,
     "deep": Deep,
+    "waves": Waves,
     "number": Number,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}

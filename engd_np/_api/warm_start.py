@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import HOST, HostArray
 from .._checks import real_number
 from .._language import Field, Parameter, Unknown, as_expression, check_data
-from .._models import Formula, Model, Network, Number
+from .._models import Formula, Model, Network, Number, Waves
 from .._objectives import Context, Layout, Program, evaluate
 from .._strategy import (
     Inherited,
@@ -107,7 +107,7 @@ def _taken_over(
         if (
             not unknown._formula
             and isinstance(model, Network)
-            and unknown._hidden in (None, model.hidden)
+            and unknown._hidden in (None, None if isinstance(model, Waves) else model.hidden)
             and unknown._activation in (None, model.activation)
         ):
             return model, theta

@@ -60,17 +60,17 @@ def rule(
 
 
 def _lengths(patch: Patch, bounds: Bounds) -> list[float]:
-    """The length of a patch along each axis, with the domain scaled to a unit cube."""
+    """The greatest length of a patch along each axis, with the domain scaled to a unit cube."""
     axes = len(patch.periodic)
     if isinstance(patch, Cell) or axes > _MOST_GAUSS_AXES:
         return [1.0] * axes
     lengths = []
     for axis in range(axes):
-        unit = np.full((axes, 17), 0.5)
-        unit[axis] = np.linspace(0, 1, 17)
+        unit = np.tile(np.repeat([0.05, 0.5, 0.95], 17), (axes, 1))  # three lines of 17 points
+        unit[axis] = np.tile(np.linspace(0, 1, 17), 3)
         points, _ = patch.place(unit)
-        steps = [np.diff(points[name]) / (high - low) for name, (low, high) in bounds.items() if low < high]
-        lengths.append(float(np.linalg.norm(steps, axis=0).sum()))
+        lines = [points[name].reshape(3, 17) / (high - low) for name, (low, high) in bounds.items() if low < high]
+        lengths.append(float(np.linalg.norm(np.diff(lines), axis=0).sum(axis=1).max()))
     return lengths
 
 

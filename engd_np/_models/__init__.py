@@ -5,9 +5,10 @@ from .autodiff import check_derivative, slopes, tracing
 from .base import Jet, Model, Orders, Tangents
 from .deep import Deep
 from .explicit import Formula, Matrix, Number, Traced
-from .initial import draw, network, reframe, widen
+from .initial import draw, network, reframe, waves, widen
 from .network import Network
 from .shallow import Shallow
+from .spectral import Waves
 
 __all__ = [
     "ACTIVATIONS",
@@ -22,11 +23,13 @@ __all__ = [
     "Shallow",
     "Tangents",
     "Traced",
+    "Waves",
     "check_derivative",
     "draw",
     "network",
     "reframe",
     "slopes",
     "tracing",
+    "waves",
     "widen",
 ]

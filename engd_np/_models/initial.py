@@ -12,9 +12,14 @@ from .._backend import HostArray
 from .deep import Deep
 from .network import Network
 from .shallow import Shallow
+from .spectral import Waves
 
 _GOLDEN = (5**0.5 - 1) / 2
+_PLASTIC = 1.324717957244746
+"""What the golden ratio is to a circle, this root of x³ = x + 1 is to a square."""
 _OUTPUT_SIZE = 0.1
+_SPIRALS = {1: (1.1, 1.0), 2: (0.13, 0.85), 3: (0.3, 0.52)}
+"""In each dimension, c and p in the length c·jᵖ of the j-th frequency."""
 
 
 def network(
@@ -58,6 +63,22 @@ def draw(model: Network, rng: np.random.Generator) -> HostArray:
     output = model.shapes[-1]
     layers.append(rng.normal(size=output) * _OUTPUT_SIZE * min(1, 8 / np.sqrt(output[1])))
     return model.pack(layers)
+
+
+def waves(like: Network, width: int, rng: np.random.Generator) -> Waves:
+    """Waves in a network's units. Their frequencies spiral outwards over half of space, as −k adds nothing to k."""
+    order, (spacing, power) = np.arange(width // 2), _SPIRALS[like.dimension]
+    if like.dimension == 1:
+        directions = np.ones((len(order), 1))
+    elif like.dimension == 2:
+        angles = np.pi * (order * _GOLDEN + rng.random())
+        directions = np.column_stack([np.cos(angles), np.sin(angles)])
+    else:
+        heights, turns = (order / _PLASTIC ** np.array([[1], [2]]) + rng.random((2, 1))) % 1
+        radii, angles = np.sqrt(1 - heights**2), 2 * np.pi * turns
+        directions = np.column_stack([radii * np.cos(angles), radii * np.sin(angles), heights])
+    frequencies = spacing * (order[:, None] + rng.uniform(0.4, 0.6)) ** power * directions
+    return Waves((width,), "sin", like.centre, like.half_width, like.offset, like.scale, frequencies=frequencies)
 
 
 def widen(model: Network, theta: HostArray, through: HostArray, rng: np.random.Generator) -> tuple[Network, HostArray]:

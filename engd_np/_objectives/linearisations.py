@@ -77,6 +77,11 @@ class Chunked:
         changes = [block.push(step, self.layout, self.backend) for block in self._blocks()]
         return self.backend.xp.concatenate([self.backend.xp.zeros(0), *changes])
 
+    def squared_miss(self, trial: Point, predicted: Array) -> float:
+        """Of the rows at a trial point, from their predicted change."""
+        miss = self.point.change(trial) - predicted
+        return float(self.team.sum((miss * miss).sum()[None], self.backend)[0])
+
     @cached_property
     def gradient(self) -> Array:
         return self.pull(*self.right_sides)
@@ -97,6 +102,11 @@ class Chunked:
             if isinstance(model, Network) and self.damps_each_weight:
                 scales[span] *= model.stiffness(self.point.theta[span], xp)
         return scales
+
+    @cached_property
+    def units(self) -> Array:
+        """The scales, with 1 for a column of zeros."""
+        return self.backend.xp.where(self.scales > 0, self.scales, 1.0)
 
     def reference(self) -> float:
         """How much a large change of θ changes the rows: the unit of residuals and decrements."""

@@ -11,8 +11,10 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from math import sqrt
 
+import numpy as np
+
 from .._backend import Array, Backend, Team
-from .._models import Model, Network, Number, Tangents
+from .._models import Model, Network, Number, Tangents, Waves
 
 
 class Layout:
@@ -23,6 +25,7 @@ class Layout:
         self.spans = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self.size = sum(sizes)
         self.networks = [index for index, model in enumerate(models) if isinstance(model, Network)]
+        self.is_linear = bool(models) and all(isinstance(model, Waves) for model in models)
         self.logarithms = [
             span.start for span, model in zip(self.spans, models, strict=False) if model == Number(positive=True)
         ]
@@ -150,6 +153,16 @@ class Objective(ABC):
         for index in self.layout.networks:
             mask[self.layout.spans[index]] = 1.0
         return mask
+
+    @cached_property
+    def in_hidden_layer(self) -> Array:
+        """1 for the weights of networks, except those of their output layers."""
+        mask = np.zeros(self.layout.size)
+        for model, span in zip(self.layout.models, self.layout.spans, strict=False):
+            if isinstance(model, Network):
+                *hidden, output = model.shapes
+                mask[span] = model.pack([*map(np.ones, hidden), np.zeros(output)])
+        return self.backend.asarray(mask)
 
     def magnitudes(self, theta: Array) -> Array:
         """The size of a change of each entry of θ that would count as large."""

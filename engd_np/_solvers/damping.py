@@ -2,6 +2,8 @@
 
 μ falls at each new best θ and rises when a step fails, as in the textbook. Beyond that:
 
+* A leap. The first step moves the output layers alone, with little damping, as the model is
+  linear in them. It is kept only if it gains two digits with modest amplitudes.
 * Excursions. A network's long step lands on the valley's wall, far along it. The rule
   carries on from there, with more damping the higher it is, and returns to the best θ
   only after many steps without headway.
@@ -27,6 +29,8 @@ CHOLESKY_FLOOR = 1e-7
 _LEAST, _MOST = 1e-17, 1e9
 _SHRINK, _GROW = 2.4, 5.0
 _EXCURSIONS_BELOW = 1e-3
+_LEAP, _AFTER_LEAP = 1e-6, 2.4e-5
+_MOST_AMPLITUDE = 100.0
 _IDLE_LIMIT = 200
 _FLAT_LIMIT = 30
 
@@ -96,7 +100,9 @@ class _Walk:
                 return False
             self._go_back()
             return True
-        if not (trial := self._search(model, height * self._measure(model, reference))):
+        is_first = self.state.scales is None and self.state.mu == _State().mu
+        scales = height * self._measure(model, reference)
+        if not (trial := (is_first and self._leap(model, scales)) or self._search(model, scales)):
             return False
         self._move(trial, stake, patience)
         if self.here is self.best:
@@ -113,6 +119,20 @@ class _Walk:
             scales = xp.where(self.objective.in_network > 0, scales, xp.maximum(scales, state.scales / 2))
         self._update(scales=scales, reference=reference)
         return xp.where(scales > 0, scales, 1.0)
+
+    def _leap(self, model: Linearisation, scales: Array) -> Trial | None:
+        """A step of the output layers alone, which saves the long descent of μ if the field is smooth."""
+        objective, xp = self.objective, model.backend.xp
+        if not self.seeks_zero or self.length != 1 or objective.route == "row-space":
+            return None
+        is_output = objective.in_network * (1 - objective.in_hidden_layer)
+        trial = try_step(model, xp.where(is_output > 0, _LEAP, _MOST) * scales, 1.0, 0.0, False)
+        # Large amplitudes that cancel each other would make the later steps crawl.
+        is_modest = objective.team.agree(model.backend.norm(is_output * trial.point.theta) < _MOST_AMPLITUDE)
+        if not (is_modest and trial.point.residual_norm < self.best.residual_norm / 100):
+            return None
+        self._update(mu=_AFTER_LEAP)
+        return trial._replace(share=1.0)
 
     def _search(self, model: Linearisation, scales: Array) -> Trial | None:
         """Raise μ until a step from the best θ is of use. An excursion gets one try."""

@@ -9,6 +9,7 @@ from .._checks import positive_number
 from .._objectives import Objective, Point, choose_route, linearise
 from .damping import CHOLESKY_FLOOR, damped_steps
 from .first_order import Descent
+from .ridge import ridge_steps
 from .searches import best_power_of_two
 from .steps import Memory, Method, Step
 
@@ -69,6 +70,8 @@ class ENGD(_Natural):
         return cls(damping=0)
 
     def _steps(self, objective: Objective, start: Point, memory: Memory) -> Iterator[Step]:
+        if self == ENGD() and objective.layout.is_linear and objective.squares_only:
+            return ridge_steps(objective, start, memory)
         if self.damping is None:
             return damped_steps(objective, start, memory, self.step or 1.0)
         return self._fixed_steps(objective, start, plain=False)
@@ -83,8 +86,7 @@ class NGD(_Natural, Descent):
 
     def _direction(self, objective: Objective, point: Point, gradient: Array) -> Array:
         model = linearise(objective, point, plain=True)
-        units = objective.backend.xp.where(model.scales > 0, model.scales, 1.0)
-        return model.solver(100 * CHOLESKY_FLOOR * units)(*model.right_sides)
+        return model.solver(100 * CHOLESKY_FLOOR * model.units)(*model.right_sides)
 
     def _steps(self, objective: Objective, start: Point, memory: Memory) -> Iterator[Step]:
         if self.damping is None and self.step is not None:

@@ -56,10 +56,7 @@ def try_step(model: Linearisation, damping: Array, length: float, noise: float, 
 
     def shortfall(trial: Point) -> float:
         """How much less the step gains than it promised, as the rows tell it if the energy can't."""
-        if aim is None:
-            return float(trial.energy - promised)
-        miss = point.change(trial) - aim
-        return float(objective.team.sum((miss * miss).sum()[None], backend)[0]) / 2
+        return float(trial.energy - promised) if aim is None else model.squared_miss(trial, aim) / 2
 
     if is_flat:
         tolerable = 0.02 * squared

@@ -77,7 +77,8 @@ def enlarge(now: Situation) -> Change | None:
         plan, theta = remedies.reshaped(now.workshop, now.plan, now.theta, is_smooth=defect < 1e-6)
         return Change(plan, theta, replace(notes, is_reshaped=True), rebalance=True)
     examiner, theta = now.examiner, now.theta
-    if is_deep and champion and champion.plan.models != now.plan.models and champion.score < now.review.score / 3:
+    is_rival = champion and champion.plan.models != now.plan.models and not champion.plan.has_waves
+    if is_deep and champion and is_rival and champion.score < now.review.score / 3:
         examiner, theta = Examiner(now.workshop, champion.plan), champion.theta
     found = remedies.widened(examiner, theta, _MOST_PARAMETERS if defect > 1e-8 else _MOST_FOR_LAST_DIGITS)
     return found and Change(*found, notes, redamp=30.0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._backend import HostArray
 from .._objectives import ProblemObjective
 from .._solvers import ENGD, Loop, Method, Run, Status, Track
-from . import policy
+from . import policy, spectral
 from .plan import Plan, Workshop, weighted
 from .situation import Change, Situation
 from .stage import Notes, Snapshot
@@ -29,7 +29,7 @@ class Course:
 
     stage: _Stage
 
-    def __init__(self, workshop: Workshop, method: Method, start: Snapshot | tuple[Plan, HostArray]) -> None:
+    def __init__(self, workshop: Workshop, method: Method, start: Snapshot | tuple[Plan, HostArray, Notes]) -> None:
         self._workshop, self._method = workshop, method
         if isinstance(start, Snapshot):
             objective = weighted(workshop.objective(start.plan, start.theta0), start.plan)
@@ -38,7 +38,7 @@ class Course:
             run = Run(objective, method, objective.evaluate(track.theta), track)
             self.stage = _Stage(start.plan, objective, run, Examiner(workshop, start.plan), start.notes)
         else:
-            self._enter(Change(*start, Notes(), rebalance=True), None)
+            self._enter(Change(*start, rebalance=True), None)
 
     def _enter(self, change: Change, before: Track | None) -> None:
         plan, objective = change.plan, self._workshop.objective(change.plan, change.theta)
@@ -61,6 +61,12 @@ class Course:
         statement, method = self._workshop.statement, self._method
         if not isinstance(method, ENGD) or method.damping is not None:
             return policy.plain, 100 if statement.is_constrained else inf
+        if self.stage.notes.reserve:
+            return spectral.climb, 10
+        if self.stage.notes.is_fresh and statement.suits_waves and method.step is None:
+            return spectral.begin, 0
+        if self.stage.plan.has_waves:
+            return spectral.leave, 0
         if statement.can_redraw and self.stage.objective.route == "row-space":
             return policy.redrawing, 1
         return policy.adaptive, 10

@@ -11,6 +11,8 @@ from .._solvers import ENGD
 from .plan import quadrature
 
 _ITERATIONS = 12
+_RIDGE = 1e-4
+"""A start need not be exact, but its amplitudes should be small."""
 
 
 def fitted(field: Field, model: Model, theta: HostArray, rule: Rule, values: HostArray, backend: Backend) -> HostArray:
@@ -19,6 +21,7 @@ def fitted(field: Field, model: Model, theta: HostArray, rule: Rule, values: Hos
         [Piece(Program(field - values, 1), rule, False)], context, backend.asarray(theta), ALONE
     )
     point: Point = objective.evaluate(objective.theta0)
-    for step in islice(ENGD()._steps(objective, point, {}), _ITERATIONS):
+    memory, iterations = ({"mu": _RIDGE}, 1) if objective.layout.is_linear else ({}, _ITERATIONS)
+    for step in islice(ENGD()._steps(objective, point, memory), iterations):
         point = step.point
     return backend.to_host(point.theta)

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._backend import Backend, HostArray, Team
 from .._geometry import Rule, Style, join
-from .._language import Domain, Field, Parameter, Points, Unknown
-from .._models import Formula, Model, Network, Number, draw, network
+from .._language import Domain, Parameter, Points, Unknown
+from .._models import Formula, Model, Network, Number, Waves, draw, network
 from .._objectives import Context, Layout, Piece, ProblemObjective
 from .statement import Role, Statement
 from .units import frame
@@ -40,6 +40,10 @@ class Plan:
     @property
     def layout(self) -> Layout:
         return Layout.of(self.models)
+
+    @property
+    def has_waves(self) -> bool:
+        return any(isinstance(model, Waves) for model in self.models)
 
     def without_additions(self) -> "Plan":
         """With no added points and no multipliers."""
@@ -163,8 +167,3 @@ class Workshop:
 
 def weighted(objective: ProblemObjective, plan: Plan) -> ProblemObjective:
     return objective.weighted(plan.weights, plan.shifts, plan.ridges)
-
-
-def is_chosen(unknown: Unknown) -> bool:
-    """Whether the library picks this unknown's network."""
-    return isinstance(unknown, Field) and unknown._hidden is None and not unknown._formula

@@ -12,6 +12,7 @@ from .enforcement import enforce
 from .escapes import escape, is_lost, march
 from .situation import Change, Situation
 from .stage import Candidate
+from .verdict import ROUND_OFF
 
 _MOMENTUM = 0.5
 _ALLOWANCE = 10.0
@@ -49,14 +50,13 @@ def redrawing(now: Situation) -> Change | Status | None:
     2505.12149). The damping settles where a step gains on new points as well as on its own.
     """
     _take_notes(now)
-    notes, review = now.notes, now.review
-    fresh = sum(now.plan.weights[term] * rms**2 for term, rms in review.residuals.items())
-    if fresh <= (now.tol * now.reference) ** 2:
+    notes = now.notes
+    if now.fresh_norm <= now.tol * now.reference:
         return Status.converged
     is_idle = now.plan.draw > 100 and notes.work - notes.milestone[1] > max(_ALLOWANCE, 0.75 * notes.work)
     if now.ended is Status.stalled or (now.tol and is_idle):
         return Status.stalled
-    is_overfitted = fresh > 4 * now.track.best_energy
+    is_overfitted = now.fresh_norm**2 > 4 * now.track.best_energy
     theta = (
         now.theta + _MOMENTUM * (now.theta - notes.previous)
         if is_overfitted and notes.previous is not None
@@ -94,7 +94,7 @@ def _is_spent(now: Situation) -> bool:
 def _plateau(now: Situation) -> Status | None:
     statement = now.statement
     if not now.tol:
-        is_round_off = now.networks and not statement.is_fit and now.review.defect < 2e-13
+        is_round_off = now.networks and not statement.is_fit and now.review.defect < ROUND_OFF
         return Status.converged if is_round_off and now.gained_less(2, 10) else None
     if not statement.is_fit:
         return Status.stalled if now.gained_less(1.5, max(10, now.reviews // 3)) else None

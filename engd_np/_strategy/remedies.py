@@ -1,19 +1,26 @@
 """Changes to a plan that has fallen short. Each keeps the fields as they are."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from .._backend import Array, HostArray
 from .._geometry import Rule, join
 from .._language import Field
-from .._models import Network, draw, network, reframe, widen
+from .._models import Model, Network, draw, network, reframe, widen
 from .._objectives import Program, evaluate
 from .fitting import fitted
-from .plan import Plan, Workshop, default_counts, is_chosen
+from .plan import Plan, Workshop, default_counts
 from .start import with_output
+from .statement import is_chosen
 from .verdict import Examiner, Review
 
+Replacements: TypeAlias = Mapping[int, tuple[Model, HostArray]]
+"""A new model and its weights, for some of the unknowns."""
+
+MOST_NODES = 8.0
 _NEURONS_PER_STRIDE = 5
 _MOST_ROWS = 12_000
 
@@ -41,7 +48,7 @@ def rescaled(plan: Plan, theta: HostArray, review: Review) -> tuple[Plan, HostAr
 
 def refinable(workshop: Workshop, plan: Plan, term: int) -> bool:
     stated = workshop.statement.terms[term]
-    if workshop.statement.programs[term].integrands and plan.nodes < 8:
+    if workshop.statement.programs[term].integrands and plan.nodes < MOST_NODES:
         return True
     most = min(_MOST_ROWS, 8 * default_counts(workshop.statement, plan.models)[term])
     return (
@@ -70,7 +77,7 @@ def refined(examiner: Examiner, theta: HostArray, terms: list[int]) -> Plan:
     counts, extra, shifts, nodes = list(plan.counts), list(plan.extra), list(plan.shifts), plan.nodes
     for term in terms:
         stated, old = statement.terms[term], extra[term]
-        if statement.programs[term].integrands and plan.nodes < 8:
+        if statement.programs[term].integrands and plan.nodes < MOST_NODES:
             nodes = 1.6 * plan.nodes
         if stated.points is not None or stated.domain is None or stated.domain._dimension == 0:
             continue
@@ -87,9 +94,7 @@ def refined(examiner: Examiner, theta: HostArray, terms: list[int]) -> Plan:
     )
 
 
-def _resized(
-    workshop: Workshop, plan: Plan, theta: HostArray, new: dict[int, tuple[Network, HostArray]]
-) -> tuple[Plan, HostArray]:
+def resized(workshop: Workshop, plan: Plan, theta: HostArray, new: Replacements) -> tuple[Plan, HostArray]:
     """Other networks, with the points that they need."""
     old = [(model, theta[span]) for model, span in zip(plan.models, plan.layout.spans, strict=True)]
     models, parts = zip(*(new.get(index, pair) for index, pair in enumerate(old)), strict=True)
@@ -99,6 +104,18 @@ def _resized(
         for shift, before, after in zip(plan.shifts, plan.counts, counts, strict=True)
     )
     return replace(plan, models=models, counts=counts, shifts=shifts), workshop.team.agree(np.concatenate(parts))
+
+
+def refitted(workshop: Workshop, plan: Plan, theta: HostArray, new: Replacements) -> tuple[Plan, HostArray]:
+    """Other networks, each fitted from these weights to the field that it takes over."""
+    backend, found = workshop.backend, {}
+    for index, (model, start) in new.items():
+        field = workshop.statement.unknowns[index]
+        assert isinstance(field, Field)
+        rule = workshop.windowed(plan, field.domain._rule(2 * model.size, plan.stream(11, index)))
+        values = evaluate(Program(field, 0), rule, backend.asarray(theta), workshop.context(plan))
+        found[index] = model, fitted(field, model, start, rule, values, backend)
+    return resized(workshop, plan, theta, found)
 
 
 def chosen_networks(workshop: Workshop, plan: Plan) -> dict[int, tuple[Field, Network]]:
@@ -132,7 +149,7 @@ def widened(examiner: Examiner, theta: HostArray, most: int) -> tuple[Plan, Host
         places = pool[_sample(scores, count, rng)].points
         through = np.array([np.resize(places[name], count) for name in field._names])
         new[index] = widen(model, theta[plan.layout.spans[index]], through, rng)
-    return _resized(workshop, plan, theta, new)
+    return resized(workshop, plan, theta, new)
 
 
 def windowed(workshop: Workshop, plan: Plan, theta: HostArray, window: float) -> tuple[Plan, HostArray]:
@@ -149,7 +166,7 @@ def windowed(workshop: Workshop, plan: Plan, theta: HostArray, window: float) ->
             if window > plan.window and index in chosen and model.dimension == 1 and model.size < 400:
                 through = start + span * np.linspace(plan.window, window, _NEURONS_PER_STRIDE)
                 new[index] = widen(*new[index], through[None], plan.stream(8, index, model.size))
-    return _resized(workshop, replace(plan.without_additions(), window=window), theta, new)
+    return resized(workshop, replace(plan.without_additions(), window=window), theta, new)
 
 
 def _oscillates(workshop: Workshop, plan: Plan, theta: Array, field: Field, model: Network) -> bool:
@@ -168,7 +185,6 @@ def reshaped(workshop: Workshop, plan: Plan, theta: HostArray, is_smooth: bool) 
     """
     new, backend = {}, workshop.backend
     for index, (field, model) in chosen_networks(workshop, plan).items():
-        rng = plan.stream(7, index)
         hidden: tuple[int, ...] = (12, 12, 12)
         activation = model.activation
         if field._activation != "tanh" and _oscillates(workshop, plan, backend.asarray(theta), field, model):
@@ -176,7 +192,5 @@ def reshaped(workshop: Workshop, plan: Plan, theta: HostArray, is_smooth: bool) 
         elif field._activation != "tanh" and is_smooth:
             hidden, activation = (16, 16), "sin"
         other = network(hidden, activation, model.centre, model.half_width, model.offset, model.scale)
-        rule = workshop.windowed(plan, field.domain._rule(2 * other.size, rng))
-        values = evaluate(Program(field, 0), rule, backend.asarray(theta), workshop.context(plan))
-        new[index] = other, fitted(field, other, draw(other, rng), rule, values, backend)
-    return _resized(workshop, plan, theta, new)
+        new[index] = other, draw(other, plan.stream(7, index))
+    return refitted(workshop, plan, theta, new)

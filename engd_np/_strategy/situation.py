@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from math import sqrt
 from typing import Any, NamedTuple
 
 from .._backend import HostArray
@@ -67,6 +68,11 @@ class Situation:
             return self.point.energies[term]
         mean = self.objective.pieces[term].rule.mean
         return self.plan.weights[term] * float(mean @ self.equation_values[term] ** 2) / 2
+
+    @property
+    def fresh_norm(self) -> float:
+        """‖r‖ on fresh points."""
+        return sqrt(sum(self.plan.weights[term] * rms * rms for term, rms in self.review.residuals.items()))
 
     @property
     def reference(self) -> float:

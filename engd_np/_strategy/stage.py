@@ -24,6 +24,10 @@ class Notes:
     energies: tuple[float, ...] = ()
     """At the start of this objective, and at each review since."""
     champion: Candidate | None = None
+    is_fresh: bool = False
+    """The first stage, on waves, is still to come."""
+    reserve: Candidate | None = None
+    """During that stage, the start that it set aside."""
     work: float = 0.0
     """Arithmetic so far, in rough seconds. It is counted, not timed, so that runs repeat."""
     milestone: tuple[float, float] = (inf, 0.0)

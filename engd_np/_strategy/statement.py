@@ -3,7 +3,19 @@
 from enum import Enum, auto
 from functools import cached_property
 
-from .._language import Constant, Energy, Field, FieldValue, Parameter, Points, Problem, Term, unknowns_in, walk
+from .._language import (
+    Constant,
+    Energy,
+    Field,
+    FieldValue,
+    Parameter,
+    Points,
+    Problem,
+    Term,
+    Unknown,
+    unknowns_in,
+    walk,
+)
 from .._objectives import Program
 
 
@@ -23,6 +35,11 @@ def _role(term: Term) -> Role:
     if isinstance(term.domain, Points):
         return Role.MISFIT
     return Role.EQUATION if term.weight is None else Role.PENALTY
+
+
+def is_chosen(unknown: Unknown) -> bool:
+    """Whether the library picks this unknown's network."""
+    return isinstance(unknown, Field) and unknown._hidden is None and not unknown._formula
 
 
 class Statement:
@@ -69,6 +86,14 @@ class Statement:
         """Whether it has only equations, on Sobol points of the library's own."""
         is_scattered = any(term.domain is not None and term.domain._dimension > 3 for term in self.terms)
         return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
+
+    @cached_property
+    def suits_waves(self) -> bool:
+        """Whether it has only equations, for networks of the library's choice in up to three dimensions."""
+        return not self.is_fit and all(
+            isinstance(one, Field) and is_chosen(one) and one._activation != "tanh" and len(one._names) <= 3
+            for one in self.unknowns
+        )
 
     @cached_property
     def has_parameters(self) -> bool:

@@ -41,11 +41,10 @@ def standard_errors(
     The variance of an entry that the data determine has a limit as the damping vanishes. That
     of any other grows without bound.
     """
-    backend, xp = objective.backend, objective.backend.xp
+    backend = objective.backend
     model = linearise(objective, point, precise=True, square=True)
-    units = share * xp.where(model.scales > 0, model.scales, 1.0)
     picks = backend.asarray(np.eye(objective.layout.size)[:, indices])
-    loose, tight = (model.normal.factor(mu * units) for mu in (1e-8, 1e-9))
+    loose, tight = (model.normal.factor(mu * share * model.units) for mu in (1e-8, 1e-9))
     responses = backend.cholesky_solve(tight, picks)
     growth = (responses * picks).sum(axis=0) / (backend.cholesky_solve(loose, picks) * picks).sum(axis=0)
     variances = np.zeros(len(indices))
@@ -87,8 +86,7 @@ def smoothed(workshop: Workshop, plan: Plan, objective: ProblemObjective, point:
     """
     backend, statement = workshop.backend, workshop.statement
     model = linearise(objective, point, precise=True, square=True)
-    units = backend.xp.where(model.scales > 0, model.scales, 1.0)
-    upper = model.normal.factor(1e-9 / sqrt(plan.penalty) * units)
+    upper = model.normal.factor(1e-9 / sqrt(plan.penalty) * model.units)
     samples = _samples(workshop, plan, objective, point)
     freedom = sum(sample.count - _leverage(model, upper, sample.gram_root) for sample in samples)
     noise = sum(sample.squares for sample in samples) / max(freedom, 1.0)

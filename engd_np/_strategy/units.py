@@ -65,11 +65,15 @@ class Probe:
             sampler = Formula(function, len(theta)).at(np.array(points), [leaf._orders], self._backend)
             return self._backend.to_host(sampler(self._backend.asarray(theta)).values[leaf._orders])
         offset, scale = sizes[field]
-        phase, factor = 1 + self._statement.index[field] + np.pi / 2 * sum(leaf._orders), 2**0.5
-        for axis, (centre, half_width) in enumerate(zip(*frame(field), strict=True)):
-            wavenumber = (1.6 + 0.3 * np.cos(2.4 * axis + self._statement.index[field])) / half_width
-            phase, factor = phase + wavenumber * (points[axis] - centre), factor * wavenumber ** leaf._orders[axis]
-        return scale * (factor * np.sin(phase)) + (0.0 if any(leaf._orders) else offset)
+        index, total = self._statement.index[field], 0.0
+        # Two waves cross, as one alone has no Gaussian curvature and no vorticity to advect.
+        for turn, amplitude in ((1, 1.3), (-1, 0.5)):
+            phase, factor = turn + index + np.pi / 2 * sum(leaf._orders), amplitude
+            for axis, (centre, half_width) in enumerate(zip(*frame(field), strict=True)):
+                wavenumber = turn**axis * (1.6 + 0.3 * turn * np.cos(2.4 * axis + index)) / half_width
+                phase, factor = phase + wavenumber * (points[axis] - centre), factor * wavenumber ** leaf._orders[axis]
+            total = total + factor * np.sin(phase)
+        return scale * total + (0.0 if any(leaf._orders) else offset)
 
     def _nodes(self, program: Program, site: Site, sizes: Sizes) -> dict[Expression, Any]:
         if (program, site.count) not in self._given:

@@ -17,6 +17,8 @@ from .weights import term_sizes
 
 HOLDS = 1e-3
 """The largest defect of an equation that still counts as holding."""
+ROUND_OFF = 2e-13
+"""A defect that rounding alone may explain."""
 STATIONARY = 1e-4
 """The largest relative Newton decrement that still counts as stationary."""
 
@@ -53,8 +55,7 @@ def unrest(objective: Objective, point: Point, share: float = 1.0, noise: float 
     model = linearise(objective, point, precise=share < 0.1)
     if not isfinite(reference := share * model.reference()):
         return inf
-    units = xp.where(model.scales > 0, model.scales, 1.0)
-    step = model.solver(share * xp.where(objective.in_network > 0, 1e-4, 1e-6) * units)(*model.right_sides)
+    step = model.solver(share * xp.where(objective.in_network > 0, 1e-4, 1e-6) * model.units)(*model.right_sides)
     decrement = sqrt(abs(float((model.gradient * step).sum())))
     allowed = max(STATIONARY * (reference if objective.layout.networks else reference / 100), 0.05 * noise)
     return objective.team.agree(decrement / allowed if allowed else inf if decrement else 0.0)
