@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
 
+import numpy as np
 from harness import apart, iteration_seconds, main, peak_memory, report
 
 import engd_np as engd
@@ -44,16 +45,21 @@ def ranks_run():
     return None if MPI.COMM_WORLD.rank else times.mean()
 
 
-def ranks():
-    def seconds(count):
-        return apart(ranks_run, launcher=("mpiexec", "-n", str(count)))
+def halves_run():
+    """Each rank solves a problem of half the size by itself: the most that the machine allows."""
+    from mpi4py import MPI
 
-    report(
-        "200,000 points: an iteration on one rank over one on two",
-        median(seconds(1) / seconds(2) for _ in range(3)),
-        1.7,
-        at_least=True,
-    )
+    slowest = max(MPI.COMM_WORLD.allgather(iteration_seconds(poisson_2d((64,), 100_000, 1000).problem, 4).mean()))
+    return None if MPI.COMM_WORLD.rank else slowest
+
+
+def ranks():
+    runs = ((ranks_run, 1), (ranks_run, 2), (halves_run, 2))
+    rounds = [[apart(run, launcher=("mpiexec", "-n", str(count))) for run, count in runs] for _ in range(7)]
+    one, two, halves = np.transpose(rounds)
+    print(f"an iteration takes {median(one):.2f} s on one rank; the ratios are {np.sort(one / two).round(2)}")
+    print(f"two ranks take {median(two / halves):.2f} times as long as two halves that never communicate")
+    report("200,000 points: an iteration on one rank over one on two", median(one / two), 1.7, at_least=True)
 
 
 if __name__ == "__main__":

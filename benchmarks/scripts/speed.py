@@ -73,7 +73,7 @@ def import_time():
         return seconds(lambda: subprocess.run([sys.executable, "-c", statement], check=True), 1)
 
     compileall.compile_dir(engd.__path__[0], quiet=1)  # as an installation does
-    ratios = [cost("import engd_np") / cost("import numpy, scipy.linalg, autograd") for _ in range(15)]
+    ratios = [cost("import engd_np") / cost("import numpy, scipy.linalg, autograd") for _ in range(41)]
     report("import engd_np over NumPy, scipy.linalg and autograd", median(ratios), 1.2)
 
 

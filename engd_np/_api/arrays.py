@@ -1,7 +1,6 @@
 """`minimize` and `least_squares`: the method on plain arrays."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -109,7 +108,7 @@ def _minimise(objective: FunctionObjective, method: Any, start: Solution | None,
         status = session.run(lambda loop: loop.advance(run), lambda: Fields(backend=backend), draft)
         record = draft()
         success = bool(unrest(objective, objective.evaluate(run.track.best)) <= 1)
-    record = replace(record, status=status, success=success, message=messages.on_function(status, success))
+    record = record._replace(status=status, success=success, message=messages.on_function(status, success))
     session.save(record)
     return Solution(record, Fields(), partial(_errors, objective, record.theta) if objective.squares_only else None)
 

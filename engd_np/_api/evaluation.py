@@ -16,7 +16,7 @@ from .._objectives import Context, Layout, Program, evaluate
 from .._strategy import quadrature
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Fields:
     """The unknowns of a problem, with their labels and their models."""
 

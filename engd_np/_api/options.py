@@ -33,7 +33,7 @@ def budget(tol: float, max_iterations: int | None, max_time: float | None) -> Bu
     return Budget(positive_number(tol, "tol", or_zero=True), iterations, seconds)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Session:
     """One call of a solver: its loop, its callback and its checkpoints."""
 

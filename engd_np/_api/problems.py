@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -152,8 +151,7 @@ class _Job:
                 found = parameter_errors(self.workshop, plan, theta, list(entries.values()))
                 errors = dict(zip(entries, found.tolist(), strict=True))
         unweighted = {term: energy / plan.weights[term] for term, energy in enumerate(energies)}
-        record = replace(
-            self.draft(),
+        record = self.draft()._replace(
             theta=theta,
             energy=sum(energies),
             status=status,

@@ -1,15 +1,14 @@
 """The plain data of a solution: all that is saved."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from .._backend import HostArray
 from .._solvers import Track
 from .._strategy import Plan, Snapshot
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     """Enough of a problem to recognise it again, and to evaluate its networks without it."""
 
     terms: tuple[str, ...] = ()
@@ -23,8 +22,7 @@ class Identity:
     """Of each unknown's own coordinates."""
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     theta: HostArray
     energy: float
     status: str
@@ -40,5 +38,5 @@ class Record:
     plan: Plan | None = None
     report: tuple[str, ...] = ()
     """A line on each term."""
-    errors: dict[str, Any] = field(default_factory=dict)
+    errors: Mapping[str, float] = {}
     """The standard error of each parameter."""

@@ -1,7 +1,6 @@
 """The result of a solve."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -174,9 +173,9 @@ def resumable(snapshot: Snapshot, unknowns: list[Unknown]) -> Snapshot:
     notes = snapshot.notes
 
     def mended(holder: Any) -> Any:
-        return holder and replace(
-            holder, plan=replace(holder.plan, models=with_functions(holder.plan.models, unknowns))
+        return holder and holder._replace(
+            plan=holder.plan._replace(models=with_functions(holder.plan.models, unknowns))
         )
 
-    notes = replace(notes, champion=mended(notes.champion), foothold=mended(notes.foothold))
-    return replace(snapshot, plan=mended(snapshot).plan, notes=notes)
+    notes = notes._replace(champion=mended(notes.champion), foothold=mended(notes.foothold))
+    return snapshot._replace(plan=mended(snapshot).plan, notes=notes)

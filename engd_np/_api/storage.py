@@ -4,7 +4,8 @@ import json
 import os
 import zipfile
 import zlib
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -49,10 +50,9 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, Formula):
         return {"formula": value.size}
     if type(value) in _NAMES:
-        return {
-            _NAMES[type(value)]: {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
-        }
-    if isinstance(value, dict):
+        names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
+        return {_NAMES[type(value)]: {name: _encode(getattr(value, name), arrays) for name in names}}
+    if isinstance(value, Mapping):
         return {"mapping": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, tuple | list):
         return [_encode(item, arrays) for item in value]

@@ -40,7 +40,7 @@ class Patch(ABC):
         return {}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Cell(Patch):
     """A box, or the face of it on which `side` = (coordinate, ±1) is at its bound."""
 
@@ -80,7 +80,7 @@ class Cell(Patch):
         return {self.side[0]: float(self.side[1])} if self.side else {}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Segment(Patch):
     """An edge in the plane, with the outside on its right."""
 
@@ -106,7 +106,7 @@ class Segment(Patch):
         return {self.names[0]: float(along[1]), self.names[1]: -float(along[0])}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Sphere(Patch):
     """A circle or a sphere, in two dimensions or more."""
 
@@ -150,7 +150,7 @@ class Sphere(Patch):
         return {name: (points[name] - at) / self.radius for name, at in self.centre.items()}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Shell(Patch):
     """The solid between a sphere and a smaller concentric one; a ball if that has no radius."""
 
@@ -175,7 +175,7 @@ class Shell(Patch):
         return abs(radius - np.clip(radius, self.inner_radius / self.outer.radius, 1))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Product(Patch):
     left: Patch
     right: Patch
@@ -200,7 +200,7 @@ class Product(Patch):
         return self.left.normal(points) | self.right.normal(points)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Trimmed(Patch):
     """The part of a patch where `keep` holds, with its normal times `sign`.
 

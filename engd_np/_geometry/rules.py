@@ -18,7 +18,7 @@ _MOST_GAUSS_AXES = 3
 _MOST_GAUSS_NODES = 100
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Rule:
     points: Locations
     measure: HostArray

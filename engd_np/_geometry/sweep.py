@@ -20,7 +20,7 @@ class _Graph(NamedTuple):
     curved: bool
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class _Strip(Patch):
     names: tuple[str, ...]
     left: float

@@ -6,10 +6,10 @@ of those with the layer's inputs. θ lists each layer's matrix row by row.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from math import comb, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -149,8 +149,7 @@ class _Jet:
         return _Tangents(self.sampler.network, backend, [xp.stack(list(layer)) for layer in self.inputs], outputs)
 
 
-@dataclass
-class _Tangents:
+class _Tangents(NamedTuple):
     network: Deep
     backend: Backend
     inputs: list[Array]

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._backend import Array, Backend, HostArray
 from .autodiff import check_derivative, jacobian, pullback, slopes, tracing
 from .base import Orders, Sampler
 
 
-@dataclass
-class Matrix:
+class Matrix(NamedTuple):
     """Tangents that are already formed."""
 
     rows: Array
@@ -27,12 +26,14 @@ class Matrix:
         return self.backend.matmul(self.rows.T, direction)
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(NamedTuple):
     """θ itself, or exp(θ) if it must be positive."""
 
     positive: bool
-    size = 1
+
+    @property
+    def size(self) -> int:
+        return 1
 
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
         return lambda theta: _NumberJet(backend.xp.exp(theta) if self.positive else theta, self.positive, backend)
@@ -53,8 +54,7 @@ class _NumberJet:
         return Matrix((adjoints[()] * self._slope)[None], self._backend)
 
 
-@dataclass(frozen=True)
-class Formula:
+class Formula(NamedTuple):
     """fn(θ, *coordinates), differentiated in both by nested autograd."""
 
     function: Callable[..., Any]
@@ -107,7 +107,7 @@ class _FormulaJet:
         return Traced(combination, self._theta, len(next(iter(adjoints.values()))), self._backend)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Traced:
     """The tangents of any autograd function from θ to a vector."""
 

@@ -9,8 +9,7 @@ neuron by neuron, then the output bias.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,8 +93,7 @@ def _lowered(orders: Orders, axis: int) -> Orders:
     return (*orders[:axis], orders[axis] - 1, *orders[axis + 1 :])
 
 
-@dataclass
-class _Tangents:
+class _Tangents(NamedTuple):
     """With S_k = Σ_{|α|=k} a_α w^α, the operator's symbol of degree k:
 
     ∂/∂c = Σ S_k σ^(k),   ∂/∂b = c Σ S_k σ^(k+1),   ∂/∂w_i = x_i ∂/∂b + c Σ ∂S_k/∂w_i σ^(k).

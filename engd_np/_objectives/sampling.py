@@ -43,7 +43,7 @@ class Context(NamedTuple):
     quadrature: Callable[[Domain], Rule]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Site:
     """Points, with the entries of any data array that belong to them."""
 
@@ -260,8 +260,7 @@ class Values:
         return parts
 
 
-@dataclass
-class _Integrated:
+class _Integrated(NamedTuple):
     """Tangents summed over the nodes of `copies` integrals: one for each point, or one for all."""
 
     inner: Tangents

@@ -35,7 +35,7 @@ class Layout:
         return Layout([model.size for model in models], models)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Block:
     """Some rows of A and of r. `parts` add up to the rows, each in the columns of one unknown."""
 

@@ -15,8 +15,8 @@
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from math import inf, isfinite, sqrt
+from typing import NamedTuple
 
 from .._backend import EPS, Array
 from .._objectives import Linearisation, Objective, Point, linearise
@@ -35,8 +35,7 @@ _IDLE_LIMIT = 200
 _FLAT_LIMIT = 30
 
 
-@dataclass(frozen=True)
-class _State:
+class _State(NamedTuple):
     """Saved solutions hold these fields by name."""
 
     mu: float = 1e-2
@@ -63,7 +62,7 @@ class _State:
 def damped_steps(objective: Objective, best: Point, memory: Memory, length: float = 1.0) -> Iterator[Step]:
     walk = _Walk(objective, best, _State(**memory), length)
     while walk.state.idle < _IDLE_LIMIT and walk.advance():
-        yield Step(walk.best, vars(walk.state), walk.state.remaining, is_best=True)
+        yield Step(walk.best, walk.state._asdict(), walk.state.remaining, is_best=True)
 
 
 class _Walk:
@@ -75,7 +74,7 @@ class _Walk:
         self.seeks_zero = objective.must_vanish and bool(objective.layout.networks)
 
     def _update(self, **changes: object) -> None:
-        self.state = replace(self.state, **changes)  # type: ignore[arg-type]
+        self.state = self.state._replace(**changes)  # type: ignore[arg-type]
 
     def _stakes(self) -> tuple[float, int]:
         """What the best θ still has to gain, and how many misses an excursion from it may take."""

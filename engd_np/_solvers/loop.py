@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from math import inf, isfinite
 from time import perf_counter
@@ -25,14 +24,13 @@ class Status(StrEnum):
     stopped = "stopped"
 
 
-@dataclass(frozen=True)
-class Track:
+class Track(NamedTuple):
     """Where a method stands on one objective. It is replaced whole, so Ctrl-C can't tear it."""
 
     theta: Array
     best: Array
     best_energy: float
-    memory: Memory = field(default_factory=dict)
+    memory: Memory = {}  # noqa: RUF012  (never changed in place)
     age: int = 0
     remaining: float = inf
     ended: str = ""
@@ -41,7 +39,7 @@ class Track:
     def moved(self, move: Callable[[Array], Array]) -> "Track":
         """With its arrays taken to the host, or to the device."""
         memory = {name: move(value) if getattr(value, "ndim", 0) else value for name, value in self.memory.items()}
-        return replace(self, theta=move(self.theta), best=move(self.best), memory=memory)
+        return self._replace(theta=move(self.theta), best=move(self.best), memory=memory)
 
 
 class Run:
@@ -101,7 +99,7 @@ class Loop:
                 return status
             step = next(run.steps, None)
             if step is None or not isfinite(step.point.energy):
-                run.track = replace(track, ended="stalled" if step is None else "diverged")
+                run.track = track._replace(ended="stalled" if step is None else "diverged")
             else:
                 self._record(run, step)
 

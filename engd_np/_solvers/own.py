@@ -1,7 +1,6 @@
 """Users' own methods."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from .._objectives import Objective, Point
@@ -9,11 +8,11 @@ from .steps import Memory, Method, Step
 from .view import ObjectiveView
 
 
-@dataclass(frozen=True)
 class OwnMethod(Method):
     """A user's callable, which takes an objective and yields iterates."""
 
-    function: Callable[[Any], Iterable[Any]]
+    def __init__(self, function: Callable[[Any], Iterable[Any]]) -> None:
+        self.function = function
 
     def __repr__(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)

@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from math import inf
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .._objectives import Objective, Point
 
@@ -12,10 +11,9 @@ Memory: TypeAlias = Mapping[str, Any]
 """The numbers and arrays from which a method can carry on exactly."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     point: Point
-    memory: Memory = field(default_factory=dict)
+    memory: Memory = {}  # noqa: RUF012  (never changed in place)
     remaining: float = inf
     """The relative distance from a solution, which `tol` bounds."""
     is_best: bool = False

@@ -1,6 +1,5 @@
 """Deciding on better scales, more points and larger networks."""
 
-from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -17,7 +16,7 @@ _MOST_FOR_LAST_DIGITS = 715
 
 def rescale(now: Situation) -> Change | None:
     found = (now.notes.rescales < 4 or now.notes.stride) and remedies.rescaled(now.plan, now.theta, now.review)
-    return Change(*found, replace(now.notes, rescales=now.notes.rescales + 1), 10.0, rebalance=True) if found else None
+    return Change(*found, now.notes._replace(rescales=now.notes.rescales + 1), 10.0, rebalance=True) if found else None
 
 
 def rebalance(now: Situation) -> Change | None:
@@ -27,7 +26,7 @@ def rebalance(now: Situation) -> Change | None:
     plan = balanced(now.statement, now.plan, term_sizes(now.objective, now.point))
     if max(abs(np.log10(np.divide(plan.weights, now.plan.weights)))) < 2:
         return None
-    return Change(plan, now.theta, replace(now.notes, rescales=now.notes.rescales + 1), redamp=10.0)
+    return Change(plan, now.theta, now.notes._replace(rescales=now.notes.rescales + 1), redamp=10.0)
 
 
 def add_points(now: Situation) -> Change | None:
@@ -71,11 +70,11 @@ def _could_gain(now: Situation) -> bool:
 def enlarge(now: Situation) -> Change | None:
     """Another shape, which pays beyond one dimension; then wider, in whichever shape did better."""
     defect, champion = now.review.defect, now.notes.champion
-    notes = replace(now.notes, defect_at_growth=defect, is_enforced=False, violation=inf)
+    notes = now.notes._replace(defect_at_growth=defect, is_enforced=False, violation=inf)
     is_deep = any(len(model.hidden) > 1 for model in now.networks)
     if not is_deep and not notes.is_reshaped and any(model.dimension > 1 for model in now.networks):
         plan, theta = remedies.reshaped(now.workshop, now.plan, now.theta, is_smooth=defect < 1e-6)
-        return Change(plan, theta, replace(notes, is_reshaped=True), rebalance=True)
+        return Change(plan, theta, notes._replace(is_reshaped=True), rebalance=True)
     examiner, theta = now.examiner, now.theta
     is_rival = champion and champion.plan.models != now.plan.models and not champion.plan.has_waves
     if is_deep and champion and is_rival and champion.score < now.review.score / 3:

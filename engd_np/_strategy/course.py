@@ -1,7 +1,6 @@
 """The course of a solve: runs of the loop, with a review between them."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from math import inf, sqrt
 from typing import NamedTuple
 
@@ -53,7 +52,7 @@ class Course:
             jump = sqrt(point.energy / before.best_energy) if objective.squares_only and before.best_energy else 1.0
             memory["mu"] = min(1e-2, max(before.memory["mu"], 1e-12) * max(change.redamp, jump))
         run = Run(objective, self._method, point, Track(point.theta, point.theta, point.energy, memory))
-        notes = replace(change.notes, energies=(point.energy,))
+        notes = change.notes._replace(energies=(point.energy,))
         self.stage = _Stage(plan, objective, run, Examiner(self._workshop, plan), notes)
 
     def _policy(self) -> tuple[Callable[[Situation], Change | Status | None], float]:
@@ -100,7 +99,7 @@ class Course:
         backend, statement, best = workshop.backend, workshop.statement, run.track.best
         with backend.threads_for(objective.flops):
             if plan.window < 1:
-                examiner = Examiner(workshop, replace(plan, window=1.0))
+                examiner = Examiner(workshop, plan._replace(window=1.0))
             review = examiner.judge(best, with_fit=statement.is_fit)
             # Fresh points may prefer an earlier iterate. An energy's score is too rough for a close call.
             if (champion := notes.champion) and not review.score <= (

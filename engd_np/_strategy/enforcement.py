@@ -1,6 +1,5 @@
 """Making equations hold beside misfits and energies, and smoothing the fields that only data determine."""
 
-from dataclasses import replace
 from math import sqrt
 
 from .situation import Change, Situation
@@ -35,9 +34,9 @@ def enforce(now: Situation) -> Change | None:
         plan = plan if is_early else shifted(plan, now.equation_values)
         plan = stiffened(statement, plan, min(10.0, MOST_PENALTY / plan.penalty))
     if statement.free_fields:
-        plan = replace(plan, ridges=smoothed(now.workshop, now.plan, now.objective, now.point))
+        plan = plan._replace(ridges=smoothed(now.workshop, now.plan, now.objective, now.point))
     is_smooth = all(old / 1.5 <= new <= old * 1.5 for old, new in zip(now.plan.ridges, plan.ridges, strict=True))
     if (holds and is_smooth) or notes.updates >= _MOST_UPDATES:
         now.note(is_enforced=True)
         return None
-    return Change(plan, now.theta, replace(notes, violation=violation, updates=notes.updates + 1), redamp=1.0)
+    return Change(plan, now.theta, notes._replace(violation=violation, updates=notes.updates + 1), redamp=1.0)

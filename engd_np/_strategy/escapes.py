@@ -1,6 +1,5 @@
 """Leaving a wrong minimum: by marching in time if there is one, or else from a new start."""
 
-from dataclasses import replace
 from math import inf
 
 from . import remedies
@@ -32,7 +31,7 @@ def escape(now: Situation) -> Change | None:
 
 def _restart(now: Situation, plan: Plan, stride: float) -> Change:
     attempt = now.notes.restarts + 1
-    notes = replace(now.notes, restarts=attempt, stride=stride, defect_at_growth=inf, is_enforced=False, violation=inf)
+    notes = now.notes._replace(restarts=attempt, stride=stride, defect_at_growth=inf, is_enforced=False, violation=inf)
     return Change(plan, first_theta(now.workshop, plan, {}, attempt), notes, rebalance=True)
 
 
@@ -62,4 +61,4 @@ def _advance(now: Situation, stride: float) -> Change | None:
 def _extend(now: Situation, foothold: Candidate, stride: float) -> Change:
     end = foothold.plan.window + stride
     plan, theta = remedies.windowed(now.workshop, foothold.plan, foothold.theta, end if end < 1 - stride / 4 else 1.0)
-    return Change(plan, theta, replace(now.notes, stride=stride, foothold=foothold), rebalance=True)
+    return Change(plan, theta, now.notes._replace(stride=stride, foothold=foothold), rebalance=True)

@@ -1,8 +1,9 @@
 """A plan: the networks, points and weights that turn a problem into one objective."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,7 @@ from .statement import Role, Statement
 from .units import frame
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     seed: int
     models: tuple[Model, ...]
     counts: tuple[int, ...]
@@ -47,7 +47,7 @@ class Plan:
 
     def without_additions(self) -> "Plan":
         """With no added points and no multipliers."""
-        return replace(self, extra=(None,) * len(self.extra), shifts=(None,) * len(self.shifts))
+        return self._replace(extra=(None,) * len(self.extra), shifts=(None,) * len(self.shifts))
 
     def total(self, term: int) -> int:
         return self.counts[term] + len(self.extra[term] or ())

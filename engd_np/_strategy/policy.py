@@ -3,7 +3,6 @@
 Every decision rests on iterates and counted work, never on the clock or the budget.
 """
 
-from dataclasses import replace
 from math import inf
 
 from .._solvers import Status
@@ -62,7 +61,7 @@ def redrawing(now: Situation) -> Change | Status | None:
         if is_overfitted and notes.previous is not None
         else now.theta
     )
-    return Change(replace(now.plan, draw=now.plan.draw + 1), theta, replace(notes, previous=now.theta), redamp=1.0)
+    return Change(now.plan._replace(draw=now.plan.draw + 1), theta, notes._replace(previous=now.theta), redamp=1.0)
 
 
 def _take_notes(now: Situation) -> None:

@@ -43,7 +43,7 @@ def rescaled(plan: Plan, theta: HostArray, review: Review) -> tuple[Plan, HostAr
             ):
                 models[index], changed = replace(model, scale=size), True
                 theta = with_output(plan, theta, index, model.scale / size)
-    return (replace(plan, models=tuple(models)), theta) if changed else None
+    return (plan._replace(models=tuple(models)), theta) if changed else None
 
 
 def refinable(workshop: Workshop, plan: Plan, term: int) -> bool:
@@ -89,8 +89,8 @@ def refined(examiner: Examiner, theta: HostArray, terms: list[int]) -> Plan:
         extra[term] = Rule(join([old.points, new.points]), means, means) if old else new
         if (shift := shifts[term]) is not None:
             shifts[term] = np.append(shift, np.zeros(len(new)))
-    return replace(
-        plan, counts=tuple(counts), extra=workshop.team.agree(tuple(extra)), shifts=tuple(shifts), nodes=nodes
+    return plan._replace(
+        counts=tuple(counts), extra=workshop.team.agree(tuple(extra)), shifts=tuple(shifts), nodes=nodes
     )
 
 
@@ -103,7 +103,7 @@ def resized(workshop: Workshop, plan: Plan, theta: HostArray, new: Replacements)
         shift if before == after else None
         for shift, before, after in zip(plan.shifts, plan.counts, counts, strict=True)
     )
-    return replace(plan, models=models, counts=counts, shifts=shifts), workshop.team.agree(np.concatenate(parts))
+    return plan._replace(models=models, counts=counts, shifts=shifts), workshop.team.agree(np.concatenate(parts))
 
 
 def refitted(workshop: Workshop, plan: Plan, theta: HostArray, new: Replacements) -> tuple[Plan, HostArray]:
@@ -166,7 +166,7 @@ def windowed(workshop: Workshop, plan: Plan, theta: HostArray, window: float) ->
             if window > plan.window and index in chosen and model.dimension == 1 and model.size < 400:
                 through = start + span * np.linspace(plan.window, window, _NEURONS_PER_STRIDE)
                 new[index] = widen(*new[index], through[None], plan.stream(8, index, model.size))
-    return resized(workshop, replace(plan.without_additions(), window=window), theta, new)
+    return resized(workshop, plan.without_additions()._replace(window=window), theta, new)
 
 
 def _oscillates(workshop: Workshop, plan: Plan, theta: Array, field: Field, model: Network) -> bool:

@@ -1,6 +1,5 @@
 """What is known at a review, and the form of a decision to change the plan."""
 
-from dataclasses import replace
 from functools import cached_property
 from math import sqrt
 from typing import Any, NamedTuple
@@ -40,10 +39,10 @@ class Situation:
         self.statement, self.objective, self.track = self.workshop.statement, objective, track
         self.ended, self.tol = ended, tol
         self.theta = self.workshop.backend.to_host(track.best)
-        self.notes = replace(notes, energies=(*notes.energies, track.best_energy))
+        self.notes = notes._replace(energies=(*notes.energies, track.best_energy))
 
     def note(self, **changes: Any) -> None:
-        self.notes = replace(self.notes, **changes)
+        self.notes = self.notes._replace(**changes)
 
     @cached_property
     def point(self) -> ProblemPoint:

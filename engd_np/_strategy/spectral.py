@@ -5,7 +5,6 @@ which the solve began are held in reserve, and take over where waves fall short.
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 from math import inf, isfinite
 
 import numpy as np
@@ -93,7 +92,7 @@ def _finer(now: Situation, plan: Plan, terms: Iterable[int]) -> Plan:
             counts[term] = round(plan.counts[term] * 2 ** (stated.domain._dimension / dimension))
         if now.statement.programs[term].integrands:
             nodes = min(2 * plan.nodes, MOST_NODES)
-    return replace(plan, counts=tuple(counts), nodes=nodes)
+    return plan._replace(counts=tuple(counts), nodes=nodes)
 
 
 def _more_waves(now: Situation) -> Change | None:
@@ -114,7 +113,7 @@ def _more_waves(now: Situation) -> Change | None:
     most = _DEAR if gain > 10 and ROUND_OFF < defect < 1e-4 else _CHEAP
     if _cost(now, plan) > most or plan.layout.size > sum(plan.counts):
         return None
-    return Change(plan, theta, replace(now.notes, defect_at_growth=defect), redamp=1.0, rebalance=True)
+    return Change(plan, theta, now.notes._replace(defect_at_growth=defect), redamp=1.0, rebalance=True)
 
 
 def leave(now: Situation) -> Change:

@@ -1,15 +1,14 @@
 """All that a solve must remember in order to carry on exactly."""
 
-from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 from .._backend import HostArray
 from .._solvers import Track
 from .plan import Plan
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     """An iterate, with the plan that gives it meaning and its score on fresh points."""
 
     plan: Plan
@@ -17,8 +16,7 @@ class Candidate:
     score: float
 
 
-@dataclass(frozen=True)
-class Notes:
+class Notes(NamedTuple):
     """What the reviews have seen so far."""
 
     energies: tuple[float, ...] = ()
@@ -48,8 +46,7 @@ class Notes:
     is_enforced: bool = False
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     plan: Plan
     theta0: HostArray
     track: Track

@@ -1,7 +1,6 @@
 """The first plan and the first θ."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def first_plan(workshop: Workshop, probe: Probe, seed: int, inherited: Inherited
         weights[term] = statement.terms[term].weight or probe.misfit_weight(term, sizes)
     nothing = (None,) * len(weights)
     plan = Plan(seed, models, default_counts(statement, models), nothing, tuple(weights), nothing, (0.0,) * len(models))
-    return replace(plan, penalty=_ENERGY_PENALTY if statement.energies else 1.0)
+    return plan._replace(penalty=_ENERGY_PENALTY if statement.energies else 1.0)
 
 
 def first_theta(workshop: Workshop, plan: Plan, inherited: Inherited, attempt: int = 0) -> HostArray:

@@ -1,8 +1,8 @@
 """Linearised statistics of a fit: standard errors, and the smoothing of free fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,12 @@ _HARD = 1e10
 """The penalty at which an equation counts as exact."""
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """The rows of one misfit."""
 
     gram_root: Array
     """Any R with RᵀR = the Gram matrix of those rows."""
-    count: int
+    rows: int
     squares: float
     is_known: bool
     """Whether its weight already makes the noise of a row 1."""
@@ -49,7 +48,7 @@ def standard_errors(
     growth = (responses * picks).sum(axis=0) / (backend.cholesky_solve(loose, picks) * picks).sum(axis=0)
     variances = np.zeros(len(indices))
     for sample in samples:
-        freedom = sample.count - _leverage(model, tight, sample.gram_root)
+        freedom = sample.rows - _leverage(model, tight, sample.gram_root)
         noise = 1.0 if sample.is_known else sample.squares / freedom if freedom > 0.01 else np.inf
         variances += noise * backend.to_host((backend.matmul(sample.gram_root, responses) ** 2).sum(axis=0))
     return np.where(backend.to_host(growth) > 4, np.inf, np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf)))
@@ -88,7 +87,7 @@ def smoothed(workshop: Workshop, plan: Plan, objective: ProblemObjective, point:
     model = linearise(objective, point, precise=True, square=True)
     upper = model.normal.factor(1e-9 / sqrt(plan.penalty) * model.units)
     samples = _samples(workshop, plan, objective, point)
-    freedom = sum(sample.count - _leverage(model, upper, sample.gram_root) for sample in samples)
+    freedom = sum(sample.rows - _leverage(model, upper, sample.gram_root) for sample in samples)
     noise = sum(sample.squares for sample in samples) / max(freedom, 1.0)
     ridges = list(plan.ridges)
     for field in statement.free_fields:

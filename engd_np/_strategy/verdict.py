@@ -1,8 +1,8 @@
 """The judgement of a θ, on points that the solver never saw."""
 
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf, isfinite, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,13 +25,12 @@ STATIONARY = 1e-4
 _MOST_POINTS = 40_000
 
 
-@dataclass(frozen=True)
-class Review:
-    residuals: dict[int, float] = field(default_factory=dict)
+class Review(NamedTuple):
+    residuals: dict[int, float]
     """The root mean square of each residual on a domain."""
-    defects: dict[int, float] = field(default_factory=dict)
+    defects: dict[int, float]
     """Its mean size relative to its own parts, which is free of units."""
-    spreads: dict[int, tuple[float, float]] = field(default_factory=dict)
+    spreads: dict[int, tuple[float, float]]
     """The mean and the standard deviation of each field."""
     unrest: float = 0.0
     """The Newton decrement of the misfits and energies, as a multiple of what is allowed."""
@@ -117,7 +116,7 @@ class Examiner:
         if self._last is None or self._last[0] is not theta:
             self._last = theta, self._equations(theta)
         review = self._last[1]
-        return replace(review, unrest=self._stationarity(self._backend.to_host(theta))) if with_fit else review
+        return review._replace(unrest=self._stationarity(self._backend.to_host(theta))) if with_fit else review
 
     def _equations(self, theta: Array) -> Review:
         backend, xp = self._backend, self._backend.xp

@@ -1,7 +1,5 @@
 """The weights of equations, and the multipliers that make them hold beside other terms."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._backend import HostArray
@@ -36,12 +34,12 @@ def reweighted(plan: Plan, weights: list[float]) -> Plan:
     """Other weights for the same multipliers."""
     pairs = zip(plan.shifts, plan.weights, weights, strict=True)
     shifts = tuple(None if shift is None else shift * (old / new) for shift, old, new in pairs)
-    return replace(plan, weights=tuple(weights), shifts=shifts)
+    return plan._replace(weights=tuple(weights), shifts=shifts)
 
 
 def stiffened(statement: Statement, plan: Plan, factor: float) -> Plan:
     weights = [weight * (factor if term in statement.equations else 1.0) for term, weight in enumerate(plan.weights)]
-    return replace(reweighted(plan, weights), penalty=plan.penalty * factor)
+    return reweighted(plan, weights)._replace(penalty=plan.penalty * factor)
 
 
 def shifted(plan: Plan, violations: dict[int, HostArray]) -> Plan:
@@ -49,4 +47,4 @@ def shifted(plan: Plan, violations: dict[int, HostArray]) -> Plan:
     shifts = list(plan.shifts)
     for term, values in violations.items():
         shifts[term] = values + (0.0 if (old := shifts[term]) is None else old)
-    return replace(plan, shifts=tuple(shifts))
+    return plan._replace(shifts=tuple(shifts))
