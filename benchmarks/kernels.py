@@ -5,6 +5,9 @@ from engd_np._objectives import linearise
 
 from .common import BACKENDS, NETWORKS, Benchmark
 
+MID_RUN = {"mu": 1e-3}
+"""A first step would try the output layer alone."""
+
 
 class Kernels(Benchmark):
     params = (list(NETWORKS), BACKENDS)
@@ -35,5 +38,5 @@ class Kernels(Benchmark):
         self.backend.synchronize()
 
     def time_iteration(self, *_):
-        next(engd.ENGD()._steps(self.objective, self.objective.evaluate(self.objective.theta0), {}))
+        next(engd.ENGD()._steps(self.objective, self.objective.evaluate(self.objective.theta0), MID_RUN))
         self.backend.synchronize()

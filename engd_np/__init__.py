@@ -1,7 +1,6 @@
 """Energy natural gradient descent: Newton's method in a model's tangent space."""
 
-from importlib import import_module
-from types import ModuleType
+from importlib import import_module as _import_module
 
 from ._api import Solution, flow, least_squares, load, minimize, objective, solve
 from ._language import (
@@ -54,8 +53,8 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> object:
     """`engd_np.suite` is imported on first use."""
     if name != "suite":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(".suite", __name__)
+    return _import_module(".suite", __name__)

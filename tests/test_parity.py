@@ -16,6 +16,7 @@ import zoo
 from zoo import assert_close
 
 import engd_np as engd
+from benchmarks.scripts import gpu
 from engd_np._models import shallow
 from engd_np._objectives import linearise
 from engd_np.suite import problems
@@ -162,6 +163,18 @@ def test_minimize_least_squares_and_flow(cupy):
 def test_a_host_array_in_a_users_function_is_explained(cupy):
     with pytest.raises(TypeError, match="must be CuPy arrays"):
         engd.least_squares(lambda theta: theta[0] * TIMES, [1.0], backend="cupy")
+
+
+def test_a_users_own_error_keeps_its_kind(cupy):
+    def residual(theta):
+        raise ValueError("no data for this day")
+
+    with pytest.raises(ValueError, match="no data for this day"):
+        engd.least_squares(residual, [1.0], backend="cupy")
+
+
+def test_the_gpu_script_times_an_iteration(cupy):
+    assert all(seconds > 0 for seconds in gpu.measure(8, 200, "cupy").values())
 
 
 def test_a_function_that_cupy_lacks_is_named(stand_in):

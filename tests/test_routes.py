@@ -48,6 +48,18 @@ def test_every_route_solves_the_damped_problem(build, mu, precise, route, tiny_c
     assert_close(stacked @ step, stacked @ expected, 1000 * EPS / (mu if precise and rest is None else mu**2))
 
 
+@pytest.mark.parametrize("mu", [1e-2, linearisations._ROUGH_FLOOR])
+def test_a_kernel_in_single_precision_gives_nearly_the_same_step(mu, monkeypatch):
+    monkeypatch.setattr(linearisations, "_FLOPS_WORTH_ROUGHNESS", 0)
+    objective = engd.objective(poisson_5d((40, 40), 500, 100).problem)._objective
+    point = objective.evaluate(objective.theta0)
+    exact, rough = linearise(objective, point), linearise(objective, point)
+    rough.expect(mu)
+    expected, found = (model.solver(mu * model.scales)(*model.right_sides) for model in (exact, rough))
+    assert not np.array_equal(rough._kernel.gram, exact._kernel.gram)
+    assert_close(found, expected, (1e-8 / mu**2) ** 2)  # the refinement squares the kernel's error
+
+
 def test_chunks_lose_no_accuracy(tiny_chunks, monkeypatch):
     monkeypatch.setattr(linearisations, "chunk_rows", lambda _: 200)
     u = engd.Field(zoo.line, hidden=(12,))

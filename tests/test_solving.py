@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from zoo import line, x
 
 import engd_np as engd
+from benchmarks.scripts.targets import APPLIED
 from engd_np import Box, Energy, Field, Parameter, Points, Problem, Residual
 from engd_np.suite import problems
 
@@ -25,23 +26,7 @@ def test_the_papers_problems(name, bound, iterations, seed):
     assert solution.success
 
 
-LIMITS = {
-    "predator-prey": 1e-6,
-    "plate": 1e-3,
-    "beam": 1e-8,
-    "advection": 1e-6,
-    "two-materials": 1e-7,
-    "reaction-rate": 1e-6,
-    "fokker-planck": 1e-6,
-    "eigenvalue": 1e-8,
-    "l-shape": 1e-4,
-    "cooling-slab": 1e-3,
-    "minimal-surface": 1e-7,
-    "liouville": 1e-9,
-    "regression": 1e-9,
-    "kovasznay": 1e-9,
-    "long-oscillator": 1e-9,
-}
+LIMITS = APPLIED | dict.fromkeys(["liouville", "regression", "kovasznay", "long-oscillator"], 1e-9)
 
 
 @pytest.mark.parametrize("name", LIMITS)

@@ -19,11 +19,11 @@ LEVELS = sorted({*TARGETS.values(), *(10.0**-digits for digits in range(2, 12))}
 SETTINGS = {
     "scimba": [
         *(
-            {"resample": again, "matrix_regularization": size, "linesearch": "armijo", "nb_max_steps": 40}
+            {"points": points, "matrix_regularization": size, "linesearch": "armijo", "nb_max_steps": 40}
             for size in (1e-9, 1e-12)
-            for again in (False, True)
+            for points in ("gauss", "random", "resampled")
         ),
-        {"resample": True, "optimizer": "ANaGRAM"},
+        {"points": "gauss", "optimizer": "ANaGRAM"},
     ],
     "randngd": [{"spread": size, "damping": rule} for size in (0.3, 1.0) for rule in ("eigenvalue", "marquardt")],
     "deepxde": [{"adam_steps": 500}],
@@ -74,7 +74,7 @@ def yardstick(name, problem, seed, limit):
 
     target = TARGETS[problem]
     if name == "scikit-fem":
-        seconds = yardsticks.finite_elements(target)
+        seconds = yardsticks.finite_elements(problem, target)
     else:
         seconds = yardsticks.scipy_on_our_jacobian(our_case(problem, True), seed, target, limit)
     return {"setup": 0.0, "least": None, "times": [seconds if level == target else inf for level in LEVELS]}
@@ -126,8 +126,7 @@ def main():
                 *(apart(peer, name, problem, seed, best["settings"], options.limit) for seed in others),
             ]
         rows["SciPy least_squares"] = [apart(yardstick, "scipy", problem, seed, options.limit) for seed in seeds]
-        if problem == "poisson-2d":
-            rows["scikit-fem"] = [apart(yardstick, "scikit-fem", problem, 0, options.limit)]
+        rows["scikit-fem"] = [apart(yardstick, "scikit-fem", problem, 0, options.limit)]
         print(f"{problem} to {target:g}: median seconds, with set-up, seeds that got there, least error, settings")
         for name, runs in rows.items():
             times = [run["times"][at] for run in runs]

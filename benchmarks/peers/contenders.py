@@ -70,7 +70,8 @@ def randngd(problem, seed, spread, damping):
         weights, state = jax.block_until_ready(step(weights, state))
 
 
-def scimba(problem, seed, resample, **settings):
+def scimba(problem, seed, points, **settings):
+    """`points` is "gauss" for engd_np's own, or "random" or "resampled" for ScimBa's."""
     import jax
     import jax.numpy as jnp
     from scimba_jax.domains.meshless_domains.domains_1d import Segment1D
@@ -98,6 +99,19 @@ def scimba(problem, seed, resample, **settings):
             {"x": 1}, networks, model_type="t_x", pre_processing=lambda t, x: jnp.concatenate([4 * t, x])
         )
         counts = (900, 80, 40, 0)
+    if points == "gauss":
+        inside, wall = map(jnp.array, nodes(problem))
+        if problem == "poisson-2d":  # a Dirichlet condition ignores the normals
+            fixed = {"interior": (inside,), "boundary": (wall, 0 * wall)}
+        else:
+            start, sides = wall[:40], wall[40:]
+            fixed = {
+                "interior": (inside[:, :1] / 4, inside[:, 1:]),
+                "boundary": (sides[:, :1] / 4, sides[:, 1:], 2 * sides[:, 1:] - 1),
+                "ic interior": (start[:, 1:],),
+            }
+        assert jax.tree.map(jnp.shape, fixed) == jax.tree.map(jnp.shape, sampler.sample(key, *counts)[1])
+        sampler.build_sample_func = lambda *_: lambda key: (key, fixed)
     projector = Projector(model, space, sampler, **settings)
     step, state = projector.build_one_step_optim(*counts), projector.optimizer
 
@@ -111,7 +125,7 @@ def scimba(problem, seed, resample, **settings):
     while True:
         yield lambda points, space=space: np.asarray(evaluate(space, points)).ravel()
         _, space, following, state = jax.block_until_ready(step(space, key, state))
-        key = following if resample else key
+        key = following if points == "resampled" else key
 
 
 def deepxde(problem, seed, adam_steps):

@@ -37,18 +37,33 @@ def scipy_on_our_jacobian(case, seed, target, limit):
     return reached
 
 
-def finite_elements(target):
-    """Poisson by scikit-fem: the fastest degree and mesh that meet the error, assembly included."""
+def finite_elements(problem, target):
+    """scikit-fem's fastest degree and mesh that meet the error, assembly included. Heat is solved in space-time."""
+
+    def exact(x):
+        return truth(problem, np.moveaxis(x, 0, -1))
+
+    def poisson(basis):
+        load = skfem.LinearForm(lambda v, w: 2 * np.pi**2 * exact(w.x) * v)
+        return skfem.condense(laplace.assemble(basis), load.assemble(basis), D=basis.get_dofs())
+
+    def heat(basis):
+        form = skfem.BilinearForm(lambda u, v, _: u.grad[0] * v + u.grad[1] * v.grad[1] / 4)
+        start = basis.boundary(lambda x: x[0] == 0)  # the initial condition enters weakly, as upwinding does
+        matrix = form.assemble(basis) + skfem.BilinearForm(lambda u, v, _: u * v).assemble(start)
+        load = skfem.LinearForm(lambda v, w: exact(w.x) * v).assemble(start)
+        return skfem.condense(matrix, load, D=basis.get_dofs(lambda x: (x[1] == 0) | (x[1] == 1)))
 
     def attempt(degree, refinements):
         began = perf_counter()
         basis = skfem.Basis(skfem.MeshQuad().refined(refinements), skfem.ElementQuadP(degree), intorder=2 * degree + 1)
-        load = skfem.LinearForm(lambda v, w: 2 * np.pi**2 * np.sin(np.pi * w.x[0]) * np.sin(np.pi * w.x[1]) * v)
-        solution = skfem.solve(*skfem.condense(laplace.assemble(basis), load.assemble(basis), D=basis.get_dofs()))
+        solution = skfem.solve(*(poisson if problem == "poisson-2d" else heat)(basis))
         seconds = perf_counter() - began
         fine = skfem.Basis(basis.mesh, skfem.ElementQuadP(degree), intorder=2 * degree + 6)
-        gap = skfem.Functional(lambda w: (w.u - np.sin(np.pi * w.x[0]) * np.sin(np.pi * w.x[1])) ** 2)
-        return seconds if 2 * np.sqrt(gap.assemble(fine, u=solution)) <= target else inf
+        gap, size = (
+            skfem.Functional(lambda w: (w.u - exact(w.x)) ** 2).assemble(fine, u=u) for u in (solution, 0 * solution)
+        )
+        return seconds if np.sqrt(gap / size) <= target else inf
 
     return min(
         attempt(degree, refinements)

@@ -4,24 +4,12 @@ from statistics import median
 from time import perf_counter
 
 from harness import apart, main, report
+from targets import APPLIED
 
 import engd_np as engd
 from engd_np.suite import problems
 
 PAPER = {"poisson-2d": (2.4e-7, 100), "heat-1d": (6.3e-6, 100), "ritz-1d": (5e-8, 200), "poisson-5d": (1e-4, 200)}
-APPLIED = {
-    "predator-prey": 1e-6,
-    "plate": 1e-3,
-    "beam": 1e-8,
-    "advection": 1e-6,
-    "two-materials": 1e-7,
-    "reaction-rate": 1e-6,
-    "fokker-planck": 1e-6,
-    "eigenvalue": 1e-8,
-    "l-shape": 1e-4,
-    "cooling-slab": 1e-3,
-    "minimal-surface": 1e-7,
-}
 ROUND_OFF = {"poisson-2d": (1e-14, 500), "heat-1d": (1e-13, 1000), "ritz-1d": (1e-9, 1000)}
 TIMED = {"poisson-5d": (1e-6, 300), "kovasznay": (1e-8, 300), "burgers": (1e-6, 600)}
 

@@ -38,7 +38,7 @@ def measure(width, points, name):
     objective = engd.objective(poisson_2d((width,), points, points // 50).problem, backend=name)._objective
     start = objective.evaluate(objective.theta0)
     matrix, damping = start.tangent_matrix(), 1e-3 * linearise(objective, start).scales
-    steps = engd.ENGD()._steps(objective, start, {})
+    steps = engd.ENGD()._steps(objective, start, {"mu": 1e-3})  # a first step would try the output layer alone
 
     def linear_algebra():
         backend.cholesky_solve(backend.cholesky(backend.gram(matrix), damping**2), damping)

@@ -53,8 +53,11 @@ class Backend(ABC):
         """out[i, j, n] = Σ_a left[a, i, n]·right[a, j, n]."""
 
     @abstractmethod
-    def gram(self, vectors: Array, onto: Array | None = None) -> Array:
-        """Add vectors·vectorsᵀ to `onto`, in place. Only the upper triangle counts."""
+    def gram(self, vectors: Array, onto: Array | None = None, rough: bool = False) -> Array:
+        """Add vectors·vectorsᵀ to `onto`, in place. Only the upper triangle counts.
+
+        A `rough` product may be formed in single precision.
+        """
 
     @abstractmethod
     def cholesky(self, gram: Array, diagonal: Array) -> Array | None:

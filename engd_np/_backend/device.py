@@ -64,9 +64,10 @@ class Device(Backend):
         try:
             yield
         except (TypeError, ValueError) as error:
-            raise TypeError(
-                f"your function failed on backend 'cupy' ({error}). Arrays that it closes over or creates must "
-                "be CuPy arrays (use cupy.asarray), and each operation must be one that CuPy has"
+            raise (TypeError if isinstance(error, TypeError) else ValueError)(
+                f"your function failed ({error}). If it runs on backend 'numpy', note that on 'cupy' the arrays "
+                "that it closes over or creates must be CuPy arrays (use cupy.asarray), and that CuPy must have "
+                "each operation"
             ) from error
 
     def matmul(self, matrix: Array, other: Array) -> Array:
@@ -75,7 +76,7 @@ class Device(Backend):
     def outer_sum(self, left: Array, right: Array, out: Array) -> None:
         out[...] = (left.transpose(2, 1, 0) @ right.transpose(2, 0, 1)).transpose(1, 2, 0)
 
-    def gram(self, vectors: Array, onto: Array | None = None) -> Array:
+    def gram(self, vectors: Array, onto: Array | None = None, rough: bool = False) -> Array:
         # A general product: CuPy's syrk is silently wrong on some memory layouts.
         product = vectors @ vectors.T
         if onto is not None:

@@ -69,8 +69,11 @@ class Host(Backend):
             products = np.ascontiguousarray(left.transpose(2, 1, 0)) @ np.ascontiguousarray(right.transpose(2, 0, 1))
             out[...] = products.transpose(1, 2, 0)
 
-    def gram(self, vectors: Array, onto: Array | None = None) -> Array:
+    def gram(self, vectors: Array, onto: Array | None = None, rough: bool = False) -> Array:
         matrix, flipped = _fortran(vectors)
+        if rough:
+            product = blas.ssyrk(1.0, matrix, trans=flipped)
+            return product.astype(float) if onto is None else np.add(onto, product, out=onto)
         if onto is None:
             return blas.dsyrk(1.0, matrix, trans=flipped)
         return blas.dsyrk(1.0, matrix, beta=1.0, c=onto, trans=flipped, overwrite_c=True)

@@ -25,6 +25,10 @@ from .seam import Block, Objective, Point, form
 Solver = Callable[[Array | None, Array | None], Array]
 """Takes r and g₀, either of which may be None for zero, to the step s."""
 
+_ROUGH_FLOOR = 2e-4
+"""Down to this μ, one refinement makes up for a kernel in single precision."""
+_FLOPS_WORTH_ROUGHNESS = 2e11
+
 
 class Chunked:
     """The rows of A are made again, a few at a time, whenever they are needed."""
@@ -89,6 +93,9 @@ class Chunked:
     @cached_property
     def reach(self) -> dict[int, float]:
         return self.point.reach()
+
+    def expect(self, mu: float) -> None:
+        """Be told, before anything is summed, that the damping will be at least μ times the scales."""
 
     def _squared_norms(self) -> Array:
         return self.normal.diagonal()
@@ -209,6 +216,9 @@ class RowSpace(Chunked):
             if unknown not in self.layout.networks
         ]
 
+    def expect(self, mu: float) -> None:
+        self._kernel.rough = mu >= _ROUGH_FLOOR and self.objective.flops >= _FLOPS_WORTH_ROUGHNESS
+
     def _squared_norms(self) -> Array:
         self._kernel.diagonal()  # the norms are noted while the kernel is summed
         return self._columns.squares
@@ -224,7 +234,7 @@ class RowSpace(Chunked):
             residual = xp.zeros(self._columns.count) if residual is None else residual
             step = xp.zeros(self.layout.size) if rest is None else -rest / damping**2
             dual, left = 0.0, residual if rest is None else residual + self.push(step)
-            for remaining in range(int(self._kernel.precise or rest is not None), -1, -1):
+            for remaining in range(int(self._kernel.precise or self._kernel.rough or rest is not None), -1, -1):
                 update = backend.cholesky_solve(upper, left)
                 step, dual = step - relative * self.pull(update), dual + update
                 if remaining:

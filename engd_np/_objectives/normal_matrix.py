@@ -11,6 +11,9 @@ class NormalMatrix:
     condition number. QR takes over when `precise` is set, or once Cholesky has failed.
     """
 
+    rough = False
+    """Whether single precision, at twice the speed, will do for the sum."""
+
     def __init__(
         self, size: int, stream: Callable[[], Iterable[Array]], precise: bool, backend: Backend, team: Team
     ) -> None:
@@ -21,7 +24,7 @@ class NormalMatrix:
     def gram(self) -> Array:
         total = None
         for vectors in self._stream():
-            total = self._backend.gram(vectors, total)
+            total = self._backend.gram(vectors, total, self.rough)
         return self._team.sum(self._or_zeros(total), self._backend)
 
     @cached_property

@@ -94,6 +94,7 @@ class _Walk:
         before, (stake, patience) = self.best, self._stakes()
         height = (1 + max(self.here.energy - before.energy, 0) / stake) ** (1 / 3)
         model = linearise(self.objective, self.here, precise=self.state.mu * height < CHOLESKY_FLOOR)
+        model.expect(self.state.mu * height)
         if not isfinite(reference := model.reference()):
             if self.here is before:
                 return False

@@ -1,8 +1,8 @@
 """The size of each field and each misfit, read off the equations.
 
-Each network is stood in for by offset + scale·(a gentle wave). The offset is the mean of
-the values that conditions and data give the field. The scale is the one at which the wave
-changes a term by as much as that term is off. Both follow any change of units exactly.
+Each network is stood in for by offset + scale·(gentle waves). The offset is the mean of
+the values that conditions and data give the field. The scale is the one at which the waves
+change a term by as much as that term is off. Both follow any change of units exactly.
 """
 
 from collections.abc import Mapping
