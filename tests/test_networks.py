@@ -95,6 +95,11 @@ def test_a_slightly_wrong_binomial_is_caught(check, monkeypatch):
         check((3, 2), "tanh", (2, 1))
 
 
+def test_sine_and_cosine_are_right_to_rounding_at_the_poles_of_the_tangent_too():
+    z = np.append(np.random.default_rng(0).uniform(-2000, 2000, 10_000), np.pi / 2 * np.arange(-99, 100))
+    assert_close(activations.sine_and_cosine(z, np), [np.sin(z), np.cos(z)], 3 * np.finfo(float).eps)
+
+
 @given(st.sampled_from(SHAPES), st.sets(st.sampled_from(ORDERS), min_size=1), st.integers(1, 12), st.integers(0, 99))
 def test_combinations_blocks_and_products_agree(hidden, orders, limit, seed):
     model, theta = make(hidden, seed=seed)

@@ -27,10 +27,16 @@ def _tanh(z: Array, xp: Any) -> Iterator[Array]:
         yield following
 
 
+def sine_and_cosine(z: Array, xp: Any) -> tuple[Array, Array]:
+    """Both from tan(z/2), which NumPy vectorises, to an absolute error of a few ε."""
+    tangent = xp.tan(z / 2)
+    factor = 2 / (1 + tangent * tangent)
+    return tangent * factor, factor - 1
+
+
 def _sine(z: Array, xp: Any) -> Iterator[Array]:
-    value = xp.sin(z)
+    value, slope = sine_and_cosine(z, xp)
     yield value
-    slope = xp.cos(z)
     while True:
         yield slope
         value, slope = slope, -value

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._backend import Array, Backend, HostArray
+from .activations import sine_and_cosine
 from .base import Orders, Sampler
 from .explicit import Matrix
 from .network import Network
@@ -63,7 +64,7 @@ class _Jet:
     def __init__(self, sampler: _Sampler, theta: Array) -> None:
         network, backend = sampler.network, sampler.backend
         phases = backend.matmul(sampler.frequencies, sampler.points)
-        self.sampler, self.cos, self.sin = sampler, backend.xp.cos(phases), backend.xp.sin(phases)
+        self.sampler, (self.sin, self.cos) = sampler, sine_and_cosine(phases, backend.xp)
         self.values: dict[Orders, Array] = {}
         for alpha, symbol in sampler.symbols.items():
             a, b = symbol * theta[1::2], symbol * theta[2::2]
