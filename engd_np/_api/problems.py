@@ -108,7 +108,10 @@ class _Job:
         if isinstance(method, ENGD | NGD):
             refuse_early(sum(plan.counts), plan.layout.size, workshop.backend)
         # An earlier solution that is not made of waves shows that they fall short.
-        notes = Notes(is_fresh=plan.has_waves or not isinstance(start, Solution))
+        notes = Notes(
+            is_fresh=plan.has_waves or not isinstance(start, Solution),
+            given=tuple(statement.index[one] for one in inherited),
+        )
         self.course = Course(workshop, method, (plan, first_theta(workshop, plan, inherited), notes))
         session.loop.begin([(self.course.stage.run.track.best_energy, 0.0)])
 

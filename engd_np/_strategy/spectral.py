@@ -21,6 +21,8 @@ from .stage import Candidate, Notes
 from .verdict import ROUND_OFF
 
 _FIRST_WIDTH = {1: 32, 2: 128, 3: 256}
+_RIPPLE = 1e-2
+"""On a field that is exactly level, the tangents of some nonlinear terms vanish."""
 _CHEAP, _DEAR = 5e9, 3.2e10
 """N·P² of a step that is always worth trying, and of one that is while each doubling gains a digit."""
 _BEYOND_TRAINING = 1e-10
@@ -28,14 +30,15 @@ _BEYOND_TRAINING = 1e-10
 
 
 def begin(now: Situation) -> Change:
-    """Waves in the place of each network, fitted to its start."""
-    new = {}
-    for index, (_, model) in chosen_networks(now.workshop, now.plan).items():
+    """Waves in the place of each network: fitted to a start that was given, and otherwise nearly level."""
+    plan, level, given = now.plan, {}, {}
+    for index, (_, model) in chosen_networks(now.workshop, plan).items():
         if not isinstance(model, Waves):
-            first = waves(model, _FIRST_WIDTH[model.dimension], now.plan.stream(10, index))
-            new[index] = first, np.zeros(first.size)
-    notes = Notes(reserve=Candidate(now.plan, now.theta, inf))
-    change = Change(*refitted(now.workshop, now.plan, now.theta, new), notes, rebalance=True)
+            first = waves(model, _FIRST_WIDTH[model.dimension], rng := plan.stream(10, index))
+            ripple = _RIPPLE * rng.normal(size=first.size) / np.arange(1, first.size + 1)
+            (given if index in now.notes.given else level)[index] = first, ripple
+    plan, theta = resized(now.workshop, *refitted(now.workshop, plan, now.theta, given), level)
+    change = Change(plan, theta, Notes(reserve=Candidate(now.plan, now.theta, inf)), rebalance=True)
     return change if _is_finite(now, change) else leave(now)
 
 

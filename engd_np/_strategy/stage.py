@@ -24,6 +24,8 @@ class Notes(NamedTuple):
     champion: Candidate | None = None
     is_fresh: bool = False
     """The first stage, on waves, is still to come."""
+    given: tuple[int, ...] = ()
+    """Until then, the unknowns whose start is a guess or an earlier solution."""
     reserve: Candidate | None = None
     """During that stage, the start that it set aside."""
     work: float = 0.0
