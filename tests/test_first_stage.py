@@ -134,6 +134,14 @@ def test_points_at_which_a_term_is_undefined_end_the_first_stage_without_an_erro
     assert any(240 < count < 280 for count in points)
 
 
+def test_waves_that_would_not_fit_end_the_first_stage_without_an_error(monkeypatch):
+    problem, _ = manufactured(lambda u: laplacian(u, x, y), np.sin(40 * x * y), UNIT)
+    sizes = []
+    monkeypatch.setattr(HOST, "free_memory", lambda: 2**26)
+    engd.solve(problem, max_iterations=8, callback=lambda state: sizes.append(len(state.theta)))
+    assert (max(sizes), sizes[-1]) == (513, 193)
+
+
 def test_the_leap_saves_iterations(monkeypatch):
     case = problems["heat-1d"]
 

@@ -15,7 +15,7 @@ from zoo import assert_close
 
 import engd_np as engd
 from engd_np._backend import HOST, memory
-from engd_np._objectives import linearisations, linearise
+from engd_np._objectives import linearisations, linearise, row_space
 from engd_np._strategy import Statement
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
@@ -25,7 +25,8 @@ EPS = np.finfo(float).eps
 @pytest.fixture
 def tiny_chunks(monkeypatch):
     monkeypatch.setattr(HOST, "batch_bytes", 64)
-    monkeypatch.setattr(linearisations, "chunk_rows", lambda _: 7)
+    for module in (linearisations, row_space):
+        monkeypatch.setattr(module, "chunk_rows", lambda _: 7)
 
 
 @pytest.mark.parametrize("route", ["dense", "chunked", "row-space"])
@@ -48,9 +49,9 @@ def test_every_route_solves_the_damped_problem(build, mu, precise, route, tiny_c
     assert_close(stacked @ step, stacked @ expected, 1000 * EPS / (mu if precise and rest is None else mu**2))
 
 
-@pytest.mark.parametrize("mu", [1e-2, linearisations._ROUGH_FLOOR])
+@pytest.mark.parametrize("mu", [1e-2, row_space._ROUGH_FLOOR])
 def test_a_kernel_in_single_precision_gives_nearly_the_same_step(mu, monkeypatch):
-    monkeypatch.setattr(linearisations, "_FLOPS_WORTH_ROUGHNESS", 0)
+    monkeypatch.setattr(row_space, "_FLOPS_WORTH_ROUGHNESS", 0)
     objective = engd.objective(poisson_5d((40, 40), 500, 100).problem)._objective
     point = objective.evaluate(objective.theta0)
     exact, rough = linearise(objective, point), linearise(objective, point)

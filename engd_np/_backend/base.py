@@ -111,13 +111,14 @@ class Backend(ABC):
         """(RᵀR)⁻¹·right."""
         return self.solve_triangular(upper, self.solve_triangular(upper, right, transposed=True))
 
+    def has_room(self, floats: float) -> bool:
+        return 8 * floats <= _SURELY_FITS or 8 * floats <= self.free_memory()
+
     def require(self, floats: float, what: str, advice: str) -> None:
         """Refuse work that won't fit, before any of it is allocated."""
-        needed = 8 * floats
-        if needed > _SURELY_FITS and needed > (free := self.free_memory()):
-            raise MemoryError(
-                f"{what} needs {needed / 2**30:,.2f} GiB of memory, but {free / 2**30:,.2f} GiB is available; {advice}"
-            )
+        if not self.has_room(floats):
+            needed, free = 8 * floats / 2**30, self.free_memory() / 2**30
+            raise MemoryError(f"{what} needs {needed:,.2f} GiB of memory, but {free:,.2f} GiB is available; {advice}")
 
     def norm(self, vector: Array) -> float:
         return float(self.xp.sqrt((vector * vector).sum()))

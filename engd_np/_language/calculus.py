@@ -12,10 +12,10 @@ from .unknowns import FieldValue
 
 
 class Integral(Expression):
-    domain: Domain
+    _domain: Domain
 
     def _with(self, args: Sequence[Expression]) -> Expression:
-        return integral(args[0], self.domain)
+        return integral(args[0], self._domain)
 
     def __repr__(self) -> str:
         return f"integral({self._args[0]!r})"
@@ -30,7 +30,7 @@ def integral(e: Any, domain: Domain) -> Expression:
     check_data(integrand, domain if isinstance(domain, Points) else None, "integral")
     if integrand is ZERO:
         return ZERO
-    return Integral._node((integrand,), id(domain), domain=domain, _free=integrand._free - set(domain._names))
+    return Integral._node((integrand,), id(domain), _domain=domain, _free=integrand._free - set(domain._names))
 
 
 def is_pointwise(node: Expression) -> bool:
@@ -43,21 +43,21 @@ def check_data(expression: Expression, points: Points | None, where: str) -> Non
         if isinstance(node, Data):
             if points is None:
                 raise ValueError(
-                    f"{where}: an array of {len(node.values)} data is only legal over Points of that length; "
+                    f"{where}: an array of {len(node._values)} data is only legal over Points of that length; "
                     "elsewhere write a formula in the coordinates, or engd.known(fn, x)"
                 )
-            if len(node.values) != len(points):
+            if len(node._values) != len(points):
                 raise ValueError(
-                    f"{where}: the data have length {len(node.values)}, but there are {len(points)} points"
+                    f"{where}: the data have length {len(node._values)}, but there are {len(points)} points"
                 )
 
 
 def _chain(call: Call, slope_of: Callable[[Expression], Expression]) -> Expression:
-    if call.function is np.where:
+    if call._function is np.where:
         condition, first, second = call._args
         return apply(np.where, condition, slope_of(first), slope_of(second))
     total: Expression = ZERO
-    if call.function not in STEP_FUNCTIONS:
+    if call._function not in STEP_FUNCTIONS:
         for position, arg in enumerate(call._args):
             if (slope := slope_of(arg)) is not ZERO:
                 total = total + partial_derivative(call, position) * slope
@@ -94,9 +94,9 @@ def _along(expression: Expression, name: str) -> Expression:
                 raised = tuple(order + (index == axis) for index, order in enumerate(node._orders))
                 slope = slope + node._field._value(raised, node._args) * slopes[arg]
         elif isinstance(node, Integral):
-            slope = integral(_along(node._args[0], name), node.domain)
+            slope = integral(_along(node._args[0], name), node._domain)
         elif isinstance(node, Call):
-            if node.function in STEP_FUNCTIONS or (node.function is np.where and name in node._args[0]._free):
+            if node._function in STEP_FUNCTIONS or (node._function is np.where and name in node._args[0]._free):
                 raise ValueError(
                     f"can't differentiate in {name} through a jump (np.where, a comparison or a step that switches "
                     f"on {name}); use one field on each side with interface conditions, or write an Energy"
@@ -156,7 +156,7 @@ def _substituted(expression: Expression, values: Mapping[str, Expression]) -> Ex
             done[node] = values[node.name]
         elif isinstance(node, Integral):
             outer = {name: value for name, value in values.items() if name in node._free}
-            if any(value._free & set(node.domain._names) for value in outer.values()):
+            if any(value._free & set(node._domain._names) for value in outer.values()):
                 raise ValueError("at: a coordinate can't be replaced by one that an integral runs over")
             done[node] = node._with([_substituted(node._args[0], outer)])
         else:

@@ -44,7 +44,7 @@ _OWN_RULES |= {np.fmax: _OWN_RULES[np.maximum], np.fmin: _OWN_RULES[np.minimum],
 
 def partial_derivative(call: Call, position: int) -> Expression:
     """∂ call / ∂ (its argument at this position)."""
-    function, args = call.function, call._args
+    function, args = call._function, call._args
     if function in _OWN_RULES:
         return as_expression(_OWN_RULES[function](call, *args)[position])
     if function not in trace_primitives_map:

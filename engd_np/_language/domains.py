@@ -65,7 +65,7 @@ class Domain:
         for name, value in values.items():
             low, high = self._bounds[name]
             slack = _TOUCHING * (high - low)
-            if isinstance(value, Constant) and not low - slack <= value.value <= high + slack:
+            if isinstance(value, Constant) and not low - slack <= value._value <= high + slack:
                 raise ValueError(f"{name}={value} is outside the field's domain, {self}")
 
     def __mul__(self, other: "Domain") -> "Domain":

@@ -137,19 +137,19 @@ def _refuse_equality() -> NoReturn:
 
 
 class Constant(Expression):
-    value: float
+    _value: float
 
     def __repr__(self) -> str:
-        return f"{self.value:g}"
+        return f"{self._value:g}"
 
 
 class Data(Expression):
     """One given number for each point of a `Points`."""
 
-    values: np.ndarray
+    _values: np.ndarray
 
     def __repr__(self) -> str:
-        return f"<{len(self.values)} data>"
+        return f"<{len(self._values)} data>"
 
 
 class Coordinate(Expression):
@@ -162,30 +162,30 @@ class Coordinate(Expression):
 class Call(Expression):
     """A ufunc or `np.where`."""
 
-    function: Any
+    _function: Any
 
     def _with(self, args: Sequence[Expression]) -> Expression:
-        return apply(self.function, *args)
+        return apply(self._function, *args)
 
     def __repr__(self) -> str:
         shown = ("…" if isinstance(arg, Call) else repr(arg) for arg in self._args)
-        return f"{self.function.__name__}({', '.join(shown)})"
+        return f"{self._function.__name__}({', '.join(shown)})"
 
 
 class Known(Expression):
     """A function that can be evaluated and nothing more."""
 
-    function: Callable[..., Any]
+    _function: Callable[..., Any]
 
     def _with(self, args: Sequence[Expression]) -> Expression:
-        return known(self.function, *args)
+        return known(self._function, *args)
 
     def __repr__(self) -> str:
         return f"known({', '.join(map(repr, self._args))})"
 
 
 def constant(value: float) -> Constant:
-    return Constant._node((), value, value=value)
+    return Constant._node((), value, _value=value)
 
 
 def coordinate(name: str) -> Coordinate:
@@ -203,19 +203,19 @@ def as_expression(value: Any) -> Expression:
     if np.ndim(value) == 0:
         return constant(float(real_array(value, "a number in an expression")))
     values = real_vector(value, "data in an expression")
-    return Data._node((), values.tobytes(), values=values)
+    return Data._node((), values.tobytes(), _values=values)
 
 
 def apply(function: Any, *operands: Any) -> Expression:
     """A call, with constants folded and zeros and ones dropped."""
     args = [as_expression(operand) for operand in operands]
     first, last = args[0], args[-1]
-    numbers = [arg.value for arg in args if isinstance(arg, Constant)]
+    numbers = [arg._value for arg in args if isinstance(arg, Constant)]
     if len(numbers) == len(args):
         with np.errstate(all="ignore"):  # a term that holds the result refuses it, by name
             return constant(float(function(*numbers)))
     if function is np.where and isinstance(first, Constant):
-        return args[1] if first.value else last
+        return args[1] if first._value else last
     if (
         (function in (np.add, np.subtract) and last is ZERO)
         or (function in (np.multiply, np.divide, np.power) and last is ONE)
@@ -232,7 +232,7 @@ def apply(function: Any, *operands: Any) -> Expression:
         return ONE
     if function is np.power and last is constant(2.0):
         return apply(np.square, first)
-    return Call._node(args, function, function=function)
+    return Call._node(args, function, _function=function)
 
 
 def known(fn: Callable[..., Any], /, *coordinates: Expression) -> Expression:
@@ -247,7 +247,7 @@ def known(fn: Callable[..., Any], /, *coordinates: Expression) -> Expression:
     args = [as_expression(arg) for arg in coordinates]
     if any(arg._varies for arg in args):
         raise ValueError("known can't take an unknown, as it has no derivative; write that function with NumPy ufuncs")
-    return Known._node(args, id(fn), function=fn)
+    return Known._node(args, id(fn), _function=fn)
 
 
 def walk(roots: Iterable[Expression], enter: Callable[[Expression], bool] = lambda _: True) -> Iterator[Expression]:

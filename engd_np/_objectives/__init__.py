@@ -3,7 +3,7 @@
 from .functions import FunctionObjective
 from .linearisations import Chunked as Linearisation
 from .linearisations import Solver
-from .routes import choose_route, linearise, refuse_early
+from .routes import choose_route, fits, linearise, refuse_early
 from .sampling import Context, Program, Sampled, Site, batch_slices, call, evaluate, given_values
 from .seam import Layout, Objective, Point
 from .terms import Piece, ProblemObjective, ProblemPoint
@@ -26,6 +26,7 @@ __all__ = [
     "call",
     "choose_route",
     "evaluate",
+    "fits",
     "given_values",
     "linearise",
     "refuse_early",

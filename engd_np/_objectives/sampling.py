@@ -65,8 +65,8 @@ class Site:
 
 
 def call(node: Call, args: Sequence[Any], backend: Backend) -> Any:
-    result = backend.ufunc(node.function)(*args)
-    return result * 1.0 if node.function in STEP_FUNCTIONS else result
+    result = backend.ufunc(node._function)(*args)
+    return result * 1.0 if node._function in STEP_FUNCTIONS else result
 
 
 def given_values(
@@ -79,17 +79,17 @@ def given_values(
             continue
         args = [values[arg] for arg in node._args if is_pointwise(node)]
         if isinstance(node, Constant):
-            values[node] = node.value
+            values[node] = node._value
         elif isinstance(node, Coordinate):
             values[node] = site.points[node.name]
         elif isinstance(node, Data):
-            values[node] = node.values[site.entries]
+            values[node] = node._values[site.entries]
         elif isinstance(node, Call):
             values[node] = call(node, args, HOST)
         elif isinstance(node, Known):
             values[node] = _known_values(node, args, site.count)
         elif isinstance(node, Integral):
-            rule = quadrature(node.domain)
+            rule = quadrature(node._domain)
             inner = site.times(rule, node._free)
             integrand = given_values(node._args, inner, quadrature)[node._args[0]]
             values[node] = np.broadcast_to(integrand, inner.count).reshape(-1, len(rule)) @ rule.measure
@@ -97,7 +97,7 @@ def given_values(
 
 
 def _known_values(node: Known, args: list[Any], count: int) -> HostArray:
-    result = np.asarray(node.function(*(np.array(np.broadcast_to(arg, count)) for arg in args)))
+    result = np.asarray(node._function(*(np.array(np.broadcast_to(arg, count)) for arg in args)))
     if result.dtype.kind not in "fiub":
         raise TypeError(f"the function of {node} must return real numbers, not {result.dtype}")
     if result.shape not in ((), (count,), (count, 1)):
@@ -148,7 +148,7 @@ class Program:
             4
             + own
             + sum(
-                len(context.quadrature(leaf.domain)) * program.floats_per_point(context)
+                len(context.quadrature(leaf._domain)) * program.floats_per_point(context)
                 for leaf, program in self.integrands.items()
                 if leaf._free
             )
@@ -181,7 +181,7 @@ class Sampled:
             self.samplers.append((index, context.layout.models[index].at(points, list(leaves), backend), leaves))
         self.integrals = {}
         for leaf, integrand in program.integrands.items():
-            rule = context.quadrature(leaf.domain)
+            rule = context.quadrature(leaf._domain)
             inner = Sampled(integrand, site.times(rule, leaf._free), context)
             self.integrals[leaf] = inner, backend.asarray(rule.measure)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._backend import EPS
 from .._models import Waves, waves
+from .._objectives import fits
 from .._solvers import Status
 from .capacity import rescale
 from .escapes import is_lost
@@ -31,15 +32,16 @@ _BEYOND_TRAINING = 1e-10
 
 def begin(now: Situation) -> Change:
     """Waves in the place of each network: fitted to a start that was given, and otherwise nearly level."""
-    plan, level, given = now.plan, {}, {}
+    plan, new = now.plan, {}
     for index, (_, model) in chosen_networks(now.workshop, plan).items():
         if not isinstance(model, Waves):
             first = waves(model, _FIRST_WIDTH[model.dimension], rng := plan.stream(10, index))
             ripple = _RIPPLE * rng.normal(size=first.size) / np.arange(1, first.size + 1)
-            (given if index in now.notes.given else level)[index] = first, ripple
-    plan, theta = resized(now.workshop, *refitted(now.workshop, plan, now.theta, given), level)
+            new[index] = first, ripple
+    given = {index: new.pop(index) for index in now.notes.given if index in new}
+    plan, theta = resized(now.workshop, *refitted(now.workshop, plan, now.theta, given), new)
     change = Change(plan, theta, Notes(reserve=Candidate(now.plan, now.theta, inf)), rebalance=True)
-    return change if _is_finite(now, change) else leave(now)
+    return change if _is_viable(now, change) else leave(now)
 
 
 def climb(now: Situation) -> Change | Status | None:
@@ -54,16 +56,17 @@ def climb(now: Situation) -> Change | Status | None:
         return Status.converged
     if not now.gained_less(10, 1):
         return None
-    if (change := _more_points(now) or _more_waves(now)) and _is_finite(now, change):
+    if (change := _more_points(now) or _more_waves(now)) and _is_viable(now, change):
         return change
     if min(defect, 10 * remaining) < ROUND_OFF:
         return Status.converged
     return Status.stalled if now.tol and defect < _BEYOND_TRAINING else leave(now)
 
 
-def _is_finite(now: Situation, change: Change) -> bool:
+def _is_viable(now: Situation, change: Change) -> bool:
+    """Waves are only an attempt, so they must never end a solve with an error."""
     objective = now.workshop.objective(change.plan, change.theta)
-    return isfinite(objective.evaluate(objective.theta0).energy)
+    return fits(objective) and isfinite(objective.evaluate(objective.theta0).energy)
 
 
 def _cost(now: Situation, plan: Plan) -> float:

@@ -137,7 +137,7 @@ class Statement:
             if isinstance(unknown, Field) and name in unknown._names:
                 axis = unknown._names.index(name)
                 if isinstance(arg := args[axis], Constant):
-                    places.append((arg.value, arg.value))
+                    places.append((arg._value, arg._value))
                 else:
                     places.append(domain._bounds[name] if domain is not None and arg is unknown._args[axis] else None)
         return places

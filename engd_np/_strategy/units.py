@@ -85,7 +85,7 @@ class Probe:
             elif isinstance(leaf, FieldValue):
                 values[leaf] = self._wave(leaf, [values[arg] * ones for arg in leaf._args], sizes)
         for integral, integrand in program.integrands.items():
-            rule = self._rule(integral.domain)
+            rule = self._rule(integral._domain)
             inner = self._nodes(integrand, site.times(rule, integral._free), sizes)[integrand.expression]
             values[integral] = inner.reshape(*inner.shape[:-1], -1, len(rule)) @ rule.measure * ones
         for node in program.calls + program.derivative_calls:
@@ -164,7 +164,7 @@ class Probe:
         for term, site in enumerate(self._sites):
             nodes = self._nodes(self._statement.programs[term], site, sizes)
             given = [
-                node.values if isinstance(node, Data) else value for node, value in nodes.items() if not node._varies
+                node._values if isinstance(node, Data) else value for node, value in nodes.items() if not node._varies
             ]
             if (places := self._statement.terms[term]._given) is not None:
                 given += places._locations.values()
