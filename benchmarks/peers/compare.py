@@ -16,6 +16,8 @@ import numpy as np
 
 TARGETS = {"poisson-2d": 2.4e-7, "heat-1d": 1e-5}
 LEVELS = sorted({*TARGETS.values(), *(10.0**-digits for digits in range(2, 12))}, reverse=True)
+CALLS = 5
+"""Our time is a mean, as one full garbage collection can outlast a whole call."""
 SETTINGS = {
     "scimba": [
         *(
@@ -63,8 +65,9 @@ def ours(problem, seed, fixed):
     for level in LEVELS:
         needed = next((count for count, error in enumerate(errors, 1) if error <= level), None)
         began = perf_counter()
-        solution = engd.solve(case.problem, seed=seed, max_iterations=needed or 0)
-        seconds = perf_counter() - began
+        for _ in range(CALLS):
+            solution = engd.solve(case.problem, seed=seed, max_iterations=needed or 0)
+        seconds = (perf_counter() - began) / CALLS
         times.append(seconds if case.error(solution) <= level else inf)
     return {"setup": 0.0, "least": min(errors), "times": times}
 
