@@ -151,3 +151,13 @@ def test_the_leap_saves_iterations(monkeypatch):
     with_leap = iterations()
     monkeypatch.setattr(damping, "_MOST_AMPLITUDE", 0)
     assert with_leap < 0.7 * iterations()
+
+
+def test_a_run_to_round_off_does_without_the_leap(monkeypatch):
+    def first_step(**options):
+        return engd.solve(problems["poisson-2d"].problem, max_iterations=1, **options).theta
+
+    leap, to_round_off = first_step(), first_step(tol=0)
+    monkeypatch.setattr(damping, "_MOST_AMPLITUDE", 0)
+    assert np.array_equal(to_round_off, first_step())
+    assert not np.array_equal(to_round_off, leap)

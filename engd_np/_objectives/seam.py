@@ -128,6 +128,8 @@ class Objective(ABC):
     """Whether the energy is ½‖r‖², and so can't go below zero."""
     must_vanish = False
     """Whether it is made of equations alone, so that its minimum should be zero."""
+    to_round_off = False
+    """Whether the last digit matters more than the time that it takes."""
     route: str | None = None
     """How to assemble A. It is chosen at the first linearisation."""
 

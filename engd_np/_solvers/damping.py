@@ -3,7 +3,8 @@
 μ falls at each new best θ and rises when a step fails, as in the textbook. Beyond that:
 
 * A leap. The first step moves the output layers alone, with little damping, as the model is
-  linear in them. It is kept only if it gains two digits with modest amplitudes.
+  linear in them. It is kept only if it gains two digits with modest amplitudes. Even those
+  raise the field's rounding error, so a run to round-off does without.
 * Excursions. A network's long step lands on the valley's wall, far along it. The rule
   carries on from there, with more damping the higher it is, and returns to the best θ
   only after many steps without headway.
@@ -123,7 +124,7 @@ class _Walk:
     def _leap(self, model: Linearisation, scales: Array) -> Trial | None:
         """A step of the output layers alone, which saves the long descent of μ if the field is smooth."""
         objective, xp = self.objective, model.backend.xp
-        if not self.seeks_zero or self.length != 1 or objective.route == "row-space":
+        if not self.seeks_zero or self.length != 1 or objective.to_round_off or objective.route == "row-space":
             return None
         is_output = objective.in_network * (1 - objective.in_hidden_layer)
         trial = try_step(model, xp.where(is_output > 0, _LEAP, _MOST) * scales, 1.0, 0.0, False)

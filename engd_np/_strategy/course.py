@@ -74,6 +74,7 @@ class Course:
         while True:
             _, objective, run, examiner, notes = self.stage
             decide, interval = self._policy()
+            objective.to_round_off = not loop.budget.tol
             with self._workshop.backend.threads_for(objective.flops):
                 status = loop.advance(run, until_age=interval * len(notes.energies))
                 if status not in (None, Status.converged, Status.stalled):
