@@ -1,0 +1,120 @@
+"""The runs whose files are in `tests/samples`. They use public names only, so every release can run them."""
+
+import autograd.numpy as anp
+import numpy as np
+
+import engd_np as engd
+from engd_np import Ball, Box, Energy, Field, Parameter, Points, Polygon, Problem, Residual, integral, laplacian
+
+line, square = Box(x=(0, 1)), Box(x=(0, 1), y=(0, 1))
+x, y = square.coordinates
+XS = np.linspace(0, 1, 12)
+DATA = np.exp(-2 * XS) + 0.5 + 0.01 * np.cos(40 * XS)
+
+
+def inverse(c=1.0):
+    u, rate = Field(line, hidden=(6,), name="u"), Parameter(1, name="rate")
+    floor = Parameter(0.3, positive=True, name="floor")
+    return Problem(Residual(u.diff(x) + rate * (u - floor), line), readings=Residual(u - c * DATA, Points(x=XS)))
+
+
+def energy(c=1.0):
+    u = Field(line, hidden=(8,), name="u")
+    return Problem(Energy(u.diff(x) ** 2 / 2 + u**4 / 4 - c * np.exp(x) * u, line), Residual(u - 1, line.boundary))
+
+
+def deep(c=1.0):
+    u = Field(square, hidden=(5, 4), activation="sin", name="u")
+    truth = np.exp(x * y) * (1 + x) ** y
+    return Problem(
+        Residual(laplacian(u, x, y) - c * truth.diff(y), square, points=100), Residual(u - truth, square.boundary)
+    )
+
+
+def fourier(c=1.0):
+    disk = Ball(1, x=0, y=0)
+    u = Field(disk, name="u")
+    return Problem(Residual(laplacian(u, x, y) + c * np.exp(u), disk), Residual(u, disk.boundary))
+
+
+def marching(c=1.0):
+    days = Box(t=(0, 30))
+    u = Field(days, name="u")
+    return Problem(Residual(u.diff(*days.coordinates) - c * u * (1 - u) / 2, days), Residual(u.at(t=0) - 1e-3))
+
+
+def shapes(c=1.0):
+    outline, hole = Polygon(x=[0, 1, 1, 0], y=[0, 0, 1.5, 1]), Ball(0.2, x=0.5, y=0.5)
+    plate = outline - hole - Box(x=(0.8, 2), y=(-1, 0.2))
+    u, table = Field(plate, hidden=(10,), name="u"), engd.known(lambda xs: np.interp(xs, [0, 1], [1, 3 * c]), x)
+    return Problem(
+        Residual(table * laplacian(u, x, y) - 1, plate),
+        Residual(engd.normal_derivative(u, plate.boundary) + u, plate.boundary - outline.edge(3)),
+        Residual(u, outline.edge(3), points=Points(x=0, y=XS)),
+    )
+
+
+def solid(c=1.0):
+    block = Box(x=(0, 1), y=(0, 1), z=(0, 1)) - Ball(0.2, x=0.3, y=0.3, z=0.5) - Ball(0.1 * c, x=0.8, y=0.8, z=0.5)
+    time = Box(t=(0, 1))
+    u = Field(block * time, hidden=(6,), name="u")
+    return Problem(
+        Residual(u.diff(*time.coordinates) + u, block * time, points=200),
+        Residual(u - 1, block * time.face(t=0), points=60),
+        Residual(u - np.exp(-time.coordinates[0]), block.boundary * time, points=100, weight=2),
+    )
+
+
+def formula(c=1.0):
+    u = Field.from_function(line, lambda theta, at: theta[0] * anp.sin(theta[1] * at), [1.0, 3.0], name="u")
+    level = Parameter(9, name="level")
+    return Problem(
+        Residual(u.diff(x, x) + level * u, line), Residual(u.at(x=1)), Residual(integral(c * u**2, line) - 1)
+    )
+
+
+def decay(theta):
+    return theta[0] * anp.exp(-theta[1] * XS) + theta[2]
+
+
+def solving(build, method=None, **options):
+    def run(**more):
+        return engd.solve(build(), method or engd.ENGD(), **options | more)
+
+    return build, run
+
+
+def fitting(solver, *args, **options):
+    return None, lambda **more: solver(*args, **options | more)
+
+
+CASES = {
+    "inverse": solving(inverse),
+    "energy": solving(energy),
+    "energy-checkpoint": solving(energy, max_iterations=14),
+    "deep": solving(deep, max_iterations=12),
+    "fourier-checkpoint": solving(fourier, max_iterations=2),
+    "marching-checkpoint": solving(marching, max_iterations=75),
+    "shapes": solving(shapes, max_iterations=5),
+    "solid": solving(solid, engd.ENGD(damping=1e-4, step=0.5), max_iterations=5),
+    "formula": solving(formula),
+    "adam": solving(deep, engd.Adam(step=0.01), max_iterations=20),
+    "least-squares": fitting(engd.least_squares, lambda theta: decay(theta) - DATA, [1, 1, 0], max_iterations=2),
+    "minimize": fitting(engd.minimize, lambda rho: anp.mean(rho - DATA * anp.log(rho)), decay, [1, 1, 0]),
+}
+"""For each: what builds its problem, if it has one, and what runs it."""
+
+PLACES = {"x": [0.1, 0.6], "y": [0.2, 0.1], "z": 0.9, "t": [0.3, 0.8]}
+COORDINATES = {"deep": "xy", "fourier": "xy", "shapes": "xy", "marching": "t", "solid": "xyzt"}
+
+
+def values(name, solution):
+    """All that a user can read from a solution."""
+    members = ("energy", "iterations", "status", "success", "message", "route", "weights")
+    found = {member: getattr(solution, member) for member in members} | {"text": str(solution)}
+    found |= {"theta": solution.theta.tolist()} | {f"history {k}": v.tolist() for k, v in solution.history.items()}
+    if build := CASES[name][0]:
+        found["u"] = solution("u", **{axis: PLACES[axis] for axis in COORDINATES.get(build.__name__, "x")}).tolist()
+    if build is inverse:
+        found |= {label: [solution(label), solution.std(label)] for label in ("rate", "floor")}
+    return found

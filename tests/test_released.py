@@ -1,0 +1,89 @@
+"""Released programs run, and released files open whole."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from released.cases import CASES, values
+
+import engd_np as engd
+from engd_np._cli import _parser
+
+PROGRAMS, SAMPLES = Path(__file__).parent / "released" / "programs", Path(__file__).parent / "samples"
+FOLDERS = sorted(path.parent for path in SAMPLES.glob("*/values.json"))
+each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+WITH_PROBLEMS = [name for name, (build, _) in CASES.items() if build]
+
+
+@pytest.mark.parametrize("program", sorted(PROGRAMS.glob("*.py")), ids=lambda path: path.stem)
+def test_a_released_program_runs(program, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(program))  # each asserts its own results
+
+
+def test_the_released_commands_parse():
+    commands = [command for path in PROGRAMS.glob("*.txt") for command in path.read_text().splitlines()]
+    assert len(commands) > 4
+    assert all(_parser().parse_args(command.split()).command for command in commands)
+
+
+def opened(path, name):
+    build = CASES[name][0]
+    return engd.load(path, build and build())
+
+
+@each_folder
+@pytest.mark.parametrize("name", CASES)
+def test_a_sample_gives_its_values_and_keeps_them_when_saved_again(folder, name, tmp_path):
+    expected = json.loads((folder / "values.json").read_text(encoding="utf-8"))[name]
+    if "u" in expected:
+        expected["u"] = pytest.approx(expected["u"], rel=1e-11)
+    opened(folder / f"{name}.npz", name).save(tmp_path / "again.npz")
+    for path in (folder / f"{name}.npz", tmp_path / "again.npz"):
+        assert values(name, opened(path, name)) == expected
+        if name != "formula":
+            assert values(name, engd.load(path)) == expected
+
+
+@each_folder
+@pytest.mark.parametrize("name", CASES)
+def test_a_sample_carries_on_from_its_theta(folder, name):
+    saved, run = engd.load(folder / f"{name}.npz"), CASES[name][1]
+    if name != "marching-checkpoint":  # over the whole span of time, an earlier iterate may be the better result
+        np.testing.assert_array_equal(run(start=saved, max_iterations=0).theta, saved.theta)
+    energies = run(start=saved, max_iterations=1).history["energy"]
+    if CASES[name][0]:  # plain functions are recognised by their energies, to the last bit
+        np.testing.assert_array_equal(energies[: saved.iterations + 1], saved.history["energy"])
+    assert energies[-1] <= saved.energy + 1e-3 * abs(saved.energy) + 1e-25
+
+
+@each_folder
+@pytest.mark.parametrize(
+    ("name", "place", "expected", "tolerance"),
+    [
+        ("energy-checkpoint", {"x": 1}, 1, 1e-10),
+        ("fourier-checkpoint", {"x": 0, "y": 0}, np.log(8 * (3 - 8**0.5)), 1e-10),
+        ("marching-checkpoint", {"t": 14}, 1 / (1 + 999 * np.exp(-7)), 1e-7),
+    ],
+)
+def test_a_checkpoint_runs_to_its_solution(folder, name, place, expected, tolerance):
+    solution = CASES[name][1](start=engd.load(folder / f"{name}.npz"), max_iterations=5000)
+    assert solution.success
+    assert solution("u", **place) == pytest.approx(expected, abs=tolerance)
+
+
+@each_folder
+@pytest.mark.parametrize("name", WITH_PROBLEMS)
+def test_a_sample_refuses_a_slightly_different_problem(folder, name):
+    with pytest.raises(ValueError, match="coefficients, data or domains differ"):
+        engd.load(folder / f"{name}.npz", CASES[name][0](1.001))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_first_iterates_are_those_of_the_last_samples(name):
+    """A move of code must keep them. A deliberate change of a step rule takes its cases out of this test."""
+    recorded = engd.load(FOLDERS[-1] / f"{name}.npz").history["energy"][:6]
+    energies = CASES[name][1](max_iterations=len(recorded) - 1).history["energy"]
+    assert energies == pytest.approx(recorded, rel=1e-3, abs=1e-14 * abs(recorded[0]))
