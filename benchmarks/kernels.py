@@ -1,11 +1,11 @@
 """The parts of one iteration, over sizes."""
 
 import engd_np as engd
-from engd_np._objectives import linearise
+from engd_np._methods.damping import DampingState
 
 from .common import BACKENDS, NETWORKS, Benchmark
 
-MID_RUN = {"mu": 1e-3}
+MID_RUN = DampingState(mu=1e-3)
 """A first step would try the output layer alone."""
 
 
@@ -17,8 +17,8 @@ class Kernels(Benchmark):
         super().setup(network, backend)
         self.objective = engd.objective(NETWORKS[network]().problem, backend=backend)._objective
         self.start = self.objective.evaluate(self.objective.theta0)
-        model = linearise(self.objective, self.start)
-        self.matrix, self.gram, self.damping = model.matrix, model.normal.gram, 1e-3 * model.scales
+        model = self.objective.linearise(self.start)
+        self.matrix, self.gram, self.damping = model.matrix, model.gram, 1e-3 * model.scales
         self.backend.synchronize()
 
     def time_tangents(self, *_):
@@ -38,5 +38,5 @@ class Kernels(Benchmark):
         self.backend.synchronize()
 
     def time_iteration(self, *_):
-        next(engd.ENGD()._steps(self.objective, self.objective.evaluate(self.objective.theta0), MID_RUN))
+        next(engd.ENGD()._steps(self.objective, self.objective.evaluate(self.objective.theta0), MID_RUN, 0.0))
         self.backend.synchronize()

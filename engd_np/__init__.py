@@ -3,6 +3,7 @@
 from importlib import import_module as _import_module
 
 from ._api import Solution, flow, least_squares, load, minimize, objective, solve
+from ._core import GD
 from ._language import (
     Ball,
     Box,
@@ -19,7 +20,7 @@ from ._language import (
     normal,
     normal_derivative,
 )
-from ._solvers import BFGS, ENGD, GD, NGD, Adam
+from ._methods import BFGS, ENGD, NGD, Adam
 
 __version__ = "0.1.0"
 

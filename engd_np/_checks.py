@@ -14,7 +14,7 @@ def _not_numbers(values: Any, what: str) -> TypeError:
 def real_array(values: Any, what: str) -> NDArray[np.float64]:
     """A finite float64 copy of a number, list, array or pandas column."""
     if np.ma.is_masked(values):
-        raise ValueError(f"{what} has masked entries; drop them, and their points")
+        raise ValueError(f"{what} has masked entries; keep only the others, in data and points alike: a[~data.mask]")
     raw = np.asarray(values)
     if raw.dtype.kind == "c":
         raise TypeError(f"{what} is complex; write the real and imaginary parts separately")

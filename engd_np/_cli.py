@@ -1,6 +1,7 @@
 """The command line: arguments and printing."""
 
 import argparse
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -37,12 +38,12 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("--tol", type=float)
     solve.add_argument("--json", action="store_true", help="print one JSON object")
 
-    bench = commands.add_parser("bench", help="run methods × problems × seeds, and write a report")
+    bench = commands.add_parser("bench", help="run each method on each problem and seed, and write a report")
     bench.set_defaults(command=_bench)
     bench.add_argument("--out", required=True, metavar="DIR", help="for the results; runs that it holds are kept")
     bench.add_argument("--problems", nargs="+", metavar="NAME", help="names, tags, all, or module:attribute")
     bench.add_argument("--methods", nargs="+", metavar="NAME", help=methods)
-    bench.add_argument("--seeds", type=int, metavar="N", help="use the seeds 0 to N − 1")
+    bench.add_argument("--seeds", type=int, metavar="N", help="use the seeds 0 to N - 1")
     bench.add_argument("--paper", action="store_true", help="the paper's problems and methods, with ENGD() added")
 
     for command in (solve, bench):
@@ -95,6 +96,8 @@ def _bench(arguments: argparse.Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names and messages may hold what its encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args(argv)
     try:
         arguments.command(arguments)

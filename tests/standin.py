@@ -1,8 +1,8 @@
 """A strict stand-in for CuPy, on the CPU. It is no GPU: it only catches what CuPy would refuse.
 
-Like CuPy, it refuses NumPy arrays as operands (0-d ones too), implicit conversion to NumPy and
-`order=None`, and its Cholesky factorisation raises only inside `errstate`. It offers only names
-that CuPy 14 has. It counts each copy between host and device, and each wait for a value.
+Like CuPy, it refuses NumPy arrays as operands (0-d ones too), traced arrays, implicit conversion to NumPy, a
+Python scalar as a condition and `order=None`, and its Cholesky factorisation raises only inside `errstate`.
+It offers only names that CuPy 14 has. It counts each copy between host and device, and each wait for a value.
 """
 
 from contextlib import contextmanager
@@ -12,17 +12,18 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import scipy.linalg
 import scipy.special
+from autograd.tracer import Box
 
 transfers = SimpleNamespace(count=0, floats=0)
-_state = SimpleNamespace(linalg="ignore")
+_state = SimpleNamespace(linalg="ignore", device=0)
 
 UFUNCS = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or cbrt conjugate cos
-cosh divide equal exp expm1 floor greater greater_equal hypot invert isfinite less less_equal log log1p logaddexp
+cosh divide equal exp exp2 expm1 floor greater greater_equal hypot invert isfinite less less_equal log log1p logaddexp
 logical_and logical_not logical_or matmul maximum minimum multiply negative not_equal positive power remainder sign
 sin sinh sqrt square subtract tan tanh"""
-FUNCTIONS = """ascontiguousarray atleast_1d atleast_2d clip concatenate cumsum diag diff dot einsum expand_dims
-iscomplexobj max mean ndim ravel real repeat reshape result_type shape size squeeze stack sum swapaxes tile transpose
-triu where zeros_like"""
+FUNCTIONS = """amax amin asfortranarray ascontiguousarray atleast_1d atleast_2d clip concatenate cumsum diag diff dot
+einsum expand_dims iscomplexobj max mean min ndim prod ravel real repeat reshape result_type shape size squeeze stack
+std sum swapaxes tile transpose triu var zeros_like"""
 METHODS = "all any copy diagonal max mean min ravel reshape sum transpose"
 
 
@@ -35,7 +36,7 @@ def _note(array):
 def _unwrap(value):
     if isinstance(value, ndarray):
         return value._data
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | Box):
         raise TypeError(f"Unsupported type {type(value)}")
     return type(value)(map(_unwrap, value)) if type(value) in (list, tuple) else value
 
@@ -69,6 +70,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     ndim = property(lambda self: self._data.ndim)
     size = property(lambda self: self._data.size)
     dtype = property(lambda self: self._data.dtype)
+    flags = property(lambda self: self._data.flags)
     T = property(lambda self: ndarray(self._data.T))
 
     def __array__(self, *args, **options):
@@ -82,7 +84,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return _call(ufunc, *inputs, **options)
 
     def __array_function__(self, function, types, args, options):
-        if function.__name__ not in FUNCTIONS.split():
+        if function.__name__ not in [*FUNCTIONS.split(), "where"]:
             return NotImplemented
         return getattr(cupy, function.__name__)(*args, **options)
 
@@ -93,7 +95,10 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index):
-        return _wrap(self._data[_index(index)])
+        parts = _index(index)
+        return ndarray(
+            self._data[parts if any(part is ... for part in parts) else (*parts, ...)]
+        )  # a view, even if 0-d
 
     def __setitem__(self, index, value):
         self._data[_index(index)] = _unwrap(value)
@@ -141,23 +146,51 @@ def _errstate(*, linalg):
         _state.linalg = before
 
 
+def _where(condition, *choices):
+    if not isinstance(condition, ndarray):
+        raise AttributeError(f"{type(condition).__name__!r} object has no attribute 'astype'")
+    return _call(np.where, condition, *choices)
+
+
+def _syrk(trans, a, out=None, alpha=1.0, beta=0.0):
+    """Only the upper triangle. CuPy's is right only for column-major arrays, so this takes no others."""
+    assert a.flags.f_contiguous and (out is None or out.flags.f_contiguous)
+    vectors = a._data if trans == "N" else a._data.T
+    out = ndarray(np.zeros((len(vectors),) * 2, order="F")) if out is None else out
+    upper = np.triu_indices(len(vectors))
+    out._data[upper] = (alpha * vectors @ vectors.T + beta * out._data)[upper]
+    return out
+
+
 def _qr(matrix, mode="reduced"):
     return _call(np.linalg.qr, matrix, mode=mode)
 
 
-cupy, cupyx, special, linalg = map(ModuleType, ("cupy", "cupyx", "cupyx.scipy.special", "cupyx.scipy.linalg"))
+cupy, cublas, cupyx, special, linalg = map(
+    ModuleType, ("cupy", "cupy.cublas", "cupyx", "cupyx.scipy.special", "cupyx.scipy.linalg")
+)
 for _name in [*UFUNCS.split(), *FUNCTIONS.split(), "eye", "full", "linspace", "ones", "zeros"]:
     setattr(cupy, _name, partial(_call, getattr(np, _name)))
 cupy.empty = lambda shape: ndarray(np.full(shape, np.nan))
 cupy.add.at = lambda total, index, values: np.add.at(total._data, _index(index), _unwrap(values))
+cupy.where, cublas.syrk = _where, _syrk
 cupy.ndarray, cupy.asarray, cupy.asnumpy = ndarray, _asarray, ndarray.get
 cupy.linalg = SimpleNamespace(
     cholesky=_cholesky, qr=_qr, eigh=partial(_call, np.linalg.eigh), svd=partial(_call, np.linalg.svd)
 )
-cupy.cuda = SimpleNamespace(runtime=SimpleNamespace(memGetInfo=lambda: (2**33, 2**33), deviceSynchronize=lambda: None))
-cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
+cupy.cuda = SimpleNamespace(
+    Device=lambda index: SimpleNamespace(use=lambda: setattr(_state, "device", index)),
+    runtime=SimpleNamespace(
+        memGetInfo=lambda: (2**33, 2**33),
+        deviceSynchronize=lambda: None,
+        getDevice=lambda: _state.device,
+        getDeviceCount=lambda: 4,
+    ),
+)
+pool = SimpleNamespace(free_bytes=lambda: 0, used_bytes=lambda: 0, get_limit=lambda: 0)
+cupy.get_default_memory_pool = lambda: pool
 cupyx.errstate = _errstate
 special.erf = partial(_call, scipy.special.erf)
 linalg.solve_triangular = partial(_call, scipy.linalg.solve_triangular)
 
-MODULES = {module.__name__: module for module in (cupy, cupyx, special, linalg)}
+MODULES = {module.__name__: module for module in (cupy, cublas, cupyx, special, linalg)}

@@ -1,4 +1,4 @@
-"""The output layer alone: waves for the library's own networks, and a leap for given ones."""
+"""The output layer alone: Fourier features for the library's own networks, and a linear step for given ones."""
 
 import numpy as np
 import pytest
@@ -7,22 +7,24 @@ from zoo import assert_close, central_difference, line, x, y
 import engd_np as engd
 from engd_np import Ball, Box, Field, Parameter, Points, Problem, Residual, laplacian
 from engd_np._backend import HOST
-from engd_np._models import network, waves
-from engd_np._solvers import damping
+from engd_np._models import FourierFeatures, fourier_features, network
+from engd_np._settings import Damping
 from engd_np.suite import problems
 
 XS = np.linspace(0, 1, 41)
 UNIT = Box(x=(0, 1), y=(0, 1))
 
 
-def on_waves(solution):
-    return solution._record.plan.has_waves
+def on_features(solution):
+    return any(isinstance(model, FourierFeatures) for model in solution._fields.models)
 
 
 @pytest.mark.parametrize("orders", [(0,), (3,), (0, 0), (1, 0), (1, 1), (0, 2), (2, 1), (2, 2), (1, 2, 2)])
-def test_waves_and_their_tangents_are_the_complex_exponentials(orders):
+def test_features_and_their_tangents_are_the_complex_exponentials(orders):
     rng, dimension = np.random.default_rng(0), len(orders)
-    model = waves(network((1,), "tanh", (1.0,) * dimension, (2.0,) * dimension, offset=0.3, scale=1.7), 12, rng)
+    model = fourier_features(
+        network((1,), "tanh", (1.0,) * dimension, (2.0,) * dimension, offset=0.3, scale=1.7), 12, rng
+    )
     points, theta, k = rng.uniform(-1, 3, (dimension, 5)), rng.normal(size=13), model.frequencies
     amplitudes = (theta[1::2] - 1j * theta[2::2]) / np.sqrt(1 + (k**2).sum(axis=1))
     expected = 1.7 * (amplitudes * np.prod((0.5j * k) ** orders, axis=1) @ np.exp(0.5j * k @ (points - 1))).real
@@ -59,7 +61,7 @@ def test_three_dimensions():
     z = cube.coordinates[2]
     problem, error = manufactured(lambda u: laplacian(u, x, y, z), np.sin(x + y) * np.exp(z * x), cube)
     solution = engd.solve(problem, tol=1e-7)
-    assert on_waves(solution)
+    assert on_features(solution)
     assert abs(solution(error, x=XS, y=XS[:, None], z=0.3)).max() < 1e-5
 
 
@@ -88,7 +90,7 @@ def layer(u, width):
     return Problem(Residual(width * u.diff(x, x) - u.diff(x), line), Residual(u - x, line.boundary))
 
 
-def test_where_waves_fall_short_the_run_is_that_of_the_start_in_reserve():
+def test_where_features_fall_short_the_run_is_that_of_the_fallback():
     own, trained = (
         engd.solve(layer(Field(line, activation=name), 2e-3), max_iterations=40).history["energy"]
         for name in (None, "tanh")
@@ -98,18 +100,18 @@ def test_where_waves_fall_short_the_run_is_that_of_the_start_in_reserve():
     np.testing.assert_array_equal(own[taken_over:], trained[1 : 1 - taken_over + len(own)])
 
 
-def test_a_warm_start_from_waves_carries_on_with_waves_or_without():
+def test_a_warm_start_from_features_carries_on_with_features_or_without():
     u = Field(line)
     first = engd.solve(layer(u, 0.1))
-    assert on_waves(first)
+    assert on_features(first)
     for width in (0.05, 2e-3):
         solution = engd.solve(layer(u, width), start=first, seed=1)
-        assert on_waves(solution) == (width == 0.05)
+        assert on_features(solution) == (width == 0.05)
         truth = (np.exp((XS - 1) / width) - np.exp(-1 / width)) / (1 - np.exp(-1 / width))
         assert solution(u, x=XS) == pytest.approx(truth, abs=1e-7)
 
 
-def test_waves_start_a_fit_and_other_methods():
+def test_features_start_a_fit_and_other_methods():
     u, strength = Field(line, name="u"), Parameter(0.5)
     first = engd.solve(bratu(1, u))
     readings = Residual(u - first(u, x=XS), Points(x=XS))
@@ -127,14 +129,14 @@ def test_points_at_which_a_term_is_undefined_end_the_first_stage_without_an_erro
 
     def wave(xs):
         points.append(len(xs))
-        return np.cos(200 * xs) * (np.nan if 240 < len(xs) < 280 else 1)  # the points of 128 waves
+        return np.cos(200 * xs) * (np.nan if 240 < len(xs) < 280 else 1)  # the points of 128 features
 
     problem = Problem(Residual(u.diff(x) - engd.known(wave, x), line), Residual(u.at(x=0)))
     assert np.isfinite(engd.solve(problem, max_iterations=12).energy)
     assert any(240 < count < 280 for count in points)
 
 
-def test_waves_that_would_not_fit_end_the_first_stage_without_an_error(monkeypatch):
+def test_features_that_would_not_fit_end_the_first_stage_without_an_error(monkeypatch):
     problem, _ = manufactured(lambda u: laplacian(u, x, y), np.sin(40 * x * y), UNIT)
     sizes = []
     monkeypatch.setattr(HOST, "free_memory", lambda: 2**26)
@@ -142,22 +144,22 @@ def test_waves_that_would_not_fit_end_the_first_stage_without_an_error(monkeypat
     assert (max(sizes), sizes[-1]) == (513, 193)
 
 
-def test_the_leap_saves_iterations(monkeypatch):
+def test_the_linear_step_saves_iterations(monkeypatch):
     case = problems["heat-1d"]
 
     def iterations():
         return engd.solve(case.problem, callback=lambda state: case.error(state) < 1e-5).iterations
 
-    with_leap = iterations()
-    monkeypatch.setattr(damping, "_MOST_AMPLITUDE", 0)
-    assert with_leap < 0.7 * iterations()
+    with_it = iterations()
+    monkeypatch.setattr(Damping, "most_amplitude", 0)
+    assert with_it < 0.7 * iterations()
 
 
-def test_a_run_to_round_off_does_without_the_leap(monkeypatch):
+def test_a_run_to_round_off_does_without_the_linear_step(monkeypatch):
     def first_step(**options):
         return engd.solve(problems["poisson-2d"].problem, max_iterations=1, **options).theta
 
-    leap, to_round_off = first_step(), first_step(tol=0)
-    monkeypatch.setattr(damping, "_MOST_AMPLITUDE", 0)
+    linear_step, to_round_off = first_step(), first_step(tol=0)
+    monkeypatch.setattr(Damping, "most_amplitude", 0)
     assert np.array_equal(to_round_off, first_step())
-    assert not np.array_equal(to_round_off, leap)
+    assert not np.array_equal(to_round_off, linear_step)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from zoo import assert_close, central_difference
 
 from engd_np._backend import HOST
-from engd_np._models import activations, deep, draw, network, reframe, widen
+from engd_np._models import activations, deep, network, reframe, widen
 
 POINTS = np.random.default_rng(0).uniform(0, 2, (2, 4))
 ORDERS = [(0, 0), (1, 0), (0, 2), (1, 1), (2, 1), (0, 3), (2, 2), (1, 3), (4, 0)]
@@ -108,14 +108,14 @@ def test_combinations_blocks_and_products_agree(hidden, orders, limit, seed):
     expected = sum(formed(model, jet.tangents({alpha: np.ones(4)})) * adjoint for alpha, adjoint in adjoints.items())
     tangents, weights, direction = jet.tangents(adjoints), rng.normal(size=4), rng.normal(size=model.size)
     assert_close(formed(model, tangents, limit), expected, 1e-13)
-    assert_close(tangents.pull(weights), expected @ weights, 1e-12)
-    assert_close(tangents.push(direction), direction @ expected, 1e-12)
+    assert_close(tangents.vjp(weights), expected @ weights, 1e-12)
+    assert_close(tangents.jvp(direction), direction @ expected, 1e-12)
 
 
 @pytest.mark.parametrize("hidden", SHAPES)
 def test_widening_and_reframing_keep_the_function(hidden):
     (model, _), rng = make(hidden), np.random.default_rng(0)
-    theta = draw(model, rng)
+    theta = model.draw(rng)
     for other, weights in (widen(model, theta, POINTS, rng), reframe(model, theta, 1, -3, 0.1)):
         assert other != model
         assert_close(other.at(POINTS, [(0, 0)], HOST)(weights).values[0, 0], plain(model, theta, (0, 0)), 1e-14)

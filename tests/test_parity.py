@@ -6,19 +6,22 @@ may differ by about N·ε of its largest entry, and a solve by that times its co
 
 import subprocess
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import autograd.numpy as anp
 import numpy as np
 import pytest
+import scipy.special
 import standin
 import zoo
 from zoo import assert_close
 
 import engd_np as engd
 from benchmarks.scripts import gpu
+from engd_np._backend import get_backend
+from engd_np._core import damped_direction
+from engd_np._linalg.choice import FORMS
 from engd_np._models import shallow
-from engd_np._objectives import linearise
 from engd_np.suite import problems
 
 EPS = np.finfo(float).eps
@@ -47,16 +50,15 @@ def test_objectives_agree(build, cupy):
     assert_close(theirs, ours, rounding)
 
 
-@pytest.mark.parametrize("route", ["dense", "chunked", "row-space"])
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("precise", [False, True])
 @pytest.mark.parametrize("build", zoo.PROBLEMS)
-def test_a_damped_step_agrees(build, precise, route, cupy):
+def test_a_damped_step_agrees(build, precise, form, cupy):
     mu, steps = 1e-3, []
     for backend in ("numpy", "cupy"):
         objective = engd.objective(build(), backend=backend)._objective
-        objective.route = route
-        model = linearise(objective, objective.evaluate(objective.theta0), precise=precise)
-        steps.append(objective.backend.to_host(model.solver(mu * model.scales)(*model.right_sides)))
+        linear = form(objective, objective.evaluate(objective.theta0), 0.0 if precise else mu)
+        steps.append(objective.backend.to_host(damped_direction(linear, mu * linear.scales)))
     assert_close(steps[1], steps[0], 1000 * EPS / mu**2)
 
 
@@ -179,8 +181,11 @@ def test_the_gpu_script_times_an_iteration(cupy):
 
 def test_a_function_that_cupy_lacks_is_named(stand_in):
     u = engd.Field(zoo.line)
-    with pytest.raises(TypeError, match="exp2 of an unknown can't run"):
-        engd.solve(engd.Problem(engd.Residual(np.exp2(u) - 2, zoo.line)), backend="cupy")
+    with pytest.raises(TypeError, match="dawsn of an unknown can't run"):
+        get_backend("cupy").ufunc(scipy.special.dawsn)
+    assert engd.solve(engd.Problem(engd.Residual(np.exp2(u) - 2, zoo.line)), backend="cupy")(u, x=0.5) == pytest.approx(
+        1
+    )
 
 
 def transfers_in_iterations(problem, method):
@@ -216,11 +221,14 @@ def test_there_is_no_silent_fallback(monkeypatch):
         raise RuntimeError("cudaErrorInsufficientDriver")
 
     driverless = ModuleType("cupy")
-    driverless.zeros = no_driver
+    driverless.cuda = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=no_driver))
+    no_solver = ModuleType("cupy")
+    vars(no_solver).update(vars(standin.cupy), linalg=SimpleNamespace(cholesky=no_driver))
     for modules, message in (
         ({"cupy": None}, r"needs CuPy.*cuda12"),
         ({"cupy": driverless}, r"no usable GPU \(cudaErrorInsufficientDriver\); install an NVIDIA driver"),
         (standin.MODULES | {"cupyx.scipy.linalg": None}, "needs the CUDA libraries"),
+        (standin.MODULES | {"cupy": no_solver}, "can't run a kernel or a factorisation"),
     ):
         for name, module in modules.items():
             monkeypatch.setitem(sys.modules, name, module)

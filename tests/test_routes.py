@@ -15,8 +15,10 @@ from zoo import assert_close
 
 import engd_np as engd
 from engd_np._backend import HOST, memory
-from engd_np._objectives import linearisations, linearise, row_space
-from engd_np._strategy import Statement
+from engd_np._core import damped_direction
+from engd_np._discretisation import Statement
+from engd_np._linalg.choice import FORMS
+from engd_np._settings import Algebra
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 EPS = np.finfo(float).eps
@@ -25,44 +27,42 @@ EPS = np.finfo(float).eps
 @pytest.fixture
 def tiny_chunks(monkeypatch):
     monkeypatch.setattr(HOST, "batch_bytes", 64)
-    for module in (linearisations, row_space):
-        monkeypatch.setattr(module, "chunk_rows", lambda _: 7)
+    monkeypatch.setattr(Algebra, "chunk_floats", 0)
+    monkeypatch.setattr(Algebra, "least_chunk_rows", 7)
 
 
-@pytest.mark.parametrize("route", ["dense", "chunked", "row-space"])
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("mu", "precise"), [(1e-3, False), (1e-3, True), (1e-9, True)])
 @pytest.mark.parametrize("build", [*zoo.PROBLEMS, lambda: zoo.poisson((50,), points=500)])
-def test_every_route_solves_the_damped_problem(build, mu, precise, route, tiny_chunks):
+def test_every_route_solves_the_damped_problem(build, mu, precise, form, tiny_chunks):
     view = engd.objective(build())
     objective, rows = view._objective, view.tangents(view.theta0)
-    objective.route = route
-    model = linearise(objective, objective.evaluate(objective.theta0), precise=precise)
-    damping, (residual, rest) = mu * model.scales, model.right_sides
+    model = form(objective, objective.evaluate(objective.theta0), 0.0 if precise else mu)
+    damping, residual, rest = mu * model.scales, model.residual, model.remainder
     if rest is not None and mu < 1e-6:
         rest = None  # a gradient outside the rows' span has a step of size 1/μ²
     stacked = np.vstack([rows, np.diag(damping)])
     expected = np.linalg.lstsq(stacked, -np.append(residual, 0 * damping if rest is None else rest / damping), rcond=0)[
         0
     ]
-    step = model.solver(damping)(residual, rest)
+    step = model.factor(damping).solve(residual, rest)
     assert_close(model.gradient, view.gradient(view.theta0), 1e-12)
     assert_close(stacked @ step, stacked @ expected, 1000 * EPS / (mu if precise and rest is None else mu**2))
 
 
-@pytest.mark.parametrize("mu", [1e-2, row_space._ROUGH_FLOOR])
+@pytest.mark.parametrize("mu", [1e-2, Algebra.single_floor])
 def test_a_kernel_in_single_precision_gives_nearly_the_same_step(mu, monkeypatch):
-    monkeypatch.setattr(row_space, "_FLOPS_WORTH_ROUGHNESS", 0)
+    monkeypatch.setattr(Algebra, "single_flops", 0)
     objective = engd.objective(poisson_5d((40, 40), 500, 100).problem)._objective
     point = objective.evaluate(objective.theta0)
-    exact, rough = linearise(objective, point), linearise(objective, point)
-    rough.expect(mu)
-    expected, found = (model.solver(mu * model.scales)(*model.right_sides) for model in (exact, rough))
-    assert not np.array_equal(rough._kernel.gram, exact._kernel.gram)
+    exact, rough = objective.linearise(point), objective.linearise(point, mu)
+    expected, found = (damped_direction(model, mu * model.scales) for model in (exact, rough))
+    assert not np.array_equal(rough.kernel.gram, exact.kernel.gram)
     assert_close(found, expected, (1e-8 / mu**2) ** 2)  # the refinement squares the kernel's error
 
 
 def test_chunks_lose_no_accuracy(tiny_chunks, monkeypatch):
-    monkeypatch.setattr(linearisations, "chunk_rows", lambda _: 200)
+    monkeypatch.setattr(Algebra, "least_chunk_rows", 200)
     u = engd.Field(zoo.line, hidden=(12,))
     problem = engd.Problem(engd.Residual(u.diff(zoo.x) - u, zoo.line, points=400), engd.Residual(u.at(x=0) - 1))
     solution = engd.solve(problem, tol=1e-14, max_iterations=150)
@@ -87,7 +87,7 @@ def test_new_points_keep_a_large_network_from_fitting_only_its_own(monkeypatch):
     )
     np.testing.assert_array_equal(resumed.theta, whole.theta)
     assert whole.route == "row-space"
-    monkeypatch.setattr(Statement, "can_redraw", False)
+    monkeypatch.setattr(Statement, "can_resample", False)
     assert case.error(whole) < case.error(engd.solve(case.problem, max_iterations=100)) / 5
 
 

@@ -1,6 +1,6 @@
 """The parity tests on a GPU, then CPU against GPU over sizes: `python benchmarks/scripts/gpu.py [FILE]`.
 
-FILE (gpu.json) is rewritten after each size. Sizes that would start after six minutes are left out.
+FILE (gpu.json) is rewritten after the tests and after each size. Sizes that would start after six minutes are left out.
 """
 
 import json
@@ -13,12 +13,13 @@ from time import perf_counter
 
 import engd_np as engd
 from engd_np._backend import get_backend
-from engd_np._objectives import linearise
+from engd_np._backend.device import BackendUnavailableError
+from engd_np._methods.damping import DampingState
 from engd_np.suite._library.paper import poisson_2d
 from engd_np.suite._runner import machine
 
-SIZES = [(1000, 20_000), (64, 1000), (125, 2500), (250, 5000), (500, 10_000)]
-"""Widths and points; the target's size comes first."""
+SIZES = [(64, 1000), (1000, 20_000), (125, 2500), (250, 5000), (500, 10_000)]
+"""Widths and points: a small size, which shows a fault at once, and then the target's."""
 
 
 def timed(backend, work):
@@ -37,8 +38,10 @@ def measure(width, points, name):
     backend = get_backend(name)
     objective = engd.objective(poisson_2d((width,), points, points // 50).problem, backend=name)._objective
     start = objective.evaluate(objective.theta0)
-    matrix, damping = start.tangent_matrix(), 1e-3 * linearise(objective, start).scales
-    steps = engd.ENGD()._steps(objective, start, {"mu": 1e-3})  # a first step would try the output layer alone
+    matrix, damping = start.tangent_matrix(), 1e-3 * objective.linearise(start).scales
+    steps = engd.ENGD()._steps(
+        objective, start, DampingState(mu=1e-3), 0.0
+    )  # a first step would try the output layer alone
 
     def linear_algebra():
         backend.cholesky_solve(backend.cholesky(backend.gram(matrix), damping**2), damping)
@@ -72,6 +75,7 @@ def main(path):
     except subprocess.TimeoutExpired:
         pass
     print(f"{card}: the parity tests {results['parity']}")
+    path.write_text(json.dumps(results, indent=1))
     for width, points in SIZES:
         if perf_counter() - began < 360:
             cpu, gpu = (measure(width, points, name) for name in ("numpy", "cupy"))
@@ -79,7 +83,8 @@ def main(path):
             print(
                 f"{4 * width + 1:>5} parameters, {points:>6} points: {gpu['iteration'] * 1e3:.1f} ms an iteration, "
                 f"{gpu['iteration'] / gpu['linear algebra']:.2f} times its linear algebra, "
-                f"{cpu['iteration'] / gpu['iteration']:.1f} times faster than NumPy"
+                f"{cpu['iteration'] / gpu['iteration']:.1f} times faster than NumPy",
+                flush=True,
             )
         path.write_text(json.dumps(results, indent=1))
     return results["parity"] != "passed"
@@ -88,5 +93,5 @@ def main(path):
 if __name__ == "__main__":
     try:
         sys.exit(main(Path(sys.argv[1] if len(sys.argv) > 1 else "gpu.json")))
-    except RuntimeError as error:
+    except BackendUnavailableError as error:  # any other error keeps its traceback
         sys.exit(str(error))

@@ -4,13 +4,14 @@ from statistics import median
 from unittest.mock import patch
 
 import engd_np as engd
-from engd_np._strategy import Statement, policy
+from engd_np._discretisation import Statement
+from engd_np._settings import Redraw
 from engd_np.suite._library.paper import poisson_5d
 
 VARIANTS = {
-    "fixed points": patch.object(Statement, "can_redraw", False),
-    "new points": patch.object(policy, "_MOMENTUM", 0.0),
-    "new points and momentum": patch.object(policy, "_MOMENTUM", policy._MOMENTUM),
+    "fixed points": patch.object(Statement, "can_resample", False),
+    "new points": patch.object(Redraw, "momentum", 0.0),
+    "new points and momentum": patch.object(Redraw, "momentum", Redraw.momentum),
 }
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from harness import apart, iteration_seconds, main, peak_memory, report, seconds
 
 import engd_np as engd
 from engd_np._cli import main as command_line
-from engd_np._solvers import damping
+from engd_np._settings import Algebra
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 NETWORKS = {
@@ -39,7 +39,7 @@ def to_tolerance():
 
 
 def iteration_in_geqrts(name, seed, factorisation):
-    damping.CHOLESKY_FLOOR = {"Cholesky": 0, "QR": np.inf}[factorisation]
+    Algebra.cholesky_floor = {"Cholesky": 0, "QR": np.inf}[factorisation]
     problem = NETWORKS[name][0]().problem
     view = engd.objective(problem)
     return iteration_seconds(problem, 12, seed=seed)[2:].mean() / geqrt_seconds(view.tangents(view.theta0).shape)

@@ -5,5 +5,3 @@ from .evaluation import State
 from .problems import solve
 from .solution import Solution, load
 from .study import flow, objective
-
-__all__ = ["Solution", "State", "flow", "least_squares", "load", "minimize", "objective", "solve"]

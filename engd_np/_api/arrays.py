@@ -1,19 +1,22 @@
 """`minimize` and `least_squares`: the method on plain arrays."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._backend import HostArray, get_backend
-from .._objectives import FunctionObjective, linearise
-from .._solvers import ENGD, Run, Status, Track, as_method
-from .._strategy import Sample, standard_errors, unrest
-from . import messages, storage
+from .._adaptivity import Sample, standard_errors, stationarity
+from .._backend import SERIAL, HostArray, get_backend
+from .._core import Loop, Method, Progress, Run, Status
+from .._discretisation import FunctionObjective, function_objective
+from .._io import PathLike, Record, Signature
+from .._methods import ENGD, as_method, describe
+from .._resumable import moved
+from . import messages
 from .evaluation import Fields
-from .options import TOL, Callback, Session, budget
-from .record import Identity, Record
+from .session import TOL, Callback, Session, budget
 from .solution import Solution
 
 Function = Callable[[Any], Any]
@@ -31,7 +34,7 @@ def minimize(
     start: Solution | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
-    checkpoint: storage.PathLike | None = None,
+    checkpoint: PathLike | None = None,
     backend: str = "numpy",
 ) -> Solution:
     """Minimise functional(model(θ)), where both are any `autograd.numpy` code.
@@ -41,8 +44,8 @@ def minimize(
     if functional is None:
         raise TypeError("the functional must be a function, not None")
     with np.errstate(all="ignore"):
-        objective = FunctionObjective(functional, model, theta0, get_backend(backend))
-        session = Session(budget(tol, max_iterations, max_time), objective.team, callback, progress, checkpoint)
+        objective = function_objective(functional, model, theta0, get_backend(backend))
+        session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint)
         return _minimise(objective, method, start, session)
 
 
@@ -57,7 +60,7 @@ def least_squares(
     start: Solution | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
-    checkpoint: storage.PathLike | None = None,
+    checkpoint: PathLike | None = None,
     backend: str = "numpy",
 ) -> Solution:
     """Minimise ½‖residual(θ)‖², without squaring the condition number.
@@ -65,55 +68,72 @@ def least_squares(
     `residual` is any `autograd.numpy` code. The options are those of `solve`.
     """
     with np.errstate(all="ignore"):
-        objective = FunctionObjective(None, residual, theta0, get_backend(backend))
-        session = Session(budget(tol, max_iterations, max_time), objective.team, callback, progress, checkpoint)
+        objective = function_objective(None, residual, theta0, get_backend(backend))
+        session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint)
         return _minimise(objective, method, start, session)
 
 
 def _minimise(objective: FunctionObjective, method: Any, start: Solution | None, session: Session) -> Solution:
-    method, backend = as_method(method), objective.backend
-    method._prepare(objective)
-    point, track = objective.evaluate(objective.theta0), None
-    identity, history = Identity(marks=(point.energy,)), None
-    if start is not None:
-        if not isinstance(start, Solution) or start.theta.shape != objective.theta0.shape:
-            raise ValueError("start must be a solution with as many parameters as theta0")
-        saved = start._record
-        point = objective.evaluate(backend.asarray(saved.theta))
-        is_same = saved.identity == identity and saved.energy == point.energy and saved.method == repr(method)
-        if is_same and isinstance(saved.progress, Track):
-            track, history = saved.progress.moved(backend.asarray), saved.history.tolist()
-            point = objective.evaluate(track.theta)
-        if not np.isfinite(point.energy):
-            raise ValueError("the energy is not finite at start")
-    run = Run(objective, method, point, track)
-    session.loop.begin(history or [(point.energy, 0.0)])
+    task = _Task(objective, as_method(method), start, session.loop)
+    with objective.backend.threads_for(objective.flops):
+        record = session.complete(task)
+    return Solution(record, errors=partial(_errors, objective, record.theta) if objective.squares_only else None)
 
-    def draft() -> Record:
-        state = run.track.moved(backend.to_host)
+
+class _Task:
+    def __init__(self, objective: FunctionObjective, method: Method[Any], start: Solution | None, loop: Loop) -> None:
+        self._objective, self._method, self._loop, backend = objective, describe(method), loop, objective.backend
+        method._prepare(objective)
+        point, history, progress = objective.evaluate(objective.theta0), None, None
+        self._signature = Signature({"version": 2, "marks": [point.energy]})  # all that is known of a function
+        if start is not None:
+            if not isinstance(start, Solution) or start.theta.shape != objective.theta0.shape:
+                raise ValueError("start must be a solution with as many parameters as theta0")
+            saved, marks = start._record, [point.energy]
+            point = objective.evaluate(backend.asarray(saved.theta))
+            if not np.isfinite(point.energy):
+                raise ValueError("the energy is not finite at start")
+            if (saved.signature.fingerprint.get("marks"), saved.energy, saved.method) == (
+                marks,
+                point.energy,
+                self._method,
+            ):
+                history = saved.history.tolist()
+                if isinstance(saved.state, Progress):
+                    progress = moved(saved.state, backend.asarray)
+                    point = objective.evaluate(progress.theta)
+        progress = progress or Progress(point.theta, point.theta, point.energy)
+        self._run = Run(objective, method, point, progress, loop.budget.tol)
+        loop.begin(history or [(point.energy, 0.0)])
+
+    def run(self) -> Status:
+        return self._loop.advance(self._run) or Status.stopped
+
+    def fields(self) -> Fields:
+        return Fields(backend=self._objective.backend)
+
+    def draft(self) -> Record:
+        state = moved(self._run.progress, self._objective.backend.to_host)
         return Record(
-            state.best,
-            state.best_energy,
-            Status.stopped,
-            False,
-            messages.UNFINISHED,
-            repr(method),
-            objective.route,
-            np.array(session.loop.history),
-            identity,
-            state,
+            theta=self._objective.backend.to_host(self._run.progress.best),
+            energy=state.best_energy,
+            status=Status.stopped,
+            success=False,
+            message=messages.UNFINISHED,
+            route=self._objective.route,
+            history=np.array(self._loop.history),
+            method=self._method,
+            signature=self._signature,
+            state=state,
         )
 
-    with backend.threads_for(objective.flops):
-        status = session.run(lambda loop: loop.advance(run), lambda: Fields(backend=backend), draft)
-        record = draft()
-        success = bool(unrest(objective, objective.evaluate(run.track.best)) <= 1)
-    record = record._replace(status=status, success=success, message=messages.on_function(status, success))
-    session.save(record)
-    return Solution(record, Fields(), partial(_errors, objective, record.theta) if objective.squares_only else None)
+    def judged(self, status: Status) -> Record:
+        objective = replace(self._objective)  # a copy, so that the verdict's form isn't taken for the run's
+        success = stationarity(objective, objective.evaluate(self._run.progress.best)) <= 1
+        return self.draft()._replace(status=status, success=success, message=messages.on_function(status, success))
 
 
 def _errors(objective: FunctionObjective, theta: HostArray) -> HostArray:
-    point = objective.evaluate(objective.backend.asarray(theta))
-    root = linearise(objective, point, precise=True, square=True).normal.triangle
-    return standard_errors(objective, point, [Sample(root, objective.rows, 2 * point.energy, False)], range(len(theta)))
+    linear = objective.by_qr(objective.evaluate(objective.backend.asarray(theta)))
+    sample = Sample(linear.triangle, objective.rows, 2 * linear.point.energy, False)
+    return standard_errors(linear, [sample], range(len(theta)))

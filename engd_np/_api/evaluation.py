@@ -9,11 +9,11 @@ import numpy as np
 
 from .._backend import HOST, Array, Backend, HostArray
 from .._checks import real_array
+from .._discretisation import Program, context_of, evaluate
 from .._geometry import Rule
 from .._language import Field, Points, Unknown, as_expression, check_data, unknowns_in
 from .._models import Formula, Model
-from .._objectives import Context, Layout, Program, evaluate
-from .._strategy import quadrature
+from .._settings import Verdict
 
 
 @dataclass(eq=False, repr=False)
@@ -23,7 +23,7 @@ class Fields:
     unknowns: Sequence[Unknown] = ()
     labels: Sequence[str] = ()
     models: Sequence[Model] = ()
-    nodes: float = 1.0
+    density: float = 1.0
     backend: Backend = HOST
 
     def index(self, unknown: Any) -> int:
@@ -37,7 +37,7 @@ class Fields:
             "A loaded solution knows your own objects only after load(path, problem)"
         )
 
-    def evaluate(self, theta: Array, expression: Any, points: Points | None, coordinates: dict[str, Any]) -> Any:
+    def evaluate(self, theta: HostArray, expression: Any, points: Points | None, coordinates: dict[str, Any]) -> Any:
         expression = as_expression(self.unknowns[self.index(expression)] if isinstance(expression, str) else expression)
         indices = {unknown: self.index(unknown) for unknown in unknowns_in([expression])}
         if points is not None and (coordinates or not isinstance(points, Points)):
@@ -63,10 +63,10 @@ class Fields:
             return np.empty(shape)
         # Only a user's own function can be tied to the device.
         backend = self.backend if any(isinstance(self.models[index], Formula) for index in indices.values()) else HOST
-        context = Context(indices, Layout.of(self.models), backend, quadrature(1.3 * self.nodes))
+        context = context_of(indices, self.models, backend, Verdict.density * self.density)
         rule = Rule.uniform({name: values.ravel() for name, values in zip(given, arrays, strict=True)})
         with np.errstate(all="ignore"):
-            values = evaluate(Program(expression, 0), rule, backend.asarray(theta), context)
+            values = evaluate(Program(expression, 0), rule, theta, context)
         return values.reshape(shape) if shape else float(values[0])
 
 

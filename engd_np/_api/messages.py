@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from math import isinf
 
-from .._solvers import Status
-from .._strategy import HOLDS, Review, Role, Statement
+from .._adaptivity import Review
+from .._core import Status
+from .._discretisation import Role, Statement
+from .._settings import Verdict
 
 UNFINISHED = "This is a checkpoint of an unfinished run, so it has no verdict. Carry on with start=solution."
 
@@ -24,6 +26,10 @@ def _advice(status: Status, otherwise: str) -> str:
     return "Use ENGD(), or a smaller step." if status is Status.diverged else otherwise
 
 
+def unjudged(reason: str) -> str:
+    return f"This is the best iterate, but it has no verdict: {reason}. Carry on with start=solution."
+
+
 def on_function(status: Status, success: bool) -> str:
     if success:
         return f"{_STOPS[status]}, at a stationary point."
@@ -32,7 +38,8 @@ def on_function(status: Status, success: bool) -> str:
 
 def on_problem(statement: Statement, status: Status, review: Review, errors: Mapping[str, float]) -> str:
     failing = sorted(
-        (term for term, defect in review.defects.items() if not defect <= HOLDS), key=lambda term: -review.defects[term]
+        (term for term, defect in review.defects.items() if not defect <= Verdict.holds),
+        key=lambda term: -review.defects[term],
     )
     fits = ", ".join(repr(statement.names[term]) for term in statement.misfits + statement.energies)
     if failing:
@@ -41,8 +48,10 @@ def on_problem(statement: Statement, status: Status, review: Review, errors: Map
             "Check that the conditions agree with each other; try a wider or deeper network (hidden=), "
             "more points=, a guess (start=) or another seed."
         )
-        verdict = f", but on fresh points these terms miss the level {HOLDS:g}: {listed}. {_advice(status, advice)}"
-    elif not review.unrest <= 1:
+        verdict = (
+            f", but on fresh points these terms miss the level {Verdict.holds:g}: {listed}. {_advice(status, advice)}"
+        )
+    elif not review.stationarity <= 1:
         advice = "Check that a minimum exists; try more points=, a guess (start=) or another seed."
         verdict = f", but {fits} is not stationary. {_advice(status, advice)}"
     else:

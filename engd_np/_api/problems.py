@@ -1,36 +1,24 @@
 """`solve`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from .._backend import get_backend, get_team
+from .._adaptivity import Driver, DriverState, Refinement, first_phase, parameter_errors, scope_of
+from .._backend import communicating, get_backend
 from .._checks import whole_number
-from .._language import Problem
-from .._models import Number
-from .._objectives import refuse_early
-from .._solvers import ENGD, NGD, Method, Status, as_method
-from .._strategy import (
-    Course,
-    Inherited,
-    Notes,
-    Plan,
-    Probe,
-    Snapshot,
-    Statement,
-    Workshop,
-    first_plan,
-    first_theta,
-    parameter_errors,
-)
-from . import messages, storage, warm_start
+from .._core import Loop, Method, Status
+from .._discretisation import Discretiser, Probe, Statement, first_discretisation, first_theta
+from .._io import PathLike, Record, difference, sign
+from .._language import Parameter, Problem
+from .._linalg import refuse_early
+from .._methods import ENGD, NGD, as_method, describe
+from . import messages, warm_start
 from .evaluation import Fields
-from .identity import difference, identify
-from .options import TOL, Callback, Session, budget
-from .record import Identity, Record
-from .solution import Solution, resumable
+from .session import TOL, Callback, Session, budget
+from .solution import Solution
 
 
 def solve(
@@ -44,9 +32,10 @@ def solve(
     start: Solution | Mapping[Any, Any] | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
-    checkpoint: storage.PathLike | None = None,
+    checkpoint: PathLike | None = None,
     backend: str = "numpy",
     comm: Any = None,
+    adapt: bool | None = None,
 ) -> Solution:
     """Minimise the sum of a problem's terms. Ctrl-C returns the best solution so far.
 
@@ -65,103 +54,104 @@ def solve(
         checkpoint: A path at which to keep the solution saved during the run and at its end.
         backend: "numpy" or "cupy".
         comm: An mpi4py communicator, whose ranks share the points.
+        adapt: Whether the library may change models, points and weights. By default only for
+            `ENGD()`. With False, the run keeps to `objective(problem, seed)`.
     """
-    team = get_team(comm)
-    with team.together(), np.errstate(all="ignore"):
-        session = Session(budget(tol, max_iterations, max_time), team, callback, progress, checkpoint)
-        workshop = Workshop(Statement(problem), get_backend(backend), team)
-        job = _Job(workshop, as_method(method), whole_number(seed, "seed", 0), start, session)
-        status = session.run(job.course.follow, lambda: job.fields(job.course.stage.plan), job.draft)
-        solution = job.finish(status)
-        session.save(solution._record)
-    return solution
+    with communicating(comm) as communicator, np.errstate(all="ignore"):
+        session = Session(budget(tol, max_iterations, max_time), communicator, callback, progress, checkpoint)
+        if adapt is not None and not isinstance(adapt, bool | np.bool_):
+            raise TypeError(f"adapt must be True, False or None, not {adapt!r:.60}")
+        discretiser = Discretiser(Statement(problem), get_backend(backend, communicator), communicator)
+        task = _Task(discretiser, as_method(method), adapt, whole_number(seed, "seed", 0), start, session.loop)
+        record = session.complete(task)
+    return Solution(record, problem._unknowns, discretiser.backend, saves=communicator.rank == 0)
 
 
-class _Job:
-    def __init__(self, workshop: Workshop, method: Method, seed: int, start: Any, session: Session) -> None:
-        self.workshop, self.method, self.session = workshop, method, session
-        statement = workshop.statement
-        probe = Probe(statement, workshop.backend)
-        self.identity: Identity = identify(statement, probe)
-        own = self.identity, (repr(method), seed, session.budget.tol, session.budget.max_iterations)
-        if any(difference(own[0], identity) or options != own[1] for identity, options in workshop.team.gather(own)):
-            raise ValueError("every rank must solve the same problem, with the same data, method, seed and budget")
-        inherited: Inherited = {}
-        if isinstance(start, Solution):
-            record = start._record
-            if (
-                isinstance(record.progress, Snapshot)
-                and record.method == repr(method)
-                and not difference(record.identity, self.identity)
-            ):
-                self.course = Course(workshop, method, resumable(record.progress, statement.unknowns))
-                session.loop.begin(record.history.tolist())
-                return
-            inherited = warm_start.from_solution(start, statement, self.identity)
-        elif isinstance(start, Mapping):
-            inherited = warm_start.from_guesses(start, workshop, probe, seed)
-        elif start is not None:
-            raise TypeError(
-                f"start must be a solution, such as load(path), or guesses like {{u: 0}}, not {start!r:.60}"
-            )
-        plan = first_plan(workshop, probe, seed, inherited)
+class _Task:
+    def __init__(
+        self, discretiser: Discretiser, method: Method[Any], adapt: bool | None, seed: int, start: Any, loop: Loop
+    ) -> None:
+        self._discretiser, self._method, self._adapt, self._loop = discretiser, method, adapt, loop
+        statement, backend, communicator = discretiser
+        probe = Probe(statement, backend)
+        self._signature, self._driver = sign(statement, backend), Driver(discretiser, method, loop)
+        if communicator.size > 1:
+            options = describe(method), adapt, seed, loop.budget.tol, loop.budget.max_iterations
+            signature, agreed = communicator.agree((self._signature, options))
+            if any(communicator.gather(options != agreed or difference(signature, statement, backend))):
+                raise ValueError("every rank must solve the same problem, with the same data, method, seed and budget")
+        if isinstance(start, Solution) and self._continues(start._record):
+            self._resume(start._record)
+            return
+        inherited = warm_start.inherited(start, discretiser, probe, self._signature, seed)
+        chosen = first_discretisation(statement, probe, seed, inherited)
         if isinstance(method, ENGD | NGD):
-            refuse_early(sum(plan.counts), plan.layout.size, workshop.backend)
-        # An earlier solution that is not made of waves shows that they fall short.
-        notes = Notes(
-            is_fresh=plan.has_waves or not isinstance(start, Solution),
-            given=tuple(statement.index[one] for one in inherited),
-        )
-        self.course = Course(workshop, method, (plan, first_theta(workshop, plan, inherited), notes))
-        session.loop.begin([(self.course.stage.run.track.best_energy, 0.0)])
+            refuse_early(sum(chosen.counts), chosen.layout.size, backend)
+        first = Refinement(chosen, first_theta(discretiser, chosen, inherited), rebalance=True)
+        self._enter(first, [statement.index[one] for one in inherited], is_new=not isinstance(start, Solution))
+        loop.begin([(self._driver.stage.run.progress.best_energy, 0.0)])
 
-    def fields(self, plan: Plan) -> Fields:
-        statement = self.workshop.statement
-        return Fields(statement.unknowns, statement.labels, plan.models, plan.nodes, self.workshop.backend)
+    def _enter(self, first: Refinement, given: Sequence[int], is_new: bool) -> None:
+        self._driver.enter(first_phase(self._discretiser, self._method, self._adapt, first, given, is_new), first)
+
+    def _continues(self, saved: Record) -> bool:
+        method, (statement, backend, _) = self._method, self._discretiser
+        is_alike = saved.method == describe(method) and scope_of(method, saved.adapt) is scope_of(method, self._adapt)
+        return is_alike and not difference(saved.signature, statement, backend)
+
+    def _resume(self, saved: Record) -> None:
+        assert saved.chosen
+        if isinstance(saved.state, DriverState):
+            self._driver.resume(saved.state)
+        else:  # another version's points may differ, and multipliers belong to them
+            first = Refinement(saved.chosen.without_multipliers(), saved.theta)
+            self._enter(first, range(len(saved.chosen.models)), is_new=len(saved.history) == 1)
+        self._loop.begin(saved.history.tolist())
+
+    def run(self) -> Status:
+        return self._driver.run()
+
+    def fields(self) -> Fields:
+        (statement, backend, _), chosen = self._discretiser, self._driver.stage.chosen
+        return Fields(statement.unknowns, statement.labels, chosen.models, chosen.density, backend)
 
     def draft(self) -> Record:
-        """A record without a verdict, for a checkpoint."""
-        snapshot = self.course.snapshot()
+        state, stage = self._driver.state(), self._driver.stage
         return Record(
-            theta=snapshot.track.best,
-            energy=snapshot.track.best_energy,
+            theta=self._discretiser.backend.to_host(stage.run.progress.best),
+            energy=state.progress.best_energy,
             status=Status.stopped,
             success=False,
             message=messages.UNFINISHED,
-            method=repr(self.method),
-            route=self.course.stage.objective.route,
-            history=np.array(self.session.loop.history),
-            identity=self.identity,
-            progress=snapshot,
-            plan=snapshot.plan,
+            route=stage.objective.route,
+            history=np.array(self._loop.history),
+            method=describe(self._method),
+            signature=self._signature,
+            state=state,
+            chosen=state.chosen,
+            adapt=self._adapt,
         )
 
-    def finish(self, status: Status) -> Solution:
-        statement = self.workshop.statement
-        plan, theta, energies, review = self.course.result()
-        fields, layout = self.fields(plan), plan.layout
-        entries = {
-            label: span.start
-            for label, model, span in zip(statement.labels, plan.models, layout.spans, strict=True)
-            if isinstance(model, Number)
-        }
-        numbers = {
-            label: float(np.exp(theta[at]) if at in layout.logarithms else theta[at]) for label, at in entries.items()
-        }
-        errors: dict[str, float] = {}
+    def judged(self, status: Status) -> Record:
+        statement = self._discretiser.statement
+        chosen, theta, energies, review = self._driver.result()
+        entries, numbers, errors = {}, {}, {}
+        for label, unknown, span in zip(statement.labels, statement.unknowns, chosen.layout.spans, strict=True):
+            if isinstance(unknown, Parameter):
+                entries[label] = at = span.start
+                numbers[label] = float(np.exp(theta[at]) if unknown.positive else theta[at])
         if entries and statement.misfits and not statement.energies:
-            with suppress(MemoryError):  # no reason to lose the solution
-                found = parameter_errors(self.workshop, plan, theta, list(entries.values()))
+            with suppress(MemoryError):  # no reason to lose the verdict
+                found = parameter_errors(self._discretiser, chosen, theta, list(entries.values()))
                 errors = dict(zip(entries, found.tolist(), strict=True))
-        unweighted = {term: energy / plan.weights[term] for term, energy in enumerate(energies)}
-        record = self.draft()._replace(
+        unweighted = {term: energy / chosen.weights[term] for term, energy in enumerate(energies)}
+        return self.draft()._replace(
             theta=theta,
             energy=sum(energies),
             status=status,
             success=bool(review.score <= 1),
             message=messages.on_problem(statement, status, review, errors),
-            plan=plan,
+            chosen=chosen,
             report=messages.report(statement, review, unweighted, numbers, errors),
             errors=errors,
         )
-        return Solution(record, fields, saves=self.workshop.team.rank == 0)

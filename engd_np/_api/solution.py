@@ -1,21 +1,20 @@
 """The result of a solve."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._backend import HOST, HostArray
+from .._backend import HOST, Backend, HostArray, get_backend
+from .._core import Status
+from .._discretisation import Statement
+from .._io import PathLike, Record, difference, expect, read, write
 from .._language import Box, Field, Parameter, Points, Problem, Unknown
 from .._models import Formula, Model, Number
-from .._solvers import Status
-from .._strategy import Probe, Snapshot, Statement, model_of
-from . import storage
 from .evaluation import Fields
-from .identity import difference, identify
-from .record import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,9 +28,25 @@ class Solution:
     """
 
     def __init__(
-        self, record: Record, fields: Fields, errors: Callable[[], HostArray] | None = None, saves: bool = True
+        self,
+        record: Record,
+        unknowns: Sequence[Unknown] = (),
+        backend: Backend = HOST,
+        errors: Callable[[], HostArray] | None = None,
+        saves: bool = True,
     ) -> None:
-        self._record, self._fields, self._errors, self._saves = record, fields, errors, saves
+        self._record, self._errors, self._saves, chosen = record, errors, saves, record.chosen
+        self._fields = (
+            Fields(unknowns, record.signature.labels, chosen.models, chosen.density, backend) if chosen else Fields()
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without a residual's function, and without a device unless a field's own function is tied to it."""
+        fields, errors = self._fields, None
+        with suppress(MemoryError):
+            errors = self._entry_errors
+        backend = fields.backend if any(isinstance(model, Formula) for model in fields.models) else HOST
+        return _unpickled, (self._record, fields.unknowns, backend.name, errors)
 
     def __call__(self, expression: Any, points: Points | None = None, /, **coordinates: Any) -> Any:
         return self._fields.evaluate(self._record.theta, expression, points, coordinates)
@@ -53,8 +68,8 @@ class Solution:
     @property
     def weights(self) -> Mapping[str, float]:
         """The weight of each term in `energy`."""
-        plan = self._record.plan
-        return dict(zip(self._record.identity.terms, plan.weights, strict=True)) if plan else {}
+        chosen = self._record.chosen
+        return dict(zip(self._record.signature.terms, chosen.weights, strict=True)) if chosen else {}
 
     @property
     def iterations(self) -> int:
@@ -97,20 +112,19 @@ class Solution:
         if isinstance(parameter, Integral) and self._entry_errors is not None:
             return float(self._entry_errors[int(parameter)])
         index = self._fields.index(parameter)
-        label = self._record.identity.labels[index]
+        label = self._record.signature.labels[index]
         if not isinstance(self._fields.models[index], Number):
             raise TypeError(f"std is for a Parameter, and {label!r} is a field")
         if label not in self._record.errors:
             raise ValueError("std needs a finished fit to data: a Residual on Points, no Energy, and room for P × P")
         return float(self._record.errors[label])
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write one .npz file, at exactly this path. A failure leaves any earlier file whole.
 
-        After a solve with `comm`, only rank 0 writes.
+        After a solve with `comm`, only rank 0 writes, and on the others `load` waits for it.
         """
-        if self._saves:
-            storage.write(self._record, path)
+        (write if self._saves else expect)(self._record, path)
 
     def plot(self, expression: Any, /, *, ax: "Axes | None" = None, **fixed: float) -> "Axes":
         """Plot an expression over one or two coordinates; fix any others for a slice."""
@@ -134,25 +148,26 @@ class Solution:
         return "\n".join([head, *(f"  {line}" for line in record.report), record.message])
 
 
-def load(path: storage.PathLike, problem: Problem | None = None) -> Solution:
+def _unpickled(record: Record, unknowns: Sequence[Unknown], backend: str, errors: HostArray | None) -> Solution:
+    return Solution(record, unknowns, get_backend(backend), None if errors is None else errors.copy)
+
+
+def load(path: PathLike, problem: Problem | None = None) -> Solution:
     """A saved solution. Without its problem, it evaluates networks and parameters by name."""
-    record = storage.read(path)
-    identity, plan = record.identity, record.plan
-    if problem is not None:
-        statement = Statement(problem)
-        with np.errstate(all="ignore"):
-            reason = difference(identity, identify(statement, Probe(statement, HOST)))
-        if reason or plan is None:
-            raise ValueError(
-                f"{path} does not match this problem: {reason}. To start from it all the same, "
-                "write solve(problem, start=load(path))"
-            )
-        models = with_functions(plan.models, statement.unknowns)
-        return Solution(record, Fields(statement.unknowns, statement.labels, models, plan.nodes))
-    if plan is None:
-        return Solution(record, Fields())
-    unknowns = [_stand_in(*described) for described in zip(identity.labels, identity.bounds, plan.models, strict=True)]
-    return Solution(record, Fields(unknowns, identity.labels, plan.models, plan.nodes))
+    record = read(path)
+    if problem is None:
+        described = zip(
+            record.signature.labels, record.signature.bounds, record.chosen.models if record.chosen else (), strict=True
+        )
+        return Solution(record, [_stand_in(*one) for one in described])
+    with np.errstate(all="ignore"):
+        reason = difference(record.signature, Statement(problem), HOST)
+    if reason:
+        raise ValueError(
+            f"{path} does not match this problem: {reason}. To start from it all the same, "
+            "write solve(problem, start=load(path))"
+        )
+    return Solution(record, problem._unknowns)
 
 
 def _stand_in(label: str, bounds: Mapping[str, tuple[float, float]], model: Model) -> Unknown:
@@ -161,21 +176,3 @@ def _stand_in(label: str, bounds: Mapping[str, tuple[float, float]], model: Mode
     return Field(
         Box(**{name: (low, high if low < high else low + 1) for name, (low, high) in bounds.items()}), name=label
     )
-
-
-def with_functions(models: tuple[Model, ...], unknowns: list[Unknown]) -> tuple[Model, ...]:
-    """Saved models, with the users' own functions taken from the problem."""
-    pairs = zip(models, unknowns, strict=True)
-    return tuple(model_of(unknown) if isinstance(model, Formula) else model for model, unknown in pairs)
-
-
-def resumable(snapshot: Snapshot, unknowns: list[Unknown]) -> Snapshot:
-    notes = snapshot.notes
-
-    def mended(holder: Any) -> Any:
-        return holder and holder._replace(
-            plan=holder.plan._replace(models=with_functions(holder.plan.models, unknowns))
-        )
-
-    notes = notes._replace(champion=mended(notes.champion), foothold=mended(notes.foothold))
-    return snapshot._replace(plan=mended(snapshot).plan, notes=notes)

@@ -4,12 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import ALONE, HostArray, get_backend
+from .._backend import SERIAL, HostArray, get_backend
 from .._checks import real_array, whole_number
+from .._core import engd_direction, engd_direction_by_qr
+from .._discretisation import (
+    Discretiser,
+    Probe,
+    Statement,
+    first_discretisation,
+    first_theta,
+    function_objective,
+    settled,
+)
 from .._language import Problem
-from .._objectives import FunctionObjective, linearise
-from .._solvers import ObjectiveView
-from .._strategy import Probe, Statement, Workshop, first_plan, first_theta, settle, weighted
+from .._methods import ObjectiveView
 
 _MOST_EVALUATIONS = 20_000
 
@@ -26,15 +34,18 @@ def objective(
         if not isinstance(problem, Problem):
             if problem is None or model is None or theta0 is None:
                 raise TypeError("write objective(problem), or objective(functional, model, theta0)")
-            plain = FunctionObjective(problem, model, theta0, get_backend(backend))
+            plain = function_objective(problem, model, theta0, get_backend(backend))
             return ObjectiveView(plain, plain.theta0)
         if theta0 is not None:
             raise TypeError("objective(problem, seed) takes no theta0")
-        workshop = Workshop(Statement(problem), get_backend(backend), ALONE)
-        seed = whole_number(seed if model is None else model, "seed", 0)
-        plan = first_plan(workshop, Probe(workshop.statement, workshop.backend), seed, {})
-        bare = workshop.objective(plan, first_theta(workshop, plan, {}))
-        return ObjectiveView(weighted(bare, settle(workshop, plan, bare)), bare.theta0)
+        statement = Statement(problem)
+        discretiser, seed = (
+            Discretiser(statement, get_backend(backend), SERIAL),
+            whole_number(seed if model is None else model, "seed", 0),
+        )
+        chosen = first_discretisation(statement, Probe(statement, discretiser.backend), seed, {})
+        _, point = settled(statement, chosen, discretiser.objective(chosen, first_theta(discretiser, chosen, {})))
+        return ObjectiveView(point.objective, point.theta)
 
 
 def flow(objective: ObjectiveView, times: Any) -> HostArray:
@@ -57,7 +68,10 @@ def flow(objective: ObjectiveView, times: Any) -> HostArray:
         point = objective._point(theta)
         if next(calls, None) is None or not np.isfinite(point.energy):
             raise RuntimeError(f"the flow can't be followed beyond t = {time:.3g}: G is too nearly singular there")
-        return backend.to_host(linearise(inner, point, precise=True, square=True).undamped_step(squared=False))
+        linear, exact = inner.linearise(point, 0.0, square=True), point.indefinite_gram()
+        return backend.to_host(
+            engd_direction_by_qr(linear) if exact is None else engd_direction(exact, linear.gradient, backend)
+        )
 
     distinct, order = np.unique(moments, return_inverse=True)
     if distinct[-1] == 0:

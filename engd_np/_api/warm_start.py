@@ -6,23 +6,36 @@ from typing import Any
 
 import numpy as np
 
+from .._adaptivity import fitted
 from .._backend import HOST, HostArray
 from .._checks import real_number
-from .._language import Field, Parameter, Unknown, as_expression, check_data
-from .._models import Formula, Model, Network, Number, Waves
-from .._objectives import Context, Layout, Program, evaluate
-from .._strategy import (
+from .._discretisation import (
+    Discretiser,
     Inherited,
     Probe,
+    Program,
     Statement,
-    Workshop,
-    fitted,
+    Stream,
+    context_of,
+    evaluate,
     model_of,
     quadrature,
     start_of,
 )
-from .record import Identity
+from .._io import Signature
+from .._language import Field, Parameter, Unknown, as_expression, check_data
+from .._linalg import Layout
+from .._models import Formula, FourierFeatures, Model, Network, Number, with_output_scaled
+from .._settings import Growth
 from .solution import Solution
+
+
+def inherited(start: Any, discretiser: Discretiser, probe: Probe, signature: Signature, seed: int) -> Inherited:
+    if isinstance(start, Solution):
+        return _from_solution(start, discretiser.statement, signature)
+    if start is not None and not isinstance(start, Mapping):
+        raise TypeError(f"start must be a solution, such as load(path), or guesses like {{u: 0}}, not {start!r:.60}")
+    return _from_guesses(start or {}, discretiser, probe, seed)
 
 
 def _number(parameter: Parameter, value: float, label: str) -> tuple[Model, HostArray]:
@@ -31,8 +44,8 @@ def _number(parameter: Parameter, value: float, label: str) -> tuple[Model, Host
     return Number(parameter.positive), np.array([np.log(value) if parameter.positive else value])
 
 
-def from_guesses(guesses: Mapping[Any, Any], workshop: Workshop, probe: Probe, seed: int) -> Inherited:
-    statement, inherited = workshop.statement, dict[Unknown, tuple[Model, HostArray]]()
+def _from_guesses(guesses: Mapping[Any, Any], discretiser: Discretiser, probe: Probe, seed: int) -> Inherited:
+    statement, inherited = discretiser.statement, dict[Unknown, tuple[Model, HostArray]]()
     by_label = dict(zip(statement.labels, statement.unknowns, strict=True))
     for key, guess in guesses.items():
         unknown = by_label.get(key) if isinstance(key, str) else key
@@ -44,19 +57,19 @@ def from_guesses(guesses: Mapping[Any, Any], workshop: Workshop, probe: Probe, s
         if isinstance(unknown, Parameter):
             inherited[unknown] = _number(unknown, real_number(guess, f"start: the guess for {label!r}"), label)
         elif isinstance(unknown, Field):
-            inherited[unknown] = _fitted(unknown, label, guess, workshop, probe, seed)
+            inherited[unknown] = _fitted(unknown, label, guess, discretiser, probe, seed)
     return inherited
 
 
 def _fitted(
-    field: Field, label: str, guess: Any, workshop: Workshop, probe: Probe, seed: int
+    field: Field, label: str, guess: Any, discretiser: Discretiser, probe: Probe, seed: int
 ) -> tuple[Model, HostArray]:
     guess = as_expression(guess)
     check_data(guess, None, f"start: the guess for {label!r}")
     if guess._varies or not guess._free <= set(field.domain._names):
         raise ValueError(f"start: the guess for {label!r} must be a number or a formula in {', '.join(field._names)}")
-    model, rule = model_of(field), quadrature(0.4)(field.domain)
-    values = evaluate(Program(guess, 0), rule, None, Context({}, Layout([]), HOST, quadrature(1.0)))
+    model, rule = model_of(field), quadrature(Growth.fitting_density)(field.domain)
+    values = evaluate(Program(guess, 0), rule, np.empty(0), context_of({}, [], HOST, 1.0))
     if not np.isfinite(values).all():
         raise ValueError(f"start: the guess for {label!r} is not finite everywhere on {field.domain}")
     is_level = not np.ptp(values)
@@ -65,19 +78,18 @@ def _fitted(
         model = replace(
             model, offset=level, scale=probe.sizes({field: level})[field][1] if is_level else float(values.std())
         )
-    theta = start_of(field, model, np.random.default_rng([seed, 2, workshop.statement.index[field], 0]))
+    theta = start_of(field, model, np.random.default_rng([seed, Stream.WEIGHTS, discretiser.statement.index[field], 0]))
     if isinstance(model, Network) and is_level:
-        *hidden, last = model.unpack(theta)
-        return model, model.pack([*hidden, 0 * last])
-    return model, workshop.team.agree(fitted(field, model, theta, rule, values, workshop.backend))
+        return model, with_output_scaled(model, theta, 0.0)
+    return model, fitted(field, model, theta, rule, values, discretiser.backend)
 
 
-def from_solution(solution: Solution, statement: Statement, identity: Identity) -> Inherited:
-    source, saved = solution._fields, solution._record.identity
+def _from_solution(solution: Solution, statement: Statement, signature: Signature) -> Inherited:
+    source, saved = solution._fields, solution._record.signature
     by_object = {unknown: index for index, unknown in enumerate(source.unknowns)}
     by_name = {label: index for index, label in enumerate(saved.labels) if saved.named[index]}
     matches = {unknown: by_object.get(unknown, by_name.get(unknown.name or "")) for unknown in statement.unknowns}
-    if saved.structure == identity.structure:
+    if saved.structure == signature.structure:
         for position, (unknown, match) in enumerate(matches.items()):
             if match is None and position not in matches.values() and not (unknown.name and saved.named[position]):
                 matches[unknown] = position
@@ -87,7 +99,7 @@ def from_solution(solution: Solution, statement: Statement, identity: Identity) 
             f"start: the solution's unknowns ({', '.join(saved.labels) or 'none'}) don't match this problem's "
             f"({', '.join(statement.labels)}); use the same objects, or give them the same name="
         )
-    spans, theta = Layout.of(source.models).spans, solution.theta
+    spans, theta = Layout(source.models).spans, solution.theta
     return {
         unknown: _taken_over(
             unknown, source.models[index], theta[spans[index]], tuple(saved.bounds[index]), saved.labels[index]
@@ -104,11 +116,9 @@ def _taken_over(
     if isinstance(unknown, Field) and unknown._names == names:
         if unknown._formula and isinstance(model, Formula) and model.size == len(unknown._formula[1]):
             return model_of(unknown), theta
-        if (
-            not unknown._formula
-            and isinstance(model, Network)
-            and unknown._hidden in (None, None if isinstance(model, Waves) else model.hidden)
-            and unknown._activation in (None, model.activation)
-        ):
+        is_trained = isinstance(model, Network) and not isinstance(model, FourierFeatures)
+        hidden, activation = getattr(model, "hidden", None) if is_trained else None, getattr(model, "activation", None)
+        is_as_asked = unknown._hidden in (None, hidden) and unknown._activation in (None, activation)
+        if is_as_asked and not (unknown._formula or isinstance(model, Formula)):
             return model, theta
     raise ValueError(f"start: the solution's {label!r} does not match: its kind, coordinates or network differ")

@@ -1,19 +1,18 @@
 """The array layer: the only code that knows NumPy from CuPy."""
 
-from .base import EPS, Array, Backend, HostArray
+from .arrays import AnyArray, Array, HostArray, Namespace
+from .base import EPS, Backend
+from .communicator import SERIAL, Communicator, communicating
 from .host import Host
-from .team import ALONE, Team, get_team
 
-__all__ = ["ALONE", "EPS", "HOST", "Array", "Backend", "HostArray", "Team", "get_backend", "get_team"]
-
-HOST = Host()
+HOST: Backend = Host()
 
 
-def get_backend(name: str) -> Backend:
+def get_backend(name: str, communicator: Communicator = SERIAL) -> Backend:
     if name == "numpy":
         return HOST
     if name == "cupy":
         from .device import Device
 
-        return Device()
+        return Device(communicator)
     raise ValueError(f"backend must be 'numpy' or 'cupy', not {name!r}")

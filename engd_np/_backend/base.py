@@ -2,15 +2,11 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array: TypeAlias = Any
-"""A float64 array of whichever library the backend wraps."""
-
-HostArray: TypeAlias = NDArray[np.float64]
+from .arrays import Array, HostArray, Namespace
 
 EPS = float(np.finfo(float).eps)
 _SURELY_FITS = 2**26
@@ -24,9 +20,11 @@ class Backend(ABC):
     """
 
     name: str
-    xp: Any
+    xp: Namespace
     batch_bytes: int
     """The working memory that one batch of points should take."""
+    merge_squares: int
+    """The square matrices that `merge` holds beside its two arguments."""
 
     @abstractmethod
     def asarray(self, values: Any) -> Array:
@@ -53,10 +51,10 @@ class Backend(ABC):
         """out[i, j, n] = Σ_a left[a, i, n]·right[a, j, n]."""
 
     @abstractmethod
-    def gram(self, vectors: Array, onto: Array | None = None, rough: bool = False) -> Array:
+    def gram(self, vectors: Array, onto: Array | None = None, single: bool = False) -> Array:
         """Add vectors·vectorsᵀ to `onto`, in place. Only the upper triangle counts.
 
-        A `rough` product may be formed in single precision.
+        With `single`, the product may be formed in single precision.
         """
 
     @abstractmethod

@@ -1,16 +1,26 @@
 """CuPy arrays on a GPU."""
 
+import os
+import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from importlib import import_module
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from .base import Array, Backend, HostArray
+from .arrays import HostArray
+from .base import Backend
+from .communicator import Communicator
 from .device_autograd import teach_autograd
 
+Array: TypeAlias = Any
+"""Only here is a backend's array known to be CuPy's."""
+
 _INSTALL = "pip install '.[cuda12]' or '.[cuda13]' in the project's folder, to match your driver"
+_HOST_ARRAY_ERRORS = ("Unsupported type", "Implicit conversion to a NumPy array", "Only cupy arrays", "incorrect type")
 
 
 class BackendUnavailableError(RuntimeError):
@@ -26,14 +36,27 @@ def _load(module: str, missing: str) -> Any:
         ) from error
 
 
+@cache
+def _check_libraries(cupy: Any, blas: Any) -> None:
+    """CuPy loads the kernel compiler, cuBLAS and cuSOLVER only at their first use."""
+    try:
+        cupy.linalg.cholesky(blas.syrk("N", cupy.exp(cupy.zeros((1, 1)))))
+    except Exception as error:  # each fails in a way of its own
+        raise BackendUnavailableError(
+            f"backend 'cupy' can't run a kernel or a factorisation ({error}); run {_INSTALL}, or use backend 'numpy'"
+        ) from error
+
+
 class Device(Backend):
     name = "cupy"
+    xp: Any
     batch_bytes = 2**30
+    merge_squares = 5  # the two stacked, QR's copy of those, and the result
 
-    def __init__(self) -> None:
+    def __init__(self, communicator: Communicator) -> None:
         self.xp = _load("cupy", "CuPy (cupy-cuda12x or cupy-cuda13x)")
         try:
-            self.xp.zeros(1)
+            count = self.xp.cuda.runtime.getDeviceCount()
         except RuntimeError as error:
             raise BackendUnavailableError(
                 f"backend 'cupy' found no usable GPU ({error}); install an NVIDIA driver and check that "
@@ -41,7 +64,17 @@ class Device(Backend):
             ) from error
         self._extras = _load("cupyx", "CuPy's package cupyx")
         self._linalg = _load("cupyx.scipy.linalg", "the CUDA libraries cuBLAS and cuSOLVER")
+        self._blas = _load("cupy.cublas", "the CUDA library cuBLAS")
+        self._take_own_device(communicator, count)
+        _check_libraries(self.xp, self._blas)
         teach_autograd(self.xp)
+
+    def _take_own_device(self, communicator: Communicator, count: int) -> None:
+        """Ranks that are on the same GPU spread over those that they can see."""
+        current = self.xp.cuda.runtime.getDevice()
+        places = communicator.gather((platform.node(), os.environ.get("CUDA_VISIBLE_DEVICES"), current))
+        if before := places[: communicator.rank].count(places[communicator.rank]):
+            self.xp.cuda.Device((current + before) % count).use()
 
     def asarray(self, values: Any) -> Array:
         return self.xp.asarray(values, dtype=float)
@@ -54,6 +87,8 @@ class Device(Backend):
 
     def ufunc(self, function: Any) -> Any:
         name = function.__name__
+        if isinstance(function, FunctionType):  # written with operators, so it runs anywhere
+            return function
         library = self.xp if hasattr(np, name) else import_module("cupyx.scipy.special")
         if not hasattr(library, name):
             raise TypeError(f"{name} of an unknown can't run on backend 'cupy': CuPy has no such function")
@@ -63,11 +98,12 @@ class Device(Backend):
     def guard(self) -> Iterator[None]:
         try:
             yield
-        except (TypeError, ValueError) as error:
-            raise (TypeError if isinstance(error, TypeError) else ValueError)(
-                f"your function failed ({error}). If it runs on backend 'numpy', note that on 'cupy' the arrays "
-                "that it closes over or creates must be CuPy arrays (use cupy.asarray), and that CuPy must have "
-                "each operation"
+        except TypeError as error:
+            if not any(words in str(error) for words in _HOST_ARRAY_ERRORS):
+                raise
+            raise TypeError(
+                f"your function mixes NumPy's arrays with CuPy's ({error}). On backend 'cupy' the arrays that it "
+                "closes over or creates must be CuPy arrays (use cupy.asarray), and its calls autograd.numpy's"
             ) from error
 
     def matmul(self, matrix: Array, other: Array) -> Array:
@@ -76,17 +112,15 @@ class Device(Backend):
     def outer_sum(self, left: Array, right: Array, out: Array) -> None:
         out[...] = (left.transpose(2, 1, 0) @ right.transpose(2, 0, 1)).transpose(1, 2, 0)
 
-    def gram(self, vectors: Array, onto: Array | None = None, rough: bool = False) -> Array:
-        # A general product: CuPy's syrk is silently wrong on some memory layouts.
-        product = vectors @ vectors.T
-        if onto is not None:
-            product += onto
-        return product
+    def gram(self, vectors: Array, onto: Array | None = None, single: bool = False) -> Array:
+        # CuPy's syrk is silently wrong unless its input and its output are both in column-major order.
+        trans, matrix = ("N", vectors) if vectors.flags.f_contiguous else ("T", self.xp.asfortranarray(vectors.T))
+        return self._blas.syrk(trans, matrix, out=onto, beta=1.0)
 
     def cholesky(self, gram: Array, diagonal: Array) -> Array | None:
         try:
             with self._extras.errstate(linalg="raise"):
-                return self.xp.linalg.cholesky(gram + self.xp.diag(diagonal)).T
+                return self.xp.linalg.cholesky(gram.T + self.xp.diag(diagonal)).T  # it reads the lower triangle
         except np.linalg.LinAlgError:
             return None
 
@@ -114,7 +148,9 @@ class Device(Backend):
         return basis, upper
 
     def free_memory(self) -> int:
-        return int(self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes())
+        pool = self.xp.get_default_memory_pool()
+        free, limit = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes(), pool.get_limit()
+        return int(min(free, limit - pool.used_bytes()) if limit else free)  # CUPY_GPU_MEMORY_LIMIT sets the limit
 
     def synchronize(self) -> None:
         self.xp.cuda.runtime.deviceSynchronize()

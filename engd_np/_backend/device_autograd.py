@@ -39,18 +39,21 @@ def teach_autograd(cupy: Any) -> None:
 
     ArrayBox.register(cupy.ndarray)
     VSpace.register(cupy.ndarray, DeviceSpace)
-    _mend_where(on_device)
-    _mend_reductions()
+    _mend_where(cupy, on_device)
+    _mend_reductions(on_device)
+    _mend_reshaping(on_device)
     _mend_indexing(cupy, on_device)
     _mend_joining(cupy, on_device)
     _mend_dot(on_device)
 
 
-def _mend_where(on_device: Callable[..., bool]) -> None:
+def _mend_where(cupy: Any, on_device: Callable[..., bool]) -> None:
     where, on_host = anp._original_where, anp.where
 
     def anywhere(*args: Any, **options: Any) -> Any:
-        result = where(*args) if on_device(*args) else on_host(*args, **options)
+        if on_device(*args):
+            return where(cupy.asarray(getval(args[0])), *args[1:])  # CuPy takes no Python scalar as a condition
+        result = on_host(*args, **options)
         return result[()] if isinstance(result, np.ndarray) else result  # CuPy takes scalars, but no 0-d arrays
 
     numpy_wrapper.where = anp.where = anywhere
@@ -68,21 +71,55 @@ def _mend_where(on_device: Callable[..., bool]) -> None:
     )
 
 
-def _mend_reductions() -> None:
-    def spread(average: bool) -> Callable[..., Any]:
-        def rule(ans: Any, x: Any, axis: Any = None, keepdims: bool = False, **_: Any) -> Any:
+def _mend_reductions(on_device: Callable[..., bool]) -> None:
+    def weights(function: Any, x: Any, ans: Any, axes: tuple[int, ...], ddof: float) -> Any:
+        """∂ans/∂x, where ans has kept its axes."""
+        count = prod(anp.shape(x)[axis] for axis in axes)
+        if function in (anp.sum, numpy_wrapper._primitive_mean):
+            return vspace(x).ones() / (1 if function is anp.sum else count)
+        if function is anp.prod:
+            return ans / x
+        if function in (numpy_wrapper._primitive_var, numpy_wrapper._primitive_std):
+            centred = (x - anp.mean(x, axis=axes, keepdims=True)) / (count - ddof)
+            return 2 * centred if function is numpy_wrapper._primitive_var else centred / ans
+        chosen = (getval(x) == getval(ans)) * 1.0
+        return chosen / chosen.sum(axis=axes, keepdims=True)
+
+    def mend(function: Any) -> None:
+        def rule(ans: Any, x: Any, axis: Any = None, *, ddof: float = 0, **_: Any) -> Any:
             shape = anp.shape(x)
-            axes = range(len(shape)) if axis is None else np.atleast_1d(axis) % len(shape)
+            axes = tuple(range(len(shape)) if axis is None else (np.atleast_1d(axis) % len(shape)).tolist())
             kept = tuple(1 if index in axes else size for index, size in enumerate(shape))
-            share = prod(kept) / prod(shape) if average else 1.0
-            return lambda g: anp.reshape(g * share, kept) + vspace(x).zeros()
+            return lambda g: anp.reshape(g, kept) * weights(function, x, anp.reshape(ans, kept), axes, ddof)
 
-        return rule
+        _replace_on_device(function, rule, on_device)
 
-    defvjp(anp.sum, spread(average=False))
-    defvjp(numpy_wrapper._primitive_mean, spread(average=True))
-    for reshaping in (anp.reshape, anp.ravel):  # CuPy refuses the order=None that these pass on
-        defvjp(reshaping, lambda ans, x, *_, order="C": lambda g: anp.reshape(g, anp.shape(x), order=order))
+    moments = (numpy_wrapper._primitive_mean, numpy_wrapper._primitive_var, numpy_wrapper._primitive_std)
+    for function in (anp.sum, anp.prod, anp.max, anp.min, anp.amax, anp.amin, *moments):
+        mend(function)
+
+
+def _mend_reshaping(on_device: Callable[..., bool]) -> None:
+    """CuPy refuses the order=None that autograd's rules pass on."""
+
+    def ravel(ans: Any, x: Any, order: str = "C") -> Any:
+        return lambda g: anp.reshape(g, anp.shape(x), order=order)
+
+    _replace_on_device(anp.ravel, ravel, on_device)
+    _replace_on_device(anp.reshape, lambda ans, x, shape, order="C": ravel(ans, x, order), on_device)
+
+
+def _replace_on_device(function: Any, rule: Callable[..., Any], on_device: Callable[..., bool]) -> None:
+    """Another reverse rule in the first argument. NumPy's arrays keep autograd's own."""
+    on_host = primitive_vjps[function]
+
+    def either(argnums: Any, ans: Any, args: Any, options: Any) -> Any:
+        if not on_device(args[0]):
+            return on_host(argnums, ans, args, options)
+        vjp = rule(ans, *args, **options)
+        return lambda g: (vjp(g),)
+
+    primitive_vjps[function] = either
 
 
 def _mend_indexing(cupy: Any, on_device: Callable[..., bool]) -> None:
@@ -96,16 +133,7 @@ def _mend_indexing(cupy: Any, on_device: Callable[..., bool]) -> None:
 
     defvjp(scatter, lambda ans, values, index, space: lambda g: g[index])
     defjvp(scatter, "same")
-    take = ArrayBox.__getitem__
-    on_host = primitive_vjps[take]
-
-    def rule(argnums: Any, ans: Any, args: Any, options: Any) -> Any:
-        array, index = args
-        if on_device(array):
-            return lambda g: (scatter(g, index, vspace(array)),)
-        return on_host(argnums, ans, args, options)
-
-    primitive_vjps[take] = rule
+    _replace_on_device(ArrayBox.__getitem__, lambda ans, x, index: lambda g: scatter(g, index, vspace(x)), on_device)
 
 
 def _mend_joining(cupy: Any, on_device: Callable[..., bool]) -> None:

@@ -6,13 +6,17 @@ them is several times slower than either alone. Every large call goes to SciPy's
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.linalg
 
-from .base import Array, Backend, HostArray
+from .arrays import HostArray
+from .base import Backend
 from .memory import free_host_memory
+
+Array: TypeAlias = Any
+"""Only here is a backend's array known to be NumPy's."""
 
 blas: Any = scipy.linalg.blas
 lapack: Any = scipy.linalg.lapack
@@ -39,8 +43,9 @@ def _fortran(matrix: Array) -> tuple[Array, bool]:
 
 class Host(Backend):
     name = "numpy"
-    xp = np
+    xp: Any = np
     batch_bytes = 2**22
+    merge_squares = 2
 
     def asarray(self, values: Any) -> Array:
         return np.asarray(values, dtype=float)
@@ -69,9 +74,9 @@ class Host(Backend):
             products = np.ascontiguousarray(left.transpose(2, 1, 0)) @ np.ascontiguousarray(right.transpose(2, 0, 1))
             out[...] = products.transpose(1, 2, 0)
 
-    def gram(self, vectors: Array, onto: Array | None = None, rough: bool = False) -> Array:
+    def gram(self, vectors: Array, onto: Array | None = None, single: bool = False) -> Array:
         matrix, flipped = _fortran(vectors)
-        if rough:
+        if single:
             product = blas.ssyrk(1.0, matrix, trans=flipped)
             return product.astype(float) if onto is None else np.add(onto, product, out=onto)
         if onto is None:

@@ -3,24 +3,4 @@
 from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere
 from .rules import Rule, Style, join, rule
 from .sweep import strips
-from .trimming import nudged, scatter, trim
-
-__all__ = [
-    "Bounds",
-    "Cell",
-    "Locations",
-    "Patch",
-    "Predicate",
-    "Product",
-    "Rule",
-    "Segment",
-    "Shell",
-    "Sphere",
-    "Style",
-    "join",
-    "nudged",
-    "rule",
-    "scatter",
-    "strips",
-    "trim",
-]
+from .trimming import are_apart, nudged, scatter, trim

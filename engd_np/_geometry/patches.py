@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from math import gamma, pi
 from typing import Any, TypeAlias
 
@@ -31,6 +32,11 @@ class Patch(ABC):
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         """The images of points of the cube, and the density of the measure at them."""
 
+    @cached_property
+    def box(self) -> Bounds:
+        """Ranges that hold it, in those coordinates in which they are known."""
+        return {}
+
     def distance(self, points: Locations) -> HostArray:
         """How far the points are from a boundary patch, relative to its solid's size."""
         raise NotImplementedError
@@ -47,8 +53,8 @@ class Cell(Patch):
     bounds: Bounds
     side: tuple[str, int] | None = None
 
-    @property
-    def ranges(self) -> dict[str, tuple[float, float]]:
+    @cached_property
+    def box(self) -> Bounds:
         ranges = dict(self.bounds)
         if self.side:
             name, sign = self.side
@@ -61,7 +67,7 @@ class Cell(Patch):
 
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         axes, points, volume = iter(unit), {}, 1.0
-        for name, (low, high) in self.ranges.items():
+        for name, (low, high) in self.box.items():
             if low == high:
                 points[name] = np.full(unit.shape[1], low)
             else:
@@ -72,7 +78,7 @@ class Cell(Patch):
     def distance(self, points: Locations) -> HostArray:
         gaps = [
             abs(points[name] - np.clip(points[name], low, high)) / np.ptp(self.bounds[name])
-            for name, (low, high) in self.ranges.items()
+            for name, (low, high) in self.box.items()
         ]
         return np.asarray(np.max(gaps, axis=0))
 
@@ -89,6 +95,11 @@ class Segment(Patch):
     end: HostArray
     extent: HostArray
     periodic = (False,)
+
+    @cached_property
+    def box(self) -> Bounds:
+        ends = zip(self.names, self.start.tolist(), self.end.tolist(), strict=True)
+        return {name: (min(pair), max(pair)) for name, *pair in ends}
 
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         points = self.start[:, None] + (self.end - self.start)[:, None] * unit
@@ -116,6 +127,10 @@ class Sphere(Patch):
     @property
     def periodic(self) -> tuple[bool, ...]:
         return {2: (True,), 3: (True, False)}.get(len(self.centre), (False,) * len(self.centre))
+
+    @cached_property
+    def box(self) -> Bounds:
+        return {name: (at - self.radius, at + self.radius) for name, at in self.centre.items()}
 
     def directions(self, unit: HostArray) -> HostArray:
         """Unit vectors, by a map that preserves measure."""
@@ -220,6 +235,10 @@ class Trimmed(Patch):
     @property
     def periodic(self) -> tuple[bool, ...]:
         return self.whole.periodic if self.window in (None, (0.0, 1.0)) else (False,)
+
+    @cached_property
+    def box(self) -> Bounds:
+        return self.whole.box
 
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         low, high = self.window or (0.0, 1.0)

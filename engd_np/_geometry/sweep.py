@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -75,15 +75,25 @@ def strips(boundary: Sequence[Patch], names: tuple[str, ...], inside: Predicate)
     graphs = [graph for curve in boundary for graph in _graphs(curve, names)]
     cuts = np.unique([end for graph in graphs for end in (graph.left, graph.right)])
     cuts = cuts[np.diff(cuts, prepend=-np.inf) > 1e-9 * np.ptp(cuts)]
+    lefts, rights = np.array([graph[:2] for graph in graphs]).T
+    middles = 0.6 * cuts[:-1] + 0.4 * cuts[1:]  # off centre, where circles touch lines
+    crossings: list[list[tuple[float, _Graph]]] = [[] for _ in middles]
+    for graph, first, last in zip(
+        graphs, middles.searchsorted(lefts, "right"), middles.searchsorted(rights), strict=True
+    ):
+        for column, height in enumerate(graph.height(middles[first:last]) if first < last else [], first):
+            crossings[column].append((height, graph))
+    gaps = [
+        (column, (low + high) / 2, (floor, roof))
+        for column, crossing in enumerate(crossings)
+        for (low, floor), (high, roof) in pairwise(sorted(crossing, key=lambda pair: pair[0]))
+    ]
+    columns, heights, _ = zip(*gaps, strict=True)
     spans: dict[tuple[_Graph, _Graph], list[list[float]]] = {}
-    for left, right in pairwise(cuts):
-        middle = np.array([0.6 * left + 0.4 * right])  # off centre, where circles touch lines
-        crossing = [graph for graph in graphs if graph.left < middle[0] < graph.right]
-        for floor, roof in pairwise(sorted(crossing, key=lambda graph: graph.height(middle)[0])):
-            if inside({names[0]: middle, names[1]: (floor.height(middle) + roof.height(middle)) / 2})[0]:
-                runs = spans.setdefault((floor, roof), [])
-                if runs and runs[-1][1] == left:
-                    runs[-1][1] = right
-                else:
-                    runs.append([left, right])
+    for column, _, pair in compress(gaps, inside({names[0]: middles[list(columns)], names[1]: np.array(heights)})):
+        runs = spans.setdefault(pair, [])
+        if runs and runs[-1][1] == cuts[column]:
+            runs[-1][1] = cuts[column + 1]
+        else:
+            runs.append([cuts[column], cuts[column + 1]])
     return [_Strip(names, left, right, *pair) for pair, runs in spans.items() for left, right in runs]

@@ -25,6 +25,15 @@ def nudged(patch: Patch, points: Locations, bounds: Bounds, direction: float) ->
     return moved
 
 
+def are_apart(one: Bounds, other: Bounds) -> bool:
+    """Whether two boxes miss each other, by more than rounding and the tolerance of touching."""
+    for name in one.keys() & other.keys():
+        (low, high), (start, stop) = one[name], other[name]
+        if max(start - high, low - stop) > 1e-6 * (abs(low) + abs(high) + abs(start) + abs(stop)):
+            return True
+    return False
+
+
 def trim(patch: Patch, keep: Predicate, sign: float = 1.0) -> list[Patch]:
     """The pieces of a patch where `keep` holds. An untouched patch is returned itself."""
     if len(patch.periodic) == 1:

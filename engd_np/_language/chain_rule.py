@@ -13,16 +13,19 @@ import numpy as np
 from autograd.core import primitive_jvps, primitive_vjps
 from autograd.tracer import trace_primitives_map
 
-from .expressions import ONE, ZERO, Call, Expression, as_expression
-
 STEP_FUNCTIONS = frozenset(
     {np.less, np.less_equal, np.greater, np.greater_equal, np.logical_and, np.logical_or, np.logical_not}
     | {np.logical_xor, np.sign, np.floor, np.ceil, np.rint, np.trunc, np.floor_divide, np.heaviside}
 )
 
 
+def nonzero(a: Any) -> Any:
+    """a, but 1 for 0. It only stands beside a factor that vanishes there, so it counts as no jump."""
+    return a + (a == 0)
+
+
 def _choice(first_wins: Any) -> tuple[Any, Any]:
-    return np.where(first_wins, ONE, ZERO), np.where(first_wins, ZERO, ONE)
+    return np.where(first_wins, 1, 0), np.where(first_wins, 0, 1)
 
 
 # Where autograd has no rule, or one that inspects shapes, overflows or is not finite at zero.
@@ -30,7 +33,8 @@ _OWN_RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {
     np.add: lambda result, a, b: (1, 1),
     np.subtract: lambda result, a, b: (1, -1),
     np.positive: lambda result, a: (1,),
-    np.power: lambda result, a, b: (b * a ** (b - 1), result * np.log(np.where(abs(a) > 0, a, ONE))),
+    nonzero: lambda result, a: (1,),
+    np.power: lambda result, a, b: (b * a ** (b - 1), result * np.log(a._through(nonzero))),
     np.remainder: lambda result, a, b: (1, -np.floor(a / b)),
     np.absolute: lambda result, a: (np.sign(a),),
     np.tanh: lambda result, a: (1 - result**2,),
@@ -42,16 +46,15 @@ _OWN_RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {
 _OWN_RULES |= {np.fmax: _OWN_RULES[np.maximum], np.fmin: _OWN_RULES[np.minimum], np.float_power: _OWN_RULES[np.power]}
 
 
-def partial_derivative(call: Call, position: int) -> Expression:
-    """∂ call / ∂ (its argument at this position)."""
-    function, args = call._function, call._args
+def partial_derivative(function: Any, result: Any, args: tuple[Any, ...], position: int, one: Any) -> Any:
+    """∂ result / ∂ args[position], where result = function(*args) and `one` is the expression 1."""
     if function in _OWN_RULES:
-        return as_expression(_OWN_RULES[function](call, *args)[position])
+        return _OWN_RULES[function](result, *args)[position]
     if function not in trace_primitives_map:
         import autograd.scipy.special  # noqa: F401  (slow to import)
     primitive = trace_primitives_map.get(function)
     if primitive in primitive_jvps:
-        return as_expression(primitive_jvps[primitive]((position,), (ONE,), call, args, {}))
+        return primitive_jvps[primitive]((position,), (one,), result, args, {})
     if primitive in primitive_vjps and len(args) == 1:
-        return as_expression(primitive_vjps[primitive]((0,), call, args, {})(ONE)[0])
+        return primitive_vjps[primitive]((0,), result, args, {})(one)[0]
     raise ValueError(f"autograd has no derivative of {function.__name__}; write it with other ufuncs")

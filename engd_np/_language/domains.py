@@ -1,34 +1,54 @@
 """Domains, and their differences and products."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, reduce
+from operator import mul, sub
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import real_array, real_vector
-from .._geometry import Bounds, Locations, Patch, Predicate, Product, Rule, Shell, Style, nudged, rule, strips, trim
+from .._geometry import (
+    Bounds,
+    Locations,
+    Patch,
+    Predicate,
+    Product,
+    Rule,
+    Shell,
+    Style,
+    are_apart,
+    nudged,
+    rule,
+    strips,
+    trim,
+)
 from .expressions import Constant, Expression, coordinate
+from .pickling import Portable
+
+Faces: TypeAlias = Sequence[Sequence[Patch]]
 
 _TOUCHING = 1e-9
 
 
-class Domain:
+class Domain(Portable):
     """A solid, or a part of a boundary. `a - b` cuts a hole or drops a part; `a * b` is a product."""
 
     def __init__(
         self,
         label: str,
         bounds: Bounds,
-        faces: Sequence[Sequence[Patch]],
+        faces: Callable[[], Faces],
         dimension: int,
         inside: Predicate | None = None,
-        rim: Callable[[], Sequence[Patch]] | None = None,
+        rim: Sequence[Patch] | None = None,
     ) -> None:
         self._label, self._bounds, self._names = label, dict(bounds), tuple(bounds)
-        self._faces, self._dimension, self._rim = faces, dimension, rim
+        self._tile, self._dimension, self._rim = faces, dimension, rim
         self._inside = inside or self._touches
+        self._parts: tuple[Domain, ...] = ()
+        """Of a difference: the whole, and all that was taken from it."""
 
     def __repr__(self) -> str:
         return self._label
@@ -45,9 +65,15 @@ class Domain:
                 f"{self} has no .boundary. For a product, say which part you mean: "
                 "disk.boundary * time, or disk * time.face(t=0)"
             )
-        return Domain(f"{self}.boundary", self._bounds, [[patch] for patch in self._rim()], self._dimension - 1)
+        faces = [[patch] for patch in self._rim]
+        return Domain(f"{self}.boundary", self._bounds, lambda: faces, self._dimension - 1)._made_by(boundary, self)
 
-    @property
+    @cached_property
+    def _faces(self) -> Faces:
+        """Tiled on first use, as most differences are only steps towards another."""
+        return self._tile()
+
+    @cached_property
     def _patches(self) -> list[Patch]:
         return [patch for face in self._faces for patch in face]
 
@@ -77,10 +103,10 @@ class Domain:
         return Domain(
             f"({self} * {other})",
             self._bounds | other._bounds,
-            [[Product(a, b) for a in left for b in right] for left in self._faces for right in other._faces],
+            lambda: [[Product(a, b) for a in left for b in right] for left in self._faces for right in other._faces],
             self._dimension + other._dimension,
             lambda points: self._inside(points) & other._inside(points),
-        )
+        )._made_by(mul, self, other)
 
     def __sub__(self, other: "Domain") -> "Domain":
         if not isinstance(other, Domain):
@@ -93,45 +119,83 @@ class Domain:
             )
         if other._dimension < self._dimension:
             raise ValueError(f"{other} is too thin to take anything from {self}")
-        label = f"({self} - {other})"
-
-        def outside(points: Locations) -> NDArray[np.bool_]:
-            return ~other._inside(points)
-
-        def inside(points: Locations) -> NDArray[np.bool_]:
-            return self._inside(points) & outside(points)
-
-        rim = _rim_of_difference(self, other) if self._rim and other._rim else None
-        faces = [[piece for patch in face for piece in trim(patch, outside)] for face in self._faces]
-        if faces == self._faces and (rim is None or rim == list(self.boundary._patches)):
-            raise ValueError(f"{other} is no part of {self}, so there is nothing to take away")
-        if not any(faces):
-            raise ValueError(f"nothing is left of {self} without {other}")
-        if shell := _shell(self, other):
-            faces = [[shell]]
-        elif rim and self._dimension == 2:
-            faces = [strips(rim, self._names, inside)]
-        faces = [face for face in faces if face]
-        return Domain(label, self._bounds, faces, self._dimension, inside, None if rim is None else lambda: rim)
+        parts = (*(self._parts or [self]), other)
+        result = _without_solid(self, parts) if self._rim and other._rim else _without_part(self, other)
+        result._parts = parts
+        return result._made_by(difference, *parts)
 
 
-def _rim_of_difference(solid: Domain, hole: Domain) -> list[Patch]:
+def boundary(solid: Domain) -> Domain:
+    return solid.boundary
+
+
+def difference(*parts: Domain) -> Domain:
+    return reduce(sub, parts)
+
+
+def _check_remainder(whole: Domain, part: Domain, before: Sequence[Patch], after: Sequence[Patch]) -> None:
+    if list(after) == list(before):
+        raise ValueError(f"{part} is no part of {whole}, so there is nothing to take away")
+    if not after:
+        raise ValueError(f"nothing is left of {whole} without {part}")
+
+
+def _outside(holes: Sequence[Domain]) -> Predicate:
+    def outside(points: Locations) -> NDArray[np.bool_]:
+        box = {name: (at.min(initial=np.inf), at.max(initial=-np.inf)) for name, at in points.items()}
+        kept = np.ones(len(points[holes[0]._names[0]]), dtype=bool)
+        for hole in holes:
+            if not are_apart(hole._bounds, box):
+                kept &= ~hole._inside(points)
+        return kept
+
+    return outside
+
+
+def _trimmed(faces: Faces, holes: Sequence[Domain]) -> Faces:
+    outside = _outside(holes)
+    return [kept for face in faces if (kept := [piece for patch in face for piece in trim(patch, outside)])]
+
+
+def _without_part(whole: Domain, part: Domain) -> Domain:
+    faces, outside = _trimmed(whole._faces, [part]), _outside([part])
+    _check_remainder(whole, part, whole._patches, [patch for face in faces for patch in face])
+    label, dimension = f"({whole} - {part})", whole._dimension
+    return Domain(
+        label, whole._bounds, lambda: faces, dimension, lambda points: whole._inside(points) & outside(points)
+    )
+
+
+def _without_solid(solid: Domain, parts: Sequence[Domain]) -> Domain:
+    """`solid` is already without all but the last of these parts."""
+    (whole, *holes), hole, bounds = parts, parts[-1], solid._bounds
+    outside = _outside(holes)
+
+    def inside(points: Locations) -> NDArray[np.bool_]:
+        return whole._inside(points) & outside(points)
+
     def uncovered(patch: Patch) -> list[Patch]:
-        return trim(patch, lambda points: ~hole._inside(nudged(patch, points, solid._bounds, -1)))
+        if are_apart(patch.box, hole._bounds):
+            return [patch]
+        return trim(patch, lambda points: ~hole._inside(nudged(patch, points, bounds, -1)))
 
     def exposed(patch: Patch) -> list[Patch]:
-        return trim(patch, lambda points: solid._inside(nudged(patch, points, solid._bounds, 1)), sign=-1)
+        return trim(patch, lambda points: solid._inside(nudged(patch, points, bounds, 1)), sign=-1)
 
-    pieces = [*map(uncovered, solid.boundary._patches), *map(exposed, hole.boundary._patches)]
-    return [piece for group in pieces for piece in group]
+    def faces() -> Faces:
+        match whole._patches if len(holes) == 1 else [], hole._patches:
+            case [Shell(outer, 0.0)], [Shell(inner, 0.0)] if outer.centre == inner.centre:
+                return [[Shell(outer, inner.radius)]]  # concentric balls have a better rule than other differences
+        if whole._dimension == 2:
+            return [strips(rim, whole._names, inside)]
+        if whole._dimension == 1:
+            return reduce(lambda left, one: _trimmed(left, [one]), holes, whole._faces)
+        return _trimmed(whole._faces if len(holes) == 1 else (whole - holes[0])._faces, holes[1:] or holes)
 
-
-def _shell(solid: Domain, hole: Domain) -> Shell | None:
-    """The difference of two concentric balls, which has a better rule than other differences."""
-    match solid._patches, hole._patches:
-        case [Shell(outer, 0.0)], [Shell(inner, 0.0)] if outer.centre == inner.centre:
-            return Shell(outer, inner.radius)
-    return None
+    assert solid._rim and hole._rim
+    rim = [piece for pieces in (*map(uncovered, solid._rim), *map(exposed, hole._rim)) for piece in pieces]
+    _check_remainder(solid, hole, solid._rim, rim)
+    return Domain(f"({solid} - {hole})", bounds, faces, solid._dimension, inside, rim)
 
 
 def _refuse_points(*domains: Domain) -> None:
@@ -160,7 +224,8 @@ class Points(Domain):
         self._count = max(lengths.values(), default=1)
         self._locations = {name: np.broadcast_to(values, self._count) for name, values in columns.items()}
         bounds = {name: (float(values.min()), float(values.max())) for name, values in columns.items()}
-        super().__init__(f"Points({self._count} in {', '.join(columns)})", bounds, [], 0)
+        super().__init__(f"Points({self._count} in {', '.join(columns)})", bounds, list, 0)
+        self._made_by(Points, **self._locations)
 
     def __len__(self) -> int:
         return self._count

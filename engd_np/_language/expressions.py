@@ -4,13 +4,15 @@ Equal subexpressions are one object, so an expression is a graph without repeats
 identity is the only equality that the library needs.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NoReturn, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from .._checks import real_array, real_vector
+from .chain_rule import STEP_FUNCTIONS, partial_derivative
 
 _NODES: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
@@ -19,6 +21,16 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Any, Any], 
     if reflected:
         return lambda self, other: apply(ufunc, other, self)
     return lambda self, other: apply(ufunc, self, other)
+
+
+class _OnClassOnly:
+    """NumPy looks `__array_ufunc__` up on the class. A masked array asks the instance, and defers only to None."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self._method = method
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self._method if instance is None else None
 
 
 class Expression:
@@ -31,6 +43,8 @@ class Expression:
     """The coordinates on which it depends."""
     _varies = False
     """Whether it depends on an unknown."""
+    _is_pointwise = True
+    """Whether its arguments are evaluated at the same points as it is."""
 
     @classmethod
     def _node(cls, args: Sequence["Expression"], key: Any, **attributes: Any) -> Self:
@@ -44,21 +58,46 @@ class Expression:
             vars(node).update(attributes)
         return node
 
-    def _with(self, args: Sequence["Expression"]) -> "Expression":
-        """The same operation on other arguments."""
-        return self
+    def _maker(self) -> Callable[..., "Expression"]:
+        """The function that makes such a node from its arguments."""
+        raise NotImplementedError
+
+    def _slope(self, name: str, slopes: Mapping["Expression", "Expression"]) -> "Expression":
+        """The derivative in a coordinate on which it depends, given those of its arguments."""
+        raise NotImplementedError
+
+    def _replaced(self, values: Mapping[str, "Expression"], done: Mapping["Expression", "Expression"]) -> "Expression":
+        """With other values for some coordinates, given its arguments with those."""
+        return self._maker()(*(done[arg] for arg in self._args))
+
+    def _through(self, function: Any) -> "Expression":
+        return apply(function, self)
 
     def diff(self, *coordinates: "Expression") -> "Expression":
         """The derivative in these coordinates: `u.diff(x, x, y)` is ∂³u/∂x²∂y."""
-        from .calculus import differentiate  # methods for functions that are built on this class
-
-        return differentiate(self, coordinates)
+        if not coordinates:
+            raise TypeError("diff needs at least one coordinate, as in u.diff(x)")
+        result = self
+        for step in coordinates:
+            if not isinstance(step, Coordinate):
+                raise TypeError(
+                    f"diff takes coordinates, as in u.diff(x, x) with x from domain.coordinates, not {step!r:.60}"
+                )
+            result = differentiate(result, step.name)
+        return result
 
     def at(self, /, **coordinates: Any) -> "Expression":
         """The expression with coordinates fixed, or replaced: `u.at(x=1)`, `u.at(x=1 - x)`."""
-        from .calculus import substitute
-
-        return substitute(self, coordinates)
+        if not coordinates:
+            raise TypeError("at needs a coordinate, as in u.at(x=0)")
+        values = {name: as_expression(value) for name, value in coordinates.items()}
+        present = {node.name for node in walk([self]) if isinstance(node, Coordinate)}
+        for name, value in values.items():
+            if present and name not in present:
+                raise ValueError(f"at: the expression has no coordinate {name!r}, only {', '.join(sorted(present))}")
+            if value._varies:
+                raise ValueError(f"at: {name} must not depend on an unknown; map the domain to a fixed one instead")
+        return substitute(self, values)
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)
     __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
@@ -83,6 +122,7 @@ class Expression:
     def __invert__(self) -> "Expression":
         return apply(np.logical_not, self)
 
+    @_OnClassOnly
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Expression":
         if ufunc in (np.equal, np.not_equal):
             _refuse_equality()
@@ -128,6 +168,18 @@ class Expression:
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A flat list of nodes, as a long sum would exhaust pickle's recursion."""
+        places = {node: place for place, node in enumerate(walk([self]))}
+        return _rebuilt, ([(node._maker(), [places[arg] for arg in node._args]) for node in places],)
+
+
+def _rebuilt(nodes: list[tuple[Callable[..., Expression], list[int]]]) -> Expression:
+    built: list[Expression] = []
+    for maker, places in nodes:
+        built.append(maker(*(built[place] for place in places)))
+    return built[-1]
+
 
 def _refuse_equality() -> NoReturn:
     raise TypeError(
@@ -142,6 +194,9 @@ class Constant(Expression):
     def __repr__(self) -> str:
         return f"{self._value:g}"
 
+    def _maker(self) -> Callable[..., Expression]:
+        return partial(constant, self._value)
+
 
 class Data(Expression):
     """One given number for each point of a `Points`."""
@@ -151,6 +206,9 @@ class Data(Expression):
     def __repr__(self) -> str:
         return f"<{len(self._values)} data>"
 
+    def _maker(self) -> Callable[..., Expression]:
+        return partial(as_expression, self._values)
+
 
 class Coordinate(Expression):
     name: str
@@ -158,14 +216,44 @@ class Coordinate(Expression):
     def __repr__(self) -> str:
         return self.name
 
+    def _maker(self) -> Callable[..., Expression]:
+        return partial(coordinate, self.name)
+
+    def _slope(self, name: str, slopes: Mapping[Expression, Expression]) -> Expression:
+        return ONE
+
+    def _replaced(self, values: Mapping[str, Expression], done: Mapping[Expression, Expression]) -> Expression:
+        return values[self.name]
+
 
 class Call(Expression):
     """A ufunc or `np.where`."""
 
     _function: Any
 
-    def _with(self, args: Sequence[Expression]) -> Expression:
-        return apply(self._function, *args)
+    def _maker(self) -> Callable[..., Expression]:
+        return partial(apply, self._function)
+
+    def _partial(self, position: int) -> Expression:
+        return as_expression(partial_derivative(self._function, self, self._args, position, ONE))
+
+    def _chain(self, slopes: Sequence[Expression]) -> Expression:
+        """The chain rule, given the derivatives of its arguments."""
+        if self._function is np.where:
+            return apply(np.where, self._args[0], *slopes[1:])
+        total: Expression = ZERO
+        for position, slope in enumerate(() if self._function in STEP_FUNCTIONS else slopes):
+            if slope is not ZERO:
+                total = total + self._partial(position) * slope
+        return total
+
+    def _slope(self, name: str, slopes: Mapping[Expression, Expression]) -> Expression:
+        if self._function in STEP_FUNCTIONS or (self._function is np.where and name in self._args[0]._free):
+            raise ValueError(
+                f"can't differentiate in {name} through a jump (np.where, a comparison or a step that switches "
+                f"on {name}); use one field on each side with interface conditions, or write an Energy"
+            )
+        return self._chain([slopes[arg] for arg in self._args])
 
     def __repr__(self) -> str:
         shown = ("…" if isinstance(arg, Call) else repr(arg) for arg in self._args)
@@ -177,8 +265,14 @@ class Known(Expression):
 
     _function: Callable[..., Any]
 
-    def _with(self, args: Sequence[Expression]) -> Expression:
-        return known(self._function, *args)
+    def _maker(self) -> Callable[..., Expression]:
+        return partial(known, self._function)
+
+    def _slope(self, name: str, slopes: Mapping[Expression, Expression]) -> Expression:
+        raise ValueError(
+            f"can't differentiate in {name} through known(...) or the normal of several faces; "
+            "expand the product rule, and give the derivative as a second known(...)"
+        )
 
     def __repr__(self) -> str:
         return f"known({', '.join(map(repr, self._args))})"
@@ -263,3 +357,25 @@ def walk(roots: Iterable[Expression], enter: Callable[[Expression], bool] = lamb
             stack.append((node, True))
             if node._args and enter(node):
                 stack.extend((arg, False) for arg in reversed(node._args))
+
+
+def is_pointwise(node: Expression) -> bool:
+    return node._is_pointwise
+
+
+def differentiate(expression: Expression, name: str) -> Expression:
+    slopes: dict[Expression, Expression] = {}
+    for node in walk([expression], lambda node: node._is_pointwise and not isinstance(node, Known)):
+        if isinstance(node, Data):
+            raise ValueError(
+                "can't differentiate through a data array; differentiate first, and bring in the data after"
+            )
+        slopes[node] = node._slope(name, slopes) if name in node._free else ZERO
+    return slopes[expression]
+
+
+def substitute(expression: Expression, values: Mapping[str, Expression]) -> Expression:
+    done: dict[Expression, Expression] = {}
+    for node in walk([expression], is_pointwise):
+        done[node] = node if node._free.isdisjoint(values) else node._replaced(values, done)
+    return done[expression]

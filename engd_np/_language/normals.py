@@ -24,21 +24,24 @@ def normal(part: Domain, of: Domain | None = None) -> tuple[Expression, ...]:
     coordinates = dict(zip(part._names, part.coordinates, strict=True))
     normals = [patch.normal(coordinates) for patch in patches]
 
-    def component(name: str, *values: HostArray) -> HostArray:
-        points = dict(zip(part._names, values, strict=True))
-        nearest = np.argmin([patch.distance(points) for patch in patches], axis=0)
-        result = np.zeros(len(nearest))
-        for index, (sign, patch) in enumerate(zip(signs, patches, strict=True)):
-            result = np.where(nearest == index, sign * patch.normal(points).get(name, 0.0), result)
-        return result
-
     def expression(name: str) -> Expression:
         first, *others = (as_expression(sign * n.get(name, 0.0)) for sign, n in zip(signs, normals, strict=True))
         if all(other is first for other in others):
             return first
-        return known(partial(component, name), *part.coordinates)
+        return known(partial(_component, part, signs, name), *part.coordinates)
 
     return tuple(map(expression, part._names))
+
+
+def _component(part: Domain, signs: list[float], name: str, *values: HostArray) -> HostArray:
+    """Of the normal of the nearest patch."""
+    points = dict(zip(part._names, values, strict=True))
+    result, least = np.zeros(len(values[0])), np.full(len(values[0]), np.inf)
+    for sign, patch in zip(signs, part._patches, strict=True):
+        distance = patch.distance(points)
+        result = np.where(distance < least, sign * patch.normal(points).get(name, 0.0), result)
+        least = np.minimum(least, distance)
+    return result
 
 
 def _side(patch: Patch, part: Domain, of: Domain) -> float:

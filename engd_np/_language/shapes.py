@@ -23,6 +23,11 @@ class Box(Domain):
             raise ValueError("a Box needs at least one coordinate, as in Box(x=(0, 1))")
         ranges = {}
         for name, pair in bounds.items():
+            if np.asarray(pair).dtype.kind == "f" and np.isinf(pair).any():
+                raise ValueError(
+                    f"Box: {name} is unbounded. Cut it off where the solution has settled, or map it to a finite "
+                    f"range: with {name} = s/(1 - s) for s in (0, 1), write (1 - s)**2 * u.diff(s) for u.diff({name})"
+                )
             ends = real_array(pair, f"Box: a bound of {name}")
             if ends.shape != (2,):
                 raise ValueError(f"Box: {name} needs a pair of bounds (low, high), not {pair!r:.60}")
@@ -32,8 +37,9 @@ class Box(Domain):
         label = f"Box({', '.join(f'{name}=({low:g}, {high:g})' for name, (low, high) in ranges.items())})"
         cell = Cell(ranges)
         super().__init__(
-            label, ranges, [[cell]], len(ranges), lambda points: cell.distance(points) == 0, lambda: _sides(ranges)
+            label, ranges, lambda: [[cell]], len(ranges), lambda points: cell.distance(points) == 0, _sides(ranges)
         )
+        self._made_by(Box, **ranges)
 
     def face(self, /, **side: float) -> Domain:
         """The face on which one coordinate is at one of its bounds: `box.face(x=0)`."""
@@ -44,13 +50,14 @@ class Box(Domain):
             raise ValueError(f"face: {self} has no coordinate {name!r}")
         value = real_number(value, f"face: {name}")
         low, high = self._bounds[name]
-        for sign, bound in ((-1, low), (1, high)):
-            if isclose(value, bound, rel_tol=0, abs_tol=1e-9 * (high - low)):
-                cell = Cell(self._bounds, (name, sign))
-                return Domain(f"{self}.face({name}={bound:g})", cell.ranges, [[cell]], self._dimension - 1)
-        raise ValueError(
-            f"{name}={value:g} is not a face of {self}: its faces are at {name}={low:g} and {name}={high:g}"
-        )
+        sign, bound = (-1, low) if value - low < high - value else (1, high)
+        if not isclose(value, bound, rel_tol=0, abs_tol=1e-9 * (high - low)):
+            raise ValueError(
+                f"{name}={value:g} is not a face of {self}: its faces are at {name}={low:g} and {name}={high:g}"
+            )
+        cell = Cell(self._bounds, (name, sign))
+        face = Domain(f"{self}.face({name}={bound:g})", cell.box, lambda: [[cell]], self._dimension - 1)
+        return face._made_by(Box.face, self, **{name: bound})
 
 
 class Ball(Domain):
@@ -66,11 +73,12 @@ class Ball(Domain):
         super().__init__(
             f"Ball({radius:g}, {', '.join(f'{name}={value:g}' for name, value in middle.items())})",
             bounds,
-            [[Shell(sphere) if len(middle) > 1 else Cell(bounds)]],
+            lambda: [[Shell(sphere) if len(middle) > 1 else Cell(bounds)]],
             len(middle),
             lambda points: sphere.relative_radius(points) <= 1,
-            lambda: [sphere] if len(middle) > 1 else _sides(bounds),
+            [sphere] if len(middle) > 1 else _sides(bounds),
         )
+        self._made_by(Ball, radius, **middle)
 
 
 class Polygon(Domain):
@@ -95,8 +103,9 @@ class Polygon(Domain):
             raise ValueError(f"the Polygon crosses itself or has no area: {shapely.is_valid_reason(shape)}")
         shapely.prepare(shape)
         direction = 1 if shape.exterior.is_ccw else -1
+        extent = np.ptp(corners, axis=0)
         self._edges = [
-            Segment(names, start, end, np.ptp(corners, axis=0)) if (start != end).any() else None
+            Segment(names, start, end, extent) if (start != end).any() else None
             for start, end in zip(*(corners, np.roll(corners, -1, axis=0))[::direction], strict=True)
         ]
         edges = [edge for edge in self._edges if edge]
@@ -104,9 +113,10 @@ class Polygon(Domain):
         def inside(points: Any) -> Any:
             return shapely.intersects_xy(shape, points[names[0]], points[names[1]])
 
-        bounds = _bounding(names, corners)
+        bounds = {name: (float(at.min()), float(at.max())) for name, at in zip(names, corners.T, strict=True)}
         label = f"Polygon({len(corners)} vertices in {', '.join(names)})"
-        super().__init__(label, bounds, [strips(edges, names, inside)], 2, inside, lambda: edges)
+        super().__init__(label, bounds, lambda: [strips(edges, names, inside)], 2, inside, edges)
+        self._made_by(Polygon, **dict(zip(names, (x, y), strict=True)))
 
     def edge(self, i: int) -> Domain:
         """The edge from vertex i to the next."""
@@ -115,8 +125,4 @@ class Polygon(Domain):
             raise ValueError(f"{self} has the edges 0 to {count - 1}, not {i}")
         if (edge := self._edges[int(i)]) is None:
             raise ValueError(f"edge {i} of {self} has no length: its vertex is repeated")
-        return Domain(f"{self}.edge({i})", _bounding(self._names, np.array([edge.start, edge.end])), [[edge]], 1)
-
-
-def _bounding(names: Sequence[str], points: np.ndarray) -> Bounds:
-    return {name: (float(column.min()), float(column.max())) for name, column in zip(names, points.T, strict=True)}
+        return Domain(f"{self}.edge({i})", edge.box, lambda: [[edge]], 1)._made_by(Polygon.edge, self, int(i) % count)

@@ -1,6 +1,7 @@
 """Unknown functions and unknown numbers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -9,7 +10,8 @@ import numpy as np
 from .._checks import real_number, real_vector, whole_number
 from .._models import ACTIVATIONS, Orders
 from .domains import Domain, as_domain
-from .expressions import Expression, coordinate, walk
+from .expressions import ZERO, Expression, as_expression, coordinate, walk
+from .pickling import Portable
 
 
 class FieldValue(Expression):
@@ -19,15 +21,27 @@ class FieldValue(Expression):
     _orders: Orders
     _varies = True
 
-    def _with(self, args: Sequence[Expression]) -> Expression:
-        return self._field._value(self._orders, args)
+    def _maker(self) -> Callable[..., Expression]:
+        return partial(self._field._value, self._orders)
+
+    def _slope(self, name: str, slopes: Mapping[Expression, Expression]) -> Expression:
+        total: Expression = ZERO
+        for axis, arg in enumerate(self._args):
+            raised = tuple(order + (index == axis) for index, order in enumerate(self._orders))
+            total = total + self._field._value(raised, *self._args) * slopes[arg]
+        return total
+
+    def _replaced(self, values: Mapping[str, Expression], done: Mapping[Expression, Expression]) -> Expression:
+        args = [done[arg] for arg in self._args]
+        self._field.domain._check_within(dict(zip(self._field._names, args, strict=True)))
+        return self._field._value(self._orders, *args)
 
     def __repr__(self) -> str:
         steps = [name for name, order in zip(self._field._names, self._orders, strict=True) for _ in range(order)]
         return (self._field.name or "field") + (f".diff({', '.join(steps)})" if steps else "")
 
 
-class Field(FieldValue):
+class Field(Portable, FieldValue):
     """An unknown function on a domain, as a neural network.
 
     `hidden` gives the widths of the hidden layers, and `activation` is "tanh" or "sin".
@@ -51,6 +65,7 @@ class Field(FieldValue):
         self._activation = _checked_activation(activation)
         self._formula: tuple[Callable[..., Any], np.ndarray] | None = None
         self._bind()
+        self._made_by(Field, domain, hidden=self._hidden, activation=self._activation, name=name)
 
     def _bind(self) -> None:
         self._field, self._orders = self, (0,) * len(self._names)
@@ -69,15 +84,15 @@ class Field(FieldValue):
         field._names, field._hidden, field._activation = domain._names, None, None
         field._formula = fn, real_vector(theta0, "theta0")
         field._bind()
-        return field
+        return field._made_by(Field.from_function, domain, *field._formula, name=name)
 
-    def _value(self, orders: Orders, args: Sequence[Expression]) -> FieldValue:
+    def _value(self, orders: Orders, *args: Expression) -> FieldValue:
         if not any(orders) and all(arg is own for arg, own in zip(args, self._args, strict=True)):
             return self
         return FieldValue._node(args, (id(self), orders), _field=self, _orders=orders, _varies=True)
 
 
-class Parameter(Expression):
+class Parameter(Portable, Expression):
     """An unknown number. A `positive` one is sought through its logarithm."""
 
     _varies = True
@@ -88,6 +103,10 @@ class Parameter(Expression):
         self.name = _checked_name(name)
         if self.positive and self.start <= 0:
             raise ValueError(f"a positive Parameter must start above zero, not at {self.start:g}")
+        self._made_by(Parameter, self.start, positive=self.positive, name=name)
+
+    def _maker(self) -> Callable[..., Expression]:
+        return partial(as_expression, self)
 
     def __repr__(self) -> str:
         return self.name or f"Parameter({self.start:g})"

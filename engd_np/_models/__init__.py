@@ -2,34 +2,8 @@
 
 from .activations import ACTIVATIONS
 from .autodiff import check_derivative, slopes, tracing
-from .base import Jet, Model, Orders, Tangents
-from .deep import Deep
+from .base import MODELS, Jet, Model, Orders, Tangents
 from .explicit import Formula, Matrix, Number, Traced
-from .initial import draw, network, reframe, waves, widen
+from .fourier import FourierFeatures, fourier_features
 from .network import Network
-from .shallow import Shallow
-from .spectral import Waves
-
-__all__ = [
-    "ACTIVATIONS",
-    "Deep",
-    "Formula",
-    "Jet",
-    "Matrix",
-    "Model",
-    "Network",
-    "Number",
-    "Orders",
-    "Shallow",
-    "Tangents",
-    "Traced",
-    "Waves",
-    "check_derivative",
-    "draw",
-    "network",
-    "reframe",
-    "slopes",
-    "tracing",
-    "waves",
-    "widen",
-]
+from .resizing import network, reframe, widen, with_output_scaled

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from itertools import count
 from math import comb
-from typing import Any
 
-from .._backend import Array
+from .._backend import Array, Namespace
 
 
-def _tanh(z: Array, xp: Any) -> Iterator[Array]:
+def _tanh(z: Array, xp: Namespace) -> Iterator[Array]:
     """Leibniz's rule applied to σ′ = 1 − σ²."""
     known = [xp.tanh(z)]
     del z
@@ -27,14 +26,14 @@ def _tanh(z: Array, xp: Any) -> Iterator[Array]:
         yield following
 
 
-def sine_and_cosine(z: Array, xp: Any) -> tuple[Array, Array]:
+def sine_and_cosine(z: Array, xp: Namespace) -> tuple[Array, Array]:
     """Both from tan(z/2), which NumPy vectorises, to an absolute error of a few ε."""
     tangent = xp.tan(z / 2)
     factor = 2 / (1 + tangent * tangent)
     return tangent * factor, factor - 1
 
 
-def _sine(z: Array, xp: Any) -> Iterator[Array]:
+def _sine(z: Array, xp: Namespace) -> Iterator[Array]:
     value, slope = sine_and_cosine(z, xp)
     yield value
     while True:
@@ -42,13 +41,13 @@ def _sine(z: Array, xp: Any) -> Iterator[Array]:
         value, slope = slope, -value
 
 
-ACTIVATIONS: dict[str, Callable[[Array, Any], Iterator[Array]]] = {"tanh": _tanh, "sin": _sine}
+ACTIVATIONS: dict[str, Callable[[Array, Namespace], Iterator[Array]]] = {"tanh": _tanh, "sin": _sine}
 
 
 class Derivatives:
     """`self[k]` is the k-th derivative of an activation at z, computed on first use."""
 
-    def __init__(self, activation: str, z: Array, xp: Any) -> None:
+    def __init__(self, activation: str, z: Array, xp: Namespace) -> None:
         self._source = ACTIVATIONS[activation](z, xp)
         self._known: list[Array] = []
 

@@ -26,9 +26,9 @@ def slopes(function: Function, at: Array, directions: Iterable[Array]) -> list[A
     try:
         return [make_jvp(function)(at)(direction)[1] for direction in directions]
     except (NotImplementedError, TypeError):  # a ufunc reports its missing rule as a TypeError
-        pull, value = make_vjp(function)(at)
-        push, _ = make_vjp(pull)(vspace(value).zeros())
-        return [push(direction) for direction in directions]
+        reverse, value = make_vjp(function)(at)
+        forward, _ = make_vjp(reverse)(vspace(value).zeros())
+        return [forward(direction) for direction in directions]
 
 
 def jacobian(function: Function, at: Array, outputs: int, backend: Backend) -> Array:
@@ -37,13 +37,14 @@ def jacobian(function: Function, at: Array, outputs: int, backend: Backend) -> A
     with tracing(backend):
         if len(at) <= outputs:
             return xp.stack(slopes(function, at, xp.eye(len(at))))
-        pull, _ = make_vjp(function)(at)
-        return xp.stack([pull(row) for row in xp.eye(outputs)], axis=1)
+        reverse, _ = make_vjp(function)(at)
+        return xp.stack([reverse(row) for row in xp.eye(outputs)], axis=1)
 
 
-def pullback(function: Function, at: Array, weights: Array, backend: Backend) -> Array:
+def vjp(function: Function, at: Array, weights: Array, backend: Backend) -> Array:
     with tracing(backend):
-        return make_vjp(function)(at)[0](weights)
+        reverse: Function = make_vjp(function)(at)[0]
+        return reverse(weights)
 
 
 def check_derivative(function: Function, at: Array, what: str, backend: Backend) -> None:

@@ -1,9 +1,12 @@
 """What a model of a field offers: its derivatives in x, and theirs in θ."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias
 
-from .._backend import Array, Backend, HostArray
+import numpy as np
+
+from .._backend import Array, Backend, HostArray, Namespace
 
 Orders: TypeAlias = tuple[int, ...]
 """A multi-index α: how often to differentiate in each coordinate."""
@@ -15,10 +18,10 @@ class Tangents(Protocol):
     def fill(self, out: Array, block: slice) -> None:
         """Write the rows of one of the model's `blocks`."""
 
-    def pull(self, weights: Array) -> Array:
+    def vjp(self, weights: Array) -> Array:
         """The matrix times a vector over the points."""
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         """Its transpose times a vector over θ."""
 
 
@@ -38,15 +41,51 @@ class Sampler(Protocol):
     def __call__(self, theta: Array) -> Jet: ...
 
 
-class Model(Protocol):
+MODELS: dict[str, type["Model"]] = {}
+"""Every model, by its name in files."""
+
+
+class Model(ABC):
+    """A parametrisation of an unknown. Step rules see only the properties here, never which model it is."""
+
+    saved_fields: ClassVar[Mapping[str, str]]
+    """Its constructor's arguments, which are its attributes too, by their names in files."""
+    is_redundant: ClassVar[bool] = False
+    """Whether it has weights to spare, all of order 1, so that its Gram matrix is singular by design."""
+
+    def __init_subclass__(cls, saved_as: str | None = None) -> None:
+        if saved_as:
+            MODELS[saved_as] = cls
+
     @property
+    @abstractmethod
     def size(self) -> int: ...
 
+    @abstractmethod
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
         """Bind to `points`, which has one row for each coordinate."""
 
+    def draw(self, rng: np.random.Generator) -> HostArray:
+        """Starting weights, where the user gives none."""
+        return np.zeros(self.size)
+
     def blocks(self, limit: int) -> Iterator[slice]:
         """Split θ into runs of about `limit` entries that can be filled separately."""
+        yield slice(0, self.size)
 
     def floats_per_point(self, orders: Sequence[Orders]) -> int:
         """How many numbers a jet or its tangents hold for each point."""
+        return self.size
+
+    def amplitudes(self) -> HostArray:
+        """1 for the weights in which it is known to be linear, and 0 for the others."""
+        return np.zeros(self.size)
+
+    def damping_scales(self, theta: Array, xp: Namespace) -> Array | float:
+        """How much to damp each weight, relative to the others."""
+        return 1.0
+
+    @property
+    def is_logarithm(self) -> bool:
+        """Whether its one weight is the logarithm of its value."""
+        return False

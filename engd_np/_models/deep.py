@@ -5,7 +5,7 @@ gives the adjoints of the pre-activations, and a layer's tangents are outer prod
 of those with the layer's inputs. θ lists each layer's matrix row by row.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import product
 from math import comb, prod
@@ -13,17 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Backend, HostArray
+from .._backend import AnyArray, Array, Backend, HostArray
 from .activations import Derivatives
 from .base import Orders, Sampler
 from .network import Network
 
 
-class Deep(Network):
+class Deep(Network, saved_as="deep"):
     def pack(self, layers: Sequence[HostArray]) -> HostArray:
         return np.concatenate([layer.ravel() for layer in layers])
 
-    def unpack(self, theta: Array) -> list[Array]:
+    def unpack(self, theta: AnyArray) -> list[AnyArray]:
         layers, start = [], 0
         for rows, columns in self.shapes:
             layers.append(theta[start : start + rows * columns].reshape(rows, columns))
@@ -79,6 +79,7 @@ class _Composition:
                 if count != 1:
                     term *= count
                 total = term if total is None else total + term
+            assert total is not None
             self._known[degree, orders] = total
         return self._known[degree, orders]
 
@@ -112,7 +113,7 @@ class _Jet:
         network, backend = sampler.network, sampler.backend
         self.sampler = sampler
         self.layers = network.unpack(theta)
-        self.inputs = [sampler.inputs()]
+        self.inputs: list[Iterable[Array]] = [sampler.inputs()]
         self.compositions: list[_Composition] = []
         for layer in self.layers:
             matrix = backend.xp.ascontiguousarray(layer[:, :-1])
@@ -168,7 +169,7 @@ class _Tangents(NamedTuple):
                 rows[:, -1] = own[0]
             start = stop
 
-    def pull(self, weights: Array) -> Array:
+    def vjp(self, weights: Array) -> Array:
         backend, layers = self.backend, []
         for inputs, adjoints in zip(self.inputs, self.adjoints, strict=True):
             weighted = adjoints * weights
@@ -176,8 +177,8 @@ class _Tangents(NamedTuple):
             layers.append(backend.xp.concatenate([matrix, weighted[0].sum(axis=1)[:, None]], axis=1).ravel())
         return backend.xp.concatenate(layers)
 
-    def push(self, direction: Array) -> Array:
-        backend, total = self.backend, 0.0
+    def jvp(self, direction: Array) -> Array:
+        backend, total = self.backend, self.backend.xp.zeros(self.inputs[0].shape[-1])
         for move, inputs, adjoints in zip(self.network.unpack(direction), self.inputs, self.adjoints, strict=True):
             matrix = backend.xp.ascontiguousarray(move[:, :-1])
             change = sum(left * backend.matmul(matrix, right) for left, right in zip(adjoints, inputs, strict=True))

@@ -1,13 +1,13 @@
 """The models that are not networks: one number, and a user's own formula."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from .._backend import Array, Backend, HostArray
-from .autodiff import check_derivative, jacobian, pullback, slopes, tracing
-from .base import Orders, Sampler
+from .autodiff import check_derivative, jacobian, slopes, tracing, vjp
+from .base import Model, Orders, Sampler
 
 
 class Matrix(NamedTuple):
@@ -19,30 +19,28 @@ class Matrix(NamedTuple):
     def fill(self, out: Array, block: slice) -> None:
         out[...] = self.rows[block]
 
-    def pull(self, weights: Array) -> Array:
+    def vjp(self, weights: Array) -> Array:
         return self.backend.matmul(self.rows, weights)
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         return self.backend.matmul(self.rows.T, direction)
 
 
-class Number(NamedTuple):
+@dataclass(frozen=True)
+class Number(Model, saved_as="number"):
     """θ itself, or exp(θ) if it must be positive."""
 
     positive: bool
 
+    saved_fields: ClassVar[Mapping[str, str]] = {"positive": "positive"}
+    size = 1
+
     @property
-    def size(self) -> int:
-        return 1
+    def is_logarithm(self) -> bool:
+        return self.positive
 
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
         return lambda theta: _NumberJet(backend.xp.exp(theta) if self.positive else theta, self.positive, backend)
-
-    def blocks(self, limit: int) -> Iterator[slice]:
-        yield slice(0, 1)
-
-    def floats_per_point(self, orders: Sequence[Orders]) -> int:
-        return 1
 
 
 class _NumberJet:
@@ -54,27 +52,33 @@ class _NumberJet:
         return Matrix((adjoints[()] * self._slope)[None], self._backend)
 
 
-class Formula(NamedTuple):
-    """fn(θ, *coordinates), differentiated in both by nested autograd."""
+def _absent(*args: Any) -> Any:
+    raise ValueError("a Field.from_function can't be evaluated without its function; use load(path, problem)")
 
-    function: Callable[..., Any]
-    size: int
+
+@dataclass(frozen=True)
+class Formula(Model, saved_as="function"):
+    """fn(θ, *coordinates), differentiated in both by nested autograd. The function belongs to the problem."""
+
+    count: int
+    function: Callable[..., Any] = _absent
+
+    saved_fields: ClassVar[Mapping[str, str]] = {"parameters": "count"}
+
+    @property
+    def size(self) -> int:
+        return self.count
 
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
         coordinates = list(backend.asarray(points))
         functions = {alpha: partial(self._derivative, alpha, backend, coordinates) for alpha in orders}
         return lambda theta: _FormulaJet(functions, theta, backend)
 
-    def blocks(self, limit: int) -> Iterator[slice]:
-        yield slice(0, self.size)
-
-    def floats_per_point(self, orders: Sequence[Orders]) -> int:
-        return self.size
-
     def _derivative(self, orders: Orders, backend: Backend, coordinates: list[Array], theta: Array) -> Array:
         ones = backend.xp.ones(len(coordinates[0]))
         if not any(orders):
-            return self.function(theta, *coordinates) * ones
+            values: Array = self.function(theta, *coordinates)
+            return values * ones
         axis = next(axis for axis, order in enumerate(orders) if order)
         lower = tuple(order - (index == axis) for index, order in enumerate(orders))
 
@@ -102,7 +106,8 @@ class _FormulaJet:
 
     def tangents(self, adjoints: Mapping[Orders, Array]) -> "Traced":
         def combination(theta: Array) -> Array:
-            return sum(adjoint * self._functions[alpha](theta) for alpha, adjoint in adjoints.items())
+            first, *others = (adjoint * self._functions[alpha](theta) for alpha, adjoint in adjoints.items())
+            return sum(others, first)
 
         return Traced(combination, self._theta, len(next(iter(adjoints.values()))), self._backend)
 
@@ -123,8 +128,8 @@ class Traced:
     def fill(self, out: Array, block: slice) -> None:
         out[...] = self.rows[block]
 
-    def pull(self, weights: Array) -> Array:
-        return pullback(self.function, self.theta, weights, self.backend)
+    def vjp(self, weights: Array) -> Array:
+        return vjp(self.function, self.theta, weights, self.backend)
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         return self.backend.matmul(self.rows.T, direction)

@@ -1,25 +1,36 @@
 """A network's shape and units: u(x) = offset + scale·net((x − centre)/half_width)."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
-from .._backend import Array, Backend, HostArray
-from .base import Orders, Sampler
+from .._backend import HostArray
+from .base import Model, Orders
+from .initial import starting_layers
 
 
 @dataclass(frozen=True)
-class Network(ABC):
+class Network(Model):
     hidden: tuple[int, ...]
     activation: str
     centre: tuple[float, ...]
     half_width: tuple[float, ...]
     offset: float = 0.0
     scale: float = 1.0
+
+    is_redundant = True
+    saved_fields: ClassVar[Mapping[str, str]] = {
+        "widths": "hidden",
+        "activation": "activation",
+        "centre": "centre",
+        "half_width": "half_width",
+        "offset": "offset",
+        "scale": "scale",
+    }
 
     @property
     def dimension(self) -> int:
@@ -48,9 +59,12 @@ class Network(ABC):
             unit /= half_width**order
         return unit
 
-    def stiffness(self, theta: Array, xp: Any) -> Array | float:
-        """How much to damp each weight, relative to the others."""
-        return 1.0
+    def draw(self, rng: np.random.Generator) -> HostArray:
+        return self.pack(starting_layers(self.shapes, self.activation, rng))
+
+    def amplitudes(self) -> HostArray:
+        *hidden, output = self.shapes
+        return self.pack([*map(np.zeros, hidden), np.ones(output)])
 
     @abstractmethod
     def pack(self, layers: Sequence[HostArray]) -> HostArray:
@@ -59,12 +73,3 @@ class Network(ABC):
     @abstractmethod
     def unpack(self, theta: HostArray) -> list[HostArray]:
         """The layers' matrices from θ."""
-
-    @abstractmethod
-    def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler: ...
-
-    @abstractmethod
-    def blocks(self, limit: int) -> Iterator[slice]: ...
-
-    @abstractmethod
-    def floats_per_point(self, orders: Sequence[Orders]) -> int: ...

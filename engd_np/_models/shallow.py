@@ -9,17 +9,17 @@ neuron by neuron, then the output bias.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Backend, HostArray
+from .._backend import Array, Backend, HostArray, Namespace
 from .activations import Derivatives
 from .base import Orders, Sampler
 from .network import Network
 
 
-class Shallow(Network):
+class Shallow(Network, saved_as="shallow"):
     def pack(self, layers: Sequence[HostArray]) -> HostArray:
         first, (last,) = layers
         return np.append(np.column_stack([first, last[:-1]]), last[-1])
@@ -28,7 +28,7 @@ class Shallow(Network):
         neurons = theta[:-1].reshape(self.hidden[0], -1)
         return [neurons[:, :-1], np.append(neurons[:, -1], theta[-1])[None]]
 
-    def stiffness(self, theta: Array, xp: Any) -> Array:
+    def damping_scales(self, theta: Array, xp: Namespace) -> Array:
         """Moving a ridge bends the model in proportion to its amplitude, so quiet ridges move more freely."""
         amplitudes = theta[:-1].reshape(self.hidden[0], -1)[:, -1:]
         typical = (amplitudes * amplitudes).mean() + 0.25
@@ -143,7 +143,7 @@ class _Tangents(NamedTuple):
         if len(out) > neurons.size:
             out[-1] = self.adjoints.get((0,) * dimension, 0.0)
 
-    def pull(self, weights: Array) -> Array:
+    def vjp(self, weights: Array) -> Array:
         sampler, sigma, neurons = self.jet.sampler, self.jet.sigma, self.jet.neurons
         backend, amplitudes = sampler.backend, neurons[:, -1]
         total = backend.xp.zeros(neurons.size + 1)
@@ -161,10 +161,10 @@ class _Tangents(NamedTuple):
                 total[-1] = weighted.sum()
         return total
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         sampler, sigma, neurons = self.jet.sampler, self.jet.sigma, self.jet.neurons
         backend, amplitudes = sampler.backend, neurons[:, -1]
-        moves, total = direction[:-1].reshape(neurons.shape), 0.0
+        moves, total = direction[:-1].reshape(neurons.shape), backend.xp.zeros(sampler.inputs.shape[1])
         for alpha, adjoint in self.adjoints.items():
             level = _monomial(neurons, alpha, moves[:, -1])
             for axis, order in enumerate(alpha):

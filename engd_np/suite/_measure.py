@@ -4,7 +4,7 @@ from math import inf, isfinite
 from time import perf_counter
 from typing import Any
 
-from .._solvers import Status
+from .._core import Status
 from ._case import Case
 from ._order import convergence_order
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from .. import BFGS, ENGD, GD, NGD, Adam, Problem
-from .._solvers import Method, as_method
+from .._core import Method
+from .._methods import as_method
 from ._case import Case
 from ._library import problems
 
-METHODS: dict[str, Method] = {
+METHODS: dict[str, Method[Any]] = {
     "engd": ENGD(),
     "engd-paper": ENGD.paper(),
     "ngd": NGD(),
@@ -43,7 +44,7 @@ def as_case(given: Any) -> Case:
     return found if isinstance(found, Case) else Case(found)
 
 
-def as_named_method(given: Any) -> Method:
+def as_named_method(given: Any) -> Method[Any]:
     if not isinstance(given, str):
         return as_method(given)
     if ":" in given:

@@ -14,6 +14,7 @@ from typing import Any
 from .. import __version__
 from .._backend import get_backend
 from .._checks import positive_number, whole_number
+from .._io import replacing
 from ._measure import measure
 from ._names import as_case, as_named_method
 
@@ -92,9 +93,8 @@ def run(
             records[key] = {"problem": problem, "method": method, "seed": seed} | outcome
             results["runs"].append(records[key])
             if folder is not None:
-                draft = folder / "results.json.tmp"
-                draft.write_text(json.dumps(results), encoding="utf-8")
-                draft.replace(folder / "results.json")
+                with replacing(folder / "results.json") as file:
+                    file.write(json.dumps(results).encode())
     finally:
         if folder is not None and report is not None and results["runs"]:
             _write_csv(results["runs"], folder / "results.csv")
@@ -149,6 +149,11 @@ def _earlier(folder: Path | None, budget: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"{path} is damaged, or not from this suite; choose another folder") from error
     if kind != (_FORMAT, _VERSION):
         raise ValueError(f"{path} is from another program or a newer release; choose another folder")
+    runs = saved.get("runs")
+    if not isinstance(runs, list) or not all(isinstance(one, dict) and {*COLUMNS, "trace"} <= set(one) for one in runs):
+        raise ValueError(f"{path} is damaged: its runs are missing or incomplete; choose another folder")
+    if "budget" not in saved or "machine" not in saved:
+        raise ValueError(f"{path} is damaged: it doesn't say on what budget and machine it ran; choose another folder")
     if saved["budget"] != budget:
         raise ValueError(f"{path} holds runs under another budget, {saved['budget']}; use that one, or another folder")
     return saved

@@ -1,0 +1,118 @@
+"""The outer loop of a solve: iterate, let the phase review the run, and do as it decides."""
+
+from math import sqrt
+from typing import Any, NamedTuple
+
+from .._backend import HostArray
+from .._core import Loop, Method, Progress, Run, Status
+from .._discretisation import Discretisation, Discretiser, ProblemObjective, ProblemPoint, settled
+from .._resumable import moved, resumable
+from .._settings import Verdict
+from .diagnostics import Diagnostics
+from .phase import Phase, Refinement
+from .validation import Review, Validation
+
+
+@resumable
+class DriverState(NamedTuple):
+    """All that a solve must remember in order to carry on exactly, in host arrays."""
+
+    chosen: Discretisation
+    theta0: HostArray
+    progress: Progress
+    phase: Phase
+    energies: tuple[float, ...]
+
+
+class _Stage(NamedTuple):
+    chosen: Discretisation
+    objective: ProblemObjective
+    validation: Validation
+    run: Run
+    phase: Phase
+    energies: tuple[float, ...]
+    """At the start of this objective, and at each review since."""
+
+
+class Driver:
+    """`stage` is replaced whole, so Ctrl-C never leaves a discretisation with another's θ."""
+
+    stage: _Stage
+
+    def __init__(self, discretiser: Discretiser, method: Method[Any], loop: Loop) -> None:
+        self._discretiser, self._backend, self._method, self._loop = discretiser, discretiser.backend, method, loop
+
+    def run(self) -> Status:
+        while True:
+            _, objective, validation, run, phase, energies = self.stage
+            with self._backend.threads_for(objective.flops):
+                status = self._loop.advance(run, until=phase.interval * len(energies))
+                if status not in (None, Status.converged, Status.stalled):
+                    return status
+                energies = (*energies, run.progress.best_energy)
+                now = Diagnostics(validation, objective, run.progress, energies, status, self._loop.budget.tol)
+                phase, action = phase.review(now)
+            if isinstance(action, Status):
+                return action
+            if action is None:
+                self.stage = self.stage._replace(phase=phase, energies=energies)
+            elif interruption := self._loop.interruption():
+                return interruption  # a resumed solve comes to the same decision
+            elif not self.enter(phase, action, run.progress):
+                return Status.stalled
+
+    def enter(self, phase: Phase, refinement: Refinement, before: Progress | None = None) -> bool:
+        """Start on another objective. False if it is a refinement that doesn't fit in memory."""
+        chosen, theta, caution, rebalance = self._loop.agree(refinement)
+        objective, state = self._discretiser.objective(chosen, theta), None
+        if before and self.stage.objective.route and not objective.fits():
+            return False
+        self._method._prepare(objective)
+        with self._backend.threads_for(objective.flops):
+            if rebalance:
+                chosen, point = settled(self._discretiser.statement, chosen, objective)
+            else:
+                point = objective.evaluate(objective.theta0)
+        if before and caution and before.state is not None:
+            jump = sqrt(point.energy / before.best_energy) if objective.squares_only and before.best_energy else 1.0
+            state = self._method._restart(before.state, max(caution, jump))
+        self._begin(chosen, point, Progress(point.theta, point.theta, point.energy, state), phase, (point.energy,))
+        return True
+
+    def resume(self, saved: DriverState) -> None:
+        objective = self._discretiser.objective(saved.chosen, saved.theta0)
+        self._method._prepare(objective)
+        progress = moved(saved.progress, self._backend.asarray)
+        self._begin(saved.chosen, objective.evaluate(progress.theta), progress, saved.phase, saved.energies)
+
+    def _begin(
+        self, chosen: Discretisation, point: ProblemPoint, progress: Progress, phase: Phase, energies: tuple[float, ...]
+    ) -> None:
+        self._method._prepare(point.objective)
+        run = Run(point.objective, self._method, point, progress, self._loop.budget.tol)
+        validation = Validation(self._discretiser, chosen, self._loop.agree)
+        self.stage = _Stage(chosen, point.objective, validation, run, phase, energies)
+
+    def state(self) -> DriverState:
+        (chosen, objective, _, run, phase, energies), to_host = self.stage, self._backend.to_host
+        return DriverState(chosen, to_host(objective.theta0), moved(run.progress, to_host), phase, energies)
+
+    def result(self) -> tuple[Discretisation, HostArray, list[float], Review]:
+        """The best iterate, with its discretisation, the energy of each term and its review, over all of time."""
+        chosen, objective, validation, run, phase, _ = self.stage
+        backend, statement, best = self._backend, self._discretiser.statement, run.progress.best
+        with backend.threads_for(objective.flops):
+            if chosen.window < 1:
+                validation = validation.of(chosen._replace(window=1.0))
+            review = validation.review(best, with_fit=statement.is_fit)
+            factor, floor = Verdict.close_calls[bool(statement.energies)]
+            if (incumbent := phase.incumbent) and not review.score <= max(factor * incumbent.score, floor):
+                chosen, validation, best = (
+                    incumbent.chosen,
+                    validation.of(incumbent.chosen),
+                    backend.asarray(incumbent.theta),
+                )
+                review = validation.review(best, with_fit=statement.is_fit)
+            if validation is not self.stage.validation:
+                objective = self._discretiser.objective(validation.chosen, backend.to_host(best))
+            return chosen, backend.to_host(best), objective.weighted(chosen.weights).evaluate(best).energies, review

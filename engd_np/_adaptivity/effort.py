@@ -1,0 +1,41 @@
+"""The arithmetic that a solve has spent, and what it has got for it."""
+
+from math import inf
+from typing import NamedTuple
+
+from .._resumable import resumable
+from .._settings import Work
+from .diagnostics import Candidate, Diagnostics
+
+
+@resumable
+class Effort(NamedTuple):
+    incumbent: Candidate | None = None
+    work: float = 0.0
+    """In rough seconds. It is counted, not timed, so that runs repeat."""
+    score_at_gain: float = inf
+    work_at_gain: float = 0.0
+    """When the score on fresh points last made a clear gain."""
+
+    @property
+    def idle(self) -> float:
+        return self.work - self.work_at_gain
+
+    def after(self, now: Diagnostics) -> "Effort":
+        size = now.objective.layout.size
+        rows = min(now.objective.rows, Work.most_rows_per_parameter * size)
+        per_row = (
+            Work.per_flop * size * (min(size, rows) + Work.idle_columns) + Work.per_float * now.objective.floats_per_row
+        )
+        work = self.work + (Work.per_iteration + rows * per_row) * now.progress.steps / now.reviews
+        if now.chosen.window == 1 and now.review.score < self.score_at_gain / Work.clear_gain:
+            return Effort(now.better(self.incumbent), work, now.review.score, work)
+        return self._replace(incumbent=now.better(self.incumbent), work=work)
+
+    def is_spent(self, now: Diagnostics, is_enforcing: bool) -> bool:
+        is_idle, allowance = self.idle > Work.idle_allowance, Work.allowance
+        if self.score_at_gain > 1 or is_enforcing:
+            return self.work > Work.extended_allowance and is_idle
+        return self.work > (allowance if self.idle else Work.extended_allowance) or (
+            is_idle and not now.statement.is_fit
+        )

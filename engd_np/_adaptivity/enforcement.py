@@ -1,0 +1,97 @@
+"""Making equations hold beside misfits and energies, and smoothing the fields that only data determine."""
+
+from math import inf, sqrt
+from typing import NamedTuple
+
+from .._discretisation import stiffened, with_multipliers_updated
+from .._resumable import resumable
+from .._settings import Constraints
+from .diagnostics import Diagnostics
+from .phase import Decision, Refinement
+from .statistics import smoothed
+
+
+def _violation(now: Diagnostics) -> float:
+    return sum(map(now.own_energy, now.statement.equations))
+
+
+def _can_still_gain(now: Diagnostics, energy: float) -> bool:
+    """Whether the run has more to gain on its present objective than a change of this size would."""
+    return not now.ended and max(now.drop(), now.progress.decrement**2 / 2) > energy / 2
+
+
+@resumable
+class Enforcement(NamedTuple):
+    """The augmented Lagrangian method with a rising penalty, and the ridges."""
+
+    violation: float = inf
+    """Of the equations over their penalty, at the last update."""
+    updates: int = 0
+    is_done: bool = False
+
+    def reopened(self) -> "Enforcement":
+        return Enforcement(updates=self.updates)
+
+    def review(self, now: Diagnostics) -> tuple["Enforcement", Refinement | None]:
+        statement, chosen, most = now.statement, now.chosen, Constraints.most_penalty
+        if not (statement.is_constrained or statement.free_fields) or self.is_done:
+            return self, None
+        if not statement.energies and now.point.residual_norm < Constraints.exact * now.reference / sqrt(
+            chosen.penalty
+        ):
+            return self, None
+        # While it is this free, a network chases the noise in data, and there is no waiting for that to end.
+        is_loose = (statement.is_constrained and chosen.penalty < most) or (
+            statement.free_fields and not any(chosen.ridges)
+        )
+        is_early, ridge_energy = is_loose and not statement.energies, now.point.energy - sum(now.point.energies)
+        if _can_still_gain(now, now.point.energy if is_early else _violation(now) + ridge_energy):
+            return self, None
+
+        violation = _violation(now) / chosen.penalty
+        holds = not violation or (chosen.penalty >= most and violation > self.violation / Constraints.least_gain)
+        if statement.is_constrained:
+            chosen = chosen if is_early else with_multipliers_updated(chosen, now.equation_values)
+            chosen = stiffened(statement, chosen, min(Constraints.rise, most / chosen.penalty))
+        if statement.free_fields:
+            chosen = chosen._replace(ridges=smoothed(statement, now.chosen, now.point))
+        pairs, slack = zip(now.chosen.ridges, chosen.ridges, strict=True), Constraints.ridge_slack
+        if (
+            holds and all(old / slack <= new <= old * slack for old, new in pairs)
+        ) or self.updates >= Constraints.most_updates:
+            return self._replace(is_done=True), None
+        return Enforcement(violation, self.updates + 1), Refinement(chosen, now.theta, caution=1.0)
+
+
+@resumable
+class Penalised(NamedTuple):
+    """The phase of a method that doesn't adapt: the equations are enforced, and nothing else changes."""
+
+    interval: float
+    enforcement: Enforcement = Enforcement()
+    incumbent: None = None
+
+    def review(self, now: Diagnostics) -> Decision:
+        enforcement, refinement = self.enforcement.review(now)
+        return self._replace(enforcement=enforcement), refinement or now.ended
+
+
+@resumable
+class Fixed(NamedTuple):
+    """The phase of `adapt=False`: the method of multipliers at fixed weights, for as long as it gains."""
+
+    interval: float
+    least_violation: float = inf
+    idle: int = 0
+    """Updates since that last fell."""
+    incumbent: None = None
+
+    def review(self, now: Diagnostics) -> Decision:
+        if not now.statement.is_constrained or self.idle >= Constraints.most_idle_updates:
+            return self, now.ended
+        violation = _violation(now)
+        if _can_still_gain(now, violation) or violation <= (now.tol * now.reference) ** 2 / 2:
+            return self, now.ended
+        has_gained = violation < Constraints.fixed_gain * self.least_violation
+        following = Fixed(self.interval, violation) if has_gained else self._replace(idle=self.idle + 1)
+        return following, Refinement(with_multipliers_updated(now.chosen, now.equation_values), now.theta, caution=1.0)

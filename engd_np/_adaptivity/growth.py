@@ -1,0 +1,114 @@
+"""Other networks for the same fields: wider, of another shape, or on another window of time."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from .._backend import HostArray
+from .._discretisation import Discretisation, Discretiser, Program, Stream, default_counts, evaluate
+from .._language import Field
+from .._models import FourierFeatures, Model, Network, network, reframe, widen
+from .._settings import Growth, March
+from .diagnostics import Candidate, Diagnostics, own_networks
+from .fitting import fitted
+from .phase import Refinement
+from .refinement import weighted_sample
+
+Replacements: TypeAlias = Mapping[int, tuple[Model, HostArray]]
+"""A new model and its weights, for some of the unknowns."""
+
+
+def resized(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, new: Replacements) -> Refinement:
+    """Other models, with the points that they need."""
+    old = [(model, theta[span]) for model, span in zip(chosen.models, chosen.layout.spans, strict=True)]
+    models, parts = zip(*(new.get(index, pair) for index, pair in enumerate(old)), strict=True)
+    counts = tuple(map(max, chosen.counts, default_counts(discretiser.statement, models)))
+    triples = zip(chosen.multipliers, chosen.counts, counts, strict=True)
+    multipliers = tuple(own if before == after else None for own, before, after in triples)
+    chosen = chosen._replace(models=models, counts=counts, multipliers=multipliers)
+    return Refinement(chosen, np.concatenate(parts), rebalance=bool(new))
+
+
+def refitted(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, new: Replacements) -> Refinement:
+    """Other models, each fitted from these weights to the field that it takes over."""
+    found = {}
+    for index, (model, start) in new.items():
+        field = discretiser.statement.unknowns[index]
+        assert isinstance(field, Field)
+        rule = discretiser.windowed(chosen, field.domain._rule(2 * model.size, chosen.random(Stream.FITTING, index)))
+        values = evaluate(Program(field, 0), rule, theta, discretiser.context(chosen))
+        found[index] = model, fitted(field, model, start, rule, values, discretiser.backend)
+    return resized(discretiser, chosen, theta, found)
+
+
+def widened(now: Diagnostics, rival: Candidate | None) -> Refinement | None:
+    """Up to twice the parameters, with the new neurons where residuals are large. A better rival's, if there is one."""
+    validation, theta, statement = now.validation, now.theta, now.statement
+    is_better = (
+        rival and rival.chosen.models != now.chosen.models and rival.score < now.review.score / Growth.rival_gain
+    )
+    if rival and is_better and not any(isinstance(model, FourierFeatures) for model in rival.chosen.models):
+        validation, theta = validation.of(rival.chosen), rival.theta
+    chosen, new = validation.chosen, {}
+    if not (networks := own_networks(statement, chosen)):
+        return None
+    most = Growth.most_parameters[now.review.defect > Growth.last_digits] * len(networks) ** Growth.fields_power
+    growth = min(Growth.factors[chosen.window == 1], most / sum(model.size for _, model in networks.values()))
+    if growth < Growth.least_factor:
+        return None
+    for index, (field, model) in networks.items():
+        count = round(model.hidden[0] * ((growth if len(model.hidden) == 1 else growth**Growth.deep_power) - 1))
+        rng = chosen.random(Stream.WIDENING, index, model.size)
+        pool = field.domain._rule(Growth.pool * count, rng, "graded" if model.dimension == 1 else "random")
+        pool, scores = now.discretiser.windowed(chosen, pool), np.ones(len(pool))
+        for term in statement.on_domains:
+            if statement.terms[term].domain is field.domain and not statement.programs[term].has_data:
+                squares = validation.residuals(term, pool, theta) ** 2
+                scores += 2 * np.nan_to_num(squares / squares.mean())
+        places = pool[weighted_sample(scores, count, rng)].points
+        through = np.array([np.resize(places[name], count) for name in field._names])
+        new[index] = widen(model, theta[chosen.layout.spans[index]], through, rng)
+    return resized(now.discretiser, chosen, theta, new)._replace(caution=Growth.caution, rebalance=False)
+
+
+def reshaped(now: Diagnostics) -> Refinement:
+    """Oscillations suit one wide layer of sines, and other smooth fields two. Layers and corners suit three of tanh."""
+    new = {}
+    for index, (field, model) in now.networks.items():
+        hidden: tuple[int, ...] = Growth.rough_shape
+        activation = model.activation
+        if field._activation != "tanh" and _oscillates(now, field, model):
+            hidden, activation = (2 * model.hidden[0],), "sin"
+        elif field._activation != "tanh" and now.review.defect < Growth.smooth:
+            hidden, activation = Growth.smooth_shape, "sin"
+        other = network(hidden, activation, model.centre, model.half_width, model.offset, model.scale)
+        new[index] = other, other.draw(now.chosen.random(Stream.RESHAPING, index))
+    return refitted(now.discretiser, now.chosen, now.theta, new)
+
+
+def _oscillates(now: Diagnostics, field: Field, model: Network) -> bool:
+    """Whether a field goes through more than about two periods along some coordinate."""
+    rule = field.domain._rule(Growth.oscillation_points, now.chosen.random(Stream.OSCILLATION), "random")
+    context = now.discretiser.context(now.chosen)
+    values, *slopes = (
+        evaluate(Program(e, 0), rule, now.theta, context) for e in (field, *map(field.diff, field._args))
+    )
+    turns = max(abs(slope).mean() * half_width for slope, half_width in zip(slopes, model.half_width, strict=True))
+    return bool(now.chosen.window == 1 and turns > 2 * np.pi * values.std())
+
+
+def windowed(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, window: float) -> Refinement:
+    """Another share of the time span, to which the networks' inputs are mapped."""
+    statement, new = discretiser.statement, {}
+    assert statement.time
+    (name, start), own = statement.time, own_networks(statement, chosen)
+    for field in statement.networks:
+        index = statement.index[field]
+        if name in field._names and isinstance(model := chosen.models[index], Network):
+            span, axis = field.domain._bounds[name][1] - start, field._names.index(name)
+            new[index] = reframe(model, theta[chosen.layout.spans[index]], axis, start, start + window * span)
+            if window > chosen.window and index in own and model.dimension == 1 and model.size < March.most_parameters:
+                through = start + span * np.linspace(chosen.window, window, March.neurons_per_stride)
+                new[index] = widen(*new[index], through[None], chosen.random(Stream.MARCHING, index, model.size))
+    return resized(discretiser, chosen.without_additions()._replace(window=window), theta, new)

@@ -1,0 +1,98 @@
+"""Linearised statistics of a fit: standard errors, and the smoothing of free fields."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Array, HostArray
+from .._discretisation import (
+    Discretisation,
+    Discretiser,
+    ProblemPoint,
+    Statement,
+    problem_objective,
+    soft_share,
+    stiffened,
+)
+from .._linalg import Chunked
+from .._settings import Statistics
+
+
+class Sample(NamedTuple):
+    """The rows of one misfit."""
+
+    gram_root: Array
+    """Any R with RᵀR = the Gram matrix of those rows."""
+    rows: int
+    squares: float
+    is_known: bool
+    """Whether its weight already makes the noise of a row 1."""
+
+
+def standard_errors(
+    linear: Chunked, samples: Sequence[Sample], indices: Sequence[int], share: float = 1.0
+) -> HostArray:
+    """The spread of these entries of θ under the noise of the samples; inf where they don't fix it.
+
+    The variance of an entry that the data determine has a limit as the damping vanishes. That
+    of any other grows without bound.
+    """
+    backend = linear.backend
+    picks = backend.asarray(np.eye(linear.layout.size)[:, indices])
+    loose, tight = (linear.factor(mu * share * linear.units) for mu in Statistics.dampings)
+    responses = tight.inverse_times(picks)
+    growth = backend.to_host((responses * picks).sum(axis=0) / (loose.inverse_times(picks) * picks).sum(axis=0))
+    variances = np.zeros(len(indices))
+    for sample in samples:
+        freedom = sample.rows - tight.leverage(sample.gram_root)
+        noise = 1.0 if sample.is_known else sample.squares / freedom if freedom > Statistics.least_freedom else np.inf
+        variances += noise * backend.to_host((backend.matmul(sample.gram_root, responses) ** 2).sum(axis=0))
+    errors = np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf))
+    return np.where(growth > Statistics.most_growth, np.inf, errors)
+
+
+def _samples(statement: Statement, chosen: Discretisation, point: ProblemPoint, whole: Chunked) -> list[Sample]:
+    objective, samples = point.objective, []
+    for term in statement.misfits:
+        piece, linear = objective.pieces[term], whole
+        if len(objective.pieces) > 1 or any(chosen.ridges):
+            alone = problem_objective([piece], objective.context, point.theta, objective.communicator)
+            alone = alone.weighted([objective.weights[term]])
+            linear = alone.by_qr(alone.evaluate(point.theta))
+        samples.append(
+            Sample(linear.triangle, piece.rows, 2 * point.energies[term], statement.terms[term].weight is not None)
+        )
+    return samples
+
+
+def parameter_errors(
+    discretiser: Discretiser, chosen: Discretisation, theta: HostArray, indices: Sequence[int]
+) -> HostArray:
+    statement = discretiser.statement
+    objective = discretiser.objective(stiffened(statement, chosen, Statistics.hard_penalty / chosen.penalty), theta)
+    point = objective.evaluate(objective.theta0)
+    linear = objective.by_qr(point)
+    errors = standard_errors(linear, _samples(statement, chosen, point, linear), indices, soft_share(statement, point))
+    slopes = np.exp(np.where(np.isin(indices, objective.layout.logarithms), theta[indices], 0.0))
+    return errors * slopes
+
+
+def smoothed(statement: Statement, chosen: Discretisation, point: ProblemPoint) -> tuple[float, ...]:
+    """The ridge on each free field that the data's evidence favours (MacKay, 1992).
+
+    With γ the number of its weights that the data determine, that is noise²·γ/‖θ‖².
+    """
+    objective, ridges = point.objective, list(chosen.ridges)
+    samples = _samples(statement, chosen, point, linear := objective.by_qr(point))
+    factor = linear.factor(Statistics.dampings[1] / sqrt(chosen.penalty) * linear.units)
+    freedom = sum(sample.rows - factor.leverage(sample.gram_root) for sample in samples)
+    noise = sum(sample.squares for sample in samples) / max(freedom, 1.0)
+    for field in statement.free_fields:
+        index = statement.index[field]
+        span = objective.layout.spans[index]
+        prior = sqrt(ridges[index]) * objective.backend.xp.eye(objective.layout.size)[span]
+        determined = max(len(prior) - factor.leverage(prior), 1.0)
+        ridges[index] = noise * determined / max(objective.norm(point.theta[span]) ** 2, Statistics.least_square)
+    return tuple(ridges)

@@ -1,0 +1,170 @@
+"""The phases that train networks: on the whole problem, or on a window of time that grows."""
+
+from math import inf
+from typing import NamedTuple, TypeAlias
+
+from .._core import Status
+from .._discretisation import Discretisation, Discretiser, first_theta
+from .._linalg import RowSpace
+from .._resumable import resumable
+from .._settings import Constraints, Growth, March, Restarts, Reviews, Verdict, Work
+from .diagnostics import Candidate, Diagnostics
+from .effort import Effort
+from .enforcement import Enforcement
+from .growth import reshaped, widened, windowed
+from .phase import Decision, Phase, Refinement
+from .refinement import rebalanced, rescaled, with_points_added
+from .resampling import Resampling
+
+_Change: TypeAlias = tuple["Training", Refinement]
+
+
+@resumable
+class Training(NamedTuple):
+    effort: Effort = Effort()
+    enforcement: Enforcement = Enforcement()
+    rescales: int = 0
+    restarts: int = 0
+    is_reshaped: bool = False
+    defect_at_growth: float = inf
+    interval: float = Reviews.interval
+
+    @property
+    def incumbent(self) -> Candidate | None:
+        return self.effort.incumbent
+
+    def on(self, discretiser: Discretiser, start: Refinement) -> Phase:
+        """The phase for a new objective."""
+        if (
+            discretiser.statement.can_resample
+            and discretiser.objective(start.chosen, start.theta).best_form() is RowSpace
+        ):
+            return Resampling(self.effort)
+        return self
+
+    def review(self, now: Diagnostics) -> Decision:
+        self = self._replace(effort=self.effort.after(now))
+        if (
+            now.tol
+            and now.networks
+            and self.effort.is_spent(now, now.statement.is_fit and not self.enforcement.is_done)
+        ):
+            return self, now.ended or Status.stalled
+        return self.resolved(now, may_rescale=self.rescales < Reviews.most_rescales) or self.improved(now)
+
+    def resolved(self, now: Diagnostics, may_rescale: bool) -> _Change | None:
+        """Better scales or more points, where fresh points call for them."""
+        if may_rescale and (refinement := rescaled(now)):
+            return self._replace(rescales=self.rescales + 1), refinement
+        return (self, refinement) if (refinement := with_points_added(now)) else None
+
+    def improved(self, now: Diagnostics) -> Decision:
+        """The first that applies: other weights, multipliers, a restart, larger networks, or an end."""
+        if self.rescales < Reviews.most_rebalances and (refinement := rebalanced(now)):
+            return self._replace(rescales=self.rescales + 1), refinement
+        enforcement, refinement = self.enforcement.review(now)
+        self = self._replace(enforcement=enforcement)
+        if refinement or (now.ended is Status.converged and not now.is_lost):
+            return self, refinement or now.ended
+        if now.statement.is_nonlinear and now.statement.networks and now.is_lost and now.gained_less(*Restarts.slow):
+            if now.statement.time and not self.restarts:
+                return Marching.beginning(self, now, March.first_stride)
+            growth_helps = now.networks and now.review.defect < self.defect_at_growth / Restarts.growth_gain
+            if not growth_helps and self.restarts < Restarts.most and now.gained_less(*Restarts.stuck):
+                self, refinement = self.restarted(now, now.chosen.without_additions())
+                return self.on(now.discretiser, refinement), refinement
+        if self._should_grow(now) and (grown := self.grown(now)):
+            return grown[0].on(now.discretiser, grown[1]), grown[1]
+        return self, now.ended or self._plateau(now)
+
+    def restarted(self, now: Diagnostics, chosen: Discretisation) -> _Change:
+        """From other weights."""
+        self = self._replace(restarts=self.restarts + 1, defect_at_growth=inf, enforcement=self.enforcement.reopened())
+        return self, Refinement(chosen, first_theta(now.discretiser, chosen, {}, self.restarts), rebalance=True)
+
+    def _should_grow(self, now: Diagnostics) -> bool:
+        statement, defect = now.statement, now.review.defect
+        is_cheap = all(len(model.hidden) == 1 and model.size < Growth.cheap for _, model in now.networks.values())
+        is_late = now.tol and now.review.score <= 1 and self.effort.work > Work.idle_allowance
+        if is_late or not (now.networks and now.gained_less(*Growth.slow_if_cheap if is_cheap else Growth.slow)):
+            return False
+        if statement.energies and statement.is_constrained and now.chosen.penalty < Constraints.most_penalty:
+            return defect > Verdict.holds  # the penalty is the likelier cause
+        if defect > Growth.smooth:
+            return True
+        if statement.energies:
+            return now.drop() > Growth.round_off * now.point.other_size
+        if statement.misfits and now.drop() < Verdict.share_of_noise * now.point.energy:
+            return False
+        return now.point.residual_norm > max(Growth.above_tol * now.tol, Growth.round_off) * now.reference
+
+    def grown(self, now: Diagnostics) -> _Change | None:
+        """Another shape, which pays beyond one dimension; then wider, in whichever shape did better."""
+        self = self._replace(defect_at_growth=now.review.defect, enforcement=self.enforcement.reopened())
+        models = [model for _, model in now.networks.values()]
+        is_deep = any(len(model.hidden) > 1 for model in models)
+        if not is_deep and not self.is_reshaped and any(model.dimension > 1 for model in models):
+            return self._replace(is_reshaped=True), reshaped(now)
+        return (self, refinement) if (refinement := widened(now, self.incumbent if is_deep else None)) else None
+
+    def _plateau(self, now: Diagnostics) -> Status | None:
+        statement, (factor, reviews) = now.statement, Reviews.plateau
+        if not now.tol:
+            is_round_off = now.networks and not statement.is_fit and now.review.defect < Verdict.round_off
+            return Status.converged if is_round_off and now.gained_less(*Reviews.plateau_at_round_off) else None
+        if not statement.is_fit:
+            return Status.stalled if now.gained_less(factor, max(reviews, now.reviews // Reviews.parts)) else None
+        share, reviews = Reviews.plateau_of_fit
+        is_settled = self.enforcement.is_done or not (statement.is_constrained or statement.free_fields)
+        is_idle = now.reviews >= reviews and now.drop(reviews) < share * now.point.energy
+        return Status.stalled if is_settled and is_idle and statement.networks and not statement.energies else None
+
+
+@resumable
+class Marching(NamedTuple):
+    """Extend the window of time once it is solved; retreat to a shorter stride if that loses the way."""
+
+    training: Training
+    stride: float
+    solved: Candidate | None = None
+    """The last window that was."""
+    interval: float = Reviews.interval
+
+    @property
+    def incumbent(self) -> Candidate | None:
+        return self.training.incumbent
+
+    @staticmethod
+    def beginning(training: Training, now: Diagnostics, window: float) -> Decision:
+        training, refinement = training.restarted(now, windowed(now.discretiser, now.chosen, now.theta, window).chosen)
+        return Marching(training, window), refinement
+
+    def review(self, now: Diagnostics) -> Decision:
+        training, defect = self.training._replace(effort=self.training.effort.after(now)), now.review.defect
+        self = self._replace(training=training)
+        if now.tol and now.networks and training.effort.work > March.allowance:
+            return self, now.ended or Status.stalled
+        if change := training.resolved(now, may_rescale=True):
+            return self._replace(training=change[0]), change[1]
+        if defect < March.solved:
+            quickening = March.quickening if now.reviews <= March.quick_reviews else 1.0
+            return self._onwards(now, min(self.stride * quickening, March.longest_stride))
+        if not now.gained_less(*March.slow):
+            return self, None
+        if defect < Verdict.holds or self.stride < March.shortest_stride:
+            change = training.grown(now)
+            return (self._replace(training=change[0]), change[1]) if change else self._onwards(now, 2 * self.stride)
+        if self.solved:
+            return self._from(now, self.solved, (now.chosen.window - self.solved.chosen.window) / March.retreat)
+        return self.beginning(training, now, now.chosen.window / March.first_retreat)
+
+    def _onwards(self, now: Diagnostics, stride: float) -> Decision:
+        if now.chosen.window < 1:
+            return self._from(now, Candidate(now.chosen, now.theta, 0.0), stride)
+        work = min(self.training.effort.work, March.most_charged)
+        return self.training._replace(effort=Effort(self.incumbent, work, inf, work)).improved(now)
+
+    def _from(self, now: Diagnostics, solved: Candidate, stride: float) -> Decision:
+        end = solved.chosen.window + stride
+        window = end if end < 1 - March.least_last_stride * stride else 1.0
+        return Marching(self.training, stride, solved), windowed(now.discretiser, solved.chosen, solved.theta, window)

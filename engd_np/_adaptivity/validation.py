@@ -1,0 +1,194 @@
+"""The judgement of a θ, on points that the solver never saw."""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import inf, isfinite, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backend import Array, HostArray
+from .._core import Objective, Point, damped_direction
+from .._discretisation import (
+    Discretisation,
+    Discretiser,
+    Program,
+    Sampled,
+    Site,
+    Stream,
+    batch_slices,
+    default_counts,
+    evaluate,
+    frame,
+    soft_share,
+)
+from .._geometry import Rule, Style
+from .._language import Expression, Field, FieldValue, Parameter
+from .._models import Network
+from .._settings import Verdict
+
+
+class Review(NamedTuple):
+    residuals: dict[int, float]
+    """The root mean square of each residual on a domain."""
+    defects: dict[int, float]
+    """Its mean size relative to its own parts, which is free of units."""
+    spreads: dict[int, tuple[float, float]]
+    """The mean and the standard deviation of each field."""
+    stationarity: float = 0.0
+    """The Newton decrement of the misfits and energies, as a multiple of what is allowed."""
+
+    @property
+    def defect(self) -> float:
+        return max(self.defects.values(), default=0.0)
+
+    @property
+    def score(self) -> float:
+        """At most 1 for a success."""
+        return max(self.defect / Verdict.holds, self.stationarity)
+
+
+def stationarity(objective: Objective, point: Point, share: float = 1.0, noise: float = 0.0) -> float:
+    """Newton's decrement over its allowance, which for data is at least a part of their `noise`.
+
+    `share` is the part of the rows' norm that belongs to the terms that are being minimised.
+    """
+    linear = objective.linearise(point, 0.0 if share < Verdict.least_share_for_cholesky else None)
+    if not isfinite(reference := share * linear.reference):
+        return inf
+    small, large = Verdict.stationary
+    step = damped_direction(
+        linear, share * objective.backend.xp.where(objective.redundant > 0, large, small) * linear.units
+    )
+    decrement = sqrt(abs(objective.dot(linear.gradient, step)))
+    allowed = max(Verdict.stationary[objective.is_redundant] * reference, Verdict.share_of_noise * noise)
+    return decrement / allowed if allowed else inf if decrement else 0.0
+
+
+class Validation:
+    """The fresh points of one discretisation. What they show goes through the loop's `agree`."""
+
+    def __init__(self, discretiser: Discretiser, chosen: Discretisation, agree: Callable[[Any], Any]) -> None:
+        self.discretiser, self.chosen, self._agree = discretiser, chosen, agree
+        self._statement, self._backend = discretiser.statement, discretiser.backend
+        self._context = discretiser.context(chosen, Verdict.density)
+        self._last: tuple[Array, Review] | None = None
+
+    def of(self, chosen: Discretisation) -> "Validation":
+        return Validation(self.discretiser, chosen, self._agree)
+
+    def rule(self, term: int) -> Rule:
+        """More points than the solver's, and so other Gauss nodes, nearer to the corners too."""
+        chosen, statement = self.chosen, self._statement
+        if statement.programs[term].has_data:
+            return self.discretiser.own_rule(chosen, term)
+        is_own = statement.terms[term].points is None
+        least = default_counts(statement, chosen.models)[term] if is_own else Verdict.least_points
+        count = max(chosen.total(term), min(least, Verdict.most_least_points))
+        count = round(Verdict.more_points * count) + 1 if count <= Verdict.many_points else Verdict.many_points // 2
+        style: Style = "gauss" if term in statement.energies else "graded"
+        return self.discretiser.rule(chosen, term, count, Stream.FRESH_POINTS, style)
+
+    @cached_property
+    def _rules(self) -> dict[int, Rule]:
+        return {term: self.rule(term) for term in self._statement.on_domains}
+
+    @cached_property
+    def _sampled(self) -> dict[int, list[Sampled]]:
+        programs = self._statement.programs
+        return {
+            term: [
+                Sampled(programs[term], Site.of(rule, part), self._context)
+                for part in batch_slices(programs[term], range(len(rule)), self._context)
+            ]
+            for term, rule in self._rules.items()
+        }
+
+    @cached_property
+    def _fields(self) -> dict[Field, Sampled]:
+        fields = {}
+        for unknown in self._statement.unknowns:
+            if isinstance(unknown, Field):
+                rule = unknown.domain._rule(Verdict.field_points, self.chosen.random(Stream.FIELD_SIZES), "random")
+                rule = self.discretiser.windowed(self.chosen, rule[:: 1 + len(rule) // (2 * Verdict.field_points)])
+                fields[unknown] = Sampled(Program(unknown, 0), Site.of(rule), self._context)
+        return fields
+
+    def residuals(self, term: int, rule: Rule, theta: HostArray) -> HostArray:
+        return evaluate(self._statement.programs[term], rule, theta, self._context)
+
+    def energy(self, term: int, theta: HostArray) -> float:
+        rule = self.rule(term)
+        return float(self._agree(rule.measure @ self.residuals(term, rule, theta)))
+
+    def review(self, theta: Array, with_fit: bool) -> Review:
+        """Judging the misfits and energies too takes a linearisation."""
+        if self._last is None or self._last[0] is not theta:
+            self._last = theta, self._equations(theta)
+        review = self._last[1]
+        return review._replace(stationarity=self._stationarity(self._backend.to_host(theta))) if with_fit else review
+
+    def _equations(self, theta: Array) -> Review:
+        backend, xp = self._backend, self._backend.xp
+        spreads = {}
+        for unknown, sampled in self._fields.items():
+            values = backend.to_host(sampled(theta).result)
+            spreads[self._statement.index[unknown]] = float(values.mean()), float(values.std())
+        residuals, defects = {}, {}
+        for term, batches in self._sampled.items():
+            columns = []
+            for sampled in batches:
+                own = sampled(theta)
+                columns.append(backend.to_host(xp.stack([own.result, *own.leaves, *map(own.spread, own.slopes)])))
+            table, mean = abs(np.concatenate(columns, axis=1)), self._rules[term].mean
+            residuals[term] = float(np.nan_to_num(np.sqrt(table[0] ** 2 @ mean), nan=inf))
+            if term in self._statement.must_hold:
+                defects[term] = self._defect(term, table, mean, spreads, own.integral_sizes())
+        return Review(*self._agree((residuals, defects, spreads)))
+
+    def _defect(
+        self,
+        term: int,
+        table: HostArray,
+        mean: HostArray,
+        spreads: dict[int, tuple[float, float]],
+        integrals: dict[Expression, float],
+    ) -> float:
+        """mean|e| over Σ mean|∂e/∂leaf·leaf|, times the turns of the solution over which errors add up."""
+        leaves = self._statement.programs[term].leaves
+        parts, turns = 0.0, 1.0
+        for leaf, values, slopes in zip(leaves, table[1:], table[1 + len(leaves) :], strict=False):
+            floor = integrals.get(leaf) or self._natural_size(leaf, spreads)
+            if isinstance(leaf, FieldValue) and any(leaf._orders) and floor:
+                turns = max(turns, float(values @ mean / floor) ** (1 / sum(leaf._orders)) / np.pi)
+            parts += float(np.nan_to_num(slopes * np.maximum(values, floor), posinf=0) @ mean)
+        size = float(table[0] @ mean)
+        return 0.0 if size == 0 else turns * size / parts if parts and isfinite(size) else inf
+
+    def _natural_size(self, leaf: Expression, spreads: dict[int, tuple[float, float]]) -> float:
+        """What a leaf would measure if its field varied gently; it stands in where the leaf vanishes."""
+        if not isinstance(leaf, FieldValue):
+            return (
+                Verdict.least_parameter * abs(leaf.start) if isinstance(leaf, Parameter) and not leaf.positive else 0.0
+            )
+        index = self._statement.index[leaf._field]
+        model, (level, spread) = self.chosen.models[index], spreads[index]
+        spread = max(spread, Verdict.least_spread * (model.scale if isinstance(model, Network) else abs(level)))
+        lengths = [length or 1.0 for length in frame(leaf._field)[1]]
+        return float(spread / np.prod(np.power(lengths, leaf._orders)))
+
+    def _stationarity(self, theta: HostArray) -> float:
+        """Energies and penalties get fresh points. Equations keep theirs, to which their multipliers belong."""
+        discretiser, statement = self.discretiser, self._statement
+        rules = [
+            discretiser.own_rule(self.chosen, term)
+            if term in statement.equations + statement.misfits
+            else self.rule(term)
+            for term in range(len(statement.terms))
+        ]
+        objective = discretiser.objective(self.chosen, theta, rules)
+        point = objective.evaluate(objective.theta0)
+        if not isfinite(point.energy):
+            return inf
+        noise = max((sqrt(2 * point.energies[term]) for term in statement.misfits), default=0.0)
+        return stationarity(objective, point, soft_share(statement, point), noise)

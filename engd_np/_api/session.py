@@ -1,0 +1,112 @@
+"""What every solver's call shares: its budget, bar, callback and checkpoints, and never losing its work."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from math import inf, isfinite
+from time import perf_counter
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._backend import Communicator
+from .._checks import positive_number, whole_number
+from .._core import Budget, Loop, Point, Progress, Status
+from .._io import PathLike, Record, check_writable, write
+from . import messages
+from .evaluation import Fields, State
+
+TOL = 1e-12
+_ITERATIONS = 5000
+_SECONDS_BETWEEN_CHECKPOINTS = 2.0
+
+Callback = Callable[[State], Any]
+
+
+def budget(tol: float, max_iterations: int | None, max_time: float | None) -> Budget:
+    """With `max_time` alone, the iterations are not limited."""
+    if max_iterations is None:
+        iterations: float = _ITERATIONS if max_time is None else inf
+    else:
+        iterations = whole_number(max_iterations, "max_iterations", 0)
+    seconds = inf if max_time is None or max_time == inf else positive_number(max_time, "max_time", or_zero=True)
+    return Budget(positive_number(tol, "tol", or_zero=True), iterations, seconds)
+
+
+class Task(Protocol):
+    def run(self) -> Status: ...
+
+    def fields(self) -> Fields:
+        """Those of the present iterate."""
+
+    def draft(self) -> Record:
+        """The best iterate, without a verdict."""
+
+    def judged(self, status: Status) -> Record: ...
+
+
+class Session:
+    def __init__(
+        self,
+        limits: Budget,
+        communicator: Communicator,
+        callback: Callback | None,
+        progress: bool | None,
+        checkpoint: PathLike | None,
+    ) -> None:
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of the state, not {callback!r:.60}")
+        self._callback, self._checkpoint = callback, None if communicator.rank else checkpoint
+        if self._checkpoint is not None:
+            check_writable(self._checkpoint)
+        self._shows_bar = not communicator.rank and (
+            sys.stderr and sys.stderr.isatty() if progress is None else progress
+        )
+        # Ranks may be in different collectives, so they can't carry on from an interruption.
+        self._survivable = (KeyboardInterrupt, MemoryError) if communicator.size == 1 else ()
+        self._bar: Any = None
+        self._saved = -inf
+        self.loop = Loop(limits, communicator, self._observe)
+
+    def complete(self, task: Task) -> Record:
+        self._task, status = task, Status.stopped
+        with suppress(*self._survivable[:1]), ExitStack() as stack:
+            if self._shows_bar:
+                from tqdm import tqdm
+
+                total = self.loop.budget.max_iterations
+                self._bar = stack.enter_context(tqdm(total=total if isfinite(total) else None, leave=False))
+            status = task.run()
+        try:
+            record = task.judged(status)
+        except self._survivable as error:
+            is_interrupted = isinstance(error, KeyboardInterrupt)
+            message = messages.unjudged("it was interrupted" if is_interrupted else str(error))
+            record = task.draft()._replace(status=Status.stopped if is_interrupted else status, message=message)
+        self._save(lambda: record, *self._survivable)
+        return record
+
+    def _observe(self, point: Point, progress: Progress) -> bool:
+        if self._bar is not None:
+            self._bar.set_postfix_str(f"energy {progress.best_energy:.3e}", refresh=False)
+            self._bar.update()
+        if perf_counter() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
+            self._save(self._task.draft)
+        if self._callback is None:
+            return False
+        answer = self._callback(State(len(self.loop.history) - 1, point.energy, point.theta, self._task.fields()))
+        return isinstance(answer, bool | np.bool_) and bool(answer)
+
+    def _save(self, record: Callable[[], Record], *survivable: type[BaseException]) -> None:
+        if self._checkpoint is None:
+            return
+        failures: tuple[type[BaseException], ...] = (OSError, ValueError, *survivable)
+        try:
+            write(record(), self._checkpoint)
+        except failures as error:
+            reason = str(error) or "interrupted"
+            warnings.warn(
+                f"the checkpoint was not written ({reason}); save the solution that is returned", stacklevel=2
+            )
+        self._saved = perf_counter()

@@ -1,0 +1,48 @@
+"""The types of arrays. To mypy a backend's arrays are not NumPy's, so it refuses to mix them, as CuPy does."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+HostArray: TypeAlias = NDArray[np.float64]
+
+if TYPE_CHECKING:
+
+    class Array:
+        """A float64 array of whichever library the backend wraps, with what both libraries offer."""
+
+        shape: tuple[int, ...]
+        ndim: int
+        size: int
+        T: "Array"
+
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Iterator["Array"]: ...
+        def __float__(self) -> float: ...
+        def __getitem__(self, index: Any) -> "Array": ...
+        def __setitem__(self, index: Any, value: "Array | float") -> None: ...
+        def __add__(self, other: "Array | float") -> "Array": ...
+        def __eq__(self, other: object) -> "Array": ...  # type: ignore[override]
+        def __neg__(self) -> "Array": ...
+        def mean(self, axis: int | None = None) -> "Array": ...
+        def reshape(self, *shape: int | tuple[int, ...]) -> "Array": ...
+
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = __add__
+        __matmul__ = __lt__ = __gt__ = __and__ = __add__
+        __abs__ = copy = ravel = diagonal = any = all = __neg__
+        sum = min = max = mean
+        transpose = reshape
+
+    class Namespace:
+        """`numpy` or `cupy`."""
+
+        linalg: Any
+
+        def __getattr__(self, name: str) -> Callable[..., Array]: ...
+
+else:
+    Array = Namespace = object
+
+AnyArray = TypeVar("AnyArray", Array, HostArray)

@@ -1,0 +1,125 @@
+"""The processes that share one solve: one alone, or the ranks of an MPI communicator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .arrays import Array, HostArray
+from .base import Backend
+
+T = TypeVar("T")
+
+_MESSAGE_FLOATS = 2**27
+"""MPI counts in 32 bits, so a large matrix travels in pieces."""
+
+
+class Communicator:
+    """One process, for which every collective is the identity."""
+
+    rank, size = 0, 1
+
+    def share(self, count: int) -> range:
+        """This process's part of `count` points."""
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
+    def sum(self, array: Array, backend: Backend) -> Array:
+        return array
+
+    def merge(self, upper: Array, backend: Backend) -> Array:
+        """The triangle of everyone's triangles."""
+        return upper
+
+    def gather(self, value: T) -> list[T]:
+        return [value]
+
+    def agree(self, value: T) -> T:
+        """The first process's value, so that rounding never sends the ranks down different branches."""
+        return value
+
+    def agree_on_array(self, array: Array, backend: Backend) -> Array:
+        return array
+
+
+SERIAL = Communicator()
+
+
+class _ElsewhereError(RuntimeError):
+    """Another rank failed."""
+
+
+def _buffer(array: Array, backend: Backend) -> tuple[HostArray, list[HostArray]]:
+    """A copy on the host, and views of it that each fit a message."""
+    whole = np.asarray(backend.to_host(array), order="C")
+    return whole, np.split(whole.reshape(-1), range(_MESSAGE_FLOATS, whole.size, _MESSAGE_FLOATS))
+
+
+class _Ranks(Communicator):
+    """Every collective starts with an exchange of errors, which is where a failing rank reports its own."""
+
+    def __init__(self, comm: Any) -> None:
+        self._comm, self.rank, self.size = comm, comm.Get_rank(), comm.Get_size()
+
+    def gather(self, value: T, failure: str | None = None) -> list[T]:
+        answers = self._comm.allgather((value, failure))
+        for rank, (_, reported) in enumerate(answers):
+            if reported and not failure:
+                raise _ElsewhereError(f"rank {rank} failed with {reported}")
+        return [value for value, _ in answers]
+
+    def sum(self, array: Array, backend: Backend) -> Array:
+        total, pieces = _buffer(array, backend)
+        self.gather(None)
+        for piece in pieces:
+            self._comm.Reduce(piece.copy(), piece)
+            self._comm.Bcast(piece)  # unlike Allreduce, this promises the same bits everywhere
+        return backend.asarray(total)
+
+    def merge(self, upper: Array, backend: Backend) -> Array:
+        stride = 1
+        while stride < self.size:  # a binary tree: log₂(size) merges in a row
+            message, pieces = _buffer(upper, backend)
+            self.gather(None)
+            if self.rank % (2 * stride) == stride:
+                for piece in pieces:
+                    self._comm.Send(piece, self.rank - stride)
+            elif self.rank % (2 * stride) == 0 and self.rank + stride < self.size:
+                for piece in pieces:
+                    self._comm.Recv(piece, self.rank + stride)
+                upper = backend.merge(upper, backend.asarray(message))
+            stride *= 2
+        return self.agree_on_array(upper, backend)
+
+    def agree(self, value: T) -> T:
+        first: Any = self.gather(None if self.rank else value)[0]
+        return first if self.rank else value
+
+    def agree_on_array(self, array: Array, backend: Backend) -> Array:
+        agreed, pieces = _buffer(array, backend)
+        self.gather(None)
+        for piece in pieces:
+            self._comm.Bcast(piece)
+        return backend.asarray(agreed)
+
+
+@contextmanager
+def communicating(comm: Any) -> Iterator[Communicator]:
+    """A context in which an error on one process is raised on all."""
+    if comm is not None and not hasattr(comm, "allgather"):
+        raise TypeError(f"comm must be an mpi4py communicator, such as MPI.COMM_WORLD, not {comm!r:.60}")
+    if comm is None or comm.Get_size() == 1:
+        yield SERIAL
+        return
+    ranks = _Ranks(own := comm.Dup())  # so that no message of the user's is taken for ours
+    try:
+        yield ranks
+    except _ElsewhereError:
+        raise
+    except BaseException as error:
+        ranks.gather(None, failure=f"{type(error).__name__}: {error}")
+        raise
+    else:
+        ranks.gather(None)
+    finally:
+        own.Free()

@@ -1,0 +1,159 @@
+"""All that a method may know about what it minimises.
+
+Near θ, up to a constant,   E(θ + s) ≈ ½‖r + A·s‖² + g₀·s.
+
+A has N rows and a column for each of the P parameters. For a sum of squares it is the
+Jacobian of the residual r, and there is no g₀. A matrix of rows is held transposed.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import sqrt
+from typing import Protocol
+
+from .._backend import Array, Backend
+
+
+class Point(ABC):
+    """An objective, evaluated at θ."""
+
+    theta: Array
+    energy: float
+    residual_norm: float
+    """‖r‖ over the terms that are sums of squares."""
+    other_size: float = 0.0
+    """The size of all other terms, which sets their rounding error."""
+
+    @abstractmethod
+    def gradient(self) -> Array:
+        """g, by one reverse pass."""
+
+    @abstractmethod
+    def tangent_matrix(self) -> Array:
+        """The tangent vectors, one to a row."""
+
+    @abstractmethod
+    def change(self, trial: "Point") -> Array:
+        """The true change of r from here to a trial point, which A·s approximates."""
+
+    @cached_property
+    def step_limits(self) -> Mapping[int, float]:
+        """For some entries of θ, the longest step over which their tangents stay meaningful."""
+        return {}
+
+    def indefinite_gram(self) -> Array | None:
+        """G, if it has negative curvature that AᵀA can't show."""
+        return None
+
+
+class Factorisation(Protocol):
+    def solve(self, residual: Array | None, remainder: Array | None) -> Array:
+        """The s that minimises ½‖residual + A·s‖² + remainder·s + ½‖damping ∘ s‖². None is zero."""
+
+
+class Linearisation(ABC):
+    """A, r and g₀ at a point. Each quantity is computed when it is first read."""
+
+    objective: "Objective"
+    point: Point
+    damps_each_weight = True
+    """Otherwise, all redundant weights must have one damping."""
+    refactors_cheaply = False
+    """Whether another damping costs little beside the first."""
+
+    @property
+    @abstractmethod
+    def residual(self) -> Array:
+        """r."""
+
+    @property
+    @abstractmethod
+    def remainder(self) -> Array | None:
+        """g₀: the part of the gradient that is not Aᵀr."""
+
+    @property
+    @abstractmethod
+    def gradient(self) -> Array:
+        """g."""
+
+    @property
+    @abstractmethod
+    def gram(self) -> Array:
+        """The upper triangle of AᵀA."""
+
+    @property
+    @abstractmethod
+    def triangle(self) -> Array:
+        """R in A = QR."""
+
+    @property
+    @abstractmethod
+    def scales(self) -> Array:
+        """D, to which a damping μ·D is relative. It is 0 for a column of zeros."""
+
+    @property
+    @abstractmethod
+    def reference(self) -> float:
+        """How much a large change of θ changes r: the unit of residuals and decrements."""
+
+    @cached_property
+    def units(self) -> Array:
+        """The scales, with 1 for 0."""
+        return self.objective.backend.xp.where(self.scales > 0, self.scales, 1.0)
+
+    @abstractmethod
+    def jvp(self, step: Array) -> Array:
+        """A·step."""
+
+    @abstractmethod
+    def vjp(self, weights: Array) -> Array:
+        """Aᵀ·weights."""
+
+    @abstractmethod
+    def factor(self, damping: Array) -> Factorisation:
+        """Of AᵀA + diag(damping²)."""
+
+    @abstractmethod
+    def squared_miss(self, trial: Point, predicted: Array) -> float:
+        """‖the true change of r − predicted‖²."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Objective(ABC):
+    backend: Backend
+    theta0: Array
+    rows: int
+    squares_only: bool
+    """Whether the energy is ½‖r‖²."""
+    minimum: float | None = None
+    """The least energy in function space, where it is known: zero for equations alone."""
+    redundant: Array
+    """1 for the weights of models that have some to spare, and 0 for the rest of θ."""
+    amplitudes: Array
+    """1 for those of them in which their models are linear."""
+    is_redundant: bool
+    is_linear: bool
+    """Whether any entry is redundant, and whether all are amplitudes."""
+
+    @abstractmethod
+    def evaluate(self, theta: Array) -> Point: ...
+
+    @abstractmethod
+    def linearise(self, point: Point, mu: float | None = None, square: bool = False, l2: bool = False) -> Linearisation:
+        """Precise enough for a damping of μ·D. `square` is for reading `gram` or `triangle`.
+
+        With `l2`, AᵀA is the L² metric ⟨∂ρ/∂θ_i, ∂ρ/∂θ_j⟩, and g₀ the whole gradient.
+        """
+
+    @abstractmethod
+    def check_memory(self, square: bool) -> None:
+        """Refuse at once if a linearisation can't fit."""
+
+    @abstractmethod
+    def dot(self, left: Array, right: Array) -> float:
+        """Of two vectors over θ."""
+
+    def norm(self, vector: Array) -> float:
+        return sqrt(self.dot(vector, vector))

@@ -1,0 +1,12 @@
+"""A frozen choice of models, points, weights and multipliers, and the frozen objective that it makes."""
+
+from .choices import default_counts, frame, model_of, quadrature, start_of
+from .discretisation import Discretisation, Stream
+from .discretiser import Discretiser, context_of
+from .functions import FunctionObjective, function_objective
+from .sampling import Program, Sampled, Site, batch_slices, evaluate, given_values
+from .scaling import Probe
+from .start import Inherited, first_discretisation, first_theta, settled
+from .statement import Role, Statement, is_chosen
+from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
+from .weights import balanced, soft_share, stiffened, term_sizes, with_multipliers_updated

@@ -1,0 +1,160 @@
+"""The size of each field and each misfit, read off the equations.
+
+Each network is stood in for by offset + scale·(gentle waves). The offset is the mean of
+the values that conditions and data give the field. The scale is the one at which the waves
+change a term by as much as that term is off. Both follow any change of units exactly.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .._backend import HOST, Backend, HostArray
+from .._geometry import Rule
+from .._language import Domain, Expression, Field, FieldValue, Parameter, Points
+from .._models import Formula
+from .._settings import Scaling
+from .choices import frame, quadrature
+from .sampling import Program, Site, call, check_integrals, given_values
+from .statement import Role, Statement
+
+Sizes = Mapping[Field, tuple[float, Any]]
+"""The offset and the scale of each network; a scale may be a column of candidates."""
+
+_CANDIDATES = 10.0 ** np.linspace(-Scaling.decades, Scaling.decades, 4 * Scaling.decades + 1)[:, None]
+
+
+class Probe:
+    """The terms at a few points that never change, with stand-ins for the networks."""
+
+    def __init__(self, statement: Statement, backend: Backend) -> None:
+        self._statement, self._backend = statement, backend
+        self._rule = cache(lambda domain: domain._rule(Scaling.points, np.random.default_rng(0), "random"))
+        self._sites = [self._site(term._given or term.domain) for term in statement.terms]
+        self._given: dict[tuple[Program, int], dict[Expression, Any]] = {}
+        for program in statement.programs:
+            if program.has_integrals:
+                check_integrals(program.expression, Scaling.points, quadrature(1.0), backend)
+        self._check_formulas()
+
+    def _site(self, domain: Domain | None) -> Site:
+        rule: Rule = Rule.uniform({}) if domain is None else self._rule(domain)
+        return Site.of(rule, slice(None, None, 1 + len(rule) // Scaling.most_data if isinstance(domain, Points) else 1))
+
+    def _check_formulas(self) -> None:
+        for field, label in zip(self._statement.unknowns, self._statement.labels, strict=True):
+            if isinstance(field, Field) and field._formula:
+                function, theta = field._formula
+                points = np.array([self._site(field.domain).points[name] for name in field._names])
+                Formula(len(theta), function).check(
+                    self._backend.asarray(theta),
+                    points,
+                    self._statement.order(field) > 0,
+                    f"the function of {label!r}",
+                    self._backend,
+                )
+
+    def _wave(self, leaf: FieldValue, points: list[Any], sizes: Sizes) -> Any:
+        field = leaf._field
+        if field._formula:
+            function, theta = field._formula
+            sampler = Formula(len(theta), function).at(np.array(points), [leaf._orders], self._backend)
+            return self._backend.to_host(sampler(self._backend.asarray(theta)).values[leaf._orders])
+        offset, scale = sizes[field]
+        index, total = self._statement.index[field], 0.0
+        # Two waves cross, as one alone has no Gaussian curvature and no vorticity to advect.
+        for turn, amplitude in ((1, 1.3), (-1, 0.5)):
+            phase, factor = turn + index + np.pi / 2 * sum(leaf._orders), amplitude
+            for axis, (centre, half_width) in enumerate(zip(*frame(field), strict=True)):
+                wavenumber = turn**axis * (1.6 + 0.3 * turn * np.cos(2.4 * axis + index)) / half_width
+                phase, factor = phase + wavenumber * (points[axis] - centre), factor * wavenumber ** leaf._orders[axis]
+            total = total + factor * np.sin(phase)
+        return scale * total + (0.0 if any(leaf._orders) else offset)
+
+    def _nodes(self, program: Program, site: Site, sizes: Sizes) -> dict[Expression, Any]:
+        if (program, site.count) not in self._given:
+            self._given[program, site.count] = given_values(program.roots, site, self._rule)
+        values, ones = dict(self._given[program, site.count]), np.ones(site.count)
+        for leaf in program.leaves:
+            if isinstance(leaf, Parameter):
+                values[leaf] = leaf.start * ones
+            elif isinstance(leaf, FieldValue):
+                values[leaf] = self._wave(leaf, [values[arg] * ones for arg in leaf._args], sizes)
+        for integral, integrand in program.integrands.items():
+            rule = self._rule(integral._domain)
+            inner = self._nodes(integrand, site.times(rule, integral._free), sizes)[integrand.expression]
+            values[integral] = inner.reshape(*inner.shape[:-1], -1, len(rule)) @ rule.measure * ones
+        for node in program.calls + program.derivative_calls:
+            values[node] = call(node, [values[arg] for arg in node._args], HOST)
+        return values
+
+    def values(self, term: int, sizes: Sizes) -> HostArray:
+        """A residual, or an energy's derivative along the waves."""
+        program, site = self._statement.programs[term], self._sites[term]
+        nodes = self._nodes(program, site, sizes)
+        if self._statement.roles[term] is not Role.ENERGY:
+            return np.asarray(nodes[program.expression])
+        waves = self._nodes(program, site, dict.fromkeys(sizes, (0.0, 1.0)))
+        return np.asarray(
+            sum(nodes[slope] * waves[leaf] for slope, leaf in zip(program.slopes, program.leaves, strict=True))
+        )
+
+    def _offset(self, field: Field) -> float:
+        implied, zero = [], dict.fromkeys(self._statement.networks, (0.0, 0.0))
+        for term, program in enumerate(self._statement.programs):
+            leaf, slope = program.leaves[0], program.slopes[0]
+            gives_values = isinstance(leaf, FieldValue) and leaf._field is field and not any(leaf._orders)
+            if gives_values and len(program.leaves) == 1 and not slope._varies:
+                nodes = self._nodes(program, self._sites[term], zero)
+                slopes = nodes[slope] * np.ones(self._sites[term].count)
+                implied.append(-(slopes @ nodes[program.expression]) / (slopes @ slopes))
+        finite = [value for value in implied if np.isfinite(value)]
+        return float(np.mean(finite)) if finite else 0.0
+
+    def _balance(self, term: int, field: Field, sizes: Sizes) -> float:
+        """The scale at which a field makes up for a term's imbalance, or 0 if there is none."""
+        offset = sizes[field][0]
+        resting = self.values(term, {**sizes, field: (offset, 0.0)})
+        if not (imbalance := _rms(resting)) > 0:
+            return 0.0
+        changes = _rms(self.values(term, {**sizes, field: (offset, _CANDIDATES)}) - resting) * np.ones(len(_CANDIDATES))
+        changes = np.where(np.isfinite(changes), changes, 0.0)
+        target = min(imbalance, changes.max() / 2)  # a term may saturate
+        above = int(np.argmax(changes >= target))
+        if not target > 0 or above == 0:
+            return 0.0
+        pair = slice(above - 1, above + 1)
+        return float(np.exp(np.interp(np.log(target), np.log(changes[pair] + 1e-300), np.log(_CANDIDATES[pair, 0]))))
+
+    def sizes(self, known: Mapping[Field, float]) -> dict[Field, tuple[float, float]]:
+        """`known` gives offsets that are already settled."""
+        statement = self._statement
+        sizes = {field: (known[field] if field in known else self._offset(field), 0.0) for field in statement.networks}
+        if not all(np.isfinite(self.values(term, sizes)).all() for term in range(len(statement.terms))):
+            sizes = {field: (offset or 1.0, 0.0) for field, (offset, _) in sizes.items()}  # log u, 1/u
+        # Scales spread from field to field through the terms that couple them.
+        for _ in range(min(len(sizes), Scaling.sweeps)):
+            for field, (offset, _) in sizes.items():
+                alone, coupled = [0.0], list[float]()
+                for term, fields in enumerate(statement.fields):
+                    if any(own is field for own in fields) and (scale := self._balance(term, field, sizes)):
+                        (alone if len(fields) == 1 else coupled).append(scale)
+                scale = max(*alone, min(coupled, default=0.0))
+                sizes[field] = offset, scale if scale > Scaling.least_variation * abs(offset) else 0.0
+        return {field: (offset, scale or abs(offset) or 1.0) for field, (offset, scale) in sizes.items()}
+
+    def misfit_weight(self, term: int, sizes: Sizes) -> float:
+        """One over the mean square of the misfit before any fitting."""
+        for scaled in (0.0, 1.0):
+            size = _rms(
+                self.values(term, {field: (offset, scaled * scale) for field, (offset, scale) in sizes.items()})
+            )
+            if 0 < size < np.inf:
+                return float(size**-2)
+        return 1.0
+
+
+def _rms(values: HostArray) -> Any:
+    return np.sqrt((values * values).mean(axis=-1))

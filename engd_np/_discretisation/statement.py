@@ -1,0 +1,152 @@
+"""What the structure of a problem says, before any number is computed."""
+
+from enum import Enum, auto
+from functools import cached_property
+
+from .._language import (
+    Constant,
+    Energy,
+    Field,
+    FieldValue,
+    Parameter,
+    Points,
+    Problem,
+    Term,
+    Unknown,
+    unknowns_in,
+    walk,
+)
+from .sampling import Program
+
+
+class Role(Enum):
+    EQUATION = auto()
+    """A residual that must vanish. The library weights it."""
+    MISFIT = auto()
+    """A residual on `Points`."""
+    PENALTY = auto()
+    """Any other residual with a weight of the user's."""
+    ENERGY = auto()
+
+
+def _role(term: Term) -> Role:
+    if isinstance(term, Energy):
+        return Role.ENERGY
+    if isinstance(term.domain, Points):
+        return Role.MISFIT
+    return Role.EQUATION if term.weight is None else Role.PENALTY
+
+
+def is_chosen(unknown: Unknown) -> bool:
+    """Whether the library picks this unknown's network."""
+    return isinstance(unknown, Field) and unknown._hidden is None and not unknown._formula
+
+
+class Statement:
+    def __init__(self, problem: Problem) -> None:
+        if not isinstance(problem, Problem):
+            raise TypeError(f"expected a Problem, as in Problem(Residual(e, domain), ...), not {problem!r:.60}")
+        self.names, self.terms = list(problem._terms), list(problem._terms.values())
+        self.unknowns, self.labels = problem._unknowns, problem._labels
+        self.index = {unknown: index for index, unknown in enumerate(self.unknowns)}
+        self.roles = [_role(term) for term in self.terms]
+        self.programs = [Program(term.expression, 2 if isinstance(term, Energy) else 1) for term in self.terms]
+        self.fields = [
+            [unknown for unknown in unknowns_in([term.expression]) if isinstance(unknown, Field)] for term in self.terms
+        ]
+        self.networks = [unknown for unknown in self.unknowns if isinstance(unknown, Field) and not unknown._formula]
+        self.equations, self.misfits, self.energies = (
+            [term for term, own in enumerate(self.roles) if own is role]
+            for role in (Role.EQUATION, Role.MISFIT, Role.ENERGY)
+        )
+        self.soft = [term for term, role in enumerate(self.roles) if role is not Role.EQUATION]
+        self.on_domains = [term for term, role in enumerate(self.roles) if role in (Role.EQUATION, Role.PENALTY)]
+        self.is_fit = bool(self.misfits or self.energies)
+        """Whether the minimum may lie above zero."""
+        self.must_hold = self.equations if self.is_fit else self.on_domains
+        """Beside a fit, a residual with its own weight is a part of what is minimised, such as a regulariser."""
+        self.is_constrained = bool(self.is_fit and self.equations)
+
+    def is_interior(self, term: int) -> bool:
+        """Whether a term fills the domain of one of its fields, rather than a face or a point."""
+        domain = self.terms[term].domain
+        return domain is not None and any(domain._dimension >= len(field._names) for field in self.fields[term])
+
+    def order(self, field: Field) -> int:
+        nodes = walk(term.expression for term in self.terms)
+        return max(sum(node._orders) for node in nodes if isinstance(node, FieldValue) and node._field is field)
+
+    @cached_property
+    def is_nonlinear(self) -> bool:
+        programs = [*self.programs, *(inner for program in self.programs for inner in program.integrands.values())]
+        return any(slope._varies for program in programs for slope in program.slopes)
+
+    @cached_property
+    def can_resample(self) -> bool:
+        """Whether it has only equations, on Sobol points of the library's own."""
+        is_scattered = any(term.domain is not None and term.domain._dimension > 3 for term in self.terms)
+        return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
+
+    @cached_property
+    def suits_fourier_features(self) -> bool:
+        """Whether it has only equations, for networks of the library's choice in up to three dimensions."""
+        return not self.is_fit and all(
+            isinstance(one, Field) and is_chosen(one) and one._activation != "tanh" and len(one._names) <= 3
+            for one in self.unknowns
+        )
+
+    @cached_property
+    def has_parameters(self) -> bool:
+        return any(isinstance(unknown, Parameter) for unknown in self.unknowns)
+
+    @cached_property
+    def free_fields(self) -> list[Field]:
+        """The library's own networks that only data determine, as no equation is left for them."""
+        if not self.misfits or self.energies:
+            return []
+        collocated = [
+            term
+            for term in self.misfits
+            if any(any(orders) for own in self.programs[term].sources.values() for orders in own)
+        ]
+        governing = len(collocated) + sum(map(self.is_interior, self.on_domains))
+        fields = [unknown for unknown in self.unknowns if isinstance(unknown, Field) and not unknown._formula]
+        fields.sort(
+            key=lambda field: (self.order(field), sum(any(own is field for own in term) for term in self.fields))
+        )
+        return [field for field in fields[: max(0, len(fields) - governing)] if field._hidden is None]
+
+    @cached_property
+    def time(self) -> tuple[str, float] | None:
+        """The coordinate and start of an initial-value problem: one with conditions only at its start."""
+        if self.is_fit or self.has_parameters or not self.networks:
+            return None
+        if any(program.integrands for program in self.programs) or any(term._given for term in self.terms):
+            return None
+        for name, (low, high) in self.networks[0].domain._bounds.items():
+            places = [place for term in range(len(self.terms)) for place in self._places(term, name)]
+            if set(places) == {(low, low), (low, high)} and not self._is_bounded_by(name):
+                return name, low
+        return None
+
+    def _places(self, term: int, name: str) -> list[tuple[float, float] | None]:
+        """The range of one coordinate over which each field of a term is evaluated."""
+        places: list[tuple[float, float] | None] = []
+        domain = self.terms[term].domain
+        for unknown, args in self.programs[term].sources:
+            if isinstance(unknown, Field) and name in unknown._names:
+                axis = unknown._names.index(name)
+                if isinstance(arg := args[axis], Constant):
+                    places.append((arg._value, arg._value))
+                else:
+                    places.append(domain._bounds[name] if domain is not None and arg is unknown._args[axis] else None)
+        return places
+
+    def _is_bounded_by(self, name: str) -> bool:
+        """Whether a boundary that spans a coordinate also faces along it, as a whole `.boundary` does."""
+        for term in self.terms:
+            if term.domain is not None and len(set(term.domain._bounds.get(name, ()))) == 2:
+                coordinates = dict(zip(term.domain._names, term.domain.coordinates, strict=True))
+                if any(name in patch.normal(coordinates) for patch in term.domain._patches):
+                    return True
+        return False

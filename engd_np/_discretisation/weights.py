@@ -1,0 +1,59 @@
+"""The weights of equations, and the multipliers that make them hold beside other terms."""
+
+from collections.abc import Mapping
+from math import sqrt
+
+import numpy as np
+
+from .._backend import HostArray
+from .._settings import Scaling
+from .discretisation import Discretisation
+from .statement import Statement
+from .terms import ProblemPoint
+
+
+def term_sizes(point: ProblemPoint) -> HostArray:
+    """The squared norm of each term's rows in the redundant columns, or else in all columns."""
+    objective, to_host = point.objective, point.objective.backend.to_host
+    squares, redundant = point.squared_norms(), to_host(objective.redundant)
+    magnitudes = to_host(objective.magnitudes(point.theta))
+    overall = squares @ np.where(magnitudes > 0, magnitudes, 1.0) ** 2
+    return np.where(squares @ redundant > 0, squares @ redundant, overall)
+
+
+def soft_share(statement: Statement, point: ProblemPoint) -> float:
+    """The part of the rows' norm that belongs to the terms that are being minimised."""
+    if not statement.equations:
+        return 1.0
+    sizes = term_sizes(point)
+    return sqrt(sizes[statement.soft].sum() / sizes.sum()) or 1.0
+
+
+def balanced(statement: Statement, chosen: Discretisation, point: ProblemPoint) -> Discretisation:
+    """Give each equation's rows the same norm, at a point of this discretisation's objective."""
+    sizes, weights = term_sizes(point), list(chosen.weights)
+    target = chosen.penalty * (sizes[statement.soft].sum() or 1.0)
+    for term in statement.equations:
+        if 0 < sizes[term] < np.inf:
+            weights[term] *= float(target * (1.0 if statement.is_interior(term) else Scaling.conditions) / sizes[term])
+    return _reweighted(chosen, weights)
+
+
+def stiffened(statement: Statement, chosen: Discretisation, factor: float) -> Discretisation:
+    weights = [weight * (factor if term in statement.equations else 1.0) for term, weight in enumerate(chosen.weights)]
+    return _reweighted(chosen, weights)._replace(penalty=chosen.penalty * factor)
+
+
+def _reweighted(chosen: Discretisation, weights: list[float]) -> Discretisation:
+    """Other weights for the same multipliers."""
+    triples = zip(chosen.multipliers, chosen.weights, weights, strict=True)
+    multipliers = tuple(None if own is None else own * (old / new) for own, old, new in triples)
+    return chosen._replace(weights=tuple(weights), multipliers=multipliers)
+
+
+def with_multipliers_updated(chosen: Discretisation, violations: Mapping[int, HostArray]) -> Discretisation:
+    """The augmented Lagrangian method's λ ← λ + weight·e."""
+    multipliers = list(chosen.multipliers)
+    for term, values in violations.items():
+        multipliers[term] = values + (0.0 if (old := multipliers[term]) is None else old)
+    return chosen._replace(multipliers=tuple(multipliers))

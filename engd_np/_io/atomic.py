@@ -1,0 +1,51 @@
+"""Files that appear whole or not at all."""
+
+import os
+import platform
+import shutil
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+_LONGEST_SAVE = 24 * 3600
+"""An older draft is abandoned, whichever machine began it."""
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    target = Path(path)
+    if target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+        raise ValueError(f"can't write {target}: it must be a file in a folder that exists and is writable")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A draft that takes the file's place, and its mode, once it is written."""
+    check_writable(path)
+    target, host = Path(path).resolve(), f"{zlib.crc32(platform.node().encode()):08x}"
+    _remove_abandoned(target.parent, host)
+    draft = target.with_name(f".engd_np-{host}-{os.getpid()}-{os.urandom(4).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            with suppress(OSError):  # there is no earlier file, or the file system has no modes
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path, host: str) -> None:
+    """The drafts of processes that were killed."""
+    import psutil
+
+    for draft in folder.glob(".engd_np-*-*-*.tmp"):
+        with suppress(OSError, ValueError):
+            _, its_host, process, _ = draft.name.split("-")
+            is_dead = its_host == host and not psutil.pid_exists(int(process))
+            if is_dead or time.time() - draft.stat().st_mtime > _LONGEST_SAVE:
+                draft.unlink()

@@ -1,0 +1,87 @@
+"""One .npz file for a solution: a JSON header, and the arrays that it refers to."""
+
+import json
+import os
+import time
+import zipfile
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import schema, version_1
+from .atomic import replacing
+from .record import Record
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FORMAT, VERSION = "engd_np solution", 2
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+)
+_ENTRY = "npz entry"
+_EXPECTED: dict[Path, Record] = {}
+_LONGEST_WAIT, _PAUSE = 30.0, 0.02
+
+
+def write(record: Record, path: PathLike) -> None:
+    arrays: dict[str, Any] = {}
+
+    def refer(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays[key := f"array{len(arrays)}"] = value
+        return {_ENTRY: key}
+
+    header = json.dumps({"format": FORMAT, "version": VERSION, "content": schema.document(record)}, default=refer)
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(header.encode(), dtype=np.uint8), **arrays)
+
+
+def expect(record: Record, path: PathLike) -> None:
+    """Another rank is writing this. Waiting for it in `read` needs no collective, so rank 0 may save alone."""
+    _EXPECTED[Path(path).resolve()] = record
+
+
+def read(path: PathLike) -> Record:
+    expected, deadline = _EXPECTED.pop(Path(path).resolve(), None), time.monotonic() + _LONGEST_WAIT
+    while expected and time.monotonic() < deadline:
+        with suppress(FileNotFoundError):
+            found = _read(path)
+            if found.message == expected.message and np.array_equal(found.theta, expected.theta):
+                return found
+        time.sleep(_PAUSE)
+    return _read(path)
+
+
+def _read(path: PathLike) -> Record:
+    def referred(value: dict[str, Any]) -> Any:
+        return archive[value[_ENTRY]] if isinstance(value.get(_ENTRY), str) else value
+
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                header = json.loads(archive["header"].tobytes(), object_hook=referred) if "header" in archive else {}
+                version = int(header["version"]) if header.get("format") == FORMAT else None
+                if version == 1:
+                    return schema.record(version_1.document(header["content"], archive))
+                if version == VERSION:
+                    return schema.record(header["content"])
+        except _DAMAGE as error:
+            raise ValueError(f"{path} is truncated, damaged or not a solution saved by engd_np ({error})") from error
+    if version is None:
+        raise ValueError(f"{path} is not a solution saved by engd_np")
+    if version < 1:
+        raise ValueError(f"{path} is damaged: it claims format version {version}, which no release has written")
+    raise ValueError(f"{path} has format version {version}, newer than this release's {VERSION}; upgrade engd_np")

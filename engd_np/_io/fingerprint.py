@@ -1,0 +1,173 @@
+"""The numbers of a problem, as version 2 of the format records them.
+
+They depend only on what the user wrote: each domain's construction, the data, and each term's values
+with fixed stand-ins for the unknowns. The points for those values are saved with them, so it doesn't
+matter how they were chosen. Nor does the form that the library gives an expression.
+"""
+
+import zlib
+from collections.abc import Mapping
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+from .._backend import Backend
+from .._discretisation import Site, Statement, given_values
+from .._geometry import Rule, join, scatter
+from .._language import (
+    Ball,
+    Box,
+    Call,
+    Constant,
+    Data,
+    Domain,
+    Field,
+    FieldValue,
+    Integral,
+    Parameter,
+    Points,
+    Polygon,
+    boundary,
+    walk,
+)
+from .._language import difference as without
+from .._models import Formula
+
+OTHER_OPTIONS = "its networks, derivatives, points or weights differ"
+OTHER_NUMBERS = "its coefficients, data or domains differ"
+TOLERANCE = 1e-11
+"""The numbers may have been computed on another machine."""
+
+_CONSTRUCTIONS = {
+    Box: "box",
+    Ball: "ball",
+    Polygon: "polygon",
+    Points: "points",
+    Box.face: "face",
+    Polygon.edge: "edge",
+    boundary: "boundary",
+    without: "difference",
+    mul: "product",
+}
+_POINTS, _PATCHES, _NODES = 16, 4, 4
+
+
+def checksum(values: Any) -> float:
+    """It tells signs and places apart, and nothing in it cancels."""
+    finite = np.nan_to_num(np.atleast_1d(values), posinf=0, neginf=0)
+    return float((abs(finite) + finite / 2) @ np.linspace(1, 2, len(finite)))
+
+
+def take(statement: Statement, backend: Backend) -> dict[str, Any]:
+    domains = _domains(statement)
+    points = {domain: _some_points(domain) for domain in set(domains) if not isinstance(domain, Points)}
+    places = [points.get(domain) for domain in domains]
+    found = {"version": 2, "options": _options(statement), "places": places} | _constructions(domains)
+    return found | {"values": _values(statement, places, backend)} | _constants(statement)
+
+
+def difference(saved: Mapping[str, Any], statement: Statement, backend: Backend) -> str | None:
+    def agree(own: Mapping[str, Any], words: str, numbers: str) -> bool:
+        is_alike = own.get(words) == saved.get(words) and len(own[numbers]) == len(saved[numbers])
+        return is_alike and np.allclose(own[numbers], saved[numbers], rtol=TOLERANCE, atol=0, equal_nan=True)
+
+    if saved["options"] != _options(statement):
+        return OTHER_OPTIONS
+    constants = _constants(statement)
+    is_same = (
+        agree(_constructions(_domains(statement)), "domains", "domain_numbers")
+        and agree({"values": _values(statement, saved["places"], backend)}, "", "values")
+        # A narrow feature may fall between the points. In expressions of one form, its constants give it away.
+        and (constants["form"] != saved["form"] or agree(constants, "form", "constants"))
+    )
+    return None if is_same else OTHER_NUMBERS
+
+
+def _options(statement: Statement) -> list[Any]:
+    fields = [one for one in statement.unknowns if isinstance(one, Field)]
+    terms = [[term.weight, term.points if isinstance(term.points, int) else None] for term in statement.terms]
+    return [*terms, *([list(field._hidden or ()), field._activation] for field in fields)]
+
+
+def _domains(statement: Statement) -> list[Domain]:
+    """One for each use, so that it doesn't matter which of them are the same object."""
+    found = [place for term in statement.terms for place in (term.domain, term.points) if isinstance(place, Domain)]
+    found += [one.domain for one in statement.unknowns if isinstance(one, Field)]
+    nodes = (node for term in statement.terms for node in walk([term.expression]))
+    return found + [node._domain for node in nodes if isinstance(node, Integral)]
+
+
+def _constructions(domains: list[Domain]) -> dict[str, Any]:
+    numbers: list[float] = []
+
+    def words(value: Any) -> Any:
+        if isinstance(value, Domain):
+            build, args, options = value._recipe
+            return [_CONSTRUCTIONS[build], *map(words, args), *([name, words(one)] for name, one in options.items())]
+        numbers.extend(np.ravel(value).tolist() if np.size(value) <= 2 else [checksum(value)])
+        return int(np.size(value))
+
+    return {"domains": list(map(words, domains)), "domain_numbers": numbers}
+
+
+def _some_points(domain: Domain) -> dict[str, list[float]]:
+    patches = domain._patches[:: -(-len(domain._patches) // _PATCHES)]
+    for count in (_POINTS, _POINTS**3):  # little may be left of a patch
+        points = join([scatter(patch, count) for patch in patches])
+        if found := len(points[domain._names[0]]):
+            break
+    return {name: values[:: max(1, found // _POINTS)].tolist() for name, values in points.items()}
+
+
+def _values(statement: Statement, places: list[Any], backend: Backend) -> list[float]:
+    rules = {
+        domain: Rule.uniform(
+            domain._locations if isinstance(domain, Points) else {k: np.array(v) for k, v in at.items()}
+        )
+        for domain, at in zip(_domains(statement), places, strict=True)
+    }
+
+    def nodes(domain: Domain) -> Rule:
+        return rules[domain] if isinstance(domain, Points) else rules[domain][:_NODES]
+
+    def site(domain: Domain | None) -> Site:
+        rule = Rule.uniform({}) if domain is None else rules[domain]
+        return Site.of(rule, slice(None, None, max(1, len(rule) // _POINTS)))
+
+    def stand_in(leaf: Parameter | FieldValue, args: list[Any]) -> Any:
+        if isinstance(leaf, Parameter):
+            return leaf.start + (abs(leaf.start) or 1.0) / 8
+        field, phase = leaf._field, 1.0 + statement.index[leaf._field]
+        for axis, (name, order, at) in enumerate(zip(field._names, leaf._orders, args, strict=True), start=1):
+            low, high = field.domain._bounds[name]
+            phase = phase + axis**0.5 * (order + (at - low) / (high - low or 1.0))
+        return 0.7 + 0.2 * np.sin(phase)
+
+    values = [
+        checksum(given_values([term.expression], site(term._given or term.domain), nodes, stand_in)[term.expression])
+        for term in statement.terms
+    ]
+    for field in statement.unknowns:
+        if isinstance(field, Field) and field._formula:
+            (function, theta), points = field._formula, site(field.domain).points
+            sampler = Formula(len(theta), function).at(
+                np.array([points[name] for name in field._names]), [field._orders], backend
+            )
+            values += [
+                checksum(backend.to_host(sampler(backend.asarray(theta)).values[field._orders])),
+                checksum(theta),
+            ]
+    data = (node for node in walk(term.expression for term in statement.terms) if isinstance(node, Data))
+    return values + sorted(checksum(node._values) for node in data)
+
+
+def _constants(statement: Statement) -> dict[str, Any]:
+    nodes = list(walk(term.expression for term in statement.terms))
+    places = {node: place for place, node in enumerate(one for one in nodes if not isinstance(one, Constant))}
+    form = [
+        (node._function.__name__ if isinstance(node, Call) else "", [places.get(arg) for arg in node._args])
+        for node in places
+    ]
+    constants = [arg._value for node in places for arg in node._args if isinstance(arg, Constant)]
+    return {"form": zlib.crc32(str(form).encode()), "constants": constants}

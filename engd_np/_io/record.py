@@ -1,0 +1,42 @@
+"""The plain data of a solution: all that is saved."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._backend import HostArray
+from .._discretisation import Discretisation
+
+
+class Signature(NamedTuple):
+    """Enough of a problem to recognise it again, and to evaluate its models without it."""
+
+    fingerprint: Mapping[str, Any]
+    """Of its numbers, as JSON, with a `version` of its own."""
+    terms: tuple[str, ...] = ()
+    structure: tuple[str, ...] = ()
+    """Its kinds of terms and unknowns, which a change of coefficients keeps."""
+    labels: tuple[str, ...] = ()
+    named: tuple[bool, ...] = ()
+    bounds: tuple[dict[str, tuple[float, float]], ...] = ()
+    """Of each unknown's own coordinates."""
+
+
+class Record(NamedTuple):
+    theta: HostArray
+    energy: float
+    status: str
+    success: bool
+    message: str
+    route: str | None
+    history: HostArray
+    """Columns: energy, seconds."""
+    method: Mapping[str, Any]
+    signature: Signature
+    state: Any
+    """From which to resume exactly; None if another version saved it."""
+    chosen: Discretisation | None = None
+    adapt: bool | None = None
+    report: tuple[str, ...] = ()
+    """A line on each term."""
+    errors: Mapping[str, float] = {}
+    """The standard error of each parameter."""

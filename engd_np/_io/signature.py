@@ -1,0 +1,52 @@
+"""Telling whether a problem is the one that was saved."""
+
+from .._backend import Backend
+from .._discretisation import Statement
+from .._language import Energy, Field, Unknown
+from . import fingerprint, version_1_fingerprint
+from .record import Signature
+
+_DIFFERENCES = {1: version_1_fingerprint.difference, 2: fingerprint.difference}
+
+
+def _kind(unknown: Unknown) -> str:
+    if not isinstance(unknown, Field):
+        return "a positive parameter" if unknown.positive else "a parameter"
+    model = f"a function with {len(unknown._formula[1])} parameters" if unknown._formula else "a network"
+    return f"{model} in {', '.join(unknown._names)}"
+
+
+def _outline(statement: Statement) -> Signature:
+    """These words are in files."""
+    unknowns = statement.unknowns
+    return Signature(
+        fingerprint={},
+        terms=tuple(statement.names),
+        structure=(
+            *("Energy" if isinstance(term, Energy) else "Residual" for term in statement.terms),
+            *map(_kind, unknowns),
+        ),
+        labels=tuple(statement.labels),
+        named=tuple(unknown.name is not None for unknown in unknowns),
+        bounds=tuple(
+            {name: one.domain._bounds[name] for name in one._names} if isinstance(one, Field) else {}
+            for one in unknowns
+        ),
+    )
+
+
+def sign(statement: Statement, backend: Backend) -> Signature:
+    return _outline(statement)._replace(fingerprint=fingerprint.take(statement, backend))
+
+
+def difference(saved: Signature, statement: Statement, backend: Backend) -> str | None:
+    """What sets the two problems apart, in words, or None if nothing does."""
+    given = _outline(statement)
+    if saved.structure != given.structure:
+        return f"it has ({', '.join(saved.structure)}), not ({', '.join(given.structure)})"
+    names = zip(saved.labels, given.labels, saved.named, given.named, strict=True)
+    if any(old != new for old, new, *named in names if all(named)):
+        return f"its unknowns are called {saved.labels}, not {given.labels}"
+    if saved.bounds != given.bounds:
+        return fingerprint.OTHER_NUMBERS
+    return _DIFFERENCES[saved.fingerprint["version"]](saved.fingerprint, statement, backend)

@@ -1,0 +1,50 @@
+"""An expression as a pointwise function of its leaves: field derivatives, parameters and integrals."""
+
+import numpy as np
+
+from .expressions import ONE, ZERO, Call, Expression, walk
+
+
+def _is_varying_call(node: Expression) -> bool:
+    return node._varies and isinstance(node, Call)
+
+
+def leaves_of(expression: Expression) -> list[Expression]:
+    return [node for node in walk([expression], _is_varying_call) if node._varies and not isinstance(node, Call)]
+
+
+class Sensitivities:
+    """Derivatives in the leaves. Those of a subexpression are found once, for all its leaves together."""
+
+    def __init__(self) -> None:
+        self._found: dict[Expression, dict[Expression, Expression]] = {}
+
+    def _is_new(self, node: Expression) -> bool:
+        return _is_varying_call(node) and node not in self._found
+
+    def of(self, expression: Expression) -> dict[Expression, Expression]:
+        """∂ expression / ∂ leaf, with the other leaves fixed. A leaf that it lacks is left out."""
+        for node in walk([expression], self._is_new):
+            if node not in self._found:
+                is_call = isinstance(node, Call) and node._varies
+                self._found[node] = self._chain(node) if is_call else {node: ONE} if node._varies else {}
+        return self._found[expression]
+
+    def _chain(self, call: Expression) -> dict[Expression, Expression]:
+        assert isinstance(call, Call)
+        inner = [self._found[arg] for arg in call._args]
+        slopes = {leaf: slope for own in inner for leaf, slope in own.items()}
+        # A sum leaves its first term's derivatives as they are, so a long one costs no more than its length.
+        for leaf in inner[1] if call._function in (np.add, np.subtract) else slopes:
+            slopes[leaf] = call._chain([own.get(leaf, ZERO) for own in inner])
+        return slopes
+
+    def single(self, expression: Expression, leaf: Expression) -> Expression:
+        """The derivative in one leaf alone."""
+        slopes: dict[Expression, Expression] = {}
+        for node in walk([expression], self._is_new):
+            if isinstance(node, Call) and self._is_new(node):
+                slopes[node] = node._chain([slopes[arg] for arg in node._args])
+            else:
+                slopes[node] = ONE if node is leaf else self._found.get(node, {}).get(leaf, ZERO)
+        return slopes[expression]

@@ -1,0 +1,6 @@
+"""A in its forms, behind one `factor(damping).solve(r, g₀)`. Sums over MPI ranks happen here."""
+
+from .choice import FormedObjective, refuse_early
+from .row_space import RowSpace
+from .rows import Block, Layout, RowPoint, assemble
+from .square import Chunked, Triangular

@@ -1,0 +1,141 @@
+"""What all forms of A share. A form adds a factorisation, and says when it suits."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+
+from .._backend import Array
+from .._core import Linearisation, Point, gradient
+from .._settings import Algebra
+from .normal_matrix import NormalMatrix
+from .rows import Block, RowObjective, RowPoint, assemble
+
+
+def chunk_rows(parameters: int) -> int:
+    """Merging two triangles costs as much as P/3 rows, so a chunk has several P of them."""
+    return max(Algebra.least_chunk_rows, min(Algebra.chunk_aspect * parameters, Algebra.chunk_floats // parameters))
+
+
+def own_rows(objective: RowObjective) -> int:
+    return -(-objective.rows // objective.communicator.size)
+
+
+def _chunks(blocks: Callable[[], Iterable[Block]], objective: RowObjective) -> Iterator[Array]:
+    layout, backend = objective.layout, objective.backend
+    waiting: list[Array] = []
+    for block in blocks():
+        waiting.append(assemble([block], layout, backend))
+        if sum(matrix.shape[1] for matrix in waiting) >= chunk_rows(layout.size):
+            waiting, joined = [], backend.xp.concatenate(waiting, axis=1)
+            yield joined
+    if waiting:
+        yield backend.xp.concatenate(waiting, axis=1)
+
+
+class Form(Linearisation):
+    """Unless a form holds more, the rows of A are made again, a few at a time, whenever they are needed."""
+
+    name: ClassVar[str]
+    """As `solution.route` gives it."""
+    advice: ClassVar[str] = "reduce the number of parameters (the widths in hidden=)"
+    objective: RowObjective
+    point: RowPoint
+
+    @staticmethod
+    @abstractmethod
+    def suits(objective: RowObjective, square: bool) -> bool:
+        """`square` says that the caller needs the P × P matrix itself."""
+
+    @staticmethod
+    @abstractmethod
+    def floats(objective: RowObjective) -> float:
+        """The memory that a step needs on each process."""
+
+    def __init__(self, objective: RowObjective, point: RowPoint, mu: float | None = None, l2: bool = False) -> None:
+        self.objective, self.point, self._l2 = objective, point, l2
+        self.backend, self.layout, self.communicator = objective.backend, objective.layout, objective.communicator
+        self._blocks: Callable[[], Iterable[Block]] = point.l2_blocks if l2 else point.blocks
+        chunks, by_qr = partial(_chunks, self._blocks, objective), mu is not None and mu < Algebra.cholesky_floor
+        self.normal = NormalMatrix(self.layout.size, chunks, by_qr, self.backend, self.communicator)
+
+    def _hold_blocks(self) -> list[Block]:
+        held = list(self._blocks())
+        self._blocks = lambda: held
+        return held
+
+    @cached_property
+    def _right_sides(self) -> tuple[Array, Array | None]:
+        xp = self.backend.xp
+        residuals, remainder = [xp.zeros(0)], xp.zeros(self.layout.size)
+        for block in self._blocks():
+            residuals.append(block.residual)
+            if block.remainder is not None:
+                remainder += block.remainder
+        if self._l2:
+            return 0 * xp.concatenate(residuals), self.point.gradient()
+        summed = None if self.objective.squares_only else self.communicator.sum(remainder, self.backend)
+        return xp.concatenate(residuals), summed
+
+    @property
+    def residual(self) -> Array:
+        return self._right_sides[0]
+
+    @property
+    def remainder(self) -> Array | None:
+        return self._right_sides[1]
+
+    @cached_property
+    def gradient(self) -> Array:
+        return gradient(self, self.residual, self.remainder)
+
+    @property
+    def gram(self) -> Array:
+        return self.normal.gram
+
+    @property
+    def triangle(self) -> Array:
+        return self.normal.triangle
+
+    def _own_vjp(self, weights: Array) -> Array:
+        total, start = self.backend.xp.zeros(self.layout.size), 0
+        for block in self._blocks():
+            total += block.vjp(weights[start : start + block.count], self.layout, self.backend)
+            start += block.count
+        return total
+
+    def vjp(self, weights: Array) -> Array:
+        return self.communicator.sum(self._own_vjp(weights), self.backend)
+
+    def jvp(self, step: Array) -> Array:
+        """In this process's rows."""
+        changes = [block.jvp(step, self.layout, self.backend) for block in self._blocks()]
+        return self.backend.xp.concatenate([self.backend.xp.zeros(0), *changes])
+
+    def squared_miss(self, trial: Point, predicted: Array) -> float:
+        miss = self.point.change(trial) - predicted
+        return float(self.communicator.sum((miss * miss).sum()[None], self.backend)[0])
+
+    def _squared_norms(self) -> Array:
+        """Of the columns."""
+        return self.normal.diagonal()
+
+    @cached_property
+    def scales(self) -> Array:
+        """A column's own norm, but for all redundant weights together theirs."""
+        xp, squares, redundant = self.backend.xp, self._squared_norms(), self.objective.redundant
+        scales = xp.sqrt(xp.where(redundant > 0, (squares * redundant).sum(), squares))
+        for index in self.layout.redundant if self.damps_each_weight else []:
+            span = self.layout.spans[index]
+            scales[span] *= self.layout.models[index].damping_scales(self.point.theta[span], xp)
+        return scales
+
+    @cached_property
+    def reference(self) -> float:
+        objective, squares = self.objective, self._squared_norms()
+        sizes = [(squares * objective.magnitudes(theta) ** 2).sum() for theta in (self.point.theta, objective.theta0)]
+        now, at_start = self.backend.to_host(self.backend.xp.stack(sizes)) ** 0.5
+        # θ itself is no measure where the solution is zero. The start is, unless it was far off.
+        return self.communicator.agree(float(np.maximum(now, min(at_start, objective.first_size))))

@@ -1,0 +1,101 @@
+"""The form for more parameters than rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .._backend import Array
+from .._settings import Algebra
+from .form import Form, chunk_rows
+from .normal_matrix import NormalMatrix
+from .rows import Block, RowObjective, RowPoint
+
+
+class RowSpace(Form):
+    """Woodbury's identity: s = −W·Aᵀ(A·W·Aᵀ + I)⁻¹r, with W = damping⁻².
+
+    The redundant models' share of that N × N kernel is summed over a few columns at a time.
+    """
+
+    name = "row-space"
+    advice = "reduce points=, or the widths in hidden="
+    damps_each_weight = False  # so that one kernel serves every damping
+    refactors_cheaply = True
+
+    @staticmethod
+    def suits(objective: RowObjective, square: bool) -> bool:
+        is_wide = objective.layout.size > max(objective.rows, Algebra.cheap_square)
+        return is_wide and objective.communicator.size == 1 and not square
+
+    @staticmethod
+    def floats(objective: RowObjective) -> float:
+        rows, parameters = objective.rows, objective.layout.size
+        squares = (Algebra.squares + objective.backend.merge_squares) * rows**2
+        columns = rows * (objective.floats_per_row + 2 * min(parameters, chunk_rows(rows)))
+        return squares + columns + Algebra.vectors * parameters
+
+    def __init__(self, objective: RowObjective, point: RowPoint, mu: float | None = None, l2: bool = False) -> None:
+        super().__init__(objective, point, mu, l2)
+        self._columns = columns = _Columns(self._hold_blocks(), objective)
+        single = (mu or 0) >= Algebra.single_floor and objective.flops >= Algebra.single_flops
+        self.kernel = NormalMatrix(
+            columns.count, columns.redundant, self.normal.by_qr, self.backend, self.communicator, single
+        )
+        self._others = [
+            (span, columns.take(index, slice(0, span.stop - span.start)))
+            for index, span in enumerate(self.layout.spans)
+            if index not in self.layout.redundant
+        ]
+
+    def _squared_norms(self) -> Array:
+        self.kernel.diagonal()  # the norms are noted while the kernel is summed
+        return self._columns.squares
+
+    def factor(self, damping: Array) -> "_Woodbury":
+        xp, layout = self.backend.xp, self.layout
+        shared = damping[layout.spans[layout.redundant[0]].start if layout.redundant else 0]
+        scaled = [columns * (shared / damping[span])[:, None] for span, columns in self._others]
+        upper = self.kernel.factor(shared * xp.ones(self._columns.count), xp.concatenate(scaled).T if scaled else None)
+        return _Woodbury(self, damping, shared, upper)
+
+
+class _Woodbury(NamedTuple):
+    form: RowSpace
+    damping: Array
+    shared: Array
+    """The damping of the redundant weights, to which the kernel is scaled."""
+    upper: Array
+
+    def solve(self, residual: Array | None, remainder: Array | None) -> Array:
+        form, damping, shared, upper = self
+        xp, relative = form.backend.xp, (shared / damping) ** 2
+        residual = xp.zeros(len(upper)) if residual is None else residual
+        step = xp.zeros(len(damping)) if remainder is None else -remainder / damping**2
+        dual = form.backend.cholesky_solve(upper, residual if remainder is None else residual + form.jvp(step))
+        step = step - relative * form.vjp(dual)
+        if form.kernel.by_qr or form.kernel.single or remainder is not None:
+            left = residual + form.jvp(step) - shared * shared * dual
+            step = step - relative * form.vjp(form.backend.cholesky_solve(upper, left))
+        return step
+
+
+class _Columns:
+    """Runs of columns of A, with the squared norms of those taken so far."""
+
+    def __init__(self, blocks: list[Block], objective: RowObjective) -> None:
+        self._blocks, self._layout, self._backend = blocks, objective.layout, objective.backend
+        self.count = sum(block.count for block in blocks)
+        self.squares = self._backend.xp.zeros(self._layout.size)
+
+    def take(self, index: int, columns: slice) -> Array:
+        xp = self._backend.xp
+        matrix, start = xp.empty((columns.stop - columns.start, self.count)), 0
+        for block in self._blocks:
+            block.fill(matrix[:, start : start + block.count], index, columns, self._backend)
+            start += block.count
+        self.squares[self._layout.spans[index]][columns] = xp.einsum("ij,ij->i", matrix, matrix)
+        return matrix
+
+    def redundant(self) -> Iterator[Array]:
+        for index in self._layout.redundant:
+            for columns in self._layout.models[index].blocks(chunk_rows(self.count)):
+                yield self.take(index, columns).T

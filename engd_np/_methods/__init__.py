@@ -1,0 +1,8 @@
+"""Step rules beyond the bare ones, each with its own state. They see only `_core`'s objective."""
+
+from .adam import Adam
+from .bfgs import BFGS
+from .natural import ENGD, NGD
+from .own import as_method, describe
+from .ridge import RidgeState
+from .view import ObjectiveView

@@ -1,0 +1,112 @@
+"""One damped step, bent to follow the model's curvature.
+
+The step v solves (G + damping²)·v = −g. The rows at θ + v miss their prediction by the
+curvature of the model. Solving again for that remainder, on the same factorisation, bends
+the step along the valley, for the price of an evaluation.
+"""
+
+from collections.abc import Mapping
+from math import isfinite, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Array, Backend, HostArray
+from .._core import Factorisation, Linearisation, Objective, Point
+from .._settings import RoundOff, Trials
+
+
+class Trial(NamedTuple):
+    point: Point
+    decrement: float
+    """√(−g·v): Newton's decrement, damped."""
+    share: float
+    """Of the damping in the step's curvature: about the factor by which it lets the error fall."""
+    is_flat: bool
+    """The step is too small for the energy to judge."""
+    is_sound: bool
+    is_poor: bool
+    """It gains less than half of what it promised."""
+
+    @property
+    def is_newton(self) -> bool:
+        return self.share < Trials.newton_share
+
+
+def is_large(objective: Objective) -> bool:
+    """A model with weights to spare has many equal minima and may go uphill. A small one must not."""
+    return objective.is_redundant or len(objective.theta0) > Trials.most_small
+
+
+def try_step(linear: Linearisation, damping: Array, length: float, noise: float, is_regular: bool) -> Trial:
+    """`noise` is the energy's rounding error. Near a regular solution a good step is left unbent."""
+    objective, point, is_small = linear.objective, linear.point, not is_large(linear.objective)
+    factor, limits = linear.factor(damping), point.step_limits
+    velocity = factor.solve(linear.residual, linear.remainder)
+    squared, damped = abs(objective.dot(linear.gradient, velocity)), objective.dot(*[damping * velocity] * 2)
+    share, is_flat = damped / squared if squared else 0.0, squared <= RoundOff.noises * noise
+    step = first = length * _within_limits(velocity, limits, factor, objective.backend)
+    promised = point.energy - (squared + damped) / 2
+    aim = linear.jvp(first) if is_flat else None
+
+    def shortfall(trial: Point) -> float:
+        """How much less the step gains than it promised, as the rows tell it if the energy can't."""
+        return float(trial.energy - promised) if aim is None else linear.squared_miss(trial, aim) / 2
+
+    if is_flat:
+        tolerable = Trials.flat_shortfall * squared
+    elif is_small or (is_regular and share < Trials.newton_share):
+        tolerable = Trials.regular_shortfall * squared
+    else:
+        tolerable = max(Trials.shortfall * min(squared, 2 * promised if objective.squares_only else squared), noise)
+    trial = objective.evaluate(point.theta + step)
+    lost, is_sound = shortfall(trial), isfinite(trial.energy)
+    for _ in range(Trials.corrections if length == 1 and is_sound else 0):
+        if lost <= tolerable:
+            break
+        step = factor.solve(linear.residual + point.change(trial) - linear.jvp(step), linear.remainder)
+        step = _within_limits(step, limits, factor, objective.backend)
+        if is_small and not is_flat:
+            is_sound = objective.norm(damping * (step - first)) <= Trials.most_bend * sqrt(damped)
+        if not is_sound or not (less := shortfall(corrected := objective.evaluate(point.theta + step))) < lost:
+            break
+        trial, lost = corrected, less
+    if is_flat:
+        is_sound &= lost <= max(RoundOff.most_shortfall * squared, RoundOff.row_noise * noise)
+        is_sound &= trial.energy <= point.energy + RoundOff.noises * noise
+    elif is_sound and is_small and trial.energy < point.energy:
+        is_sound = not _evaporates(linear, trial)
+    return Trial(trial, sqrt(squared), share, is_flat, is_sound, is_poor=lost > (squared + damped) / 4)
+
+
+def _evaporates(linear: Linearisation, trial: Point) -> bool:
+    """Whether a parameter jumps to where it has no effect, as a rate does in exp(−rate·t)."""
+    jumps = abs(trial.theta - linear.point.theta) > abs(linear.point.theta)
+    if not jumps.any():
+        return False
+    return bool((jumps & (linear.objective.linearise(trial).scales < Trials.evaporated * linear.scales)).any())
+
+
+def _within_limits(step: Array, by_index: Mapping[int, float], factor: Factorisation, backend: Backend) -> Array:
+    """The best step with each parameter that would exceed its limit held at that bound."""
+    if not by_index:
+        return step
+    indices, limits = list(by_index), np.array(list(by_index.values()))
+
+    def in_limits(vector: Array) -> HostArray:
+        return np.asarray(backend.to_host(backend.xp.stack([vector[index] for index in indices])) / limits)
+
+    result = step
+    free = moves = in_limits(step)
+    held: dict[int, tuple[float, Array]] = {}  # each with its side, and the step's response to a force on it
+    while abs(moves).max() > 1 + 1e-6 and (worst := int(abs(moves).argmax())) not in held:
+        force = backend.xp.zeros(len(step))
+        force[indices[worst]] = 1.0
+        response = factor.solve(None, force)
+        held[worst] = np.sign(moves[worst]), response * (limits[worst] / response[indices[worst]])
+        sides, responses = zip(*held.values(), strict=True)
+        coupling = np.array([in_limits(one)[list(held)] for one in responses]).T
+        amounts = np.linalg.pinv(np.nan_to_num(coupling)) @ (sides - free[list(held)])
+        result = step + sum(float(amount) * one for amount, one in zip(amounts, responses, strict=True))
+        moves = in_limits(result)
+    return result / max(1.0, float(abs(moves).max()))

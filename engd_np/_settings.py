@@ -1,0 +1,243 @@
+"""Every number that steers a solve and doesn't follow from a formula, with its reason.
+
+None depends on a problem's units, and no file depends on any. A pair (factor, reviews) is a pace:
+a run is slower than it if its distance from the minimum falls by less than that factor over so many
+reviews. `benchmarks/scripts/settings.py` shows which of them the suite can feel.
+"""
+
+from typing import Final
+
+from ._backend import EPS
+
+
+class Algebra:
+    cholesky_floor = 1e-7  # below this μ, the rounding errors of G itself would spoil the step, so QR takes over
+    single_floor = 2e-4  # down to this μ, one refinement makes up for a kernel in single precision
+    single_flops = 2e11  # below this, the time that single precision saves isn't worth a refinement
+    cheap_square = 500  # with fewer parameters, the P × P factor is too cheap to avoid
+    small_batches = 4  # a matrix A of so many batches' memory is kept whenever it fits
+    dense_batches = 32  # and one of so many if it fits twice over; forming it again costs more than reading it
+    kept_batches = 8  # a point keeps its passes through the models if they take no more
+    chunk_aspect = 6  # rows to a parameter in a chunk, at which merging triangles adds a twentieth
+    chunk_floats = 2**24  # 128 MiB: more would gain no speed
+    least_chunk_rows = 2048  # fewer leave BLAS idle
+    least_batch_rows = 128  # fewer leave the time to Python
+    columns_at_once = 4096  # where only their norms are needed, so that a large model's are never all formed
+    squares = 2  # P × P matrices alive beside those of a merge: the sum, and the last factor
+    live_points = 4  # the best, the present, a trial and its correction
+    vectors = 8  # of length N or P: residuals, their changes, and steps
+    floats_per_node = 32  # of an integral: its coordinates and the least network's pass
+
+
+class Search:
+    halvings = 30  # the paper's grid of lengths
+    first_parts = 10  # with no length to go by, aim to change the energy by a tenth
+    most_ratio = 100.0  # between successive lengths, as a parabola isn't to be trusted farther
+    most_trials = 60  # enough to cross the range of float64 at that ratio
+    most_parabolas = 3  # one is exact on a quadratic; more than three gain nothing
+    tolerances = (1e-3, 0.1)  # on the first parabola's length, which GD's rate needs, and on later ones
+    invisible_decrement = 1e-7  # within about √ε of a minimum the energy can't see a step's gain,
+    energy_noise = 1e-14  # so it only must not rise by more than this
+
+
+class Damping:
+    first = 1e-2  # safe from a random start, and a few steps from where it no longer shapes them
+    least, most = 1e-17, 1e9  # beyond these, the damping or the step is lost in rounding
+    fall, rise = 2.4, 5.0  # at a new best, and at a failure: the fastest pair on Poisson and heat
+    rise_from_newton = 100.0  # far less damping than the step can feel would take many tries to matter
+    share_power = 0.55  # above ½, so that μ² falls faster than the error and order 2 holds
+    fading = 0.5  # a column that fades keeps this much of its damping, or its parameter runs away
+    negligible = Algebra.cholesky_floor  # below this μ, a damped decrement is Newton's and may end a run
+    least_at_restart = 1e-12  # a changed objective has a larger residual than a converged one
+    of_ngd = 100 * Algebra.cholesky_floor  # as little as Cholesky bears with a margin
+    non_monotone_below = 1e-3  # with more damping than this, a step that goes uphill is simply wrong
+    height_power = 1 / 3  # μ grows with the height above the best θ, but slowly enough to keep moving along
+    misses_to_zero, misses = 25, 3  # uphill steps without headway: a long walk pays only if the energy can vanish,
+    promises_to_zero = 4  # as it can if it is under so many times what the last step promised
+    most_idle = 200  # steps without a new best: several failed walks
+    of_linear_step = 1e-6  # the least damping at which the amplitudes stay modest
+    after_linear_step = 2.4e-5  # where μ would have been at that residual
+    linear_gain = 100  # a smaller gain is not worth the larger amplitudes
+    most_amplitude = 100.0  # larger ones cancel each other, and would make the later steps crawl
+
+
+class Trials:
+    most_small = 24  # parameters of a model whose minima differ, so that it must keep to its own
+    newton_share = 0.02  # a step with a smaller share of damping is in effect Newton's
+    corrections = 4  # each costs an evaluation, and later ones rarely gain
+    shortfall = 0.03  # of its promise, that a large model's step may lose uncorrected
+    regular_shortfall = 0.1  # near a regular solution, where a correction would only blur order 2
+    flat_shortfall = 0.02  # at round-off, where a bend would be taken for noise
+    most_bend = 0.25  # a small model's step that needs more has left its linearisation behind
+    evaporated = 1e-3  # a tangent that shrinks so much in one step won't come back
+    tangent_change = 2.0  # a step may change a parameter's tangent by about e²
+
+
+class RoundOff:
+    noises = 8  # a gain under so many rounding errors of the energy can't be seen in it
+    rows_per_value = 10  # a redundant model's rows exceed its values, whose size sets the rounding
+    most_shortfall = 0.2  # of its promise, that a step judged by its rows may lose,
+    row_noise = 100 * EPS  # unless that is under this share of the energy's noise
+    quiet = 500  # above the noise over this, less damping would only amplify the gradient's rounding
+    least_fall = 0.7  # a decrement that falls by less is noise
+    flat_steps_if_small = 4  # Newton's steps leave no doubt for long
+    flat_steps_for_tol = 30  # after so many, any tol is met,
+    flat_steps_if_large = 150  # but tol=0 may still average some noise away
+    residual = EPS / 30  # a scaled residual that only chance could lower
+
+
+class Ridge:
+    first = Algebra.cholesky_floor  # the least that Cholesky bears
+    rough = 1e-4  # above this scaled residual, that ridge costs no accuracy
+    round_off = 100 * EPS  # below this, a failed step is rounding and no damping will help
+    factor = 10  # by which the damping moves, as a factorisation is dear
+    residual_per_damping = 1000  # the curvature that a step meets is in proportion to the residual
+    straight, gentle = 0.1, 0.3  # bends, over the residual, at which a step was exact, and nearly so
+    gain = 0.02  # a smaller one is not worth another step
+    least_fall = 3  # of the ridge, to be worth another factorisation
+    most_amplitude = 1e3  # larger ones cancel each other: the field needs more features, not a weaker ridge
+
+
+class Sizes:
+    widths: Final = {1: 20, 2: 48, 3: 64}  # of a first network, by dimension: six digits on smooth problems
+    width_per_dimension, most_width = 16, 128  # beyond those, while a step takes under a second
+    points_per_parameter: Final = {1: 2, 2: 1.8, 3: 3, 4: 6}  # fewer are overfitted; scattered points more so
+    least_points = (100, 200)  # in one dimension and in more: these cost nothing
+    most_spare_points = 3000  # beyond one to a parameter, as the cost grows faster than the gain
+    most_square = 5000  # with more parameters, few points and row space are the only affordable way
+    energy_factors = (2, 3)  # an energy must be integrated, not only collocated
+    points_per_patch, points_per_face = 6, 4  # so that no piece of a domain goes unseen
+    face_factor = 1.3  # a face is sampled a little more finely than the inside, as its errors spread
+    nodes = (1, 100, 1600, 4096)  # of an integral, by dimension: round-off for a network up to two
+    patches_per_rule = 4  # more patches than this get more nodes
+
+
+class Scaling:
+    points, most_data = 24, 500  # of a term: enough for an order of magnitude
+    decades = 40  # scales are sought from 1e-40 to 1e40, which covers SI units
+    sweeps = 3  # scales spread through chains of so many coupled fields
+    least_variation = 1e-12  # a smaller scale beside its offset is rounding
+    conditions = 25.0  # errors on a boundary reach the solution undamped, so conditions weigh more
+    shrinkings = (0.1, 0.1, 0.01)  # of the output layers, until log u or 1/u is finite
+
+
+class Constraints:
+    first_beside_energy = 100.0  # a smaller penalty may leave an energy without a minimum
+    most_penalty, rise = 1e6, 10.0  # it rises by steps that a run can follow, to where it costs three digits
+    least_gain = 4  # an update that halves the violation no more has met the model's own error
+    most_updates = 30  # ends ridges that never settle
+    exact = 1e-9  # with a smaller scaled residual the data are exact, and nothing pulls against the equations
+    ridge_slack = 1.5  # the evidence is flat over such a factor
+    slow_interval = 100  # iterations between updates, for methods that need many to settle
+    fixed_gain, most_idle_updates = 0.9, 20  # at fixed weights, multipliers converge only linearly
+
+
+class Statistics:
+    hard_penalty = 1e10  # at which an equation counts as exact
+    dampings = (1e-8, 1e-9)  # the two least that QR bears, whose variances are compared
+    most_growth = 4  # between them: 1 where the data fix a parameter, and 100 where they don't
+    least_freedom = 0.01  # with less, the fit interpolates and says nothing of the noise
+    least_square = 1e-6  # of a field's weights, so that a level field gets a finite ridge
+
+
+class Verdict:
+    holds = 1e-3  # the largest defect of a success, which is about its relative error
+    lost = 1e-2  # a run that slows down above this defect is at a wrong minimum
+    round_off = 2e-13  # a defect that rounding alone may explain
+    stationary = (1e-6, 1e-4)  # the largest relative decrement of a small model, and of a redundant one
+    share_of_noise = 0.05  # a smaller gain than this share of a misfit is only fitting noise
+    least_share_for_cholesky = 0.1  # of the minimised terms in the rows; below it that damping needs QR
+    more_points, density = 1.6, 1.3  # over the solver's, so that no Gauss node is shared
+    least_points, most_least_points = 300, 3000  # fresh points don't follow the solver's below these
+    many_points = 40_000  # beyond this, fewer fresh points than the solver's will do
+    field_points = 200  # enough for a field's mean and spread
+    least_spread, least_parameter = 1e-4, 1e-6  # of their scales: the size of an unknown that vanishes
+    close_calls = ((1.5, 0.0), (10, 0.1))  # the last iterate wins within this factor or floor; an energy's is rough
+
+
+class Reviews:
+    interval = 10  # a review costs about an iteration
+    most_rescales, most_rebalances = 4, 8  # so that a field or parameter that runs away can't keep a run going
+    plateau, parts = (1.5, 10), 3  # a pace, over at least a third of the run, at which digits take minutes
+    plateau_at_round_off = (2, 10)  # where only luck gains more
+    plateau_of_fit = (1e-6, 3)  # a share of the energy, over so many reviews: far inside the noise
+
+
+class Work:
+    allowance = 10.0  # seconds' worth, after which a success on the library's own networks stops refining
+    extended_allowance = 15.0  # for a run that is gaining, or not yet a success
+    idle_allowance = 5.0  # without a clear gain; and a network grown after this has no time to train
+    clear_gain = 3  # in the score: half a digit
+    per_iteration, per_flop, per_float = 1.5e-3, 5e-11, 2e-8  # seconds, fitted to the suite on one core
+    idle_columns = 300  # the passes over A cost as much as so many more columns of its Gram matrix
+    most_rows_per_parameter = 8  # points beyond that are the user's choice, and aren't charged
+
+
+class Refining:
+    scales = (1 / 20, 5)  # weights stay of order 1 while a field is within these multiples of its scale
+    defect_to_shrink = 0.01  # until then, a small field may only have collapsed
+    noise = 1e-4  # a field that is only noise about zero keeps its scale
+    decades_of_imbalance = 2  # in the weights; less hardly changes a step
+    caution_at_scales, caution_at_points = 10.0, 3.0  # on μ, as the linearisation changes much or little
+    slow = (1.5, 5)  # a run this slow may lack only points,
+    slacks = (16, 2)  # so its energy on fresh points may exceed its own by less
+    above_tol = 10  # fresh points may miss tol by a digit
+    least_defect, least_energy_error = 3e-15, 1e-13  # rounding, which more points don't mend
+    pool, parts = 5, 4  # a quarter more points, from five times as many: enough to find a layer
+    most_points, most_factor = 12_000, 8  # for a term, and over its usual number: beyond, the model is at fault
+    denser, most_density = 1.6, 8.0  # the same for the nodes of integrals
+
+
+class Growth:
+    cheap = 330  # parameters of a shallow network, which is soon trained and so soon grown
+    slow_if_cheap, slow = (10, 3), (5, 6)  # the more an iteration costs, the longer a network is given
+    smooth = 1e-6  # a defect that a first network reaches only on a smooth field
+    above_tol, round_off = 30, 1e-15  # nearer than this, a larger network has nothing to gain
+    rough_shape, smooth_shape = (12, 12, 12), (16, 16)  # the best of about 350 parameters
+    oscillation_points = 1000  # enough to count periods
+    rival_gain = 3  # an earlier shape that did so much better is the one to widen
+    factors, least_factor = (1.4, 2.0), 1.3  # on the parameters, in a window and otherwise; less isn't felt
+    most_parameters, last_digits = (715, 1100), 1e-8  # that train in the allowance, below that defect and above
+    fields_power = 0.6  # several fields share the allowance
+    deep_power = 0.45  # a deep network's parameters grow with nearly the square of its width
+    pool = 50  # places to choose from, for each new neuron
+    caution = 30.0  # new neurons are silent, so their tangents mislead at first
+    fitting_steps, fitting_ridge = 12, 1e-4  # a start need not be exact, but its amplitudes should be small
+    fitting_density = 0.4  # of an integral's nodes, at which a guess is read
+
+
+class Restarts:
+    slow, stuck = (2, 2), (1.2, 4)  # paces at which a lost run turns to marching, and to other weights
+    growth_gain = 2  # while growing gains this much, the network was only too small
+    most = 3  # a solution that more would find is rare
+
+
+class March:
+    first_stride, longest_stride = 1 / 16, 1 / 8  # shares of the span, over which a network extrapolates
+    shortest_stride = 1 / 256  # if this fails too, the network is too small
+    solved = Verdict.holds / 10  # errors add up over the windows
+    quickening, quick_reviews = 1.5, 2  # a window that is solved so soon could have been longer
+    slow = (2, 3)  # a pace at which a window won't be solved
+    retreat, first_retreat = 3, 4  # by which a failed stride is cut
+    least_last_stride = 1 / 4  # a shorter rest joins the stride before it
+    neurons_per_stride, most_parameters = 5, 400  # each stride brings new detail, while steps are cheap
+    allowance, most_charged = 2.5 * Work.allowance, Work.allowance / 3  # some work is left for the last digits
+
+
+class Features:
+    first: Final = {1: 32, 2: 128, 3: 256}  # by dimension: about one wavelength each way
+    ripple = 1e-2  # on a field that is exactly level, the tangents of some nonlinear terms vanish
+    digit = 10  # a gain, or an excess on fresh points, that is beyond doubt
+    slow = (10, 1)  # Gauss-Newton on a linear model is faster than this, or done
+    round_off = 5 * EPS  # a scaled residual on fresh points that nothing lowers
+    cheap, dear = 5e9, 3.2e10  # N·P² of a step that is always worth trying, and while each doubling gains a digit
+    promising, resolved = 1e-4, 1e-6  # defects below which convergence has set in, and the highest frequency is reached
+    least_gain = 4  # of a doubling; convergence is then not geometric
+    crowded = 1.9  # points that had to be doubled are kept in proportion
+    beyond_training = 1e-10  # a defect that trained networks rarely improve on in their allowance
+
+
+class Redraw:
+    momentum = 0.5  # gains a factor of nearly three on 10-D Poisson
+    overfitted = 2  # with this much more energy on fresh points, a step has fitted only its own
+    least, idle_share = 100, 0.75  # draws, and a share of the work without a clear gain: noisy runs gain late
