@@ -128,8 +128,9 @@ class Constraints:
     most_updates = 30  # ends ridges that never settle
     exact = 1e-9  # with a smaller scaled residual the data are exact, and nothing pulls against the equations
     ridge_slack = 1.5  # the evidence is flat over such a factor
-    slow_interval = 100  # iterations between updates, for methods that need many to settle
-    fixed_gain, most_idle_updates = 0.9, 20  # at fixed weights, multipliers converge only linearly
+    fixed_gain = 0.9  # in the violation: at fixed weights, multipliers converge only linearly,
+    most_idle_updates = (20, 200)  # and beside data, where each update gets few steps, with long swings
+    interval_beside_data, damping_beside_data = 2, 1e-3  # more steps, or less damping, let a network chase noise
 
 
 class Statistics:
@@ -157,6 +158,7 @@ class Verdict:
 
 class Reviews:
     interval = 10  # a review costs about an iteration
+    slow_interval = 100  # for the other methods, which need many iterations to settle
     most_rescales, most_rebalances = 4, 8  # so that a field or parameter that runs away can't keep a run going
     plateau, parts = (1.5, 10), 3  # a pace, over at least a third of the run, at which digits take minutes
     plateau_at_round_off = (2, 10)  # where only luck gains more

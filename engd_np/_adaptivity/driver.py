@@ -63,7 +63,7 @@ class Driver:
 
     def enter(self, phase: Phase, refinement: Refinement, before: Progress | None = None) -> bool:
         """Start on another objective. False if it is a refinement that doesn't fit in memory."""
-        chosen, theta, caution, rebalance = self._loop.agree(refinement)
+        chosen, theta, caution, rebalance, least_damping = self._loop.agree(refinement)
         objective, state = self._discretiser.objective(chosen, theta), None
         if before and self.stage.objective.route and not objective.fits():
             return False
@@ -75,7 +75,7 @@ class Driver:
                 point = objective.evaluate(objective.theta0)
         if before and caution and before.state is not None:
             jump = sqrt(point.energy / before.best_energy) if objective.squares_only and before.best_energy else 1.0
-            state = self._method._restart(before.state, max(caution, jump))
+            state = self._method._restart(before.state, max(caution, jump), least_damping)
         self._begin(chosen, point, Progress(point.theta, point.theta, point.energy, state), phase, (point.energy,))
         return True
 

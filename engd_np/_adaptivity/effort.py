@@ -4,7 +4,7 @@ from math import inf
 from typing import NamedTuple
 
 from .._resumable import resumable
-from .._settings import Work
+from .._settings import Reviews, Work
 from .diagnostics import Candidate, Diagnostics
 
 
@@ -27,7 +27,12 @@ class Effort(NamedTuple):
         per_row = (
             Work.per_flop * size * (min(size, rows) + Work.idle_columns) + Work.per_float * now.objective.floats_per_row
         )
-        work = self.work + (Work.per_iteration + rows * per_row) * now.progress.steps / now.reviews
+        work = (
+            self.work
+            + (Work.per_iteration + rows * per_row)
+            * min(now.progress.steps, Reviews.interval * now.reviews)
+            / now.reviews
+        )
         if now.chosen.window == 1 and now.review.score < self.score_at_gain / Work.clear_gain:
             return Effort(now.better(self.incumbent), work, now.review.score, work)
         return self._replace(incumbent=now.better(self.incumbent), work=work)

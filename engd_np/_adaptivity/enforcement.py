@@ -3,9 +3,10 @@
 from math import inf, sqrt
 from typing import NamedTuple
 
+from .._core import Status
 from .._discretisation import stiffened, with_multipliers_updated
 from .._resumable import resumable
-from .._settings import Constraints
+from .._settings import Constraints, Reviews
 from .diagnostics import Diagnostics
 from .phase import Decision, Refinement
 from .statistics import smoothed
@@ -78,7 +79,11 @@ class Penalised(NamedTuple):
 
 @resumable
 class Fixed(NamedTuple):
-    """The phase of `adapt=False`: the method of multipliers at fixed weights, for as long as it gains."""
+    """The phase of `adapt=False`: the method of multipliers at fixed weights, for as long as it gains.
+
+    Left alone at such weights, a network would fit noisy data by spikes between the equations' points. So
+    once a misfit levels off, the multipliers follow every few steps, and those steps stay damped.
+    """
 
     interval: float
     least_violation: float = inf
@@ -87,11 +92,17 @@ class Fixed(NamedTuple):
     incumbent: None = None
 
     def review(self, now: Diagnostics) -> Decision:
-        if not now.statement.is_constrained or self.idle >= Constraints.most_idle_updates:
+        if not now.statement.is_constrained:
             return self, now.ended
-        violation = _violation(now)
-        if _can_still_gain(now, violation) or violation <= (now.tol * now.reference) ** 2 / 2:
+        violation, is_data = _violation(now), not now.statement.energies
+        if violation <= (now.tol * now.reference) ** 2 / 2:
             return self, now.ended
+        if self.idle >= Constraints.most_idle_updates[is_data]:
+            return self, now.ended or (Status.stalled if is_data else None)
+        if not (is_data and self.least_violation < inf) and _can_still_gain(now, violation):
+            return self, None
+        interval = Constraints.interval_beside_data if is_data and self.interval == Reviews.interval else self.interval
         has_gained = violation < Constraints.fixed_gain * self.least_violation
-        following = Fixed(self.interval, violation) if has_gained else self._replace(idle=self.idle + 1)
-        return following, Refinement(with_multipliers_updated(now.chosen, now.equation_values), now.theta, caution=1.0)
+        following = Fixed(interval, violation) if has_gained else self._replace(idle=self.idle + 1)
+        chosen = with_multipliers_updated(now.chosen, now.equation_values)
+        return following, Refinement(chosen, now.theta, 1.0, least_damping=Constraints.damping_beside_data * is_data)

@@ -26,6 +26,7 @@ from .training import Training
 class Opening(NamedTuple):
     """Before any step, exchange the starting networks for Fourier features, or a warm start's features for networks."""
 
+    training: Training
     tries_features: bool
     given: tuple[int, ...]
     """The unknowns whose start is a guess or an earlier solution. Their features are fitted to it."""
@@ -33,7 +34,7 @@ class Opening(NamedTuple):
     incumbent: None = None
 
     def review(self, now: Diagnostics) -> Decision:
-        fourier, new = Fourier(Candidate(now.chosen, now.theta, inf)), {}
+        fourier, new = Fourier(self.training, Candidate(now.chosen, now.theta, inf)), {}
         if not self.tries_features:
             return fourier.fall_back(now)
         for index, (_, model) in now.networks.items():
@@ -51,7 +52,9 @@ class Opening(NamedTuple):
 class Fourier(NamedTuple):
     """More points or more features, whenever a run has made the most of those that it has."""
 
+    training: Training
     fallback: Candidate
+    """The phase and the start to fall back on."""
     incumbent: Candidate | None = None
     rescales: int = 0
     defect_at_growth: float = inf
@@ -84,7 +87,7 @@ class Fourier(NamedTuple):
                 trainable = model_of(field, model.offset, model.scale)
                 new[index] = trainable, trainable.draw(chosen.random(Stream.WEIGHTS, index, 0))
         refinement = refitted(now.discretiser, chosen, self.fallback.theta, new)
-        return Training(Effort(self.incumbent)).on(now.discretiser, refinement), refinement
+        return self.training._replace(effort=Effort(self.incumbent)).on(now.discretiser, refinement), refinement
 
 
 def _is_viable(now: Diagnostics, refinement: Refinement) -> bool:

@@ -20,6 +20,7 @@ class Refinement(NamedTuple):
     """The factor on the method's damping, or None to start the method afresh."""
     rebalance: bool = False
     """Whether to weight the equations anew."""
+    least_damping: float = 0.0
 
 
 Decision: TypeAlias = tuple["Phase", Refinement | Status | None]

@@ -21,13 +21,13 @@ _Change: TypeAlias = tuple["Training", Refinement]
 
 @resumable
 class Training(NamedTuple):
+    interval: float
     effort: Effort = Effort()
     enforcement: Enforcement = Enforcement()
     rescales: int = 0
     restarts: int = 0
     is_reshaped: bool = False
     defect_at_growth: float = inf
-    interval: float = Reviews.interval
 
     @property
     def incumbent(self) -> Candidate | None:
@@ -128,7 +128,10 @@ class Marching(NamedTuple):
     stride: float
     solved: Candidate | None = None
     """The last window that was."""
-    interval: float = Reviews.interval
+
+    @property
+    def interval(self) -> float:
+        return self.training.interval
 
     @property
     def incumbent(self) -> Candidate | None:

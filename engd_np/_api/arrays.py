@@ -76,7 +76,7 @@ def least_squares(
 def _minimise(objective: FunctionObjective, method: Any, start: Solution | None, session: Session) -> Solution:
     task = _Task(objective, as_method(method), start, session.loop)
     with objective.backend.threads_for(objective.flops):
-        record = session.complete(task)
+        record = session.complete(task, start is not None)
     return Solution(record, errors=partial(_errors, objective, record.theta) if objective.squares_only else None)
 
 

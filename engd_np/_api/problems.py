@@ -46,7 +46,7 @@ def solve(
         tol: Bounds the scaled residual, or the Newton decrement where the minimum isn't zero.
             With 0, the run goes on to its budget or to round-off.
         max_iterations: 5000 by default, and unlimited if only `max_time` is given.
-        max_time: In seconds, checked between iterations.
+        max_time: In seconds. An iteration that would overrun it by much is abandoned.
         start: A solution, which resumes exactly if it is of this problem and method; or
             guesses, such as `{u: 0}`.
         callback: Called with a state after each iteration. Returning True stops the run.
@@ -63,7 +63,7 @@ def solve(
             raise TypeError(f"adapt must be True, False or None, not {adapt!r:.60}")
         discretiser = Discretiser(Statement(problem), get_backend(backend, communicator), communicator)
         task = _Task(discretiser, as_method(method), adapt, whole_number(seed, "seed", 0), start, session.loop)
-        record = session.complete(task)
+        record = session.complete(task, isinstance(start, Solution))
     return Solution(record, problem._unknowns, discretiser.backend, saves=communicator.rank == 0)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from .._backend import Communicator
 from .._checks import positive_number, whole_number
 from .._core import Budget, Loop, Point, Progress, Status
+from .._deadline import Overdue, deadline, move_deadline
 from .._io import PathLike, Record, check_writable, write
 from . import messages
 from .evaluation import Fields, State
@@ -20,6 +21,8 @@ from .evaluation import Fields, State
 TOL = 1e-12
 _ITERATIONS = 5000
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
+_GRACE, _LEAST_GRACE = 0.1, 0.5
+"""The share of `max_time`, and the least seconds, by which an iteration may overrun it. The verdict gets twice that."""
 
 Callback = Callable[[State], Any]
 
@@ -65,11 +68,13 @@ class Session:
         )
         # Ranks may be in different collectives, so they can't carry on from an interruption.
         self._survivable = (KeyboardInterrupt, MemoryError) if communicator.size == 1 else ()
+        self._grace = max(_LEAST_GRACE, _GRACE * limits.max_time) if communicator.size == 1 else inf
+        self._deadline, self._saved = perf_counter() + limits.max_time + self._grace, -inf
         self._bar: Any = None
-        self._saved = -inf
         self.loop = Loop(limits, communicator, self._observe)
 
-    def complete(self, task: Task) -> Record:
+    def complete(self, task: Task, is_continued: bool) -> Record:
+        """A continued run always finishes one iteration, so that calls in a loop get somewhere."""
         self._task, status = task, Status.stopped
         with suppress(*self._survivable[:1]), ExitStack() as stack:
             if self._shows_bar:
@@ -77,13 +82,19 @@ class Session:
 
                 total = self.loop.budget.max_iterations
                 self._bar = stack.enter_context(tqdm(total=total if isfinite(total) else None, leave=False))
-            status = task.run()
+            try:
+                with deadline(inf if is_continued else self._deadline):
+                    status = task.run()
+            except Overdue:
+                status = Status.max_time
         try:
-            record = task.judged(status)
+            with deadline(perf_counter() + 2 * self._grace if status is Status.max_time and not is_continued else inf):
+                record = task.judged(status)
+        except Overdue:
+            record = task.draft()._replace(status=status, message=messages.unjudged("max_time left no room for one"))
         except self._survivable as error:
-            is_interrupted = isinstance(error, KeyboardInterrupt)
-            message = messages.unjudged("it was interrupted" if is_interrupted else str(error))
-            record = task.draft()._replace(status=Status.stopped if is_interrupted else status, message=message)
+            status = status if isinstance(error, MemoryError) else Status.stopped
+            record = task.draft()._replace(status=status, message=messages.unjudged(str(error) or "it was interrupted"))
         self._save(lambda: record, *self._survivable)
         return record
 
@@ -93,9 +104,11 @@ class Session:
             self._bar.update()
         if perf_counter() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
             self._save(self._task.draft)
+        move_deadline(self._deadline)
         if self._callback is None:
             return False
-        answer = self._callback(State(len(self.loop.history) - 1, point.energy, point.theta, self._task.fields()))
+        with deadline(inf):
+            answer = self._callback(State(len(self.loop.history) - 1, point.energy, point.theta, self._task.fields()))
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _save(self, record: Callable[[], Record], *survivable: type[BaseException]) -> None:

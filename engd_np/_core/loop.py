@@ -35,8 +35,8 @@ class Method(ABC, Generic[State]):
     def _prepare(self, objective: Objective) -> None:
         """Refuse a size that can't fit."""
 
-    def _restart(self, state: State, factor: float) -> State | None:
-        """What is still of use on a changed objective, where steps should be `factor` times more careful."""
+    def _restart(self, state: State, factor: float, least: float) -> State | None:
+        """What is still of use on a changed objective, where a damping should rise by `factor`, and to `least`."""
         return None
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import HOST, Array, Backend, HostArray
+from .._deadline import check_deadline
 from .._geometry import Locations, Rule
 from .._language import (
     STEP_FUNCTIONS,
@@ -78,6 +79,7 @@ def given_values(
     stand_in: Callable[[Any, list[Any]], Any] | None = None,
 ) -> dict[Expression, Any]:
     """The host values of all subexpressions that hold no unknown; or of all, if `stand_in` gives the unknowns'."""
+    check_deadline()
     values: dict[Expression, Any] = {}
     for node in walk(roots, is_pointwise):
         if node._varies and not stand_in:
@@ -226,6 +228,7 @@ class Values:
     result: Array
 
     def __init__(self, sampled: Sampled, theta: Array) -> None:
+        check_deadline()
         self.sampled, self.backend = sampled, sampled.context.backend
         self._known = dict(sampled.given)
         self._jets: list[Jet] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from math import ceil, log2, prod
 from typing import Literal, TypeAlias
 
@@ -13,6 +13,7 @@ from .patches import Bounds, Cell, Locations, Patch
 
 Style: TypeAlias = Literal["gauss", "graded", "random"]
 """Graded rules reach fifty times nearer to the edges, where a network could hide a thin layer."""
+Lengths: TypeAlias = tuple[float, ...]
 
 _MOST_GAUSS_AXES = 3
 _MOST_GAUSS_NODES = 100
@@ -45,42 +46,44 @@ def join(locations: Sequence[Locations]) -> Locations:
 
 
 def rule(
-    faces: Sequence[Sequence[Patch]], bounds: Bounds, count: int, rng: np.random.Generator, style: Style = "gauss"
+    faces: Sequence[Sequence[Patch]], lengths: Sequence[Lengths], count: int, rng: np.random.Generator, style: Style
 ) -> Rule:
-    """About `count` points, none on an edge of a patch."""
-    patches = [patch for face in faces for patch in face]
-    shapes = dict(zip(patches, _shapes([_lengths(patch, bounds) for patch in patches], count), strict=True))
+    """About `count` points, none on an edge of a patch. `lengths` are those of each patch."""
+    shapes = iter(_shapes(lengths, count))
     locations, measures, means = [], [], []
     for face in faces:
-        placed = [_on_patch(patch, shapes[patch], rng, style) for patch in face]
+        placed = [_on_patch(patch, next(shapes), rng, style) for patch in face]
         locations += [points for points, _ in placed]
         measures.append(np.concatenate([weights for _, weights in placed]))
         means.append(measures[-1] / measures[-1].sum() / len(faces))
     return Rule(join(locations), np.concatenate(measures), np.concatenate(means))
 
 
-def _lengths(patch: Patch, bounds: Bounds) -> list[float]:
+def patch_lengths(patch: Patch, bounds: Bounds) -> Lengths:
     """The greatest length of a patch along each axis, with the domain scaled to a unit cube."""
     axes = len(patch.periodic)
-    if isinstance(patch, Cell) or axes > _MOST_GAUSS_AXES:
-        return [1.0] * axes
-    lengths = []
-    for axis in range(axes):
-        unit = np.tile(np.repeat([0.05, 0.5, 0.95], 17), (axes, 1))  # three lines of 17 points
-        unit[axis] = np.tile(np.linspace(0, 1, 17), 3)
-        points, _ = patch.place(unit)
-        lines = [points[name].reshape(3, 17) / (high - low) for name, (low, high) in bounds.items() if low < high]
-        lengths.append(float(np.linalg.norm(np.diff(lines), axis=0).sum(axis=1).max()))
-    return lengths
+    if isinstance(patch, Cell) or not axes or axes > _MOST_GAUSS_AXES:
+        return (1.0,) * axes
+    points, _ = patch.place(_lines(axes))
+    lines = [points[name].reshape(axes, 3, 17) / (high - low) for name, (low, high) in bounds.items() if low < high]
+    return tuple(np.linalg.norm(np.diff(lines), axis=0).sum(axis=2).max(axis=1).tolist())
 
 
-def _shapes(lengths: list[list[float]], count: int) -> list[list[int]]:
+@cache
+def _lines(axes: int) -> HostArray:
+    """Three lines of 17 points along each axis of the cube."""
+    unit = np.tile(np.repeat([0.05, 0.5, 0.95], 17), (axes, axes, 1))
+    unit[range(axes), range(axes)] = np.tile(np.linspace(0, 1, 17), 3)
+    return unit.reshape(axes, -1)
+
+
+def _shapes(lengths: Sequence[Lengths], count: int) -> list[tuple[int, ...]]:
     """Nodes along each axis of each patch. Short axes need more than their share."""
-    demands = [[length**0.7 for length in patch] for patch in lengths]
-    axes = max(map(len, demands))
-    resolution = (count / sum(map(prod, demands))) ** (1 / max(axes, 1))
-    shapes = []
-    for patch in demands:
+    demands = [tuple(length**0.7 for length in patch) for patch in lengths]
+    resolution = (count / sum(map(prod, demands))) ** (1 / max(*map(len, demands), 1))
+
+    @cache
+    def shape_of(patch: Lengths) -> tuple[int, ...]:
         shape: list[int] = []
         room = prod(resolution * demand for demand in patch)
         for axis, demand in enumerate(patch):
@@ -88,22 +91,22 @@ def _shapes(lengths: list[list[float]], count: int) -> list[list[int]]:
             rest = prod(resolution * later for later in patch[axis:])
             shape.append(max(1, round(resolution * demand * (room / rest) ** (1 / (len(patch) - axis)))))
             room /= shape[-1]
-        shapes.append(shape if len(patch) <= _MOST_GAUSS_AXES else [max(1, round(room * prod(shape)))])
-    return shapes
+        return tuple(shape) if len(patch) <= _MOST_GAUSS_AXES else (max(1, round(room * prod(shape))),)
+
+    return list(map(shape_of, demands))
 
 
-def _on_patch(patch: Patch, shape: list[int], rng: np.random.Generator, style: Style) -> tuple[Locations, HostArray]:
+def _on_patch(
+    patch: Patch, shape: tuple[int, ...], rng: np.random.Generator, style: Style
+) -> tuple[Locations, HostArray]:
     axes, count = len(patch.periodic), prod(shape)
     if axes == 0:
         return patch.place(np.empty((0, 1)))
     if patch.smooth and axes <= _MOST_GAUSS_AXES and style != "random":
-        lines = [
-            _circle(n, rng) if closed else _gauss(n, style == "graded")
-            for n, closed in zip(shape, patch.periodic, strict=True)
-        ]
-        unit = np.reshape(np.meshgrid(*(nodes for nodes, _ in lines), indexing="ij"), (axes, -1))
+        turns = tuple(rng.uniform(0.1, 0.9) if is_closed else None for is_closed in patch.periodic)
+        unit, weights = (_grid if prod(shape) > _MOST_GAUSS_NODES else _small_grid)(shape, turns, style == "graded")
         points, density = patch.place(unit)
-        return points, density * reduce(np.multiply.outer, (weights for _, weights in lines)).ravel()
+        return points, density * weights
     if not patch.smooth:
         share = float(np.mean(patch.place(rng.random((axes, 4096)))[1] > 0))
         count = round(max(count, 8) / max(share, 1 / 4096))
@@ -112,8 +115,17 @@ def _on_patch(patch: Patch, shape: list[int], rng: np.random.Generator, style: S
     return {name: values[kept] for name, values in points.items()}, density[kept] / count
 
 
-def _circle(count: int, rng: np.random.Generator) -> tuple[HostArray, HostArray]:
-    return (np.arange(count) + rng.uniform(0.1, 0.9)) / count, np.full(count, 1 / count)
+def _grid(shape: tuple[int, ...], turns: tuple[float | None, ...], graded: bool) -> tuple[HostArray, HostArray]:
+    """Gauss nodes along open axes, and along closed ones equal steps from a given share of the first."""
+    lines = [
+        _gauss(count, graded) if turn is None else ((np.arange(count) + turn) / count, np.full(count, 1 / count))
+        for count, turn in zip(shape, turns, strict=True)
+    ]
+    unit = np.reshape(np.meshgrid(*(nodes for nodes, _ in lines), indexing="ij"), (len(shape), -1))
+    return unit, reduce(np.multiply.outer, (weights for _, weights in lines)).ravel()
+
+
+_small_grid = lru_cache(_grid)  # a polygon may have thousands of patches, with few shapes among them
 
 
 @cache
@@ -133,6 +145,8 @@ def _gauss(count: int, graded: bool) -> tuple[HostArray, HostArray]:
 
 
 def _sobol(axes: int, count: int, rng: np.random.Generator) -> HostArray:
+    if 4 * count < axes:  # so few points are no more even than random ones, and scrambling costs axes² for them
+        return rng.random((axes, count))
     from scipy.stats import qmc  # slow to import
 
     unit = qmc.Sobol(axes, seed=rng).random_base2(ceil(log2(count)))[:count].T

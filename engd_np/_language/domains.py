@@ -20,6 +20,7 @@ from .._geometry import (
     Style,
     are_apart,
     nudged,
+    patch_lengths,
     rule,
     strips,
     trim,
@@ -29,7 +30,7 @@ from .pickling import Portable
 
 Faces: TypeAlias = Sequence[Sequence[Patch]]
 
-_TOUCHING = 1e-9
+TOUCHING = 1e-9
 
 
 class Domain(Portable):
@@ -82,15 +83,19 @@ class Domain(Portable):
         return self._dimension == len(self._names)
 
     def _touches(self, points: Locations) -> NDArray[np.bool_]:
-        return np.asarray(np.min([patch.distance(points) for patch in self._patches], axis=0) < _TOUCHING)
+        return np.asarray(np.min([patch.distance(points) for patch in self._patches], axis=0) < TOUCHING)
 
     def _rule(self, count: int, rng: np.random.Generator, style: Style = "gauss") -> Rule:
-        return rule(self._faces, self._bounds, count, rng, style)
+        return rule(self._faces, self._lengths, count, rng, style)
+
+    @cached_property
+    def _lengths(self) -> list[tuple[float, ...]]:
+        return [patch_lengths(patch, self._bounds) for patch in self._patches]
 
     def _check_within(self, values: Mapping[str, Expression]) -> None:
         for name, value in values.items():
             low, high = self._bounds[name]
-            slack = _TOUCHING * (high - low)
+            slack = TOUCHING * (high - low)
             if isinstance(value, Constant) and not low - slack <= value._value <= high + slack:
                 raise ValueError(f"{name}={value} is outside the field's domain, {self}")
 

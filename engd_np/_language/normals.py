@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .._geometry import Patch, nudged, scatter
-from .domains import Domain, Points, as_domain
+from .domains import TOUCHING, Domain, Points, as_domain
 from .expressions import ZERO, Expression, as_expression, known
 
 
@@ -34,13 +34,24 @@ def normal(part: Domain, of: Domain | None = None) -> tuple[Expression, ...]:
 
 
 def _component(part: Domain, signs: list[float], name: str, *values: HostArray) -> HostArray:
-    """Of the normal of the nearest patch."""
-    points = dict(zip(part._names, values, strict=True))
-    result, least = np.zeros(len(values[0])), np.full(len(values[0]), np.inf)
-    for sign, patch in zip(signs, part._patches, strict=True):
+    """Of the normal of the nearest patch. A point on the part is sought only among patches that reach it."""
+    result, least, order = np.zeros(len(values[0])), np.full(len(values[0]), np.inf), np.argsort(values[0])
+
+    def consider(index: int, some: np.ndarray) -> None:
+        patch, points = part._patches[index], {axis: at[some] for axis, at in zip(part._names, values, strict=True)}
         distance = patch.distance(points)
-        result = np.where(distance < least, sign * patch.normal(points).get(name, 0.0), result)
-        least = np.minimum(least, distance)
+        result[some] = np.where(
+            distance < least[some], signs[index] * patch.normal(points).get(name, 0.0), result[some]
+        )
+        least[some] = np.minimum(least[some], distance)
+
+    ranges = np.array([patch.box.get(part._names[0], (-np.inf, np.inf)) for patch in part._patches])
+    starts, stops = values[0][order].searchsorted(ranges[:, 0]), values[0][order].searchsorted(ranges[:, 1], "right")
+    for index in np.flatnonzero(starts < stops).tolist():
+        consider(index, order[starts[index] : stops[index]])
+    elsewhere = np.flatnonzero(least > TOUCHING)
+    for index in range(len(signs) if elsewhere.size else 0):
+        consider(index, elsewhere)
     return result
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._backend import SERIAL, Array, Backend, Communicator
 from .._core import Objective, Point
+from .._deadline import check_deadline
 from .._models import Model, Tangents
 
 
@@ -52,6 +53,7 @@ class Block:
         return groups
 
     def fill(self, out: Array, model: int, columns: slice, backend: Backend) -> None:
+        check_deadline()
         if not (own := self.by_model.get(model)):
             out[...] = 0.0
             return

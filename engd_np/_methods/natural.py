@@ -51,8 +51,8 @@ class ENGD(_Natural[_Adaptive]):
         state = state if isinstance(state, DampingState) else DampingState(Damping.first)
         return damped_steps(objective, start, state, self.step or 1.0, tol)
 
-    def _restart(self, state: _Adaptive, factor: float) -> _Adaptive:
-        return type(state)(min(Damping.first, max(state.mu, Damping.least_at_restart) * factor))
+    def _restart(self, state: _Adaptive, factor: float, least: float) -> _Adaptive:
+        return type(state)(min(Damping.first, max(max(state.mu, Damping.least_at_restart) * factor, least)))
 
 
 @dataclass(frozen=True, kw_only=True)
