@@ -25,6 +25,7 @@ class Algebra:
     columns_at_once = 4096  # where only their norms are needed, so that a large model's are never all formed
     squares = 2  # P × P matrices alive beside those of a merge: the sum, and the last factor
     live_points = 4  # the best, the present, a trial and its correction
+    workspace = 1.5  # on what a row's tangents hold, for the temporaries while they are formed
     vectors = 8  # of length N or P: residuals, their changes, and steps
     floats_per_node = 32  # of an integral: its coordinates and the least network's pass
 

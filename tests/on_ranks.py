@@ -3,14 +3,17 @@
 import contextlib
 import io
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+import standin
 import zoo
 from mpi4py import MPI
 
 import engd_np as engd
+from engd_np._backend import communicator
 from engd_np.suite import problems
 
 comm = MPI.COMM_WORLD
@@ -20,7 +23,7 @@ folder = Path(sys.argv[2])
 def steps():
     for build in zoo.PROBLEMS:
         for method in (engd.ENGD(), engd.ENGD(damping=1e-4, step=1), engd.GD(), engd.NGD(damping=1e-3, step=0.1)):
-            alone, shared = (engd.solve(build(), method, max_iterations=1, comm=team) for team in (None, comm))
+            alone, shared = (engd.solve(build(), method, max_iterations=1, comm=one) for one in (None, comm))
             zoo.assert_close(shared.theta, alone.theta, 1e-8)
 
 
@@ -31,7 +34,8 @@ def solves():
         assert solution.success
         assert case.error(solution) < 5e-8, name
         np.testing.assert_array_equal(*comm.allgather(solution.theta))
-    alone, shared = (engd.solve(zoo.inverse(), comm=team) for team in (None, comm))
+    assert engd.solve(zoo.constrained(), comm=comm, adapt=False).success
+    alone, shared = (engd.solve(zoo.inverse(), comm=one) for one in (None, comm))
     assert shared.std("rate") == pytest.approx(alone.std("rate"), rel=1e-2)
 
 
@@ -66,6 +70,31 @@ def saves():
     assert bool(printed.getvalue()) == (comm.rank == 0)
     assert sorted(path.name for path in folder.iterdir()) == ["0.npz", "saved-0.npz"]
     assert engd.solve(zoo.poisson(), comm=comm, max_iterations=2, start=engd.load(folder / "0.npz")).iterations == 5
+    for count in (1, 2):  # first there is no file, and then an older one
+        solution = engd.solve(zoo.poisson(), comm=comm, max_iterations=count)
+        time.sleep(0.3 * (comm.rank == 0))
+        solution.save(folder / "shared.npz")
+        assert engd.load(folder / "shared.npz").iterations == count
+    if comm.rank == 0:
+        solution.save(folder / "alone.npz")  # no other rank has to take part
+
+
+def messages():
+    """The user's own are left alone, and ours may travel in pieces."""
+    method = engd.ENGD(damping=1e-4, step=1)
+    communicator._MESSAGE_FLOATS = 7
+    request = comm.isend("mine", 1 - comm.rank)
+    alone, shared = (engd.solve(zoo.poisson(), method, max_iterations=2, comm=one) for one in (None, comm))
+    zoo.assert_close(shared.theta, alone.theta, 1e-8)
+    assert comm.recv(source=1 - comm.rank) == "mine"
+    request.wait()
+
+
+def devices():
+    sys.modules.update(standin.MODULES)
+    for _ in range(2):
+        assert engd.solve(zoo.poisson(), backend="cupy", comm=comm, max_iterations=2).iterations == 2
+        assert standin.cupy.cuda.runtime.getDevice() == comm.rank
 
 
 globals()[sys.argv[1]]()

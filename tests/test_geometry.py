@@ -71,6 +71,16 @@ def test_parts_and_products(value):
         assert value(engd.integral(1, domain)) == pytest.approx(measure, rel=1e-11), domain
 
 
+def test_a_polygon_of_many_vertices_has_its_measures_and_normals(value):
+    angles = 2 * pi * np.arange(1000) / 1000
+    polygon = Polygon(x=np.cos(angles), y=np.sin(angles))
+    area, (x, y) = 500 * np.sin(2 * pi / 1000), polygon.coordinates
+    flux = engd.normal_derivative(x**2 + y**2, polygon.boundary)
+    assert value(engd.integral(1, polygon)) == pytest.approx(area, rel=1e-12)
+    assert value(engd.integral(flux, polygon.boundary)) == pytest.approx(4 * area, rel=1e-12)
+    assert [value(n, x=0.5, y=0.1) for n in engd.normal(square.boundary)] == [0, -1]  # off it, the nearest face's
+
+
 def test_normals_point_out_of_the_chosen_domain(value):
     at = engd.Points(x=0.375, y=0.5, t=1)
     assert [value(n, at)[0] for n in engd.normal(hole.boundary)] == [1, 0]

@@ -8,6 +8,8 @@ from zoo import assert_close, central_difference, line, square, x, y
 
 import engd_np as engd
 from engd_np import Box, Energy, Field, Parameter, Points, Problem, Residual
+from engd_np._backend import HOST
+from engd_np._language import Call
 
 u = Field(square, hidden=(4,), name="u")
 k = Parameter(1.5)
@@ -50,6 +52,30 @@ def test_calculus_on_known_functions(value):
     assert value(table.at(x=4) + u.diff(Box(t=(0, 1)).coordinates[0])) == pytest.approx(2)
 
 
+def test_a_power_with_a_varying_exponent_has_every_derivative(value):
+    power, log = (1 + XS) ** XS, np.log(1 + XS) + XS / (1 + XS)
+    assert value(((1 + x) ** x).diff(x, x)) == pytest.approx(power * (log**2 + (2 + XS) / (1 + XS) ** 2), rel=1e-14)
+    assert value((x**x).diff(x, x, x), x=1) == pytest.approx(3, rel=1e-14)
+    assert value((x ** (2 + y)).diff(y, y), x=0) == pytest.approx(0)
+
+
+def test_a_thousand_parameters_take_as_many_derivatives(monkeypatch):
+    calls, chain = [], Call._chain
+    monkeypatch.setattr(Call, "_chain", lambda *args: calls.append(1) or chain(*args))
+    terms = [Parameter(0) for _ in range(1000)]
+    assert engd.solve(Problem(Residual(np.exp(sum(terms)) - 2))).theta.sum() == pytest.approx(np.log(2))
+    assert len(calls) < 5 * len(terms)
+
+
+def test_integrals_nested_beyond_memory_are_refused_at_once(monkeypatch):
+    monkeypatch.setattr(HOST, "free_memory", lambda: 2**33)
+    nested = Field(Box(**dict.fromkeys("abcd", (0, 1))))
+    for name in "abcd":
+        nested = engd.integral(nested, Box(**{name: (0, 1)}))
+    with pytest.raises(MemoryError, match="integrate once over a product"):
+        engd.solve(Problem(Residual(nested - 1)))
+
+
 def test_a_long_sum_needs_no_recursion(value):
     series = sum(np.sin(n * x) / n**3 for n in range(1, 1500))
     assert value(series.diff(x)) == pytest.approx(np.pi**2 / 6 - np.pi * XS / 2 + XS**2 / 4, abs=1e-4)
@@ -63,7 +89,8 @@ def test_evaluation_broadcasts(value):
 
 
 @pytest.mark.parametrize(
-    "convert", [list, tuple, np.float32, np.int64, pd.Series, lambda v: pd.Series(v, index=[7, 3, 5], dtype="Int64")]
+    "convert",
+    [list, tuple, np.ma.array, np.float32, np.int64, pd.Series, lambda v: pd.Series(v, index=[7, 3, 5], dtype="Int64")],
 )
 def test_data_in_any_container_give_the_same_fit(convert):
     slope = Parameter(0)
@@ -112,7 +139,13 @@ BAD = {
     "'culprit': the data have length 2": [lambda: solving(Residual(u - [1, 2], Points(x=XS, y=YS)))],
     "'culprit': an array of 3 data": [lambda: solving(Residual(u - XS, square))],
     "not finite.*index 1": [lambda: u - [1, np.nan], lambda: Points(x=[0, np.inf]), lambda: u - pd.Series([1, None])],
-    "masked": [lambda: u - np.ma.masked_equal([1, 2], 2)],
+    "masked": [
+        lambda: u - np.ma.masked_equal([1, 2], 2),
+        lambda: np.ma.masked_equal([1, 2], 2) - u,
+        lambda: solving(Residual(u - engd.known(lambda xs: np.ma.masked_less(xs, 0.5), x), square)),
+        lambda: engd.least_squares(lambda theta: theta[0] - np.ma.masked_equal([1, 2], 2), [1]),
+    ],
+    "Cut it off.*or map it": [lambda: Box(x=(0, np.inf)), lambda: Box(x=(-math.inf, 0))],
     "must be a vector": [lambda: u - np.ones((3, 1))],
     "real numbers": [lambda: u + "1", lambda: Points(x=["a"])],
     "differ in length": [lambda: Points(x=[1, 2], y=[1, 2, 3])],

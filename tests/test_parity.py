@@ -14,6 +14,7 @@ import pytest
 import scipy.special
 import standin
 import zoo
+from autograd import grad
 from zoo import assert_close
 
 import engd_np as engd
@@ -125,6 +126,16 @@ MODELS = {
     "joins": lambda theta, t: anp.concatenate(
         [anp.array([theta[0], 2.0]) * theta[1], anp.stack([t, t * t], axis=1) @ theta[2:]]
     ),
+    "orders": lambda theta, t: (
+        anp.ravel(anp.reshape((theta[:, None] * t) ** 2, (6, 20), "F"), "F") * anp.ravel(t * anp.exp(theta)[:, None])
+    ),
+    "extremes": lambda theta, t: anp.max(theta[:, None] * anp.cos(t + theta[:, None]), axis=0) - anp.min(theta**2),
+    "moments": lambda theta, t: (
+        anp.std(anp.sin(theta[:, None] * (1 + t)), axis=0, ddof=1)
+        + anp.var(theta) * t
+        + anp.prod(theta[:, None] + t, 0) / 9
+    ),
+    "scalar condition": lambda theta, t: anp.where(True, theta[0] * t, theta[1]) + anp.sum(theta**2),
     "reshapes": lambda theta, t: anp.mean(anp.dot(theta.reshape(2, 2), anp.stack([t, anp.tanh(theta[0] * t)])), axis=0),
 }
 
@@ -162,6 +173,17 @@ def test_minimize_least_squares_and_flow(cupy):
     assert_close(engd.flow(engd.objective(likelihood, model, [1.5, 1], backend="cupy"), [20.0])[0], [2, 1.3], 1e-7)
 
 
+def test_the_device_leaves_autograd_right_on_numpy(cupy):
+    get_backend("cupy")
+    theta, weights = np.arange(1.0, 7), np.arange(6.0)
+    for function in (
+        lambda v: anp.ravel(v.reshape(2, 3), "F") @ weights,
+        lambda v: anp.reshape(v, (2, 3), "F")[0] @ weights[:3],
+        lambda v: anp.sum(anp.reshape(v, shape=(2, 3)) ** 2, 1, None)[0],
+    ):
+        assert_close(grad(function)(theta), zoo.central_difference(function, theta), 1e-9)
+
+
 def test_a_host_array_in_a_users_function_is_explained(cupy):
     with pytest.raises(TypeError, match="must be CuPy arrays"):
         engd.least_squares(lambda theta: theta[0] * TIMES, [1.0], backend="cupy")
@@ -171,8 +193,34 @@ def test_a_users_own_error_keeps_its_kind(cupy):
     def residual(theta):
         raise ValueError("no data for this day")
 
-    with pytest.raises(ValueError, match="no data for this day"):
+    with pytest.raises(ValueError, match=r"^no data for this day$"):
         engd.least_squares(residual, [1.0], backend="cupy")
+
+
+def test_the_form_follows_the_free_memory_and_the_pools_limit(stand_in, monkeypatch):
+    objective = engd.objective(zoo.poisson((2,), points=100), backend="cupy")._objective
+    large = SimpleNamespace(**vars(objective) | {"rows": 100_000, "layout": SimpleNamespace(size=4001)})
+    large.floats_per_row, large.batch_rows = 4000, 2**30 // (8 * 4000)
+    for free, expected in ((70 * 2**30, "dense"), (7.5 * 2**30, "chunked")):
+        monkeypatch.setattr(stand_in.cuda.runtime, "memGetInfo", lambda free=free: (free, 80 * 2**30))
+        form = next(form for form in FORMS if form.suits(large, False))
+        assert form.name == expected
+        assert objective.backend.has_room(form.floats(large))
+    monkeypatch.setattr(standin.pool, "get_limit", lambda: 2**30)
+    monkeypatch.setattr(standin.pool, "used_bytes", lambda: 2**28)
+    assert objective.backend.free_memory() == 3 * 2**28
+
+
+def test_the_stand_in_is_as_strict_as_cupy(stand_in):
+    get_backend("cupy")
+    values = stand_in.zeros(2)
+    first = values[0]
+    values[0] = 1.0
+    assert float(first) == 1
+    with pytest.raises(TypeError, match="Unsupported type"):
+        grad(lambda v: stand_in.exp(v).sum())(values)
+    with pytest.raises(AttributeError, match="astype"):
+        stand_in.where(True, values, values)
 
 
 def test_the_gpu_script_times_an_iteration(cupy):

@@ -91,6 +91,18 @@ def test_new_points_keep_a_large_network_from_fitting_only_its_own(monkeypatch):
     assert case.error(whole) < case.error(engd.solve(case.problem, max_iterations=100)) / 5
 
 
+@pytest.mark.parametrize("form", FORMS[1:])
+@pytest.mark.parametrize("mu", [0.0, 1e-3])
+def test_the_estimate_of_memory_covers_a_step(form, mu):
+    objective = engd.objective(poisson_2d((150,), 12_000, 400).problem)._objective
+    tracemalloc.start()
+    linear = form(objective, objective.evaluate(objective.theta0), mu)
+    damped_direction(linear, 1e-3 * linear.scales)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * form.floats(objective) < 4 * peak
+
+
 def test_many_points_never_hold_the_jacobian():
     case = poisson_2d((64,), 100_000, 400)
     tracemalloc.start()
@@ -148,7 +160,17 @@ def test_a_process_limit_counts():
 
 
 @pytest.mark.parametrize(
-    ("scenario", "ranks"), [("steps", 2), ("steps", 3), ("solves", 2), ("stops", 2), ("fails", 2), ("saves", 2)]
+    ("scenario", "ranks"),
+    [
+        ("steps", 2),
+        ("steps", 3),
+        ("solves", 2),
+        ("stops", 2),
+        ("fails", 2),
+        ("saves", 2),
+        ("messages", 2),
+        ("devices", 2),
+    ],
 )
 def test_under_mpi(scenario, ranks, tmp_path):
     launcher = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

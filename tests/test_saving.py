@@ -1,7 +1,9 @@
 import json
+import os
 import signal
 import subprocess
 import sys
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,10 @@ import zoo
 from zoo import line, x
 
 import engd_np as engd
+from engd_np import _resumable
+from engd_np._geometry import rules
+from engd_np._io import fingerprint, replacing
+from engd_np._settings import Scaling, Sizes
 from engd_np.suite import problems
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -134,6 +140,9 @@ def test_bad_files_get_clear_errors(tmp_path):
     np.savez(path, header=np.frombuffer(json.dumps({"format": "engd_np solution", "version": 3}).encode(), np.uint8))
     with pytest.raises(ValueError, match="version 3, newer"):
         engd.load(path)
+    np.savez(path, header=np.frombuffer(json.dumps({"format": "engd_np solution", "version": 0}).encode(), np.uint8))
+    with pytest.raises(ValueError, match="damaged: it claims format version 0"):
+        engd.load(path)
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
@@ -147,6 +156,26 @@ def test_a_kill_during_a_save_leaves_the_previous_file(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == -signal.SIGKILL
     assert path.read_bytes() == whole
+    assert len(list(tmp_path.iterdir())) == 2
+    engd.load(path).save(tmp_path / "next.npz")
+    assert sorted(one.name for one in tmp_path.iterdir()) == ["next.npz", "run.npz"]
+
+
+def test_a_save_leaves_the_draft_of_a_living_process(tmp_path):
+    solution = engd.load(SAMPLES / "version-1.npz")
+    with replacing(tmp_path / "slow") as file:
+        solution.save(tmp_path / "quick.npz")
+        file.write(b"whole")
+    assert (tmp_path / "slow").read_bytes() == b"whole"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes")
+def test_a_save_keeps_the_mode_and_takes_the_longest_name(tmp_path):
+    solution, path = engd.load(SAMPLES / "version-1.npz"), tmp_path / ("n" * 255)
+    solution.save(path)
+    path.chmod(0o640)
+    solution.save(path)
+    assert (path.stat().st_mode & 0o777, engd.load(path).iterations) == (0o640, 25)
 
 
 def test_one_changed_datum_makes_another_problem():
@@ -155,3 +184,56 @@ def test_one_changed_datum_makes_another_problem():
 
     first = engd.solve(mean_of(np.full(2000, 2.0)))
     assert engd.solve(mean_of(2.0 + (np.arange(2000) == 777)), start=first)("mean") == pytest.approx(2.0005, rel=1e-12)
+
+
+def test_identity_rests_on_no_heuristic(tmp_path, monkeypatch):
+    engd.solve(zoo.shapes(), max_iterations=1).save(tmp_path / "run.npz")
+    monkeypatch.setattr(Scaling, "points", 30)
+    monkeypatch.setattr(Sizes, "nodes", (1, 90, 900, 900))
+    monkeypatch.setattr(fingerprint, "_PATCHES", 2)
+    monkeypatch.setattr(rules, "_shapes", None)
+    assert engd.load(tmp_path / "run.npz", zoo.shapes()).iterations == 1
+    assert engd.load(SAMPLES / "version-1.npz", zoo.inverse()).iterations == 25
+
+
+def test_identity_sees_through_the_form_of_an_expression_but_sees_a_narrow_source(tmp_path):
+    def heated(source):
+        return engd.Problem(engd.Residual(engd.Field(line, hidden=2).diff(x) - source, line))
+
+    engd.solve(heated(1 + x + np.exp(-(((x - 0.31) / 1e-6) ** 2))), max_iterations=0).save(path := tmp_path / "run.npz")
+    assert engd.load(path, heated(np.exp(-(((x - 0.31) / 1e-6) ** 2)) + (2 + 2 * x) / 2)).iterations == 0
+    with pytest.raises(ValueError, match="coefficients, data or domains differ"):
+        engd.load(path, heated(1 + x + np.exp(-(((x - 0.32) / 1e-6) ** 2))))
+
+
+@pytest.mark.parametrize("build", [zoo.poisson, zoo.constrained, lambda: problems["liouville"].problem])
+@pytest.mark.parametrize("change", ["class", "field"])
+def test_after_a_private_rename_a_file_opens_whole_and_carries_on(build, change, tmp_path, monkeypatch):
+    first = engd.solve(build(), max_iterations=2)
+    first.save(tmp_path / "run.npz")
+    if change == "class":
+        monkeypatch.delitem(_resumable.STATES, "Progress")
+    else:
+        monkeypatch.setitem(_resumable.STATES, "Progress", namedtuple("Progress", "theta others"))
+    saved = engd.load(tmp_path / "run.npz", build())
+    monkeypatch.undo()
+    assert (str(saved), saved.weights, saved._record.state) == (str(first), first.weights, None)
+    energies = engd.solve(build(), start=saved, max_iterations=3).history["energy"]
+    assert list(energies[:3]) == list(first.history["energy"])
+    assert energies[-1] < energies[2]
+
+
+def test_resuming_does_not_rest_on_repr(monkeypatch):
+    first = engd.solve(zoo.poisson(), max_iterations=3)
+    monkeypatch.setattr(engd.ENGD, "__repr__", lambda self: "another text")
+    assert engd.solve(zoo.poisson(), start=first, max_iterations=1).iterations == 4
+    assert engd.solve(zoo.poisson(), engd.ENGD(step=0.5), start=first, max_iterations=1).iterations == 1
+
+
+def test_users_names_are_not_taken_for_the_formats(tmp_path):
+    box = engd.Box(**{"kind": (0, 1), "npz entry": (0, 2)})
+    u, level = engd.Field(box, hidden=2, name="array"), engd.Parameter(1, name="kind")
+    readings = engd.Residual(level - [1.0, 2.0, 4.0], engd.Points(x=[0, 1, 2]))
+    solution = engd.solve(engd.Problem(engd.Residual(u - level, box), kind=readings), max_iterations=3)
+    solution.save(tmp_path / "run.npz")
+    assert engd.load(tmp_path / "run.npz").std("kind") == solution.std(level)

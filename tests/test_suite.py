@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -66,6 +67,22 @@ def test_results_of_format_version_1_resume(tmp_path):
     (record,) = suite.run(["rosenbrock"], {"engd": broken}, 1, out=tmp_path)
     assert record["status"] == "converged"
     assert "rosenbrock" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("damage", [{"runs": None}, {"runs": [{"problem": "beam"}]}, {"budget": None}])
+def test_damaged_results_are_named_and_left_alone(damage, tmp_path):
+    saved = json.loads((Path(__file__).parent / "samples" / "results-version-1.json").read_text()) | damage
+    text = json.dumps({name: value for name, value in saved.items() if value is not None})
+    (tmp_path / "results.json").write_text(text)
+    with pytest.raises(ValueError, match="is damaged"):
+        suite.run(["rosenbrock"], ["gd"], 1, out=tmp_path)
+    assert (tmp_path / "results.json").read_text() == text
+
+
+@pytest.mark.parametrize("arguments", ["bench --help", "--help", "solve decay"])
+def test_output_survives_a_narrow_encoding(arguments):
+    command, environment = [sys.executable, "-m", "engd_np", *arguments.split()], {"PYTHONIOENCODING": "cp1252"}
+    assert subprocess.check_output(command, env=os.environ | environment)
 
 
 def test_measuring_errors_is_not_charged(monkeypatch):

@@ -1,8 +1,8 @@
 """What changes the objective between runs of the loop, and the judgement of its result."""
 
 from .driver import Driver, DriverState
-from .fitting import fitted
+from .fitting import guessed
 from .phase import Refinement
-from .scope import first_phase, scope_of
+from .scope import Adaptivity
 from .statistics import Sample, parameter_errors, standard_errors
 from .validation import Review, stationarity

@@ -81,7 +81,6 @@ class Driver:
 
     def resume(self, saved: DriverState) -> None:
         objective = self._discretiser.objective(saved.chosen, saved.theta0)
-        self._method._prepare(objective)
         progress = moved(saved.progress, self._backend.asarray)
         self._begin(saved.chosen, objective.evaluate(progress.theta), progress, saved.phase, saved.energies)
 
@@ -107,11 +106,8 @@ class Driver:
             review = validation.review(best, with_fit=statement.is_fit)
             factor, floor = Verdict.close_calls[bool(statement.energies)]
             if (incumbent := phase.incumbent) and not review.score <= max(factor * incumbent.score, floor):
-                chosen, validation, best = (
-                    incumbent.chosen,
-                    validation.of(incumbent.chosen),
-                    backend.asarray(incumbent.theta),
-                )
+                chosen, best = incumbent.chosen, backend.asarray(incumbent.theta)
+                validation = validation.of(chosen)
                 review = validation.review(best, with_fit=statement.is_fit)
             if validation is not self.stage.validation:
                 objective = self._discretiser.objective(validation.chosen, backend.to_host(best))

@@ -22,25 +22,18 @@ class Effort(NamedTuple):
         return self.work - self.work_at_gain
 
     def after(self, now: Diagnostics) -> "Effort":
-        size = now.objective.layout.size
+        size, floats = now.objective.layout.size, now.objective.floats_per_row
         rows = min(now.objective.rows, Work.most_rows_per_parameter * size)
-        per_row = (
-            Work.per_flop * size * (min(size, rows) + Work.idle_columns) + Work.per_float * now.objective.floats_per_row
-        )
-        work = (
-            self.work
-            + (Work.per_iteration + rows * per_row)
-            * min(now.progress.steps, Reviews.interval * now.reviews)
-            / now.reviews
-        )
+        per_row = Work.per_flop * size * (min(size, rows) + Work.idle_columns) + Work.per_float * floats
+        steps = min(now.progress.steps, Reviews.interval * now.reviews)  # a slow method's count as ENGD's few
+        work = self.work + (Work.per_iteration + rows * per_row) * steps / now.reviews
         if now.chosen.window == 1 and now.review.score < self.score_at_gain / Work.clear_gain:
             return Effort(now.better(self.incumbent), work, now.review.score, work)
         return self._replace(incumbent=now.better(self.incumbent), work=work)
 
     def is_spent(self, now: Diagnostics, is_enforcing: bool) -> bool:
-        is_idle, allowance = self.idle > Work.idle_allowance, Work.allowance
+        is_idle = self.idle > Work.idle_allowance
         if self.score_at_gain > 1 or is_enforcing:
             return self.work > Work.extended_allowance and is_idle
-        return self.work > (allowance if self.idle else Work.extended_allowance) or (
-            is_idle and not now.statement.is_fit
-        )
+        allowance = Work.allowance if self.idle else Work.extended_allowance
+        return self.work > allowance or (is_idle and not now.statement.is_fit)

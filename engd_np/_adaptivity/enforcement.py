@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._core import Status
 from .._discretisation import stiffened, with_multipliers_updated
 from .._resumable import resumable
-from .._settings import Constraints, Reviews
+from .._settings import Constraints
 from .diagnostics import Diagnostics
 from .phase import Decision, Refinement
 from .statistics import smoothed
@@ -37,14 +37,12 @@ class Enforcement(NamedTuple):
         statement, chosen, most = now.statement, now.chosen, Constraints.most_penalty
         if not (statement.is_constrained or statement.free_fields) or self.is_done:
             return self, None
-        if not statement.energies and now.point.residual_norm < Constraints.exact * now.reference / sqrt(
-            chosen.penalty
-        ):
+        is_exact = now.point.residual_norm < Constraints.exact * now.reference / sqrt(chosen.penalty)
+        if is_exact and not statement.energies:
             return self, None
         # While it is this free, a network chases the noise in data, and there is no waiting for that to end.
-        is_loose = (statement.is_constrained and chosen.penalty < most) or (
-            statement.free_fields and not any(chosen.ridges)
-        )
+        is_unsmoothed = statement.free_fields and not any(chosen.ridges)
+        is_loose = is_unsmoothed or (statement.is_constrained and chosen.penalty < most)
         is_early, ridge_energy = is_loose and not statement.energies, now.point.energy - sum(now.point.energies)
         if _can_still_gain(now, now.point.energy if is_early else _violation(now) + ridge_energy):
             return self, None
@@ -57,9 +55,8 @@ class Enforcement(NamedTuple):
         if statement.free_fields:
             chosen = chosen._replace(ridges=smoothed(statement, now.chosen, now.point))
         pairs, slack = zip(now.chosen.ridges, chosen.ridges, strict=True), Constraints.ridge_slack
-        if (
-            holds and all(old / slack <= new <= old * slack for old, new in pairs)
-        ) or self.updates >= Constraints.most_updates:
+        is_smooth = all(old / slack <= new <= old * slack for old, new in pairs)
+        if (holds and is_smooth) or self.updates >= Constraints.most_updates:
             return self._replace(is_done=True), None
         return Enforcement(violation, self.updates + 1), Refinement(chosen, now.theta, caution=1.0)
 
@@ -86,6 +83,7 @@ class Fixed(NamedTuple):
     """
 
     interval: float
+    interval_beside_data: float
     least_violation: float = inf
     idle: int = 0
     """Updates since that last fell."""
@@ -101,8 +99,8 @@ class Fixed(NamedTuple):
             return self, now.ended or (Status.stalled if is_data else None)
         if not (is_data and self.least_violation < inf) and _can_still_gain(now, violation):
             return self, None
-        interval = Constraints.interval_beside_data if is_data and self.interval == Reviews.interval else self.interval
-        has_gained = violation < Constraints.fixed_gain * self.least_violation
-        following = Fixed(interval, violation) if has_gained else self._replace(idle=self.idle + 1)
+        self = self._replace(interval=self.interval_beside_data if is_data else self.interval, idle=self.idle + 1)
+        if violation < Constraints.fixed_gain * self.least_violation:
+            self = self._replace(least_violation=violation, idle=0)
         chosen = with_multipliers_updated(now.chosen, now.equation_values)
-        return following, Refinement(chosen, now.theta, 1.0, least_damping=Constraints.damping_beside_data * is_data)
+        return self, Refinement(chosen, now.theta, 1.0, least_damping=Constraints.damping_beside_data * is_data)

@@ -1,14 +1,17 @@
 """A model fitted to given values: for a guess, or for one network to take over from another."""
 
+from dataclasses import replace
 from itertools import islice
+
+import numpy as np
 
 from .._backend import SERIAL, Backend, HostArray
 from .._core import Point
-from .._discretisation import Piece, Program, context_of, problem_objective
+from .._discretisation import Piece, Probe, Program, context_of, model_of, problem_objective, start_of
 from .._geometry import Rule
 from .._language import Field
 from .._methods import ENGD, RidgeState
-from .._models import Model
+from .._models import Model, Network, with_output_scaled
 from .._settings import Growth
 
 
@@ -20,3 +23,17 @@ def fitted(field: Field, model: Model, theta: HostArray, rule: Rule, values: Hos
     for step in islice(ENGD()._steps(objective, point, state, 0.0), iterations):
         point = step.point
     return backend.to_host(point.theta)
+
+
+def guessed(
+    field: Field, rule: Rule, values: HostArray, probe: Probe, rng: np.random.Generator, backend: Backend
+) -> tuple[Model, HostArray]:
+    """A model in the units of a guess, and its weights. A level guess is met exactly."""
+    model, is_level = model_of(field), not np.ptp(values)
+    if isinstance(model, Network):
+        level = float(values[0] if is_level else values.mean())
+        scale = probe.sizes({field: level})[field][1] if is_level else float(values.std())
+        model = replace(model, offset=level, scale=scale)
+        if is_level:
+            return model, with_output_scaled(model, model.draw(rng), 0.0)
+    return model, fitted(field, model, start_of(field, model, rng), rule, values, backend)

@@ -71,9 +71,8 @@ class Fourier(NamedTuple):
         if not now.gained_less(*Features.slow):
             return self, None
         more_points = _more_points(now)
-        if (refinement := more_points or _more_features(now, self.defect_at_growth / defect)) and _is_viable(
-            now, refinement
-        ):
+        refinement = more_points or _more_features(now, self.defect_at_growth / defect)
+        if refinement and _is_viable(now, refinement):
             return self if more_points else self._replace(defect_at_growth=defect), refinement
         if min(defect, Features.digit * remaining) < Verdict.round_off:
             return self, Status.converged

@@ -19,6 +19,10 @@ Replacements: TypeAlias = Mapping[int, tuple[Model, HostArray]]
 """A new model and its weights, for some of the unknowns."""
 
 
+def has_features(chosen: Discretisation) -> bool:
+    return any(isinstance(model, FourierFeatures) for model in chosen.models)
+
+
 def resized(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, new: Replacements) -> Refinement:
     """Other models, with the points that they need."""
     old = [(model, theta[span]) for model, span in zip(chosen.models, chosen.layout.spans, strict=True)]
@@ -45,10 +49,8 @@ def refitted(discretiser: Discretiser, chosen: Discretisation, theta: HostArray,
 def widened(now: Diagnostics, rival: Candidate | None) -> Refinement | None:
     """Up to twice the parameters, with the new neurons where residuals are large. A better rival's, if there is one."""
     validation, theta, statement = now.validation, now.theta, now.statement
-    is_better = (
-        rival and rival.chosen.models != now.chosen.models and rival.score < now.review.score / Growth.rival_gain
-    )
-    if rival and is_better and not any(isinstance(model, FourierFeatures) for model in rival.chosen.models):
+    is_other = rival and rival.chosen.models != now.chosen.models and not has_features(rival.chosen)
+    if rival and is_other and rival.score < now.review.score / Growth.rival_gain:
         validation, theta = validation.of(rival.chosen), rival.theta
     chosen, new = validation.chosen, {}
     if not (networks := own_networks(statement, chosen)):
@@ -90,10 +92,8 @@ def reshaped(now: Diagnostics) -> Refinement:
 def _oscillates(now: Diagnostics, field: Field, model: Network) -> bool:
     """Whether a field goes through more than about two periods along some coordinate."""
     rule = field.domain._rule(Growth.oscillation_points, now.chosen.random(Stream.OSCILLATION), "random")
-    context = now.discretiser.context(now.chosen)
-    values, *slopes = (
-        evaluate(Program(e, 0), rule, now.theta, context) for e in (field, *map(field.diff, field._args))
-    )
+    context, expressions = now.discretiser.context(now.chosen), (field, *map(field.diff, field._args))
+    values, *slopes = (evaluate(Program(e, 0), rule, now.theta, context) for e in expressions)
     turns = max(abs(slope).mean() * half_width for slope, half_width in zip(slopes, model.half_width, strict=True))
     return bool(now.chosen.window == 1 and turns > 2 * np.pi * values.std())
 

@@ -73,13 +73,8 @@ def with_points_added(now: Diagnostics) -> Refinement | None:
     """A finer rule for an integral or an energy, and for an equation the points where it fails most."""
     if not (short := _short_of_points(now)):
         return None
-    chosen = now.chosen
-    counts, added, multipliers, density = (
-        list(chosen.counts),
-        list(chosen.added),
-        list(chosen.multipliers),
-        chosen.density,
-    )
+    chosen, density = now.chosen, now.chosen.density
+    counts, added, multipliers = list(chosen.counts), list(chosen.added), list(chosen.multipliers)
     for term in short:
         if now.statement.programs[term].integrands and chosen.density < Refining.most_density:
             density = Refining.denser * chosen.density

@@ -61,9 +61,8 @@ def _samples(statement: Statement, chosen: Discretisation, point: ProblemPoint, 
             alone = problem_objective([piece], objective.context, point.theta, objective.communicator)
             alone = alone.weighted([objective.weights[term]])
             linear = alone.by_qr(alone.evaluate(point.theta))
-        samples.append(
-            Sample(linear.triangle, piece.rows, 2 * point.energies[term], statement.terms[term].weight is not None)
-        )
+        is_known = statement.terms[term].weight is not None
+        samples.append(Sample(linear.triangle, piece.rows, 2 * point.energies[term], is_known))
     return samples
 
 

@@ -35,20 +35,13 @@ class Training(NamedTuple):
 
     def on(self, discretiser: Discretiser, start: Refinement) -> Phase:
         """The phase for a new objective."""
-        if (
-            discretiser.statement.can_resample
-            and discretiser.objective(start.chosen, start.theta).best_form() is RowSpace
-        ):
-            return Resampling(self.effort)
-        return self
+        objective = discretiser.objective(start.chosen, start.theta) if discretiser.statement.can_resample else None
+        return Resampling(self.effort) if objective and objective.best_form() is RowSpace else self
 
     def review(self, now: Diagnostics) -> Decision:
         self = self._replace(effort=self.effort.after(now))
-        if (
-            now.tol
-            and now.networks
-            and self.effort.is_spent(now, now.statement.is_fit and not self.enforcement.is_done)
-        ):
+        is_enforcing = now.statement.is_fit and not self.enforcement.is_done
+        if now.tol and now.networks and self.effort.is_spent(now, is_enforcing):
             return self, now.ended or Status.stalled
         return self.resolved(now, may_rescale=self.rescales < Reviews.most_rescales) or self.improved(now)
 

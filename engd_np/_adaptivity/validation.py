@@ -57,9 +57,8 @@ def stationarity(objective: Objective, point: Point, share: float = 1.0, noise: 
     if not isfinite(reference := share * linear.reference):
         return inf
     small, large = Verdict.stationary
-    step = damped_direction(
-        linear, share * objective.backend.xp.where(objective.redundant > 0, large, small) * linear.units
-    )
+    mu = share * objective.backend.xp.where(objective.redundant > 0, large, small)
+    step = damped_direction(linear, mu * linear.units)
     decrement = sqrt(abs(objective.dot(linear.gradient, step)))
     allowed = max(Verdict.stationary[objective.is_redundant] * reference, Verdict.share_of_noise * noise)
     return decrement / allowed if allowed else inf if decrement else 0.0
@@ -168,9 +167,8 @@ class Validation:
     def _natural_size(self, leaf: Expression, spreads: dict[int, tuple[float, float]]) -> float:
         """What a leaf would measure if its field varied gently; it stands in where the leaf vanishes."""
         if not isinstance(leaf, FieldValue):
-            return (
-                Verdict.least_parameter * abs(leaf.start) if isinstance(leaf, Parameter) and not leaf.positive else 0.0
-            )
+            start = leaf.start if isinstance(leaf, Parameter) and not leaf.positive else 0.0
+            return Verdict.least_parameter * abs(start)
         index = self._statement.index[leaf._field]
         model, (level, spread) = self.chosen.models[index], spreads[index]
         spread = max(spread, Verdict.least_spread * (model.scale if isinstance(model, Network) else abs(level)))
@@ -180,12 +178,8 @@ class Validation:
     def _stationarity(self, theta: HostArray) -> float:
         """Energies and penalties get fresh points. Equations keep theirs, to which their multipliers belong."""
         discretiser, statement = self.discretiser, self._statement
-        rules = [
-            discretiser.own_rule(self.chosen, term)
-            if term in statement.equations + statement.misfits
-            else self.rule(term)
-            for term in range(len(statement.terms))
-        ]
+        own, terms = statement.equations + statement.misfits, range(len(statement.terms))
+        rules = [discretiser.own_rule(self.chosen, term) if term in own else self.rule(term) for term in terms]
         objective = discretiser.objective(self.chosen, theta, rules)
         point = objective.evaluate(objective.theta0)
         if not isfinite(point.energy):

@@ -93,11 +93,8 @@ class _Task:
             point = objective.evaluate(backend.asarray(saved.theta))
             if not np.isfinite(point.energy):
                 raise ValueError("the energy is not finite at start")
-            if (saved.signature.fingerprint.get("marks"), saved.energy, saved.method) == (
-                marks,
-                point.energy,
-                self._method,
-            ):
+            is_same = saved.signature.fingerprint.get("marks") == marks and saved.energy == point.energy
+            if is_same and saved.method == self._method:
                 history = saved.history.tolist()
                 if isinstance(saved.state, Progress):
                     progress = moved(saved.state, backend.asarray)
@@ -113,19 +110,9 @@ class _Task:
         return Fields(backend=self._objective.backend)
 
     def draft(self) -> Record:
-        state = moved(self._run.progress, self._objective.backend.to_host)
-        return Record(
-            theta=self._objective.backend.to_host(self._run.progress.best),
-            energy=state.best_energy,
-            status=Status.stopped,
-            success=False,
-            message=messages.UNFINISHED,
-            route=self._objective.route,
-            history=np.array(self._loop.history),
-            method=self._method,
-            signature=self._signature,
-            state=state,
-        )
+        state, history = moved(self._run.progress, self._objective.backend.to_host), np.array(self._loop.history)
+        theta, route = self._objective.backend.to_host(self._run.progress.best), self._objective.route
+        return Record(theta, state.best_energy, route, history, self._method, self._signature, state)
 
     def judged(self, status: Status) -> Record:
         objective = replace(self._objective)  # a copy, so that the verdict's form isn't taken for the run's

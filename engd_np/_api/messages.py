@@ -8,8 +8,6 @@ from .._core import Status
 from .._discretisation import Role, Statement
 from .._settings import Verdict
 
-UNFINISHED = "This is a checkpoint of an unfinished run, so it has no verdict. Carry on with start=solution."
-
 _STOPS = {
     Status.converged: "The run converged",
     Status.stalled: "The run stopped making progress",
@@ -37,10 +35,8 @@ def on_function(status: Status, success: bool) -> str:
 
 
 def on_problem(statement: Statement, status: Status, review: Review, errors: Mapping[str, float]) -> str:
-    failing = sorted(
-        (term for term, defect in review.defects.items() if not defect <= Verdict.holds),
-        key=lambda term: -review.defects[term],
-    )
+    failing = [term for term, defect in review.defects.items() if not defect <= Verdict.holds]
+    failing.sort(key=lambda term: -review.defects[term])
     fits = ", ".join(repr(statement.names[term]) for term in statement.misfits + statement.energies)
     if failing:
         listed = ", ".join(f"{statement.names[term]!r} (defect {review.defects[term]:.1e})" for term in failing)
@@ -48,9 +44,8 @@ def on_problem(statement: Statement, status: Status, review: Review, errors: Map
             "Check that the conditions agree with each other; try a wider or deeper network (hidden=), "
             "more points=, a guess (start=) or another seed."
         )
-        verdict = (
-            f", but on fresh points these terms miss the level {Verdict.holds:g}: {listed}. {_advice(status, advice)}"
-        )
+        verdict = f", but on fresh points these terms miss the level {Verdict.holds:g}: {listed}. "
+        verdict += _advice(status, advice)
     elif not review.stationarity <= 1:
         advice = "Check that a minimum exists; try more points=, a guess (start=) or another seed."
         verdict = f", but {fits} is not stationary. {_advice(status, advice)}"

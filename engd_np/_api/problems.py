@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._adaptivity import Driver, DriverState, Refinement, first_phase, parameter_errors, scope_of
+from .._adaptivity import Adaptivity, Driver, DriverState, Refinement, parameter_errors
 from .._backend import communicating, get_backend
 from .._checks import whole_number
 from .._core import Loop, Method, Status
@@ -92,12 +92,13 @@ class _Task:
         loop.begin([(self._driver.stage.run.progress.best_energy, 0.0)])
 
     def _enter(self, first: Refinement, given: Sequence[int], is_new: bool) -> None:
-        self._driver.enter(first_phase(self._discretiser, self._method, self._adapt, first, given, is_new), first)
+        phase = Adaptivity(self._method, self._adapt).first_phase(self._discretiser, first, given, is_new)
+        self._driver.enter(phase, first)
 
     def _continues(self, saved: Record) -> bool:
         method, (statement, backend, _) = self._method, self._discretiser
-        is_alike = saved.method == describe(method) and scope_of(method, saved.adapt) is scope_of(method, self._adapt)
-        return is_alike and not difference(saved.signature, statement, backend)
+        is_alike = Adaptivity(method, saved.adapt).scope is Adaptivity(method, self._adapt).scope
+        return is_alike and saved.method == describe(method) and not difference(saved.signature, statement, backend)
 
     def _resume(self, saved: Record) -> None:
         assert saved.chosen
@@ -116,21 +117,10 @@ class _Task:
         return Fields(statement.unknowns, statement.labels, chosen.models, chosen.density, backend)
 
     def draft(self) -> Record:
-        state, stage = self._driver.state(), self._driver.stage
-        return Record(
-            theta=self._discretiser.backend.to_host(stage.run.progress.best),
-            energy=state.progress.best_energy,
-            status=Status.stopped,
-            success=False,
-            message=messages.UNFINISHED,
-            route=stage.objective.route,
-            history=np.array(self._loop.history),
-            method=describe(self._method),
-            signature=self._signature,
-            state=state,
-            chosen=state.chosen,
-            adapt=self._adapt,
-        )
+        state, (chosen, objective, _, run, *_) = self._driver.state(), self._driver.stage
+        best = objective.backend.to_host(run.progress.best), run.progress.best_energy
+        history, method = np.array(self._loop.history), describe(self._method)
+        return Record(*best, objective.route, history, method, self._signature, state, chosen, self._adapt)
 
     def judged(self, status: Status) -> Record:
         statement = self._discretiser.statement

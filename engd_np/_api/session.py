@@ -14,7 +14,7 @@ from .._backend import Communicator
 from .._checks import positive_number, whole_number
 from .._core import Budget, Loop, Point, Progress, Status
 from .._deadline import Overdue, deadline, move_deadline
-from .._io import PathLike, Record, check_writable, write
+from .._io import Record, check_writable, write
 from . import messages
 from .evaluation import Fields, State
 
@@ -51,21 +51,15 @@ class Task(Protocol):
 
 class Session:
     def __init__(
-        self,
-        limits: Budget,
-        communicator: Communicator,
-        callback: Callback | None,
-        progress: bool | None,
-        checkpoint: PathLike | None,
+        self, limits: Budget, communicator: Communicator, callback: Any, progress: Any, checkpoint: Any
     ) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of the state, not {callback!r:.60}")
         self._callback, self._checkpoint = callback, None if communicator.rank else checkpoint
         if self._checkpoint is not None:
             check_writable(self._checkpoint)
-        self._shows_bar = not communicator.rank and (
-            sys.stderr and sys.stderr.isatty() if progress is None else progress
-        )
+        is_wanted = sys.stderr and sys.stderr.isatty() if progress is None else progress
+        self._shows_bar = is_wanted and not communicator.rank
         # Ranks may be in different collectives, so they can't carry on from an interruption.
         self._survivable = (KeyboardInterrupt, MemoryError) if communicator.size == 1 else ()
         self._grace = max(_LEAST_GRACE, _GRACE * limits.max_time) if communicator.size == 1 else inf
@@ -119,7 +113,5 @@ class Session:
             write(record(), self._checkpoint)
         except failures as error:
             reason = str(error) or "interrupted"
-            warnings.warn(
-                f"the checkpoint was not written ({reason}); save the solution that is returned", stacklevel=2
-            )
+            warnings.warn(f"the checkpoint was not written ({reason}); save the returned solution", stacklevel=2)
         self._saved = perf_counter()

@@ -36,9 +36,8 @@ class Solution:
         saves: bool = True,
     ) -> None:
         self._record, self._errors, self._saves, chosen = record, errors, saves, record.chosen
-        self._fields = (
-            Fields(unknowns, record.signature.labels, chosen.models, chosen.density, backend) if chosen else Fields()
-        )
+        models, density = (chosen.models, chosen.density) if chosen else ((), 1.0)
+        self._fields = Fields(unknowns, record.signature.labels, models, density, backend)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without a residual's function, and without a device unless a field's own function is tied to it."""
@@ -156,10 +155,8 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
     """A saved solution. Without its problem, it evaluates networks and parameters by name."""
     record = read(path)
     if problem is None:
-        described = zip(
-            record.signature.labels, record.signature.bounds, record.chosen.models if record.chosen else (), strict=True
-        )
-        return Solution(record, [_stand_in(*one) for one in described])
+        models = record.chosen.models if record.chosen else ()
+        return Solution(record, list(map(_stand_in, record.signature.labels, record.signature.bounds, models)))
     with np.errstate(all="ignore"):
         reason = difference(record.signature, Statement(problem), HOST)
     if reason:
@@ -170,7 +167,7 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
     return Solution(record, problem._unknowns)
 
 
-def _stand_in(label: str, bounds: Mapping[str, tuple[float, float]], model: Model) -> Unknown:
+def _stand_in(label: str, bounds: Mapping[str, list[float]], model: Model) -> Unknown:
     if isinstance(model, Number):
         return Parameter(1.0, positive=model.positive, name=label)
     return Field(

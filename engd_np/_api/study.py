@@ -7,15 +7,7 @@ import numpy as np
 from .._backend import SERIAL, HostArray, get_backend
 from .._checks import real_array, whole_number
 from .._core import engd_direction, engd_direction_by_qr
-from .._discretisation import (
-    Discretiser,
-    Probe,
-    Statement,
-    first_discretisation,
-    first_theta,
-    function_objective,
-    settled,
-)
+from .._discretisation import Discretiser, Statement, first_point, function_objective
 from .._language import Problem
 from .._methods import ObjectiveView
 
@@ -38,13 +30,8 @@ def objective(
             return ObjectiveView(plain, plain.theta0)
         if theta0 is not None:
             raise TypeError("objective(problem, seed) takes no theta0")
-        statement = Statement(problem)
-        discretiser, seed = (
-            Discretiser(statement, get_backend(backend), SERIAL),
-            whole_number(seed if model is None else model, "seed", 0),
-        )
-        chosen = first_discretisation(statement, Probe(statement, discretiser.backend), seed, {})
-        _, point = settled(statement, chosen, discretiser.objective(chosen, first_theta(discretiser, chosen, {})))
+        discretiser = Discretiser(Statement(problem), get_backend(backend), SERIAL)
+        point = first_point(discretiser, whole_number(seed if model is None else model, "seed", 0))
         return ObjectiveView(point.objective, point.theta)
 
 
@@ -69,9 +56,8 @@ def flow(objective: ObjectiveView, times: Any) -> HostArray:
         if next(calls, None) is None or not np.isfinite(point.energy):
             raise RuntimeError(f"the flow can't be followed beyond t = {time:.3g}: G is too nearly singular there")
         linear, exact = inner.linearise(point, 0.0, square=True), point.indefinite_gram()
-        return backend.to_host(
-            engd_direction_by_qr(linear) if exact is None else engd_direction(exact, linear.gradient, backend)
-        )
+        direction = engd_direction_by_qr(linear) if exact is None else engd_direction(exact, linear.gradient, backend)
+        return backend.to_host(direction)
 
     distinct, order = np.unique(moments, return_inverse=True)
     if distinct[-1] == 0:

@@ -1,38 +1,26 @@
 """Starting from guesses, or from the solution of another problem."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._adaptivity import fitted
+from .._adaptivity import guessed
 from .._backend import HOST, HostArray
 from .._checks import real_number
-from .._discretisation import (
-    Discretiser,
-    Inherited,
-    Probe,
-    Program,
-    Statement,
-    Stream,
-    context_of,
-    evaluate,
-    model_of,
-    quadrature,
-    start_of,
-)
+from .._discretisation import Discretiser, Inherited, Probe, Program, Stream, context_of, evaluate, model_of, quadrature
+from .._geometry import Rule
 from .._io import Signature
 from .._language import Field, Parameter, Unknown, as_expression, check_data
 from .._linalg import Layout
-from .._models import Formula, FourierFeatures, Model, Network, Number, with_output_scaled
+from .._models import Formula, FourierFeatures, Model, Network, Number
 from .._settings import Growth
 from .solution import Solution
 
 
 def inherited(start: Any, discretiser: Discretiser, probe: Probe, signature: Signature, seed: int) -> Inherited:
     if isinstance(start, Solution):
-        return _from_solution(start, discretiser.statement, signature)
+        return _from_solution(start, discretiser, signature)
     if start is not None and not isinstance(start, Mapping):
         raise TypeError(f"start must be a solution, such as load(path), or guesses like {{u: 0}}, not {start!r:.60}")
     return _from_guesses(start or {}, discretiser, probe, seed)
@@ -57,35 +45,25 @@ def _from_guesses(guesses: Mapping[Any, Any], discretiser: Discretiser, probe: P
         if isinstance(unknown, Parameter):
             inherited[unknown] = _number(unknown, real_number(guess, f"start: the guess for {label!r}"), label)
         elif isinstance(unknown, Field):
-            inherited[unknown] = _fitted(unknown, label, guess, discretiser, probe, seed)
+            rng = np.random.default_rng([seed, Stream.WEIGHTS, statement.index[unknown], 0])
+            inherited[unknown] = guessed(unknown, *_sampled(unknown, label, guess), probe, rng, discretiser.backend)
     return inherited
 
 
-def _fitted(
-    field: Field, label: str, guess: Any, discretiser: Discretiser, probe: Probe, seed: int
-) -> tuple[Model, HostArray]:
+def _sampled(field: Field, label: str, guess: Any) -> tuple[Rule, HostArray]:
     guess = as_expression(guess)
     check_data(guess, None, f"start: the guess for {label!r}")
     if guess._varies or not guess._free <= set(field.domain._names):
         raise ValueError(f"start: the guess for {label!r} must be a number or a formula in {', '.join(field._names)}")
-    model, rule = model_of(field), quadrature(Growth.fitting_density)(field.domain)
+    rule = quadrature(Growth.fitting_density)(field.domain)
     values = evaluate(Program(guess, 0), rule, np.empty(0), context_of({}, [], HOST, 1.0))
     if not np.isfinite(values).all():
         raise ValueError(f"start: the guess for {label!r} is not finite everywhere on {field.domain}")
-    is_level = not np.ptp(values)
-    if isinstance(model, Network):
-        level = float(values[0] if is_level else values.mean())
-        model = replace(
-            model, offset=level, scale=probe.sizes({field: level})[field][1] if is_level else float(values.std())
-        )
-    theta = start_of(field, model, np.random.default_rng([seed, Stream.WEIGHTS, discretiser.statement.index[field], 0]))
-    if isinstance(model, Network) and is_level:
-        return model, with_output_scaled(model, theta, 0.0)
-    return model, fitted(field, model, theta, rule, values, discretiser.backend)
+    return rule, values
 
 
-def _from_solution(solution: Solution, statement: Statement, signature: Signature) -> Inherited:
-    source, saved = solution._fields, solution._record.signature
+def _from_solution(solution: Solution, discretiser: Discretiser, signature: Signature) -> Inherited:
+    statement, source, saved = discretiser.statement, solution._fields, solution._record.signature
     by_object = {unknown: index for index, unknown in enumerate(source.unknowns)}
     by_name = {label: index for index, label in enumerate(saved.labels) if saved.named[index]}
     matches = {unknown: by_object.get(unknown, by_name.get(unknown.name or "")) for unknown in statement.unknowns}

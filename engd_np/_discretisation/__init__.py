@@ -6,7 +6,7 @@ from .discretiser import Discretiser, context_of
 from .functions import FunctionObjective, function_objective
 from .sampling import Program, Sampled, Site, batch_slices, evaluate, given_values
 from .scaling import Probe
-from .start import Inherited, first_discretisation, first_theta, settled
+from .start import Inherited, first_discretisation, first_point, first_theta, settled
 from .statement import Role, Statement, is_chosen
 from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
 from .weights import balanced, soft_share, stiffened, term_sizes, with_multipliers_updated

@@ -48,13 +48,8 @@ class Probe:
             if isinstance(field, Field) and field._formula:
                 function, theta = field._formula
                 points = np.array([self._site(field.domain).points[name] for name in field._names])
-                Formula(len(theta), function).check(
-                    self._backend.asarray(theta),
-                    points,
-                    self._statement.order(field) > 0,
-                    f"the function of {label!r}",
-                    self._backend,
-                )
+                needs_slopes, what = self._statement.order(field) > 0, f"the function of {label!r}"
+                Formula(len(theta), function).check(theta, points, needs_slopes, what, self._backend)
 
     def _wave(self, leaf: FieldValue, points: list[Any], sizes: Sizes) -> Any:
         field = leaf._field

@@ -46,6 +46,13 @@ def first_theta(discretiser: Discretiser, chosen: Discretisation, inherited: Inh
     return np.concatenate(parts)
 
 
+def first_point(discretiser: Discretiser, seed: int) -> ProblemPoint:
+    """Where a solve starts if nothing is given."""
+    statement = discretiser.statement
+    chosen = first_discretisation(statement, Probe(statement, discretiser.backend), seed, {})
+    return settled(statement, chosen, discretiser.objective(chosen, first_theta(discretiser, chosen, {})))[1]
+
+
 def settled(
     statement: Statement, chosen: Discretisation, objective: ProblemObjective
 ) -> tuple[Discretisation, ProblemPoint]:

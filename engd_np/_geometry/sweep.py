@@ -75,12 +75,10 @@ def strips(boundary: Sequence[Patch], names: tuple[str, ...], inside: Predicate)
     graphs = [graph for curve in boundary for graph in _graphs(curve, names)]
     cuts = np.unique([end for graph in graphs for end in (graph.left, graph.right)])
     cuts = cuts[np.diff(cuts, prepend=-np.inf) > 1e-9 * np.ptp(cuts)]
-    lefts, rights = np.array([graph[:2] for graph in graphs]).T
     middles = 0.6 * cuts[:-1] + 0.4 * cuts[1:]  # off centre, where circles touch lines
     crossings: list[list[tuple[float, _Graph]]] = [[] for _ in middles]
-    for graph, first, last in zip(
-        graphs, middles.searchsorted(lefts, "right"), middles.searchsorted(rights), strict=True
-    ):
+    for graph in graphs:
+        first, last = int(middles.searchsorted(graph.left, "right")), middles.searchsorted(graph.right)
         for column, height in enumerate(graph.height(middles[first:last]) if first < last else [], first):
             crossings[column].append((height, graph))
     gaps = [

@@ -19,17 +19,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 FORMAT, VERSION = "engd_np solution", 2
 
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    RuntimeError,
-)
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, TypeError, AttributeError
 _ENTRY = "npz entry"
 _EXPECTED: dict[Path, Record] = {}
 _LONGEST_WAIT, _PAUSE = 30.0, 0.02
@@ -78,7 +68,7 @@ def _read(path: PathLike) -> Record:
                     return schema.record(version_1.document(header["content"], archive))
                 if version == VERSION:
                     return schema.record(header["content"])
-        except _DAMAGE as error:
+        except (*_DAMAGE, RuntimeError) as error:
             raise ValueError(f"{path} is truncated, damaged or not a solution saved by engd_np ({error})") from error
     if version is None:
         raise ValueError(f"{path} is not a solution saved by engd_np")

@@ -7,49 +7,20 @@ matter how they were chosen. Nor does the form that the library gives an express
 
 import zlib
 from collections.abc import Mapping
-from operator import mul
 from typing import Any
 
 import numpy as np
 
 from .._backend import Backend
-from .._discretisation import Site, Statement, given_values
+from .._discretisation import Program, Site, Statement, context_of, evaluate, given_values, model_of
 from .._geometry import Rule, join, scatter
-from .._language import (
-    Ball,
-    Box,
-    Call,
-    Constant,
-    Data,
-    Domain,
-    Field,
-    FieldValue,
-    Integral,
-    Parameter,
-    Points,
-    Polygon,
-    boundary,
-    walk,
-)
-from .._language import difference as without
-from .._models import Formula
+from .._language import Call, Constant, Data, Domain, Field, FieldValue, Integral, Parameter, Points, walk
 
 OTHER_OPTIONS = "its networks, derivatives, points or weights differ"
 OTHER_NUMBERS = "its coefficients, data or domains differ"
 TOLERANCE = 1e-11
 """The numbers may have been computed on another machine."""
 
-_CONSTRUCTIONS = {
-    Box: "box",
-    Ball: "ball",
-    Polygon: "polygon",
-    Points: "points",
-    Box.face: "face",
-    Polygon.edge: "edge",
-    boundary: "boundary",
-    without: "difference",
-    mul: "product",
-}
 _POINTS, _PATCHES, _NODES = 16, 4, 4
 
 
@@ -103,8 +74,8 @@ def _constructions(domains: list[Domain]) -> dict[str, Any]:
 
     def words(value: Any) -> Any:
         if isinstance(value, Domain):
-            build, args, options = value._recipe
-            return [_CONSTRUCTIONS[build], *map(words, args), *([name, words(one)] for name, one in options.items())]
+            _, args, options = value._recipe
+            return [value._construction, *map(words, args), *([name, words(one)] for name, one in options.items())]
         numbers.extend(np.ravel(value).tolist() if np.size(value) <= 2 else [checksum(value)])
         return int(np.size(value))
 
@@ -122,9 +93,7 @@ def _some_points(domain: Domain) -> dict[str, list[float]]:
 
 def _values(statement: Statement, places: list[Any], backend: Backend) -> list[float]:
     rules = {
-        domain: Rule.uniform(
-            domain._locations if isinstance(domain, Points) else {k: np.array(v) for k, v in at.items()}
-        )
+        domain: Rule.uniform(domain._locations if isinstance(domain, Points) else {k: np.array(at[k]) for k in at})
         for domain, at in zip(_domains(statement), places, strict=True)
     }
 
@@ -150,14 +119,8 @@ def _values(statement: Statement, places: list[Any], backend: Backend) -> list[f
     ]
     for field in statement.unknowns:
         if isinstance(field, Field) and field._formula:
-            (function, theta), points = field._formula, site(field.domain).points
-            sampler = Formula(len(theta), function).at(
-                np.array([points[name] for name in field._names]), [field._orders], backend
-            )
-            values += [
-                checksum(backend.to_host(sampler(backend.asarray(theta)).values[field._orders])),
-                checksum(theta),
-            ]
+            theta, context = field._formula[1], context_of({field: 0}, [model_of(field)], backend, 1.0)
+            values += map(checksum, (theta, evaluate(Program(field, 0), rules[field.domain][:_POINTS], theta, context)))
     data = (node for node in walk(term.expression for term in statement.terms) if isinstance(node, Data))
     return values + sorted(checksum(node._values) for node in data)
 

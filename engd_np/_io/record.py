@@ -17,25 +17,25 @@ class Signature(NamedTuple):
     """Its kinds of terms and unknowns, which a change of coefficients keeps."""
     labels: tuple[str, ...] = ()
     named: tuple[bool, ...] = ()
-    bounds: tuple[dict[str, tuple[float, float]], ...] = ()
+    bounds: tuple[dict[str, list[float]], ...] = ()
     """Of each unknown's own coordinates."""
 
 
 class Record(NamedTuple):
     theta: HostArray
     energy: float
-    status: str
-    success: bool
-    message: str
     route: str | None
     history: HostArray
     """Columns: energy, seconds."""
     method: Mapping[str, Any]
     signature: Signature
-    state: Any
+    state: Any = None
     """From which to resume exactly; None if another version saved it."""
     chosen: Discretisation | None = None
     adapt: bool | None = None
+    status: str = "stopped"
+    success: bool = False
+    message: str = "This is a checkpoint of an unfinished run, so it has no verdict. Carry on with start=solution."
     report: tuple[str, ...] = ()
     """A line on each term."""
     errors: Mapping[str, float] = {}

@@ -1,138 +1,70 @@
-"""Version 2 of a solution's content. The strings here, and in the models' `saved_fields`, are the format.
+"""Version 2 of a solution's content: JSON objects, each with its `kind`.
 
-Only `state` holds private names. Where they no longer fit, it is left out and the rest still opens.
+The keys here, and those in the models' `saved_fields`, are the format. The attributes that they stand
+for may be renamed freely. Only `state` holds private names; where they no longer fit, it is left out.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from .._discretisation import Discretisation
 from .._geometry import Rule
-from .._models import MODELS, Model
+from .._models import MODELS
 from .._resumable import REVISION, STATES
 from .record import Record, Signature
 
-Document = dict[str, Any]
+_KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
+    "solution": (
+        Record,
+        {"theta": "theta", "energy": "energy", "status": "status", "success": "success", "message": "message"}
+        | {"route": "route", "history": "history", "report": "report", "standard_errors": "errors"}
+        | {"method": "method", "adapt": "adapt", "problem": "signature", "discretisation": "chosen"},
+    ),
+    "problem": (
+        Signature,
+        {"terms": "terms", "structure": "structure", "labels": "labels", "named": "named", "bounds": "bounds"}
+        | {"fingerprint": "fingerprint"},
+    ),
+    "discretisation": (
+        Discretisation,
+        {"seed": "seed", "models": "models", "points": "counts", "added_points": "added", "draw": "draw"}
+        | {"weights": "weights", "multipliers": "multipliers", "penalty": "penalty", "ridges": "ridges"}
+        | {"integral_density": "density", "time_window": "window"},
+    ),
+    "points": (Rule, {"coordinates": "points", "measure": "measure", "mean": "mean"}),
+}
 
 
-def document(saved: Record) -> Document:
-    signature = saved.signature
-    unknowns = zip(signature.labels, signature.named, signature.bounds, strict=True)
-    return {
-        "theta": saved.theta,
-        "energy": saved.energy,
-        "status": saved.status,
-        "success": saved.success,
-        "message": saved.message,
-        "route": saved.route,
-        "history": saved.history,
-        "report": saved.report,
-        "standard_errors": dict(saved.errors),
-        "method": saved.method,
-        "adapt": saved.adapt,
-        "problem": {
-            "terms": signature.terms,
-            "structure": signature.structure,
-            "unknowns": [{"label": label, "is_named": named, "bounds": bounds} for label, named, bounds in unknowns],
-            "fingerprint": signature.fingerprint,
-        },
-        "discretisation": saved.chosen and _from_discretisation(saved.chosen),
-        "state": {"revision": REVISION, "content": _from_state(saved.state)},
-    }
+def _kinds() -> dict[str, tuple[type, Mapping[str, str]]]:
+    states = {name: (state, {field: field for field in state._fields}) for name, state in STATES.items()}
+    return states | {name: (model, model.saved_fields) for name, model in MODELS.items()} | _KINDS
 
 
-def record(content: Document) -> Record:
-    problem, unknowns = content["problem"], content["problem"]["unknowns"]
-    signature = Signature(
-        fingerprint=problem["fingerprint"],
-        terms=tuple(problem["terms"]),
-        structure=tuple(problem["structure"]),
-        labels=tuple(one["label"] for one in unknowns),
-        named=tuple(one["is_named"] for one in unknowns),
-        bounds=tuple({name: (low, high) for name, (low, high) in one["bounds"].items()} for one in unknowns),
-    )
+def document(saved: Record) -> dict[str, Any]:
+    kinds = {kind: (name, keys) for name, (kind, keys) in _kinds().items()}
+
+    def encoded(value: Any) -> Any:
+        if type(value) not in kinds:
+            return list(map(encoded, value)) if type(value) is tuple else value
+        name, keys = kinds[type(value)]
+        return {"kind": name} | {key: encoded(getattr(value, attribute)) for key, attribute in keys.items()}
+
+    return {"solution": encoded(saved), "state": encoded(saved.state), "state_revision": REVISION}
+
+
+def record(content: Mapping[str, Any]) -> Record:
+    kinds = _kinds()
+
+    def decoded(value: Any) -> Any:
+        if not (isinstance(value, dict) and isinstance(value.get("kind"), str)):
+            return tuple(map(decoded, value)) if isinstance(value, list) else value
+        kind, keys = kinds[value["kind"]]
+        if set(value) != {"kind", *keys}:
+            raise KeyError(f"the entries of a {value['kind']}")
+        return kind(**{attribute: decoded(value[key]) for key, attribute in keys.items()})
+
+    saved: Record = decoded(content["solution"])
     try:
-        state = _to_state(content["state"]["content"]) if content["state"]["revision"] == REVISION else None
+        return saved._replace(state=decoded(content["state"]) if content["state_revision"] == REVISION else None)
     except KeyError:
-        state = None
-    return Record(
-        theta=content["theta"],
-        energy=content["energy"],
-        status=content["status"],
-        success=content["success"],
-        message=content["message"],
-        route=content["route"],
-        history=content["history"],
-        report=tuple(content["report"]),
-        errors=content["standard_errors"],
-        method=content["method"],
-        adapt=content["adapt"],
-        signature=signature,
-        chosen=content["discretisation"] and _to_discretisation(content["discretisation"]),
-        state=state,
-    )
-
-
-def _from_discretisation(chosen: Discretisation) -> Document:
-    return {
-        "seed": chosen.seed,
-        "models": [_from_model(model) for model in chosen.models],
-        "points": chosen.counts,
-        "added_points": [rule and {"coordinates": rule.points, "weights": rule.mean} for rule in chosen.added],
-        "weights": chosen.weights,
-        "multipliers": chosen.multipliers,
-        "ridges": chosen.ridges,
-        "integral_density": chosen.density,
-        "time_window": chosen.window,
-        "penalty": chosen.penalty,
-        "draw": chosen.draw,
-    }
-
-
-def _to_discretisation(content: Document) -> Discretisation:
-    return Discretisation(
-        seed=content["seed"],
-        models=tuple(map(_to_model, content["models"])),
-        counts=tuple(content["points"]),
-        added=tuple(
-            one and Rule(one["coordinates"], one["weights"], one["weights"]) for one in content["added_points"]
-        ),
-        weights=tuple(content["weights"]),
-        multipliers=tuple(content["multipliers"]),
-        ridges=tuple(content["ridges"]),
-        density=content["integral_density"],
-        window=content["time_window"],
-        penalty=content["penalty"],
-        draw=content["draw"],
-    )
-
-
-def _from_model(model: Model) -> Document:
-    kind = next(name for name, one in MODELS.items() if one is type(model))
-    return {"kind": kind} | {key: getattr(model, attribute) for key, attribute in model.saved_fields.items()}
-
-
-def _to_model(content: Document) -> Model:
-    kind = MODELS[content["kind"]]
-    return kind(**{attribute: _to_state(content[key]) for key, attribute in kind.saved_fields.items()})
-
-
-def _from_state(value: Any) -> Any:
-    if isinstance(value, Discretisation):
-        return {"discretisation": _from_discretisation(value)}
-    if hasattr(value, "_asdict"):
-        return {
-            "kind": type(value).__name__,
-            "fields": {name: _from_state(one) for name, one in value._asdict().items()},
-        }
-    return value
-
-
-def _to_state(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return tuple(value) if isinstance(value, list) else value
-    if "discretisation" in value:
-        return _to_discretisation(value["discretisation"])
-    kind = STATES[value["kind"]]
-    if set(kind._fields) != set(value["fields"]):
-        raise KeyError(value["kind"])
-    return kind(**{name: _to_state(one) for name, one in value["fields"].items()})
+        return saved

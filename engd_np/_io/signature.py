@@ -18,21 +18,15 @@ def _kind(unknown: Unknown) -> str:
 
 def _outline(statement: Statement) -> Signature:
     """These words are in files."""
-    unknowns = statement.unknowns
-    return Signature(
-        fingerprint={},
-        terms=tuple(statement.names),
-        structure=(
-            *("Energy" if isinstance(term, Energy) else "Residual" for term in statement.terms),
-            *map(_kind, unknowns),
-        ),
-        labels=tuple(statement.labels),
-        named=tuple(unknown.name is not None for unknown in unknowns),
-        bounds=tuple(
-            {name: one.domain._bounds[name] for name in one._names} if isinstance(one, Field) else {}
-            for one in unknowns
-        ),
+    unknowns, terms = (
+        statement.unknowns,
+        ["Energy" if isinstance(one, Energy) else "Residual" for one in statement.terms],
     )
+    names, labels, named = tuple(statement.names), tuple(statement.labels), tuple(bool(one.name) for one in unknowns)
+    bounds = [
+        {at: list(one.domain._bounds[at]) for at in one._names} if isinstance(one, Field) else {} for one in unknowns
+    ]
+    return Signature({}, names, (*terms, *map(_kind, unknowns)), labels, named, tuple(bounds))
 
 
 def sign(statement: Statement, backend: Backend) -> Signature:

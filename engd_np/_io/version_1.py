@@ -7,7 +7,10 @@ so a run carries on from the solution's θ.
 import re
 from typing import Any
 
-_NETWORK_KINDS = {"shallow": "shallow", "deep": "deep", "waves": "fourier features"}
+_KINDS = {"shallow": "shallow", "deep": "deep", "waves": "fourier features", "number": "number"}
+_KINDS |= {"rule": "points", "plan": "discretisation", "identity": "problem", "record": "solution"}
+_NAMES = {"hidden": "widths", "counts": "points", "extra": "added_points", "shifts": "multipliers"}
+_NAMES |= {"nodes": "integral_density", "window": "time_window", "errors": "standard_errors"}
 
 
 def _plain(value: Any, arrays: Any) -> Any:
@@ -21,9 +24,10 @@ def _plain(value: Any, arrays: Any) -> Any:
     if kind == "formula":
         return {"kind": "function", "parameters": content}
     items = {key: _plain(item, arrays) for key, item in content.items()}
-    if kind in _NETWORK_KINDS:
-        return items | {"kind": _NETWORK_KINDS[kind], "widths": items["hidden"]}
-    return items if kind == "mapping" else items | {"kind": kind}
+    if kind in _KINDS:
+        names = _NAMES | ({"points": "coordinates"} if kind == "rule" else {})
+        return {"kind": _KINDS[kind]} | {names.get(key, key): item for key, item in items.items()}
+    return items
 
 
 def _method(text: str) -> dict[str, Any]:
@@ -32,39 +36,12 @@ def _method(text: str) -> dict[str, Any]:
     return {"name": text.partition("(")[0], "options": options}
 
 
-def _discretisation(plan: dict[str, Any], window: float) -> dict[str, Any]:
-    return {
-        "seed": plan["seed"],
-        "models": plan["models"],
-        "points": plan["counts"],
-        "added_points": [rule and {"coordinates": rule["points"], "weights": rule["mean"]} for rule in plan["extra"]],
-        "weights": plan["weights"],
-        "multipliers": plan["shifts"],
-        "ridges": plan["ridges"],
-        "integral_density": plan["nodes"],
-        "time_window": window,
-        "penalty": plan["penalty"],
-        "draw": plan["draw"],
-    }
-
-
 def document(content: Any, arrays: Any) -> dict[str, Any]:
     record = _plain(content, arrays)
-    identity, plan, progress = record["identity"], record["plan"], record["progress"]
+    problem, plan, progress = record.pop("identity"), record.pop("plan"), record.pop("progress")
+    problem["fingerprint"] = {"version": 1, "options": problem.pop("options"), "marks": problem.pop("marks")}
     # A finished run's plan covered all of time, even if its networks had only reached a window of it.
-    is_last = plan and progress["track"]["best"].tobytes() == record["theta"].tobytes()
-    unknowns = zip(identity["labels"], identity["named"], identity["bounds"], strict=True)
-    kept = ("theta", "energy", "status", "success", "message", "route", "history", "report")
-    return {name: record[name] for name in kept} | {
-        "standard_errors": record["errors"],
-        "method": _method(record["method"]),
-        "adapt": None,
-        "problem": {
-            "terms": identity["terms"],
-            "structure": identity["structure"],
-            "unknowns": [{"label": label, "is_named": named, "bounds": bounds} for label, named, bounds in unknowns],
-            "fingerprint": {"version": 1, "options": identity["options"], "marks": identity["marks"]},
-        },
-        "discretisation": plan and _discretisation(plan, progress["plan"]["window"] if is_last else 1.0),
-        "state": {"revision": 0, "content": None},
-    }
+    if plan and progress["track"]["best"].tobytes() == record["theta"].tobytes():
+        plan["time_window"] = progress["plan"]["time_window"]
+    record |= {"problem": problem, "discretisation": plan, "method": _method(record["method"]), "adapt": None}
+    return {"solution": record, "state": None, "state_revision": 0}

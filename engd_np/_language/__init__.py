@@ -2,7 +2,7 @@
 
 from .calculus import Integral, check_data, integral, laplacian
 from .chain_rule import STEP_FUNCTIONS
-from .domains import Domain, Points, boundary, difference
+from .domains import Domain, Points
 from .expressions import (
     ZERO,
     Call,

@@ -1,9 +1,9 @@
 """Domains, and their differences and products."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, reduce
-from operator import mul, sub
-from typing import Any, TypeAlias
+from functools import cached_property, partial, reduce
+from operator import attrgetter, mul, sub
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,10 @@ from .._geometry import (
     Rule,
     Shell,
     Style,
-    are_apart,
-    nudged,
+    cuts,
     patch_lengths,
     rule,
     strips,
-    trim,
 )
 from .expressions import Constant, Expression, coordinate
 from .pickling import Portable
@@ -51,6 +49,11 @@ class Domain(Portable):
         self._parts: tuple[Domain, ...] = ()
         """Of a difference: the whole, and all that was taken from it."""
 
+    def _built(self, construction: str, build: Callable[..., "Domain"], /, *args: Any, **options: Any) -> Self:
+        """Note how it was made. Files hold the word for the `construction`."""
+        self._construction = construction
+        return self._made_by(build, *args, **options)
+
     def __repr__(self) -> str:
         return self._label
 
@@ -67,7 +70,9 @@ class Domain(Portable):
                 "disk.boundary * time, or disk * time.face(t=0)"
             )
         faces = [[patch] for patch in self._rim]
-        return Domain(f"{self}.boundary", self._bounds, lambda: faces, self._dimension - 1)._made_by(boundary, self)
+        return Domain(f"{self}.boundary", self._bounds, lambda: faces, self._dimension - 1)._built(
+            "boundary", attrgetter("boundary"), self
+        )
 
     @cached_property
     def _faces(self) -> Faces:
@@ -111,7 +116,7 @@ class Domain(Portable):
             lambda: [[Product(a, b) for a in left for b in right] for left in self._faces for right in other._faces],
             self._dimension + other._dimension,
             lambda points: self._inside(points) & other._inside(points),
-        )._made_by(mul, self, other)
+        )._built("product", mul, self, other)
 
     def __sub__(self, other: "Domain") -> "Domain":
         if not isinstance(other, Domain):
@@ -124,83 +129,44 @@ class Domain(Portable):
             )
         if other._dimension < self._dimension:
             raise ValueError(f"{other} is too thin to take anything from {self}")
-        parts = (*(self._parts or [self]), other)
-        result = _without_solid(self, parts) if self._rim and other._rim else _without_part(self, other)
+        whole, *holes = parts = (*(self._parts or [self]), other)
+        outside, rim = cuts.beyond(holes), None
+
+        def inside(points: Locations) -> NDArray[np.bool_]:
+            return whole._inside(points) & outside(points)
+
+        if self._rim and other._rim:
+            before, after = self._rim, (rim := cuts.rim_of_difference(self, other))
+            faces = partial(_tiled, parts, after, inside)
+        else:
+            left = cuts.trimmed(self._faces, cuts.beyond([other]))
+            before, after, faces = self._patches, [patch for face in left for patch in face], partial(list, left)
+        if after == list(before):
+            raise ValueError(f"{other} is no part of {self}, so there is nothing to take away")
+        if not after:
+            raise ValueError(f"nothing is left of {self} without {other}")
+        result = Domain(f"({self} - {other})", self._bounds, faces, self._dimension, inside, rim)
         result._parts = parts
-        return result._made_by(difference, *parts)
+        return result._built("difference", _difference, *parts)
 
 
-def boundary(solid: Domain) -> Domain:
-    return solid.boundary
+def _tiled(parts: Sequence[Domain], rim: Sequence[Patch], inside: Predicate) -> Faces:
+    """The faces of a solid without the other parts."""
+    whole, *holes = parts
+    faces = whole._faces
+    match whole._patches, holes[0]._patches:
+        case [Shell(outer, 0.0)], [Shell(inner, 0.0)] if outer.centre == inner.centre:
+            faces, holes = [[Shell(outer, inner.radius)]], holes[1:]  # a better rule than other differences have
+    if holes and whole._dimension == 2:
+        return [strips(rim, whole._names, inside)]
+    # A line's cuts are found one by one, each on a finer grid than the last.
+    for some in [[hole] for hole in holes] if whole._dimension == 1 else [holes] * bool(holes):
+        faces = cuts.trimmed(faces, cuts.beyond(some))
+    return faces
 
 
-def difference(*parts: Domain) -> Domain:
+def _difference(*parts: Domain) -> Domain:
     return reduce(sub, parts)
-
-
-def _check_remainder(whole: Domain, part: Domain, before: Sequence[Patch], after: Sequence[Patch]) -> None:
-    if list(after) == list(before):
-        raise ValueError(f"{part} is no part of {whole}, so there is nothing to take away")
-    if not after:
-        raise ValueError(f"nothing is left of {whole} without {part}")
-
-
-def _outside(holes: Sequence[Domain]) -> Predicate:
-    def outside(points: Locations) -> NDArray[np.bool_]:
-        box = {name: (at.min(initial=np.inf), at.max(initial=-np.inf)) for name, at in points.items()}
-        kept = np.ones(len(points[holes[0]._names[0]]), dtype=bool)
-        for hole in holes:
-            if not are_apart(hole._bounds, box):
-                kept &= ~hole._inside(points)
-        return kept
-
-    return outside
-
-
-def _trimmed(faces: Faces, holes: Sequence[Domain]) -> Faces:
-    outside = _outside(holes)
-    return [kept for face in faces if (kept := [piece for patch in face for piece in trim(patch, outside)])]
-
-
-def _without_part(whole: Domain, part: Domain) -> Domain:
-    faces, outside = _trimmed(whole._faces, [part]), _outside([part])
-    _check_remainder(whole, part, whole._patches, [patch for face in faces for patch in face])
-    label, dimension = f"({whole} - {part})", whole._dimension
-    return Domain(
-        label, whole._bounds, lambda: faces, dimension, lambda points: whole._inside(points) & outside(points)
-    )
-
-
-def _without_solid(solid: Domain, parts: Sequence[Domain]) -> Domain:
-    """`solid` is already without all but the last of these parts."""
-    (whole, *holes), hole, bounds = parts, parts[-1], solid._bounds
-    outside = _outside(holes)
-
-    def inside(points: Locations) -> NDArray[np.bool_]:
-        return whole._inside(points) & outside(points)
-
-    def uncovered(patch: Patch) -> list[Patch]:
-        if are_apart(patch.box, hole._bounds):
-            return [patch]
-        return trim(patch, lambda points: ~hole._inside(nudged(patch, points, bounds, -1)))
-
-    def exposed(patch: Patch) -> list[Patch]:
-        return trim(patch, lambda points: solid._inside(nudged(patch, points, bounds, 1)), sign=-1)
-
-    def faces() -> Faces:
-        match whole._patches if len(holes) == 1 else [], hole._patches:
-            case [Shell(outer, 0.0)], [Shell(inner, 0.0)] if outer.centre == inner.centre:
-                return [[Shell(outer, inner.radius)]]  # concentric balls have a better rule than other differences
-        if whole._dimension == 2:
-            return [strips(rim, whole._names, inside)]
-        if whole._dimension == 1:
-            return reduce(lambda left, one: _trimmed(left, [one]), holes, whole._faces)
-        return _trimmed(whole._faces if len(holes) == 1 else (whole - holes[0])._faces, holes[1:] or holes)
-
-    assert solid._rim and hole._rim
-    rim = [piece for pieces in (*map(uncovered, solid._rim), *map(exposed, hole._rim)) for piece in pieces]
-    _check_remainder(solid, hole, solid._rim, rim)
-    return Domain(f"({solid} - {hole})", bounds, faces, solid._dimension, inside, rim)
 
 
 def _refuse_points(*domains: Domain) -> None:
@@ -230,7 +196,7 @@ class Points(Domain):
         self._locations = {name: np.broadcast_to(values, self._count) for name, values in columns.items()}
         bounds = {name: (float(values.min()), float(values.max())) for name, values in columns.items()}
         super().__init__(f"Points({self._count} in {', '.join(columns)})", bounds, list, 0)
-        self._made_by(Points, **self._locations)
+        self._built("points", Points, **self._locations)
 
     def __len__(self) -> int:
         return self._count

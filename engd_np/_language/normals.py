@@ -39,10 +39,8 @@ def _component(part: Domain, signs: list[float], name: str, *values: HostArray) 
 
     def consider(index: int, some: np.ndarray) -> None:
         patch, points = part._patches[index], {axis: at[some] for axis, at in zip(part._names, values, strict=True)}
-        distance = patch.distance(points)
-        result[some] = np.where(
-            distance < least[some], signs[index] * patch.normal(points).get(name, 0.0), result[some]
-        )
+        distance, own = patch.distance(points), signs[index] * patch.normal(points).get(name, 0.0)
+        result[some] = np.where(distance < least[some], own, result[some])
         least[some] = np.minimum(least[some], distance)
 
     ranges = np.array([patch.box.get(part._names[0], (-np.inf, np.inf)) for patch in part._patches])

@@ -39,7 +39,7 @@ class Box(Domain):
         super().__init__(
             label, ranges, lambda: [[cell]], len(ranges), lambda points: cell.distance(points) == 0, _sides(ranges)
         )
-        self._made_by(Box, **ranges)
+        self._built("box", Box, **ranges)
 
     def face(self, /, **side: float) -> Domain:
         """The face on which one coordinate is at one of its bounds: `box.face(x=0)`."""
@@ -52,12 +52,11 @@ class Box(Domain):
         low, high = self._bounds[name]
         sign, bound = (-1, low) if value - low < high - value else (1, high)
         if not isclose(value, bound, rel_tol=0, abs_tol=1e-9 * (high - low)):
-            raise ValueError(
-                f"{name}={value:g} is not a face of {self}: its faces are at {name}={low:g} and {name}={high:g}"
-            )
+            faces = f"{name}={low:g} and {name}={high:g}"
+            raise ValueError(f"{name}={value:g} is not a face of {self}: its faces are at {faces}")
         cell = Cell(self._bounds, (name, sign))
         face = Domain(f"{self}.face({name}={bound:g})", cell.box, lambda: [[cell]], self._dimension - 1)
-        return face._made_by(Box.face, self, **{name: bound})
+        return face._built("face", Box.face, self, **{name: bound})
 
 
 class Ball(Domain):
@@ -78,7 +77,7 @@ class Ball(Domain):
             lambda points: sphere.relative_radius(points) <= 1,
             [sphere] if len(middle) > 1 else _sides(bounds),
         )
-        self._made_by(Ball, radius, **middle)
+        self._built("ball", Ball, radius, **middle)
 
 
 class Polygon(Domain):
@@ -116,7 +115,7 @@ class Polygon(Domain):
         bounds = {name: (float(at.min()), float(at.max())) for name, at in zip(names, corners.T, strict=True)}
         label = f"Polygon({len(corners)} vertices in {', '.join(names)})"
         super().__init__(label, bounds, lambda: [strips(edges, names, inside)], 2, inside, edges)
-        self._made_by(Polygon, **dict(zip(names, (x, y), strict=True)))
+        self._built("polygon", Polygon, **dict(zip(names, (x, y), strict=True)))
 
     def edge(self, i: int) -> Domain:
         """The edge from vertex i to the next."""
@@ -125,4 +124,6 @@ class Polygon(Domain):
             raise ValueError(f"{self} has the edges 0 to {count - 1}, not {i}")
         if (edge := self._edges[int(i)]) is None:
             raise ValueError(f"edge {i} of {self} has no length: its vertex is repeated")
-        return Domain(f"{self}.edge({i})", edge.box, lambda: [[edge]], 1)._made_by(Polygon.edge, self, int(i) % count)
+        return Domain(f"{self}.edge({i})", edge.box, lambda: [[edge]], 1)._built(
+            "edge", Polygon.edge, self, int(i) % count
+        )

@@ -44,7 +44,7 @@ class Triangular(NamedTuple):
 def _floats(objective: RowObjective, formed_rows: int, copies: int) -> float:
     parameters, rows = objective.layout.size, own_rows(objective)
     squares = (Algebra.squares + objective.backend.merge_squares) * parameters**2
-    formed = min(rows, formed_rows) * (copies * parameters + objective.floats_per_row)
+    formed = min(rows, formed_rows) * (copies * parameters + Algebra.workspace * objective.floats_per_row)
     return squares + formed + Algebra.live_points * objective.kept_floats + Algebra.vectors * rows
 
 

@@ -87,8 +87,8 @@ class Formula(Model, saved_as="function"):
 
         return slopes(along, coordinates[axis], [ones])[0]
 
-    def check(self, theta: Array, points: HostArray, needs_slopes: bool, what: str, backend: Backend) -> None:
-        coordinates = backend.asarray(points)
+    def check(self, start: HostArray, points: HostArray, needs_slopes: bool, what: str, backend: Backend) -> None:
+        theta, coordinates = backend.asarray(start), backend.asarray(points)
         with tracing(backend):
             shape = getattr(self.function(theta, *coordinates), "shape", ())
         if shape not in ((), coordinates[0].shape):

@@ -1,6 +1,8 @@
 """Cutting patches: what is left of them once another domain is taken away."""
 
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -9,6 +11,41 @@ from .patches import Bounds, Locations, Patch, Predicate, Trimmed
 
 _SAMPLES = 4096
 _BISECTIONS = 42
+
+
+class Region(Protocol):
+    _bounds: dict[str, tuple[float, float]]
+    _inside: Predicate
+    _rim: Sequence[Patch] | None
+
+
+def beyond(holes: Sequence[Region]) -> Predicate:
+    def holds(points: Locations) -> np.ndarray:
+        box = {name: (at.min(initial=np.inf), at.max(initial=-np.inf)) for name, at in points.items()}
+        kept = np.ones(len(next(iter(points.values()))), dtype=bool)
+        for hole in holes:
+            if not _are_apart(hole._bounds, box):
+                kept &= ~hole._inside(points)
+        return kept
+
+    return holds
+
+
+def trimmed(faces: Sequence[Sequence[Patch]], keep: Predicate) -> list[list[Patch]]:
+    return [kept for face in faces if (kept := [piece for patch in face for piece in _trim(patch, keep)])]
+
+
+def rim_of_difference(solid: Region, hole: Region) -> list[Patch]:
+    def uncovered(patch: Patch) -> list[Patch]:
+        if _are_apart(patch.box, hole._bounds):
+            return [patch]
+        return _trim(patch, lambda points: ~hole._inside(nudged(patch, points, solid._bounds, -1)))
+
+    def exposed(patch: Patch) -> list[Patch]:
+        return _trim(patch, lambda points: solid._inside(nudged(patch, points, solid._bounds, 1)), sign=-1)
+
+    groups = *map(uncovered, solid._rim or ()), *map(exposed, hole._rim or ())
+    return [piece for group in groups for piece in group]
 
 
 def scatter(patch: Patch, count: int) -> Locations:
@@ -25,7 +62,7 @@ def nudged(patch: Patch, points: Locations, bounds: Bounds, direction: float) ->
     return moved
 
 
-def are_apart(one: Bounds, other: Bounds) -> bool:
+def _are_apart(one: Bounds, other: Bounds) -> bool:
     """Whether two boxes miss each other, by more than rounding and the tolerance of touching."""
     for name in one.keys() & other.keys():
         (low, high), (start, stop) = one[name], other[name]
@@ -34,7 +71,7 @@ def are_apart(one: Bounds, other: Bounds) -> bool:
     return False
 
 
-def trim(patch: Patch, keep: Predicate, sign: float = 1.0) -> list[Patch]:
+def _trim(patch: Patch, keep: Predicate, sign: float = 1.0) -> list[Patch]:
     """The pieces of a patch where `keep` holds. An untouched patch is returned itself."""
     if len(patch.periodic) == 1:
         windows = _kept_windows(patch, keep)

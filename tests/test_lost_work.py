@@ -1,0 +1,84 @@
+"""Whatever goes wrong late in a solve, its work is kept; and `max_time` holds inside a long iteration."""
+
+import itertools
+import shutil
+
+import numpy as np
+import pytest
+import zoo
+
+import engd_np as engd
+from engd_np import _deadline
+from engd_np._adaptivity import Driver
+from engd_np._api import arrays, session
+from engd_np._backend import HOST, base
+from engd_np.suite import problems
+
+ROSENBROCK = problems["rosenbrock"].problem
+SOLVERS = {
+    "solve": (lambda **options: engd.solve(zoo.poisson(), max_iterations=6, **options), (Driver, "result")),
+    "least_squares": (lambda **options: engd.least_squares(*ROSENBROCK, **options), (arrays, "stationarity")),
+}
+
+
+def raising(error):
+    def fail(*_):
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+@pytest.mark.parametrize("error", [KeyboardInterrupt(), MemoryError("no room")], ids=repr)
+def test_a_verdict_that_fails_keeps_the_solution(name, error, monkeypatch, tmp_path):
+    run, verdict = SOLVERS[name]
+    whole = run()
+    monkeypatch.setattr(*verdict, raising(error))
+    solution = run(checkpoint=tmp_path / "run.npz")
+    assert (solution.status, solution.success) == (whole.status if str(error) else "stopped", False)
+    assert "no verdict" in solution.message
+    assert list(solution.theta) == list(engd.load(tmp_path / "run.npz").theta) == list(whole.theta)
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+def test_a_checkpoint_that_cannot_be_written_only_warns(name, monkeypatch, tmp_path):
+    run, folder = SOLVERS[name][0], tmp_path / "removed"
+    folder.mkdir()
+    monkeypatch.setattr(session, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    with pytest.warns(UserWarning, match="checkpoint was not written"):
+        solution = run(checkpoint=folder / "run.npz", callback=lambda _: shutil.rmtree(folder, ignore_errors=True))
+    assert list(solution.theta) == list(run().theta)
+
+
+def test_ctrl_c_in_the_last_save_keeps_the_solution(monkeypatch, tmp_path):
+    monkeypatch.setattr(session, "write", raising(KeyboardInterrupt()))
+    with pytest.warns(UserWarning, match="interrupted"):
+        assert engd.solve(zoo.poisson(), max_iterations=0, checkpoint=tmp_path / "run.npz").iterations == 0
+
+
+def test_a_refinement_that_cannot_fit_ends_the_run(monkeypatch):
+    u = engd.Field(zoo.line, activation="tanh")
+    problem = engd.Problem(engd.Residual(u.diff(zoo.x) - np.cos(150 * zoo.x), zoo.line), engd.Residual(u.at(x=0)))
+    monkeypatch.setattr(base, "_SURELY_FITS", 0)
+    monkeypatch.setattr(HOST, "free_memory", lambda: 2**20)
+    solution = engd.solve(problem)
+    assert (solution.status, len(solution.theta)) == ("stalled", 61)
+    assert solution.energy < solution.history["energy"][0]
+
+
+@pytest.fixture
+def slow_batches(monkeypatch):
+    """To the deadline, each batch of points takes a hundred seconds."""
+    clock = itertools.count(step=100)
+    monkeypatch.setattr(_deadline, "perf_counter", lambda: session.perf_counter() + next(clock))
+
+
+def test_max_time_abandons_a_long_iteration_and_a_resumed_run_still_moves(slow_batches):
+    whole = engd.solve(zoo.poisson(), max_iterations=2)
+    solution = engd.solve(zoo.poisson(), max_time=60)
+    assert (solution.status, solution.iterations, solution.success) == ("max_time", 0, False)
+    assert "no verdict: max_time" in solution.message
+    for iterations in (1, 2):
+        solution = engd.solve(zoo.poisson(), start=solution, max_time=60, callback=lambda state: state("u", x=0, y=0))
+        assert (solution.status, solution.iterations) == ("max_time", iterations)
+    np.testing.assert_array_equal(solution.theta, whole.theta)
