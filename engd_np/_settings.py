@@ -2,7 +2,7 @@
 
 None depends on a problem's units, and no file depends on any. A pair (factor, reviews) is a pace:
 a run is slower than it if its distance from the minimum falls by less than that factor over so many
-reviews. `benchmarks/scripts/settings.py` shows which of them the suite can feel.
+reviews. `benchmarks/scripts/settings.py` shows what a change of one does to the suite.
 """
 
 from typing import Final
@@ -19,7 +19,7 @@ class Algebra:
     dense_batches = 32  # and one of so many if it fits twice over; forming it again costs more than reading it
     kept_batches = 8  # a point keeps its passes through the models if they take no more
     chunk_aspect = 6  # rows to a parameter in a chunk, at which merging triangles adds a twentieth
-    chunk_floats = 2**24  # 128 MiB: more would gain no speed
+    chunk_floats = 2**24  # 128 MiB bounds a chunk where P is large
     least_chunk_rows = 2048  # fewer leave BLAS idle
     least_batch_rows = 128  # fewer leave the time to Python
     columns_at_once = 4096  # where only their norms are needed, so that a large model's are never all formed
@@ -34,8 +34,8 @@ class Search:
     halvings = 30  # the paper's grid of lengths
     first_parts = 10  # with no length to go by, aim to change the energy by a tenth
     most_ratio = 100.0  # between successive lengths, as a parabola isn't to be trusted farther
-    most_trials = 60  # enough to cross the range of float64 at that ratio
-    most_parabolas = 3  # one is exact on a quadratic; more than three gain nothing
+    most_trials = 60  # enough for any choice of units, at that ratio
+    most_parabolas = 3  # one is exact on a quadratic, and each costs an evaluation
     tolerances = (1e-3, 0.1)  # on the first parabola's length, which GD's rate needs, and on later ones
     invisible_decrement = 1e-7  # within about √ε of a minimum the energy can't see a step's gain,
     energy_noise = 1e-14  # so it only must not rise by more than this
@@ -44,7 +44,7 @@ class Search:
 class Damping:
     first = 1e-2  # safe from a random start, and a few steps from where it no longer shapes them
     least, most = 1e-17, 1e9  # beyond these, the damping or the step is lost in rounding
-    fall, rise = 2.4, 5.0  # at a new best, and at a failure: the fastest pair on Poisson and heat
+    fall, rise = 2.4, 5.0  # at a new best, and at a failure, which must undo more than one fall
     rise_from_newton = 100.0  # far less damping than the step can feel would take many tries to matter
     share_power = 0.55  # above ½, so that μ² falls faster than the error and order 2 holds
     fading = 0.5  # a column that fades keeps this much of its damping, or its parameter runs away
@@ -56,8 +56,8 @@ class Damping:
     misses_to_zero, misses = 25, 3  # uphill steps without headway: a long walk pays only if the energy can vanish,
     promises_to_zero = 4  # as it can if it is under so many times what the last step promised
     most_idle = 200  # steps without a new best: several failed walks
-    of_linear_step = 1e-6  # the least damping at which the amplitudes stay modest
-    after_linear_step = 2.4e-5  # where μ would have been at that residual
+    of_linear_step = 1e-6  # little enough to gain digits, and enough to keep the amplitudes modest
+    after_linear_step = 2.4e-5  # the hidden layers then need more damping than the amplitudes did
     linear_gain = 100  # a smaller gain is not worth the larger amplitudes
     most_amplitude = 100.0  # larger ones cancel each other, and would make the later steps crawl
 
@@ -90,7 +90,7 @@ class RoundOff:
 class Ridge:
     first = Algebra.cholesky_floor  # the least that Cholesky bears
     rough = 1e-4  # above this scaled residual, that ridge costs no accuracy
-    round_off = 100 * EPS  # below this, a failed step is rounding and no damping will help
+    round_off = 100 * EPS  # below this, a failed step is rounding, and more factorisations are wasted
     factor = 10  # by which the damping moves, as a factorisation is dear
     residual_per_damping = 1000  # the curvature that a step meets is in proportion to the residual
     straight, gentle = 0.1, 0.3  # bends, over the residual, at which a step was exact, and nearly so
@@ -100,8 +100,8 @@ class Ridge:
 
 
 class Sizes:
-    widths: Final = {1: 20, 2: 48, 3: 64}  # of a first network, by dimension: six digits on smooth problems
-    width_per_dimension, most_width = 16, 128  # beyond those, while a step takes under a second
+    widths: Final = {1: 20, 2: 48, 3: 64}  # of a first network, by dimension: cheap, as it can grow
+    width_per_dimension, most_width = 16, 128  # beyond those: ridges need more directions, and steps cost more
     points_per_parameter: Final = {1: 2, 2: 1.8, 3: 3, 4: 6}  # fewer are overfitted; scattered points more so
     least_points = (100, 200)  # in one dimension and in more: these cost nothing
     most_spare_points = 3000  # beyond one to a parameter, as the cost grows faster than the gain
@@ -109,7 +109,7 @@ class Sizes:
     energy_factors = (2, 3)  # an energy must be integrated, not only collocated
     points_per_patch, points_per_face = 6, 4  # so that no piece of a domain goes unseen
     face_factor = 1.3  # a face is sampled a little more finely than the inside, as its errors spread
-    nodes = (1, 100, 1600, 4096)  # of an integral, by dimension: round-off for a network up to two
+    nodes = (1, 100, 1600, 4096)  # of an integral, by dimension: more than a smooth network needs
     patches_per_rule = 4  # more patches than this get more nodes
 
 
@@ -143,12 +143,11 @@ class Statistics:
 
 
 class Verdict:
-    holds = 1e-3  # the largest defect of a success, which is about its relative error
+    holds = 1e-3  # the largest defect of a success: three digits
     lost = 1e-2  # a run that slows down above this defect is at a wrong minimum
     round_off = 2e-13  # a defect that rounding alone may explain
     stationary = (1e-6, 1e-4)  # the largest relative decrement of a small model, and of a redundant one
     share_of_noise = 0.05  # a smaller gain than this share of a misfit is only fitting noise
-    least_share_for_cholesky = 0.1  # of the minimised terms in the rows; below it that damping needs QR
     more_points, density = 1.6, 1.3  # over the solver's, so that no Gauss node is shared
     least_points, most_least_points = 300, 3000  # fresh points don't follow the solver's below these
     many_points = 40_000  # beyond this, fewer fresh points than the solver's will do
@@ -158,7 +157,7 @@ class Verdict:
 
 
 class Reviews:
-    interval = 10  # a review costs about an iteration
+    interval = 10  # keeps the reviews, which cost an iteration or so, to a small share
     slow_interval = 100  # for the other methods, which need many iterations to settle
     most_rescales, most_rebalances = 4, 8  # so that a field or parameter that runs away can't keep a run going
     plateau, parts = (1.5, 10), 3  # a pace, over at least a third of the run, at which digits take minutes
@@ -171,7 +170,7 @@ class Work:
     extended_allowance = 15.0  # for a run that is gaining, or not yet a success
     idle_allowance = 5.0  # without a clear gain; and a network grown after this has no time to train
     clear_gain = 3  # in the score: half a digit
-    per_iteration, per_flop, per_float = 1.5e-3, 5e-11, 2e-8  # seconds, fitted to the suite on one core
+    per_iteration, per_flop, per_float = 1.5e-3, 5e-11, 2e-8  # rough seconds on one core
     idle_columns = 300  # the passes over A cost as much as so many more columns of its Gram matrix
     most_rows_per_parameter = 8  # points beyond that are the user's choice, and aren't charged
 
@@ -185,7 +184,7 @@ class Refining:
     slow = (1.5, 5)  # a run this slow may lack only points,
     slacks = (16, 2)  # so its energy on fresh points may exceed its own by less
     above_tol = 10  # fresh points may miss tol by a digit
-    least_defect, least_energy_error = 3e-15, 1e-13  # rounding, which more points don't mend
+    least_energy_error = 1e-13  # rounding, which more points don't mend
     pool, parts = 5, 4  # a quarter more points, from five times as many: enough to find a layer
     most_points, most_factor = 12_000, 8  # for a term, and over its usual number: beyond, the model is at fault
     denser, most_density = 1.6, 8.0  # the same for the nodes of integrals
@@ -196,11 +195,10 @@ class Growth:
     slow_if_cheap, slow = (10, 3), (5, 6)  # the more an iteration costs, the longer a network is given
     smooth = 1e-6  # a defect that a first network reaches only on a smooth field
     above_tol, round_off = 30, 1e-15  # nearer than this, a larger network has nothing to gain
-    rough_shape, smooth_shape = (12, 12, 12), (16, 16)  # the best of about 350 parameters
+    rough_shape, smooth_shape = (12, 12, 12), (16, 16)  # about 350 parameters each, so that a step stays cheap
     oscillation_points = 1000  # enough to count periods
-    rival_gain = 3  # an earlier shape that did so much better is the one to widen
     factors, least_factor = (1.4, 2.0), 1.3  # on the parameters, in a window and otherwise; less isn't felt
-    most_parameters, last_digits = (715, 1100), 1e-8  # that train in the allowance, below that defect and above
+    most_parameters = 1100  # more don't train within the allowance
     fields_power = 0.6  # several fields share the allowance
     deep_power = 0.45  # a deep network's parameters grow with nearly the square of its width
     pool = 50  # places to choose from, for each new neuron
@@ -212,7 +210,7 @@ class Growth:
 class Restarts:
     slow, stuck = (2, 2), (1.2, 4)  # paces at which a lost run turns to marching, and to other weights
     growth_gain = 2  # while growing gains this much, the network was only too small
-    most = 3  # a solution that more would find is rare
+    most = 3  # each repeats the work so far
 
 
 class March:
@@ -228,7 +226,7 @@ class March:
 
 
 class Features:
-    first: Final = {1: 32, 2: 128, 3: 256}  # by dimension: about one wavelength each way
+    first: Final = {1: 32, 2: 128, 3: 256}  # by dimension: a step costs milliseconds
     ripple = 1e-2  # on a field that is exactly level, the tangents of some nonlinear terms vanish
     digit = 10  # a gain, or an excess on fresh points, that is beyond doubt
     slow = (10, 1)  # Gauss-Newton on a linear model is faster than this, or done
@@ -241,6 +239,6 @@ class Features:
 
 
 class Redraw:
-    momentum = 0.5  # gains a factor of nearly three on 10-D Poisson
+    momentum = 0.5  # carries over what the last points showed, without overshooting
     overfitted = 2  # with this much more energy on fresh points, a step has fitted only its own
     least, idle_share = 100, 0.75  # draws, and a share of the work without a clear gain: noisy runs gain late

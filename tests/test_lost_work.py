@@ -61,7 +61,8 @@ def test_a_refinement_that_cannot_fit_ends_the_run(monkeypatch):
     problem = engd.Problem(engd.Residual(u.diff(zoo.x) - np.cos(150 * zoo.x), zoo.line), engd.Residual(u.at(x=0)))
     monkeypatch.setattr(base, "_SURELY_FITS", 0)
     monkeypatch.setattr(HOST, "free_memory", lambda: 2**20)
-    solution = engd.solve(problem)
+    with pytest.warns(UserWarning, match="ends early: a step with .* needs"):
+        solution = engd.solve(problem)
     assert (solution.status, len(solution.theta)) == ("stalled", 61)
     assert solution.energy < solution.history["energy"][0]
 

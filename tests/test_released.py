@@ -82,8 +82,8 @@ def test_a_sample_refuses_a_slightly_different_problem(folder, name):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_first_iterates_are_those_of_the_last_samples(name):
+def test_the_first_iterates_are_those_of_the_first_release(name):
     """A move of code must keep them. A deliberate change of a step rule takes its cases out of this test."""
-    recorded = engd.load(FOLDERS[-1] / f"{name}.npz").history["energy"][:6]
+    recorded = engd.load(SAMPLES / "version-1" / f"{name}.npz").history["energy"][:6]
     energies = CASES[name][1](max_iterations=len(recorded) - 1).history["energy"]
     assert energies == pytest.approx(recorded, rel=1e-3, abs=1e-14 * abs(recorded[0]))

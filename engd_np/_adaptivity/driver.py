@@ -58,15 +58,13 @@ class Driver:
                 self.stage = self.stage._replace(phase=phase, energies=energies)
             elif interruption := self._loop.interruption():
                 return interruption  # a resumed solve comes to the same decision
-            elif not self.enter(phase, action, run.progress):
-                return Status.stalled
+            else:
+                self.enter(phase, action, run.progress)
 
-    def enter(self, phase: Phase, refinement: Refinement, before: Progress | None = None) -> bool:
-        """Start on another objective. False if it is a refinement that doesn't fit in memory."""
+    def enter(self, phase: Phase, refinement: Refinement, before: Progress | None = None) -> None:
+        """Start on another objective."""
         chosen, theta, caution, rebalance, least_damping = self._loop.agree(refinement)
         objective, state = self._discretiser.objective(chosen, theta), None
-        if before and self.stage.objective.route and not objective.fits():
-            return False
         self._method._prepare(objective)
         with self._backend.threads_for(objective.flops):
             if rebalance:
@@ -77,7 +75,6 @@ class Driver:
             jump = sqrt(point.energy / before.best_energy) if objective.squares_only and before.best_energy else 1.0
             state = self._method._restart(before.state, max(caution, jump), least_damping)
         self._begin(chosen, point, Progress(point.theta, point.theta, point.energy, state), phase, (point.energy,))
-        return True
 
     def resume(self, saved: DriverState) -> None:
         objective = self._discretiser.objective(saved.chosen, saved.theta0)

@@ -8,19 +8,15 @@ import numpy as np
 from .._backend import HostArray
 from .._discretisation import Discretisation, Discretiser, Program, Stream, default_counts, evaluate
 from .._language import Field
-from .._models import FourierFeatures, Model, Network, network, reframe, widen
+from .._models import Model, Network, network, reframe, widen
 from .._settings import Growth, March
-from .diagnostics import Candidate, Diagnostics, own_networks
+from .diagnostics import Diagnostics, own_networks
 from .fitting import fitted
 from .phase import Refinement
 from .refinement import weighted_sample
 
 Replacements: TypeAlias = Mapping[int, tuple[Model, HostArray]]
 """A new model and its weights, for some of the unknowns."""
-
-
-def has_features(chosen: Discretisation) -> bool:
-    return any(isinstance(model, FourierFeatures) for model in chosen.models)
 
 
 def resized(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, new: Replacements) -> Refinement:
@@ -46,16 +42,12 @@ def refitted(discretiser: Discretiser, chosen: Discretisation, theta: HostArray,
     return resized(discretiser, chosen, theta, found)
 
 
-def widened(now: Diagnostics, rival: Candidate | None) -> Refinement | None:
-    """Up to twice the parameters, with the new neurons where residuals are large. A better rival's, if there is one."""
-    validation, theta, statement = now.validation, now.theta, now.statement
-    is_other = rival and rival.chosen.models != now.chosen.models and not has_features(rival.chosen)
-    if rival and is_other and rival.score < now.review.score / Growth.rival_gain:
-        validation, theta = validation.of(rival.chosen), rival.theta
-    chosen, new = validation.chosen, {}
-    if not (networks := own_networks(statement, chosen)):
+def widened(now: Diagnostics) -> Refinement | None:
+    """Up to twice the parameters, with the new neurons where residuals are large."""
+    statement, chosen, theta, networks, new = now.statement, now.chosen, now.theta, now.networks, {}
+    if not networks:
         return None
-    most = Growth.most_parameters[now.review.defect > Growth.last_digits] * len(networks) ** Growth.fields_power
+    most = Growth.most_parameters * len(networks) ** Growth.fields_power
     growth = min(Growth.factors[chosen.window == 1], most / sum(model.size for _, model in networks.values()))
     if growth < Growth.least_factor:
         return None
@@ -66,7 +58,7 @@ def widened(now: Diagnostics, rival: Candidate | None) -> Refinement | None:
         pool, scores = now.discretiser.windowed(chosen, pool), np.ones(len(pool))
         for term in statement.on_domains:
             if statement.terms[term].domain is field.domain and not statement.programs[term].has_data:
-                squares = validation.residuals(term, pool, theta) ** 2
+                squares = now.validation.residuals(term, pool, theta) ** 2
                 scores += 2 * np.nan_to_num(squares / squares.mean())
         places = pool[weighted_sample(scores, count, rng)].points
         through = np.array([np.resize(places[name], count) for name in field._names])

@@ -1,7 +1,6 @@
 """Better scales, weights and points. Each keeps the fields as they are."""
 
 from dataclasses import replace
-from math import inf
 
 import numpy as np
 
@@ -57,11 +56,7 @@ def _short_of_points(now: Diagnostics) -> list[int]:
     is_slow = now.gained_less(*Refining.slow) and not now.statement.is_fit
     own = Refining.slacks[is_slow] * sum(map(now.own_energy, now.review.residuals))
     bound = max(own, (Refining.above_tol * now.tol * now.reference) ** 2 / 2)
-    short = [
-        term
-        for term in now.review.residuals
-        if now.fresh_energy(term) > bound and now.review.defects.get(term, inf) > Refining.least_defect
-    ]
+    short = [term for term in now.review.residuals if now.fresh_energy(term) > bound]
     for term in now.statement.energies:
         error = abs(now.validation.energy(term, now.theta) - now.point.energies[term])
         if error > max(now.drop(), Refining.least_energy_error * now.point.other_size):

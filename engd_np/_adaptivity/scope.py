@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 from .._core import Method
 from .._discretisation import Discretiser
 from .._methods import ENGD
-from .._models import Network
+from .._models import FourierFeatures, Network
 from .._settings import Constraints, March, Reviews
 from .enforcement import Fixed, Penalised
 from .fourier import Opening
-from .growth import has_features
 from .phase import Phase, Refinement
 from .training import Marching, Training
 
@@ -56,8 +55,9 @@ class Adaptivity(NamedTuple):
             return Marching(Training(interval, restarts=1), March.first_stride)
         takes_full_steps = self._damps_itself and not getattr(self.method, "step", None)
         suits = statement.suits_fourier_features and all(isinstance(model, Network) for model in chosen.models)
+        has_features = any(isinstance(model, FourierFeatures) for model in chosen.models)
         # Trained networks show that Fourier features have fallen short.
-        tries_features = takes_full_steps and suits and (is_new or has_features(chosen))
-        if tries_features or has_features(chosen):
+        tries_features = takes_full_steps and suits and (is_new or has_features)
+        if tries_features or has_features:
             return Opening(Training(interval), tries_features, tuple(given))
         return Training(interval).on(discretiser, start)

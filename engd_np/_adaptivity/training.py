@@ -92,13 +92,13 @@ class Training(NamedTuple):
         return now.point.residual_norm > max(Growth.above_tol * now.tol, Growth.round_off) * now.reference
 
     def grown(self, now: Diagnostics) -> _Change | None:
-        """Another shape, which pays beyond one dimension; then wider, in whichever shape did better."""
+        """Another shape, which pays beyond one dimension; then wider."""
         self = self._replace(defect_at_growth=now.review.defect, enforcement=self.enforcement.reopened())
         models = [model for _, model in now.networks.values()]
         is_deep = any(len(model.hidden) > 1 for model in models)
         if not is_deep and not self.is_reshaped and any(model.dimension > 1 for model in models):
             return self._replace(is_reshaped=True), reshaped(now)
-        return (self, refinement) if (refinement := widened(now, self.incumbent if is_deep else None)) else None
+        return (self, refinement) if (refinement := widened(now)) else None
 
     def _plateau(self, now: Diagnostics) -> Status | None:
         statement, (factor, reviews) = now.statement, Reviews.plateau

@@ -53,10 +53,10 @@ def stationarity(objective: Objective, point: Point, share: float = 1.0, noise: 
 
     `share` is the part of the rows' norm that belongs to the terms that are being minimised.
     """
-    linear = objective.linearise(point, 0.0 if share < Verdict.least_share_for_cholesky else None)
+    small, large = Verdict.stationary
+    linear = objective.linearise(point, share * small)
     if not isfinite(reference := share * linear.reference):
         return inf
-    small, large = Verdict.stationary
     mu = share * objective.backend.xp.where(objective.redundant > 0, large, small)
     step = damped_direction(linear, mu * linear.units)
     decrement = sqrt(abs(objective.dot(linear.gradient, step)))

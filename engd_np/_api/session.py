@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext
 from math import inf, isfinite
 from time import perf_counter
 from typing import Any, Protocol
@@ -68,19 +68,9 @@ class Session:
         self.loop = Loop(limits, communicator, self._observe)
 
     def complete(self, task: Task, is_continued: bool) -> Record:
-        """A continued run always finishes one iteration, so that calls in a loop get somewhere."""
-        self._task, status = task, Status.stopped
-        with suppress(*self._survivable[:1]), ExitStack() as stack:
-            if self._shows_bar:
-                from tqdm import tqdm
-
-                total = self.loop.budget.max_iterations
-                self._bar = stack.enter_context(tqdm(total=total if isfinite(total) else None, leave=False))
-            try:
-                with deadline(inf if is_continued else self._deadline):
-                    status = task.run()
-            except Overdue:
-                status = Status.max_time
+        """Run, judge and save. A continued run finishes at least one iteration, so that a loop of calls gets on."""
+        self._task = task
+        status = self._run(inf if is_continued else self._deadline)
         try:
             with deadline(perf_counter() + 2 * self._grace if status is Status.max_time and not is_continued else inf):
                 record = task.judged(status)
@@ -91,6 +81,28 @@ class Session:
             record = task.draft()._replace(status=status, message=messages.unjudged(str(error) or "it was interrupted"))
         self._save(lambda: record, *self._survivable)
         return record
+
+    def _run(self, until: float) -> Status:
+        from_before = len(self.loop.history)
+        try:
+            with deadline(until), self._progress_bar() as self._bar:
+                return self._task.run()
+        except Overdue:
+            return Status.max_time
+        except self._survivable as error:
+            if isinstance(error, KeyboardInterrupt):
+                return Status.stopped
+            if len(self.loop.history) == from_before:  # there is no work to keep
+                raise
+            warnings.warn(f"the run ends early: {error}", stacklevel=2)
+            return Status.stalled
+
+    def _progress_bar(self) -> Any:
+        if not self._shows_bar:
+            return nullcontext()
+        from tqdm import tqdm
+
+        return tqdm(total=total if isfinite(total := self.loop.budget.max_iterations) else None, leave=False)
 
     def _observe(self, point: Point, progress: Progress) -> bool:
         if self._bar is not None:
