@@ -4,7 +4,9 @@ from .choices import default_counts, frame, model_of, quadrature, start_of
 from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser, context_of
 from .functions import FunctionObjective, function_objective
-from .sampling import Program, Sampled, Site, batch_slices, evaluate, given_values
+from .given import Site, given_values
+from .program import Program
+from .sampling import Sampled, batch_slices, evaluate
 from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled
 from .statement import Role, Statement, is_chosen

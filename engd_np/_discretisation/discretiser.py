@@ -13,7 +13,7 @@ from .._linalg import Layout
 from .._models import Formula, Model
 from .choices import quadrature
 from .discretisation import Discretisation, Stream
-from .sampling import Context
+from .program import Context
 from .statement import Role, Statement
 from .terms import Piece, ProblemObjective, problem_objective
 

@@ -17,7 +17,8 @@ from .._language import Domain, Expression, Field, FieldValue, Parameter, Points
 from .._models import Formula
 from .._settings import Scaling
 from .choices import frame, quadrature
-from .sampling import Program, Site, call, check_integrals, given_values
+from .given import Site, call, check_integrals, given_values
+from .program import Program
 from .statement import Role, Statement
 
 Sizes = Mapping[Field, tuple[float, Any]]

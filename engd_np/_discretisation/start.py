@@ -12,7 +12,7 @@ from .._settings import Constraints, Scaling
 from .choices import default_counts, model_of, start_of
 from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser
-from .sampling import Site, given_values
+from .given import Site, given_values
 from .scaling import Probe
 from .statement import Statement
 from .terms import ProblemObjective, ProblemPoint

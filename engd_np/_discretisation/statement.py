@@ -16,7 +16,7 @@ from .._language import (
     unknowns_in,
     walk,
 )
-from .sampling import Program
+from .program import Program
 
 
 class Role(Enum):

@@ -16,7 +16,9 @@ from .._linalg import Block, FormedObjective, RowPoint, assemble
 from .._models import Matrix
 from .._settings import Algebra, Trials
 from .batches import Batch, EnergyBatch, curved_groups
-from .sampling import Context, Program, Sampled, Site, batch_size, batch_slices
+from .given import Site
+from .program import Context, Program
+from .sampling import Sampled, batch_size, batch_slices
 
 
 class Piece(NamedTuple):
