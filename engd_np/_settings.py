@@ -27,7 +27,7 @@ class Algebra:
     live_points = 4  # the best, the present, a trial and its correction
     workspace = 1.5  # on what a row's tangents hold, for the temporaries while they are formed
     vectors = 8  # of length N or P: residuals, their changes, and steps
-    floats_per_node = 32  # of an integral: its coordinates and the least network's pass
+    floats_per_node = (4, 32)  # of an integral: its coordinates and values, and with a small network's pass
 
 
 class Search:

@@ -106,5 +106,6 @@ def check_integrals(expression: Expression, count: int, quadrature: Callable[[Do
         return sum(own + nodes(node._args[0], own) for node, own in zip(inner, counts, strict=True))
 
     total = nodes(expression, count)
+    has_unknown = any(isinstance(node, Integral) and node._varies for node in walk([expression], is_pointwise))
     advice = "integrate once over a product of domains, integral(e, a * b), or name the inner integral by a Field"
-    backend.require(total * Algebra.floats_per_node, f"an integral with {total:,} nodes", advice)
+    backend.require(total * Algebra.floats_per_node[has_unknown], f"an integral with {total:,} nodes", advice)
