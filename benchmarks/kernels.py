@@ -6,7 +6,7 @@ from engd_np._methods.damping import DampingState
 from .common import BACKENDS, NETWORKS, Benchmark
 
 MID_RUN = DampingState(mu=1e-3)
-"""A first step would try the output layer alone."""
+"""The damping of a typical iteration."""
 
 
 class Kernels(Benchmark):

@@ -125,7 +125,7 @@ class Scaling:
 class Constraints:
     first_beside_energy = 100.0  # a smaller penalty may leave an energy without a minimum
     most_penalty, rise = 1e6, 10.0  # it rises by steps that a run can follow, to where it costs three digits
-    least_gain = 4  # an update that halves the violation no more has met the model's own error
+    least_gain = 4  # an update that no longer quarters the violation's energy has met the model's own error
     most_updates = 30  # ends ridges that never settle
     exact = 1e-9  # with a smaller scaled residual the data are exact, and nothing pulls against the equations
     ridge_slack = 1.5  # the evidence is flat over such a factor

@@ -39,7 +39,7 @@ def measure(width, points, name):
     objective = engd.objective(poisson_2d((width,), points, points // 50).problem, backend=name)._objective
     start = objective.evaluate(objective.theta0)
     matrix, damping = start.tangent_matrix(), 1e-3 * objective.linearise(start).scales
-    mid_run = DampingState(mu=1e-3)  # a first step would try the output layer alone
+    mid_run = DampingState(mu=1e-3)  # the damping of a typical iteration
     steps = engd.ENGD()._steps(objective, start, mid_run, 0.0)
 
     def linear_algebra():

@@ -25,13 +25,16 @@ class DriverState(NamedTuple):
 
 
 class _Stage(NamedTuple):
-    chosen: Discretisation
     objective: ProblemObjective
     validation: Validation
     run: Run
     phase: Phase
     energies: tuple[float, ...]
     """At the start of this objective, and at each review since."""
+
+    @property
+    def chosen(self) -> Discretisation:
+        return self.validation.chosen
 
 
 class Driver:
@@ -44,7 +47,7 @@ class Driver:
 
     def run(self) -> Status:
         while True:
-            _, objective, validation, run, phase, energies = self.stage
+            objective, validation, run, phase, energies = self.stage
             with self._backend.threads_for(objective.flops):
                 status = self._loop.advance(run, until=phase.interval * len(energies))
                 if status not in (None, Status.converged, Status.stalled):
@@ -65,7 +68,7 @@ class Driver:
         """Start on another objective."""
         chosen, theta, caution, rebalance, least_damping = self._loop.agree(refinement)
         objective, state = self._discretiser.objective(chosen, theta), None
-        self._method._prepare(objective)
+        self._method._prepare(objective)  # before any evaluation; rebalancing then makes another objective
         with self._backend.threads_for(objective.flops):
             if rebalance:
                 chosen, point = settled(self._discretiser.statement, chosen, objective)
@@ -87,16 +90,18 @@ class Driver:
         self._method._prepare(point.objective)
         run = Run(point.objective, self._method, point, progress, self._loop.budget.tol)
         validation = Validation(self._discretiser, chosen, self._loop.agree)
-        self.stage = _Stage(chosen, point.objective, validation, run, phase, energies)
+        self.stage = _Stage(point.objective, validation, run, phase, energies)
 
     def state(self) -> DriverState:
-        (chosen, objective, _, run, phase, energies), to_host = self.stage, self._backend.to_host
-        return DriverState(chosen, to_host(objective.theta0), moved(run.progress, to_host), phase, energies)
+        stage, to_host = self.stage, self._backend.to_host
+        progress = moved(stage.run.progress, to_host)
+        return DriverState(stage.chosen, to_host(stage.objective.theta0), progress, stage.phase, stage.energies)
 
     def result(self) -> tuple[Discretisation, HostArray, list[float], Review]:
         """The best iterate, with its discretisation, the energy of each term and its review, over all of time."""
-        chosen, objective, validation, run, phase, _ = self.stage
-        backend, statement, best = self._backend, self._discretiser.statement, run.progress.best
+        objective, validation, run, phase, _ = self.stage
+        backend, statement = self._backend, self._discretiser.statement
+        chosen, best = validation.chosen, run.progress.best
         with backend.threads_for(objective.flops):
             if chosen.window < 1:
                 validation = validation.of(chosen._replace(window=1.0))

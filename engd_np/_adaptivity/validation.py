@@ -76,13 +76,17 @@ class Validation:
     def of(self, chosen: Discretisation) -> "Validation":
         return Validation(self.discretiser, chosen, self._agree)
 
+    @cached_property
+    def _default_counts(self) -> tuple[int, ...]:
+        return default_counts(self._statement, self.chosen.models)
+
     def rule(self, term: int) -> Rule:
         """More points than the solver's, and so other Gauss nodes, nearer to the corners too."""
         chosen, statement = self.chosen, self._statement
         if statement.programs[term].has_data:
             return self.discretiser.own_rule(chosen, term)
         is_own = statement.terms[term].points is None
-        least = default_counts(statement, chosen.models)[term] if is_own else Verdict.least_points
+        least = self._default_counts[term] if is_own else Verdict.least_points
         count = max(chosen.total(term), min(least, Verdict.most_least_points))
         count = round(Verdict.more_points * count) + 1 if count <= Verdict.many_points else Verdict.many_points // 2
         style: Style = "gauss" if term in statement.energies else "graded"

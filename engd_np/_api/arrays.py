@@ -85,11 +85,12 @@ class _Task:
         self._objective, self._method, self._loop, backend = objective, describe(method), loop, objective.backend
         method._prepare(objective)
         point, history, progress = objective.evaluate(objective.theta0), None, None
-        self._signature = Signature({"version": 2, "marks": [point.energy]})  # all that is known of a function
+        marks = [point.energy]  # all that is known of a function
+        self._signature = Signature({"version": 2, "marks": marks})
         if start is not None:
             if not isinstance(start, Solution) or start.theta.shape != objective.theta0.shape:
                 raise ValueError("start must be a solution with as many parameters as theta0")
-            saved, marks = start._record, [point.energy]
+            saved = start._record
             point = objective.evaluate(backend.asarray(saved.theta))
             if not np.isfinite(point.energy):
                 raise ValueError("the energy is not finite at start")

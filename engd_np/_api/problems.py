@@ -117,10 +117,10 @@ class _Task:
         return Fields(statement.unknowns, statement.labels, chosen.models, chosen.density, backend)
 
     def draft(self) -> Record:
-        state, (chosen, objective, _, run, *_) = self._driver.state(), self._driver.stage
+        state, (objective, _, run, *_) = self._driver.state(), self._driver.stage
         best = objective.backend.to_host(run.progress.best), run.progress.best_energy
         history, method = np.array(self._loop.history), describe(self._method)
-        return Record(*best, objective.route, history, method, self._signature, state, chosen, self._adapt)
+        return Record(*best, objective.route, history, method, self._signature, state, state.chosen, self._adapt)
 
     def judged(self, status: Status) -> Record:
         statement = self._discretiser.statement

@@ -14,7 +14,7 @@ from .._backend import Communicator
 from .._checks import positive_number, whole_number
 from .._core import Budget, Loop, Point, Progress, Status
 from .._deadline import Overdue, deadline, move_deadline
-from .._io import Record, check_writable, write
+from .._io import PathLike, Record, check_writable, write
 from . import messages
 from .evaluation import Fields, State
 
@@ -51,7 +51,12 @@ class Task(Protocol):
 
 class Session:
     def __init__(
-        self, limits: Budget, communicator: Communicator, callback: Any, progress: Any, checkpoint: Any
+        self,
+        limits: Budget,
+        communicator: Communicator,
+        callback: Callback | None,
+        progress: bool | None,
+        checkpoint: PathLike | None,
     ) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of the state, not {callback!r:.60}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backend import SERIAL, HostArray, get_backend
 from .._checks import real_array, whole_number
-from .._core import engd_direction, engd_direction_by_qr
+from .._core import undamped_direction
 from .._discretisation import Discretiser, Statement, first_point, function_objective
 from .._language import Problem
 from .._methods import ObjectiveView
@@ -55,9 +55,7 @@ def flow(objective: ObjectiveView, times: Any) -> HostArray:
         point = objective._point(theta)
         if next(calls, None) is None or not np.isfinite(point.energy):
             raise RuntimeError(f"the flow can't be followed beyond t = {time:.3g}: G is too nearly singular there")
-        linear, exact = inner.linearise(point, 0.0, square=True), point.indefinite_gram()
-        direction = engd_direction_by_qr(linear) if exact is None else engd_direction(exact, linear.gradient, backend)
-        return backend.to_host(direction)
+        return backend.to_host(undamped_direction(inner.linearise(point, 0.0, square=True)))
 
     distinct, order = np.unique(moments, return_inverse=True)
     if distinct[-1] == 0:

@@ -8,7 +8,18 @@ import numpy as np
 from .._adaptivity import guessed
 from .._backend import HOST, HostArray
 from .._checks import real_number
-from .._discretisation import Discretiser, Inherited, Probe, Program, Stream, context_of, evaluate, model_of, quadrature
+from .._discretisation import (
+    Discretiser,
+    Inherited,
+    Probe,
+    Program,
+    Statement,
+    Stream,
+    context_of,
+    evaluate,
+    model_of,
+    quadrature,
+)
 from .._geometry import Rule
 from .._io import Signature
 from .._language import Field, Parameter, Unknown, as_expression, check_data
@@ -20,7 +31,7 @@ from .solution import Solution
 
 def inherited(start: Any, discretiser: Discretiser, probe: Probe, signature: Signature, seed: int) -> Inherited:
     if isinstance(start, Solution):
-        return _from_solution(start, discretiser, signature)
+        return _from_solution(start, discretiser.statement, signature)
     if start is not None and not isinstance(start, Mapping):
         raise TypeError(f"start must be a solution, such as load(path), or guesses like {{u: 0}}, not {start!r:.60}")
     return _from_guesses(start or {}, discretiser, probe, seed)
@@ -62,8 +73,8 @@ def _sampled(field: Field, label: str, guess: Any) -> tuple[Rule, HostArray]:
     return rule, values
 
 
-def _from_solution(solution: Solution, discretiser: Discretiser, signature: Signature) -> Inherited:
-    statement, source, saved = discretiser.statement, solution._fields, solution._record.signature
+def _from_solution(solution: Solution, statement: Statement, signature: Signature) -> Inherited:
+    source, saved = solution._fields, solution._record.signature
     by_object = {unknown: index for index, unknown in enumerate(source.unknowns)}
     by_name = {label: index for index, label in enumerate(saved.labels) if saved.named[index]}
     matches = {unknown: by_object.get(unknown, by_name.get(unknown.name or "")) for unknown in statement.unknowns}

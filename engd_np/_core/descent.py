@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._backend import Array
 from .._resumable import resumable
 from .._settings import Search
-from .direction import damped_direction, engd_direction, engd_direction_by_qr
+from .direction import damped_direction, undamped_direction
 from .loop import Method, Step
 from .objective import Objective, Point
 
@@ -24,10 +24,8 @@ def natural_steps(
             return
         if damping:
             direction = damped_direction(linear, sqrt(damping) * backend.xp.ones(len(point.theta)))
-        elif (exact := point.indefinite_gram()) is not None or as_published:
-            direction = engd_direction(linear.gram if exact is None else exact, linear.gradient, backend)
         else:
-            direction = engd_direction_by_qr(linear)
+            direction = undamped_direction(linear, by_qr=not as_published)
 
         lengths = [length] if length else [2.0**-power for power in range(Search.halvings + 1)]
         trials = (objective.evaluate(point.theta + one * direction) for one in lengths)

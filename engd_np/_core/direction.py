@@ -35,6 +35,14 @@ def engd_direction_by_qr(linear: Linearisation) -> Array:
     return step - _pseudoinverse(values, vectors, cutoff, left, backend)
 
 
+def undamped_direction(linear: Linearisation, by_qr: bool = True) -> Array:
+    """η = −G⁺g. An indefinite G is no AᵀA, so QR can't serve it."""
+    backend = linear.objective.backend
+    if (indefinite := linear.point.indefinite_gram()) is not None:
+        return engd_direction(indefinite, linear.gradient, backend)
+    return engd_direction_by_qr(linear) if by_qr else engd_direction(linear.gram, linear.gradient, backend)
+
+
 def damped_direction(linear: Linearisation, damping: Array) -> Array:
     """η = −(G + diag(damping²))⁻¹g."""
     return linear.factor(damping).solve(linear.residual, linear.remainder)

@@ -11,4 +11,4 @@ from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled
 from .statement import Role, Statement, is_chosen
 from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
-from .weights import balanced, soft_share, stiffened, term_sizes, with_multipliers_updated
+from .weights import balanced, soft_share, stiffened, with_multipliers_updated

@@ -10,11 +10,7 @@ import numpy as np
 from .._backend import Array, Backend, HostArray
 from .._deadline import check_deadline
 from .._geometry import Rule
-from .._language import (
-    Call,
-    Expression,
-    Parameter,
-)
+from .._language import Call, Expression, Parameter
 from .._models import Jet, Tangents
 from .._settings import Algebra
 from .given import Site, call, check_integrals, given_values

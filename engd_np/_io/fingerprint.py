@@ -18,13 +18,13 @@ from .._language import Call, Constant, Data, Domain, Field, FieldValue, Integra
 
 OTHER_OPTIONS = "its networks, derivatives, points or weights differ"
 OTHER_NUMBERS = "its coefficients, data or domains differ"
-TOLERANCE = 1e-11
-"""The numbers may have been computed on another machine."""
 
+_TOLERANCE = 1e-11
+"""The numbers may have been computed on another machine."""
 _POINTS, _PATCHES, _NODES = 16, 4, 4
 
 
-def checksum(values: Any) -> float:
+def _checksum(values: Any) -> float:
     """It tells signs and places apart, and nothing in it cancels."""
     finite = np.nan_to_num(np.atleast_1d(values), posinf=0, neginf=0)
     return float((abs(finite) + finite / 2) @ np.linspace(1, 2, len(finite)))
@@ -39,20 +39,21 @@ def take(statement: Statement, backend: Backend) -> dict[str, Any]:
 
 
 def difference(saved: Mapping[str, Any], statement: Statement, backend: Backend) -> str | None:
-    def agree(own: Mapping[str, Any], words: str, numbers: str) -> bool:
-        is_alike = own.get(words) == saved.get(words) and len(own[numbers]) == len(saved[numbers])
-        return is_alike and np.allclose(own[numbers], saved[numbers], rtol=TOLERANCE, atol=0, equal_nan=True)
-
     if saved["options"] != _options(statement):
         return OTHER_OPTIONS
-    constants = _constants(statement)
+    constructions, constants = _constructions(_domains(statement)), _constants(statement)
     is_same = (
-        agree(_constructions(_domains(statement)), "domains", "domain_numbers")
-        and agree({"values": _values(statement, saved["places"], backend)}, "", "values")
+        constructions["domains"] == saved["domains"]
+        and _agree(constructions["domain_numbers"], saved["domain_numbers"])
+        and _agree(_values(statement, saved["places"], backend), saved["values"])
         # A narrow feature may fall between the points. In expressions of one form, its constants give it away.
-        and (constants["form"] != saved["form"] or agree(constants, "form", "constants"))
+        and (constants["form"] != saved["form"] or _agree(constants["constants"], saved["constants"]))
     )
     return None if is_same else OTHER_NUMBERS
+
+
+def _agree(own: list[float], saved: list[float]) -> bool:
+    return len(own) == len(saved) and np.allclose(own, saved, rtol=_TOLERANCE, atol=0, equal_nan=True)
 
 
 def _options(statement: Statement) -> list[Any]:
@@ -76,7 +77,7 @@ def _constructions(domains: list[Domain]) -> dict[str, Any]:
         if isinstance(value, Domain):
             _, args, options = value._recipe
             return [value._construction, *map(words, args), *([name, words(one)] for name, one in options.items())]
-        numbers.extend(np.ravel(value).tolist() if np.size(value) <= 2 else [checksum(value)])
+        numbers.extend(np.ravel(value).tolist() if np.size(value) <= 2 else [_checksum(value)])
         return int(np.size(value))
 
     return {"domains": list(map(words, domains)), "domain_numbers": numbers}
@@ -114,15 +115,17 @@ def _values(statement: Statement, places: list[Any], backend: Backend) -> list[f
         return 0.7 + 0.2 * np.sin(phase)
 
     values = [
-        checksum(given_values([term.expression], site(term._given or term.domain), nodes, stand_in)[term.expression])
+        _checksum(given_values([term.expression], site(term._given or term.domain), nodes, stand_in)[term.expression])
         for term in statement.terms
     ]
     for field in statement.unknowns:
         if isinstance(field, Field) and field._formula:
             theta, context = field._formula[1], context_of({field: 0}, [model_of(field)], backend, 1.0)
-            values += map(checksum, (theta, evaluate(Program(field, 0), rules[field.domain][:_POINTS], theta, context)))
+            values += map(
+                _checksum, (theta, evaluate(Program(field, 0), rules[field.domain][:_POINTS], theta, context))
+            )
     data = (node for node in walk(term.expression for term in statement.terms) if isinstance(node, Data))
-    return values + sorted(checksum(node._values) for node in data)
+    return values + sorted(_checksum(node._values) for node in data)
 
 
 def _constants(statement: Statement) -> dict[str, Any]:

@@ -18,10 +18,8 @@ def _kind(unknown: Unknown) -> str:
 
 def _outline(statement: Statement) -> Signature:
     """These words are in files."""
-    unknowns, terms = (
-        statement.unknowns,
-        ["Energy" if isinstance(one, Energy) else "Residual" for one in statement.terms],
-    )
+    unknowns = statement.unknowns
+    terms = ["Energy" if isinstance(one, Energy) else "Residual" for one in statement.terms]
     names, labels, named = tuple(statement.names), tuple(statement.labels), tuple(bool(one.name) for one in unknowns)
     bounds = [
         {at: list(one.domain._bounds[at]) for at in one._names} if isinstance(one, Field) else {} for one in unknowns

@@ -34,7 +34,7 @@ class Sensitivities:
         assert isinstance(call, Call)
         inner = [self._found[arg] for arg in call._args]
         slopes = {leaf: slope for own in inner for leaf, slope in own.items()}
-        # A sum leaves its first term's derivatives as they are, so a long one costs no more than its length.
+        # A sum leaves its first term's derivatives as they are, so a long one makes no more nodes than it has.
         for leaf in inner[1] if call._function in (np.add, np.subtract) else slopes:
             slopes[leaf] = call._chain([own.get(leaf, ZERO) for own in inner])
         return slopes

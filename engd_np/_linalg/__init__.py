@@ -3,4 +3,4 @@
 from .choice import FormedObjective, refuse_early
 from .row_space import RowSpace
 from .rows import Block, Layout, RowPoint, assemble
-from .square import Chunked, Triangular
+from .square import Chunked

@@ -43,7 +43,8 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
     objective, point, is_small = linear.objective, linear.point, not is_large(linear.objective)
     factor, limits = linear.factor(damping), point.step_limits
     velocity = factor.solve(linear.residual, linear.remainder)
-    squared, damped = abs(objective.dot(linear.gradient, velocity)), objective.dot(*[damping * velocity] * 2)
+    scaled = damping * velocity
+    squared, damped = abs(objective.dot(linear.gradient, velocity)), objective.dot(scaled, scaled)
     share, is_flat = damped / squared if squared else 0.0, squared <= RoundOff.noises * noise
     step = first = length * _within_limits(velocity, limits, factor, objective.backend)
     promised = point.energy - (squared + damped) / 2
