@@ -11,7 +11,7 @@ def _not_numbers(values: Any, what: str) -> TypeError:
     return TypeError(f"{what} must hold real numbers, not {type(values).__name__} {values!r:.60}")
 
 
-def real_array(values: Any, what: str) -> NDArray[np.float64]:
+def real_array(values: Any, what: str, *, or_infinite: bool = False) -> NDArray[np.float64]:
     """A finite float64 copy of a number, list, array or pandas column."""
     if np.ma.is_masked(values):
         raise ValueError(f"{what} has masked entries; keep only the others, in data and points alike: a[~data.mask]")
@@ -26,9 +26,9 @@ def real_array(values: Any, what: str) -> NDArray[np.float64]:
         array = raw.astype(float)
     except (TypeError, ValueError) as error:
         raise _not_numbers(values, what) from error
-    if not np.isfinite(array).all():
-        where = f" at index {np.flatnonzero(~np.isfinite(array))[0]}" if array.ndim else ""
-        raise ValueError(f"{what} is not finite (NaN or infinity){where}")
+    if (is_bad := np.isnan(array) if or_infinite else ~np.isfinite(array)).any():
+        where = f" at index {np.flatnonzero(is_bad)[0]}" if array.ndim else ""
+        raise ValueError(f"{what} is {'NaN' if or_infinite else 'not finite (NaN or infinity)'}{where}")
     return array
 
 
@@ -62,3 +62,11 @@ def whole_number(value: Any, what: str, least: int) -> int:
     if value < least:
         raise ValueError(f"{what} must be at least {least}, not {value}")
     return int(value)
+
+
+def real_bounds(values: Any, what: str, missing: float) -> NDArray[np.float64]:
+    """None is no bound."""
+    given = np.asarray(values)
+    if given.dtype == object:
+        given = np.array([missing if one is None else one for one in given.ravel()]).reshape(given.shape)
+    return real_array(given, what, or_infinite=True)

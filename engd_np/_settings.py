@@ -27,7 +27,21 @@ class Algebra:
     live_points = 4  # the best, the present, a trial and its correction
     workspace = 1.5  # on what a row's tangents hold, for the temporaries while they are formed
     vectors = 8  # of length N or P: residuals, their changes, and steps
+    projection_copies = 5  # of the tangents, for a functional that couples them: Q, its products, and the modes
+    eigenvalue_rounding = 1e-13  # of the largest, below which a negative one is taken for zero
     floats_per_node = (4, 32)  # of an integral: its coordinates and values, and with a small network's pass
+
+
+class Passes:
+    few = 8  # so many plain passes through a user's function cost less than finding its rows' structure
+    share = 0.3  # of the calls that all passes would make: with more, the one pass is the slower
+
+
+class Bounds:
+    pin = 1e9  # a damping under which an entry's move is lost in rounding
+    most_rounds = 40  # of a step's active set; each is a factorisation, and the next step carries on
+    most_halvings = 10  # of a bent step, before it stops at the first bound instead
+    overshoot = 4 * EPS  # so that rounding doesn't leave an entry just short of its bound
 
 
 class Search:

@@ -28,6 +28,7 @@ def minimize(
     theta0: Any,
     method: Any = ENGD(),
     *,
+    bounds: Any = None,
     tol: float = TOL,
     max_iterations: int | None = None,
     max_time: float | None = None,
@@ -39,12 +40,13 @@ def minimize(
 ) -> Solution:
     """Minimise functional(model(θ)), where both are any `autograd.numpy` code.
 
-    The metric is f″[∂ρ/∂θ_i, ∂ρ/∂θ_j] with ρ = model(θ). The options are those of `solve`.
+    The metric is f″[∂ρ/∂θ_i, ∂ρ/∂θ_j] with ρ = model(θ). `theta0` may be nested lists, tuples and dicts of
+    arrays. `bounds` is a (low, high) for each entry, or as in `least_squares`. The other options are those of `solve`.
     """
     if functional is None:
         raise TypeError("the functional must be a function, not None")
     with np.errstate(all="ignore"):
-        objective = function_objective(functional, model, theta0, get_backend(backend))
+        objective = function_objective(functional, model, theta0, get_backend(backend), bounds)
         session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint)
         return _minimise(objective, method, start, session)
 
@@ -54,6 +56,8 @@ def least_squares(
     theta0: Any,
     method: Any = ENGD(),
     *,
+    bounds: Any = None,
+    jac: Function | str | None = None,
     tol: float = TOL,
     max_iterations: int | None = None,
     max_time: float | None = None,
@@ -65,10 +69,17 @@ def least_squares(
 ) -> Solution:
     """Minimise ½‖residual(θ)‖², without squaring the condition number.
 
-    `residual` is any `autograd.numpy` code. The options are those of `solve`.
+    `residual` is any `autograd.numpy` code, and `theta0` may be nested lists, tuples and dicts of arrays.
+
+    Args:
+        bounds: (low, high), each a number or shaped like `theta0`. Infinity or None is no bound.
+        jac: For a residual that autograd can't trace: a function that gives its N × P Jacobian, or
+            "2-point", "3-point" or "cs" for difference quotients.
+
+    The other options are those of `solve`.
     """
     with np.errstate(all="ignore"):
-        objective = function_objective(None, residual, theta0, get_backend(backend))
+        objective = function_objective(None, residual, theta0, get_backend(backend), bounds, jac)
         session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint)
         return _minimise(objective, method, start, session)
 

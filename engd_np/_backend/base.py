@@ -101,6 +101,11 @@ class Backend(ABC):
         """Whatever was given, but on the host."""
         return values
 
+    def add_at(self, total: Array, index: Any, values: Array) -> None:
+        """total[index] += values, where indices may repeat."""
+        add: Any = self.xp.add
+        add.at(total, index, values)
+
     def symmetric(self, gram: Array) -> Array:
         """The full matrix from its upper triangle."""
         return self.xp.triu(gram) + self.xp.triu(gram, 1).T

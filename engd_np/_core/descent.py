@@ -59,13 +59,13 @@ def line_descent(
     objective: Objective, point: Point, state: DescentState | None, direction: Callable[[Point, Array], Array]
 ) -> Iterator[Step]:
     """A direction from the gradient, then the minimum along it."""
-    gradient = point.gradient()
+    gradient = objective.projected(point.gradient(), point.theta)
     first, length = state or DescentState(objective.norm(gradient))
     while first:
         if not (found := line_minimum(objective, point, gradient, direction(point, gradient), length)):
             return
         point, length = found
-        gradient = point.gradient()
+        gradient = objective.projected(point.gradient(), point.theta)
         yield Step(point, DescentState(first, length), objective.norm(gradient) / first)
     yield Step(point, remaining=0.0)
 

@@ -38,14 +38,16 @@ def engd_direction_by_qr(linear: Linearisation) -> Array:
 def undamped_direction(linear: Linearisation, by_qr: bool = True) -> Array:
     """η = −G⁺g. An indefinite G is no AᵀA, so QR can't serve it."""
     backend = linear.objective.backend
+    if linear.objective.bounds:  # the least damping that QR bears stands in for the pseudoinverse
+        return damped_direction(linear, EPS * linear.objective.rows * linear.units)
     if (indefinite := linear.point.indefinite_gram()) is not None:
         return engd_direction(indefinite, linear.gradient, backend)
     return engd_direction_by_qr(linear) if by_qr else engd_direction(linear.gram, linear.gradient, backend)
 
 
 def damped_direction(linear: Linearisation, damping: Array) -> Array:
-    """η = −(G + diag(damping²))⁻¹g."""
-    return linear.factor(damping).solve(linear.residual, linear.remainder)
+    """η = −(G + diag(damping²))⁻¹g, or the best step within the bounds."""
+    return linear.factor_within(damping, {}).solve(linear.residual, linear.remainder)
 
 
 def _pseudoinverse(values: Array, vectors: Array, cutoff: float, right: Array, backend: Backend) -> Array:

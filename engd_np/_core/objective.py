@@ -116,6 +116,10 @@ class Linearisation(ABC):
         """Of AᵀA + diag(damping²)."""
 
     @abstractmethod
+    def factor_within(self, damping: Array, limits: Mapping[int, float]) -> Factorisation:
+        """The same, for steps that keep to the objective's bounds, and to these lengths in some entries."""
+
+    @abstractmethod
     def squared_miss(self, trial: Point, predicted: Array) -> float:
         """‖the true change of r − predicted‖²."""
 
@@ -136,6 +140,8 @@ class Objective(ABC):
     is_redundant: bool
     is_linear: bool
     """Whether any entry is redundant, and whether all are amplitudes."""
+    bounds: tuple[Array, Array] | None = None
+    """On θ. `evaluate` clips θ to them."""
 
     @abstractmethod
     def evaluate(self, theta: Array) -> Point: ...
@@ -157,3 +163,14 @@ class Objective(ABC):
 
     def norm(self, vector: Array) -> float:
         return sqrt(self.dot(vector, vector))
+
+    def clipped(self, theta: Array) -> Array:
+        xp = self.backend.xp
+        return xp.minimum(xp.maximum(theta, self.bounds[0]), self.bounds[1]) if self.bounds else theta
+
+    def projected(self, gradient: Array, theta: Array) -> Array:
+        """Without the entries in which it presses θ against a bound."""
+        if not self.bounds:
+            return gradient
+        presses = self.backend.xp.where(gradient > 0, theta <= self.bounds[0], theta >= self.bounds[1])
+        return self.backend.xp.where(presses, 0.0, gradient)

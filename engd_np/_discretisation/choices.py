@@ -5,11 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from .._backend import HostArray
+from .._autodiff import Tape
+from .._backend import Backend, HostArray
 from .._geometry import Rule
 from .._language import Domain, Field, Parameter, Unknown
-from .._models import Formula, Model, Number, network
-from .._settings import Sizes
+from .._models import Formula, Model, Number, network, traits_of
+from .._settings import Scaling, Sizes
 from .statement import Role, Statement
 
 
@@ -35,6 +36,17 @@ def model_of(unknown: Unknown, offset: float = 0.0, scale: float = 1.0) -> Model
     if unknown._formula:
         return Formula(len(unknown._formula[1]))
     return next(model for choose in FIELD_MODELS if (model := choose(unknown, offset, scale)))
+
+
+def formula_of(field: Field, backend: Backend) -> Formula:
+    """A user's own function, with what it shows at its start."""
+    assert field._formula
+    function, theta = field._formula
+    if backend.name not in field._traits:
+        points = field.domain._rule(Scaling.most_data, np.random.default_rng(0), "random").points
+        coordinates, orders = [backend.asarray(points[name]) for name in field._names], [field._orders]
+        field._traits[backend.name] = traits_of(Tape(function, backend.asarray(theta), backend, coordinates, orders))
+    return Formula(len(theta), function, field._traits[backend.name])
 
 
 def start_of(unknown: Unknown, model: Model, rng: np.random.Generator) -> HostArray:

@@ -8,10 +8,10 @@ import numpy as np
 
 from .._backend import Backend, Communicator, HostArray
 from .._geometry import Rule, Style, join
-from .._language import Field, Points, Unknown
+from .._language import Field, Parameter, Points, Unknown
 from .._linalg import Layout
-from .._models import Formula, Model
-from .choices import quadrature
+from .._models import Model, Number
+from .choices import formula_of, quadrature
 from .discretisation import Discretisation, Stream
 from .program import Context
 from .statement import Role, Statement
@@ -19,11 +19,13 @@ from .terms import Piece, ProblemObjective, problem_objective
 
 
 def context_of(index: Mapping[Unknown, int], models: Sequence[Model], backend: Backend, density: float) -> Context:
-    """Here models get users' own functions, which no discretisation holds."""
+    """Here models get users' own functions and bounds, which no discretisation holds."""
     bound = list(models)
     for unknown, place in index.items():
         if isinstance(unknown, Field) and unknown._formula:
-            bound[place] = Formula(models[place].size, unknown._formula[0])
+            bound[place] = formula_of(unknown, backend)
+        elif isinstance(unknown, Parameter):
+            bound[place] = Number(unknown.positive, unknown.bounds)
     return Context(index, Layout(bound), backend, quadrature(density))
 
 

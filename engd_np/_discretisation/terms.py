@@ -102,7 +102,7 @@ class ProblemObjective(FormedObjective):
         return Batch(values, sqrt(weight) * some.weights, None if multiplier is None else multiplier[some.part])
 
     def evaluate(self, theta: Array) -> "ProblemPoint":
-        return ProblemPoint(self, self.communicator.agree_on_array(theta, self.backend))
+        return ProblemPoint(self, self.communicator.agree_on_array(self.clipped(theta), self.backend))
 
 
 def problem_objective(

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._checks import real_number, real_vector, whole_number
-from .._models import ACTIVATIONS, Orders
+from .._checks import real_bounds, real_number, whole_number
+from .._models import ACTIVATIONS, Orders, Traits
+from .._nesting import Flat, Nesting, flattened
 from .domains import Domain, as_domain
 from .expressions import ZERO, Expression, as_expression, coordinate, walk
 from .pickling import Portable
@@ -48,6 +49,10 @@ class Field(Portable, FieldValue):
     The library chooses what is left as None. `name` finds the field in a saved solution.
     """
 
+    _nesting: Nesting
+    _traits: dict[str, Traits]
+    """Of a user's own function, as each backend has found them."""
+
     def __init__(
         self,
         domain: Domain,
@@ -75,16 +80,18 @@ class Field(Portable, FieldValue):
     def from_function(cls, domain: Domain, fn: Callable[..., Any], theta0: Any, *, name: str | None = None) -> "Field":
         """An unknown function as your own model `fn(theta, *coordinates)`, in `autograd.numpy`.
 
-        It gets one vector for each coordinate, and must treat each point on its own.
+        It gets one vector for each coordinate, and must treat each point on its own. `theta0` may be
+        nested lists, tuples and dicts of arrays, and `fn` then gets its parameters nested likewise.
         """
         if not callable(fn) or isinstance(fn, Expression):
             raise TypeError(f"fn must be a function fn(theta, *coordinates), not {fn!r:.60}")
         field = cls.__new__(cls)
         field.domain, field.name = as_domain(domain, "Field"), _checked_name(name)
         field._names, field._hidden, field._activation = domain._names, None, None
-        field._formula = fn, real_vector(theta0, "theta0")
+        theta, field._nesting = flattened(theta0)
+        field._formula, field._traits = (Flat(fn, field._nesting), theta), {}
         field._bind()
-        return field._made_by(Field.from_function, domain, *field._formula, name=name)
+        return field._made_by(Field.from_function, domain, fn, field._nesting.nested(theta), name=name)
 
     def _value(self, orders: Orders, *args: Expression) -> FieldValue:
         if not any(orders) and all(arg is own for arg, own in zip(args, self._args, strict=True)):
@@ -93,17 +100,18 @@ class Field(Portable, FieldValue):
 
 
 class Parameter(Portable, Expression):
-    """An unknown number. A `positive` one is sought through its logarithm."""
+    """An unknown number. A `positive` one is sought through its logarithm. `bounds` is (low, high)."""
 
     _varies = True
 
-    def __init__(self, start: float, *, positive: bool = False, name: str | None = None) -> None:
+    def __init__(self, start: float, *, positive: bool = False, bounds: Any = None, name: str | None = None) -> None:
         self.start = real_number(start, "a Parameter's start")
         self.positive = bool(positive)
         self.name = _checked_name(name)
         if self.positive and self.start <= 0:
             raise ValueError(f"a positive Parameter must start above zero, not at {self.start:g}")
-        self._made_by(Parameter, self.start, positive=self.positive, name=name)
+        self.bounds = _checked_bounds(bounds, self.start)
+        self._made_by(Parameter, self.start, positive=self.positive, bounds=self.bounds, name=name)
 
     def _maker(self) -> Callable[..., Expression]:
         return partial(as_expression, self)
@@ -125,6 +133,18 @@ def _checked_name(name: Any) -> str | None:
     if name is not None and not (isinstance(name, str) and name):
         raise TypeError(f"name must be a non-empty string, not {name!r:.60}")
     return name
+
+
+def _checked_bounds(bounds: Any, start: float) -> tuple[float, float]:
+    pair = (None, None) if bounds is None else (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    if not (np.iterable(pair) and list(map(np.size, pair)) == [1, 1]):
+        raise ValueError(f"a Parameter's bounds must be (low, high), with None for no bound, not {bounds!r:.60}")
+    low, high = (real_bounds(one, "a bound", far).item() for one, far in zip(pair, (-np.inf, np.inf), strict=True))
+    if low > high:
+        raise ValueError(f"a Parameter's lower bound {low:g} exceeds its upper bound {high:g}")
+    if not low <= start <= high:
+        raise ValueError(f"a Parameter's start {start:g} is outside its bounds [{low:g}, {high:g}]")
+    return low, high
 
 
 def _checked_widths(hidden: Any) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """A in its forms, behind one `factor(damping).solve(r, g₀)`. Sums over MPI ranks happen here."""
 
 from .choice import FormedObjective, refuse_early
+from .form import chunk_rows
 from .row_space import RowSpace
-from .rows import Block, Layout, RowPoint, assemble
+from .rows import Block, Layout, RowObjective, RowPoint, assemble
 from .square import Chunked

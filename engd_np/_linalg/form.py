@@ -1,15 +1,16 @@
 """What all forms of A share. A form adds a factorisation, and says when it suits."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
 from .._backend import Array
-from .._core import Linearisation, Point, gradient
-from .._settings import Algebra
+from .._core import Factorisation, Linearisation, Point, gradient
+from .._settings import Algebra, Bounds
+from .bounded import Bounded
 from .normal_matrix import NormalMatrix
 from .rows import Block, RowObjective, RowPoint, assemble
 
@@ -29,7 +30,7 @@ def _chunks(blocks: Callable[[], Iterable[Block]], objective: RowObjective) -> I
     for block in blocks():
         waiting.append(assemble([block], layout, backend))
         if sum(matrix.shape[1] for matrix in waiting) >= chunk_rows(layout.size):
-            waiting, joined = [], backend.xp.concatenate(waiting, axis=1)
+            waiting, joined = [], backend.xp.concatenate(waiting, axis=1) if waiting[1:] else waiting[0]
             yield joined
     if waiting:
         yield backend.xp.concatenate(waiting, axis=1)
@@ -117,6 +118,17 @@ class Form(Linearisation):
     def squared_miss(self, trial: Point, predicted: Array) -> float:
         miss = self.point.change(trial) - predicted
         return float(self.communicator.sum((miss * miss).sum()[None], self.backend)[0])
+
+    def factor_within(self, damping: Array, limits: Mapping[int, float]) -> Factorisation:
+        if not (self.objective.bounds or limits):
+            return self.factor(damping)
+        xp, theta, reach = self.backend.xp, self.point.theta, np.full(self.layout.size, np.inf)
+        reach[list(limits)] = list(limits.values())
+        low, high = -self.backend.asarray(reach), self.backend.asarray(reach)
+        if self.objective.bounds:
+            below, above = ((bound - theta) * (1 + Bounds.overshoot) for bound in self.objective.bounds)
+            low, high = xp.maximum(low, below), xp.minimum(high, above)
+        return Bounded(self, damping, low, high)
 
     def _squared_norms(self) -> Array:
         """Of the columns."""

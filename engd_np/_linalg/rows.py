@@ -31,7 +31,11 @@ class Layout:
         redundant, amplitudes = np.zeros((2, self.size))
         for index in self.redundant:
             redundant[self.spans[index]], amplitudes[self.spans[index]] = 1.0, self.models[index].amplitudes()
-        masks = {"redundant": backend.asarray(redundant), "amplitudes": backend.asarray(amplitudes)}
+        masks: dict[str, Any] = {"redundant": backend.asarray(redundant), "amplitudes": backend.asarray(amplitudes)}
+        low, high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
+        for model, span in zip(self.models, self.spans, strict=True):
+            low[span], high[span] = model.bounds
+        masks["bounds"] = (backend.asarray(low), backend.asarray(high)) if np.isfinite([low, high]).any() else None
         return masks | {"is_redundant": bool(self.redundant), "is_linear": bool(amplitudes.all())}
 
 

@@ -25,7 +25,7 @@ class BFGS(Method[BFGSState]):
 
     def _steps(self, objective: Objective, start: Point, state: BFGSState | None, tol: float) -> Iterator[Step]:
         backend, xp = objective.backend, objective.backend.xp
-        point, gradient, inverse = start, start.gradient(), None
+        point, gradient, inverse = start, objective.projected(start.gradient(), start.theta), None
         state = state or BFGSState(objective.norm(gradient))
         while state.first_norm:
             direction = -gradient if inverse is None else -backend.matmul(inverse, gradient)
@@ -35,7 +35,9 @@ class BFGS(Method[BFGSState]):
                 inverse = None
                 continue
             point, move, before = found[0], found[1] * direction, gradient
-            gradient = point.gradient()
+            gradient = objective.projected(point.gradient(), point.theta)
+            if objective.bounds and bool(((gradient == 0) != (before == 0)).any()):  # another set of bounds binds
+                inverse, before = None, gradient
             turn = gradient - before
             if (curvature := objective.dot(move, turn)) > 0:
                 if inverse is None:

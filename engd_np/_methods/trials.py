@@ -5,14 +5,11 @@ curvature of the model. Solving again for that remainder, on the same factorisat
 the step along the valley, for the price of an evaluation.
 """
 
-from collections.abc import Mapping
 from math import isfinite, sqrt
 from typing import NamedTuple
 
-import numpy as np
-
-from .._backend import Array, Backend, HostArray
-from .._core import Factorisation, Linearisation, Objective, Point
+from .._backend import Array
+from .._core import Linearisation, Objective, Point
 from .._settings import RoundOff, Trials
 
 
@@ -41,13 +38,15 @@ def is_large(objective: Objective) -> bool:
 def try_step(linear: Linearisation, damping: Array, length: float, noise: float, is_regular: bool) -> Trial:
     """`noise` is the energy's rounding error. Near a regular solution a good step is left unbent."""
     objective, point, is_small = linear.objective, linear.point, not is_large(linear.objective)
-    factor, limits = linear.factor(damping), point.step_limits
+    factor = linear.factor_within(damping, point.step_limits)
     velocity = factor.solve(linear.residual, linear.remainder)
     scaled = damping * velocity
     squared, damped = abs(objective.dot(linear.gradient, velocity)), objective.dot(scaled, scaled)
     share, is_flat = damped / squared if squared else 0.0, squared <= RoundOff.noises * noise
-    step = first = length * _within_limits(velocity, limits, factor, objective.backend)
-    promised = point.energy - (squared + damped) / 2
+    step = first = length * velocity
+    is_free = not (objective.bounds or point.step_limits)
+    gain = (squared + damped) / 2 if is_free else squared - objective.dot(velocity, linear.vjp(linear.jvp(velocity))) / 2
+    promised = point.energy - gain
     aim = linear.jvp(first) if is_flat else None
 
     def shortfall(trial: Point) -> float:
@@ -66,7 +65,6 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
         if lost <= tolerable:
             break
         step = factor.solve(linear.residual + point.change(trial) - linear.jvp(step), linear.remainder)
-        step = _within_limits(step, limits, factor, objective.backend)
         if is_small and not is_flat:
             is_sound = objective.norm(damping * (step - first)) <= Trials.most_bend * sqrt(damped)
         if not is_sound or not (less := shortfall(corrected := objective.evaluate(point.theta + step))) < lost:
@@ -77,7 +75,7 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
         is_sound &= trial.energy <= point.energy + RoundOff.noises * noise
     elif is_sound and is_small and trial.energy < point.energy:
         is_sound = not _evaporates(linear, trial)
-    return Trial(trial, sqrt(squared), share, is_flat, is_sound, is_poor=lost > (squared + damped) / 4)
+    return Trial(trial, sqrt(squared), share, is_flat, is_sound, is_poor=lost > gain / 2)
 
 
 def _evaporates(linear: Linearisation, trial: Point) -> bool:
@@ -86,28 +84,3 @@ def _evaporates(linear: Linearisation, trial: Point) -> bool:
     if not jumps.any():
         return False
     return bool((jumps & (linear.objective.linearise(trial).scales < Trials.evaporated * linear.scales)).any())
-
-
-def _within_limits(step: Array, by_index: Mapping[int, float], factor: Factorisation, backend: Backend) -> Array:
-    """The best step with each parameter that would exceed its limit held at that bound."""
-    if not by_index:
-        return step
-    indices, limits = list(by_index), np.array(list(by_index.values()))
-
-    def in_limits(vector: Array) -> HostArray:
-        return np.asarray(backend.to_host(backend.xp.stack([vector[index] for index in indices])) / limits)
-
-    result = step
-    free = moves = in_limits(step)
-    held: dict[int, tuple[float, Array]] = {}  # each with its side, and the step's response to a force on it
-    while abs(moves).max() > 1 + 1e-6 and (worst := int(abs(moves).argmax())) not in held:
-        force = backend.xp.zeros(len(step))
-        force[indices[worst]] = 1.0
-        response = factor.solve(None, force)
-        held[worst] = np.sign(moves[worst]), response * (limits[worst] / response[indices[worst]])
-        sides, responses = zip(*held.values(), strict=True)
-        coupling = np.array([in_limits(one)[list(held)] for one in responses]).T
-        amounts = np.linalg.pinv(np.nan_to_num(coupling)) @ (sides - free[list(held)])
-        result = step + sum(float(amount) * one for amount, one in zip(amounts, responses, strict=True))
-        moves = in_limits(result)
-    return result / max(1.0, float(abs(moves).max()))

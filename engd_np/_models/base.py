@@ -89,3 +89,8 @@ class Model(ABC):
     def is_logarithm(self) -> bool:
         """Whether its one weight is the logarithm of its value."""
         return False
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """On each of its weights."""
+        return -np.inf, np.inf

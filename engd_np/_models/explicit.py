@@ -1,12 +1,13 @@
-"""The models that are not networks: one number, and a user's own formula."""
+"""The model of one number."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from math import log
+from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from .._backend import Array, Backend, HostArray
-from .autodiff import check_derivative, jacobian, slopes, tracing, vjp
 from .base import Model, Orders, Sampler
 
 
@@ -31,6 +32,8 @@ class Number(Model, saved_as="number"):
     """θ itself, or exp(θ) if it must be positive."""
 
     positive: bool
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    """On its value. They belong to the problem, so files don't keep them."""
 
     saved_fields: ClassVar[Mapping[str, str]] = {"positive": "positive"}
     size = 1
@@ -38,6 +41,13 @@ class Number(Model, saved_as="number"):
     @property
     def is_logarithm(self) -> bool:
         return self.positive
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        if not self.positive:
+            return self.limits
+        low, high = (log(limit) if limit > 0 else -np.inf for limit in self.limits)
+        return low, high
 
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
         return lambda theta: _NumberJet(backend.xp.exp(theta) if self.positive else theta, self.positive, backend)
@@ -50,86 +60,3 @@ class _NumberJet:
 
     def tangents(self, adjoints: Mapping[Orders, Array]) -> Matrix:
         return Matrix((adjoints[()] * self._slope)[None], self._backend)
-
-
-def _absent(*args: Any) -> Any:
-    raise ValueError("a Field.from_function can't be evaluated without its function; use load(path, problem)")
-
-
-@dataclass(frozen=True)
-class Formula(Model, saved_as="function"):
-    """fn(θ, *coordinates), differentiated in both by nested autograd. The function belongs to the problem."""
-
-    count: int
-    function: Callable[..., Any] = _absent
-
-    saved_fields: ClassVar[Mapping[str, str]] = {"parameters": "count"}
-
-    @property
-    def size(self) -> int:
-        return self.count
-
-    def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
-        coordinates = list(backend.asarray(points))
-        functions = {alpha: partial(self._derivative, alpha, backend, coordinates) for alpha in orders}
-        return lambda theta: _FormulaJet(functions, theta, backend)
-
-    def _derivative(self, orders: Orders, backend: Backend, coordinates: list[Array], theta: Array) -> Array:
-        ones = backend.xp.ones(len(coordinates[0]))
-        if not any(orders):
-            values: Array = self.function(theta, *coordinates)
-            return values * ones
-        axis = next(axis for axis, order in enumerate(orders) if order)
-        lower = tuple(order - (index == axis) for index, order in enumerate(orders))
-
-        def along(moved: Array) -> Array:
-            return self._derivative(lower, backend, [*coordinates[:axis], moved, *coordinates[axis + 1 :]], theta)
-
-        return slopes(along, coordinates[axis], [ones])[0]
-
-    def check(self, start: HostArray, points: HostArray, needs_slopes: bool, what: str, backend: Backend) -> None:
-        theta, coordinates = backend.asarray(start), backend.asarray(points)
-        with tracing(backend):
-            shape = getattr(self.function(theta, *coordinates), "shape", ())
-        if shape not in ((), coordinates[0].shape):
-            raise ValueError(f"{what} must return one number for each of {points.shape[1]} points, not shape {shape}")
-        check_derivative(lambda moved: self.function(moved, *coordinates), theta, what, backend)
-        if needs_slopes:
-            check_derivative(lambda moved: self.function(theta, *moved), coordinates, what, backend)
-
-
-class _FormulaJet:
-    def __init__(self, functions: Mapping[Orders, Callable[[Array], Array]], theta: Array, backend: Backend) -> None:
-        self._functions, self._theta, self._backend = functions, theta, backend
-        with tracing(backend):
-            self.values = {alpha: function(theta) for alpha, function in functions.items()}
-
-    def tangents(self, adjoints: Mapping[Orders, Array]) -> "Traced":
-        def combination(theta: Array) -> Array:
-            first, *others = (adjoint * self._functions[alpha](theta) for alpha, adjoint in adjoints.items())
-            return sum(others, first)
-
-        return Traced(combination, self._theta, len(next(iter(adjoints.values()))), self._backend)
-
-
-@dataclass(eq=False, repr=False)
-class Traced:
-    """The tangents of any autograd function from θ to a vector."""
-
-    function: Callable[[Array], Array]
-    theta: Array
-    outputs: int
-    backend: Backend
-
-    @cached_property
-    def rows(self) -> Array:
-        return jacobian(self.function, self.theta, self.outputs, self.backend)
-
-    def fill(self, out: Array, block: slice) -> None:
-        out[...] = self.rows[block]
-
-    def vjp(self, weights: Array) -> Array:
-        return vjp(self.function, self.theta, weights, self.backend)
-
-    def jvp(self, direction: Array) -> Array:
-        return self.backend.matmul(self.rows.T, direction)

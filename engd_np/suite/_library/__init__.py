@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from .._case import Case
-from . import fluids, intervals, paper, planes, small
+from . import fluids, intervals, mgh, paper, planes, small
 
 
 class _Library(Mapping[str, Case]):
     """Cases by name. Each is built anew when it is asked for."""
 
-    def __init__(self, *builders: Callable[[], Case]) -> None:
-        self._builders = {builder.__name__.replace("_", "-"): builder for builder in builders}
+    def __init__(self, *builders: Callable[[], Case], **named: Callable[[], Case]) -> None:
+        every = {builder.__name__: builder for builder in builders} | named
+        self._builders = {name.replace("_", "-"): builder for name, builder in every.items()}
 
     def __getitem__(self, name: str) -> Case:
         return self._builders[name]()
@@ -30,4 +31,5 @@ problems: Mapping[str, Case] = _Library(
     *(intervals.reaction_rate, intervals.fokker_planck, intervals.eigenvalue),
     *(planes.l_shape, planes.cooling_slab, planes.minimal_surface),
     *(intervals.reaction_undetermined, intervals.long_oscillator),
+    **mgh.BUILDERS,
 )

@@ -1,0 +1,8 @@
+"""Derivatives of users' own functions: in θ, in the coordinates, and in a functional's argument."""
+
+from .check import check_derivative
+from .hessian import Hessian, Partition
+from .jacobian import Jacobian, Seed
+from .parts import Parts, dense_parts
+from .rowwise import compact
+from .tape import Call, Tape, tracing

@@ -1,0 +1,72 @@
+"""A check of users' derivatives, since plain NumPy calls can mislead autograd silently."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._backend import EPS, Array, Backend
+from .jacobian import Jacobian
+from .tape import Tape, ancestry, forward, tracing
+
+Function = Callable[[Array], Array]
+
+_ADVICE = (
+    "Write it with `import autograd.numpy as np`, without assigning into arrays: plain NumPy's stack, "
+    "concatenate, where, dot, einsum, clip and asarray, float() and pandas (use .to_numpy()) "
+    "hide values from autograd"
+)
+
+
+def _slope(function: Function, at: Array, direction: Array, backend: Backend) -> tuple[Array, Array | None]:
+    """f′(at)·direction. Where there is no forward rule, only a weighted sum of that, with its weights."""
+    tape = Tape(function, at, backend)
+    (value,), (end,) = tape.values, tape.outputs
+    try:
+        with tracing(backend):
+            return backend.asarray(forward(ancestry([end]), {tape.theta: direction})[end] if end else 0 * value), None
+    except NotImplementedError:
+        weights = backend.asarray(np.random.default_rng(0).normal(size=value.shape))
+        return (Jacobian.of(tape, end, value.shape).gradient(weights.ravel()) * direction.ravel()).sum(), weights
+
+
+def check_derivative(
+    function: Function,
+    at: Array,
+    what: str,
+    backend: Backend,
+    bounds: tuple[Array, Array] | None = None,
+    jacobian: Function | None = None,
+) -> None:
+    """Compare autograd, or a given Jacobian, with difference quotients. They stay within the bounds."""
+    xp, rng = backend.xp, np.random.default_rng(0)
+    sizes = backend.asarray(rng.uniform(0.5, 1.5, at.shape)) * xp.where(at == 0, 1.0, abs(at))
+    direction = sizes * backend.asarray(rng.choice([-1, 1], at.shape))
+    if bounds:
+        below, above = at - bounds[0], bounds[1] - at
+        direction = xp.where(above > below, xp.minimum(sizes, above), -xp.minimum(sizes, below))
+    # A generic point nearby, as the start may sit on a kink, or where a faulty term vanishes.
+    nearby = (at + offset * direction * backend.asarray(rng.uniform(0.5, 1, at.shape)) for offset in (1e-3, 1e-9, 0))
+    with tracing(backend):
+        near = next((point for point in nearby if bool(xp.isfinite(backend.asarray(function(point))).all())), at)
+    if bounds:
+        direction = xp.sign(direction) * xp.minimum(abs(direction), 100 * xp.minimum(near - bounds[0], bounds[1] - near))
+    if jacobian:
+        claimed, weights = backend.matmul(jacobian(near).T, direction), None
+    else:
+        try:
+            claimed, weights = _slope(function, near, direction, backend)
+        except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
+            raise TypeError(f"autograd can't differentiate {what} ({error}). {_ADVICE}") from error
+    size, gaps = backend.norm(backend.asarray(function(near))), []
+    for step in 10.0 ** -np.arange(2, 15) / 2:
+        quotient = backend.asarray(function(near + step * direction) - function(near - step * direction)) / (2 * step)
+        quotient = quotient if weights is None else (quotient * weights).sum()
+        gap, slope = backend.norm(quotient - claimed), backend.norm(quotient)
+        noise = 100 * EPS * size / step
+        if gap <= 1e-5 * slope + (noise if step >= 1e-7 else 0):
+            return
+        gaps.append(gap / max(slope, backend.norm(claimed)))
+    if not any(gap < 1e-3 for gap in gaps):
+        if jacobian:
+            raise ValueError(f"jac does not match a difference quotient of {what}; entry [n, i] is ∂residual[n]/∂θ[i]")
+        raise ValueError(f"autograd's derivative of {what} does not match a difference quotient. {_ADVICE}")

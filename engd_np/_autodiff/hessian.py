@@ -1,0 +1,80 @@
+"""A functional's second derivative. One that sums over samples is block diagonal, and takes a few products."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from autograd import grad
+
+from .._backend import Array, Backend
+from .parts import Indices
+from .rowwise import irregular
+from .tape import Tape, ancestry, backward, forward, tracing
+
+Partition = list[Indices]
+"""The blocks, by size. For each size, a matrix with the entries of one block in each row."""
+
+_ROUNDING = 1e-11
+"""Of the largest entry of a product, by which the blocks may miss it."""
+
+
+class Hessian(NamedTuple):
+    """f′ and f″ at one point."""
+
+    tape: Tape
+
+    @classmethod
+    def at(cls, functional: Any, rho: Array, backend: Backend) -> "Hessian":
+        return cls(Tape(grad(functional), rho, backend))
+
+    @property
+    def slope(self) -> Array:
+        return self.tape.values[0]
+
+    def times(self, vector: Array) -> Array:
+        (end,), backend = self.tape.outputs, self.tape.backend
+        if end is None:
+            return backend.xp.zeros(len(vector))
+        with tracing(backend):
+            try:
+                product: Array = forward(ancestry([end]), {self.tape.theta: vector})[end]
+            except NotImplementedError:
+                product = backward(ancestry([end]), [(end, vector)], self.tape.theta)
+        return product
+
+    def partition(self, largest: int) -> Partition | None:
+        """A NaN spreads to its own block alone. So two products for each binary digit of an index show
+        which values that digit takes in each entry's block, and these tell the blocks apart.
+
+        None if one is larger than `largest`.
+        """
+        backend, indices = self.tape.backend, np.arange(len(self.slope))
+        marks = np.zeros(len(indices), np.uint64)
+        for digit in range(int(indices[-1]).bit_length()):
+            for value in (0, 1):
+                product = self.times(backend.asarray(np.where(is_chosen := indices >> digit & 1 == value, np.nan, 0.0)))
+                marks = marks << np.uint64(1) | (np.isnan(backend.to_host(product)) | is_chosen)
+        order = np.argsort(marks, kind="stable")
+        _, starts, sizes = np.unique(marks[order], return_index=True, return_counts=True)
+        if sizes.max() > largest:
+            return None
+        groups = (order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes))
+        partition = [members[np.argsort(members[:, 0])] for members in groups]
+        return partition if self.blocks(partition) else None
+
+    def blocks(self, partition: Partition) -> list[Array] | None:
+        """For each size, a stack of blocks. None if f″ has entries outside them."""
+        backend, size = self.tape.backend, len(self.slope)
+        blocks = [backend.xp.empty((*members.shape, members.shape[1])) for members in partition]
+        for place in range(partition[-1].shape[1]):
+            groups = [pair for pair in zip(partition, blocks, strict=True) if place < pair[0].shape[1]]
+            chosen = np.zeros(size)
+            chosen[np.concatenate([members[:, place] for members, _ in groups])] = 1.0
+            product = self.times(backend.asarray(chosen))
+            for members, stack in groups:
+                stack[:, :, place] = product[members]
+        product = self.times(probe := backend.asarray(irregular(size)))
+        for members, stack in zip(partition, blocks, strict=True):
+            terms = stack * probe[members][:, None]
+            if not bool(abs(terms.sum(axis=2) - product[members]).max() <= _ROUNDING * abs(terms).max()):
+                return None
+        return blocks

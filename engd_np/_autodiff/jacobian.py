@@ -1,0 +1,134 @@
+"""The tangents of recorded values: by one reverse pass if they go row by row, and by many passes if not."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from math import inf, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Array
+from .._deadline import check_deadline
+from .._settings import Passes
+from .parts import Indices, Parts, add_at, dense_parts
+from .rowwise import Adjoint, NotRowwiseError, Sweep
+from .tape import Call, Tape, ancestry, backward, forward, tracing
+
+
+class Seed(NamedTuple):
+    """Each entry of a call's value, times its weight, is added to the row that owns it. Row −1 is none."""
+
+    call: Call | None
+    weights: Array
+    owners: Indices
+
+
+class Jacobian:
+    """The `Tangents` of `count` rows. Nothing is computed until it is needed."""
+
+    def __init__(self, tape: Tape, seeds: Sequence[Seed], count: int) -> None:
+        self._tape, self._backend, self._count, self._size = tape, tape.backend, count, len(tape.theta.value)
+        self._seeds = [(call, Adjoint(weights, owners)) for call, weights, owners in seeds if call]
+        self._calls = ancestry(call for call, _ in self._seeds)
+        self._passes = min(self._size, count)
+        # One pass is given up once it has cost a share of what all passes would.
+        self._allowance = [Passes.share * self._passes * len(self._calls)]
+        self._inner: dict[Call, Array] = {}
+
+    @classmethod
+    def of(cls, tape: Tape, call: Call | None, shape: tuple[int, ...]) -> "Jacobian":
+        """With a row for each entry."""
+        return cls(tape, [Seed(call, tape.backend.xp.ones(shape), np.arange(prod(shape)).reshape(shape))], prod(shape))
+
+    @cached_property
+    def parts(self) -> Parts:
+        with tracing(self._backend), np.errstate(all="ignore"):
+            return self._in_one_pass() or self._by_passes()
+
+    def _in_one_pass(self) -> Parts | None:
+        if self._passes <= Passes.few:
+            return None
+        # autograd reports a missing or unfit rule in any of these ways.
+        with suppress(NotRowwiseError, RecursionError, NotImplementedError, TypeError, ValueError, AssertionError):
+            sweep = Sweep(self._tape.theta, self._count, self._backend, self._tangents_of, self._spend)
+            for call, adjoint in self._seeds:
+                sweep.add(call, adjoint)
+            parts = sweep.run(self._calls)
+            # Going backwards, the branch that a `where` didn't take can leave 0·NaN.
+            arrays = (array for part in parts.parts for array in part[2:] if array is not None)
+            if abs(float(sum((array.sum() for array in arrays), self._backend.xp.zeros(())))) < inf:
+                return parts
+        return None
+
+    def _spend(self, work: float = 1) -> None:
+        self._allowance[0] -= work
+        if self._allowance[0] < 0:
+            raise NotRowwiseError
+
+    def _tangents_of(self, call: Call) -> Array:
+        """Of a value that the rows share."""
+        if call not in self._inner:
+            inner = Jacobian.of(self._tape, call, call.shape)
+            inner._allowance, inner._inner = self._allowance, self._inner
+            if not (parts := inner._in_one_pass()):
+                self._spend(Passes.share * inner._passes * len(inner._calls))
+            self._inner[call] = (parts or inner._by_passes()).formed()
+        return self._inner[call]
+
+    def _by_passes(self) -> Parts:
+        """In the mode that takes fewer, unless a rule is missing or its result isn't finite."""
+        what = f"a model that isn't row by row, with {self._count:,} rows and {self._size:,} parameters,"
+        self._backend.require(2 * self._size * self._count, what, "use fewer of either")
+        first, second = (self._forwards, self._backwards)[:: 1 if self._size <= self._count else -1]
+        try:
+            matrix = first()
+        except (NotImplementedError, ValueError, AssertionError):
+            return dense_parts(second(), self._backend)
+        if not bool(self._backend.xp.isfinite(matrix).all()) and self._size > self._count:
+            with suppress(NotImplementedError):
+                matrix = second()
+        return dense_parts(matrix, self._backend)
+
+    def _forwards(self) -> Array:
+        xp, theta = self._backend.xp, self._tape.theta
+        matrix = xp.zeros((self._size, self._count + 1))  # the last row is nobody's
+        rows = [np.broadcast_to(adjoint.owners, call.shape).ravel() % (self._count + 1) for call, adjoint in self._seeds]
+        for index in range(self._size):
+            check_deadline()
+            unit = xp.zeros(self._size)
+            unit[index] = 1.0
+            tangents = forward(self._calls, {theta: unit})
+            for own, (call, adjoint) in zip(rows, self._seeds, strict=True):
+                add_at(matrix[index], own, (adjoint.weights * tangents[call]).ravel(), self._backend)
+        return xp.ascontiguousarray(matrix[:, :-1])
+
+    def _backwards(self) -> Array:
+        xp, columns = self._backend.xp, []
+        for row in range(self._count):
+            check_deadline()
+            unit = xp.zeros(self._count)
+            unit[row] = 1.0
+            columns.append(self._backward(unit))
+        return xp.stack(columns, axis=1)
+
+    def _backward(self, weights: Array) -> Array:
+        padded = self._backend.xp.concatenate([weights, self._backend.xp.zeros(1)])
+        seeds = [(call, adjoint.weights * padded[adjoint.owners]) for call, adjoint in self._seeds]
+        return backward(self._calls, seeds, self._tape.theta)
+
+    def gradient(self, weights: Array) -> Array:
+        """Of the weighted sum of the rows, by one plain reverse pass if that works."""
+        with suppress(NotImplementedError, ValueError, AssertionError), tracing(self._backend):
+            if bool(self._backend.xp.isfinite(found := self._backward(weights)).all()):
+                return found
+        return self.parts.vjp(weights)
+
+    def fill(self, out: Array, block: slice) -> None:
+        self.parts.fill(out, block)
+
+    def vjp(self, weights: Array) -> Array:
+        return self.parts.vjp(weights) if "parts" in vars(self) else self.gradient(weights)
+
+    def jvp(self, direction: Array) -> Array:
+        return self.parts.jvp(direction)

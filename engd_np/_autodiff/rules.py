@@ -1,0 +1,120 @@
+"""The derivative of one recorded call, from autograd's rules."""
+
+from collections.abc import Callable
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from autograd import make_vjp
+from autograd.core import add_outgrads, primitive_jvps, primitive_vjps
+from autograd.extend import VSpace, vspace
+from autograd.tracer import getval
+
+Args = tuple[Any, ...]
+
+
+def _power(result: Any, a: Any, b: Any) -> Any:
+    if isinstance(b, int | float):
+        return float(b) if b in (0, 1) else b * (a if b == 2 else a ** (b - 1))
+    return b * a ** anp.where(b != 0, b - 1, 1.0)
+
+
+# autograd's rules for these would multiply by ones, overflow, or leave more calls to differentiate again.
+_PARTIALS: dict[Any, tuple[Callable[..., Any], ...]] = {
+    np.add: (lambda *_: 1.0,) * 2,
+    VSpace.add.fun: (lambda *_: 1.0,) * 3,
+    np.subtract: (lambda *_: 1.0, lambda *_: -1.0),
+    np.negative: (lambda *_: -1.0,),
+    np.multiply: (lambda result, a, b: b, lambda result, a, b: a),
+    np.divide: (lambda result, a, b: np.divide(1.0, b), lambda result, a, b: -result / b),
+    np.power: (_power,),
+    np.exp: (lambda result, a: result,),
+    np.sin: (lambda result, a: anp.cos(a),),
+    np.cos: (lambda result, a: -anp.sin(a),),
+    np.tanh: (lambda result, a: 1 - result**2,),
+}
+_JOINS = {anp.array_from_args.fun: 2, anp.concatenate_args.fun: 1}
+"""With the position of their first array."""
+
+
+def shape_of(value: Any) -> tuple[int, ...]:
+    return tuple(getattr(value, "shape", ()))
+
+
+def is_real_array(value: Any) -> bool:
+    return isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", "") == "f"
+
+
+def is_elementwise(function: Any, result: Any, args: Args) -> bool:
+    raw = function.fun
+    is_known = raw is np.where or raw in _PARTIALS or (isinstance(raw, np.ufunc) and raw.signature is None)
+    is_plain = not any(isinstance(arg, list | tuple | complex) for arg in args)
+    return is_known and is_plain and is_real_array(result) and not any(map(_is_complex, args))
+
+
+def _is_complex(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", "") == "c"
+
+
+def spread(value: Any, like: Any) -> Any:
+    return value if shape_of(value) == shape_of(like) else value + vspace(like).zeros()
+
+
+def partial_derivative(function: Any, position: int, result: Any, args: Args) -> Any:
+    """Of an elementwise call. It broadcasts to the result."""
+    if position < len(own := _PARTIALS.get(function.fun, ())):
+        return own[position](result, *args)
+    ones, args = vspace(result).ones(), (*args[:position], spread(args[position], result), *args[position + 1 :])
+    if function in primitive_vjps:
+        return vjp(function, position, ones, result, args, {})
+    return jvp(function, {position: ones}, result, args, {})
+
+
+def vjp(function: Any, position: int, weights: Any, result: Any, args: Args, options: dict[str, Any]) -> Any:
+    if function not in primitive_vjps:
+        raise NotImplementedError(f"{function.__name__} has no reverse rule")
+    (pulled,) = primitive_vjps[function]((position,), result, args, options)(weights)
+    return add_outgrads(None, pulled)[0]  # which makes a sparse one dense
+
+
+def jvp(function: Any, moves: dict[int, Any], result: Any, args: Args, options: dict[str, Any]) -> Any:
+    """`moves` are the tangents of some arguments, by position."""
+    if first := _JOINS.get(function.fun):
+        filled = (moves[at] if at in moves else vspace(1.0 * arg).zeros() for at, arg in enumerate(args[first:], first))
+        return function(*args[:first], *filled)
+    total = None
+    for position, move in moves.items():
+        try:
+            change = primitive_jvps[function]((position,), (move,), result, args, options)
+        except KeyError:
+            change = _transposed(function, position, move, result, args, options)
+        total = change if total is None else vspace(change).add(total, change)
+    return total
+
+
+def _transposed(function: Any, position: int, move: Any, result: Any, args: Args, options: dict[str, Any]) -> Any:
+    """A forward rule from the reverse one, if autograd can see into that."""
+
+    def pull(weights: Any) -> Any:
+        return vjp(function, position, weights, result, args, options)
+
+    space, failure = vspace(result), NotImplementedError(f"{function.__name__} has no forward rule")
+    try:
+        change = make_vjp(pull)(space.zeros())[0](move)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise failure from error
+    if is_real_array(getval(result)) and is_real_array(getval(move)):
+        weights = anp.cos(1 + getval(change)) * space.ones()
+        if not are_adjoint(weights, getval(change), getval(pull(weights)), getval(move)):
+            raise failure
+    return change
+
+
+def are_adjoint(weights: Any, change: Any, pulled: Any, move: Any) -> bool:
+    """Whether w·(Jv) = (Jᵀw)·v, unless they aren't finite."""
+    left, right = weights * change, pulled * move
+    return not bool(abs(anp.sum(left) - anp.sum(right)) > 1e-9 * (anp.sum(abs(left)) + anp.sum(abs(right))))
+
+
+def has_forward_rule(function: Any) -> bool:
+    return function in primitive_jvps

@@ -1,0 +1,68 @@
+"""The damped step within bounds, by the active-set method."""
+
+from functools import cached_property
+
+from .._backend import Array
+from .._core import Factorisation, Linearisation, gradient
+from .._settings import Bounds
+
+
+class Bounded:
+    """Minimises ½‖r + A·s‖² + g₀·s + ½‖damping ∘ s‖² over low ≤ s ≤ high, which includes 0.
+
+    An entry is held at its bound by a damping so large that it can't move, so this serves any form of A.
+    Each round lowers the quadratic, and any of them is a sound step.
+    """
+
+    def __init__(self, linear: Linearisation, damping: Array, low: Array, high: Array) -> None:
+        self._linear, self._damping, self._low, self._high = linear, damping, low, high
+        self._xp = linear.objective.backend.xp
+        self._last: tuple[Array, Factorisation] | None = None
+
+    @cached_property
+    def _pins(self) -> Array:
+        return Bounds.pin * (self._damping + self._linear.units)
+
+    def _factor(self, is_held: Array) -> Factorisation:
+        if self._last is None or bool((self._last[0] != is_held).any()):
+            self._last = is_held, self._linear.factor(self._xp.where(is_held, self._pins, self._damping))
+        return self._last[1]
+
+    def _presses(self, step: Array, direction: Array) -> Array:
+        """Where going in that direction would leave the bounds at once."""
+        return ((step <= self._low) & (direction <= 0)) | ((step >= self._high) & (direction >= 0))
+
+    def solve(self, residual: Array | None, remainder: Array | None) -> Array:
+        linear, xp, squares = self._linear, self._xp, self._damping * self._damping
+        residual, step = 0 * linear.residual if residual is None else residual, xp.zeros(len(squares))
+        right, slope = (residual, remainder), gradient(linear, residual, remainder)
+        is_held = self._presses(step, -slope)
+        for _ in range(Bounds.most_rounds):
+            move = xp.where(is_held, 0.0, self._factor(is_held).solve(*right))
+            is_inside = not bool(((step + move < self._low) | (step + move > self._high)).any())
+            step = step + move if is_inside else self._along(step, move, slope)
+            if is_inside and not bool(is_held.any()):
+                break
+            right = residual + linear.jvp(step), squares * step + (0.0 if remainder is None else remainder)
+            slope = gradient(linear, *right)
+            if not is_inside:
+                is_held = is_held | self._presses(step, move)
+            elif bool((is_held & ~self._presses(step, -slope)).any()):
+                is_held = is_held & self._presses(step, -slope)
+            else:
+                break
+        return step
+
+    def _along(self, step: Array, move: Array, slope: Array) -> Array:
+        """Bent at the bounds, and as far as that gains; at least to the first of them."""
+        linear, xp, length = self._linear, self._xp, 1.0
+        room = xp.where(move > 0, self._high, self._low) - step
+        first = float(xp.where(move == 0, 1.0, room / xp.where(move == 0, 1.0, move)).min()) * (1 + Bounds.overshoot)
+        for _ in range(Bounds.most_halvings):
+            change = (trial := xp.minimum(xp.maximum(step + length * move, self._low), self._high)) - step
+            curved = linear.vjp(linear.jvp(change)) + self._damping * self._damping * change
+            if linear.objective.dot(slope + curved / 2, change) < 0:
+                return trial
+            if (length := length / 2) <= first:
+                break
+        return xp.minimum(xp.maximum(step + first * move, self._low), self._high)

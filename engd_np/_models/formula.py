@@ -1,0 +1,69 @@
+"""A user's own function, as a model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._autodiff import Jacobian, Seed, Tape, check_derivative, tracing
+from .._backend import Array, Backend, HostArray
+from .base import Model, Orders, Sampler
+from .traits import Traits
+
+
+def _absent(*args: Any) -> Any:
+    raise ValueError("a Field.from_function can't be evaluated without its function; use load(path, problem)")
+
+
+@dataclass(frozen=True)
+class Formula(Model, saved_as="function"):
+    """function(θ, *coordinates). The function belongs to the problem, so files keep only the count."""
+
+    count: int
+    function: Callable[..., Any] = _absent
+    traits: Traits = field(default=Traits(), compare=False)
+
+    saved_fields: ClassVar[Mapping[str, str]] = {"parameters": "count"}
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+    @property
+    def is_redundant(self) -> bool:  # type: ignore[override]
+        return self.traits.is_redundant
+
+    def amplitudes(self) -> HostArray:
+        return np.zeros(self.size) if self.traits.amplitudes is None else self.traits.amplitudes
+
+    def blocks(self, limit: int) -> Iterator[slice]:
+        return (slice(start, min(start + limit, self.size)) for start in range(0, self.size, limit))
+
+    def floats_per_point(self, orders: Sequence[Orders]) -> int:
+        """Each derivative on the way to these adds about as many calls as the function itself has."""
+        return self.traits.floats_per_point * (1 + sum(2 ** sum(alpha) - 1 for alpha in orders))
+
+    def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
+        coordinates = list(backend.asarray(points))
+        return lambda theta: _Jet(Tape(self.function, theta, backend, coordinates, orders), orders)
+
+    def check(self, start: HostArray, points: HostArray, needs_slopes: bool, what: str, backend: Backend) -> None:
+        theta, coordinates = backend.asarray(start), backend.asarray(points)
+        with tracing(backend):
+            shape = getattr(self.function(theta, *coordinates), "shape", ())
+        if shape not in ((), coordinates[0].shape):
+            raise ValueError(f"{what} must return one number for each of {points.shape[1]} points, not shape {shape}")
+        check_derivative(lambda moved: self.function(moved, *coordinates), theta, what, backend)
+        if needs_slopes:
+            check_derivative(lambda moved: self.function(theta, *moved), coordinates, what, backend)
+
+
+class _Jet:
+    def __init__(self, tape: Tape, orders: Sequence[Orders]) -> None:
+        self._tape, self._outputs = tape, dict(zip(orders, tape.outputs, strict=True))
+        self.values = dict(zip(orders, tape.values, strict=True))
+
+    def tangents(self, adjoints: Mapping[Orders, Array]) -> Jacobian:
+        rows = np.arange(len(self._tape.values[0]))
+        return Jacobian(self._tape, [Seed(self._outputs[alpha], own, rows) for alpha, own in adjoints.items()], len(rows))
