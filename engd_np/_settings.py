@@ -62,6 +62,9 @@ class Damping:
     rise_from_newton = 100.0  # far less damping than the step can feel would take many tries to matter
     share_power = 0.55  # above ½, so that μ² falls faster than the error and order 2 holds
     fading = 0.5  # a column that fades keeps this much of its damping, or its parameter runs away
+    kept_size = 0.01  # and a parameter that shrinks this much of its first size, so that it can pass through zero
+    residual_share = 0.01  # far from a solution θ's own effect may be no measure
+    least_per_decrement = 1e-4  # far from a solution, a step that happened to be Newton's says little of the next
     negligible = Algebra.cholesky_floor  # below this μ, a damped decrement is Newton's and may end a run
     least_at_restart = 1e-12  # a changed objective has a larger residual than a converged one
     of_ngd = 100 * Algebra.cholesky_floor  # as little as Cholesky bears with a margin
@@ -83,9 +86,30 @@ class Trials:
     shortfall = 0.03  # of its promise, that a large model's step may lose uncorrected
     regular_shortfall = 0.1  # near a regular solution, where a correction would only blur order 2
     flat_shortfall = 0.02  # at round-off, where a bend would be taken for noise
-    most_bend = 0.25  # a small model's step that needs more has left its linearisation behind
-    evaporated = 1e-3  # a tangent that shrinks so much in one step won't come back
+    most_bend = 0.5  # a small model's step that needs more has left its linearisation behind
     tangent_change = 2.0  # a step may change a parameter's tangent by about e²
+
+
+class Curving:
+    dimension = 30  # of the subspace, each of which costs two gradients
+    difference = 1e-6  # a step at which rounding leaves ten digits, and a peak of a relative width of 1e-5 two
+    least = 1e-12  # a curvature that those differences can't tell from zero,
+    flat = 1e-7  # and one whose sign they may get wrong
+    flat_modes = 3  # a way down is likeliest along the least curved directions
+    preconditioning = 1e-4  # a μ that keeps the null space of G from swamping the subspace
+    stir = 1e-6  # at random, so that the subspace still grows where the gradient vanishes
+    shortest, longest, growth = 1e-4, 10.0, 4.0  # lengths to try: from where a gain shows, to beyond θ's own size
+    zero = 1e-13  # a scaled residual that leaves nothing to gain
+    slow, patience = 0.2, 4  # so many damped steps that promise less of the energy are worth the curvature's price
+    wait = 10  # further such steps, after a try that gained less than two of them would
+
+
+class OwnModels:
+    least_array = 6  # a shorter one may be a list of quantities in different units
+    layer_share = 0.15  # of θ, in matrices or vectors of both signs: a network's first layer has more, a physical model none
+    small_weight = 0.03  # a network's weights are of order 1, unless they start below this for the sake of units,
+    large_weight = 3.0  # or grow beyond this
+    straight = 1e-9  # a relative bend that is only rounding
 
 
 class RoundOff:
@@ -161,6 +185,7 @@ class Verdict:
     lost = 1e-2  # a run that slows down above this defect is at a wrong minimum
     round_off = 2e-13  # a defect that rounding alone may explain
     stationary = (1e-6, 1e-4)  # the largest relative decrement of a small model, and of a redundant one
+    energy_rounding = 1e-14  # of the energy's size: a gain that can't be seen, however little G resists a step
     share_of_noise = 0.05  # a smaller gain than this share of a misfit is only fitting noise
     more_points, density = 1.6, 1.3  # over the solver's, so that no Gauss node is shared
     least_points, most_least_points = 300, 3000  # fresh points don't follow the solver's below these

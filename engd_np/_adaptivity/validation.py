@@ -24,6 +24,7 @@ from .._discretisation import (
 )
 from .._geometry import Rule, Style
 from .._language import Expression, Field, FieldValue, Parameter
+from .._methods import Curvature
 from .._models import Network
 from .._settings import Verdict
 
@@ -61,7 +62,13 @@ def stationarity(objective: Objective, point: Point, share: float = 1.0, noise: 
     step = damped_direction(linear, mu * linear.units)
     decrement = sqrt(abs(objective.dot(linear.gradient, step)))
     allowed = max(Verdict.stationary[objective.is_redundant] * reference, Verdict.share_of_noise * noise)
-    return decrement / allowed if allowed else inf if decrement else 0.0
+    if (objective.is_redundant and decrement) or (objective.squares_only and point.residual_norm <= allowed):
+        return decrement / allowed if allowed else inf if decrement else 0.0
+    curvature, rounding = Curvature(linear), Verdict.energy_rounding * (point.other_size + point.residual_norm**2)
+    gain = point.energy - curvature.lowest(rounding).energy
+    distance = max(min(decrement, curvature.decrement), sqrt(2 * gain))
+    allowed = max(allowed, sqrt(rounding))
+    return distance / allowed if allowed else inf if distance else 0.0
 
 
 class Validation:

@@ -14,6 +14,7 @@ from math import sqrt
 from typing import Protocol
 
 from .._backend import Array, Backend
+from .._settings import Damping
 
 
 class Point(ABC):
@@ -95,8 +96,18 @@ class Linearisation(ABC):
 
     @property
     @abstractmethod
+    def sizes(self) -> Array:
+        """The positive size of each entry of θ, by which a change of it counts as large."""
+
+    @property
+    @abstractmethod
     def reference(self) -> float:
         """How much a large change of θ changes r: the unit of residuals and decrements."""
+
+    @property
+    def response(self) -> float:
+        """The same, but positive even where θ or G vanishes."""
+        return self.reference + Damping.residual_share * (self.point.residual_norm + sqrt(self.point.other_size)) or 1.0
 
     @cached_property
     def units(self) -> Array:

@@ -1,7 +1,7 @@
 """The models and points with which the library starts."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -45,7 +45,8 @@ def formula_of(field: Field, backend: Backend) -> Formula:
     if backend.name not in field._traits:
         points = field.domain._rule(Scaling.most_data, np.random.default_rng(0), "random").points
         coordinates, orders = [backend.asarray(points[name]) for name in field._names], [field._orders]
-        field._traits[backend.name] = traits_of(Tape(function, backend.asarray(theta), backend, coordinates, orders))
+        record = partial(Tape, function, backend=backend, coordinates=coordinates, orders=orders)
+        field._traits[backend.name] = traits_of(record, backend.asarray(theta), backend)
     return Formula(len(theta), function, field._traits[backend.name])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import autograd.numpy as anp
@@ -60,14 +61,14 @@ def function_objective(
     first, jacobian = backend.asarray(first), None
     if jac is None:
         check_derivative(array, theta, f"the {name}", backend, limits)
-        traits = traits_of(Tape(array, theta, backend))
+        traits = traits_of(partial(Tape, array, backend=backend), theta, backend, len(start) > first.size, bool(box))
     else:
         jacobian, traits = given_jacobian(jac, array, nesting, theta, limits, backend), Traits(len(start))
     functions = Functions(array, jacobian, first.shape)
     if functional is not None:
         value, partition = _checked_functional(functional, first, len(start), backend)
         functions = functions._replace(value=value, partition=partition)
-    layout = Layout([Formula(len(start), traits=traits._replace(is_redundant=traits.is_redundant and not box))])
+    layout = Layout([Formula(len(start), traits=traits)])
     return FunctionObjective(
         backend=backend,
         theta0=theta,

@@ -17,8 +17,8 @@ def term_sizes(point: ProblemPoint) -> HostArray:
     objective, to_host = point.objective, point.objective.backend.to_host
     squares, redundant = point.squared_norms(), to_host(objective.redundant)
     magnitudes = to_host(objective.magnitudes(point.theta))
-    overall = squares @ np.where(magnitudes > 0, magnitudes, 1.0) ** 2
-    return np.where(squares @ redundant > 0, squares @ redundant, overall)
+    units = np.where(magnitudes > 0, magnitudes, 1.0) ** 2
+    return np.where(squares @ redundant > 0, squares @ (redundant * units), squares @ units)
 
 
 def soft_share(statement: Statement, point: ProblemPoint) -> float:

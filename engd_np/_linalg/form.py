@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backend import Array
 from .._core import Factorisation, Linearisation, Point, gradient
-from .._settings import Algebra, Bounds
+from .._settings import Algebra, Bounds, Damping
 from .bounded import Bounded
 from .normal_matrix import NormalMatrix
 from .rows import Block, RowObjective, RowPoint, assemble
@@ -136,18 +136,31 @@ class Form(Linearisation):
 
     @cached_property
     def scales(self) -> Array:
-        """A column's own norm, but for all redundant weights together theirs."""
+        """A column's own norm, but for all redundant weights together theirs, each in the unit of its magnitude."""
         xp, squares, redundant = self.backend.xp, self._squared_norms(), self.objective.redundant
-        scales = xp.sqrt(xp.where(redundant > 0, (squares * redundant).sum(), squares))
+        units = self.magnitudes * self.magnitudes
+        scales = xp.sqrt(xp.where(redundant > 0, (squares * units * redundant).sum() / units, squares))
         for index in self.layout.redundant if self.damps_each_weight else []:
             span = self.layout.spans[index]
             scales[span] *= self.layout.models[index].damping_scales(self.point.theta[span], xp)
         return scales
 
     @cached_property
+    def magnitudes(self) -> Array:
+        return self.objective.magnitudes(self.point.theta)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """An entry that started at zero has no size of its own, and takes one from its effect."""
+        xp, response = self.backend.xp, self.reference + self.point.residual_norm + self.point.other_size**0.5
+        now, first, effects = (self.layout.pooled(one, xp) for one in (self.magnitudes, self.objective.first_magnitudes, self.scales))
+        by_effect = xp.where(effects * response > 0, Damping.kept_size * response / xp.where(effects > 0, effects, 1.0), 1.0)
+        return xp.maximum(now, xp.where(first > 0, Damping.kept_size * first, by_effect))
+
+    @cached_property
     def reference(self) -> float:
         objective, squares = self.objective, self._squared_norms()
-        sizes = [(squares * objective.magnitudes(theta) ** 2).sum() for theta in (self.point.theta, objective.theta0)]
+        sizes = [(squares * own**2).sum() for own in (self.magnitudes, objective.first_magnitudes)]
         now, at_start = self.backend.to_host(self.backend.xp.stack(sizes)) ** 0.5
         # θ itself is no measure where the solution is zero. The start is, unless it was far off.
         return self.communicator.agree(float(np.maximum(now, min(at_start, objective.first_size))))

@@ -31,11 +31,12 @@ class RowSpace(Form):
         rows, parameters = objective.rows, objective.layout.size
         squares = (Algebra.squares + objective.backend.merge_squares) * rows**2
         columns = rows * (objective.floats_per_row + 2 * min(parameters, chunk_rows(rows)))
-        return squares + columns + Algebra.vectors * parameters
+        others = parameters - sum(objective.layout.models[index].size for index in objective.layout.redundant)
+        return squares + columns + 3 * rows * others + Algebra.vectors * parameters
 
     def __init__(self, objective: RowObjective, point: RowPoint, mu: float | None = None, l2: bool = False) -> None:
         super().__init__(objective, point, mu, l2)
-        self._columns = columns = _Columns(self._hold_blocks(), objective)
+        self._columns = columns = _Columns(self._hold_blocks(), objective, self.magnitudes)
         single = (mu or 0) >= Algebra.single_floor and objective.flops >= Algebra.single_flops
         self.kernel = NormalMatrix(
             columns.count, columns.redundant, self.normal.by_qr, self.backend, self.communicator, single
@@ -52,7 +53,7 @@ class RowSpace(Form):
 
     def factor(self, damping: Array) -> "_Woodbury":
         xp, layout = self.backend.xp, self.layout
-        shared = damping[layout.spans[layout.redundant[0]].start if layout.redundant else 0]
+        shared = (damping * self.magnitudes)[layout.spans[layout.redundant[0]].start] if layout.redundant else damping.min()
         scaled = [columns * (shared / damping[span])[:, None] for span, columns in self._others]
         upper = self.kernel.factor(shared * xp.ones(self._columns.count), xp.concatenate(scaled).T if scaled else None)
         return _Woodbury(self, damping, shared, upper)
@@ -62,7 +63,7 @@ class _Woodbury(NamedTuple):
     form: RowSpace
     damping: Array
     shared: Array
-    """The damping of the redundant weights, to which the kernel is scaled."""
+    """The damping of a redundant weight of magnitude 1, to which the kernel is scaled."""
     upper: Array
 
     def solve(self, residual: Array | None, remainder: Array | None) -> Array:
@@ -81,7 +82,8 @@ class _Woodbury(NamedTuple):
 class _Columns:
     """Runs of columns of A, with the squared norms of those taken so far."""
 
-    def __init__(self, blocks: list[Block], objective: RowObjective) -> None:
+    def __init__(self, blocks: list[Block], objective: RowObjective, magnitudes: Array) -> None:
+        self._magnitudes = magnitudes
         self._blocks, self._layout, self._backend = blocks, objective.layout, objective.backend
         self.count = sum(block.count for block in blocks)
         self.squares = self._backend.xp.zeros(self._layout.size)
@@ -98,4 +100,6 @@ class _Columns:
     def redundant(self) -> Iterator[Array]:
         for index in self._layout.redundant:
             for columns in self._layout.models[index].blocks(chunk_rows(self.count)):
-                yield self.take(index, columns).T
+                taken = self.take(index, columns)
+                taken *= self._magnitudes[self._layout.spans[index]][columns, None]
+                yield taken.T

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import SERIAL, Array, Backend, Communicator
+from .._backend import SERIAL, Array, Backend, Communicator, Namespace
 from .._core import Objective, Point
 from .._deadline import check_deadline
 from .._models import Model, Tangents
@@ -25,6 +25,9 @@ class Layout:
         self.spans, self.size = [slice(*pair) for pair in pairwise(ends)], ends[-1]
         self.redundant = [index for index, model in enumerate(self.models) if model.is_redundant]
         self.logarithms = [start for start, model in zip(ends, self.models, strict=False) if model.is_logarithm]
+
+    def pooled(self, values: Array, xp: Namespace) -> Array:
+        return xp.concatenate([model.pooled(values[span], xp) for model, span in zip(self.models, self.spans, strict=True)])
 
     def properties(self, backend: Backend) -> dict[str, Any]:
         """What an objective tells a step rule about these models."""
@@ -128,9 +131,11 @@ class RowObjective(Objective):
         point = self.evaluate(self.theta0)
         return point.residual_norm + sqrt(point.other_size)
 
+    @cached_property
+    def first_magnitudes(self) -> Array:
+        return self.magnitudes(self.theta0)
+
     def magnitudes(self, theta: Array) -> Array:
         """The size of a change of each entry of θ that would count as large."""
-        sizes = self.backend.xp.where(self.redundant > 0, 1.0, abs(theta))
-        for index in self.layout.logarithms:
-            sizes[index] = 1.0
-        return sizes
+        xp, layout = self.backend.xp, self.layout
+        return xp.concatenate([model.magnitudes(theta[span], xp) for model, span in zip(layout.models, layout.spans, strict=True)])

@@ -2,6 +2,7 @@
 
 from .adam import Adam
 from .bfgs import BFGS
+from .curvature import Curvature
 from .natural import ENGD, NGD
 from .own import as_method, describe
 from .ridge import RidgeState

@@ -2,6 +2,8 @@
 
 μ falls at each new best θ and rises when a step fails, as in the textbook. Beyond that:
 
+* Relative steps. D weighs a change of each parameter by that parameter's size, and by no less than
+  its column's norm. A column alone would let a parameter run away just where its tangent vanishes.
 * A linear first step. It moves the amplitudes alone, with little damping, as the model is
   linear in them. It is kept only if it gains two digits with modest amplitudes. Even those
   raise the field's rounding error, so a run to round-off does without.
@@ -11,6 +13,8 @@
 * Order 2. Near a regular solution the damping lets the error fall by a factor of about
   μ²/σ². μ² is multiplied by a little less than that factor, so it falls at least as fast
   as the error, and Newton's own quadratic term is what remains.
+* The true curvature. Where steps crawl or end above zero, a model without spare weights tries
+  Newton's step with the whole Hessian, and any direction in which that is negative.
 * Round-off. Where the minimum isn't zero, energies can't tell apart points within √ε of
   it. Steps are then judged by their rows, until the decrement no longer falls.
 """
@@ -22,7 +26,8 @@ from typing import NamedTuple
 from .._backend import EPS, Array
 from .._core import Linearisation, Objective, Point, Step
 from .._resumable import resumable
-from .._settings import Damping, RoundOff, Trials
+from .._settings import Curving, Damping, RoundOff, Trials
+from .curvature import Curvature
 from .trials import Trial, is_large, try_step
 
 _TINY = 1e-300
@@ -44,6 +49,8 @@ class DampingState(NamedTuple):
     """Steps since the last new best."""
     flat: int = 0
     """Steps at round-off since the decrement last fell."""
+    slow: int = 0
+    """Damped steps that promised little, counted towards a try of the true curvature."""
     was_newton: bool = False
     """The last step led from best to best, and the damping hardly shaped it."""
     is_regular: bool = False
@@ -78,12 +85,32 @@ class _Rule:
         is_first = self.state.scales is None and self.state.mu == Damping.first
         scales = height * self._measure(linear)
         if not (trial := (is_first and self._linear_step(linear, scales)) or self._search(linear, scales)):
-            return False
+            return self._try_curvature() or self.state.remaining == 0
         self._move(trial, stake, patience)
         if self.here is self.best:
             # A small model takes one step beyond `tol`: it is cheap, and doubles the digits.
             self.state = self.state._replace(remaining=self._remaining(self.best if self.is_large else before))
+        if self.state.remaining <= self.tol or self.state.slow >= Curving.patience:
+            self._try_curvature()
         return True
+
+    def _try_curvature(self) -> bool:
+        """True if it leads lower. Spare weights make it useless, unless nothing else moves."""
+        objective, best, state = self.objective, self.best, self.state
+        self.state = waiting = state._replace(slow=Curving.patience - Curving.wait)
+        is_zero = objective.squares_only and best.residual_norm <= max(self.tol, Curving.zero) * state.reference
+        if is_zero or (objective.is_redundant and state.decrement):
+            return False
+        curvature, noise = Curvature(objective.linearise(best, state.mu)), RoundOff.noises * self._noise()
+        if (lower := curvature.lowest(noise)) is not best:
+            slow = Curving.patience if best.energy - lower.energy > state.decrement**2 else waiting.slow
+            self.here = self.best = lower
+            self.state = DampingState(min(state.mu, Damping.first), state.scales, state.reference, slow=slow)
+        elif curvature.decrement**2 < noise:  # a minimum, and the last step to it is too small for the energy to judge
+            if not state.was_newton and (last := curvature.newton_point()).energy <= best.energy + noise:
+                self.best = last
+            self.here, self.state = self.best, waiting._replace(remaining=0.0, uphill=None)
+        return lower is not best
 
     def _stakes(self) -> tuple[float, int]:
         """What the best θ still has to gain, and how many misses may be taken on the way from it."""
@@ -95,7 +122,8 @@ class _Rule:
     def _noise(self) -> float:
         """The rounding error of the energy. Those of many rows average out."""
         averaging = sqrt(self.objective.rows) * (RoundOff.rows_per_value if self.objective.is_redundant else 1)
-        size = self.best.other_size + self.best.residual_norm * self.state.reference / averaging
+        norm = self.best.residual_norm
+        size = self.best.other_size + norm * max(self.state.reference / averaging, 0 if self.objective.is_redundant else norm)
         return 0.0 if self.seeks_zero else 2 * EPS * size
 
     def _measure(self, linear: Linearisation) -> Array:
@@ -106,12 +134,14 @@ class _Rule:
         if state.scales is not None:
             scales = xp.where(self.objective.redundant > 0, scales, xp.maximum(scales, state.scales * Damping.fading))
         self.state = state._replace(scales=scales, reference=reference)
+        if not self.objective.is_redundant:
+            return xp.maximum(scales, linear.response / linear.sizes)
         return xp.where(scales > 0, scales, 1.0)
 
     def _linear_step(self, linear: Linearisation, scales: Array) -> Trial | None:
         """A step of the amplitudes alone, which saves the long descent of μ if the field is smooth."""
         objective, amplitudes = self.objective, self.objective.amplitudes
-        if not (self.seeks_zero and self.length == 1 and self.tol and linear.damps_each_weight):
+        if not (self.seeks_zero and self.length == 1 and self.tol and linear.damps_each_weight and objective.norm(amplitudes)):
             return None
         damping = objective.backend.xp.where(amplitudes > 0, Damping.of_linear_step, Damping.most) * scales
         trial = try_step(linear, damping, 1.0, 0.0, False)
@@ -136,6 +166,8 @@ class _Rule:
         state, point, from_best = self.state, trial.point, self.here is self.best
         is_newton = from_best and trial.is_newton
         is_regular = is_newton and trial.decrement < Trials.newton_share * state.decrement < inf
+        is_slow = trial.decrement**2 < Curving.slow * (self.best.residual_norm**2 + self.best.other_size)
+        state = state._replace(slow=state.slow + (is_slow and not trial.is_newton))
         if from_best and trial.is_flat and trial.decrement >= RoundOff.least_fall * state.decrement:
             state = state._replace(flat=state.flat + 1)
         elif from_best:
@@ -144,6 +176,8 @@ class _Rule:
 
         if trial.is_sound and (point.energy < self.best.energy or (trial.is_flat and from_best)):
             quadratic = trial.share**Damping.share_power if is_regular or not self.is_large else 1.0
+            if not self.objective.is_redundant and state.reference:
+                quadratic = max(quadratic, Damping.least_per_decrement * trial.decrement / state.reference / state.mu)
             is_noisy = trial.is_flat and not trial.is_newton and trial.decrement**2 > self._noise() / RoundOff.quiet
             mu = max(state.mu * (1.0 if is_noisy else min(1 / Damping.fall, quadratic)), Damping.least)
             self.here = self.best = point

@@ -31,8 +31,9 @@ class Trial(NamedTuple):
 
 
 def is_large(objective: Objective) -> bool:
-    """A model with weights to spare has many equal minima and may go uphill. A small one must not."""
-    return objective.is_redundant or len(objective.theta0) > Trials.most_small
+    """A model with weights to spare has many equal minima and may go uphill. So may many parameters that can
+    reach zero. Any other model must keep to its own minimum."""
+    return objective.is_redundant or (objective.minimum == 0 and len(objective.theta0) > Trials.most_small)
 
 
 def try_step(linear: Linearisation, damping: Array, length: float, noise: float, is_regular: bool) -> Trial:
@@ -73,14 +74,4 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
     if is_flat:
         is_sound &= lost <= max(RoundOff.most_shortfall * squared, RoundOff.row_noise * noise)
         is_sound &= trial.energy <= point.energy + RoundOff.noises * noise
-    elif is_sound and is_small and trial.energy < point.energy:
-        is_sound = not _evaporates(linear, trial)
     return Trial(trial, sqrt(squared), share, is_flat, is_sound, is_poor=lost > gain / 2)
-
-
-def _evaporates(linear: Linearisation, trial: Point) -> bool:
-    """Whether a parameter jumps to where it has no effect, as a rate does in exp(−rate·t)."""
-    jumps = abs(trial.theta - linear.point.theta) > abs(linear.point.theta)
-    if not jumps.any():
-        return False
-    return bool((jumps & (linear.objective.linearise(trial).scales < Trials.evaporated * linear.scales)).any())

@@ -81,6 +81,14 @@ class Model(ABC):
         """1 for the weights in which it is known to be linear, and 0 for the others."""
         return np.zeros(self.size)
 
+    def magnitudes(self, theta: Array, xp: Namespace) -> Array:
+        """The size of a change of each weight that would count as large."""
+        return xp.ones(self.size) if self.is_redundant else abs(theta)
+
+    def pooled(self, values: Array, xp: Namespace) -> Array:
+        """For each weight, the root mean square of these values over the weights that share its unit."""
+        return abs(values)
+
     def damping_scales(self, theta: Array, xp: Namespace) -> Array | float:
         """How much to damp each weight, relative to the others."""
         return 1.0

@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Backend, HostArray
+from .._backend import Array, Backend, HostArray, Namespace
 from .base import Model, Orders, Sampler
 
 
@@ -48,6 +48,9 @@ class Number(Model, saved_as="number"):
             return self.limits
         low, high = (log(limit) if limit > 0 else -np.inf for limit in self.limits)
         return low, high
+
+    def magnitudes(self, theta: Array, xp: Namespace) -> Array:
+        return xp.ones(1) if self.positive else abs(theta)
 
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
         return lambda theta: _NumberJet(backend.xp.exp(theta) if self.positive else theta, self.positive, backend)

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._autodiff import Jacobian, Seed, Tape, check_derivative, tracing
-from .._backend import Array, Backend, HostArray
+from .._backend import Array, Backend, HostArray, Namespace
+from .._settings import OwnModels
 from .base import Model, Orders, Sampler
 from .traits import Traits
 
@@ -32,10 +33,17 @@ class Formula(Model, saved_as="function"):
 
     @property
     def is_redundant(self) -> bool:  # type: ignore[override]
-        return self.traits.is_redundant
+        return self.traits.first_sizes is not None
 
-    def amplitudes(self) -> HostArray:
-        return np.zeros(self.size) if self.traits.amplitudes is None else self.traits.amplitudes
+    def magnitudes(self, theta: Array, xp: Namespace) -> Array:
+        first = self.traits.first_sizes
+        return abs(theta) if first is None else xp.maximum(first, self.pooled(theta, xp) / OwnModels.large_weight)
+
+    def pooled(self, values: Array, xp: Namespace) -> Array:
+        sizes = abs(values)
+        for indices in self.traits.arrays:
+            sizes[indices] = xp.sqrt((sizes[indices] ** 2).mean())
+        return sizes
 
     def blocks(self, limit: int) -> Iterator[slice]:
         return (slice(start, min(start + limit, self.size)) for start in range(0, self.size, limit))

@@ -1,0 +1,64 @@
+"""Models as users write them, for the benchmarks and their scripts."""
+
+import autograd.numpy as anp
+import numpy as np
+from autograd.scipy.special import logsumexp
+
+import engd_np as engd
+from engd_np.suite import Case
+
+
+def layers(widths, seed=0):
+    """Glorot's starting weights."""
+    rng = np.random.default_rng(seed)
+    pairs = zip(widths, widths[1:], strict=False)
+    return [(rng.normal(size=(m, n)) * (2 / (m + n)) ** 0.5, np.zeros(n)) for m, n in pairs]
+
+
+def network(parameters, inputs):
+    for weights, bias in parameters[:-1]:
+        inputs = anp.tanh(inputs @ weights + bias)
+    weights, bias = parameters[-1]
+    return (inputs @ weights + bias)[:, 0]
+
+
+def residual_network(parameters, inputs):
+    (weights, bias), *blocks, (last, offset) = parameters
+    state = anp.tanh(inputs @ weights + bias)
+    for weights, bias in blocks:
+        state = state + anp.tanh(state @ weights + bias)
+    return (state @ last + offset)[:, 0]
+
+
+def poisson(model, theta0, inside=None, on_wall=None):
+    """The suite's `poisson-2d`, on model(parameters, points)."""
+    square = engd.Box(x=(0, 1), y=(0, 1))
+    x, y = square.coordinates
+    u = engd.Field.from_function(square, lambda parameters, x, y: model(parameters, anp.stack([x, y], axis=1)), theta0)
+    truth = np.sin(np.pi * x) * np.sin(np.pi * y)
+    problem = engd.Problem(
+        engd.Residual(engd.laplacian(u, x, y) + 2 * np.pi**2 * truth, square, points=inside),
+        engd.Residual(u, square.boundary, points=on_wall),
+    )
+    return Case(problem, {u: truth})
+
+
+def softmax_regression(samples=5000, features=64, classes=10, seed=0):
+    """The functional, the model and the start. The labels are drawn from a model of this kind."""
+    rng = np.random.default_rng(seed)
+    inputs = rng.normal(size=(samples, features))
+    scores = inputs @ rng.normal(size=(features, classes)) * 2 / features**0.5
+    chosen = np.eye(classes)[(scores + rng.gumbel(size=scores.shape)).argmax(axis=1)]
+
+    def cross_entropy(logits):
+        return anp.mean(logsumexp(logits, axis=1) - anp.sum(logits * chosen, axis=1))
+
+    start = {"weights": np.zeros((features, classes)), "bias": np.zeros(classes)}
+    return cross_entropy, lambda parameters: inputs @ parameters["weights"] + parameters["bias"], start
+
+
+def network_regression(samples=5000, widths=(3, 100, 1), seed=0):
+    """The residual and the start, for a smooth function on a cube."""
+    inputs = np.random.default_rng(seed).uniform(-1, 1, (samples, widths[0]))
+    data = np.sin(3 * inputs[:, 0]) * np.cos(2 * inputs[:, 1]) + inputs[:, -1] ** 2
+    return lambda parameters: network(parameters, inputs) - data, layers(widths, seed)

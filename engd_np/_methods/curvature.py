@@ -1,0 +1,94 @@
+"""The energy's true second derivative in θ, for where G misleads.
+
+G lacks the model's curvature. At a minimum with a large residual that term may be all that holds θ in
+place, and at a maximum or a saddle it is the only sign of a way down. It is found from differences of
+gradients on a Krylov subspace, which for a small model is all of θ. Their errors can't mislead, as each
+step that they suggest is judged by its energy.
+"""
+
+from collections.abc import Iterator
+from math import inf, sqrt
+
+import numpy as np
+
+from .._backend import Array, HostArray
+from .._core import Linearisation, Point
+from .._settings import Curving
+
+
+class Curvature:
+    """H = V·Λ·Vᵀ, in units in which a step of length 1 is a large one."""
+
+    def __init__(self, linear: Linearisation) -> None:
+        self._objective, self._point, backend = linear.objective, linear.point, linear.objective.backend
+        self._unit = linear.response
+        self._sizes = 1 / backend.xp.maximum(linear.scales / self._unit, 1 / linear.sizes)
+        gradient = self._objective.projected(linear.gradient, linear.point.theta)
+        self._is_free = (gradient != 0) | (linear.gradient == 0)
+        basis, products = self._krylov(linear, gradient)
+        hessian = np.nan_to_num(backend.to_host(backend.matmul(basis, products.T)), posinf=0, neginf=0)
+        self._values, vectors = np.linalg.eigh((hessian + hessian.T) / (2 * self._unit**2))
+        self._modes = backend.matmul(backend.asarray(vectors.T), basis) * self._sizes
+        self._slopes = backend.to_host(backend.matmul(self._modes, gradient)) / self._unit**2
+
+    def _krylov(self, linear: Linearisation, gradient: Array) -> tuple[Array, Array]:
+        """Orthonormal vectors, and their products with H. G preconditions them, so they seek what it misses."""
+        backend, sizes, rng = self._objective.backend, self._sizes, np.random.default_rng(0)
+        xp, count = backend.xp, min(int(backend.to_host(self._is_free.sum())), Curving.dimension)
+        basis, products = xp.zeros((2, max(count, 1), len(sizes)))
+        is_whole = len(sizes) <= Curving.dimension
+        factor = None if is_whole else linear.factor(Curving.preconditioning * linear.units)
+        waiting = [] if factor is None else [sizes * gradient, factor.solve(None, gradient) / sizes, 0 * sizes]
+        for index in range(count):
+            vector = waiting.pop(0) if waiting else 0 * sizes
+            vector = vector / (backend.norm(vector) or 1.0) + backend.asarray(Curving.stir * rng.normal(size=len(sizes)))
+            for _ in range(2):
+                vector = xp.where(self._is_free, vector - backend.matmul(basis.T, backend.matmul(basis, vector)), 0.0)
+            basis[index] = vector / backend.norm(vector)
+            ahead, behind = (self._moved(side * Curving.difference * sizes * basis[index]) for side in (1, -1))
+            products[index] = sizes * (ahead.gradient() - behind.gradient()) / (2 * Curving.difference)
+            if factor is not None:
+                waiting.append(factor.solve(None, xp.where(self._is_free, products[index] / sizes, 0.0)) / sizes)
+        return basis, products
+
+    def _moved(self, step: Array) -> Point:
+        return self._objective.evaluate(self._point.theta + step)
+
+    def _along(self, amounts: HostArray) -> Point:
+        backend = self._objective.backend
+        return self._moved(backend.matmul(self._modes.T, backend.asarray(amounts)))
+
+    @property
+    def decrement(self) -> float:
+        """Newton's, √(g·|H|⁻¹g)."""
+        return self._unit * sqrt(self._slopes**2 @ (1 / (abs(self._values) + Curving.least)))
+
+    def newton_point(self, shift: float = Curving.least) -> Point:
+        return self._along(-self._slopes / (abs(self._values) + shift))
+
+    def _newton_points(self) -> Iterator[Point]:
+        """Ever shorter steps, until they have passed the best."""
+        least, shift, shortest = self._point.energy, Curving.least, inf
+        while shift < 1 / Curving.least and shortest > Curving.least:
+            length = float(np.linalg.norm(self._slopes / (abs(self._values) + shift)))
+            if length < min(shortest / 2, Curving.longest):
+                yield (trial := self.newton_point(shift))
+                if least < self._point.energy and not trial.energy < least:
+                    return
+                least, shortest = min(least, trial.energy), length
+            shift *= Curving.growth
+
+    def _downhill_points(self, noise: float) -> Iterator[Point]:
+        """Ever longer steps where H is negative or vanishes, for as long as the energy doesn't rise."""
+        for mode in np.eye(len(self._values))[self._values < Curving.flat][: Curving.flat_modes]:
+            for side in (1, -1):
+                last, length = self._point, Curving.shortest
+                while length < Curving.longest and (trial := self._along(side * length * mode)).energy < last.energy + noise:
+                    yield (last := trial)
+                    length *= Curving.growth
+
+    def lowest(self, noise: float) -> Point:
+        """The best point that it leads to, or its own if none is lower by more than `noise`."""
+        trials = (*self._newton_points(), *self._downhill_points(noise))
+        lower = (trial for trial in trials if -inf < trial.energy < self._point.energy - noise)
+        return min(lower, key=lambda trial: trial.energy, default=self._point)
