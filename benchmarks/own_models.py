@@ -30,15 +30,19 @@ def residual_network(parameters, inputs):
     return (state @ last + offset)[:, 0]
 
 
-def poisson(model, theta0, inside=None, on_wall=None):
+def field(domain, model, theta0):
+    return engd.Field.from_function(domain, lambda parameters, *xs: model(parameters, anp.stack(xs, axis=1)), theta0)
+
+
+def poisson(model, theta0):
     """The suite's `poisson-2d`, on model(parameters, points)."""
     square = engd.Box(x=(0, 1), y=(0, 1))
     x, y = square.coordinates
-    u = engd.Field.from_function(square, lambda parameters, x, y: model(parameters, anp.stack([x, y], axis=1)), theta0)
+    u = field(square, model, theta0)
     truth = np.sin(np.pi * x) * np.sin(np.pi * y)
     problem = engd.Problem(
-        engd.Residual(engd.laplacian(u, x, y) + 2 * np.pi**2 * truth, square, points=inside),
-        engd.Residual(u, square.boundary, points=on_wall),
+        engd.Residual(engd.laplacian(u, x, y) + 2 * np.pi**2 * truth, square),
+        engd.Residual(u, square.boundary),
     )
     return Case(problem, {u: truth})
 

@@ -37,6 +37,10 @@ class Nesting(NamedTuple):
     def is_vector(self) -> bool:
         return self.container == "array" and len(self.shape) == 1
 
+    def holds(self, value: Any) -> bool:
+        """Whether a value is meant to be nested like this, rather than flat."""
+        return not self.is_vector and (_is_nest(value) or np.ndim(value) > 1)
+
     def nested(self, theta: Any, start: int = 0) -> Any:
         if self.container == "array":
             return theta[start : start + self.size].reshape(self.shape) if self.shape else theta[start]
@@ -47,6 +51,12 @@ class Nesting(NamedTuple):
         if self.container == "dict":
             return dict(zip(self.keys, items, strict=True))
         return self.named_tuple(*items) if self.named_tuple else items if self.container == "list" else tuple(items)
+
+    def reordered(self, theta: HostArray, source: "Nesting | None") -> HostArray:
+        """A θ of another nesting, such as a dict with its keys in another order. A plain vector fits any."""
+        if source is None or source.is_vector or self.is_vector:
+            return theta
+        return self.flat(source.nested(theta), "start", real_array)
 
     def flat(self, value: Any, what: str, leaf: Callable[[Any, str], Any], broadcasts: bool = False) -> HostArray:
         """θ from a value of this nesting. If it `broadcasts`, one number or None stands for a whole branch."""

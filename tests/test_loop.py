@@ -165,7 +165,7 @@ def test_least_squares_does_not_square_the_condition_number():
     ("message", "mistake"),
     [
         ("theta0 is not finite", lambda: engd.least_squares(residual, [1, np.nan])),
-        ("must be a vector", lambda: engd.least_squares(residual, np.ones((2, 2)))),
+        ("theta0 is empty", lambda: engd.least_squares(residual, {})),
         ("residual is not finite", lambda: engd.least_squares(lambda theta: anp.log(theta), [-1.0])),
         ("complex", lambda: engd.least_squares(lambda theta: 1j * theta, [1.0])),
         ("one number", lambda: engd.minimize(lambda rho: rho, residual, [1, 1])),

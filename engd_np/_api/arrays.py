@@ -1,5 +1,6 @@
 """`minimize` and `least_squares`: the method on plain arrays."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -97,16 +98,18 @@ class _Task:
         method._prepare(objective)
         point, history, progress = objective.evaluate(objective.theta0), None, None
         marks = [point.energy]  # all that is known of a function
+        for bound in objective.bounds or ():
+            marks.append(zlib.crc32(backend.to_host(bound).tobytes()))
         self._signature = Signature({"version": 2, "marks": marks})
         if start is not None:
             if not isinstance(start, Solution) or start.theta.shape != objective.theta0.shape:
                 raise ValueError("start must be a solution with as many parameters as theta0")
             saved = start._record
-            point = objective.evaluate(backend.asarray(saved.theta))
+            point = objective.evaluate(backend.asarray(objective.nesting.reordered(saved.theta, saved.nesting)))
             if not np.isfinite(point.energy):
                 raise ValueError("the energy is not finite at start")
             is_same = saved.signature.fingerprint.get("marks") == marks and saved.energy == point.energy
-            if is_same and saved.method == self._method:
+            if is_same and saved.method == self._method and np.array_equal(backend.to_host(point.theta), saved.theta):
                 history = saved.history.tolist()
                 if isinstance(saved.state, Progress):
                     progress = moved(saved.state, backend.asarray)
@@ -124,12 +127,15 @@ class _Task:
     def draft(self) -> Record:
         state, history = moved(self._run.progress, self._objective.backend.to_host), np.array(self._loop.history)
         theta, route = self._objective.backend.to_host(self._run.progress.best), self._objective.route
-        return Record(theta, state.best_energy, route, history, self._method, self._signature, state)
+        nesting = None if self._objective.nesting.is_vector else self._objective.nesting
+        return Record(theta, state.best_energy, route, history, self._method, self._signature, state, nesting=nesting)
 
     def judged(self, status: Status) -> Record:
         objective = replace(self._objective)  # a copy, so that the verdict's form isn't taken for the run's
         success = stationarity(objective, objective.evaluate(self._run.progress.best)) <= 1
-        return self.draft()._replace(status=status, success=success, message=messages.on_function(status, success))
+        draft, to_host = self.draft(), objective.backend.to_host
+        held = [int(at) for bound in objective.bounds or () for at in np.flatnonzero(draft.theta == to_host(bound))]
+        return draft._replace(status=status, success=success, message=messages.on_function(status, success, held))
 
 
 def _errors(objective: FunctionObjective, theta: HostArray) -> HostArray:

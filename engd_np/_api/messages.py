@@ -1,13 +1,14 @@
 """The verdict, in words."""
 
-from collections.abc import Mapping
-from math import isinf
+from collections.abc import Mapping, Sequence
+from math import isclose, isinf
 
 from .._adaptivity import Review
 from .._core import Status
 from .._discretisation import Role, Statement
 from .._settings import Verdict
 
+_MOST_LISTED = 8
 _STOPS = {
     Status.converged: "The run converged",
     Status.stalled: "The run stopped making progress",
@@ -28,9 +29,12 @@ def unjudged(reason: str) -> str:
     return f"This is the best iterate, but it has no verdict: {reason}. Carry on with start=solution."
 
 
-def on_function(status: Status, success: bool) -> str:
+def on_function(status: Status, success: bool, held: Sequence[int]) -> str:
+    """`held` are the entries of θ that are at a bound."""
     if success:
-        return f"{_STOPS[status]}, at a stationary point."
+        indices = sorted(set(held))
+        listed = f"theta{indices}" if len(indices) <= _MOST_LISTED else f"{len(indices)} entries of theta"
+        return f"{_STOPS[status]}, at a stationary point{f', with {listed} at a bound' * bool(held)}."
     return f"{_STOPS[status]}, but not at a stationary point. {_advice(status, 'Try another theta0.')}"
 
 
@@ -71,12 +75,17 @@ def report(
             lines[name] = f"energy {term_energies[term]:.12g}"
         elif role is Role.MISFIT:
             lines[name] = f"rms misfit {(2 * term_energies[term]) ** 0.5:.2e}"
+            if errors and (stated := statement.terms[term]).weight:
+                noise = (len(stated._given or ()) / stated.weight) ** 0.5
+                lines[name] += f"; weight={stated.weight:g} was read as known noise of {noise:.2e}, on which each ± rests"
         else:
             defect = f", defect {review.defects[term]:.1e}" if term in review.defects else ""
             lines[name] = f"rms residual {review.residuals[term]:.2e}{defect}"
+    bounds = {label: getattr(one, "bounds", ()) for label, one in zip(statement.labels, statement.unknowns, strict=True)}
     width = max(map(len, lines))
     values = [
         f"{label} = {value:.10g}" + (f" ± {errors[label]:.2g}" if label in errors else "")
+        + " (at a bound)" * any(isclose(value, bound, rel_tol=1e-14) for bound in bounds[label])
         for label, value in numbers.items()
     ]
     return (*(f"{name:<{width}}  {line}" for name, line in lines.items()), *values)

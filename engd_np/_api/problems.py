@@ -10,11 +10,12 @@ from .._adaptivity import Adaptivity, Driver, DriverState, Refinement, parameter
 from .._backend import communicating, get_backend
 from .._checks import whole_number
 from .._core import Loop, Method, Status
-from .._discretisation import Discretiser, Probe, Statement, first_discretisation, first_theta
+from .._discretisation import Discretisation, Discretiser, Probe, Statement, first_discretisation, first_theta
 from .._io import PathLike, Record, difference, sign
-from .._language import Parameter, Problem
+from .._language import Field, Parameter, Problem
 from .._linalg import refuse_early
 from .._methods import ENGD, NGD, as_method, describe
+from .._nesting import Nesting
 from . import messages, warm_start
 from .evaluation import Fields
 from .session import TOL, Callback, Session, budget
@@ -120,7 +121,8 @@ class _Task:
         state, (objective, _, run, *_) = self._driver.state(), self._driver.stage
         best = objective.backend.to_host(run.progress.best), run.progress.best_energy
         history, method = np.array(self._loop.history), describe(self._method)
-        return Record(*best, objective.route, history, method, self._signature, state, state.chosen, self._adapt)
+        record = Record(*best, objective.route, history, method, self._signature, state, state.chosen, self._adapt)
+        return record._replace(nesting=_nesting(self._discretiser.statement, state.chosen))
 
     def judged(self, status: Status) -> Record:
         statement = self._discretiser.statement
@@ -142,6 +144,18 @@ class _Task:
             success=bool(review.score <= 1),
             message=messages.on_problem(statement, status, review, errors),
             chosen=chosen,
+            nesting=_nesting(statement, chosen),
             report=messages.report(statement, review, unweighted, numbers, errors),
             errors=errors,
         )
+
+
+def _nesting(statement: Statement, chosen: Discretisation) -> Nesting | None:
+    """If a user's function has nested parameters: its nesting, or with more unknowns a dict by their labels."""
+    items = tuple(
+        one._nesting if isinstance(one, Field) and one._formula else Nesting("array", (model.size,))
+        for one, model in zip(statement.unknowns, chosen.models, strict=True)
+    )
+    if all(item.is_vector for item in items):
+        return None
+    return items[0] if len(items) == 1 else Nesting("dict", keys=tuple(statement.labels), items=items)

@@ -56,9 +56,9 @@ class Solution:
         return self._record.theta.copy()
 
     @property
-    def x(self) -> HostArray:
-        """SciPy's name for `theta`."""
-        return self.theta
+    def x(self) -> Any:
+        """`theta`, nested as `theta0` was."""
+        return self._record.nesting.nested(self.theta) if self._record.nesting else self.theta
 
     @property
     def energy(self) -> float:
@@ -106,7 +106,7 @@ class Solution:
     def std(self, parameter: Parameter | str | int) -> float:
         """The linearised standard error of a parameter; inf if the data don't determine it.
 
-        After `least_squares`, give an index into `x`.
+        After `least_squares`, give an index into `theta`.
         """
         if isinstance(parameter, Integral) and self._entry_errors is not None:
             return float(self._entry_errors[int(parameter)])

@@ -54,7 +54,10 @@ def _from_guesses(guesses: Mapping[Any, Any], discretiser: Discretiser, probe: P
             )
         label = statement.labels[statement.index[unknown]]
         if isinstance(unknown, Parameter):
-            inherited[unknown] = _number(unknown, real_number(guess, f"start: the guess for {label!r}"), label)
+            value = real_number(guess, f"start: the guess for {label!r}")
+            if not unknown.bounds[0] <= value <= unknown.bounds[1]:
+                raise ValueError(f"start: the guess {value:g} for {label!r} is outside its bounds {unknown.bounds}")
+            inherited[unknown] = _number(unknown, value, label)
         elif isinstance(unknown, Field):
             rng = np.random.default_rng([seed, Stream.WEIGHTS, statement.index[unknown], 0])
             inherited[unknown] = guessed(unknown, *_sampled(unknown, label, guess), probe, rng, discretiser.backend)
@@ -89,12 +92,15 @@ def _from_solution(solution: Solution, statement: Statement, signature: Signatur
             f"({', '.join(statement.labels)}); use the same objects, or give them the same name="
         )
     spans, theta = Layout(source.models).spans, solution.theta
-    return {
-        unknown: _taken_over(
+    taken = {}
+    for unknown, index in found.items():
+        model, own = _taken_over(
             unknown, source.models[index], theta[spans[index]], tuple(saved.bounds[index]), saved.labels[index]
         )
-        for unknown, index in found.items()
-    }
+        if isinstance(unknown, Field) and unknown._formula and (nesting := solution._record.nesting):
+            own = unknown._nesting.reordered(own, nesting.items[index] if len(spans) > 1 else nesting)
+        taken[unknown] = model, own
+    return taken
 
 
 def _taken_over(

@@ -1,19 +1,22 @@
 """The tangents of recorded values: by one reverse pass if they go row by row, and by many passes if not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import inf, prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend import Array
 from .._deadline import check_deadline
 from .._settings import Passes
-from .parts import Indices, Parts, add_at, dense_parts
-from .rowwise import Adjoint, NotRowwiseError, Sweep
+from .parts import Indices, Parts, add_at, as_slice, dense_parts
+from .rowwise import Adjoint, NotRowwiseError, Sweep, irregular, is_close
 from .tape import Call, Tape, ancestry, backward, forward, tracing
+
+_ROUNDING = 1e-9
+"""Between the two modes, relative to the largest entry."""
 
 
 class Seed(NamedTuple):
@@ -77,40 +80,52 @@ class Jacobian:
         return self._inner[call]
 
     def _by_passes(self) -> Parts:
-        """In the mode that takes fewer, unless a rule is missing or its result isn't finite."""
+        """In the mode that takes fewer, unless a rule is missing. Reverse rules are the less reliable."""
         what = f"a model that isn't row by row, with {self._count:,} rows and {self._size:,} parameters,"
         self._backend.require(2 * self._size * self._count, what, "use fewer of either")
-        first, second = (self._forwards, self._backwards)[:: 1 if self._size <= self._count else -1]
-        try:
-            matrix = first()
-        except (NotImplementedError, ValueError, AssertionError):
-            return dense_parts(second(), self._backend)
-        if not bool(self._backend.xp.isfinite(matrix).all()) and self._size > self._count:
-            with suppress(NotImplementedError):
-                matrix = second()
+        matrix = None
+        for passes in (self._forwards, self._backwards)[:: 1 if self._size <= self._count else -1]:
+            try:
+                matrix = passes()
+            except (NotImplementedError, ValueError, AssertionError) as error:
+                failure = error
+            else:
+                if passes == self._forwards or self._agrees_with_forward_rules(matrix):
+                    break
+        if matrix is None:
+            raise failure
         return dense_parts(matrix, self._backend)
 
-    def _forwards(self) -> Array:
-        xp, theta = self._backend.xp, self._tape.theta
-        matrix = xp.zeros((self._size, self._count + 1))  # the last row is nobody's
-        rows = [np.broadcast_to(adjoint.owners, call.shape).ravel() % (self._count + 1) for call, adjoint in self._seeds]
-        for index in range(self._size):
+    def _agrees_with_forward_rules(self, matrix: Array) -> bool:
+        direction = self._backend.asarray(irregular(self._size))
+        with suppress(NotImplementedError):
+            return is_close(self._backend.matmul(matrix.T, direction), self._forward(direction), _ROUNDING)
+        return True
+
+    def _units(self, count: int) -> Iterator[Array]:
+        for index in range(count):
             check_deadline()
-            unit = xp.zeros(self._size)
+            unit = self._backend.xp.zeros(count)
             unit[index] = 1.0
-            tangents = forward(self._calls, {theta: unit})
-            for own, (call, adjoint) in zip(rows, self._seeds, strict=True):
-                add_at(matrix[index], own, (adjoint.weights * tangents[call]).ravel(), self._backend)
-        return xp.ascontiguousarray(matrix[:, :-1])
+            yield unit
+
+    def _forwards(self) -> Array:
+        return self._backend.xp.stack(list(map(self._forward, self._units(self._size))))
 
     def _backwards(self) -> Array:
-        xp, columns = self._backend.xp, []
-        for row in range(self._count):
-            check_deadline()
-            unit = xp.zeros(self._count)
-            unit[row] = 1.0
-            columns.append(self._backward(unit))
-        return xp.stack(columns, axis=1)
+        return self._backend.xp.stack(list(map(self._backward, self._units(self._count))), axis=1)
+
+    @cached_property
+    def _rows(self) -> list[Any]:
+        """Of each entry of each seed. One more row takes those of nobody."""
+        owners = (np.broadcast_to(adjoint.owners, call.shape).ravel() for call, adjoint in self._seeds)
+        return [as_slice(own % (self._count + 1)) for own in owners]
+
+    def _forward(self, direction: Array) -> Array:
+        tangents, total = forward(self._calls, {self._tape.theta: direction}), self._backend.xp.zeros(self._count + 1)
+        for rows, (call, adjoint) in zip(self._rows, self._seeds, strict=True):
+            add_at(total, rows, (adjoint.weights * tangents[call]).ravel(), self._backend)
+        return total[:-1]
 
     def _backward(self, weights: Array) -> Array:
         padded = self._backend.xp.concatenate([weights, self._backend.xp.zeros(1)])

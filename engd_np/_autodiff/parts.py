@@ -12,15 +12,17 @@ Indices: TypeAlias = NDArray[np.intp]
 """They stay on the host."""
 
 
-def _run(indices: Indices) -> Any:
+def as_slice(indices: Any) -> Any:
     """As a slice, if they are evenly spaced."""
+    if isinstance(indices, slice):
+        return indices
     step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
     is_even = len(indices) and step > 0 and (np.diff(indices) == step).all()
     return slice(int(indices[0]), int(indices[-1]) + 1, step) if is_even else indices
 
 
-def add_at(total: Array, indices: Indices, values: Array, backend: Backend) -> None:
-    if isinstance(run := _run(indices), slice) or len(np.unique(indices)) == len(indices):
+def add_at(total: Array, indices: Any, values: Array, backend: Backend) -> None:
+    if isinstance(run := as_slice(indices), slice) or len(np.unique(indices)) == len(indices):
         total[run] += values
     else:
         backend.add_at(total, indices, values)
@@ -56,14 +58,14 @@ class Outer(NamedTuple):
             return
         some = slice(touched[0], touched[-1] + 1)
         kept = np.flatnonzero(is_inside[some])
-        columns, products = self.columns[some].ravel()[kept] - block.start, self.formed(backend, some)[_run(kept)]
-        if isinstance(rows := _run(self.rows), slice):
+        columns, products = self.columns[some].ravel()[kept] - block.start, self.formed(backend, some)[as_slice(kept)]
+        if isinstance(rows := as_slice(self.rows), slice):
             add_at(out[:, rows], columns, products, backend)
         else:
             backend.add_at(out, (columns[:, None], rows), products)
 
     def vjp(self, weights: Array, backend: Backend) -> tuple[Indices, Array]:
-        weights = weights[_run(self.rows)]
+        weights = weights[as_slice(self.rows)]
         if self.right is None:
             sums = backend.matmul(self.left[0], weights)[:, None]
         else:

@@ -64,8 +64,8 @@ def irregular(count: int) -> np.ndarray:
     return _irregular(1 << count.bit_length())[:count]
 
 
-def _is_close(found: Array, expected: Array) -> bool:
-    return bool(abs(found - expected).max() <= _ROUNDING * abs(expected).max())
+def is_close(found: Array, expected: Array, rounding: float = _ROUNDING) -> bool:
+    return bool(abs(found - expected).max() <= rounding * abs(expected).max())
 
 
 def _quotients(numerators: Array, denominators: Array, count: int, backend: Backend) -> Indices:
@@ -198,7 +198,7 @@ class Sweep:
             return parent, Adjoint(pulled, np.full((1,) * pulled.ndim, owners.max()))
         probe = backend.asarray(irregular(weights.size).reshape(weights.shape) * (owners != NOBODY))
         found = compact(_quotients(pull(probe * backend.asarray(owners)), pull(probe), self._count, backend))
-        is_kept = _is_close(pull(weights * backend.asarray(marks[owners])), pulled * backend.asarray(marks[found]))
+        is_kept = is_close(pull(weights * backend.asarray(marks[owners])), pulled * backend.asarray(marks[found]))
         return (parent, Adjoint(pulled, found)) if is_kept else None
 
     def _diagonal(self, call: Call) -> tuple[Indices, Array | None] | None:
@@ -209,7 +209,7 @@ class Sweep:
             return None
         slopes, moments, mixed = (self._backend.asarray(one).ravel() for one in (slopes, moments, mixed))
         columns = np.maximum(_quotients(moments, slopes, self._size, self._backend), 0)
-        if not _is_close(mixed, slopes * self._backend.asarray(irregular(self._size)[columns])):
+        if not is_close(mixed, slopes * self._backend.asarray(irregular(self._size)[columns])):
             return None
         return columns, None if bool((slopes == 1).all()) else slopes
 

@@ -16,7 +16,7 @@ from .._discretisation import Program, Site, Statement, context_of, evaluate, gi
 from .._geometry import Rule, join, scatter
 from .._language import Call, Constant, Data, Domain, Field, FieldValue, Integral, Parameter, Points, walk
 
-OTHER_OPTIONS = "its networks, derivatives, points or weights differ"
+OTHER_OPTIONS = "its networks, derivatives, points, weights or bounds differ"
 OTHER_NUMBERS = "its coefficients, data or domains differ"
 
 _TOLERANCE = 1e-11
@@ -59,7 +59,10 @@ def _agree(own: list[float], saved: list[float]) -> bool:
 def _options(statement: Statement) -> list[Any]:
     fields = [one for one in statement.unknowns if isinstance(one, Field)]
     terms = [[term.weight, term.points if isinstance(term.points, int) else None] for term in statement.terms]
-    return [*terms, *([list(field._hidden or ()), field._activation] for field in fields)]
+    parameters = [one for one in statement.unknowns if isinstance(one, Parameter)]
+    bounds = [[bound if np.isfinite(bound) else None for bound in one.bounds] for one in parameters]
+    is_bounded = any(pair != [None, None] for pair in bounds)
+    return [*terms, *([list(field._hidden or ()), field._activation] for field in fields), *bounds * is_bounded]
 
 
 def _domains(statement: Statement) -> list[Domain]:

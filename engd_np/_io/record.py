@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from .._backend import HostArray
 from .._discretisation import Discretisation
+from .._nesting import Nesting
 
 
 class Signature(NamedTuple):
@@ -40,3 +41,5 @@ class Record(NamedTuple):
     """A line on each term."""
     errors: Mapping[str, float] = {}
     """The standard error of each parameter."""
+    nesting: Nesting | None = None
+    """Of `x`, unless that is θ itself."""

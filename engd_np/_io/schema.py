@@ -10,6 +10,7 @@ from typing import Any
 from .._discretisation import Discretisation
 from .._geometry import Rule
 from .._models import MODELS
+from .._nesting import Nesting
 from .._resumable import REVISION, STATES
 from .record import Record, Signature
 
@@ -18,7 +19,8 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
         Record,
         {"theta": "theta", "energy": "energy", "status": "status", "success": "success", "message": "message"}
         | {"route": "route", "history": "history", "report": "report", "standard_errors": "errors"}
-        | {"method": "method", "adapt": "adapt", "problem": "signature", "discretisation": "chosen"},
+        | {"method": "method", "adapt": "adapt", "problem": "signature", "discretisation": "chosen"}
+        | {"nesting": "nesting"},
     ),
     "problem": (
         Signature,
@@ -32,7 +34,10 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
         | {"integral_density": "density", "time_window": "window"},
     ),
     "points": (Rule, {"coordinates": "points", "measure": "measure", "mean": "mean"}),
+    "nesting": (Nesting, {"container": "container", "shape": "shape", "keys": "keys", "items": "items"}),
 }
+_DEFAULTS: dict[str, dict[str, Any]] = {"solution": {"nesting": None}}
+"""For the keys that version 1 lacks."""
 
 
 def _kinds() -> dict[str, tuple[type, Mapping[str, str]]]:
@@ -58,7 +63,7 @@ def record(content: Mapping[str, Any]) -> Record:
     def decoded(value: Any) -> Any:
         if not (isinstance(value, dict) and isinstance(value.get("kind"), str)):
             return tuple(map(decoded, value)) if isinstance(value, list) else value
-        kind, keys = kinds[value["kind"]]
+        (kind, keys), value = kinds[value["kind"]], _DEFAULTS.get(value["kind"], {}) | value
         if set(value) != {"kind", *keys}:
             raise KeyError(f"the entries of a {value['kind']}")
         return kind(**{attribute: decoded(value[key]) for key, attribute in keys.items()})

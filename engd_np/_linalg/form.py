@@ -139,10 +139,11 @@ class Form(Linearisation):
         """A column's own norm, but for all redundant weights together theirs, each in the unit of its magnitude."""
         xp, squares, redundant = self.backend.xp, self._squared_norms(), self.objective.redundant
         units = self.magnitudes * self.magnitudes
-        scales = xp.sqrt(xp.where(redundant > 0, (squares * units * redundant).sum() / units, squares))
+        effects = squares * units
+        scales = xp.sqrt(xp.where(redundant > 0, (effects * redundant).sum() / xp.where(redundant > 0, units, 1.0), squares))
         for index in self.layout.redundant if self.damps_each_weight else []:
             span = self.layout.spans[index]
-            scales[span] *= self.layout.models[index].damping_scales(self.point.theta[span], xp)
+            scales[span] *= self.layout.models[index].damping_scales(self.point.theta[span], effects[span], xp)
         return scales
 
     @cached_property

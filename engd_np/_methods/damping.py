@@ -176,10 +176,10 @@ class _Rule:
 
         if trial.is_sound and (point.energy < self.best.energy or (trial.is_flat and from_best)):
             quadratic = trial.share**Damping.share_power if is_regular or not self.is_large else 1.0
-            if not self.objective.is_redundant and state.reference:
-                quadratic = max(quadratic, Damping.least_per_decrement * trial.decrement / state.reference / state.mu)
             is_noisy = trial.is_flat and not trial.is_newton and trial.decrement**2 > self._noise() / RoundOff.quiet
             mu = max(state.mu * (1.0 if is_noisy else min(1 / Damping.fall, quadratic)), Damping.least)
+            if not self.objective.is_redundant and state.reference:
+                mu = max(mu, min(state.mu, Damping.least_per_decrement * trial.decrement / state.reference))
             self.here = self.best = point
             self.state = state._replace(mu=mu, uphill=None, misses=0, idle=0, was_newton=is_newton)
         elif trial.is_sound and state.misses < patience:

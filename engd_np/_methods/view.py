@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array
+from .._checks import real_array
 from .._core import Objective, Point
 
 
@@ -12,7 +13,7 @@ class ObjectiveView:
     """The energy and its derivatives, as functions of θ, in the backend's arrays."""
 
     def __init__(self, objective: Objective, theta0: Array) -> None:
-        self._objective, self._theta0 = objective, theta0
+        self._objective, self._theta0, self._nesting = objective, theta0, getattr(objective, "nesting", None)
         self._last: Point | None = None
 
     @property
@@ -20,7 +21,10 @@ class ObjectiveView:
         return self._theta0.copy()
 
     def _point(self, theta: Any) -> Point:
-        theta = self._objective.backend.asarray(theta)
+        backend = self._objective.backend
+        if self._nesting and self._nesting.holds(theta):
+            theta = self._nesting.flat(theta, "theta", lambda value, what: real_array(backend.from_user(value), what))
+        theta = backend.asarray(theta)
         if theta.shape != self._theta0.shape:
             raise ValueError(f"theta must have shape {self._theta0.shape}, not {theta.shape}")
         if self._last is None or not bool((self._last.theta == theta).all()):

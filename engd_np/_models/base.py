@@ -50,8 +50,6 @@ class Model(ABC):
 
     saved_fields: ClassVar[Mapping[str, str]]
     """Its constructor's arguments, which are its attributes too, by their names in files."""
-    is_redundant: ClassVar[bool] = False
-    """Whether it has weights to spare, all of order 1, so that its Gram matrix is singular by design."""
 
     def __init_subclass__(cls, saved_as: str | None = None) -> None:
         if saved_as:
@@ -64,6 +62,11 @@ class Model(ABC):
     @abstractmethod
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
         """Bind to `points`, which has one row for each coordinate."""
+
+    @property
+    def is_redundant(self) -> bool:
+        """Whether it has weights to spare, so that its Gram matrix is singular by design."""
+        return False
 
     def draw(self, rng: np.random.Generator) -> HostArray:
         """Starting weights, where the user gives none."""
@@ -89,8 +92,8 @@ class Model(ABC):
         """For each weight, the root mean square of these values over the weights that share its unit."""
         return abs(values)
 
-    def damping_scales(self, theta: Array, xp: Namespace) -> Array | float:
-        """How much to damp each weight, relative to the others."""
+    def damping_scales(self, theta: Array, effects: Array, xp: Namespace) -> Array | float:
+        """How much to damp each weight, relative to the others. `effects` are their tangents' squared norms."""
         return 1.0
 
     @property

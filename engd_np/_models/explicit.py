@@ -53,7 +53,12 @@ class Number(Model, saved_as="number"):
         return xp.ones(1) if self.positive else abs(theta)
 
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
-        return lambda theta: _NumberJet(backend.xp.exp(theta) if self.positive else theta, self.positive, backend)
+        def jet(theta: Array) -> _NumberJet:
+            value = backend.xp.exp(theta) if self.positive else theta
+            is_rounded = self.positive and np.isfinite(self.bounds).any()  # exp(log(bound)) may miss the bound
+            return _NumberJet(backend.xp.clip(value, *self.limits) if is_rounded else value, self.positive, backend)
+
+        return jet
 
 
 class _NumberJet:

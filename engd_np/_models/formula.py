@@ -12,6 +12,8 @@ from .._settings import OwnModels
 from .base import Model, Orders, Sampler
 from .traits import Traits
 
+_TINY = 1e-300
+
 
 def _absent(*args: Any) -> Any:
     raise ValueError("a Field.from_function can't be evaluated without its function; use load(path, problem)")
@@ -32,18 +34,22 @@ class Formula(Model, saved_as="function"):
         return self.count
 
     @property
-    def is_redundant(self) -> bool:  # type: ignore[override]
+    def is_redundant(self) -> bool:
         return self.traits.first_sizes is not None
 
     def magnitudes(self, theta: Array, xp: Namespace) -> Array:
         first = self.traits.first_sizes
-        return abs(theta) if first is None else xp.maximum(first, self.pooled(theta, xp) / OwnModels.large_weight)
+        return abs(theta) if first is None else xp.maximum(first, self.pooled(theta, xp))
 
     def pooled(self, values: Array, xp: Namespace) -> Array:
         sizes = abs(values)
         for indices in self.traits.arrays:
             sizes[indices] = xp.sqrt((sizes[indices] ** 2).mean())
         return sizes
+
+    def damping_scales(self, theta: Array, effects: Array, xp: Namespace) -> Array:
+        """A weight with little effect bends the model little, so it may move more freely."""
+        return xp.sqrt(OwnModels.least_damping + effects / (effects.mean() + _TINY))
 
     def blocks(self, limit: int) -> Iterator[slice]:
         return (slice(start, min(start + limit, self.size)) for start in range(0, self.size, limit))

@@ -28,7 +28,7 @@ class Shallow(Network, saved_as="shallow"):
         neurons = theta[:-1].reshape(self.hidden[0], -1)
         return [neurons[:, :-1], np.append(neurons[:, -1], theta[-1])[None]]
 
-    def damping_scales(self, theta: Array, xp: Namespace) -> Array:
+    def damping_scales(self, theta: Array, effects: Array, xp: Namespace) -> Array:
         """Moving a ridge bends the model in proportion to its amplitude, so quiet ridges move more freely."""
         amplitudes = theta[:-1].reshape(self.hidden[0], -1)[:, -1:]
         typical = (amplitudes * amplitudes).mean() + 0.25

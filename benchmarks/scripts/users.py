@@ -1,0 +1,80 @@
+"""The targets for users' own models, on one thread: `python benchmarks/scripts/users.py [section ...]`."""
+
+import sys
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import scipy.optimize
+from harness import apart, main, peak_memory, report
+
+import engd_np as engd
+
+sys.path.insert(0, str(Path(__file__).parents[2]))
+from benchmarks import own, own_models
+
+tangent_ratio, loss_beside_lbfgs = own.tangent_ratio, own.loss_beside_lbfgs
+
+
+def tangents():
+    for name in own.NETWORKS:
+        ratio = median(apart(tangent_ratio, name) for _ in range(5))
+        report(f"tangents of a Laplacian, {name}, over the built-in network's", ratio, 10)
+
+
+def poisson_error(seed, deviation):
+    """From Glorot's weights, or from normal ones of this deviation."""
+    start, rng = own_models.layers((2, 64, 1), seed), np.random.default_rng(seed)
+    start = [[rng.normal(0, deviation, array.shape) for array in layer] for layer in start] if deviation else start
+    case = own_models.poisson(own_models.network, start)
+    return case.error(engd.solve(case.problem, seed=seed, max_iterations=100))
+
+
+def poisson():
+    for deviation in (None, 0.1, 1):
+        worst = max(apart(poisson_error, seed, deviation) for seed in range(5))
+        report(f"poisson-2d, 100 iterations, worst of 5 seeds, weights {deviation or 'Glorot'}", worst, 2.4e-7)
+
+
+def softmax_figures(seed):
+    solution, memory = engd.minimize(*own_models.softmax_regression(seed=seed)), peak_memory()
+    return [own.iterations_in_grams(solution, 50_000), solution.iterations if solution.success else np.inf, memory]
+
+
+def softmax():
+    worst = np.max([apart(softmax_figures, seed) for seed in range(3)], axis=0)
+    for what, value, bound in zip(("an iteration in AᵀA", "iterations", "peak MiB"), worst, (5, 15, 600), strict=True):
+        report(f"softmax regression, worst of 3 seeds: {what}", value, bound)
+
+
+def network_iteration(seed):
+    return own.iterations_in_grams(engd.least_squares(*own_models.network_regression(seed=seed), max_time=10), 5000)
+
+
+def network():
+    report("a tanh network, worst of 3 seeds: an iteration in AᵀA", max(apart(network_iteration, s) for s in range(3)), 5)
+    gain = 1 / max(apart(loss_beside_lbfgs, 10, seed) for seed in range(3))
+    report("the same: L-BFGS's loss over ours after 10 s", gain, 30, at_least=True)
+
+
+def textbook():
+    solved, failures = dict.fromkeys(("engd", "trf", "lm"), 0), 0
+    for name, residual, theta0, least in own.textbook_runs():
+        ours = engd.least_squares(residual, theta0)
+        view, sums = engd.objective(lambda rho: (rho**2).sum(), residual, theta0), {"engd": 2 * ours.energy}
+        for method in ("trf", "lm"):
+            tight = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15) | {"max_nfev": 5000}
+            with np.errstate(all="ignore"):
+                sums[method] = 2 * scipy.optimize.least_squares(residual, theta0, view.tangents, method=method, **tight).cost
+        for method, squares in sums.items():
+            solved[method] += own.is_solved(squares, least)
+        failures += not ours.success
+        if not (ours.success and own.is_solved(sums["engd"], least)):
+            print(f"{name}: {', '.join(f'{key} {value:.6g}' for key, value in sums.items())}; success={ours.success}")
+    runs = len(list(own.textbook_runs()))
+    report(f"of {runs} runs solved: {solved}", solved["engd"], max(solved["trf"], solved["lm"]), at_least=True)
+    report("runs without success", failures, 0)
+
+
+if __name__ == "__main__":
+    main(globals(), [tangents, poisson, softmax, network, textbook])
