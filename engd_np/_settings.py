@@ -18,6 +18,7 @@ class Algebra:
     small_batches = 4  # a matrix A of so many batches' memory is kept whenever it fits
     dense_batches = 32  # and one of so many if it fits twice over; forming it again costs more than reading it
     kept_batches = 8  # a point keeps its passes through the models if they take no more
+    recorded_batches = 6  # a user's function gets so much more at once, as each recording costs milliseconds
     chunk_aspect = 6  # rows to a parameter in a chunk, at which merging triangles adds a twentieth
     chunk_floats = 2**24  # 128 MiB bounds a chunk where P is large
     least_chunk_rows = 2048  # fewer leave BLAS idle

@@ -17,7 +17,7 @@ def as_slice(indices: Any) -> Any:
     if isinstance(indices, slice):
         return indices
     step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
-    is_even = len(indices) and step > 0 and (np.diff(indices) == step).all()
+    is_even = len(indices) and step > 0 and (indices[1:] - indices[:-1] == step).all()
     return slice(int(indices[0]), int(indices[-1]) + 1, step) if is_even else indices
 
 

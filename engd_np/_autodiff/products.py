@@ -1,4 +1,4 @@
-"""Calls whose axes are known, in the notation of `einsum`: elementwise calls, sums and products."""
+"""Calls whose axes are known, in the notation of `einsum`: elementwise calls, sums, products and reshapes."""
 
 from collections.abc import Sequence
 from string import ascii_letters
@@ -8,11 +8,13 @@ import autograd.numpy as anp
 import numpy as np
 from autograd.numpy.numpy_vjps import dot_adjoint_0, dot_adjoint_1
 
-from .rules import is_real_array, shape_of
+from .rules import is_basic, is_real_array, shape_of
 from .tape import Call
 
 UNIT = "-"
 """The label of every axis of length 1, which broadcasts."""
+
+_RESHAPES = {"reshape", "ravel", "squeeze", "expand_dims"}
 
 
 class Subscripts(NamedTuple):
@@ -48,6 +50,10 @@ def _of_product(call: Call) -> Subscripts | None:
         summed = labels if axis is None else [labels[one] for one in np.atleast_1d(axis)]
         gap = UNIT if call.options.get("keepdims") else ""
         return Subscripts({0: labels}, "".join(gap if label in summed else label for label in labels))
+    if raw.__name__ in _RESHAPES or (raw.__name__ == "__getitem__" and is_basic(args[1])):
+        return _of_reshape(call)
+    if raw is np.transpose and len(args) == 1 and not call.options:
+        return Subscripts({0: ascii_letters[: ranks[0]]}, ascii_letters[: ranks[0]][::-1])
     if raw is np.einsum and isinstance(args[0], str) and len(args) == 3 and all(ranks[1:]):
         operands, result, _ = anp.parse_einsum_input(args[0], *(np.empty((0,) * rank) for rank in ranks[1:]))
         return Subscripts(dict(enumerate(operands.split(","), 1)), result)
@@ -72,6 +78,21 @@ def _of_product(call: Call) -> Subscripts | None:
         return None
     a, b, product = _paired(ranks[0], ranks[1], *axes)
     return Subscripts({0: a, 1: b}, product)
+
+
+def _of_reshape(call: Call) -> Subscripts | None:
+    """If it only adds or drops axes of length 1."""
+    before, index = shape_of(call.args[0]), call.args[1] if call.function.__name__ == "__getitem__" else ()
+    if any(isinstance(part, slice) and part.step for part in (index if type(index) is tuple else [index])):
+        return None
+    if not before or [size for size in before if size != 1] != [size for size in call.shape if size != 1]:
+        return None
+    return Subscripts({0: _spelled(before)}, _spelled(call.shape))
+
+
+def _spelled(shape: Sequence[int]) -> str:
+    letters = iter(ascii_letters)
+    return "".join(UNIT if size == 1 else next(letters) for size in shape)
 
 
 def _paired(rank: int, other_rank: int, axes: Sequence[int], other_axes: Sequence[int]) -> tuple[str, str, str]:

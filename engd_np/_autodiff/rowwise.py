@@ -7,7 +7,7 @@ mix them. There the sum over the samples is left undone, and its terms are the t
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from .._backend import Array, Backend
 from . import rules
+from .arrays import indices_in_theta
 from .parts import Entries, Indices, Outer, Parts
 from .products import UNIT, Subscripts, subscripts
 from .tape import Call, ancestry, forward
@@ -85,8 +86,12 @@ class Sweep:
         self._waiting: dict[Call, dict[Any, Adjoint]] = defaultdict(dict)
         self._shared: dict[Any, tuple[Call, list[Outer]]] = {}
         self._parts: list[Outer | Entries] = []
+
+    @cached_property
+    def _probes(self) -> list[dict[Call, Any]]:
+        """The tangents of calls along three directions."""
         directions = np.ones(self._size), np.arange(self._size), irregular(self._size)
-        self._probes = [{theta: backend.asarray(direction)} for direction in directions]
+        return [{self._theta: self._backend.asarray(direction)} for direction in directions]
 
     def add(self, call: Call, adjoint: Adjoint) -> None:
         self._spend()
@@ -100,13 +105,8 @@ class Sweep:
     def run(self, calls: Sequence[Call]) -> Parts:
         for call in reversed(calls):
             adjoints = self._waiting.pop(call, {}).values()
-            labels = subscripts(call) if adjoints and call is not self._theta else None
             for adjoint in adjoints:
-                if labels:
-                    for position, _ in call.varying_parents():
-                        self._through_known(call, position, labels, adjoint)
-                else:
-                    self._through_other(call, adjoint)
+                self._through(call, adjoint)
         for call, terms in self._shared.values():
             self._parts.append(self._in_theta(call, _merged(terms, self._backend)))
         parts = [
@@ -114,6 +114,17 @@ class Sweep:
             for part in self._parts
         ]
         return Parts(parts, self._size, self._count, self._backend).rows(0, self._count)
+
+    def _through(self, call: Call, adjoint: Adjoint) -> None:
+        labels = None if call is self._theta or call.is_elementwise else subscripts(call)
+        if not (labels or call.is_elementwise):
+            self._through_other(call, adjoint)
+            return
+        for position, parent in call.varying_parents():
+            if call.is_elementwise and parent.shape == call.shape:
+                self.add(parent, Adjoint(call.vjp(position, adjoint.weights), adjoint.owners))
+            elif labels := labels or subscripts(call):
+                self._through_known(call, position, labels, adjoint)
 
     def _through_known(self, call: Call, position: int, labels: Subscripts, adjoint: Adjoint) -> None:
         """The owners keep their axes, if the argument has them."""
@@ -203,6 +214,8 @@ class Sweep:
 
     def _diagonal(self, call: Call) -> tuple[Indices, Array | None] | None:
         """If each entry depends on one of θ, as in a slice of it: which one, and with what slope. None is 1."""
+        if (indices := indices_in_theta(call, self._theta)) is not None:
+            return np.ravel(indices), None
         try:
             slopes, moments, mixed = (forward(ancestry([call], probe), probe)[call] for probe in self._probes)
         except NotImplementedError:
@@ -259,5 +272,13 @@ def _merged(terms: list[Outer], backend: Backend) -> Outer:
     xp, lefts, rights = backend.xp, [term.left for term in terms], [one for *_, one, _ in terms if one is not None]
     if not rights:
         return terms[0]._replace(left=xp.ascontiguousarray(sum(lefts[1:], lefts[0])))
-    left, right = (xp.ascontiguousarray(xp.concatenate(own) if own[1:] else own[0]) for own in (lefts, rights))
-    return terms[0]._replace(left=left, right=right)
+    return terms[0]._replace(left=_stacked(lefts, backend), right=_stacked(rights, backend))
+
+
+def _stacked(factors: list[Array], backend: Backend) -> Array:
+    """Unlike `concatenate`, this doesn't keep their order in memory."""
+    total, start = backend.xp.empty((sum(map(len, factors)), *factors[0].shape[1:])), 0
+    for factor in factors:
+        total[start : start + len(factor)] = factor
+        start += len(factor)
+    return total

@@ -7,10 +7,18 @@ import autograd.numpy as anp
 import numpy as np
 from autograd import make_vjp
 from autograd.core import add_outgrads, primitive_jvps, primitive_vjps
-from autograd.extend import VSpace, vspace
-from autograd.tracer import getval
+from autograd.extend import VSpace, primitive, vspace
+from autograd.tracer import getval, isbox
 
 Args = tuple[Any, ...]
+
+
+@primitive  # type: ignore[untyped-decorator]
+def _one_minus_square(a: Any) -> Any:
+    result = -a
+    result *= a
+    result += 1
+    return result
 
 
 def _power(result: Any, a: Any, b: Any) -> Any:
@@ -31,14 +39,15 @@ _PARTIALS: dict[Any, tuple[Callable[..., Any], ...]] = {
     np.exp: (lambda result, a: result,),
     np.sin: (lambda result, a: anp.cos(a),),
     np.cos: (lambda result, a: -anp.sin(a),),
-    np.tanh: (lambda result, a: 1 - result**2,),
+    np.tanh: (lambda result, a: _one_minus_square(result),),
+    _one_minus_square.fun: (lambda result, a: -2 * a,),
 }
 _JOINS = {anp.array_from_args.fun: 2, anp.concatenate_args.fun: 1}
 """With the position of their first array."""
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
-    return tuple(getattr(value, "shape", ()))
+    return getattr(value, "shape", ())
 
 
 def is_real_array(value: Any) -> bool:
@@ -48,12 +57,15 @@ def is_real_array(value: Any) -> bool:
 def is_elementwise(function: Any, result: Any, args: Args) -> bool:
     raw = function.fun
     is_known = raw is np.where or raw in _PARTIALS or (isinstance(raw, np.ufunc) and raw.signature is None)
-    is_plain = not any(isinstance(arg, list | tuple | complex) for arg in args)
-    return is_known and is_plain and is_real_array(result) and not any(map(_is_complex, args))
+    return is_known and is_real_array(result) and not any(map(_is_list_or_complex, args))
 
 
-def _is_complex(value: Any) -> bool:
-    return getattr(getattr(value, "dtype", None), "kind", "") == "c"
+def _is_list_or_complex(value: Any) -> bool:
+    return value.dtype.kind == "c" if hasattr(value, "dtype") else isinstance(value, list | tuple | complex)
+
+
+def is_basic(index: Any) -> bool:
+    return all(type(part) in (int, slice, type(None), type(...)) for part in (index if type(index) is tuple else [index]))
 
 
 def spread(value: Any, like: Any) -> Any:
@@ -71,6 +83,10 @@ def partial_derivative(function: Any, position: int, result: Any, args: Args) ->
 
 
 def vjp(function: Any, position: int, weights: Any, result: Any, args: Args, options: dict[str, Any]) -> Any:
+    if function.__name__ == "__getitem__" and is_basic(args[1]) and hasattr(result, "shape") and not isbox(weights):
+        scattered = vspace(args[0]).zeros()  # many times faster than autograd's rule, which allows for repeats
+        scattered[args[1]] = weights
+        return scattered
     if function not in primitive_vjps:
         raise NotImplementedError(f"{function.__name__} has no reverse rule")
     (pulled,) = primitive_vjps[function]((position,), result, args, options)(weights)

@@ -23,6 +23,7 @@ lapack: Any = scipy.linalg.lapack
 
 _TERMS_WORTH_BLAS = 4
 _FLOPS_WORTH_THREADS = 1e9
+_KEPT_HEAP = 2**24
 
 
 @cache
@@ -46,6 +47,11 @@ class Host(Backend):
     xp: Any = np
     batch_bytes = 2**22
     merge_squares = 2
+
+    def __init__(self) -> None:
+        # glibc returns free memory to the system beyond twice the largest block that it has seen freed (see
+        # M_MMAP_THRESHOLD in mallopt(3)). Without this block, each step would fault all its pages in again.
+        np.empty(_KEPT_HEAP, np.uint8)
 
     def asarray(self, values: Any) -> Array:
         return np.asarray(values, dtype=float)

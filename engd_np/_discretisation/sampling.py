@@ -11,7 +11,7 @@ from .._backend import Array, Backend, HostArray
 from .._deadline import check_deadline
 from .._geometry import Rule
 from .._language import Call, Expression, Parameter
-from .._models import Jet, Tangents
+from .._models import Formula, Jet, Tangents
 from .._settings import Algebra
 from .given import Site, call, check_integrals, given_values
 from .program import Context, Program
@@ -146,8 +146,10 @@ class _Integrated(NamedTuple):
 
 
 def batch_size(program: Program, context: Context) -> int:
-    """So many points stay near the cache."""
-    return max(Algebra.least_batch_rows, context.backend.batch_bytes // (8 * program.floats_per_point(context)))
+    """So many points stay near the cache, unless recording a user's function would then take most of the time."""
+    is_recorded = any(isinstance(model, Formula) for model in context.layout.models)
+    room = context.backend.batch_bytes * (Algebra.recorded_batches if is_recorded else 1)
+    return max(Algebra.least_batch_rows, room // (8 * program.floats_per_point(context)))
 
 
 def batch_slices(program: Program, points: range, context: Context) -> list[slice]:
