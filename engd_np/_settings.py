@@ -101,7 +101,7 @@ class Curving:
     stir = 1e-6  # at random, so that the subspace still grows where the gradient vanishes
     shortest, longest, growth = 1e-4, 10.0, 4.0  # lengths to try: from where a gain shows, to beyond θ's own size
     zero = 1e-13  # a scaled residual that leaves nothing to gain
-    slow, patience = 0.2, 4  # so many damped steps that promise less of the energy are worth the curvature's price
+    slow, patience = 0.45, 4  # so many damped steps that promise under a fifth of the energy are worth the curvature's price
     wait = 10  # further such steps, after a try that gained less than two of them would
 
 

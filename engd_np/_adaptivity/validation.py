@@ -64,7 +64,7 @@ def stationarity(objective: Objective, point: Point, share: float = 1.0, noise: 
     allowed = max(Verdict.stationary[objective.is_redundant] * reference, Verdict.share_of_noise * noise)
     if (objective.is_redundant and decrement) or (objective.squares_only and point.residual_norm <= allowed):
         return decrement / allowed if allowed else inf if decrement else 0.0
-    curvature, rounding = Curvature(linear), Verdict.energy_rounding * (point.other_size + point.residual_norm**2)
+    curvature, rounding = Curvature(linear), Verdict.energy_rounding * point.size * point.size
     gain = point.energy - curvature.lowest(rounding).energy
     distance = max(min(decrement, curvature.decrement), sqrt(2 * gain))
     allowed = max(allowed, sqrt(rounding))

@@ -42,23 +42,21 @@ class Hessian(NamedTuple):
         return product
 
     def partition(self, largest: int) -> Partition | None:
-        """A NaN spreads to its own block alone. So two products for each binary digit of an index show
-        which values that digit takes in each entry's block, and these tell the blocks apart.
+        """None if a block is larger than `largest`.
 
-        None if one is larger than `largest`.
+        A NaN spreads to its own block alone. So a binary search, in all blocks at once, finds each one's least index.
         """
         backend, indices = self.tape.backend, np.arange(len(self.slope))
-        marks = np.zeros(len(indices), np.uint64)
-        for digit in range(int(indices[-1]).bit_length()):
-            for value in (0, 1):
-                product = self.times(backend.asarray(np.where(is_chosen := indices >> digit & 1 == value, np.nan, 0.0)))
-                marks = marks << np.uint64(1) | (np.isnan(backend.to_host(product)) | is_chosen)
-        order = np.argsort(marks, kind="stable")
-        _, starts, sizes = np.unique(marks[order], return_index=True, return_counts=True)
+        least = np.zeros_like(indices)
+        for digit in reversed(range(int(indices[-1]).bit_length())):
+            is_chosen = indices >> digit == least >> digit
+            product = self.times(backend.asarray(np.where(is_chosen, np.nan, 0.0)))
+            least[~(np.isnan(backend.to_host(product)) | is_chosen)] += 1 << digit
+        order = np.argsort(least, kind="stable")
+        _, starts, sizes = np.unique(least[order], return_index=True, return_counts=True)
         if sizes.max() > largest:
             return None
-        groups = (order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes))
-        partition = [members[np.argsort(members[:, 0])] for members in groups]
+        partition = [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
         return partition if self.blocks(partition) else None
 
     def blocks(self, partition: Partition) -> list[Array] | None:

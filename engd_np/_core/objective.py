@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
+from math import hypot, sqrt
 from typing import Protocol
 
 from .._backend import Array, Backend
@@ -26,6 +26,11 @@ class Point(ABC):
     """‖r‖ over the terms that are sums of squares."""
     other_size: float = 0.0
     """The size of all other terms, which sets their rounding error."""
+
+    @property
+    def size(self) -> float:
+        """Of all terms, in the unit of ‖r‖."""
+        return hypot(self.residual_norm, sqrt(self.other_size))
 
     @abstractmethod
     def gradient(self) -> Array:
@@ -107,7 +112,7 @@ class Linearisation(ABC):
     @property
     def response(self) -> float:
         """The same, but positive even where θ or G vanishes."""
-        return self.reference + Damping.residual_share * (self.point.residual_norm + sqrt(self.point.other_size)) or 1.0
+        return self.reference + Damping.residual_share * self.point.size or 1.0
 
     @cached_property
     def units(self) -> Array:

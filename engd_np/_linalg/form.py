@@ -153,7 +153,7 @@ class Form(Linearisation):
     @cached_property
     def sizes(self) -> Array:
         """An entry that started at zero has no size of its own, and takes one from its effect."""
-        xp, response = self.backend.xp, self.reference + self.point.residual_norm + self.point.other_size**0.5
+        xp, response = self.backend.xp, self.reference + self.point.size
         now, first, effects = (self.layout.pooled(one, xp) for one in (self.magnitudes, self.objective.first_magnitudes, self.scales))
         by_effect = xp.where(effects * response > 0, Damping.kept_size * response / xp.where(effects > 0, effects, 1.0), 1.0)
         return xp.maximum(now, xp.where(first > 0, Damping.kept_size * first, by_effect))

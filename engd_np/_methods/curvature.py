@@ -26,10 +26,10 @@ class Curvature:
         gradient = self._objective.projected(linear.gradient, linear.point.theta)
         self._is_free = (gradient != 0) | (linear.gradient == 0)
         basis, products = self._krylov(linear, gradient)
-        hessian = np.nan_to_num(backend.to_host(backend.matmul(basis, products.T)), posinf=0, neginf=0)
-        self._values, vectors = np.linalg.eigh((hessian + hessian.T) / (2 * self._unit**2))
+        hessian = backend.to_host(backend.matmul(basis, products.T)) / self._unit / self._unit
+        self._values, vectors = np.linalg.eigh(np.nan_to_num((hessian + hessian.T) / 2, posinf=0, neginf=0))
         self._modes = backend.matmul(backend.asarray(vectors.T), basis) * self._sizes
-        self._slopes = backend.to_host(backend.matmul(self._modes, gradient)) / self._unit**2
+        self._slopes = backend.to_host(backend.matmul(self._modes, gradient)) / self._unit / self._unit
 
     def _krylov(self, linear: Linearisation, gradient: Array) -> tuple[Array, Array]:
         """Orthonormal vectors, and their products with H. G preconditions them, so they seek what it misses."""

@@ -103,10 +103,10 @@ class _Rule:
             return False
         curvature, noise = Curvature(objective.linearise(best, state.mu)), RoundOff.noises * self._noise()
         if (lower := curvature.lowest(noise)) is not best:
-            slow = Curving.patience if best.energy - lower.energy > state.decrement**2 else waiting.slow
+            slow = Curving.patience if sqrt(best.energy - lower.energy) > state.decrement else waiting.slow
             self.here = self.best = lower
             self.state = DampingState(min(state.mu, Damping.first), state.scales, state.reference, slow=slow)
-        elif curvature.decrement**2 < noise:  # a minimum, and the last step to it is too small for the energy to judge
+        elif curvature.decrement < sqrt(noise):  # a minimum, and the last step to it is too small for the energy to judge
             if not state.was_newton and (last := curvature.newton_point()).energy <= best.energy + noise:
                 self.best = last
             self.here, self.state = self.best, waiting._replace(remaining=0.0, uphill=None)
@@ -166,7 +166,7 @@ class _Rule:
         state, point, from_best = self.state, trial.point, self.here is self.best
         is_newton = from_best and trial.is_newton
         is_regular = is_newton and trial.decrement < Trials.newton_share * state.decrement < inf
-        is_slow = trial.decrement**2 < Curving.slow * (self.best.residual_norm**2 + self.best.other_size)
+        is_slow = trial.decrement < Curving.slow * self.best.size
         state = state._replace(slow=state.slow + (is_slow and not trial.is_newton))
         if from_best and trial.is_flat and trial.decrement >= RoundOff.least_fall * state.decrement:
             state = state._replace(flat=state.flat + 1)
@@ -176,7 +176,7 @@ class _Rule:
 
         if trial.is_sound and (point.energy < self.best.energy or (trial.is_flat and from_best)):
             quadratic = trial.share**Damping.share_power if is_regular or not self.is_large else 1.0
-            is_noisy = trial.is_flat and not trial.is_newton and trial.decrement**2 > self._noise() / RoundOff.quiet
+            is_noisy = trial.is_flat and not trial.is_newton and trial.decrement > sqrt(self._noise() / RoundOff.quiet)
             mu = max(state.mu * (1.0 if is_noisy else min(1 / Damping.fall, quadratic)), Damping.least)
             if not self.objective.is_redundant and state.reference:
                 mu = max(mu, min(state.mu, Damping.least_per_decrement * trial.decrement / state.reference))
