@@ -57,7 +57,9 @@ def loss_beside_lbfgs(budget, seed=0):
             raise StopIteration
 
     options = {"maxiter": 10**9, "maxfun": 10**9, "ftol": 0, "gtol": 0}
-    return ours / scipy.optimize.minimize(theirs, theta0, jac=True, method="L-BFGS-B", callback=stop, options=options).fun
+    return (
+        ours / scipy.optimize.minimize(theirs, theta0, jac=True, method="L-BFGS-B", callback=stop, options=options).fun
+    )
 
 
 def textbook_runs():
@@ -74,7 +76,6 @@ def textbook_runs():
 
 
 def is_solved(squares, least):
-    """The published minima have six digits."""
     return squares <= least * (1 + 1e-5) + 1e-18
 
 
@@ -136,4 +137,8 @@ class Outcomes:
         runs = ((engd.least_squares(residual, theta0), least) for _, residual, theta0, least in textbook_runs())
         return tracked(sum(not (one.success and is_solved(2 * one.energy, least)) for one, least in runs))
 
-    track_poisson_iterations.unit, track_loss_over_lbfgs.unit, track_textbook_misses.unit = "iterations", "ratio", "runs"
+    track_poisson_iterations.unit, track_loss_over_lbfgs.unit, track_textbook_misses.unit = (
+        "iterations",
+        "ratio",
+        "runs",
+    )

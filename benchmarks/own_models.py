@@ -1,5 +1,7 @@
 """Models as users write them, for the benchmarks and their scripts."""
 
+from itertools import pairwise
+
 import autograd.numpy as anp
 import numpy as np
 from autograd.scipy.special import logsumexp
@@ -11,8 +13,7 @@ from engd_np.suite import Case
 def layers(widths, seed=0):
     """Glorot's starting weights."""
     rng = np.random.default_rng(seed)
-    pairs = zip(widths, widths[1:], strict=False)
-    return [(rng.normal(size=(m, n)) * (2 / (m + n)) ** 0.5, np.zeros(n)) for m, n in pairs]
+    return [(rng.normal(size=(m, n)) * (2 / (m + n)) ** 0.5, np.zeros(n)) for m, n in pairwise(widths)]
 
 
 def network(parameters, inputs):

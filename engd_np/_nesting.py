@@ -1,6 +1,7 @@
 """Parameters as users hold them, in lists, tuples and dicts of arrays, and as the flat vector θ."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
@@ -105,7 +106,8 @@ def flattened(theta0: Any, to_host: Callable[[Any], Any] = lambda value: value) 
     return theta, Nesting("array", (1,)) if nesting == Nesting("array") else nesting
 
 
-class Flat(NamedTuple):
+@dataclass(frozen=True)
+class Flat:
     """A user's function of nested parameters, as a function of θ."""
 
     function: Callable[..., Any]

@@ -101,13 +101,16 @@ class Curving:
     stir = 1e-6  # at random, so that the subspace still grows where the gradient vanishes
     shortest, longest, growth = 1e-4, 10.0, 4.0  # lengths to try: from where a gain shows, to beyond θ's own size
     zero = 1e-13  # a scaled residual that leaves nothing to gain
-    slow, patience = 0.45, 4  # so many damped steps that promise under a fifth of the energy are worth the curvature's price
+    rate = 0.25  # of the decrement: faster steps end soon enough by themselves
+    slow, patience = 0.45, 4  # so many steps that promise under a fifth of the energy are worth the curvature's price
     wait = 10  # further such steps, after a try that gained less than two of them would
 
 
 class OwnModels:
     least_array = 6  # a shorter one may be a list of quantities in different units
-    layer_share = 0.15  # of θ, in matrices or vectors of both signs: a network's first layer has more, a physical model none
+    layer_share = (
+        0.15  # of θ, in matrices or vectors of both signs: a network's first layer has more, a physical model none
+    )
     small_weight = 0.03  # a network's weights are of order 1, unless they start below this for the sake of units
     least_damping = 0.1  # squared, beside that of a weight of mean effect; with less, idle weights stray
     straight = 1e-9  # a relative bend that is only rounding
@@ -186,7 +189,8 @@ class Verdict:
     lost = 1e-2  # a run that slows down above this defect is at a wrong minimum
     round_off = 2e-13  # a defect that rounding alone may explain
     stationary = (1e-6, 1e-4)  # the largest relative decrement of a small model, and of a redundant one
-    energy_rounding = 1e-14  # of the energy's size: a gain that can't be seen, however little G resists a step
+    energy_rounding = 1e-7  # of the root of the energy: a decrement that can't be seen, however small G is
+    most_curvature = 1e3  # a μ beyond any true curvature: a slope that shows even then needs no closer look
     share_of_noise = 0.05  # a smaller gain than this share of a misfit is only fitting noise
     more_points, density = 1.6, 1.3  # over the solver's, so that no Gauss node is shared
     least_points, most_least_points = 300, 3000  # fresh points don't follow the solver's below these

@@ -38,7 +38,11 @@ FUNCTIONALS = {
         lambda theta: anp.concatenate([scores(theta).ravel(), theta]),
         [1, 3],
     ),
-    "mean and spread": (lambda rho: anp.sum((rho[:, 0] - Y[:, 0]) ** 2 * anp.exp(-rho[:, 1]) + rho[:, 1]), scores, [1, 2]),
+    "mean and spread": (
+        lambda rho: anp.sum((rho[:, 0] - Y[:, 0]) ** 2 * anp.exp(-rho[:, 1]) + rho[:, 1]),
+        scores,
+        [1, 2],
+    ),
     "not convex": (lambda rho: anp.sum(anp.log1p((rho - Y) ** 2)), scores, [1]),
     "linear": (lambda rho: anp.sum(rho * Y), scores, [1]),
     "coupled": (lambda rho: anp.sqrt(anp.sum((rho - Y) ** 2)), scores, None),
@@ -55,7 +59,9 @@ def test_blocks_of_the_second_derivative_are_found_and_give_the_gram_matrix(name
     assert (partition and [members.shape[1] for members in partition]) == sizes
     tangents, curvature = jacobian(model)(THETA).reshape(-1, 12), hessian(functional)(rho).reshape(rho.size, -1)
     assert_close(view.gram(THETA), tangents.T @ curvature @ tangents, 1e-12)
-    assert_close(view._objective.linearise(view._point(THETA)).gradient, grad(lambda t: functional(model(t)))(THETA), 1e-12)
+    assert_close(
+        view._objective.linearise(view._point(THETA)).gradient, grad(lambda t: functional(model(t)))(THETA), 1e-12
+    )
 
 
 def test_blocks_are_checked_at_each_point():
@@ -148,7 +154,12 @@ def test_many_parameters_in_their_own_units():
         return anp.exp(-(((wavelengths[:, None] - p["centres"]) / p["widths"]) ** 2)) @ p["heights"] + p["floor"]
 
     rng, centres = np.random.default_rng(1), np.linspace(420e-9, 680e-9, 10)
-    truth = {"heights": rng.uniform(1e4, 1e5, 10), "centres": centres, "widths": rng.uniform(4e-9, 8e-9, 10), "floor": 300}
+    truth = {
+        "heights": rng.uniform(1e4, 1e5, 10),
+        "centres": centres,
+        "widths": rng.uniform(4e-9, 8e-9, 10),
+        "floor": 300,
+    }
     start = {"heights": np.full(10, 3e4), "centres": centres + 2e-9, "widths": np.full(10, 6e-9), "floor": 0}
     solution = engd.least_squares(lambda p: spectrum(p) - spectrum(truth), start)
     assert solution.iterations < 25

@@ -18,7 +18,9 @@ from autograd import grad
 from zoo import assert_close
 
 import engd_np as engd
+from benchmarks import own_models
 from benchmarks.scripts import gpu
+from engd_np._autodiff import Jacobian
 from engd_np._backend import get_backend
 from engd_np._core import damped_direction
 from engd_np._linalg.choice import FORMS
@@ -154,6 +156,48 @@ def test_functionals_agree(name, cupy):
     rounding = assert_views_agree(host, device, cupy)
     assert_close(cupy.asnumpy(device.tangents(host.theta0)), host.tangents(host.theta0), rounding)
     assert_close(cupy.asnumpy(device.gradient(host.theta0)), zoo.central_difference(host.energy, host.theta0), 1e-8)
+
+
+def classifier(parameters, inputs):
+    (first, bias), (last, _) = parameters
+    return anp.tanh(inputs @ first + bias) @ (last / anp.sqrt(anp.sum(last**2)))
+
+
+def test_row_by_row_models_agree(cupy, monkeypatch):
+    by_passes = Jacobian._by_passes
+    monkeypatch.setattr(
+        Jacobian, "_by_passes", lambda self: by_passes(self) if self._count == 1 else pytest.fail("slow")
+    )
+    inputs, start = np.random.default_rng(0).normal(size=(40, 3)), own_models.layers((3, 6, 4))
+
+    def functional(rho):
+        scores = rho[:160].reshape(40, 4)
+        return anp.mean(anp.log(anp.sum(anp.exp(scores), axis=1)) - scores[:, 0]) + anp.sum(rho[160:] ** 2)
+
+    def view(backend, inputs):
+        def model(parameters):
+            return anp.concatenate([classifier(parameters, inputs).ravel(), parameters[0][1] - 1])
+
+        return engd.objective(functional, model, start, backend=backend)
+
+    host, device = view("numpy", inputs), view("cupy", cupy.asarray(inputs))
+    rounding = assert_views_agree(host, device, cupy)
+    assert_close(cupy.asnumpy(device.tangents(host.theta0)), host.tangents(host.theta0), rounding)
+
+
+def test_bounds_jac_and_the_true_curvature(cupy):
+    times = cupy.asarray(TIMES)
+
+    def residual(theta):
+        return theta[0] * anp.exp(-theta[1] * times) - 2 * cupy.exp(-1.3 * times)
+
+    expected = [2 * np.exp(-2.3 * TIMES).sum() / np.exp(-2 * TIMES).sum(), 1]
+    for jac in (None, "3-point"):
+        found = engd.least_squares(residual, [1, 0.5], bounds=(0, cupy.asarray([9.0, 1])), jac=jac, backend="cupy")
+        assert_close(found.x, expected, 1e-9)
+    for size in (2, 40):
+        wells = engd.least_squares(lambda theta: theta**2 - 1, np.zeros(size), backend="cupy")
+        assert_close(abs(wells.x), np.ones(size), 1e-9)
 
 
 def test_minimize_least_squares_and_flow(cupy):

@@ -81,7 +81,7 @@ def test_a_sample_refuses_a_slightly_different_problem(folder, name):
         engd.load(folder / f"{name}.npz", CASES[name][0](1.001))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sorted(set(CASES) - {"formula", "least-squares", "minimize"}))
 def test_the_first_iterates_are_those_of_the_first_release(name):
     """A move of code must keep them. A deliberate change of a step rule takes its cases out of this test."""
     recorded = engd.load(SAMPLES / "version-1" / f"{name}.npz").history["energy"][:6]

@@ -22,7 +22,8 @@ def identity(theta):
 def test_the_published_minima_are_reached_and_called_so(name):
     solution = problems[name].solve(engd.ENGD())
     assert (solution.status, solution.success) == ("converged", True)
-    assert 2 * solution.energy == pytest.approx(LOCAL_MINIMA.get(name, problems[name].truth), rel=1e-5, abs=1e-20)
+    least, digits = (LOCAL_MINIMA[name], 1e-5) if name in LOCAL_MINIMA else (problems[name].truth, 1e-10)
+    assert 2 * solution.energy == pytest.approx(least, rel=digits, abs=1e-20)
     assert solution.iterations <= {"mgh-brown-dennis": 26, "mgh-penalty-1": 39}.get(name, 100)
 
 
@@ -39,8 +40,9 @@ def test_far_starts(name, factor):
 def test_the_path_does_not_depend_on_units(seed, name):
     residual, start = problems[f"mgh-{name}"].problem
     *units, size = 2.0 ** np.random.default_rng(seed).integers(-30, 30, len(start) + 1)
-    plain, scaled = engd.least_squares(residual, start), engd.least_squares(
-        lambda theta: size * residual(theta / np.array(units)), start * units
+    plain, scaled = (
+        engd.least_squares(residual, start),
+        engd.least_squares(lambda theta: size * residual(theta / np.array(units)), start * units),
     )
     assert scaled.history["energy"][:8] / size**2 == pytest.approx(plain.history["energy"][:8], rel=1e-7)
     assert scaled.x / units == pytest.approx(plain.x, rel=1e-6)

@@ -7,11 +7,15 @@ import scipy.linalg
 import scipy.special
 from autograd import elementwise_grad, make_jvp
 from autograd.extend import defjvp, defvjp, primitive
+from autograd.scipy.signal import convolve
 from autograd.scipy.special import erf, expit, logsumexp
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from zoo import assert_close, central_difference
 
 from engd_np._autodiff import Jacobian, Tape
 from engd_np._backend import HOST
+from engd_np._settings import Passes
 
 RNG = np.random.default_rng(0)
 N, SIZE = 40, 60
@@ -89,16 +93,26 @@ ROWWISE = {
     "shuffled": lambda theta: network(theta)[np.argsort(X[:, 0])],
     "embedding": lambda theta: anp.exp(theta[30:34])[LABELS] * network(theta),
     "banded": lambda theta: 10 * (theta[1:] - theta[:-1] ** 2),
-    "scaled weights": lambda theta: anp.maximum(X @ (theta[:15].reshape(3, 5) * [1, 0, 2, 3, 4]), 0) @ theta[15:20] ** 2,
+    "scaled weights": lambda theta: (
+        anp.maximum(X @ (theta[:15].reshape(3, 5) * [1, 0, 2, 3, 4]), 0) @ theta[15:20] ** 2
+    ),
     "normalised weights": lambda theta: hidden(theta / anp.sqrt(anp.sum(theta**2))) @ anp.cumsum(theta[20:25]),
     "batch mean": lambda theta: (hidden(theta) - anp.mean(hidden(theta), axis=0)) @ theta[20:25],
     "tied weights": lambda theta: hidden(theta) @ theta[:15].reshape(3, 5).T @ theta[[0, 0, 1]],
-    "einsum": lambda theta: anp.einsum("nhk,hk->n", anp.sin(anp.einsum("ni,hik->nhk", X, theta[:18].reshape(2, 3, 3))), theta[18:24].reshape(2, 3)),
-    "heads": lambda theta: anp.sum(anp.sin(logits(theta).reshape(N, 2, 2).transpose((1, 0, 2)) @ theta[44:56].reshape(2, 2, 3)), axis=(0, 2)),
+    "einsum": lambda theta: anp.einsum(
+        "nhk,hk->n", anp.sin(anp.einsum("ni,hik->nhk", X, theta[:18].reshape(2, 3, 3))), theta[18:24].reshape(2, 3)
+    ),
+    "heads": lambda theta: anp.sum(
+        anp.sin(logits(theta).reshape(N, 2, 2).transpose((1, 0, 2)) @ theta[44:56].reshape(2, 2, 3)), axis=(0, 2)
+    ),
     "tensordot": lambda theta: anp.inner(erf(anp.tensordot(theta[:15].reshape(3, 5), X, ([0], [1]))).T, theta[15:20]),
     "grid": lambda theta: network(theta, X.reshape(5, 8, 3)),
     "peaks": lambda theta: anp.sum(theta[:9] * anp.exp(-(((T[:, None] - theta[9:18]) / (2 + theta[18:27])) ** 2)), 1),
     "where": lambda theta: anp.where(T < 1, theta[30], network(theta)) + anp.clip(network(theta), -0.5, 0.5),
+    "convolution": lambda theta: (
+        anp.tanh(convolve(np.tile(X, 2), theta[:3], axes=([1], [0]), mode="valid")) @ theta[3:7]
+    ),
+    "three factors": lambda theta: anp.einsum("ni,ij,nj->n", X, theta[20:26].reshape(3, 2), hidden(theta)[:, :2]),
     "gated": gated,
     "split weights": split_weights,
     "recurrent": recurrent,
@@ -182,3 +196,51 @@ def test_derivatives_in_the_coordinates_are_those_of_nested_autograd(name, order
     value, slope = make_jvp(lambda theta: nested(theta, coordinates, orders))(THETA)(direction)
     assert_close(tape.values[1], value, 1e-12)
     assert_close(Jacobian.of(tape, tape.outputs[1], (N,)).jvp(direction), slope, 1e-12)
+
+
+def with_weights(shape, theta, rng):
+    return theta[rng.permutation(SIZE)[: int(np.prod(shape))]].reshape(shape)
+
+
+STEPS = [
+    lambda a, theta, rng: anp.sin(a),
+    lambda a, theta, rng: a * with_weights(a.shape[-1:], theta, rng) + theta[3],
+    lambda a, theta, rng: a / (2 + anp.cos(with_weights((a.shape[0], 1), theta, rng))),
+    lambda a, theta, rng: a @ with_weights((a.shape[1], 3), theta, rng),
+    lambda a, theta, rng: anp.dot(with_weights((2, a.shape[0]), theta, rng) ** 2, a),
+    lambda a, theta, rng: a.T,
+    lambda a, theta, rng: a[::-1],
+    lambda a, theta, rng: a[rng.integers(0, a.shape[0], 5)],
+    lambda a, theta, rng: a.reshape(a.shape[::-1]),
+    lambda a, theta, rng: a - anp.mean(a**2, axis=int(rng.integers(2)), keepdims=True),
+    lambda a, theta, rng: a * anp.sum(a, axis=1)[:, None] / 3,
+    lambda a, theta, rng: anp.concatenate([a[:, :1] * 1e-14, a[:, -1:] ** 2], axis=1),
+    lambda a, theta, rng: anp.roll(a, 1, axis=int(rng.integers(2))) + a,
+    lambda a, theta, rng: anp.where(a > 0, a, theta[7]) - logsumexp(a, axis=1, keepdims=True),
+    lambda a, theta, rng: anp.tanh(a @ a.T)[:, :4] if len(a) < 20 else a,
+]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(STEPS), min_size=1, max_size=6), st.integers(0, 99))
+def test_any_composition_agrees_with_forward_passes(steps, seed):
+    def model(theta):
+        rng, values = np.random.default_rng(seed), hidden(theta)[:12]
+        for step in steps:
+            values = step(values, theta, rng)
+        return values
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Passes, "share", 1e3)
+        found = jacobian_of(model).parts.formed()
+    np.testing.assert_allclose(found, jacobian_of(model)._forwards(), rtol=1e-9, atol=1e-12 * max(1, abs(found).max()))
+
+
+def test_a_mixture_in_a_tiny_entry_is_seen():
+    def model(theta):
+        scaled = theta * np.where(np.arange(SIZE) == 5, 1e-20, 1)
+        return anp.concatenate([scaled, [0.0]])[np.append(np.arange(SIZE), 5)] * np.where(
+            np.arange(61) % 55 == 5, 1e-20, 1
+        )
+
+    assert jacobian_of(model).parts.formed()[5, [5, 60]] == pytest.approx([1e-40, 1e-40], rel=1e-12, abs=0)

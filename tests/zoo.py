@@ -91,7 +91,22 @@ def formula():
     )
 
 
-PROBLEMS = [poisson, deep, energy, deep_energy, constrained, nonlocal_terms, shapes, inverse, formula]
+def own_network():
+    def network(layers, x, y):
+        state = anp.tanh(anp.stack([x, y], axis=1) @ layers["in"] + layers["bias"])
+        return anp.dot(state + anp.sin(state @ layers["block"]), layers["out"])
+
+    rng = np.random.default_rng(0)
+    shapes = {"in": (2, 4), "bias": 4, "block": (4, 4), "out": 4}
+    u = engd.Field.from_function(square, network, {name: rng.normal(size=shape) / 2 for name, shape in shapes.items()})
+    rate = engd.Parameter(1.0, bounds=(0.9, 1.1))
+    return engd.Problem(
+        engd.Residual(engd.laplacian(u, x, y) + rate * u.diff(x, y) - 1, square, points=60),
+        engd.Residual(u - x * y, square.boundary, points=24),
+    )
+
+
+PROBLEMS = [poisson, deep, energy, deep_energy, constrained, nonlocal_terms, shapes, inverse, formula, own_network]
 
 
 def central_difference(function, theta, step=1e-4):

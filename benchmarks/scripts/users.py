@@ -52,7 +52,9 @@ def network_iteration(seed):
 
 
 def network():
-    report("a tanh network, worst of 3 seeds: an iteration in AᵀA", max(apart(network_iteration, s) for s in range(3)), 5)
+    report(
+        "a tanh network, worst of 3 seeds: an iteration in AᵀA", max(apart(network_iteration, s) for s in range(3)), 5
+    )
     gain = 1 / max(apart(loss_beside_lbfgs, 10, seed) for seed in range(3))
     report("the same: L-BFGS's loss over ours after 10 s", gain, 30, at_least=True)
 
@@ -65,7 +67,9 @@ def textbook():
         for method in ("trf", "lm"):
             tight = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15) | {"max_nfev": 5000}
             with np.errstate(all="ignore"):
-                sums[method] = 2 * scipy.optimize.least_squares(residual, theta0, view.tangents, method=method, **tight).cost
+                sums[method] = (
+                    2 * scipy.optimize.least_squares(residual, theta0, view.tangents, method=method, **tight).cost
+                )
         for method, squares in sums.items():
             solved[method] += own.is_solved(squares, least)
         failures += not ours.success

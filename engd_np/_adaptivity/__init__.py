@@ -4,5 +4,6 @@ from .driver import Driver, DriverState
 from .fitting import guessed
 from .phase import Refinement
 from .scope import Adaptivity
+from .stationarity import stationarity
 from .statistics import Sample, parameter_errors, standard_errors
-from .validation import Review, stationarity
+from .validation import Review

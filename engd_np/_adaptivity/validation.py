@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import Array, HostArray
-from .._core import Objective, Point, damped_direction
 from .._discretisation import (
     Discretisation,
     Discretiser,
@@ -24,9 +23,9 @@ from .._discretisation import (
 )
 from .._geometry import Rule, Style
 from .._language import Expression, Field, FieldValue, Parameter
-from .._methods import Curvature
 from .._models import Network
 from .._settings import Verdict
+from .stationarity import stationarity
 
 
 class Review(NamedTuple):
@@ -47,28 +46,6 @@ class Review(NamedTuple):
     def score(self) -> float:
         """At most 1 for a success."""
         return max(self.defect / Verdict.holds, self.stationarity)
-
-
-def stationarity(objective: Objective, point: Point, share: float = 1.0, noise: float = 0.0) -> float:
-    """Newton's decrement over its allowance, which for data is at least a part of their `noise`.
-
-    `share` is the part of the rows' norm that belongs to the terms that are being minimised.
-    """
-    small, large = Verdict.stationary
-    linear = objective.linearise(point, share * small)
-    if not isfinite(reference := share * linear.reference):
-        return inf
-    mu = share * objective.backend.xp.where(objective.redundant > 0, large, small)
-    step = damped_direction(linear, mu * linear.units)
-    decrement = sqrt(abs(objective.dot(linear.gradient, step)))
-    allowed = max(Verdict.stationary[objective.is_redundant] * reference, Verdict.share_of_noise * noise)
-    if (objective.is_redundant and decrement) or (objective.squares_only and point.residual_norm <= allowed):
-        return decrement / allowed if allowed else inf if decrement else 0.0
-    curvature, rounding = Curvature(linear), Verdict.energy_rounding * point.size * point.size
-    gain = point.energy - curvature.lowest(rounding).energy
-    distance = max(min(decrement, curvature.decrement), sqrt(2 * gain))
-    allowed = max(allowed, sqrt(rounding))
-    return distance / allowed if allowed else inf if distance else 0.0
 
 
 class Validation:

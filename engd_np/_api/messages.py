@@ -77,14 +77,19 @@ def report(
             lines[name] = f"rms misfit {(2 * term_energies[term]) ** 0.5:.2e}"
             if errors and (stated := statement.terms[term]).weight:
                 noise = (len(stated._given or ()) / stated.weight) ** 0.5
-                lines[name] += f"; weight={stated.weight:g} was read as known noise of {noise:.2e}, on which each ± rests"
+                lines[name] += (
+                    f"; weight={stated.weight:g} was read as known noise of {noise:.2e}, on which each ± rests"
+                )
         else:
             defect = f", defect {review.defects[term]:.1e}" if term in review.defects else ""
             lines[name] = f"rms residual {review.residuals[term]:.2e}{defect}"
-    bounds = {label: getattr(one, "bounds", ()) for label, one in zip(statement.labels, statement.unknowns, strict=True)}
+    bounds = {
+        label: getattr(one, "bounds", ()) for label, one in zip(statement.labels, statement.unknowns, strict=True)
+    }
     width = max(map(len, lines))
     values = [
-        f"{label} = {value:.10g}" + (f" ± {errors[label]:.2g}" if label in errors else "")
+        f"{label} = {value:.10g}"
+        + (f" ± {errors[label]:.2g}" if label in errors else "")
         + " (at a bound)" * any(isclose(value, bound, rel_tol=1e-14) for bound in bounds[label])
         for label, value in numbers.items()
     ]

@@ -1,9 +1,9 @@
 """Derivatives of users' own functions: in θ, in the coordinates, and in a functional's argument."""
 
+from .adjoints import compact
 from .arrays import weight_arrays
 from .check import check_derivative
 from .hessian import Hessian, Partition
 from .jacobian import Jacobian, Seed
 from .parts import Parts, dense_parts
-from .rowwise import compact
 from .tape import Call, Tape, tracing

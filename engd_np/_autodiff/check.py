@@ -49,7 +49,9 @@ def check_derivative(
     with tracing(backend):
         near = next((point for point in nearby if bool(xp.isfinite(backend.asarray(function(point))).all())), at)
     if bounds:
-        direction = xp.sign(direction) * xp.minimum(abs(direction), 100 * xp.minimum(near - bounds[0], bounds[1] - near))
+        direction = xp.sign(direction) * xp.minimum(
+            abs(direction), 100 * xp.minimum(near - bounds[0], bounds[1] - near)
+        )
     if jacobian:
         claimed, weights = backend.matmul(jacobian(near).T, direction), None
     else:

@@ -7,7 +7,7 @@ from autograd import grad
 
 from .._backend import Array, Backend
 from .parts import Indices
-from .rowwise import irregular
+from .probing import irregular
 from .tape import Tape, ancestry, backward, forward, tracing
 
 Partition = list[Indices]

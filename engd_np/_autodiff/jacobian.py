@@ -1,6 +1,6 @@
 """The tangents of recorded values: by one reverse pass if they go row by row, and by many passes if not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import inf, prod
@@ -9,14 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import Array
-from .._deadline import check_deadline
 from .._settings import Passes
+from .adjoints import Adjoint, NotRowwiseError
 from .parts import Indices, Parts, add_at, as_slice, dense_parts
-from .rowwise import Adjoint, NotRowwiseError, Sweep, irregular, is_close
-from .tape import Call, Tape, ancestry, backward, forward, tracing
-
-_ROUNDING = 1e-9
-"""Between the two modes, relative to the largest entry."""
+from .probing import irregular, is_close
+from .rowwise import Allowance, Sweep
+from .tape import Call, Tape, ancestry, backward, forward, tracing, units
 
 
 class Seed(NamedTuple):
@@ -35,8 +33,7 @@ class Jacobian:
         self._seeds = [(call, Adjoint(weights, owners)) for call, weights, owners in seeds if call]
         self._calls = ancestry(call for call, _ in self._seeds)
         self._passes = min(self._size, count)
-        # One pass is given up once it has cost a share of what all passes would.
-        self._allowance = [Passes.share * self._passes * len(self._calls)]
+        self._allowance = Allowance(Passes.share * self._passes * len(self._calls))
         self._inner: dict[Call, Array] = {}
 
     @classmethod
@@ -54,7 +51,7 @@ class Jacobian:
             return None
         # autograd reports a missing or unfit rule in any of these ways.
         with suppress(NotRowwiseError, RecursionError, NotImplementedError, TypeError, ValueError, AssertionError):
-            sweep = Sweep(self._tape.theta, self._count, self._backend, self._tangents_of, self._spend)
+            sweep = Sweep(self._tape.theta, self._count, self._backend, self._allowance, self._tangents_of)
             for call, adjoint in self._seeds:
                 sweep.add(call, adjoint)
             parts = sweep.run(self._calls)
@@ -64,18 +61,13 @@ class Jacobian:
                 return parts
         return None
 
-    def _spend(self, work: float = 1) -> None:
-        self._allowance[0] -= work
-        if self._allowance[0] < 0:
-            raise NotRowwiseError
-
     def _tangents_of(self, call: Call) -> Array:
         """Of a value that the rows share."""
         if call not in self._inner:
             inner = Jacobian.of(self._tape, call, call.shape)
             inner._allowance, inner._inner = self._allowance, self._inner
             if not (parts := inner._in_one_pass()):
-                self._spend(Passes.share * inner._passes * len(inner._calls))
+                self._allowance.spend(Passes.share * inner._passes * len(inner._calls))
             self._inner[call] = (parts or inner._by_passes()).formed()
         return self._inner[call]
 
@@ -99,21 +91,14 @@ class Jacobian:
     def _agrees_with_forward_rules(self, matrix: Array) -> bool:
         direction = self._backend.asarray(irregular(self._size))
         with suppress(NotImplementedError):
-            return is_close(self._backend.matmul(matrix.T, direction), self._forward(direction), _ROUNDING)
+            return is_close(self._backend.matmul(matrix.T, direction), self._forward(direction))
         return True
 
-    def _units(self, count: int) -> Iterator[Array]:
-        for index in range(count):
-            check_deadline()
-            unit = self._backend.xp.zeros(count)
-            unit[index] = 1.0
-            yield unit
-
     def _forwards(self) -> Array:
-        return self._backend.xp.stack(list(map(self._forward, self._units(self._size))))
+        return self._backend.xp.stack(list(map(self._forward, units(self._size, self._backend))))
 
     def _backwards(self) -> Array:
-        return self._backend.xp.stack(list(map(self._backward, self._units(self._count))), axis=1)
+        return self._backend.xp.stack(list(map(self._backward, units(self._count, self._backend))), axis=1)
 
     @cached_property
     def _rows(self) -> list[Any]:

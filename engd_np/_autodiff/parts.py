@@ -43,12 +43,12 @@ class Outer(NamedTuple):
 
     def formed(self, backend: Backend, some: slice = slice(None)) -> Array:
         """For some i, with one row for each (i, j)."""
-        left = self.left[:, some]
+        xp, left = backend.xp, self.left[:, some]
         if self.right is None:
             products = left[0][:, None]
         else:
-            products = backend.xp.empty((left.shape[1], *self.right.shape[1:]))
-            backend.outer_sum(left, self.right, products)
+            products = xp.empty((left.shape[1], *self.right.shape[1:]))
+            backend.outer_sum(xp.ascontiguousarray(left), xp.ascontiguousarray(self.right), products)
         products = products if self.slopes is None else products * self.slopes[some, :, None]
         return products.reshape(-1, len(self.rows))
 
@@ -76,7 +76,9 @@ class Outer(NamedTuple):
         moves = direction[self.columns] if self.slopes is None else direction[self.columns] * self.slopes
         if self.right is None:
             return backend.matmul(self.left[0].T, moves[:, 0])
-        return _total([(backend.matmul(moves.T, a) * b).sum(axis=0) for a, b in zip(self.left, self.right, strict=True)])
+        return _total(
+            [(backend.matmul(moves.T, a) * b).sum(axis=0) for a, b in zip(self.left, self.right, strict=True)]
+        )
 
 
 def _total(terms: Sequence[Array]) -> Array:
@@ -94,7 +96,9 @@ class Entries(NamedTuple):
         return Entries(self.rows[chosen], self.columns[chosen], self.values[chosen])
 
     def add_to(self, out: Array, block: slice, backend: Backend) -> None:
-        rows, columns, values = self.of_samples(np.flatnonzero((self.columns >= block.start) & (self.columns < block.stop)))
+        rows, columns, values = self.of_samples(
+            np.flatnonzero((self.columns >= block.start) & (self.columns < block.stop))
+        )
         backend.add_at(out, (columns - block.start, rows), values)
 
     def vjp(self, weights: Array, backend: Backend) -> tuple[Indices, Array]:
@@ -119,7 +123,9 @@ class Parts(NamedTuple):
 
     def scaled(self, factor: float) -> "Parts":
         parts = [
-            part._replace(left=part.left * factor) if isinstance(part, Outer) else part._replace(values=part.values * factor)
+            part._replace(left=part.left * factor)
+            if isinstance(part, Outer)
+            else part._replace(values=part.values * factor)
             for part in self.parts
         ]
         return self._replace(parts=parts)

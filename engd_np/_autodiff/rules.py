@@ -65,7 +65,9 @@ def _is_list_or_complex(value: Any) -> bool:
 
 
 def is_basic(index: Any) -> bool:
-    return all(type(part) in (int, slice, type(None), type(...)) for part in (index if type(index) is tuple else [index]))
+    return all(
+        type(part) in (int, slice, type(None), type(...)) for part in (index if type(index) is tuple else [index])
+    )
 
 
 def spread(value: Any, like: Any) -> Any:
@@ -96,7 +98,7 @@ def vjp(function: Any, position: int, weights: Any, result: Any, args: Args, opt
 def jvp(function: Any, moves: dict[int, Any], result: Any, args: Args, options: dict[str, Any]) -> Any:
     """`moves` are the tangents of some arguments, by position."""
     if first := _JOINS.get(function.fun):
-        filled = (moves[at] if at in moves else vspace(1.0 * arg).zeros() for at, arg in enumerate(args[first:], first))
+        filled = (moves[at] if at in moves else anp.zeros_like(arg) for at, arg in enumerate(args[first:], first))
         return function(*args[:first], *filled)
     total = None
     for position, move in moves.items():

@@ -16,6 +16,7 @@ from autograd.extend import VJPNode, vspace
 from autograd.tracer import Node, getval, isbox, new_box, notrace_primitives, trace_stack
 
 from .._backend import Array, Backend
+from .._deadline import check_deadline
 from . import rules
 
 _SERIAL_NUMBERS = count()
@@ -88,6 +89,15 @@ class Call(Node):  # type: ignore[misc]
 notrace_primitives[Call] = notrace_primitives[VJPNode]
 
 
+def units(count: int, backend: Backend) -> Iterator[Array]:
+    """The directions of so many passes."""
+    for index in range(count):
+        check_deadline()
+        unit = backend.xp.zeros(count)
+        unit[index] = 1.0
+        yield unit
+
+
 def ancestry(ends: Iterable[Call], known: Container[Call] = ()) -> list[Call]:
     """These calls and all that lead to them, in the order in which they were made."""
     found, waiting = set(), list(ends)
@@ -142,13 +152,12 @@ class Tape:
         slopes = {axis: {call: backend.xp.ones(call.shape)} for axis, call in inputs.items()}
         with tracing(backend), trace_stack.new_trace() as level:
             boxes = (new_box(at, level, inputs[axis]) if axis in inputs else at for axis, at in enumerate(coordinates))
-            value, ends = function(new_box(theta, level, self.theta), *boxes), []
+            value, ends = function(new_box(theta, level, self.theta), *boxes), list[Any]()
             for alpha in orders:
                 end = value
                 for axis in np.repeat(range(len(alpha)), alpha):
-                    calls = ancestry([end._node], slopes[axis]) if isbox(end) else []
-                    forward(calls, slopes[axis], level)
-                    end = slopes[axis][end._node] if isbox(end) else None
+                    known = slopes[axis]
+                    end = forward(ancestry([end._node], known), known, level)[end._node] if isbox(end) else None
                 ends.append(0.0 if end is None else end)
             if coordinates:
                 ends = [rules.spread(end, coordinates[0]) for end in ends]

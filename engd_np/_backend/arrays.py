@@ -25,13 +25,14 @@ if TYPE_CHECKING:
         def __setitem__(self, index: Any, value: "Array | float") -> None: ...
         def __add__(self, other: "Array | float") -> "Array": ...
         def __eq__(self, other: object) -> "Array": ...  # type: ignore[override]
+        def __ne__(self, other: object) -> "Array": ...  # type: ignore[override]
         def __neg__(self) -> "Array": ...
         def mean(self, axis: int | None = None) -> "Array": ...
         def reshape(self, *shape: int | tuple[int, ...]) -> "Array": ...
 
         __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = __add__
-        __matmul__ = __lt__ = __gt__ = __and__ = __add__
-        __abs__ = copy = ravel = diagonal = any = all = __neg__
+        __matmul__ = __lt__ = __gt__ = __le__ = __ge__ = __and__ = __or__ = __add__
+        __abs__ = __invert__ = copy = ravel = diagonal = any = all = __neg__
         sum = min = max = mean
         transpose = reshape
 

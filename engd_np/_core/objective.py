@@ -114,6 +114,11 @@ class Linearisation(ABC):
         """The same, but positive even where θ or G vanishes."""
         return self.reference + Damping.residual_share * self.point.size or 1.0
 
+    @property
+    def relative_scales(self) -> Array:
+        """Those in which a step is relative to θ's sizes, and at least the columns' own."""
+        return self.objective.backend.xp.maximum(self.scales, self.response / self.sizes)
+
     @cached_property
     def units(self) -> Array:
         """The scales, with 1 for 0."""

@@ -34,7 +34,9 @@ def _checked(low: Any, high: Any, start: HostArray, nesting: Nesting, backend: B
     for at in np.flatnonzero(low > high):
         raise ValueError(f"at index {at} the lower bound {low[at]:g} exceeds the upper bound {high[at]:g}")
     for at in np.flatnonzero((start < low) | (start > high)):
-        raise ValueError(f"theta0 is outside its bounds at index {at}: {start[at]:g} is not in [{low[at]:g}, {high[at]:g}]")
+        raise ValueError(
+            f"theta0 is outside its bounds at index {at}: {start[at]:g} is not in [{low[at]:g}, {high[at]:g}]"
+        )
     return low, high
 
 

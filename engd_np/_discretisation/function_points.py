@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._autodiff import Hessian, Jacobian, Partition, Parts, Seed, Tape, compact, dense_parts, tracing
+from .._autodiff import Call, Hessian, Jacobian, Partition, Parts, Seed, Tape, compact, dense_parts, tracing
 from .._backend import EPS, Array
 from .._core import Point
 from .._deadline import check_deadline
@@ -35,21 +35,18 @@ class _FunctionPoint(RowPoint):
             raise ValueError(f"the model's values had the shape {functions.shape}, and now have {rho.shape}")
         self.rho = rho.ravel().copy()  # the user may fill one array again and again
 
-    @cached_property
-    def _tape(self) -> Tape:
-        return Tape(self._functions.model, self.theta, self.backend)
-
-    @cached_property
     def _jacobian(self) -> Jacobian:
-        return Jacobian.of(self._tape, self._tape.outputs[0], self._functions.shape)
+        """Each use records anew, as a tape is several times larger than the parts that come of it."""
+        tape = Tape(self._functions.model, self.theta, self.backend)
+        return Jacobian.of(tape, tape.outputs[0], self._functions.shape)
 
     @cached_property
     def _tangents(self) -> Parts:
         given = self._functions.jacobian
-        return dense_parts(given(self.theta), self.backend) if given else self._jacobian.parts
+        return dense_parts(given(self.theta), self.backend) if given else self._jacobian().parts
 
     def _vjp(self, weights: Array) -> Array:
-        return self._tangents.vjp(weights) if self._functions.jacobian else self._jacobian.gradient(weights)
+        return self._tangents.vjp(weights) if self._functions.jacobian else self._jacobian().gradient(weights)
 
     def _in_blocks(self, rows: Parts, residual: Array, remainder: Array | None = None) -> Iterator[Block]:
         stride = chunk_rows(rows.size)
@@ -133,7 +130,9 @@ class FunctionalPoint(_FunctionPoint):
         """The modes in the tangent space, and the tangents in their basis."""
         backend, tangents = self.backend, self._tangents
         what = f"a functional that couples {tangents.count:,} values, with {tangents.size:,} parameters,"
-        backend.require(Algebra.projection_copies * tangents.count * tangents.size, what, "write it as a sum over samples")
+        backend.require(
+            Algebra.projection_copies * tangents.count * tangents.size, what, "write it as a sum over samples"
+        )
         basis, upper = backend.qr(tangents.formed().T)
         middle = backend.matmul(backend.xp.stack([self._hessian.times(column) for column in basis.T]), basis)
         if bool(backend.xp.isfinite(middle).all()):
@@ -163,7 +162,7 @@ class FunctionalPoint(_FunctionPoint):
         xp = self.backend.xp
         return xp.sqrt(abs(xp.concatenate([modes.values.T.ravel() for modes in self._modes])))
 
-    def _seeds(self) -> Iterator[Seed]:
+    def _seeds(self, output: Call | None) -> Iterator[Seed]:
         """One for each place in a block."""
         xp, shape = self.backend.xp, self._functions.shape
         for place in range(self._modes[-1].members.shape[1]):
@@ -173,7 +172,7 @@ class FunctionalPoint(_FunctionPoint):
                     weights[members] = vectors[:, :, place] * xp.sqrt(abs(values[:, place : place + 1]))
                     owners[members] = start + place * len(members) + np.arange(len(members))[:, None]
                 start += members.size
-            yield Seed(self._tape.outputs[0], weights.reshape(shape), compact(owners.reshape(shape)))
+            yield Seed(output, weights.reshape(shape), compact(owners.reshape(shape)))
 
     @cached_property
     def _rows(self) -> tuple[Parts, Array, Array]:
@@ -189,7 +188,8 @@ class FunctionalPoint(_FunctionPoint):
         for members, _, vectors in self._modes:
             own = flat[start : start + members.size].reshape(members.shape[::-1]).T
             weights[members], start = (vectors * own[:, None]).sum(axis=2), start + members.size
-        return Jacobian(self._tape, list(self._seeds()), len(self.rho)).parts, residual, self._vjp(weights)
+        remainder, tape = self._vjp(weights), Tape(self._functions.model, self.theta, self.backend)
+        return Jacobian(tape, list(self._seeds(tape.outputs[0])), len(self.rho)).parts, residual, remainder
 
     def blocks(self) -> Iterator[Block]:
         return self._in_blocks(*self._rows)

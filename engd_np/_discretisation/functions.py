@@ -69,6 +69,7 @@ def function_objective(
         value, partition = _checked_functional(functional, first, len(start), backend)
         functions = functions._replace(value=value, partition=partition)
     layout = Layout([Formula(len(start), traits=traits)])
+    properties: dict[str, Any] = layout.properties(backend) | {"bounds": limits}
     return FunctionObjective(
         backend=backend,
         theta0=theta,
@@ -80,7 +81,7 @@ def function_objective(
         kept_floats=traits.floats_per_point * int(first.size),
         functions=functions,
         nesting=nesting,
-        **layout.properties(backend) | {"bounds": limits},
+        **properties,
     )
 
 

@@ -53,7 +53,11 @@ def _quotients(
     low, high = map(backend.to_host, bounds) if bounds else (at - np.inf, at + np.inf)
     steps = _STEPS[scheme] * np.maximum(abs(at), np.where(start > 0, np.minimum(start, 1), 1))
     is_central = (np.minimum(at - low, high - at) >= steps) & (scheme == "3-point")
-    steps = np.where(high - at >= np.minimum(2 * steps, at - low), np.minimum(steps, (high - at) / 2), -np.minimum(steps, (at - low) / 2))
+    steps = np.where(
+        high - at >= np.minimum(2 * steps, at - low),
+        np.minimum(steps, (high - at) / 2),
+        -np.minimum(steps, (at - low) / 2),
+    )
     here, rows = backend.asarray(residual(theta)).ravel().copy(), []
     for index, step in enumerate((at + steps) - at if scheme != "cs" else abs(steps)):
         move = backend.xp.zeros(len(at))

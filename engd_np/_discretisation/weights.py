@@ -18,7 +18,7 @@ def term_sizes(point: ProblemPoint) -> HostArray:
     squares, redundant = point.squared_norms(), to_host(objective.redundant)
     magnitudes = to_host(objective.magnitudes(point.theta))
     units = np.where(magnitudes > 0, magnitudes, 1.0) ** 2
-    return np.where(squares @ redundant > 0, squares @ (redundant * units), squares @ units)
+    return np.asarray(np.where(squares @ redundant > 0, squares @ (redundant * units), squares @ units))
 
 
 def soft_share(statement: Statement, point: ProblemPoint) -> float:

@@ -136,8 +136,8 @@ def _checked_name(name: Any) -> str | None:
 
 
 def _checked_bounds(bounds: Any, start: float) -> tuple[float, float]:
-    pair = (None, None) if bounds is None else (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-    if not (np.iterable(pair) and list(map(np.size, pair)) == [1, 1]):
+    pair: Any = (None, None) if bounds is None else (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    if not (np.iterable(pair) and [np.size(one) for one in pair] == [1, 1]):
         raise ValueError(f"a Parameter's bounds must be (low, high), with None for no bound, not {bounds!r:.60}")
     low, high = (real_bounds(one, "a bound", far).item() for one, far in zip(pair, (-np.inf, np.inf), strict=True))
     if low > high:

@@ -140,7 +140,9 @@ class Form(Linearisation):
         xp, squares, redundant = self.backend.xp, self._squared_norms(), self.objective.redundant
         units = self.magnitudes * self.magnitudes
         effects = squares * units
-        scales = xp.sqrt(xp.where(redundant > 0, (effects * redundant).sum() / xp.where(redundant > 0, units, 1.0), squares))
+        scales = xp.sqrt(
+            xp.where(redundant > 0, (effects * redundant).sum() / xp.where(redundant > 0, units, 1.0), squares)
+        )
         for index in self.layout.redundant if self.damps_each_weight else []:
             span = self.layout.spans[index]
             scales[span] *= self.layout.models[index].damping_scales(self.point.theta[span], effects[span], xp)
@@ -154,8 +156,12 @@ class Form(Linearisation):
     def sizes(self) -> Array:
         """An entry that started at zero has no size of its own, and takes one from its effect."""
         xp, response = self.backend.xp, self.reference + self.point.size
-        now, first, effects = (self.layout.pooled(one, xp) for one in (self.magnitudes, self.objective.first_magnitudes, self.scales))
-        by_effect = xp.where(effects * response > 0, Damping.kept_size * response / xp.where(effects > 0, effects, 1.0), 1.0)
+        now, first, effects = (
+            self.layout.pooled(one, xp) for one in (self.magnitudes, self.objective.first_magnitudes, self.scales)
+        )
+        by_effect = xp.where(
+            effects * response > 0, Damping.kept_size * response / xp.where(effects > 0, effects, 1.0), 1.0
+        )
         return xp.maximum(now, xp.where(first > 0, Damping.kept_size * first, by_effect))
 
     @cached_property

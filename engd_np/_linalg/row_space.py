@@ -53,7 +53,9 @@ class RowSpace(Form):
 
     def factor(self, damping: Array) -> "_Woodbury":
         xp, layout = self.backend.xp, self.layout
-        shared = (damping * self.magnitudes)[layout.spans[layout.redundant[0]].start] if layout.redundant else damping.min()
+        shared = (
+            (damping * self.magnitudes)[layout.spans[layout.redundant[0]].start] if layout.redundant else damping.min()
+        )
         scaled = [columns * (shared / damping[span])[:, None] for span, columns in self._others]
         upper = self.kernel.factor(shared * xp.ones(self._columns.count), xp.concatenate(scaled).T if scaled else None)
         return _Woodbury(self, damping, shared, upper)

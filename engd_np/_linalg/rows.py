@@ -27,7 +27,9 @@ class Layout:
         self.logarithms = [start for start, model in zip(ends, self.models, strict=False) if model.is_logarithm]
 
     def pooled(self, values: Array, xp: Namespace) -> Array:
-        return xp.concatenate([model.pooled(values[span], xp) for model, span in zip(self.models, self.spans, strict=True)])
+        return xp.concatenate(
+            [model.pooled(values[span], xp) for model, span in zip(self.models, self.spans, strict=True)]
+        )
 
     def properties(self, backend: Backend) -> dict[str, Any]:
         """What an objective tells a step rule about these models."""
@@ -138,4 +140,6 @@ class RowObjective(Objective):
     def magnitudes(self, theta: Array) -> Array:
         """The size of a change of each entry of θ that would count as large."""
         xp, layout = self.backend.xp, self.layout
-        return xp.concatenate([model.magnitudes(theta[span], xp) for model, span in zip(layout.models, layout.spans, strict=True)])
+        return xp.concatenate(
+            [model.magnitudes(theta[span], xp) for model, span in zip(layout.models, layout.spans, strict=True)]
+        )

@@ -22,7 +22,7 @@ class Curvature:
     def __init__(self, linear: Linearisation) -> None:
         self._objective, self._point, backend = linear.objective, linear.point, linear.objective.backend
         self._unit = linear.response
-        self._sizes = 1 / backend.xp.maximum(linear.scales / self._unit, 1 / linear.sizes)
+        self._sizes = self._unit / linear.relative_scales
         gradient = self._objective.projected(linear.gradient, linear.point.theta)
         self._is_free = (gradient != 0) | (linear.gradient == 0)
         basis, products = self._krylov(linear, gradient)
@@ -41,7 +41,9 @@ class Curvature:
         waiting = [] if factor is None else [sizes * gradient, factor.solve(None, gradient) / sizes, 0 * sizes]
         for index in range(count):
             vector = waiting.pop(0) if waiting else 0 * sizes
-            vector = vector / (backend.norm(vector) or 1.0) + backend.asarray(Curving.stir * rng.normal(size=len(sizes)))
+            vector = vector / (backend.norm(vector) or 1.0) + backend.asarray(
+                Curving.stir * rng.normal(size=len(sizes))
+            )
             for _ in range(2):
                 vector = xp.where(self._is_free, vector - backend.matmul(basis.T, backend.matmul(basis, vector)), 0.0)
             basis[index] = vector / backend.norm(vector)
@@ -63,6 +65,11 @@ class Curvature:
         """Newton's, √(g·|H|⁻¹g)."""
         return self._unit * sqrt(self._slopes**2 @ (1 / (abs(self._values) + Curving.least)))
 
+    @property
+    def is_definite(self) -> bool:
+        """Beyond doubt, on all of θ."""
+        return len(self._sizes) <= Curving.dimension and bool(self._values[0] > Curving.flat)
+
     def newton_point(self, shift: float = Curving.least) -> Point:
         return self._along(-self._slopes / (abs(self._values) + shift))
 
@@ -83,7 +90,10 @@ class Curvature:
         for mode in np.eye(len(self._values))[self._values < Curving.flat][: Curving.flat_modes]:
             for side in (1, -1):
                 last, length = self._point, Curving.shortest
-                while length < Curving.longest and (trial := self._along(side * length * mode)).energy < last.energy + noise:
+                while (
+                    length < Curving.longest
+                    and (trial := self._along(side * length * mode)).energy < last.energy + noise
+                ):
                     yield (last := trial)
                     length *= Curving.growth
 

@@ -50,7 +50,7 @@ class DampingState(NamedTuple):
     flat: int = 0
     """Steps at round-off since the decrement last fell."""
     slow: int = 0
-    """Damped steps that promised little, counted towards a try of the true curvature."""
+    """Steps that promised little and hardly cut the decrement, counted towards a try of the true curvature."""
     was_newton: bool = False
     """The last step led from best to best, and the damping hardly shaped it."""
     is_regular: bool = False
@@ -106,10 +106,10 @@ class _Rule:
             slow = Curving.patience if sqrt(best.energy - lower.energy) > state.decrement else waiting.slow
             self.here = self.best = lower
             self.state = DampingState(min(state.mu, Damping.first), state.scales, state.reference, slow=slow)
-        elif curvature.decrement < sqrt(noise):  # a minimum, and the last step to it is too small for the energy to judge
-            if not state.was_newton and (last := curvature.newton_point()).energy <= best.energy + noise:
-                self.best = last
-            self.here, self.state = self.best, waiting._replace(remaining=0.0, uphill=None)
+        elif curvature.decrement < sqrt(noise) and (curvature.is_definite or not state.was_newton):
+            last = curvature.newton_point()  # a step too small for the energy to judge
+            self.here = self.best = last if last.energy <= best.energy + noise else best
+            self.state = waiting._replace(remaining=0.0 if curvature.is_definite else state.remaining, uphill=None)
         return lower is not best
 
     def _stakes(self) -> tuple[float, int]:
@@ -123,7 +123,9 @@ class _Rule:
         """The rounding error of the energy. Those of many rows average out."""
         averaging = sqrt(self.objective.rows) * (RoundOff.rows_per_value if self.objective.is_redundant else 1)
         norm = self.best.residual_norm
-        size = self.best.other_size + norm * max(self.state.reference / averaging, 0 if self.objective.is_redundant else norm)
+        size = self.best.other_size + norm * max(
+            self.state.reference / averaging, 0 if self.objective.is_redundant else norm
+        )
         return 0.0 if self.seeks_zero else 2 * EPS * size
 
     def _measure(self, linear: Linearisation) -> Array:
@@ -135,13 +137,19 @@ class _Rule:
             scales = xp.where(self.objective.redundant > 0, scales, xp.maximum(scales, state.scales * Damping.fading))
         self.state = state._replace(scales=scales, reference=reference)
         if not self.objective.is_redundant:
-            return xp.maximum(scales, linear.response / linear.sizes)
+            return xp.maximum(scales, linear.relative_scales)
         return xp.where(scales > 0, scales, 1.0)
 
     def _linear_step(self, linear: Linearisation, scales: Array) -> Trial | None:
         """A step of the amplitudes alone, which saves the long descent of μ if the field is smooth."""
         objective, amplitudes = self.objective, self.objective.amplitudes
-        if not (self.seeks_zero and self.length == 1 and self.tol and linear.damps_each_weight and objective.norm(amplitudes)):
+        if not (
+            self.seeks_zero
+            and self.length == 1
+            and self.tol
+            and linear.damps_each_weight
+            and objective.norm(amplitudes)
+        ):
             return None
         damping = objective.backend.xp.where(amplitudes > 0, Damping.of_linear_step, Damping.most) * scales
         trial = try_step(linear, damping, 1.0, 0.0, False)
@@ -167,7 +175,7 @@ class _Rule:
         is_newton = from_best and trial.is_newton
         is_regular = is_newton and trial.decrement < Trials.newton_share * state.decrement < inf
         is_slow = trial.decrement < Curving.slow * self.best.size
-        state = state._replace(slow=state.slow + (is_slow and not trial.is_newton))
+        state = state._replace(slow=state.slow + (is_slow and trial.decrement > Curving.rate * state.decrement))
         if from_best and trial.is_flat and trial.decrement >= RoundOff.least_fall * state.decrement:
             state = state._replace(flat=state.flat + 1)
         elif from_best:
@@ -175,11 +183,7 @@ class _Rule:
         self.state = state = state._replace(was_newton=False, is_regular=is_regular, idle=state.idle + 1)
 
         if trial.is_sound and (point.energy < self.best.energy or (trial.is_flat and from_best)):
-            quadratic = trial.share**Damping.share_power if is_regular or not self.is_large else 1.0
-            is_noisy = trial.is_flat and not trial.is_newton and trial.decrement > sqrt(self._noise() / RoundOff.quiet)
-            mu = max(state.mu * (1.0 if is_noisy else min(1 / Damping.fall, quadratic)), Damping.least)
-            if not self.objective.is_redundant and state.reference:
-                mu = max(mu, min(state.mu, Damping.least_per_decrement * trial.decrement / state.reference))
+            mu = self._lowered(trial)
             self.here = self.best = point
             self.state = state._replace(mu=mu, uphill=None, misses=0, idle=0, was_newton=is_newton)
         elif trial.is_sound and state.misses < patience:
@@ -188,6 +192,18 @@ class _Rule:
             self.here, self.state = point, state._replace(uphill=point.theta, misses=state.misses + is_miss)
         else:
             self._go_back()
+
+    def _lowered(self, trial: Trial) -> float:
+        """μ after a step to a new best."""
+        state = self.state
+        is_noisy = trial.is_flat and not trial.is_newton and trial.decrement > sqrt(self._noise() / RoundOff.quiet)
+        if is_noisy or (trial.is_poor and not (self.is_large or trial.is_flat)):
+            return state.mu
+        quadratic = trial.share**Damping.share_power if state.is_regular or not self.is_large else 1.0
+        least = Damping.least
+        if state.reference and not self.objective.is_redundant:
+            least = max(least, min(state.mu, Damping.least_per_decrement * trial.decrement / state.reference))
+        return max(state.mu * min(1 / Damping.fall, quadratic), least)
 
     def _go_back(self) -> None:
         self.here, self.state = self.best, self.state._replace(mu=self.state.mu * Damping.rise, uphill=None, misses=0)

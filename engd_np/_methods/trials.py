@@ -46,7 +46,9 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
     share, is_flat = damped / squared if squared else 0.0, squared <= RoundOff.noises * noise
     step = first = length * velocity
     is_free = not (objective.bounds or point.step_limits)
-    gain = (squared + damped) / 2 if is_free else squared - objective.dot(velocity, linear.vjp(linear.jvp(velocity))) / 2
+    gain = (
+        (squared + damped) / 2 if is_free else squared - objective.dot(velocity, linear.vjp(linear.jvp(velocity))) / 2
+    )
     promised = point.energy - gain
     aim = linear.jvp(first) if is_flat else None
 

@@ -80,4 +80,6 @@ class _Jet:
 
     def tangents(self, adjoints: Mapping[Orders, Array]) -> Jacobian:
         rows = np.arange(len(self._tape.values[0]))
-        return Jacobian(self._tape, [Seed(self._outputs[alpha], own, rows) for alpha, own in adjoints.items()], len(rows))
+        return Jacobian(
+            self._tape, [Seed(self._outputs[alpha], own, rows) for alpha, own in adjoints.items()], len(rows)
+        )

@@ -19,9 +19,14 @@ class Traits(NamedTuple):
     """If it has weights to spare, the size of each at the start."""
 
 
-def traits_of(record: Callable[[Array], Tape], theta0: Array, backend: Backend, is_wide: bool = False, is_bounded: bool = False) -> Traits:
-    """It has weights to spare if they outnumber its values, or if it is a network: nonlinear, with many weights
-    in matrices, or in vectors that start on both sides of zero. A weight that may have to be held at a bound is never spare."""
+def traits_of(
+    record: Callable[[Array], Tape], theta0: Array, backend: Backend, is_wide: bool = False, is_bounded: bool = False
+) -> Traits:
+    """It has weights to spare if they outnumber its values, or if it is a network.
+
+    A network is nonlinear, and has many weights in matrices, or in vectors that start on both sides of zero.
+    Weights that may have to be held at a bound are never spare.
+    """
     tape, start = record(theta0), backend.to_host(theta0)
     arrays = tuple(indices for indices in weight_arrays(tape) if indices.size >= OwnModels.least_array)
     traits = Traits(-(-tape.floats() // tape.values[0].size), arrays)
@@ -33,7 +38,9 @@ def traits_of(record: Callable[[Array], Tape], theta0: Array, backend: Backend, 
     sizes = abs(start)
     for indices in arrays:
         sizes[indices] = np.sqrt(np.mean(start[indices] ** 2))
-    return traits._replace(first_sizes=backend.asarray(np.minimum(np.where(sizes > 0, sizes / OwnModels.small_weight, 1), 1)))
+    return traits._replace(
+        first_sizes=backend.asarray(np.minimum(np.where(sizes > 0, sizes / OwnModels.small_weight, 1), 1))
+    )
 
 
 def _is_nonlinear(record: Callable[[Array], Tape], tape: Tape) -> bool:

@@ -1,6 +1,7 @@
 """The 35 least-squares problems of Moré, Garbow and Hillstrom (ACM TOMS 7, 1981), with their data and starts.
 
-Those of any size take it from θ. Their data are NumPy's arrays, so they run on that backend alone.
+The least sums of squares are theirs, with the digits beyond six from SciPy's `least_squares`. Problems of any
+size take it from θ. Their data are NumPy's arrays, so they run on that backend alone.
 """
 
 from collections.abc import Callable
@@ -18,10 +19,11 @@ class LeastSum(Case):
     """The truth is the least sum of squares, as several θ may attain it."""
 
     def error(self, solution: Any) -> float:
-        """The excess of ‖r‖ over its least, relative to that unless it is zero."""
+        """The excess of ‖r‖ over its least, relative to the excess at the standard start."""
         assert isinstance(self.problem, tuple)
-        least = self.truth**0.5
-        return float(abs(np.linalg.norm(self.problem[0](solution.theta)) - least) / (least or 1.0))
+        residual, start = self.problem
+        now, first = (np.linalg.norm(residual(theta)) - self.truth**0.5 for theta in (solution.theta, start))
+        return float(abs(now) / first)
 
 
 BUILDERS: dict[str, Callable[[], Case]] = {}
@@ -29,7 +31,7 @@ BUILDERS: dict[str, Callable[[], Case]] = {}
 
 def _problem(start: Any, least: float = 0.0) -> Callable[[Any], Any]:
     def register(residual: Any) -> Any:
-        tags, about = ("parametric", "mgh"), f"Moré, Garbow and Hillstrom's problem {len(BUILDERS) + 1}"
+        tags, about = ("mgh",), f"Moré, Garbow and Hillstrom's problem {len(BUILDERS) + 1}"
         BUILDERS[f"mgh_{residual.__name__}"] = lambda: LeastSum((residual, np.array(start, float)), least, tags, about)
         return residual
 
@@ -86,7 +88,7 @@ def beale(x: Any) -> Any:
     return np.array([1.5, 2.25, 2.625]) - x[0] * (1 - x[1] ** _count(3))
 
 
-@_problem([0.3, 0.4], 124.362)
+@_problem([0.3, 0.4], 1.24362182356e2)
 def jennrich_sampson(x: Any) -> Any:
     i = _count(10)
     return 2 + 2 * i - anp.exp(i * x[0]) - anp.exp(i * x[1])
@@ -98,18 +100,18 @@ def helical_valley(x: Any) -> Any:
     return _joined(10 * (x[2] - 10 * turns), 10 * (anp.sqrt(x[0] ** 2 + x[1] ** 2) - 1), x[2])
 
 
-@_problem([1, 1, 1], 8.21487e-3)
+@_problem([1, 1, 1], 8.21487730658e-3)
 def bard(x: Any) -> Any:
     u = _count(15)
     return _BARD - x[0] - u / ((16 - u) * x[1] + np.minimum(u, 16 - u) * x[2])
 
 
-@_problem([0.4, 1, 0], 1.12793e-8)
+@_problem([0.4, 1, 0], 1.12793276962e-8)
 def gaussian(x: Any) -> Any:
     return x[0] * anp.exp(-x[1] * ((8 - _count(15)) / 2 - x[2]) ** 2 / 2) - _GAUSSIAN
 
 
-@_problem([0.02, 4000, 250], 87.9458)
+@_problem([0.02, 4000, 250], 8.79458551707e1)
 def meyer(x: Any) -> Any:
     return x[0] * anp.exp(x[1] / (45 + 5 * _count(16) + x[2])) - _MEYER
 
@@ -138,19 +140,19 @@ def wood(x: Any) -> Any:
     return _joined(valleys, 1 - x[::2], 10**0.5 * (x[1] + x[3] - 2), (x[1] - x[3]) / 10**0.5)
 
 
-@_problem([0.25, 0.39, 0.415, 0.39], 3.07505e-4)
+@_problem([0.25, 0.39, 0.415, 0.39], 3.07505603849e-4)
 def kowalik_osborne(x: Any) -> Any:
     u = _KOWALIK_U
     return _KOWALIK - x[0] * u * (u + x[1]) / (u * (u + x[2]) + x[3])
 
 
-@_problem([25, 5, -5, -1], 85822.2)
+@_problem([25, 5, -5, -1], 8.58222016264e4)
 def brown_dennis(x: Any) -> Any:
     t = _count(20) / 5
     return (x[0] + t * x[1] - np.exp(t)) ** 2 + (x[2] + x[3] * np.sin(t) - np.cos(t)) ** 2
 
 
-@_problem([0.5, 1.5, -1, 0.01, 0.02], 5.46489e-5)
+@_problem([0.5, 1.5, -1, 0.01, 0.02], 5.46489469748e-5)
 def osborne_1(x: Any) -> Any:
     t = 10 * np.arange(33)
     return _OSBORNE_1 / 1000 - x[0] - x[1] * anp.exp(-t * x[3]) - x[2] * anp.exp(-t * x[4])
@@ -163,13 +165,13 @@ def biggs_exp6(x: Any) -> Any:
     return x[2] * anp.exp(-t * x[0]) - x[3] * anp.exp(-t * x[1]) + x[5] * anp.exp(-t * x[4]) - data
 
 
-@_problem([1.3, 0.65, 0.65, 0.7, 0.6, 3, 5, 7, 2, 4.5, 5.5], 4.01377e-2)
+@_problem([1.3, 0.65, 0.65, 0.7, 0.6, 3, 5, 7, 2, 4.5, 5.5], 4.01377362935e-2)
 def osborne_2(x: Any) -> Any:
     t = np.arange(65) / 10
     return _OSBORNE_2 / 1000 - x[0] * anp.exp(-t * x[4]) - anp.exp(-((t[:, None] - x[8:]) ** 2) * x[5:8]) @ x[1:4]
 
 
-@_problem([0] * 9, 1.39976e-6)
+@_problem([0] * 9, 1.39976013809e-6)
 def watson(x: Any) -> Any:
     powers = np.vander(_count(29) / 29, len(x), increasing=True)
     return _joined(powers[:, :-1] @ (_count(len(x) - 1) * x[1:]) - (powers @ x) ** 2 - 1, x[0], x[1] - x[0] ** 2 - 1)
@@ -185,12 +187,12 @@ def extended_powell(x: Any) -> Any:
     return powell_singular(x)
 
 
-@_problem(_count(10), 7.08765e-5)
+@_problem(_count(10), 7.08765146709e-5)
 def penalty_1(x: Any) -> Any:
     return _joined(1e-5**0.5 * (x - 1), anp.sum(x**2) - 0.25)
 
 
-@_problem([0.5] * 10, 2.93660e-4)
+@_problem([0.5] * 10, 2.93660537457e-4)
 def penalty_2(x: Any) -> Any:
     grown, data = anp.exp(x / 10), np.exp(_count(len(x)) / 10)
     small = _joined(grown[1:] + grown[:-1] - data[1:] - data[:-1], grown[1:] - np.exp(-0.1))
@@ -252,7 +254,7 @@ def linear_zero_columns(x: Any) -> Any:
     return _joined(0.0, _count(2 * len(x) - 2), 0.0) * (_count(len(x))[1:-1] @ x[1:-1]) - 1
 
 
-@_problem(_count(8) / 9, 3.51687e-3)
+@_problem(_count(8) / 9, 3.51687372568e-3)
 def chebyquad(x: Any) -> Any:
     polynomials = [1.0, 2 * x - 1]
     while len(polynomials) <= len(x):
