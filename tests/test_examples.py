@@ -23,6 +23,11 @@ EXPECTED = {
     "oscillator_state": ("level", {}, 2.5, 1e-9),
     "hanging_chain": ("height", {"x": 0}, 1, 1e-8),
     "periodic_wave": ("u", {"x": 0.75, "t": 0.5}, 1, 1e-6),
+    "own_network": ("u", {"x": 0, "y": 0}, np.log(8 * (3 - 8**0.5)), 1e-8),
+}
+ON_ARRAYS = {
+    "classifier": lambda names: names["accuracy"] > 0.95,
+    "bounded_fit": lambda names: names["solution"].x["heights"] == pytest.approx([900, 400, 0, 650], rel=0.03, abs=0),
 }
 
 
@@ -34,11 +39,14 @@ def close_figures():
 
 @pytest.mark.parametrize("name", sorted(script.stem for script in (ROOT / "examples").glob("*.py")))
 def test_example(name):
-    solution = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["solution"]
-    unknown, place, expected, tolerance = EXPECTED[name]
-    assert solution.success
-    assert solution(unknown, **place) == pytest.approx(expected, rel=tolerance)
-    assert f"images/{name}.png" in (ROOT / "docs" / "gallery.md").read_text(encoding="utf-8")
+    names = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    assert names["solution"].success
+    if name in ON_ARRAYS:
+        assert ON_ARRAYS[name](names)
+    else:
+        unknown, place, expected, tolerance = EXPECTED[name]
+        assert names["solution"](unknown, **place) == pytest.approx(expected, rel=tolerance)
+    assert any(f"images/{name}.png" in page.read_text(encoding="utf-8") for page in PAGES)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

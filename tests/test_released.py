@@ -14,7 +14,12 @@ from engd_np._cli import _parser
 PROGRAMS, SAMPLES = Path(__file__).parent / "released" / "programs", Path(__file__).parent / "samples"
 FOLDERS = sorted(path.parent for path in SAMPLES.glob("*/values.json"))
 each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-WITH_PROBLEMS = [name for name, (build, _) in CASES.items() if build]
+FIRST = sorted(json.loads((SAMPLES / "version-1" / "values.json").read_text(encoding="utf-8")))
+
+
+def each_sample(names):
+    pairs = [(folder, name) for folder in FOLDERS for name in names if name in FIRST or folder.name != "version-1"]
+    return pytest.mark.parametrize(("folder", "name"), pairs, ids=lambda value: getattr(value, "name", value))
 
 
 @pytest.mark.parametrize("program", sorted(PROGRAMS.glob("*.py")), ids=lambda path: path.stem)
@@ -34,8 +39,7 @@ def opened(path, name):
     return engd.load(path, build and build())
 
 
-@each_folder
-@pytest.mark.parametrize("name", CASES)
+@each_sample(CASES)
 def test_a_sample_gives_its_values_and_keeps_them_when_saved_again(folder, name, tmp_path):
     expected = json.loads((folder / "values.json").read_text(encoding="utf-8"))[name]
     if "u" in expected:
@@ -43,12 +47,11 @@ def test_a_sample_gives_its_values_and_keeps_them_when_saved_again(folder, name,
     opened(folder / f"{name}.npz", name).save(tmp_path / "again.npz")
     for path in (folder / f"{name}.npz", tmp_path / "again.npz"):
         assert values(name, opened(path, name)) == expected
-        if name != "formula":
+        if name not in ("formula", "bounded"):
             assert values(name, engd.load(path)) == expected
 
 
-@each_folder
-@pytest.mark.parametrize("name", CASES)
+@each_sample(CASES)
 def test_a_sample_carries_on_from_its_theta(folder, name):
     saved, run = engd.load(folder / f"{name}.npz"), CASES[name][1]
     if name != "marching-checkpoint":  # over the whole span of time, an earlier iterate may be the better result
@@ -74,14 +77,15 @@ def test_a_checkpoint_runs_to_its_solution(folder, name, place, expected, tolera
     assert solution("u", **place) == pytest.approx(expected, abs=tolerance)
 
 
-@each_folder
-@pytest.mark.parametrize("name", WITH_PROBLEMS)
+@each_sample([name for name, (build, _) in CASES.items() if build])
 def test_a_sample_refuses_a_slightly_different_problem(folder, name):
-    with pytest.raises(ValueError, match="coefficients, data or domains differ"):
+    with pytest.raises(
+        ValueError, match="bounds differ" if name == "bounded" else "coefficients, data or domains differ"
+    ):
         engd.load(folder / f"{name}.npz", CASES[name][0](1.001))
 
 
-@pytest.mark.parametrize("name", sorted(set(CASES) - {"formula", "least-squares", "minimize"}))
+@pytest.mark.parametrize("name", sorted(set(FIRST) - {"formula", "least-squares", "minimize"}))
 def test_the_first_iterates_are_those_of_the_first_release(name):
     """A move of code must keep them. A deliberate change of a step rule takes its cases out of this test."""
     recorded = engd.load(SAMPLES / "version-1" / f"{name}.npz").history["energy"][:6]

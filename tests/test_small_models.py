@@ -85,6 +85,12 @@ def test_maxima_and_saddles_are_left_or_are_no_success(name):
     assert not engd.minimize(*problem, engd.GD()).success
 
 
+def test_a_step_where_g_is_zero_stays_near():
+    assert engd.minimize(lambda rho: anp.sum(anp.sin(rho)), identity, [0.0]).x == pytest.approx([-np.pi / 2])
+    u = engd.Field(line, hidden=(6,))
+    assert abs(engd.solve(engd.Problem(engd.Energy(np.cos(u), line)), start={u: 0.5})(u, x=0.5)) < 100
+
+
 def test_least_squares_and_problems_leave_them_too():
     assert engd.least_squares(lambda theta: theta**2 - 4, [0.0]).x ** 2 == pytest.approx([4])
     level = engd.Parameter(0)

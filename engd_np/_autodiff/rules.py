@@ -11,6 +11,10 @@ from autograd.extend import VSpace, primitive, vspace
 from autograd.tracer import getval, isbox
 
 Args = tuple[Any, ...]
+Maps = dict[int, Callable[[Any], Any]]
+
+_INNER_TOLERANCE = 1e-4
+"""A rule may run a solver of its own, as that of `odeint` does."""
 
 
 @primitive  # type: ignore[untyped-decorator]
@@ -81,7 +85,7 @@ def partial_derivative(function: Any, position: int, result: Any, args: Args) ->
     ones, args = vspace(result).ones(), (*args[:position], spread(args[position], result), *args[position + 1 :])
     if function in primitive_vjps:
         return vjp(function, position, ones, result, args, {})
-    return jvp(function, {position: ones}, result, args, {})
+    return jvp(function, {position: ones}, result, args, {}, {})
 
 
 def vjp(function: Any, position: int, weights: Any, result: Any, args: Args, options: dict[str, Any]) -> Any:
@@ -95,8 +99,8 @@ def vjp(function: Any, position: int, weights: Any, result: Any, args: Args, opt
     return add_outgrads(None, pulled)[0]  # which makes a sparse one dense
 
 
-def jvp(function: Any, moves: dict[int, Any], result: Any, args: Args, options: dict[str, Any]) -> Any:
-    """`moves` are the tangents of some arguments, by position."""
+def jvp(function: Any, moves: dict[int, Any], result: Any, args: Args, options: dict[str, Any], kept: Maps) -> Any:
+    """`moves` are the tangents of some arguments, by position. Rules that had to be derived are `kept`."""
     if first := _JOINS.get(function.fun):
         filled = (moves[at] if at in moves else anp.zeros_like(arg) for at, arg in enumerate(args[first:], first))
         return function(*args[:first], *filled)
@@ -105,12 +109,14 @@ def jvp(function: Any, moves: dict[int, Any], result: Any, args: Args, options: 
         try:
             change = primitive_jvps[function]((position,), (move,), result, args, options)
         except KeyError:
-            change = _transposed(function, position, move, result, args, options)
+            if position not in kept:
+                kept[position] = _transposed(function, position, result, args, options)
+            change = kept[position](move)
         total = change if total is None else vspace(change).add(total, change)
     return total
 
 
-def _transposed(function: Any, position: int, move: Any, result: Any, args: Args, options: dict[str, Any]) -> Any:
+def _transposed(function: Any, position: int, result: Any, args: Args, options: dict[str, Any]) -> Callable[[Any], Any]:
     """A forward rule from the reverse one, if autograd can see into that."""
 
     def pull(weights: Any) -> Any:
@@ -118,20 +124,20 @@ def _transposed(function: Any, position: int, move: Any, result: Any, args: Args
 
     space, failure = vspace(result), NotImplementedError(f"{function.__name__} has no forward rule")
     try:
-        change = make_vjp(pull)(space.zeros())[0](move)
+        push: Callable[[Any], Any] = make_vjp(pull)(space.zeros())[0]
+        if is_real_array(value := getval(result)) and is_real_array(arg := getval(args[position])):
+            weights, move = 1.5 + anp.cos(value), 1.5 + anp.sin(arg)
+            if not are_adjoint(weights, getval(push(move)), getval(pull(weights)), move, _INNER_TOLERANCE):
+                raise failure
     except (TypeError, ValueError, AttributeError) as error:
         raise failure from error
-    if is_real_array(getval(result)) and is_real_array(getval(move)):
-        weights = anp.cos(1 + getval(change)) * space.ones()
-        if not are_adjoint(weights, getval(change), getval(pull(weights)), getval(move)):
-            raise failure
-    return change
+    return push
 
 
-def are_adjoint(weights: Any, change: Any, pulled: Any, move: Any) -> bool:
+def are_adjoint(weights: Any, change: Any, pulled: Any, move: Any, tolerance: float = 1e-9) -> bool:
     """Whether w·(Jv) = (Jᵀw)·v, unless they aren't finite."""
     left, right = weights * change, pulled * move
-    return not bool(abs(anp.sum(left) - anp.sum(right)) > 1e-9 * (anp.sum(abs(left)) + anp.sum(abs(right))))
+    return not bool(abs(anp.sum(left) - anp.sum(right)) > tolerance * (anp.sum(abs(left)) + anp.sum(abs(right))))
 
 
 def has_forward_rule(function: Any) -> bool:

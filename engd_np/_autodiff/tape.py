@@ -42,6 +42,7 @@ class Call(Node):  # type: ignore[misc]
         """Whether it depends on θ."""
         self.is_elementwise = bool(function and not options) and rules.is_elementwise(function, value, args)
         self.partials: dict[int, Any] = {}
+        self._derived: rules.Maps = {}
 
     @classmethod
     def given(cls, value: Array, varies: bool) -> "Call":
@@ -65,7 +66,7 @@ class Call(Node):  # type: ignore[misc]
             boxes = {at: new_box(args[at], level, parent) for at, parent in self.parents.items()}
             value, args = new_box(value, level, self), tuple(boxes.get(at, arg) for at, arg in enumerate(args))
         if not self.is_elementwise:
-            return rules.jvp(self.function, moves, value, args, self.options)
+            return rules.jvp(self.function, moves, value, args, self.options, self._derived if level is None else {})
         first, *others = (self._times_partial(at, move, (value, args), level is not None) for at, move in moves.items())
         return rules.spread(sum(others, first), self.value)
 

@@ -29,6 +29,7 @@ class Functions(NamedTuple):
 class _FunctionPoint(RowPoint):
     def __init__(self, objective: RowObjective, functions: Functions, theta: Array) -> None:
         self.objective, self.backend, self._functions, self.theta = objective, objective.backend, functions, theta
+        check_deadline()
         with tracing(self.backend):
             rho = self.backend.asarray(functions.model(theta))
         if rho.shape != functions.shape:

@@ -7,6 +7,7 @@ step that they suggest is judged by its energy.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from math import inf, sqrt
 
 import numpy as np
@@ -41,9 +42,8 @@ class Curvature:
         waiting = [] if factor is None else [sizes * gradient, factor.solve(None, gradient) / sizes, 0 * sizes]
         for index in range(count):
             vector = waiting.pop(0) if waiting else 0 * sizes
-            vector = vector / (backend.norm(vector) or 1.0) + backend.asarray(
-                Curving.stir * rng.normal(size=len(sizes))
-            )
+            stirring = backend.asarray(Curving.stir * rng.normal(size=len(sizes)))
+            vector = vector / (backend.norm(vector) or 1.0) + stirring
             for _ in range(2):
                 vector = xp.where(self._is_free, vector - backend.matmul(basis.T, backend.matmul(basis, vector)), 0.0)
             basis[index] = vector / backend.norm(vector)
@@ -70,35 +70,34 @@ class Curvature:
         """Beyond doubt, on all of θ."""
         return len(self._sizes) <= Curving.dimension and bool(self._values[0] > Curving.flat)
 
-    def newton_point(self, shift: float = Curving.least) -> Point:
-        return self._along(-self._slopes / (abs(self._values) + shift))
+    def newton_point(self) -> Point:
+        return self._along(-self._slopes / (abs(self._values) + Curving.least))
 
-    def _newton_points(self) -> Iterator[Point]:
-        """Ever shorter steps, until they have passed the best."""
-        least, shift, shortest = self._point.energy, Curving.least, inf
-        while shift < 1 / Curving.least and shortest > Curving.least:
-            length = float(np.linalg.norm(self._slopes / (abs(self._values) + shift)))
-            if length < min(shortest / 2, Curving.longest):
-                yield (trial := self.newton_point(shift))
+    def _newton_points(self, noise: float) -> Iterator[Point]:
+        """Ever shorter steps, until they have passed the best or promise no more than the noise."""
+        least, shift, last_length = self._point.energy, Curving.least, inf
+        while shift < 1 / Curving.least:
+            amounts = self._slopes / (abs(self._values) + shift)
+            if not self._unit * sqrt(amounts @ self._slopes) > sqrt(noise):
+                return
+            if (length := float(np.linalg.norm(amounts))) < min(last_length / 2, Curving.longest):
+                yield (trial := self._along(-amounts))
                 if least < self._point.energy and not trial.energy < least:
                     return
-                least, shortest = min(least, trial.energy), length
+                least, last_length = min(least, trial.energy), length
             shift *= Curving.growth
 
     def _downhill_points(self, noise: float) -> Iterator[Point]:
         """Ever longer steps where H is negative or vanishes, for as long as the energy doesn't rise."""
-        for mode in np.eye(len(self._values))[self._values < Curving.flat][: Curving.flat_modes]:
-            for side in (1, -1):
-                last, length = self._point, Curving.shortest
-                while (
-                    length < Curving.longest
-                    and (trial := self._along(side * length * mode)).energy < last.energy + noise
-                ):
-                    yield (last := trial)
-                    length *= Curving.growth
+        modes = np.eye(len(self._values))[self._values < Curving.flat][: Curving.flat_modes]
+        for direction in (*modes, *-modes):
+            last, length = self._point, Curving.shortest
+            while length < Curving.longest and (trial := self._along(length * direction)).energy < last.energy + noise:
+                yield (last := trial)
+                length *= Curving.growth
 
     def lowest(self, noise: float) -> Point:
         """The best point that it leads to, or its own if none is lower by more than `noise`."""
-        trials = (*self._newton_points(), *self._downhill_points(noise))
+        trials = chain(self._newton_points(noise), self._downhill_points(noise))
         lower = (trial for trial in trials if -inf < trial.energy < self._point.energy - noise)
         return min(lower, key=lambda trial: trial.energy, default=self._point)

@@ -90,7 +90,7 @@ class _Rule:
         if self.here is self.best:
             # A small model takes one step beyond `tol`: it is cheap, and doubles the digits.
             self.state = self.state._replace(remaining=self._remaining(self.best if self.is_large else before))
-        if self.state.remaining <= self.tol or self.state.slow >= Curving.patience:
+        if self.state.remaining <= self.tol or (self.state.slow >= Curving.patience and self.length == 1):
             self._try_curvature()
         return True
 
@@ -103,9 +103,13 @@ class _Rule:
             return False
         curvature, noise = Curvature(objective.linearise(best, state.mu)), RoundOff.noises * self._noise()
         if (lower := curvature.lowest(noise)) is not best:
-            slow = Curving.patience if sqrt(best.energy - lower.energy) > state.decrement else waiting.slow
+            fall = sqrt(best.energy - lower.energy)
+            slow = Curving.patience if fall > state.decrement else waiting.slow
+            remaining = state.remaining if fall <= self.tol * state.reference else inf
             self.here = self.best = lower
-            self.state = DampingState(min(state.mu, Damping.first), state.scales, state.reference, slow=slow)
+            self.state = DampingState(
+                min(state.mu, Damping.first), state.scales, state.reference, inf, remaining, slow=slow
+            )
         elif curvature.decrement < sqrt(noise) and (curvature.is_definite or not state.was_newton):
             last = curvature.newton_point()  # a step too small for the energy to judge
             self.here = self.best = last if last.energy <= best.energy + noise else best
@@ -123,9 +127,8 @@ class _Rule:
         """The rounding error of the energy. Those of many rows average out."""
         averaging = sqrt(self.objective.rows) * (RoundOff.rows_per_value if self.objective.is_redundant else 1)
         norm = self.best.residual_norm
-        size = self.best.other_size + norm * max(
-            self.state.reference / averaging, 0 if self.objective.is_redundant else norm
-        )
+        least = 0.0 if self.objective.is_redundant else norm  # where G vanishes, so does the reference
+        size = self.best.other_size + norm * max(self.state.reference / averaging, least)
         return 0.0 if self.seeks_zero else 2 * EPS * size
 
     def _measure(self, linear: Linearisation) -> Array:
@@ -143,13 +146,8 @@ class _Rule:
     def _linear_step(self, linear: Linearisation, scales: Array) -> Trial | None:
         """A step of the amplitudes alone, which saves the long descent of μ if the field is smooth."""
         objective, amplitudes = self.objective, self.objective.amplitudes
-        if not (
-            self.seeks_zero
-            and self.length == 1
-            and self.tol
-            and linear.damps_each_weight
-            and objective.norm(amplitudes)
-        ):
+        suits = self.seeks_zero and self.length == 1 and self.tol and linear.damps_each_weight
+        if not (suits and objective.norm(amplitudes)):
             return None
         damping = objective.backend.xp.where(amplitudes > 0, Damping.of_linear_step, Damping.most) * scales
         trial = try_step(linear, damping, 1.0, 0.0, False)
@@ -164,7 +162,8 @@ class _Rule:
         while (mu := self.state.mu) <= Damping.most:
             trial = try_step(linear, mu * scales, self.length, self._noise(), self.state.is_regular)
             may_climb = self.is_large and mu < Damping.non_monotone_below
-            gains = trial.point.energy < self.best.energy and not (trial.is_poor and linear.refactors_cheaply)
+            is_choosy = linear.refactors_cheaply or not linear.reference  # where G is zero, a poor step is a blind jump
+            gains = trial.point.energy < self.best.energy and not (trial.is_poor and is_choosy)
             if (trial.is_sound and (trial.is_flat or gains or may_climb)) or self.here is not self.best:
                 return trial
             self.state = self.state._replace(mu=mu * (Damping.rise_from_newton if trial.is_newton else Damping.rise))

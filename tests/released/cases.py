@@ -1,4 +1,4 @@
-"""The runs whose files are in `tests/samples`. They use public names only, so every release can run them."""
+"""The runs whose files are in `tests/samples`. They use public names only. Each version has those that it could run."""
 
 import autograd.numpy as anp
 import numpy as np
@@ -77,6 +77,15 @@ def decay(theta):
     return theta[0] * anp.exp(-theta[1] * XS) + theta[2]
 
 
+def bounded(c=1.0):
+    start = {"wave": [1.0, 2.0], "floor": 0}
+    u = Field.from_function(
+        line, lambda p, at: p["wave"][0] * anp.exp(-p["wave"][1] * at) + p["floor"], start, name="u"
+    )
+    gain = Parameter(1, bounds=(0.5, 1.2 * c), name="gain")
+    return Problem(Residual(gain * u - DATA, Points(x=XS)), Residual(u.at(x=0) - 1))
+
+
 def solving(build, method=None, **options):
     def run(**more):
         return engd.solve(build(), method or engd.ENGD(), **options | more)
@@ -101,6 +110,8 @@ CASES = {
     "adam": solving(deep, engd.Adam(step=0.01), max_iterations=20),
     "least-squares": fitting(engd.least_squares, lambda theta: decay(theta) - DATA, [1, 1, 0], max_iterations=2),
     "minimize": fitting(engd.minimize, lambda rho: anp.mean(rho - DATA * anp.log(rho)), decay, [1, 1, 0]),
+    "bounded": solving(bounded),
+    "nested": fitting(engd.least_squares, lambda p: decay([*p[0], p[1]]) - DATA, ([1, 1], 0), bounds=(0, 1.9)),
 }
 """For each: what builds its problem, if it has one, and what runs it."""
 
@@ -113,6 +124,8 @@ def values(name, solution):
     members = ("energy", "iterations", "status", "success", "message", "route", "weights")
     found = {member: getattr(solution, member) for member in members} | {"text": str(solution)}
     found |= {"theta": solution.theta.tolist()} | {f"history {k}": v.tolist() for k, v in solution.history.items()}
+    if name == "nested":
+        found["x"] = [solution.x[0].tolist(), solution.x[1]]
     if build := CASES[name][0]:
         found["u"] = solution("u", **{axis: PLACES[axis] for axis in COORDINATES.get(build.__name__, "x")}).tolist()
     if build is inverse:
