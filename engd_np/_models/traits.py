@@ -25,15 +25,16 @@ def traits_of(
     """It has weights to spare if they outnumber its values, or if it is a network.
 
     A network is nonlinear, and has many weights in matrices, or in vectors that start on both sides of zero.
-    Weights that may have to be held at a bound are never spare.
+    Weights are never spare if they may have to be held at a bound, or if the start gives none of them a size.
     """
     tape, start = record(theta0), backend.to_host(theta0)
     arrays = tuple(indices for indices in weight_arrays(tape) if indices.size >= OwnModels.least_array)
     traits = Traits(-(-tape.floats() // tape.values[0].size), arrays)
     signs = (min((start[own] > 0).sum(), (start[own] < 0).sum()) for own in arrays)
     layers = sum(own.size if own.ndim > 1 else 2 * fewer for own, fewer in zip(arrays, signs, strict=True))
-    is_layered = layers > OwnModels.layer_share * len(start) and start.any()
-    if is_bounded or len(start) <= Trials.most_small or not (is_wide or (is_layered and _is_nonlinear(record, tape))):
+    is_layered = layers > OwnModels.layer_share * len(start)
+    may_spare = len(start) > Trials.most_small and start.any() and not is_bounded
+    if not (may_spare and (is_wide or (is_layered and _is_nonlinear(record, tape)))):
         return traits
     sizes = abs(start)
     for indices in arrays:
