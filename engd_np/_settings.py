@@ -83,6 +83,7 @@ class Damping:
 class Trials:
     most_small = 24  # parameters of a model whose minima differ, so that it must keep to its own
     newton_share = 0.02  # a step with a smaller share of damping is in effect Newton's
+    faithful = 0.05  # of its promise: a small model's step that loses less could have been much longer
     corrections = 4  # each costs an evaluation, and later ones rarely gain
     shortfall = 0.03  # of its promise, that a large model's step may lose uncorrected
     regular_shortfall = 0.1  # near a regular solution, where a correction would only blur order 2
@@ -123,7 +124,7 @@ class RoundOff:
     row_noise = 100 * EPS  # unless that is under this share of the energy's noise
     quiet = 500  # above the noise over this, less damping would only amplify the gradient's rounding
     least_fall = 0.7  # a decrement that falls by less is noise
-    flat_steps_if_small = 4  # Newton's steps leave no doubt for long
+    flat_steps_if_small = 2  # Newton's steps leave no doubt for long
     flat_steps_for_tol = 30  # after so many, any tol is met,
     flat_steps_if_large = 150  # but tol=0 may still average some noise away
     residual = EPS / 30  # a scaled residual that only chance could lower

@@ -202,7 +202,8 @@ class _Rule:
         least = Damping.least
         if state.reference and not self.objective.is_redundant:
             least = max(least, min(state.mu, Damping.least_per_decrement * trial.decrement / state.reference))
-        return max(state.mu * min(1 / Damping.fall, quadratic), least)
+        fall = Damping.fall ** (2 if trial.is_faithful and not self.is_large else 1)
+        return max(state.mu * min(1 / fall, quadratic), least)
 
     def _go_back(self) -> None:
         self.here, self.state = self.best, self.state._replace(mu=self.state.mu * Damping.rise, uphill=None, misses=0)

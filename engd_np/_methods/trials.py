@@ -24,6 +24,8 @@ class Trial(NamedTuple):
     is_sound: bool
     is_poor: bool
     """It gains less than half of what it promised."""
+    is_faithful: bool
+    """It gains nearly all of that."""
 
     @property
     def is_newton(self) -> bool:
@@ -76,4 +78,4 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
     if is_flat:
         is_sound &= lost <= max(RoundOff.most_shortfall * squared, RoundOff.row_noise * noise)
         is_sound &= trial.energy <= point.energy + RoundOff.noises * noise
-    return Trial(trial, sqrt(squared), share, is_flat, is_sound, is_poor=lost > gain / 2)
+    return Trial(trial, sqrt(squared), share, is_flat, is_sound, lost > gain / 2, lost < Trials.faithful * gain)
