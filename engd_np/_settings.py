@@ -109,9 +109,7 @@ class Curving:
 
 class OwnModels:
     least_array = 6  # a shorter one may be a list of quantities in different units
-    layer_share = (
-        0.15  # of θ, in matrices or vectors of both signs: a network's first layer has more, a physical model none
-    )
+    layer_share = 0.15  # of θ, in matrices or vectors of both signs: a network has more, a physical model none
     small_weight = 0.03  # a network's weights are of order 1, unless they start below this for the sake of units
     least_damping = 0.1  # squared, beside that of a weight of mean effect; with less, idle weights stray
     straight = 1e-9  # a relative bend that is only rounding

@@ -10,8 +10,8 @@ from zoo import line, x
 import engd_np as engd
 from engd_np.suite import problems
 
-LOCAL_MINIMA = {"mgh-freudenstein-roth": 48.9842, "mgh-trigonometric": 2.79506e-5}
-"""To which descent leads from the standard start."""
+LOCAL_MINIMA = {"mgh-freudenstein-roth": 48.9843, "mgh-trigonometric": 2.79507e-5}
+"""Rounded up. Descent may lead to them from the standard start."""
 
 
 def identity(theta):
@@ -22,8 +22,8 @@ def identity(theta):
 def test_the_published_minima_are_reached_and_called_so(name):
     solution = problems[name].solve(engd.ENGD())
     assert (solution.status, solution.success) == ("converged", True)
-    least, digits = (LOCAL_MINIMA[name], 1e-5) if name in LOCAL_MINIMA else (problems[name].truth, 1e-10)
-    assert 2 * solution.energy == pytest.approx(least, rel=digits, abs=1e-20)
+    least = LOCAL_MINIMA.get(name, problems[name].truth)
+    assert problems[name].truth * (1 - 1e-10) <= 2 * solution.energy <= least * (1 + 1e-10) + 1e-20
     assert solution.iterations <= {"mgh-brown-dennis": 26, "mgh-penalty-1": 39}.get(name, 100)
 
 

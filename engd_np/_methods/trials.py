@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     is_poor: bool
     """It gains less than half of what it promised."""
     is_faithful: bool
-    """It gains nearly all of that."""
+    """It gains nearly all of that without any correction."""
 
     @property
     def is_newton(self) -> bool:
@@ -66,6 +66,7 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
         tolerable = max(Trials.shortfall * min(squared, 2 * promised if objective.squares_only else squared), noise)
     trial = objective.evaluate(point.theta + step)
     lost, is_sound = shortfall(trial), isfinite(trial.energy)
+    is_faithful = lost < Trials.faithful * gain
     for _ in range(Trials.corrections if length == 1 and is_sound else 0):
         if lost <= tolerable:
             break
@@ -78,4 +79,4 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
     if is_flat:
         is_sound &= lost <= max(RoundOff.most_shortfall * squared, RoundOff.row_noise * noise)
         is_sound &= trial.energy <= point.energy + RoundOff.noises * noise
-    return Trial(trial, sqrt(squared), share, is_flat, is_sound, lost > gain / 2, lost < Trials.faithful * gain)
+    return Trial(trial, sqrt(squared), share, is_flat, is_sound, lost > gain / 2, is_faithful)
