@@ -6,6 +6,7 @@ them is several times slower than either alone. Every large call goes to SciPy's
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,10 +28,14 @@ _KEPT_HEAP = 2**24
 
 
 @cache
-def _thread_pools() -> Any:
+def _idle_pools(is_large: bool) -> Any:
+    """Those to keep to one thread. Beside large calls that is the BLAS in NumPy's wheel, which users' code wakes."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    pools = ThreadpoolController().select(user_api="blas")
+    paths = [Path(pool["filepath"]) for pool in pools.info()]
+    bundled = [str(path) for path in paths if {"numpy", "numpy.libs"} & set(path.parts[-3:-1])]
+    return pools.select(filepath=bundled) if is_large else pools
 
 
 def _block(size: int) -> int:
@@ -130,7 +135,5 @@ class Host(Backend):
         """NumPy queues nothing."""
 
     def threads_for(self, flops: float) -> AbstractContextManager[object]:
-        if flops >= _FLOPS_WORTH_THREADS:
-            return nullcontext()
-        limit: AbstractContextManager[object] = _thread_pools().limit(limits=1)
+        limit: AbstractContextManager[object] = _idle_pools(flops >= _FLOPS_WORTH_THREADS).limit(limits=1)
         return limit
