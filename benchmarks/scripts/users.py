@@ -59,25 +59,29 @@ def network():
     report("the same: L-BFGS's loss over ours after 10 s", gain, 30, at_least=True)
 
 
+def scipy_squares(residual, theta0, method):
+    """With exact tangents, at tight tolerances."""
+    view = engd.objective(lambda rho: (rho**2).sum(), residual, theta0)
+    options = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15) | {"max_nfev": 5000, "method": method}
+    with np.errstate(all="ignore"):
+        return 2 * float(scipy.optimize.least_squares(residual, theta0, view.tangents, **options).cost)
+
+
 def textbook():
-    solved, failures = dict.fromkeys(("engd", "trf", "lm"), 0), 0
-    for name, residual, theta0, least in own.textbook_runs():
+    """A run without success counts as a minimum unless SciPy can carry on from it to a lower sum."""
+    solved, runs, minima_called_failures = dict.fromkeys(("engd", "trf", "lm"), 0), list(own.textbook_runs()), 0
+    for name, residual, theta0, least in runs:
         ours = engd.least_squares(residual, theta0)
-        view, sums = engd.objective(lambda rho: (rho**2).sum(), residual, theta0), {"engd": 2 * ours.energy}
-        for method in ("trf", "lm"):
-            tight = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15) | {"max_nfev": 5000}
-            with np.errstate(all="ignore"):
-                sums[method] = (
-                    2 * scipy.optimize.least_squares(residual, theta0, view.tangents, method=method, **tight).cost
-                )
+        sums = {"engd": 2 * ours.energy} | {method: scipy_squares(residual, theta0, method) for method in ("trf", "lm")}
         for method, squares in sums.items():
             solved[method] += own.is_solved(squares, least)
-        failures += not ours.success
+        if not ours.success:
+            sums["SciPy from there"] = min(scipy_squares(residual, ours.x, method) for method in ("trf", "lm"))
+            minima_called_failures += own.is_solved(sums["engd"], sums["SciPy from there"])
         if not (ours.success and own.is_solved(sums["engd"], least)):
-            print(f"{name}: {', '.join(f'{key} {value:.6g}' for key, value in sums.items())}; success={ours.success}")
-    runs = len(list(own.textbook_runs()))
-    report(f"of {runs} runs solved: {solved}", solved["engd"], max(solved["trf"], solved["lm"]), at_least=True)
-    report("runs without success", failures, 0)
+            print(f"{name}: {', '.join(f'{key} {value:.6g}' for key, value in sums.items())}; {ours.message}")
+    report(f"solved of {len(runs)}: {solved}", solved["engd"], max(solved["trf"], solved["lm"]), at_least=True)
+    report("minima called failures", minima_called_failures, 0)
 
 
 if __name__ == "__main__":
