@@ -31,12 +31,15 @@ def tangent_ratio(name):
     """The tangents of a Laplacian at 900 points, over those of the built-in network with the same layers."""
     model, hidden = NETWORKS[name]
     square = engd.Box(x=(0, 1), y=(0, 1))
-    times = []
-    for u in (own_models.field(square, model, own_models.layers((2, *hidden, 1))), engd.Field(square, hidden=hidden)):
-        view = engd.objective(engd.Problem(engd.Residual(engd.laplacian(u, *square.coordinates), square, points=900)))
-        thetas = (view.theta0 * (1 + 1e-3 * call) for call in range(1, 100))
-        times.append(seconds(lambda view=view, thetas=thetas: view.tangents(next(thetas)), 31))
-    return times[0] / times[1]
+    fields = own_models.field(square, model, own_models.layers((2, *hidden, 1))), engd.Field(square, hidden=hidden)
+    terms = (engd.Residual(engd.laplacian(u, *square.coordinates), square, points=900) for u in fields)
+    views, factors = [engd.objective(engd.Problem(term)) for term in terms], iter(np.linspace(1, 1.1, 1000))
+
+    def cost(view):
+        """Each call is at a new θ, so it includes the evaluation."""
+        return seconds(lambda: view.tangents(view.theta0 * next(factors)), 5)
+
+    return median(cost(views[0]) / cost(views[1]) for _ in range(15))  # in turns, as the machine's speed drifts
 
 
 def iterations_in_grams(solution, rows):
