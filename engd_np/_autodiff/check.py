@@ -48,10 +48,8 @@ def check_derivative(
     nearby = (at + offset * direction * backend.asarray(rng.uniform(0.5, 1, at.shape)) for offset in (1e-3, 1e-9, 0))
     with tracing(backend):
         near = next((point for point in nearby if bool(xp.isfinite(backend.asarray(function(point))).all())), at)
-    if bounds:
-        direction = xp.sign(direction) * xp.minimum(
-            abs(direction), 100 * xp.minimum(near - bounds[0], bounds[1] - near)
-        )
+    if bounds:  # the longest step below then goes halfway to the nearer bound
+        direction = xp.sign(direction) * xp.minimum(abs(direction), 50 * xp.minimum(near - bounds[0], bounds[1] - near))
     if jacobian:
         claimed, weights = backend.matmul(jacobian(near).T, direction), None
     else:
@@ -60,12 +58,12 @@ def check_derivative(
         except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
             raise TypeError(f"autograd can't differentiate {what} ({error}). {_ADVICE}") from error
     size, gaps = backend.norm(backend.asarray(function(near))), []
-    for step in 10.0 ** -np.arange(2, 15) / 2:
+    for step in 10.0 ** -np.arange(2, 15):
         quotient = backend.asarray(function(near + step * direction) - function(near - step * direction)) / (2 * step)
         quotient = quotient if weights is None else (quotient * weights).sum()
         gap, slope = backend.norm(quotient - claimed), backend.norm(quotient)
         noise = 100 * EPS * size / step
-        if gap <= 1e-5 * slope + (noise if step >= 1e-7 else 0):
+        if gap <= 1e-5 * slope + (noise if step >= 1e-6 else 0):
             return
         gaps.append(gap / max(slope, backend.norm(claimed)))
     if not any(gap < 1e-3 for gap in gaps):
