@@ -14,17 +14,9 @@ from engd_np.suite import problems
 
 from . import own_models
 from .common import tracked
+from .scripts.harness import seconds
 
 NETWORKS = {"2-64-1": (own_models.network, (64,)), "residual": (own_models.residual_network, (20, 20, 20))}
-
-
-def seconds(function, repeats):
-    times = []
-    for _ in range(repeats):
-        began = perf_counter()
-        function()
-        times.append(perf_counter() - began)
-    return median(times)
 
 
 def tangent_ratio(name):

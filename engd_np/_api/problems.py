@@ -153,7 +153,7 @@ class _Task:
 def _nesting(statement: Statement, chosen: Discretisation) -> Nesting | None:
     """If a user's function has nested parameters: its nesting, or with more unknowns a dict by their labels."""
     items = tuple(
-        one._nesting if isinstance(one, Field) and one._formula else Nesting("array", (model.size,))
+        one._formula[0].nesting if isinstance(one, Field) and one._formula else Nesting("array", (model.size,))
         for one, model in zip(statement.unknowns, chosen.models, strict=True)
     )
     if all(item.is_vector for item in items):

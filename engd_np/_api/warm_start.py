@@ -98,7 +98,7 @@ def _from_solution(solution: Solution, statement: Statement, signature: Signatur
             unknown, source.models[index], theta[spans[index]], tuple(saved.bounds[index]), saved.labels[index]
         )
         if isinstance(unknown, Field) and unknown._formula and (nesting := solution._record.nesting):
-            own = unknown._nesting.reordered(own, nesting.items[index] if len(spans) > 1 else nesting)
+            own = unknown._formula[0].nesting.reordered(own, nesting.items[index] if len(spans) > 1 else nesting)
         taken[unknown] = model, own
     return taken
 

@@ -1,6 +1,6 @@
 """Derivatives of users' own functions: in θ, in the coordinates, and in a functional's argument."""
 
-from .adjoints import compact
+from .adjoints import NOBODY, compact
 from .arrays import weight_arrays
 from .check import check_derivative
 from .hessian import Hessian, Partition

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._autodiff import Call, Hessian, Jacobian, Partition, Parts, Seed, Tape, compact, dense_parts, tracing
+from .._autodiff import NOBODY, Call, Hessian, Jacobian, Partition, Parts, Seed, Tape, compact, dense_parts, tracing
 from .._backend import EPS, Array
 from .._core import Point
 from .._deadline import check_deadline
@@ -167,7 +167,7 @@ class FunctionalPoint(_FunctionPoint):
         """One for each place in a block."""
         xp, shape = self.backend.xp, self._functions.shape
         for place in range(self._modes[-1].members.shape[1]):
-            weights, owners, start = xp.zeros(len(self.rho)), np.full(len(self.rho), -1), 0
+            weights, owners, start = xp.zeros(len(self.rho)), np.full(len(self.rho), NOBODY), 0
             for members, values, vectors in self._modes:
                 if place < members.shape[1]:
                     weights[members] = vectors[:, :, place] * xp.sqrt(abs(values[:, place : place + 1]))
@@ -189,7 +189,8 @@ class FunctionalPoint(_FunctionPoint):
         for members, _, vectors in self._modes:
             own = flat[start : start + members.size].reshape(members.shape[::-1]).T
             weights[members], start = (vectors * own[:, None]).sum(axis=2), start + members.size
-        remainder, tape = self._vjp(weights), Tape(self._functions.model, self.theta, self.backend)
+        tape = Tape(self._functions.model, self.theta, self.backend)
+        remainder = Jacobian.of(tape, tape.outputs[0], self._functions.shape).gradient(weights)
         return Jacobian(tape, list(self._seeds(tape.outputs[0])), len(self.rho)).parts, residual, remainder
 
     def blocks(self) -> Iterator[Block]:

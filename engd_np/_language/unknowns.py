@@ -9,7 +9,7 @@ import numpy as np
 
 from .._checks import real_bounds, real_number, whole_number
 from .._models import ACTIVATIONS, Orders, Traits
-from .._nesting import Flat, Nesting, flattened
+from .._nesting import Flat, flattened
 from .domains import Domain, as_domain
 from .expressions import ZERO, Expression, as_expression, coordinate, walk
 from .pickling import Portable
@@ -49,7 +49,6 @@ class Field(Portable, FieldValue):
     The library chooses what is left as None. `name` finds the field in a saved solution.
     """
 
-    _nesting: Nesting
     _traits: dict[str, Traits]
     """Of a user's own function, as each backend has found them."""
 
@@ -68,7 +67,7 @@ class Field(Portable, FieldValue):
             raise ValueError("a Field needs more than a single point; use a Parameter for one unknown number")
         self._hidden = None if hidden is None else _checked_widths(hidden)
         self._activation = _checked_activation(activation)
-        self._formula: tuple[Callable[..., Any], np.ndarray] | None = None
+        self._formula: tuple[Flat, np.ndarray] | None = None
         self._bind()
         self._made_by(Field, domain, hidden=self._hidden, activation=self._activation, name=name)
 
@@ -88,10 +87,10 @@ class Field(Portable, FieldValue):
         field = cls.__new__(cls)
         field.domain, field.name = as_domain(domain, "Field"), _checked_name(name)
         field._names, field._hidden, field._activation = domain._names, None, None
-        theta, field._nesting = flattened(theta0)
-        field._formula, field._traits = (Flat(fn, field._nesting), theta), {}
+        theta, nesting = flattened(theta0)
+        field._formula, field._traits = (Flat(fn, nesting), theta), {}
         field._bind()
-        return field._made_by(Field.from_function, domain, fn, field._nesting.nested(theta), name=name)
+        return field._made_by(Field.from_function, domain, fn, nesting.nested(theta), name=name)
 
     def _value(self, orders: Orders, *args: Expression) -> FieldValue:
         if not any(orders) and all(arg is own for arg, own in zip(args, self._args, strict=True)):

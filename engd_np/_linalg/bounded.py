@@ -35,22 +35,23 @@ class Bounded:
     def solve(self, residual: Array | None, remainder: Array | None) -> Array:
         linear, xp, squares = self._linear, self._xp, self._damping * self._damping
         residual, step = 0 * linear.residual if residual is None else residual, xp.zeros(len(squares))
-        right, slope = (residual, remainder), gradient(linear, residual, remainder)
-        is_held = self._presses(step, -slope)
+        right, is_held = (residual, remainder), (self._low >= 0) | (self._high <= 0)
+        if bool(is_held.any()):  # a gradient may take a pass through the model, and most steps meet no bound
+            is_held = self._presses(step, -gradient(linear, *right))
         for _ in range(Bounds.most_rounds):
             move = xp.where(is_held, 0.0, self._factor(is_held).solve(*right))
             is_inside = not bool(((step + move < self._low) | (step + move > self._high)).any())
-            step = step + move if is_inside else self._along(step, move, slope)
+            step = step + move if is_inside else self._along(step, move, gradient(linear, *right))
             if is_inside and not bool(is_held.any()):
                 break
             right = residual + linear.jvp(step), squares * step + (0.0 if remainder is None else remainder)
-            slope = gradient(linear, *right)
             if not is_inside:
                 is_held = is_held | self._presses(step, move)
-            elif bool((is_held & ~self._presses(step, -slope)).any()):
-                is_held = is_held & self._presses(step, -slope)
-            else:
+                continue
+            presses = self._presses(step, -gradient(linear, *right))
+            if not bool((is_held & ~presses).any()):
                 break
+            is_held = is_held & presses
         return step
 
     def _along(self, step: Array, move: Array, slope: Array) -> Array:
