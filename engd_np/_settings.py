@@ -30,6 +30,8 @@ class Algebra:
     vectors = 8  # of length N or P: residuals, their changes, and steps
     projection_copies = 5  # of the tangents, for a functional that couples them: Q, its products, and the modes
     eigenvalue_rounding = 1e-13  # of the largest, below which a negative one is taken for zero
+    tiles_per_row = 4  # and model: a face makes two, so with more it is integrals that fill A
+    front_flops = 100  # over P^1.5, in the largest front of a plane mesh
     floats_per_node = (4, 32)  # of an integral: its coordinates and values, and with a small network's pass
 
 
@@ -128,16 +130,16 @@ class RoundOff:
     residual = EPS / 30  # a scaled residual that only chance could lower
 
 
-class Ridge:
-    first = Algebra.cholesky_floor  # the least that Cholesky bears
-    rough = 1e-4  # above this scaled residual, that ridge costs no accuracy
-    round_off = 100 * EPS  # below this, a failed step is rounding, and more factorisations are wasted
-    factor = 10  # by which the damping moves, as a factorisation is dear
-    residual_per_damping = 1000  # the curvature that a step meets is in proportion to the residual
-    straight, gentle = 0.1, 0.3  # bends, over the residual, at which a step was exact, and nearly so
-    gain = 0.02  # a smaller one is not worth another step
-    least_fall = 3  # of the ridge, to be worth another factorisation
-    most_amplitude = 1e3  # larger ones cancel each other: the field needs more features, not a weaker ridge
+class Newton:
+    margin = 3  # on the least damping, which keeps rounding errors in invisible directions a digit below θ
+    round_off = 8 * EPS  # of the reference: a decrement or a residual that rounding explains
+    noise = 1e3  # within this factor of that, a step that fails or gains nothing has met rounding too
+    share = 1e-3  # of the residual: a smaller decrement leaves only the model's own error
+    lengths = (1, 1 / 2, 1 / 4, 1 / 16, 1 / 64)  # an evaluation is far cheaper than a factorisation
+    contraction, most_chords = 0.5, 12  # slower chord steps, or more, cost more than a new factorisation
+    first_damping, least_damping = 1e-4, 1e-6  # where no length gains; less is no different from none
+    factor = 30  # by which the damping moves, as a factorisation is dear
+    gain = 0.02  # a smaller one is not worth another factorisation
 
 
 class Sizes:
@@ -180,6 +182,7 @@ class Statistics:
     dampings = (1e-8, 1e-9)  # the two least that QR bears, whose variances are compared
     most_growth = 4  # between them: 1 where the data fix a parameter, and 100 where they don't
     least_freedom = 0.01  # with less, the fit interpolates and says nothing of the noise
+    copies = 4  # of the data's rows, while their leverage is found
     least_square = 1e-6  # of a field's weights, so that a level field gets a finite ridge
 
 
@@ -246,7 +249,7 @@ class Growth:
     deep_power = 0.45  # a deep network's parameters grow with nearly the square of its width
     pool = 50  # places to choose from, for each new neuron
     caution = 30.0  # new neurons are silent, so their tangents mislead at first
-    fitting_steps, fitting_ridge = 12, 1e-4  # a start need not be exact, but its amplitudes should be small
+    fitting_steps = 12  # a start need not be exact
     fitting_density = 0.4  # of an integral's nodes, at which a guess is read
 
 
@@ -268,17 +271,93 @@ class March:
     allowance, most_charged = 2.5 * Work.allowance, Work.allowance / 3  # some work is left for the last digits
 
 
-class Features:
-    first: Final = {1: 32, 2: 128, 3: 256}  # by dimension: a step costs milliseconds
+class Meshing:
+    first_degrees: Final = {1: 24, 2: 18, 3: 10}  # by dimension: one cell solves a smooth problem, in milliseconds
+    above_order = 3  # degrees beyond an equation's order, so that a spectrum shows a rate
+    probes, covered = 200, 0.99  # points that show whether domains cover another, and the share that they must
+    integration = 1.5  # nodes over the degree: an energy or an integral must be integrated, not only collocated
+    conditions = 1.0  # weight
+    least_row = 0.1  # of the sizes around it, so that a row whose coefficients vanish doesn't swamp them
+    reach_power = 2 / 3  # of a cell's size: how far its error spreads, as at a re-entrant corner
     ripple = 1e-2  # on a field that is exactly level, the tangents of some nonlinear terms vanish
-    digit = 10  # a gain, or an excess on fresh points, that is beyond doubt
-    slow = (10, 1)  # Gauss-Newton on a linear model is faster than this, or done
-    round_off = 5 * EPS  # a scaled residual on fresh points that nothing lowers
-    cheap, dear = 5e9, 3.2e10  # N·P² of a step that is always worth trying, and while each doubling gains a digit
-    promising, resolved = 1e-4, 1e-6  # defects below which convergence has set in, and the highest frequency is reached
-    least_gain = 4  # of a doubling; convergence is then not geometric
-    crowded = 1.9  # points that had to be doubled are kept in proportion
-    beyond_training = 1e-10  # a defect that trained networks rarely improve on in their allowance
+    transfer_ridge = 1e-11  # keeps a cut cell's polynomial modest outside the domain
+    points_at_once, floats_per_point = 2**15, 200  # what the polynomials' tables take, and so how many are held
+    noise, rescaling = 1e-10, 4  # a field that is off its scale by this factor gets another, unless it is only noise
+    reductions = (1e-3, 1e-2, 1e-1)  # of the error, to aim for: the first that is affordable, as rates mislead beyond it
+    below_tol = 1e-2  # the last refinement aims this far below tol, so that it is the last
+    round_off, rounding = 20 * EPS, 1e-10  # a tail that only chance could lower, and one that rounding may explain
+    clear_gain = 2  # in the error
+    rough, patience = 1e-6, (2, 8)  # rounds without one; above this error, cells may only be closing in on a feature
+
+
+class Subdivision:
+    most_degrees: Final = {1: 32, 2: 26, 3: 14}  # by dimension: beyond, two cells cost less than one
+    smooth_rate = 0.65  # with a slower decay for each degree, a singularity is near, and cutting gains more
+    flat = 0.15  # a slower one is none: the cell has not begun to resolve its field
+    least_rise, small_rise = 6, 2  # degrees that a rate may be trusted for, and that are cheaper than any cut
+    slack, falling_rate = 2.0, 1.5  # a degree falls only beyond e² below the target, and as if the decay were fast
+    ratio = 0.25  # of graded cells' sizes, near the best for hp elements (Gui and Babuška, 1986)
+    graded_rate, rate_gain = 1.1, 0.6  # the decay beside a singularity at that ratio, and what halving adds to one
+    spare_degrees = 1.5  # a tail is the last two degrees
+    gain_per_level = 1.85  # −log(ratio) times 4/3, the power by which a re-entrant corner's error falls
+    most_levels = (2, 5)  # at once, towards a side and towards a corner: a layer ends somewhere, and a corner doesn't
+    one_sided = 0.6  # a correlation of neighbouring coefficients that points to one end
+    touching = 1e-6  # of a cell's width: a vertex this near to a side is on it
+    thinnest = 2048  # rounding errors of a coordinate, so that a cell's Gauss nodes stay apart
+    tiny = 1e-30  # keeps the logarithm of a vanishing tail finite
+
+
+class Survey:
+    line = 2049  # points on which breaks are sought, which takes a tenth of a millisecond
+    noise = 1e-10  # of a function's size: a smaller fourth difference is rounding, or smooth
+    zoom, zooms, deciding_zoom = 8, 20, 3  # closer looks: enough to reach rounding, and to tell a kink from a bend
+    most_breaks = 200  # a table with more is as good as smooth
+    apart = 1e-11  # of the domain: nearer places are one
+    density, hidden_points = 1.5, 20_000  # of the finer look; a table or a curved step gives no hint from afar
+    mismatch = 1e-2  # in an integral of squared data: with less, the solver sees them, and refines by itself
+    most_levels = 16  # of halving around a peak: 1e-5 of the domain
+    most_cells: Final = {1: 2000, 2: 256, 3: 27}  # by dimension: a first step takes seconds
+    most_zoomed: Final = {1: 200, 2: 100, 3: 64}  # more are following a line or a surface, which has no end
+    few_cells = 4  # more than this start with the lower degrees
+    degrees: Final = {1: 16, 2: 10, 3: 6}  # of such cells
+    wave_quantile = 0.9  # of the local wavenumbers, as a singular coefficient has no largest
+    least_phase = 4  # radians over half the domain, which the first cell holds as it is
+    phases: Final = {1: 8, 2: 8, 3: 4}  # over half a cell, which the highest degrees resolve
+    degrees_per_phase = 1.5  # Bessel's functions fall off beyond 1
+    wave_degrees: Final = {1: 18, 2: 12, 3: 6}  # more, for the digits that are affordable
+
+
+class Continuation:
+    resolved, target = 1e-3, 1e-4  # the error at which a stage will do as a start for the next, and that to aim for
+    lost, surely_lost, lost_ratio = 1e-3, 0.3, 10  # an imbalance that the tails don't explain is a wrong minimum
+    margin = 3  # on the first factor, so that its layer is well within one cell
+    least_first = 4  # a smaller factor changes too little
+    first_retreat = 1e3  # by which it grows if even that problem is too hard
+    first_strides = (10.0, 4.0)  # for linear problems, whose layer a mesh must still see, and for Newton's steps
+    quickening, few_iterations = 2.0, 3  # a stage that took no more, and no refinement, could have been longer
+    shortest_stride, longest_stride = 1.05, 100.0  # with less there is a fold, and with more a layer is lost
+    last_stride = 1.2  # a shorter rest than this power of a stride joins it
+    most_rounds = 6  # of refinement at one stage, and of retreats at the first
+    most_iterations = (15, 60)  # on one objective, for equations and for fits, which have no easier problem
+    slow = (1.1, 3)  # a pace at which Newton's steps are lost
+
+
+class Penalty:
+    first, first_beside_energy = 1.0, 1e4  # data lead at first; a small penalty may leave an energy without a minimum
+    rise, most_rise = 100.0, 1e4  # over the inverse of the violation, or at least; and at most, if Newton must follow
+    gain = 10  # in the violation, which shows that the penalty was its cause
+    most = 1e14  # rows of 1e7 times the size, which QR bears
+
+
+class Cost:
+    per_term, per_cell, per_entry, per_flop = 1e-3, 1e-4, 2e-8, 4e-11  # rough seconds on one core
+    fronts: Final = {1: 0.0, 2: 1.0, 3: 1.0}  # the largest, over the links on a cut across the mesh
+    merges, squares = 3, 6  # the flops of the small fronts over a cell's links cubed, and the memory of the large ones
+    digits = (2, 4, 6, 8, 10, 12)  # that are already right,
+    allowances = (30, 20, 6, 2.5, 1.5, 1)  # and the seconds' worth that a solve may then reach in seeking more
+    iterations = 2  # on a finer mesh, from the solution on the last
+    most, before_fallback = 40, 10  # for continuation; and after more, networks would do no better
+    most_floats, memory_margin = 2**27, 2  # 1 GiB, unless tol is 0; and the estimate may be half the truth
 
 
 class Redraw:

@@ -41,6 +41,8 @@ class Driver:
     """`stage` is replaced whole, so Ctrl-C never leaves a discretisation with another's θ."""
 
     stage: _Stage
+    reason = ""
+    """Why the last phase ended the run, if it says."""
 
     def __init__(self, discretiser: Discretiser, method: Method[Any], loop: Loop) -> None:
         self._discretiser, self._backend, self._method, self._loop = discretiser, discretiser.backend, method, loop
@@ -56,6 +58,7 @@ class Driver:
                 now = Diagnostics(validation, objective, run.progress, energies, status, self._loop.budget.tol)
                 phase, action = phase.review(now)
             if isinstance(action, Status):
+                self.reason = getattr(phase, "reason", "")
                 return action
             if action is None:
                 self.stage = self.stage._replace(phase=phase, energies=energies)
@@ -103,8 +106,8 @@ class Driver:
         backend, statement = self._backend, self._discretiser.statement
         chosen, best = validation.chosen, run.progress.best
         with backend.threads_for(objective.flops):
-            if chosen.window < 1:
-                validation = validation.of(chosen._replace(window=1.0))
+            if chosen.window < 1 or max(chosen.relaxations, default=1) > 1:
+                validation = validation.of(chosen._replace(window=1.0, relaxations=()))
             review = validation.review(best, with_fit=statement.is_fit)
             factor, floor = Verdict.close_calls[bool(statement.energies)]
             if (incumbent := phase.incumbent) and not review.score <= max(factor * incumbent.score, floor):
@@ -113,4 +116,4 @@ class Driver:
                 review = validation.review(best, with_fit=statement.is_fit)
             if validation is not self.stage.validation:
                 objective = self._discretiser.objective(validation.chosen, backend.to_host(best))
-            return chosen, backend.to_host(best), objective.weighted(chosen.weights).evaluate(best).energies, review
+            return chosen, backend.to_host(best), objective.weighted(chosen.weights).evaluate(best).energies[: len(statement.terms)], review

@@ -10,7 +10,7 @@ from .._core import Point
 from .._discretisation import Piece, Probe, Program, context_of, model_of, problem_objective, start_of
 from .._geometry import Rule
 from .._language import Field
-from .._methods import ENGD, RidgeState
+from .._methods import ENGD
 from .._models import Model, Network, with_output_scaled
 from .._settings import Growth
 
@@ -19,8 +19,7 @@ def fitted(field: Field, model: Model, theta: HostArray, rule: Rule, values: Hos
     pieces, context = [Piece(Program(field - values, 1), rule, False)], context_of({field: 0}, [model], backend, 1.0)
     objective = problem_objective(pieces, context, backend.asarray(theta), SERIAL)
     point: Point = objective.evaluate(objective.theta0)
-    state, iterations = (RidgeState(Growth.fitting_ridge), 1) if objective.is_linear else (None, Growth.fitting_steps)
-    for step in islice(ENGD()._steps(objective, point, state, 0.0), iterations):
+    for step in islice(ENGD()._steps(objective, point, None, 0.0), Growth.fitting_steps):
         point = step.point
     return backend.to_host(point.theta)
 

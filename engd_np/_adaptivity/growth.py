@@ -6,9 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from .._backend import HostArray
-from .._discretisation import Discretisation, Discretiser, Program, Stream, default_counts, evaluate
+from .._discretisation import Discretisation, Discretiser, Program, Stream, default_counts, evaluate, model_of
 from .._language import Field
-from .._models import Model, Network, network, reframe, widen
+from .._models import Cells, FourierFeatures, Model, Network, network, reframe, widen
 from .._settings import Growth, March
 from .diagnostics import Diagnostics, own_networks
 from .fitting import fitted
@@ -40,6 +40,17 @@ def refitted(discretiser: Discretiser, chosen: Discretisation, theta: HostArray,
         values = evaluate(Program(field, 0), rule, theta, discretiser.context(chosen))
         found[index] = model, fitted(field, model, start, rule, values, discretiser.backend)
     return resized(discretiser, chosen, theta, found)
+
+
+def as_networks(discretiser: Discretiser, chosen: Discretisation, theta: HostArray) -> Refinement:
+    """Networks that can be trained, fitted to any fields that are on cells or on Fourier features."""
+    new = {}
+    for index, (unknown, model) in enumerate(zip(discretiser.statement.unknowns, chosen.models, strict=True)):
+        if isinstance(model, Cells | FourierFeatures):
+            trainable = model_of(unknown, model.offset, model.scale)
+            new[index] = trainable, trainable.draw(chosen.random(Stream.WEIGHTS, index, 0))
+    chosen, theta, _, rebalance, _ = refitted(discretiser, chosen, theta, new)
+    return Refinement(chosen._replace(relaxations=()), theta, rebalance=rebalance)
 
 
 def widened(now: Diagnostics) -> Refinement | None:

@@ -2,8 +2,8 @@
 
 Fixed        multipliers alone
 Penalised    multipliers, their penalty, and ridges
-Opening → Fourier → Training ⇄ Marching
-                    Training → Resampling
+Opening → Piecewise → Training ⇄ Marching
+                      Training → Resampling
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,13 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from .._core import Method
-from .._discretisation import Discretiser
+from .._discretisation import Discretiser, suits_cells
 from .._methods import ENGD
-from .._models import FourierFeatures, Network
+from .._models import Cells, FourierFeatures, Network
 from .._settings import Constraints, March, Reviews
 from .enforcement import Fixed, Penalised
-from .fourier import Opening
+from .growth import as_networks
+from .piecewise import Opening, Piecewise, taken_over
 from .phase import Phase, Refinement
 from .training import Marching, Training
 
@@ -43,21 +44,28 @@ class Adaptivity(NamedTuple):
             return Scope.EVERYTHING if self._damps_itself else Scope.PENALTIES
         return Scope.EVERYTHING if self.adapt else Scope.MULTIPLIERS
 
-    def first_phase(self, discretiser: Discretiser, start: Refinement, given: Sequence[int], is_new: bool) -> Phase:
+    def opening(
+        self, discretiser: Discretiser, start: Refinement, given: Sequence[int], is_new: bool
+    ) -> tuple[Phase, Refinement]:
         """`given` are the unknowns whose start was given. The start `is_new` unless an earlier run has trained it."""
-        statement, chosen = discretiser.statement, start.chosen
+        statement, models = discretiser.statement, start.chosen.models
         interval = Reviews.interval if self._damps_itself else Reviews.slow_interval
+        refines = self.scope is Scope.EVERYTHING and self._damps_itself and not getattr(self.method, "step", None)
+        is_linear = any(isinstance(model, Cells | FourierFeatures) for model in models)
+        are_own = all(isinstance(models[statement.index[field]], Cells | Network) for field in statement.networks)
+        # Trained networks show that cells have fallen short.
+        suits = are_own and (is_linear or (refines and is_new)) and suits_cells(statement)
+        if start.chosen.is_piecewise:
+            start = taken_over(discretiser, start, given, refines) if suits else as_networks(discretiser, *start[:2])
         if self.scope is Scope.MULTIPLIERS:
-            return Fixed(interval, Constraints.interval_beside_data if self._damps_itself else interval)
-        if self.scope is Scope.PENALTIES:
-            return Penalised(interval)
-        if chosen.window < 1:
-            return Marching(Training(interval, restarts=1), March.first_stride)
-        takes_full_steps = self._damps_itself and not getattr(self.method, "step", None)
-        suits = statement.suits_fourier_features and all(isinstance(model, Network) for model in chosen.models)
-        has_features = any(isinstance(model, FourierFeatures) for model in chosen.models)
-        # Trained networks show that Fourier features have fallen short.
-        tries_features = takes_full_steps and suits and (is_new or has_features)
-        if tries_features or has_features:
-            return Opening(Training(interval), tries_features, tuple(given))
-        return Training(interval).on(discretiser, start)
+            return Fixed(interval, Constraints.interval_beside_data if self._damps_itself else interval), start
+        if self.scope is Scope.PENALTIES or (start.chosen.is_piecewise and not refines):
+            return Penalised(interval), start
+        if start.chosen.is_piecewise:
+            return Piecewise(Training(interval), None), start
+        if start.chosen.window < 1:
+            return Marching(Training(interval, restarts=1), March.first_stride), start
+        if suits and refines:
+            return Opening(Training(interval), tuple(given)), start
+        start = as_networks(discretiser, *start[:2]) if any(isinstance(one, FourierFeatures) for one in start.chosen.models) else start
+        return Training(interval).on(discretiser, start), start

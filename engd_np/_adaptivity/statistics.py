@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, HostArray
+from .._backend import SERIAL, Array, HostArray
 from .._discretisation import (
     Discretisation,
     Discretiser,
@@ -40,7 +40,7 @@ def standard_errors(
     of any other grows without bound.
     """
     backend = linear.backend
-    picks = backend.asarray(np.eye(linear.layout.size)[:, indices])
+    picks = backend.asarray(np.arange(linear.layout.size)[:, None] == np.array(indices))
     loose, tight = (linear.factor(mu * share * linear.units) for mu in Statistics.dampings)
     responses = tight.inverse_times(picks)
     growth = backend.to_host((responses * picks).sum(axis=0) / (loose.inverse_times(picks) * picks).sum(axis=0))
@@ -53,10 +53,24 @@ def standard_errors(
     return np.where(growth > Statistics.most_growth, np.inf, errors)
 
 
+def _on_cells(statement: Statement, point: ProblemPoint, term: int) -> Sample:
+    """The rows themselves, unless there are more of them than of parameters."""
+    objective, piece = point.objective, point.objective.pieces[term]
+    size, backend = objective.layout.size, objective.backend
+    backend.require(Statistics.copies * size * min(size, piece.rows), "std", "fit fewer data")
+    alone = problem_objective([piece], objective.context, point.theta, SERIAL).weighted([objective.weights[term]])
+    own = alone.evaluate(point.theta)
+    root = own.tangent_matrix().T if piece.rows < size else Chunked(alone, own, 0.0).triangle
+    return Sample(root, piece.rows, 2 * point.energies[term], statement.terms[term].weight is not None)
+
+
 def _samples(statement: Statement, chosen: Discretisation, point: ProblemPoint, whole: Chunked) -> list[Sample]:
     objective, samples = point.objective, []
     for term in statement.misfits:
         piece, linear = objective.pieces[term], whole
+        if objective.is_piecewise:
+            samples.append(_on_cells(statement, point, term))
+            continue
         if len(objective.pieces) > 1 or any(chosen.ridges):
             alone = problem_objective([piece], objective.context, point.theta, objective.communicator)
             alone = alone.weighted([objective.weights[term]])

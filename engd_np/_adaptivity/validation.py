@@ -19,12 +19,14 @@ from .._discretisation import (
     default_counts,
     evaluate,
     frame,
+    reach,
     soft_share,
 )
 from .._geometry import Rule, Style
 from .._language import Expression, Field, FieldValue, Parameter
-from .._models import Network
+from .._models import Cells, Network
 from .._settings import Verdict
+from .imbalance import imbalance
 from .stationarity import stationarity
 
 
@@ -67,6 +69,8 @@ class Validation:
     def rule(self, term: int) -> Rule:
         """More points than the solver's, and so other Gauss nodes, nearer to the corners too."""
         chosen, statement = self.chosen, self._statement
+        if chosen.is_piecewise:
+            return self._on_cells(term)
         if statement.programs[term].has_data:
             return self.discretiser.own_rule(chosen, term)
         is_own = statement.terms[term].points is None
@@ -75,6 +79,22 @@ class Validation:
         count = round(Verdict.more_points * count) + 1 if count <= Verdict.many_points else Verdict.many_points // 2
         style: Style = "gauss" if term in statement.energies else "graded"
         return self.discretiser.rule(chosen, term, count, Stream.FRESH_POINTS, style)
+
+    def _on_cells(self, term: int) -> Rule:
+        """A singular corner's residual never falls, so a cell counts by its measure and by its reach."""
+        rule = self.discretiser.cell_rule(self.chosen, term, Verdict.density).rule
+        mean = rule.measure.copy()
+        for field in self._statement.fields[term][:1]:
+            model = self.chosen.models[self._statement.index[field]]
+            if isinstance(model, Cells) and set(field._names) <= set(rule.points):
+                mean *= reach(model.mesh)[model.mesh.locate(np.array([rule.points[name] for name in field._names]))]
+        return Rule(rule.points, rule.measure, mean / mean.sum())
+
+    def _seams(self, theta: Array) -> dict[int, float]:
+        if not any(isinstance(model, Cells) and len(model.mesh) > 1 for model in self.chosen.models):
+            return {}
+        objective = self.discretiser.objective(self.chosen, self._backend.to_host(theta))
+        return {term: size for term, size in enumerate(imbalance(self._statement, objective.evaluate(theta), True)) if size}
 
     @cached_property
     def _rules(self) -> dict[int, Rule]:
@@ -131,6 +151,8 @@ class Validation:
             residuals[term] = float(np.nan_to_num(np.sqrt(table[0] ** 2 @ mean), nan=inf))
             if term in self._statement.must_hold:
                 defects[term] = self._defect(term, table, mean, spreads, own.integral_sizes())
+        for term, jumps in self._seams(theta).items():
+            defects[term] = max(defects.get(term, 0.0), jumps)
         return Review(*self._agree((residuals, defects, spreads)))
 
     def _defect(
@@ -159,7 +181,7 @@ class Validation:
             return Verdict.least_parameter * abs(start)
         index = self._statement.index[leaf._field]
         model, (level, spread) = self.chosen.models[index], spreads[index]
-        spread = max(spread, Verdict.least_spread * (model.scale if isinstance(model, Network) else abs(level)))
+        spread = max(spread, Verdict.least_spread * (model.scale if isinstance(model, Network | Cells) else abs(level)))
         lengths = [length or 1.0 for length in frame(leaf._field)[1]]
         return float(spread / np.prod(np.power(lengths, leaf._orders)))
 
@@ -167,8 +189,11 @@ class Validation:
         """Energies and penalties get fresh points. Equations keep theirs, to which their multipliers belong."""
         discretiser, statement = self.discretiser, self._statement
         own, terms = statement.equations + statement.misfits, range(len(statement.terms))
-        rules = [discretiser.own_rule(self.chosen, term) if term in own else self.rule(term) for term in terms]
-        objective = discretiser.objective(self.chosen, theta, rules)
+        if self.chosen.is_piecewise:
+            objective = discretiser.objective(self.chosen._replace(density=Verdict.density), theta)
+        else:
+            rules = [discretiser.own_rule(self.chosen, term) if term in own else self.rule(term) for term in terms]
+            objective = discretiser.objective(self.chosen, theta, rules)
         point = objective.evaluate(objective.theta0)
         if not isfinite(point.energy):
             return inf

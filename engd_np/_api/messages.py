@@ -38,7 +38,7 @@ def on_function(status: Status, success: bool, held: Sequence[int]) -> str:
     return f"{_STOPS[status]}, but not at a stationary point. {_advice(status, 'Try another theta0.')}"
 
 
-def on_problem(statement: Statement, status: Status, review: Review, errors: Mapping[str, float]) -> str:
+def on_problem(statement: Statement, status: Status, review: Review, errors: Mapping[str, float], reason: str) -> str:
     failing = [term for term, defect in review.defects.items() if not defect <= Verdict.holds]
     failing.sort(key=lambda term: -review.defects[term])
     fits = ", ".join(repr(statement.names[term]) for term in statement.misfits + statement.energies)
@@ -58,7 +58,7 @@ def on_problem(statement: Statement, status: Status, review: Review, errors: Map
         verdict = f"; {' and '.join(held + [f'{fits} is stationary'] * bool(fits))}."
     if loose := [repr(label) for label, error in errors.items() if isinf(error)]:
         verdict += f" The data don't determine {', '.join(loose)}: fix one of them, or add other data."
-    return _STOPS[status] + verdict
+    return ("The run stopped refining" if reason else _STOPS[status]) + verdict + f" It went no further, as {reason}." * bool(reason)
 
 
 def report(

@@ -93,8 +93,7 @@ class _Task:
         loop.begin([(self._driver.stage.run.progress.best_energy, 0.0)])
 
     def _enter(self, first: Refinement, given: Sequence[int], is_new: bool) -> None:
-        phase = Adaptivity(self._method, self._adapt).first_phase(self._discretiser, first, given, is_new)
-        self._driver.enter(phase, first)
+        self._driver.enter(*Adaptivity(self._method, self._adapt).opening(self._discretiser, first, given, is_new))
 
     def _continues(self, saved: Record) -> bool:
         method, (statement, backend, _) = self._method, self._discretiser
@@ -142,7 +141,7 @@ class _Task:
             energy=sum(energies),
             status=status,
             success=bool(review.score <= 1),
-            message=messages.on_problem(statement, status, review, errors),
+            message=messages.on_problem(statement, status, review, errors, self._driver.reason),
             chosen=chosen,
             nesting=_nesting(statement, chosen),
             report=messages.report(statement, review, unweighted, numbers, errors),

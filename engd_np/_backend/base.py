@@ -69,6 +69,10 @@ class Backend(ABC):
     def merge(self, upper: Array, other: Array) -> Array:
         """The triangle of two triangles stacked on each other."""
 
+    def absorb(self, upper: Array, vectors: Array) -> Array:
+        """The triangle of a triangle, which it may overwrite, above the rows `vectors`ᵀ."""
+        return self.triangle(self.xp.concatenate([upper.T, vectors], axis=1))
+
     @abstractmethod
     def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
         """R⁻¹·right, or R⁻ᵀ·right."""

@@ -111,6 +111,10 @@ class Host(Backend):
         size = len(upper)
         return lapack.dtpqrt(size, max(1, _block(size) // 2), upper, other)[0]
 
+    def absorb(self, upper: Array, vectors: Array) -> Array:
+        block = max(1, _block(len(upper)) // 2)
+        return lapack.dtpqrt(0, block, upper, vectors.T, overwrite_a=True)[0] if vectors.size else upper
+
     def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
         if right.ndim == 1:
             return blas.dtrsv(upper, right, trans=transposed)

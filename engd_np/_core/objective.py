@@ -157,10 +157,12 @@ class Objective(ABC):
     redundant: Array
     """1 for the weights of models that have some to spare, and 0 for the rest of θ."""
     amplitudes: Array
-    """1 for those of them in which their models are linear."""
+    """1 for those of them in which their models are linear, and for the coefficients of cells."""
     is_redundant: bool
     is_linear: bool
     """Whether any entry is redundant, and whether all are amplitudes."""
+    is_piecewise: bool = False
+    """Whether its fields are polynomials on cells."""
     bounds: tuple[Array, Array] | None = None
     """On θ. `evaluate` clips θ to them."""
 

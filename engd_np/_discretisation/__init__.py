@@ -1,5 +1,9 @@
 """A frozen choice of models, points, weights and multipliers, and the frozen objective that it makes."""
 
+from .cell_rules import rule_on_cells
+from .cell_scales import reach
+from .cell_terms import highest_derivatives
+from .suitability import axis_orders, by_domain, governing, suits_cells
 from .choices import default_counts, frame, model_of, quadrature, start_of
 from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser, context_of

@@ -24,7 +24,7 @@ class Stream(IntEnum):
     RESHAPING = 7
     MARCHING = 8
     OSCILLATION = 9
-    FREQUENCIES = 10
+    RIPPLES = 10
     FITTING = 11
 
 
@@ -47,10 +47,16 @@ class Discretisation(NamedTuple):
     """How much more the equations weigh than the misfits and energies."""
     draw: int = 0
     """How often the Sobol points have been drawn anew."""
+    relaxations: tuple[float, ...] = ()
+    """During continuation, the factor on each term's highest derivatives."""
 
     @property
     def layout(self) -> Layout:
         return Layout(self.models)
+
+    @property
+    def is_piecewise(self) -> bool:
+        return any(model.partition for model in self.models)
 
     def without_multipliers(self) -> "Discretisation":
         return self._replace(multipliers=(None,) * len(self.counts))

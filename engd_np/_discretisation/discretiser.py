@@ -7,10 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Backend, Communicator, HostArray
-from .._geometry import Rule, Style, join
+from .._geometry import CellRule, Rule, Style, join
 from .._language import Field, Parameter, Points, Unknown
 from .._linalg import Layout
 from .._models import Model, Number
+from .cell_rules import integral_nodes, rule_on_cells
+from .cell_terms import cell_terms
+from .._settings import Meshing
 from .choices import formula_of, quadrature
 from .discretisation import Discretisation, Stream
 from .program import Context
@@ -26,7 +29,8 @@ def context_of(index: Mapping[Unknown, int], models: Sequence[Model], backend: B
             bound[place] = formula_of(unknown, backend)
         elif isinstance(unknown, Parameter):
             bound[place] = Number(unknown.positive, unknown.bounds)
-    return Context(index, Layout(bound), backend, quadrature(density))
+    plain = quadrature(density)
+    return Context(index, Layout(bound), backend, plain, integral_nodes(index, bound, plain, density))
 
 
 class Discretiser(NamedTuple):
@@ -63,13 +67,33 @@ class Discretiser(NamedTuple):
         mean = np.append(rule.mean, added.mean)
         return Rule(join([rule.points, added.points]), mean, mean)
 
+    def cell_rule(self, chosen: Discretisation, term: int, density: float = 1.0) -> CellRule:
+        """On cells, a number of `points=` is a lower bound."""
+        stated, statement = self.statement.terms[term], self.statement
+        least = stated.points if isinstance(stated.points, int) else 0
+        self.backend.require(least * Meshing.floats_per_point, f"a term with {least:,} points", "reduce points=")
+        density *= (chosen.density * Meshing.integration if term in statement.soft and statement.is_fit else 1.0)
+        if found := rule_on_cells(stated.expression, stated.domain, statement.index, chosen.models, density, least):
+            return found
+        rule = self.own_rule(chosen, term)
+        return CellRule(rule, np.zeros(len(rule), dtype=np.intp), True)
+
+    def _on_cells(self, chosen: Discretisation, theta: HostArray, context: Context) -> ProblemObjective:
+        rules = [self.cell_rule(chosen, term) for term in range(len(self.statement.terms))]
+        cells = cell_terms(self.statement, chosen, rules, theta, context)
+        pieces, minimum = cells.pieces + [seam.piece for seam in cells.seams], None if self.statement.is_fit else 0.0
+        bare = problem_objective(pieces, context, self.backend.asarray(theta), self.communicator, minimum)
+        return replace(bare, cells=cells).weighted(chosen.weights + (chosen.penalty,) * len(cells.seams), chosen.multipliers)
+
     def objective(self, chosen: Discretisation, theta: HostArray, rules: Sequence[Rule] = ()) -> ProblemObjective:
-        statement = self.statement
+        statement, context = self.statement, self.context(chosen)
+        if chosen.is_piecewise:
+            return self._on_cells(chosen, theta, context)
         rules = rules or [self.own_rule(chosen, term) for term in range(len(statement.terms))]
         pieces = [
             Piece(program, rule, role is Role.ENERGY)
             for program, rule, role in zip(statement.programs, rules, statement.roles, strict=True)
         ]
         minimum = None if statement.is_fit else 0.0
-        bare = problem_objective(pieces, self.context(chosen), self.backend.asarray(theta), self.communicator, minimum)
+        bare = problem_objective(pieces, context, self.backend.asarray(theta), self.communicator, minimum)
         return bare.weighted(chosen.weights, chosen.multipliers, chosen.ridges)

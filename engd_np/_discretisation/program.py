@@ -31,6 +31,8 @@ class Context(NamedTuple):
     layout: Layout
     backend: Backend
     quadrature: Callable[[Domain], Rule]
+    nodes: Callable[[Integral], Rule]
+    """For an integral of unknowns, which follows their cells."""
 
 
 class Program:
@@ -81,7 +83,7 @@ class Program:
             4
             + own
             + sum(
-                len(context.quadrature(leaf._domain)) * program.floats_per_point(context)
+                len(context.nodes(leaf)) * program.floats_per_point(context)
                 for leaf, program in self.integrands.items()
                 if leaf._free
             )

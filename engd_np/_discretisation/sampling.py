@@ -11,7 +11,7 @@ from .._backend import Array, Backend, HostArray
 from .._deadline import check_deadline
 from .._geometry import Rule
 from .._language import Call, Expression, Parameter
-from .._models import Formula, Jet, Tangents
+from .._models import Formula, Jet, Tangents, Tile
 from .._settings import Algebra
 from .given import Site, call, check_integrals, given_values
 from .program import Context, Program
@@ -43,7 +43,7 @@ class Sampled:
             self.samplers.append((index, context.layout.models[index].at(points, list(leaves), backend), leaves))
         self.integrals = {}
         for leaf, integrand in program.integrands.items():
-            rule = context.quadrature(leaf._domain)
+            rule = context.nodes(leaf)
             inner = Sampled(integrand, site.times(rule, leaf._free), context)
             self.integrals[leaf] = inner, backend.asarray(rule.measure)
 
@@ -136,6 +136,15 @@ class _Integrated(NamedTuple):
         rows = self.backend.xp.empty((len(out), self.copies * self.nodes))
         self.inner.fill(rows, block)
         out[...] = rows.reshape(len(out), self.copies, self.nodes).sum(axis=2) * self.adjoint
+
+    def tiles(self) -> Iterator[Tile]:
+        inner: Any = self.inner
+        for cell, nodes, matrix in inner.tiles():
+            copies, places = np.unique(nodes // self.nodes, return_inverse=True)
+            sums = self.backend.xp.zeros((len(copies), len(matrix)))
+            self.backend.add_at(sums, places, matrix.T)
+            rows = copies if self.copies > 1 else np.arange(len(self.adjoint))
+            yield Tile(cell, rows, sums.T * self.adjoint[rows])
 
     def vjp(self, weights: Array) -> Array:
         outer = (weights * self.adjoint).reshape(self.copies, -1).sum(axis=1)

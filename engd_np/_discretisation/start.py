@@ -68,7 +68,7 @@ def settled(
             point = objective.evaluate(objective.theta0)
     if not np.isfinite(point.energy):
         raise _not_finite(statement, point)
-    if not statement.equations:
+    if not statement.equations or chosen.is_piecewise:
         return chosen, point
     chosen = balanced(statement, chosen, point)
     return chosen, objective.weighted(chosen.weights, chosen.multipliers, chosen.ridges).evaluate(point.theta)

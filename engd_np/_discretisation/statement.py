@@ -88,14 +88,6 @@ class Statement:
         return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
 
     @cached_property
-    def suits_fourier_features(self) -> bool:
-        """Whether it has only equations, for networks of the library's choice in up to three dimensions."""
-        return not self.is_fit and all(
-            isinstance(one, Field) and is_chosen(one) and one._activation != "tanh" and len(one._names) <= 3
-            for one in self.unknowns
-        )
-
-    @cached_property
     def has_parameters(self) -> bool:
         return any(isinstance(unknown, Parameter) for unknown in self.unknowns)
 

@@ -86,6 +86,8 @@ class ProblemObjective(FormedObjective):
     weights: Sequence[float]
     multipliers: Mapping[int, Array]
     ridge_roots: Mapping[int, float]
+    cells: Any = None
+    """The `CellTerms` of fields on cells. Their seams are the last pieces."""
 
     def weighted(
         self, weights: Sequence[float], multipliers: Sequence[HostArray | None] = (), ridges: Sequence[float] = ()
@@ -93,7 +95,7 @@ class ProblemObjective(FormedObjective):
         """The same terms with other weights and multipliers, plus ½·ridge·‖θ‖² for each unknown."""
         moved = {term: self.backend.asarray(own) for term, own in enumerate(multipliers) if own is not None}
         roots = {index: sqrt(ridge) for index, ridge in enumerate(ridges) if ridge and self.communicator.rank == 0}
-        return replace(self, weights=weights, multipliers=moved, ridge_roots=roots)
+        return replace(self, weights=(*weights, *self.weights[len(weights) :]), multipliers=moved, ridge_roots=roots)
 
     def batch(self, some: _Slice, theta: Array) -> Batch | EnergyBatch:
         values, weight, multiplier = some.sampled(theta), self.weights[some.term], self.multipliers.get(some.term)

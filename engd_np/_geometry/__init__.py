@@ -1,7 +1,10 @@
 """Points, weights and normals, as plain arrays."""
 
 from . import cuts
+from .clipping import Clipper, ProductClipper, SolidClipper, outline
 from .cuts import nudged, scatter
-from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere
+from .mesh import Indices, Mesh
+from .overlay import CellRule, View, cell_rule, face_rule
+from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere, Trimmed
 from .rules import Rule, Style, join, patch_lengths, rule
 from .sweep import strips

@@ -63,7 +63,7 @@ class Cell(Patch):
 
     @property
     def periodic(self) -> tuple[bool, ...]:
-        return (False,) * (len(self.bounds) - bool(self.side))
+        return tuple(False for low, high in self.box.values() if low < high)
 
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         axes, points, volume = iter(unit), {}, 1.0

@@ -17,6 +17,7 @@ Lengths: TypeAlias = tuple[float, ...]
 
 _MOST_GAUSS_AXES = 3
 _MOST_GAUSS_NODES = 100
+_KEPT_GRIDS = 512
 
 
 @dataclass(eq=False, repr=False)
@@ -67,6 +68,14 @@ def patch_lengths(patch: Patch, bounds: Bounds) -> Lengths:
     points, _ = patch.place(_lines(axes))
     lines = [points[name].reshape(axes, 3, 17) / (high - low) for name, (low, high) in bounds.items() if low < high]
     return tuple(np.linalg.norm(np.diff(lines), axis=0).sum(axis=2).max(axis=1).tolist())
+
+
+def spans(patch: Patch) -> list[dict[str, float]]:
+    """Along each axis of a patch, the most that each coordinate travels."""
+    axes = len(patch.periodic)
+    points = patch.place(_lines(axes))[0] if axes else {}
+    travels = {name: abs(np.diff(at.reshape(axes, 3, 17))).sum(axis=2).max(axis=1) for name, at in points.items()}
+    return [{name: float(own[axis]) for name, own in travels.items()} for axis in range(axes)]
 
 
 @cache
@@ -126,6 +135,13 @@ def _grid(shape: tuple[int, ...], turns: tuple[float | None, ...], graded: bool)
 
 
 _small_grid = lru_cache(_grid)  # a polygon may have thousands of patches, with few shapes among them
+
+
+@lru_cache(_KEPT_GRIDS)
+def gauss_grid(shape: tuple[int, ...], periodic: tuple[bool, ...]) -> tuple[HostArray, HostArray]:
+    """Nodes in the unit cube, and their weights."""
+    turns = tuple(0.5 if is_closed else None for is_closed in periodic)
+    return _grid(shape, turns, False) if shape else (np.empty((0, 1)), np.ones(1))
 
 
 @cache

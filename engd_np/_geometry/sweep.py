@@ -46,11 +46,17 @@ class _Strip(Patch):
         return np.asarray(gap / (self.right - self.left))
 
 
-def _graphs(curve: Patch, names: tuple[str, ...]) -> Iterator[_Graph]:
+def unwrapped(curve: Patch) -> tuple[Patch, float, float]:
+    """The whole line or circle, and the range of its parameter that is left."""
     low, high = 0.0, 1.0
     while isinstance(curve, Trimmed) and curve.window:
         start, stop = curve.window
         low, high, curve = start + (stop - start) * low, start + (stop - start) * high, curve.whole
+    return curve, low, high
+
+
+def _graphs(curve: Patch, names: tuple[str, ...]) -> Iterator[_Graph]:
+    curve, low, high = unwrapped(curve)
     turns = [turn for turn in (0.25, 0.5, 0.75) if low < turn < high and isinstance(curve, Sphere)]
     if isinstance(curve, Sphere):  # x turns back twice, at angles that depend on the order of its names
         turns = [turn for turn in turns if (turn == 0.5) == (next(iter(curve.centre)) == names[0])]

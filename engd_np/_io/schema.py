@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._discretisation import Discretisation
-from .._geometry import Rule
+from .._geometry import Mesh, Rule
 from .._models import MODELS
 from .._nesting import Nesting
 from .._resumable import REVISION, STATES
@@ -31,12 +31,13 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
         Discretisation,
         {"seed": "seed", "models": "models", "points": "counts", "added_points": "added", "draw": "draw"}
         | {"weights": "weights", "multipliers": "multipliers", "penalty": "penalty", "ridges": "ridges"}
-        | {"integral_density": "density", "time_window": "window"},
+        | {"integral_density": "density", "time_window": "window", "relaxations": "relaxations"},
     ),
+    "mesh": (Mesh, {"boxes": "boxes", "degrees": "degrees"}),
     "points": (Rule, {"coordinates": "points", "measure": "measure", "mean": "mean"}),
     "nesting": (Nesting, {"container": "container", "shape": "shape", "keys": "keys", "items": "items"}),
 }
-_DEFAULTS: dict[str, dict[str, Any]] = {"solution": {"nesting": None}}
+_DEFAULTS: dict[str, dict[str, Any]] = {"solution": {"nesting": None}, "discretisation": {"relaxations": []}}
 """For the keys that version 1 lacks."""
 
 

@@ -12,6 +12,7 @@ from .expressions import (
     Expression,
     Known,
     as_expression,
+    coordinate,
     is_pointwise,
     known,
     walk,

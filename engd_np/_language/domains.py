@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 from .._checks import real_array, real_vector
 from .._geometry import (
     Bounds,
+    Cell,
+    Clipper,
+    ProductClipper,
+    SolidClipper,
     Locations,
     Patch,
     Predicate,
@@ -48,6 +52,7 @@ class Domain(Portable):
         self._inside = inside or self._touches
         self._parts: tuple[Domain, ...] = ()
         """Of a difference: the whole, and all that was taken from it."""
+        self._factors: tuple[Domain, ...] = ()
 
     def _built(self, construction: str, build: Callable[..., "Domain"], /, *args: Any, **options: Any) -> Self:
         """Note how it was made. Files hold the word for the `construction`."""
@@ -97,6 +102,14 @@ class Domain(Portable):
     def _lengths(self) -> list[tuple[float, ...]]:
         return [patch_lengths(patch, self._bounds) for patch in self._patches]
 
+    @cached_property
+    def _clipper(self) -> Clipper:
+        if self._factors:
+            return ProductClipper(*(factor._clipper for factor in self._factors))
+        if self._solid and self._dimension > 1 and not isinstance(self._patches[0], Cell):
+            return SolidClipper(self._patches, self._bounds, self._rim or (), self._inside)
+        return Clipper(self._patches, self._bounds)
+
     def _check_within(self, values: Mapping[str, Expression]) -> None:
         for name, value in values.items():
             low, high = self._bounds[name]
@@ -110,13 +123,15 @@ class Domain(Portable):
         _refuse_points(self, other)
         if shared := set(self._names) & set(other._names):
             raise ValueError(f"the factors of a product can't share a coordinate, but both have {min(shared)!r}")
-        return Domain(
+        result = Domain(
             f"({self} * {other})",
             self._bounds | other._bounds,
             lambda: [[Product(a, b) for a in left for b in right] for left in self._faces for right in other._faces],
             self._dimension + other._dimension,
             lambda points: self._inside(points) & other._inside(points),
-        )._built("product", mul, self, other)
+        )
+        result._factors = self, other
+        return result._built("product", mul, self, other)
 
     def __sub__(self, other: "Domain") -> "Domain":
         if not isinstance(other, Domain):

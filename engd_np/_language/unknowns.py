@@ -93,7 +93,7 @@ class Field(Portable, FieldValue):
         return field._made_by(Field.from_function, domain, fn, nesting.nested(theta), name=name)
 
     def _value(self, orders: Orders, *args: Expression) -> FieldValue:
-        if not any(orders) and all(arg is own for arg, own in zip(args, self._args, strict=True)):
+        if not any(orders) and list(map(id, args)) == list(map(id, self._args)):
             return self
         return FieldValue._node(args, (id(self), orders), _field=self, _orders=orders, _varies=True)
 

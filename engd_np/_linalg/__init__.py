@@ -4,4 +4,5 @@ from .choice import FormedObjective, refuse_early
 from .form import chunk_rows
 from .row_space import RowSpace
 from .rows import Block, Layout, RowObjective, RowPoint, assemble
+from .sparse import Sparse
 from .square import Chunked

@@ -8,9 +8,10 @@ from .._settings import Algebra
 from .form import Form
 from .row_space import RowSpace
 from .rows import RowObjective, RowPoint
+from .sparse import Sparse
 from .square import Chunked, Dense
 
-FORMS: list[type[Form]] = [RowSpace, Dense, Chunked]
+FORMS: list[type[Form]] = [Sparse, RowSpace, Dense, Chunked]
 """The first that suits is taken."""
 
 
@@ -50,7 +51,9 @@ class FormedObjective(RowObjective):
         self.check_memory(square)
         return self._chosen[square](self, point, mu, l2)
 
-    def by_qr(self, point: RowPoint) -> Chunked:
+    def by_qr(self, point: RowPoint) -> Chunked | Sparse:
         """A form whose factors are triangles, for statistics."""
+        if self.is_piecewise:
+            return Sparse(self, point)
         self.check_memory(square=True)
         return (Dense if self._chosen[True] is Dense else Chunked)(self, point, 0.0)

@@ -14,6 +14,7 @@ from .._backend import SERIAL, Array, Backend, Communicator, Namespace
 from .._core import Objective, Point
 from .._deadline import check_deadline
 from .._models import Model, Tangents
+from .._settings import Algebra
 
 
 class Layout:
@@ -25,6 +26,7 @@ class Layout:
         self.spans, self.size = [slice(*pair) for pair in pairwise(ends)], ends[-1]
         self.redundant = [index for index, model in enumerate(self.models) if model.is_redundant]
         self.logarithms = [start for start, model in zip(ends, self.models, strict=False) if model.is_logarithm]
+        self.is_piecewise = any(model.partition for model in self.models)
 
     def pooled(self, values: Array, xp: Namespace) -> Array:
         return xp.concatenate(
@@ -34,14 +36,15 @@ class Layout:
     def properties(self, backend: Backend) -> dict[str, Any]:
         """What an objective tells a step rule about these models."""
         redundant, amplitudes = np.zeros((2, self.size))
-        for index in self.redundant:
-            redundant[self.spans[index]], amplitudes[self.spans[index]] = 1.0, self.models[index].amplitudes()
+        for model, span in zip(self.models, self.spans, strict=True):
+            if model.is_redundant or model.partition:
+                redundant[span], amplitudes[span] = model.is_redundant, model.amplitudes()
         masks: dict[str, Any] = {"redundant": backend.asarray(redundant), "amplitudes": backend.asarray(amplitudes)}
         low, high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         for model, span in zip(self.models, self.spans, strict=True):
             low[span], high[span] = model.bounds
         masks["bounds"] = (backend.asarray(low), backend.asarray(high)) if np.isfinite([low, high]).any() else None
-        return masks | {"is_redundant": bool(self.redundant), "is_linear": bool(amplitudes.all())}
+        return masks | {"is_piecewise": self.is_piecewise, "is_redundant": bool(self.redundant), "is_linear": bool(amplitudes.all())}
 
 
 @dataclass(eq=False, repr=False)
@@ -124,11 +127,13 @@ class RowObjective(Objective):
     @property
     def flops(self) -> float:
         """Of the largest call in a step."""
+        if self.is_piecewise:
+            return float(self.layout.size**1.5 * Algebra.front_flops)
         return float(self.rows * self.layout.size * min(self.rows, self.layout.size))
 
     @cached_property
     def first_size(self) -> float:
-        if self.is_redundant:
+        if self.is_redundant or self.is_piecewise:
             return 0.0
         point = self.evaluate(self.theta0)
         return point.residual_norm + sqrt(point.other_size)

@@ -5,5 +5,4 @@ from .bfgs import BFGS
 from .curvature import Curvature
 from .natural import ENGD, NGD
 from .own import as_method, describe
-from .ridge import RidgeState
 from .view import ObjectiveView

@@ -8,7 +8,7 @@ from .._checks import positive_number
 from .._core import DescentState, Method, Objective, Point, State, Step, damped_direction, line_descent, natural_steps
 from .._settings import Damping
 from .damping import DampingState, damped_steps
-from .ridge import RidgeState, ridge_steps
+from .newton import NewtonState, newton_steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,7 @@ class _Natural(Method[State]):
         objective.check_memory(square=self.damping == 0)
 
 
-_Adaptive = DampingState | RidgeState
+_Adaptive = DampingState | NewtonState
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,13 +46,15 @@ class ENGD(_Natural[_Adaptive]):
     def _steps(self, objective: Objective, start: Point, state: _Adaptive | None, tol: float) -> Iterator[Step]:
         if self.damping is not None:
             return natural_steps(objective, start, self.damping, self.step)
-        if self.step is None and objective.is_linear and objective.squares_only:
-            return ridge_steps(objective, start, state if isinstance(state, RidgeState) else RidgeState())
+        if self.step is None and (objective.is_piecewise or (objective.is_linear and objective.squares_only)):
+            return newton_steps(objective, start, state if isinstance(state, NewtonState) else NewtonState())
         state = state if isinstance(state, DampingState) else DampingState(Damping.first)
         return damped_steps(objective, start, state, self.step or 1.0, tol)
 
     def _restart(self, state: _Adaptive, factor: float, least: float) -> _Adaptive:
-        return type(state)(min(Damping.first, max(max(state.mu, Damping.least_at_restart) * factor, least)))
+        if isinstance(state, NewtonState):
+            return NewtonState()
+        return DampingState(min(Damping.first, max(max(state.mu, Damping.least_at_restart) * factor, least)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,18 +2,30 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, Protocol, TypeAlias
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from .._backend import Array, Backend, HostArray, Namespace
+from .._geometry import Indices, Mesh
 
 Orders: TypeAlias = tuple[int, ...]
 """A multi-index α: how often to differentiate in each coordinate."""
 
 
+class Tile(NamedTuple):
+    """The tangents of one cell's weights, at those points where they don't vanish."""
+
+    cell: int
+    rows: Indices
+    matrix: Array
+
+
 class Tangents(Protocol):
-    """The P × N matrix ∂/∂θ of Σ_α a_α(x_n)·∂^α u(x_n), not yet formed."""
+    """The P × N matrix ∂/∂θ of Σ_α a_α(x_n)·∂^α u(x_n), not yet formed.
+
+    Those of a model with a `partition` also have `tiles()`.
+    """
 
     def fill(self, out: Array, block: slice) -> None:
         """Write the rows of one of the model's `blocks`."""
@@ -67,6 +79,15 @@ class Model(ABC):
     def is_redundant(self) -> bool:
         """Whether it has weights to spare, so that its Gram matrix is singular by design."""
         return False
+
+    @property
+    def partition(self) -> tuple[Mesh, Indices] | None:
+        """If each weight acts in one cell alone: the mesh, and where in θ each cell starts and the last ends."""
+        return None
+
+    def describe(self) -> str:
+        """For users."""
+        return f"a model with {self.size:,} parameters"
 
     def draw(self, rng: np.random.Generator) -> HostArray:
         """Starting weights, where the user gives none."""

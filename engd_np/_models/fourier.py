@@ -2,9 +2,8 @@
 
     net(x) = bias + Σ_j (a_j cos k_j·x + b_j sin k_j·x) / √(1 + |k_j|²)
 
-The k_j lie closer together than those of a Fourier series on the box, so nothing need be
-periodic, and an analytic field converges geometrically with amplitudes of order 1. θ lists
-the bias and then (a_j, b_j), lowest frequency first.
+The first release chose them for smooth problems, and its files hold them. θ lists the bias and then
+(a_j, b_j), lowest frequency first.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,13 +16,7 @@ from .._backend import Array, Backend, HostArray
 from .activations import sine_and_cosine
 from .base import Orders, Sampler
 from .explicit import Matrix
-from .initial import GOLDEN
 from .network import Network
-
-_PLASTIC = 1.324717957244746
-"""What the golden ratio is to a circle, this root of x³ = x + 1 is to a square."""
-_SPIRALS = {1: (1.1, 1.0), 2: (0.13, 0.85), 3: (0.3, 0.52)}
-"""In each dimension, c and p in the length c·jᵖ of the j-th frequency."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +30,9 @@ class FourierFeatures(Network, saved_as="fourier features"):
     def shapes(self) -> list[tuple[int, int]]:
         return [(1, self.hidden[0] + 1)]
 
+    def describe(self) -> str:
+        return f"{self.hidden[0]} Fourier features"
+
     def pack(self, layers: Sequence[HostArray]) -> HostArray:
         return np.roll(layers[0].ravel(), 1)
 
@@ -48,24 +44,6 @@ class FourierFeatures(Network, saved_as="fourier features"):
 
     def floats_per_point(self, orders: Sequence[Orders]) -> int:
         return 2 * self.size
-
-
-def fourier_features(like: Network, width: int, rng: np.random.Generator) -> FourierFeatures:
-    """In a network's units. The frequencies spiral outwards over half of space, as −k adds nothing to k."""
-    order, (spacing, power) = np.arange(width // 2), _SPIRALS[like.dimension]
-    if like.dimension == 1:
-        directions = np.ones((len(order), 1))
-    elif like.dimension == 2:
-        angles = np.pi * (order * GOLDEN + rng.random())
-        directions = np.column_stack([np.cos(angles), np.sin(angles)])
-    else:
-        heights, turns = (order / _PLASTIC ** np.array([[1], [2]]) + rng.random((2, 1))) % 1
-        radii, angles = np.sqrt(1 - heights**2), 2 * np.pi * turns
-        directions = np.column_stack([radii * np.cos(angles), radii * np.sin(angles), heights])
-    frequencies = spacing * (order[:, None] + rng.uniform(0.4, 0.6)) ** power * directions
-    return FourierFeatures(
-        (width,), "sin", like.centre, like.half_width, like.offset, like.scale, frequencies=frequencies
-    )
 
 
 class _Sampler:

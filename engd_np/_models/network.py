@@ -46,6 +46,9 @@ class Network(Model):
     def size(self) -> int:
         return sum(rows * columns for rows, columns in self.shapes)
 
+    def describe(self) -> str:
+        return f"a {'-'.join(map(str, (self.dimension, *self.hidden, 1)))} {self.activation} network"
+
     def inputs(self, points: HostArray) -> HostArray:
         """The points mapped to [−1, 1], above a row of ones for the bias."""
         mapped = np.ones((self.dimension + 1, points.shape[1]))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from .._case import Case
-from . import fluids, intervals, mgh, paper, planes, small
+from . import fluids, intervals, mgh, paper, planes, small, steady
 
 
 class _Library(Mapping[str, Case]):
@@ -31,5 +31,8 @@ problems: Mapping[str, Case] = _Library(
     *(intervals.reaction_rate, intervals.fokker_planck, intervals.eigenvalue),
     *(planes.l_shape, planes.cooling_slab, planes.minimal_surface),
     *(intervals.reaction_undetermined, intervals.long_oscillator),
+    *(steady.outflow, steady.turning_point, steady.steep_source, steady.long_blasius, steady.thin_insert),
+    *(steady.corner, steady.four_holes, steady.hot_spot, steady.two_layers, steady.many_waves, steady.cube),
+    *(fluids.cavity_100, fluids.cavity_1000, fluids.cylinder),
     **mgh.BUILDERS,
 )

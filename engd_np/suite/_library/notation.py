@@ -7,5 +7,7 @@ import numpy as np
 arccosh: Any = np.arccosh
 cos: Any = np.cos
 exp: Any = np.exp
+log: Any = np.log
 sin: Any = np.sin
 sqrt: Any = np.sqrt
+where: Any = np.where

@@ -6,7 +6,7 @@ import numpy as np
 
 from ... import Ball, Box, Energy, Field, Polygon, Problem, Residual, known, laplacian, normal_derivative
 from .._case import Case
-from .notation import arccosh, exp, sin, sqrt
+from .notation import arccosh, exp, log, sin, sqrt
 
 pi = np.pi
 
@@ -116,5 +116,4 @@ def liouville() -> Case:
     u = Field(disk, name="u")
     problem = Problem(pde=Residual(laplacian(u, x, y) + exp(u), disk), wall=Residual(u, disk.boundary))
     b = 3 - 8**0.5
-    log: Any = np.log
     return Case(problem, {u: log(8 * b / (1 + b * (x**2 + y**2)) ** 2)}, ("nonlinear",), "Bratu's equation on a disk")

@@ -1,0 +1,165 @@
+"""The first mesh, from a close look at what is given: where data jump or peak, and how short the waves are."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from math import ceil
+
+import numpy as np
+
+from .._backend import EPS, HostArray
+from .._discretisation import Site, Statement, governing, given_values, quadrature
+from .._geometry import Mesh, Rule, View, cell_rule, outline
+from .._language import STEP_FUNCTIONS, ZERO, Call, Coordinate, Data, Domain, Expression, Field, FieldValue, Integral, Known, is_pointwise, walk
+from .._settings import Meshing, Survey
+from .subdivision import boxes_of, divided, mesh_of
+
+_SWITCHES = STEP_FUNCTIONS | {np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin, np.remainder}
+_PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
+"""Their values may hide a narrow feature from a sum, by underflow or by levelling off."""
+
+
+def _values(nodes: Sequence[Expression], rule: Rule) -> HostArray:
+    found = given_values(nodes, Site.of(rule), quadrature(1.0))
+    return np.nan_to_num([found[node] * np.ones(len(rule)) for node in nodes], posinf=0.0, neginf=0.0)
+
+
+def _on_line(node: Expression, name: str, places: HostArray) -> HostArray:
+    return _values([node], Rule.uniform({name: places.ravel()})).reshape(places.shape)
+
+
+def _breaks(function: Callable[[HostArray], HostArray], low: float, high: float) -> list[float]:
+    """Jumps and kinks. A closer look at a smooth peak of the second differences makes them fall with its square."""
+    places = np.linspace(low, high, Survey.line)
+    values = function(places)
+    bends, noise = np.pad(abs(np.diff(values, 4)), 3), Survey.noise * abs(values).max()
+    peaks = np.flatnonzero((bends[1:-1] > noise) & (bends[1:-1] >= bends[:-2]) & (bends[1:-1] > bends[2:]))
+    middles, width = places[peaks[np.argsort(-bends[peaks + 1])[: Survey.most_breaks]]], 3 * (places[1] - places[0])
+    first = None
+    for zoom in range(Survey.zooms):
+        if not len(middles) or width < EPS * abs(middles).min():
+            break
+        starts = np.clip(middles - width, low, high - 2 * width)
+        places = starts[:, None] + np.linspace(0, 2 * width, 6 * Survey.zoom + 1)
+        bends = abs(np.diff(function(places), 2))
+        middles, width = np.take_along_axis(places, bends.argmax(axis=1)[:, None] + 1, axis=1)[:, 0], width / Survey.zoom
+        first = bends.max(axis=1) if first is None else first
+        if zoom == Survey.deciding_zoom:
+            middles = middles[bends.max(axis=1) > first / Survey.zoom ** (1.5 * zoom)]
+    return middles.tolist()
+
+
+def _is_rough(node: Expression) -> bool:
+    return isinstance(node, Known) or (isinstance(node, Call) and node._function in _SWITCHES)
+
+
+class Surveyor:
+    """Of the terms that bear on the fields of one domain."""
+
+    def __init__(self, statement: Statement, domain: Domain, fields: Sequence[Field]) -> None:
+        self._statement, self._domain, self._fields = statement, domain, fields
+        self._terms = {
+            term: stated.domain
+            for term, (stated, own) in enumerate(zip(statement.terms, statement.fields, strict=True))
+            if stated.domain is not None and not stated._given and set(own) & set(fields)
+        }
+
+    def vertices(self) -> HostArray:
+        names = self._domain._names
+        domains = [own for own in (self._domain, *self._terms.values()) if set(own._names) == set(names)]
+        patches = [patch for own in domains for patch in ((own._rim or []) if own._solid else own._patches)]
+        ends = [outline(patch) for patch in patches if patch.smooth and not any(patch.periodic)]
+        points = np.concatenate([np.zeros((0, len(names))), *(np.transpose([end[name] for name in names]) for end in ends)])
+        extent = np.ptp([self._domain._bounds[name] for name in names], axis=1)
+        return points[np.unique(np.round(points / extent / Survey.apart), axis=0, return_index=True)[1]]
+
+    def _given(self, term: int) -> list[Expression]:
+        """The subexpressions of a term that vary with the coordinates alone."""
+        nodes = walk([self._statement.terms[term].expression], is_pointwise)
+        return [node for node in nodes if node._free and not node._varies and not isinstance(node, Coordinate | Data | Integral)]
+
+    def _cuts(self, name: str) -> list[float]:
+        """Each switch is examined between the breaks of those inside it, so no insert is too thin to be found."""
+        low, high = self._domain._bounds[name]
+        found: list[float] = []
+        for term, domain in self._terms.items():
+            start, stop = domain._bounds.get(name, (low, low))
+            for node in self._given(term) if start < stop else []:
+                if node._free == {name} and _is_rough(node) and len(found) < Survey.most_breaks:
+                    for ends in pairwise([start, *sorted(at for at in found if start < at < stop), stop]):
+                        for at in _breaks(partial(_on_line, node, name), *ends):
+                            found += [at] * all(abs(at - own) > Survey.apart * (high - low) for own in (low, high, *found))
+        return found
+
+    def wavenumbers(self, term: int) -> Iterator[tuple[int, float]]:
+        """Along each axis in which a·u″ + b·u′ + c·u = 0, with given coefficients, has waves: √(c/a − b²/4a²)."""
+        program = self._statement.programs[term]
+        for field in self._fields:
+            slopes = {
+                leaf._orders: slope
+                for leaf, slope in zip(program.leaves, program.slopes, strict=True)
+                if isinstance(leaf, FieldValue) and leaf._field is field
+            }
+            if field._orders not in slopes or max(map(sum, slopes)) != 2 or any(own._varies for own in slopes.values()):
+                continue
+            rule, axes = self._terms[term]._rule(Meshing.probes, np.random.default_rng(0)), np.eye(len(field._names), dtype=int)
+            firsts, seconds = (_values([slopes.get(tuple(order * axis), ZERO) for axis in axes], rule) for order in (1, 2))
+            rest = _values([slopes[field._orders]], rule)[0] - np.where(firsts, firsts**2 / (4 * seconds), 0.0).sum(axis=0)
+            for axis, squares in enumerate(np.nan_to_num(rest / seconds, posinf=0.0)):
+                if (square := np.quantile(squares, Survey.wave_quantile)) > 0:
+                    yield axis, float(np.sqrt(square))
+
+    def _unresolved(self, mesh: Mesh, term: int, peaks: dict[int, HostArray]) -> dict[int, set[str]]:
+        """The cells in which a finer rule finds other integrals of the data, with those data's coordinates."""
+        domain, names, program = self._terms[term], self._domain._names, self._statement.programs[term]
+        given = self._given(term)
+        outermost = {arg for node in program.calls for arg in node._args}
+        nodes = [node for node in given if node in outermost or _is_rough(node) or getattr(node, "_function", 0) in _PEAKS]
+        if not nodes or set(domain._names) != set(names) or not domain._dimension:
+            return {}
+        is_hidden = any(_is_rough(node) and (isinstance(node, Known) or len(node._free) > 1) for node in given)
+        sums = []
+        for density, least in ((1.0, 0), (Survey.density, Survey.hidden_points * is_hidden)):
+            if not (found := cell_rule(domain._clipper, domain._dimension, (View(mesh, names),), density, least)):
+                return {}
+            cells, squares = mesh.locate(np.array([found.rule.points[name] for name in names])), _values(nodes, found.rule) ** 2
+            if not found.is_exact:
+                return {}
+            sums.append(np.array([np.bincount(cells, found.rule.measure * own, len(mesh)) for own in squares]))
+        coarse, fine = sums
+        is_off = abs(fine - coarse) > Survey.mismatch * fine.sum(axis=1, keepdims=True)
+        return {
+            cell: set().union(*(node._free for node, own in zip(nodes, is_off[:, cell], strict=True) if own))
+            for cell in np.flatnonzero(is_off.any(axis=0)).tolist()
+        }
+
+    def first_mesh(self, least_degrees: Sequence[int]) -> Mesh:
+        domain, dimension = self._domain, self._domain._dimension
+        whole, degrees = tuple(domain._bounds.values()), [Meshing.first_degrees[dimension]] * dimension
+        most = Survey.most_cells[dimension]
+        cuts = {axis: self._cuts(name)[: round(most ** (1 / dimension))] for axis, name in enumerate(domain._names)}
+        inner = {term for field in self._fields for term in governing(self._statement, field)} & set(self._statement.must_hold)
+        for axis, wavenumber in (pair for term in sorted(inner) for pair in self.wavenumbers(term)):
+            phase = wavenumber * np.ptp(whole[axis]) / 2
+            count = min(ceil(phase / Survey.phases[dimension]), round(most ** (1 / dimension)))
+            if phase > Survey.least_phase:
+                cuts[axis] += np.linspace(*whole[axis], count + 1)[1:-1].tolist()
+                wanted = Survey.degrees_per_phase * min(phase / count, Survey.phases[dimension]) + Survey.wave_degrees[dimension]
+                degrees[axis] = max(degrees[axis], ceil(wanted))
+        boxes = list(divided(whole, cuts))
+        if len(boxes) > Survey.few_cells and max(degrees) == Meshing.first_degrees[dimension]:
+            degrees = [Survey.degrees[dimension]] * dimension
+        mesh = mesh_of(domain, ((box, np.maximum(degrees, least_degrees).tolist()) for box in boxes))
+        for _ in range(Survey.most_levels):
+            marked: dict[int, set[str]] = {}
+            for term in self._terms:
+                for cell, names in self._unresolved(mesh, term, {}).items():
+                    marked.setdefault(cell, set()).update(names)
+            if not marked or len(mesh) + len(marked) * 2**dimension > Survey.most_zoomed[dimension]:
+                break
+            cells, lower = [], np.maximum(Survey.degrees[dimension], least_degrees).tolist()
+            for cell, (box, own) in enumerate(zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)):
+                halves = {axis: [sum(box[axis]) / 2] for axis, name in enumerate(domain._names) if name in marked.get(cell, ())}
+                cells += [(child, lower if halves and max(own) <= Meshing.first_degrees[dimension] else own) for child in divided(box, halves)]
+            mesh = mesh_of(domain, cells)
+        return mesh

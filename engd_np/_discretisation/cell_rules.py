@@ -1,0 +1,51 @@
+"""The points of terms and integrals whose fields are on cells."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+
+from .._geometry import CellRule, Rule, View, cell_rule
+from .._language import Constant, Coordinate, Domain, Expression, FieldValue, Integral, Points, Unknown, walk
+from .._models import Cells, Model
+from .._settings import Meshing
+
+
+def _axes(args: Iterable[Expression], domain: Domain) -> tuple[str | float | None, ...]:
+    axes: list[str | float | None] = []
+    for arg in args:
+        is_own = isinstance(arg, Coordinate) and arg.name in domain._names and arg.name not in axes
+        axes.append(arg.name if is_own and isinstance(arg, Coordinate) else arg._value if isinstance(arg, Constant) else None)
+    return tuple(axes)
+
+
+def rule_on_cells(
+    expression: Expression,
+    domain: Domain | None,
+    index: Mapping[Unknown, int],
+    models: Sequence[Model],
+    density: float = 1.0,
+    least: int = 0,
+) -> CellRule | None:
+    """None where the expression has no field on cells, or the domain no points to choose."""
+    if domain is None or isinstance(domain, Points) or domain._dimension > max(Meshing.first_degrees):
+        return None
+    views = {
+        View(model.mesh, _axes(node._args, domain)): None
+        for node in walk([expression])
+        if isinstance(node, FieldValue) and isinstance(model := models[index[node._field]], Cells)
+    }
+    return cell_rule(domain._clipper, domain._dimension, tuple(views), density, least) if views else None
+
+
+def integral_nodes(
+    index: Mapping[Unknown, int], models: Sequence[Model], plain: Callable[[Domain], Rule], density: float
+) -> Callable[[Integral], Rule]:
+    """They follow the cells where that can be done exactly, and are nowhere sparser than the `plain` ones."""
+
+    @cache
+    def nodes(leaf: Integral) -> Rule:
+        usual = plain(leaf._domain)
+        found = rule_on_cells(leaf._args[0], leaf._domain, index, models, density * Meshing.integration, len(usual))
+        is_whole = found and abs(found.rule.measure.sum() / usual.measure.sum() - 1) < 1 - Meshing.covered
+        return found.rule if found and found.is_exact and is_whole else usual
+
+    return nodes

@@ -1,0 +1,230 @@
+"""The part of a domain that lies in a box, as patches. A flat box gives a solid's section.
+
+Boxes, plane figures and their products are clipped exactly. Of other shapes, points are kept or dropped.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise, product
+from math import acos, pi
+
+import numpy as np
+
+from .._backend import EPS, HostArray
+from .cuts import scatter
+from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Sphere, Trimmed
+from .sweep import strips, unwrapped
+
+_ROUNDING = 32 * EPS
+_SAMPLES = 4096
+_KEPT_BOXES = 8192
+
+
+def _slack(low: float, high: float) -> float:
+    return _ROUNDING * max(abs(low), abs(high))
+
+
+def _within(points: Locations, box: Bounds, margin: float) -> np.ndarray:
+    """In the box, less so many rounding errors."""
+    tests = [
+        (low + margin * _slack(low, high) <= points[name]) & (points[name] <= high - margin * _slack(low, high))
+        for name, (low, high) in box.items()
+        if name in points
+    ]
+    return np.asarray(np.all(tests, axis=0))
+
+
+def _middle(patch: Patch) -> Locations:
+    return patch.place(np.full((len(patch.periodic), 1), 0.5))[0]
+
+
+def _everywhere(points: Locations) -> np.ndarray:
+    return np.ones(len(next(iter(points.values()))), dtype=bool)
+
+
+def _crossings(curve: Patch, box: Bounds) -> list[float]:
+    """The parameters at which a line or a circle meets a side of the box, produced, or turns back."""
+    if isinstance(curve, Sphere):
+        found = [0.25, 0.5, 0.75]
+        for axis, (name, centre) in enumerate(curve.centre.items()):
+            turns = [acos(cos) / (2 * pi) for side in box[name] if abs(cos := (side - centre) / curve.radius) < 1]
+            found += [(axis / 4 + sign * turn) % 1 for turn in turns for sign in (-1, 1)]
+        return found
+    ends = {name: at.tolist() for name, at in curve.place(np.array([[0.0, 1.0]]))[0].items()}
+    return [(side - start) / (end - start) for name, (start, end) in ends.items() if start != end for side in box[name]]
+
+
+def _arcs(curve: Patch, box: Bounds) -> list[Patch]:
+    whole, low, high = unwrapped(curve)
+    ends = np.array(sorted({low, high, *(at for at in _crossings(whole, box) if low < at < high)}))
+    kept = _within(whole.place((ends[None, 1:] + ends[:-1]) / 2)[0], box, -1)
+    return [Trimmed(whole, _everywhere, 1.0, pair) for pair, own in zip(pairwise(ends), kept, strict=True) if own]
+
+
+@dataclass(eq=False, repr=False)
+class _Window(Patch):
+    """A range of a patch's parameters, with no density outside the box."""
+
+    whole: Patch
+    low: HostArray
+    high: HostArray
+    within: Bounds
+    smooth = False
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return (False,) * len(self.low)
+
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        points, density = self.whole.place(self.low[:, None] + (self.high - self.low)[:, None] * unit)
+        return points, density * np.prod(self.high - self.low) * _within(points, self.within, -1)
+
+
+def _windowed(patch: Patch, box: Bounds) -> list[Patch]:
+    axes = len(patch.periodic)
+    steps = round(_SAMPLES ** (1 / axes))
+    unit, low, high = (np.indices((steps,) * axes).reshape(axes, -1) + 0.5) / steps, np.zeros(axes), np.ones(axes)
+    for _ in range(2):  # the second look is a closer one
+        parameters = low[:, None] + (high - low)[:, None] * unit
+        kept, step = _within(patch.place(parameters)[0], box, -1), (high - low) / steps
+        if not kept.any():
+            return []
+        low, high = np.maximum(parameters[:, kept].min(1) - step, 0), np.minimum(parameters[:, kept].max(1) + step, 1)
+    return [patch if kept.all() else _Window(patch, low, high, box)]
+
+
+def _is_curve(patch: Patch) -> bool:
+    return len(patch.periodic) == 1 and not isinstance(unwrapped(patch)[0], Product | Trimmed)
+
+
+def _clip(patch: Patch, box: Bounds) -> list[Patch]:
+    if isinstance(patch, Cell):
+        ranges = {name: (max(low, box[name][0]), min(high, box[name][1])) for name, (low, high) in patch.box.items()}
+        return [Cell(ranges)] if all(low <= high for low, high in ranges.values()) else []
+    if isinstance(patch, Product):
+        return [Product(*pair) for pair in product(_clip(patch.left, box), _clip(patch.right, box))]
+    if _is_curve(patch):
+        return _arcs(patch, box)
+    if isinstance(patch, Trimmed) and patch.window is None:
+        return [Trimmed(piece, patch.keep) for piece in _clip(patch.whole, box)]
+    return _windowed(patch, box) if patch.periodic else [patch] * bool(_within(_middle(patch), box, -1)[0])
+
+
+class Clipper:
+    """Of a domain that is made of these patches."""
+
+    def __init__(self, patches: Sequence[Patch], bounds: Bounds) -> None:
+        self._patches, self.bounds = patches, bounds
+        self._cached = lru_cache(_KEPT_BOXES)(lambda *ranges: self._pieces(dict(zip(bounds, ranges, strict=True))))
+
+    def __call__(self, box: Bounds) -> list[Patch]:
+        """Some pieces may have fewer axes than the domain, where it only touches the box."""
+        ranges = [(max(low, box[name][0]), min(high, box[name][1])) for name, (low, high) in self.bounds.items()]
+        return self._cached(*ranges) if all(low <= high for low, high in ranges) else []
+
+    @cached_property
+    def _ranges(self) -> HostArray:
+        return np.array([[patch.box.get(name, own) for name, own in self.bounds.items()] for patch in self._patches])
+
+    def _near(self, box: Bounds) -> list[Patch]:
+        low, high = np.array([(low - _slack(low, high), high + _slack(low, high)) for low, high in box.values()]).T
+        is_near = ((self._ranges[..., 0] <= high) & (low <= self._ranges[..., 1])).all(axis=1)
+        return [self._patches[index] for index in np.flatnonzero(is_near)]
+
+    def _pieces(self, box: Bounds) -> list[Patch]:
+        if box == self.bounds:
+            return list(self._patches)
+        return [piece for patch in self._near(box) for piece in _clip(patch, box)]
+
+    def tight(self, box: Bounds) -> Bounds | None:
+        """The least box around a solid's part in this one, or None if there is no such part."""
+        corners = [outline(piece) for piece in self(box) if len(piece.periodic) == len(self.bounds)]
+        if not corners or box == self.bounds:
+            return box if corners else None
+        ranges = {}
+        for name, (start, stop) in box.items():
+            low, high = min(own[name].min() for own in corners), max(own[name].max() for own in corners)
+            snap = 1e-7 * (stop - start) + _slack(start, stop)  # a tangent is found only to √ε
+            ranges[name] = start if low < start + snap else float(low), stop if high > stop - snap else float(high)
+        return ranges if all(low + _slack(low, high) < high for low, high in ranges.values()) else None
+
+
+def outline(patch: Patch) -> Locations:
+    """The images of the cube's corners."""
+    axes = len(patch.periodic)
+    return patch.place(np.array(list(product((0.0, 1.0), repeat=axes))).reshape(2**axes, axes).T)[0]
+
+
+class ProductClipper(Clipper):
+    def __init__(self, left: Clipper, right: Clipper) -> None:
+        super().__init__((), {**left.bounds, **right.bounds})
+        self._factors = left, right
+
+    def _pieces(self, box: Bounds) -> list[Patch]:
+        return [
+            Cell({**left.box, **right.box}) if type(left) is type(right) is Cell else Product(left, right)
+            for left, right in product(*(factor(box) for factor in self._factors))
+        ]
+
+    def tight(self, box: Bounds) -> Bounds | None:
+        left, right = (factor.tight({name: box[name] for name in factor.bounds}) for factor in self._factors)
+        return left and right and {**left, **right}
+
+
+class SolidClipper(Clipper):
+    """Of a solid in two or three dimensions, with the patches of its rim."""
+
+    def __init__(self, patches: Sequence[Patch], bounds: Bounds, rim: Sequence[Patch], inside: Predicate) -> None:
+        super().__init__(patches, bounds)
+        self._rim, self._inside = Clipper(rim, bounds), inside
+
+    def _pieces(self, box: Bounds) -> list[Patch]:
+        if box == self.bounds:
+            return list(self._patches)
+        flat = [name for name, (low, high) in box.items() if low == high]
+        if len(box) > 2:
+            return self._sampled(box, flat)
+        if flat:
+            return self._chords(box, *flat) if len(flat) == 1 else []
+        rim = [arc for arc in self._rim(box) if arc.periodic and _within(_middle(arc), box, 1)[0]]
+        if not rim:
+            return [Cell(box)] if self._inside(_middle(Cell(box)))[0] else []
+        sides = [Cell(box, (list(box)[1], sign)) for sign in (-1, 1)]
+        return strips([*rim, *sides], tuple(box), lambda points: self._inside(points) & _within(points, box, 1))
+
+    def _on_both_sides(self, points: Locations, flat: Sequence[str]) -> np.ndarray:
+        shifts = {name: _slack(*self.bounds[name]) for name in flat}
+        sides = (points | {name: points[name] + sign * shifts[name] for name in flat} for sign in (-1, 1))
+        return np.asarray(np.all(list(map(self._inside, sides)), axis=0))
+
+    def _chords(self, box: Bounds, across: str) -> list[Patch]:
+        ((along, (low, high)),) = (pair for pair in box.items() if pair[0] != across)
+        found = [low, high]
+        for whole, *window in map(unwrapped, self._rim._near(box)):
+            points = whole.place(np.clip([[*window, *_crossings(whole, box)]], *window))[0]
+            found += points[along][abs(points[across] - box[across][0]) <= _slack(*self.bounds[across])].tolist()
+        ends = np.unique(np.clip(found, low, high))
+        middles = {along: (ends[1:] + ends[:-1]) / 2, across: np.full(len(ends) - 1, box[across][0])}
+        kept = self._on_both_sides(middles, [across]) & (np.diff(ends) > _slack(low, high))
+        return [Cell({**box, along: pair}) for pair, own in zip(pairwise(ends.tolist()), kept, strict=True) if own]
+
+    @cached_property
+    def _rim_points(self) -> list[Locations]:
+        return [scatter(patch, _SAMPLES) for patch in self._rim._patches]
+
+    def _sampled(self, box: Bounds, flat: Sequence[str]) -> list[Patch]:
+        kept = self._on_both_sides(scatter(Cell(box), _SAMPLES), flat)
+        if kept.all() and not any(_within(points, box, 1).any() for points in self._rim_points):
+            return [Cell(box)]
+        return [Trimmed(Cell(box), self._inside)] * bool(kept.any())
+
+    def tight(self, box: Bounds) -> Bounds | None:
+        pieces = self(box)
+        if len(box) == 2 or not pieces or pieces[0].smooth or box == self.bounds:
+            return super().tight(box)
+        points, ranges = scatter(pieces[0], _SAMPLES), {}
+        for name, (low, high) in box.items():
+            gap = 2 * (high - low) / _SAMPLES ** (1 / len(box))  # what samples so far apart may miss
+            ranges[name] = max(low, float(points[name].min()) - gap), min(high, float(points[name].max()) + gap)
+        return ranges

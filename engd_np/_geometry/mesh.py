@@ -1,0 +1,92 @@
+"""Boxes that cover a domain without overlapping, each with a polynomial degree along each axis."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._backend import HostArray
+
+Indices: TypeAlias = NDArray[np.intp]
+
+_PAIRS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mesh:
+    boxes: HostArray
+    """Cells × axes × (low, high)."""
+    degrees: Indices
+    """Cells × axes."""
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mesh) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mesh, (self.boxes, self.degrees)
+
+    @cached_property
+    def _key(self) -> bytes:
+        return self.boxes.tobytes() + self.degrees.tobytes()
+
+    @property
+    def dimension(self) -> int:
+        return int(self.boxes.shape[1])
+
+    @cached_property
+    def widths(self) -> HostArray:
+        return self.boxes[..., 1] - self.boxes[..., 0]
+
+    @cached_property
+    def bounds(self) -> HostArray:
+        """The one box around all."""
+        return np.stack([self.boxes[..., 0].min(axis=0), self.boxes[..., 1].max(axis=0)], axis=1)
+
+    @cached_property
+    def shares(self) -> HostArray:
+        """The widths, as shares of the whole."""
+        return np.asarray(self.widths / np.ptp(self.bounds, axis=1))
+
+    @cached_property
+    def _slabs(self) -> list[tuple[HostArray, NDArray[np.uint8]]]:
+        """Along each axis: the inner edges, and between each two a bit for every cell that spans them."""
+        slabs = []
+        for low, high in self.boxes.transpose(1, 2, 0):
+            edges = np.unique([low, high])[:, None]
+            slabs.append((edges[1:-1, 0], np.packbits((low <= edges[:-1]) & (edges[1:] <= high), axis=1)))
+        return slabs
+
+    def locate(self, points: HostArray) -> Indices:
+        """The cell of each point: the lower one on a face, and the nearest outside. A row holds a coordinate."""
+        if len(self) == 1:
+            return np.zeros(points.shape[1], dtype=np.intp)
+        spans = (bits[edges.searchsorted(at)] for (edges, bits), at in zip(self._slabs, points, strict=True))
+        hits = reduce(np.bitwise_and, spans)
+        places = hits.argmax(axis=1)
+        found = np.take_along_axis(hits, places[:, None], axis=1)
+        cells: Indices = 8 * places + np.unpackbits(found, axis=1).argmax(axis=1)
+        lost, (low, high) = np.flatnonzero(found == 0), self.boxes.transpose(2, 0, 1)
+        for some in np.array_split(lost, 1 + len(lost) * len(self) // _PAIRS_AT_ONCE) if len(lost) else []:
+            at = points.T[some, None]
+            cells[some] = (np.maximum(low - at, at - high) / np.ptp(self.bounds, axis=1)).max(axis=2).argmin(axis=1)
+        return cells
+
+    def faces(self, axis: int) -> tuple[Indices, Indices, HostArray]:
+        """The cells below and above each shared face across this axis, and its flat box."""
+        below, above = np.nonzero(self.boxes[:, None, axis, 1] == self.boxes[:, axis, 0])
+        shared = intersection(self.boxes[below], self.boxes[above])
+        touch = (shared[..., 0] < shared[..., 1]).sum(axis=1) == self.dimension - 1
+        return below[touch], above[touch], shared[touch]
+
+
+def intersection(boxes: HostArray, others: HostArray) -> HostArray:
+    """Where two miss each other, low exceeds high."""
+    return np.stack([np.maximum(boxes[..., 0], others[..., 0]), np.minimum(boxes[..., 1], others[..., 1])], axis=-1)

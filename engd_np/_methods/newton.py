@@ -1,0 +1,109 @@
+"""The step rule for fields that are linear in θ: Newton's, with each factorisation used for all it is worth.
+
+Only the equations can bend such a model, so steps need next to no damping. With ρ the scaled residual,
+rounding errors put about ε·ρ/μ² into θ, so μ follows √(ε·ρ) down. After the step, chord steps solve again
+for what it left. They undo the damping and the rounding, and much of any bend, for an evaluation each.
+"""
+
+from collections.abc import Iterator
+from math import hypot, inf, isfinite, sqrt
+from typing import NamedTuple
+
+from .._backend import EPS, Array
+from .._core import Factorisation, Linearisation, Objective, Point, Step
+from .._resumable import resumable
+from .._settings import Newton
+
+
+@resumable
+class NewtonState(NamedTuple):
+    mu: float = 0.0
+    """Beyond the least, where the equations' curvature calls for it."""
+    decrement: float = inf
+    """What the last iteration left."""
+    is_settled: bool = False
+
+
+class _Iteration:
+    """The steps on one factorisation."""
+
+    def __init__(self, linear: Linearisation, mu: float) -> None:
+        self.linear, self.objective, self.point = linear, linear.objective, linear.point
+        self.floor = Newton.round_off * linear.reference
+        self.factor: Factorisation | None = linear.factor(mu * linear.units)
+        self.step = self.factor.solve(linear.residual, linear.remainder)
+        if self._oversteps(self.point, self.step):
+            self.factor = None
+            self.step = linear.factor_within(mu * linear.units, self.point.step_limits).solve(linear.residual, linear.remainder)
+        self.first = self.decrement = sqrt(abs(self.objective.dot(linear.gradient, self.step)))
+
+    def _oversteps(self, point: Point, step: Array) -> bool:
+        moved, limits = point.theta + step, point.step_limits.items()
+        is_outside = self.objective.bounds is not None and self.objective.norm(self.objective.clipped(moved) - moved) > 0
+        return is_outside or any(self.objective.norm(step[at : at + 1]) > most for at, most in limits)
+
+    def _is_lower(self, trial: Point, point: Point) -> bool:
+        """As far as rounding lets one tell."""
+        noise = self.floor * (point.residual_norm + self.floor) + Newton.round_off * point.other_size
+        return isfinite(trial.energy) and trial.energy < point.energy + noise
+
+    def _chord(self, point: Point) -> tuple[Array, float] | None:
+        """Equations keep the old tangents, which converges faster. A minimum above zero needs the true gradient."""
+        if self.factor is None:
+            return None
+        is_zero = self.objective.minimum == 0
+        slope = self.linear.vjp(self.objective.linearise(point, 0.0).residual) if is_zero else point.gradient()
+        step = self.factor.solve(None, slope)
+        return None if self._oversteps(point, step) else (step, sqrt(abs(self.objective.dot(slope, step))))
+
+    def search(self) -> float:
+        """Take the longest step that gains, and give its length, or 0."""
+        for length in Newton.lengths:
+            trial = self.objective.evaluate(self.point.theta + length * self.step)
+            if length == 1 and isfinite(trial.energy) and not self._is_lower(trial, self.point) and self.factor:
+                # Back into a curved valley, whose wall hides what the step gained along it.
+                bend = self.point.change(trial) - self.linear.jvp(self.step)
+                trial = self.objective.evaluate(trial.theta + self.factor.solve(bend, None))
+            if self._is_lower(trial, self.point):
+                self.point = trial
+                return length
+        return 0.0
+
+    @property
+    def enough(self) -> float:
+        """A decrement that leaves nothing to gain."""
+        return max(self.floor, Newton.share * self.point.residual_norm * (self.objective.minimum == 0))
+
+    def polish(self) -> None:
+        for _ in range(Newton.most_chords):
+            if not (chord := self._chord(self.point)) or not chord[1] < self.decrement:
+                return
+            (step, self.decrement), before = chord, self.decrement
+            if not self._is_lower(trial := self.objective.evaluate(self.point.theta + step), self.point):
+                return
+            self.point = trial
+            if self.decrement <= self.enough or self.decrement > Newton.contraction * before:
+                return
+
+
+def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iterator[Step]:
+    while not state.is_settled:
+        linear, mu = objective.linearise(point, 0.0), state.mu
+        if not 0 < (reference := linear.reference) < inf:
+            return
+        least = Newton.margin * sqrt(EPS * max(min(point.size / reference, 1.0), EPS))
+        while not (length := (iteration := _Iteration(linear, hypot(least, mu))).search()):
+            if mu >= 1 or iteration.first <= Newton.noise * iteration.enough:
+                return
+            mu = max(Newton.factor * mu, Newton.first_damping)
+        if length == 1:
+            iteration.polish()
+        before, point, is_zero = point, iteration.point, objective.minimum == 0
+        is_idle = point.residual_norm > (1 - Newton.gain) * before.residual_norm if is_zero else False
+        is_noise = not mu and state.decrement / 2 < iteration.decrement < Newton.noise * iteration.enough
+        is_solved = not mu and iteration.decrement <= iteration.enough
+        mu = mu / Newton.factor if length == 1 and mu > Newton.least_damping else mu * (length < 1)
+        state = NewtonState(mu, iteration.decrement, is_solved or is_noise or (is_idle and length == 1 and not mu))
+        remaining = point.residual_norm / reference if is_zero else 0.0 if state.is_settled else inf
+        del linear, iteration  # a factorisation is the largest thing in memory
+        yield Step(point, state, remaining, True, reference, state.decrement)
