@@ -276,6 +276,7 @@ class Meshing:
     above_order = 3  # degrees beyond an equation's order, so that a spectrum shows a rate
     probes, covered = 200, 0.99  # points that show whether domains cover another, and the share that they must
     integration = 1.5  # nodes over the degree: an energy or an integral must be integrated, not only collocated
+    layer_peclet = 10  # at which a cell is as wide as a whole layer
     conditions = 1.0  # weight
     least_row = 0.1  # of the sizes around it, so that a row whose coefficients vanish doesn't swamp them
     reach_power = 2 / 3  # of a cell's size: how far its error spreads, as at a re-entrant corner
@@ -286,21 +287,29 @@ class Meshing:
     reductions = (1e-3, 1e-2, 1e-1)  # of the error, to aim for: the first that is affordable, as rates mislead beyond it
     below_tol = 1e-2  # the last refinement aims this far below tol, so that it is the last
     round_off, rounding = 20 * EPS, 1e-10  # a tail that only chance could lower, and one that rounding may explain
+    imbalances = 100  # over the error, beyond which it is the imbalance that says how many digits are right
     clear_gain = 2  # in the error
     rough, patience = 1e-6, (2, 8)  # rounds without one; above this error, cells may only be closing in on a feature
 
 
 class Subdivision:
-    most_degrees: Final = {1: 32, 2: 26, 3: 14}  # by dimension: beyond, two cells cost less than one
+    most_degrees: Final = {1: 32, 2: 22, 3: 14}  # by dimension: beyond, two cells cost less than one
+    most_if_cut: Final = {1: 32, 2: 18, 3: 10}  # such a cell has more rows, and its modes are nearly dependent
     smooth_rate = 0.65  # with a slower decay for each degree, a singularity is near, and cutting gains more
     flat = 0.15  # a slower one is none: the cell has not begun to resolve its field
     least_rise, small_rise = 6, 2  # degrees that a rate may be trusted for, and that are cheaper than any cut
     slack, falling_rate = 2.0, 1.5  # a degree falls only beyond e² below the target, and as if the decay were fast
     ratio = 0.25  # of graded cells' sizes, near the best for hp elements (Gui and Babuška, 1986)
-    graded_rate, rate_gain = 1.1, 0.6  # the decay beside a singularity at that ratio, and what halving adds to one
+    graded_rate, rate_gain = 1.2, 0.5  # the decay beside a singularity at that ratio, and what halving adds to one
     spare_degrees = 1.5  # a tail is the last two degrees
     gain_per_level = 1.85  # −log(ratio) times 4/3, the power by which a re-entrant corner's error falls
-    most_levels = (2, 5)  # at once, towards a side and towards a corner: a layer ends somewhere, and a corner doesn't
+    head_degree, algebraic_power = 3.5, 6  # from these degrees on, r²·log r and all rougher fall by a lower power
+    residual_share = 0.3  # a cell's error, as a share of its scaled residual
+    strength, jump = 50, 0.3  # on the residual, and on the size: as measured at a re-entrant corner, and at a jump in data
+    small = 0.1  # of the domain: a cell at a vertex that is there for its sake
+    near_field = 2.3  # a digit more for the cells around a corner, as their errors are largest nearby
+    corner_degree = 6  # more gains little at a singularity, and less shows no decay
+    layer_degrees: Final = {1: 16, 2: 11, 3: 7}  # of the cells that continuation lays, which are many
     one_sided = 0.6  # a correlation of neighbouring coefficients that points to one end
     touching = 1e-6  # of a cell's width: a vertex this near to a side is on it
     thinnest = 2048  # rounding errors of a coordinate, so that a cell's Gauss nodes stay apart
@@ -328,14 +337,18 @@ class Survey:
 
 
 class Continuation:
-    resolved, target = 1e-3, 1e-4  # the error at which a stage will do as a start for the next, and that to aim for
-    lost, surely_lost, lost_ratio = 1e-3, 0.3, 10  # an imbalance that the tails don't explain is a wrong minimum
-    margin = 3  # on the first factor, so that its layer is well within one cell
-    least_first = 4  # a smaller factor changes too little
+    resolved = 1e-4  # a first solution with no larger error or imbalance has missed no layer
+    sharp = 1e-3  # a cell's middle degrees, above which it is cut before its layer gets thinner
+    rough = 1e-2  # a stage with a larger tail is refined before the next, as it is no start for that
+    lost, lost_ratio = 0.05, 10  # an imbalance above this, and so many times the last stage's, is a wrong minimum
+    surely_lost = 0.5  # at the first stage, where a jump in the data may explain less
+    first_peclet = 5  # at the first stage, so that its layer is well within one cell
+    first_lost = 0.2  # an imbalance of the first solution that no jump in the data explains
+    least_first = 10  # with a smaller factor, the first cell sees the layer as it is
     first_retreat = 1e3  # by which it grows if even that problem is too hard
-    first_strides = (10.0, 4.0)  # for linear problems, whose layer a mesh must still see, and for Newton's steps
-    quickening, few_iterations = 2.0, 3  # a stage that took no more, and no refinement, could have been longer
-    shortest_stride, longest_stride = 1.05, 100.0  # with less there is a fold, and with more a layer is lost
+    stride = 4.0  # by which a layer may thin for each level of cells
+    quickening, few_iterations = 2.0, 3  # a stage that took no more, and no new cells, could have been longer
+    shortest_stride, longest_stride = 1.05, 16.0  # with less there is a fold, and with more a layer is lost
     last_stride = 1.2  # a shorter rest than this power of a stride joins it
     most_rounds = 6  # of refinement at one stage, and of retreats at the first
     most_iterations = (15, 60)  # on one objective, for equations and for fits, which have no easier problem
@@ -350,9 +363,10 @@ class Penalty:
 
 
 class Cost:
-    per_term, per_cell, per_entry, per_flop = 1e-3, 1e-4, 2e-8, 4e-11  # rough seconds on one core
-    fronts: Final = {1: 0.0, 2: 1.0, 3: 1.0}  # the largest, over the links on a cut across the mesh
-    merges, squares = 3, 6  # the flops of the small fronts over a cell's links cubed, and the memory of the large ones
+    per_term, per_cell, per_entry, per_flop = 1.5e-3, 6e-4, 3e-8, 3.5e-11  # rough seconds on one core
+    fronts: Final = {1: 0.0, 2: 0.8, 3: 0.4}  # the largest, over the links on a cut across the mesh
+    cut = 1.5  # the rows of a cut cell over those of a whole one, beyond one for each of its pieces
+    merges, squares = 1, 6  # the flops of the small fronts over a cell's links cubed, and the memory of the large ones
     digits = (2, 4, 6, 8, 10, 12)  # that are already right,
     allowances = (30, 20, 6, 2.5, 1.5, 1)  # and the seconds' worth that a solve may then reach in seeking more
     iterations = 2  # on a finer mesh, from the solution on the last

@@ -1,18 +1,30 @@
-"""What is left of the scaled rows of an objective on cells, each weighted by how much its cell matters."""
+"""What is left of the scaled rows of an objective on cells."""
 
+from collections import defaultdict
 from math import sqrt
 
 import numpy as np
 
+from .._backend import HostArray
 from .._discretisation import ProblemPoint, Statement
+from .._geometry import Mesh
 
 
-def imbalance(statement: Statement, point: ProblemPoint, seams_only: bool = False) -> list[float]:
-    """For each term: of its own rows, and of the seams of the fields that it is the first to govern."""
-    cells, found = point.objective.cells, [0.0] * len(statement.terms)
-    own = [(term, term, cells.scales.importance_at(term)) for term in ([] if seams_only else statement.must_hold)]
-    seams = [(piece, seam.term, seam.importance) for piece, seam in enumerate(cells.seams, len(statement.terms))]
-    for piece, term, importance in own + seams:
-        squares = point.objective.pieces[piece].rule.mean @ (importance * point.term_values(piece)) ** 2
-        found[term] += float(np.nan_to_num(squares, nan=np.inf)) / cells.unit
-    return list(map(sqrt, found))
+class Imbalance:
+    def __init__(self, statement: Statement, point: ProblemPoint, seams_only: bool = False) -> None:
+        cells, scales = point.objective.cells, point.objective.cells.scales
+        own = [(term, term, scales.cells_of(term)) for term in ([] if seams_only else statement.must_hold)]
+        seams = [(piece, seam.term, seam.cells) for piece, seam in enumerate(cells.seams, len(statement.terms))]
+        self._by_mesh = {model.mesh: np.zeros(len(model.mesh)) for model in scales.models.values()}
+        by_term: dict[int, float] = defaultdict(float)
+        for piece, term, places in own + seams:
+            squares = point.objective.pieces[piece].rule.mean * point.term_values(piece) ** 2 / cells.unit
+            importance = np.min([scales.importance[mesh][at] for mesh, at in places], axis=0) if places else 1.0
+            by_term[term] += float(np.nan_to_num((importance**2 * squares).sum(), nan=np.inf))
+            for mesh, at in places:
+                self._by_mesh[mesh] += np.bincount(at, squares, len(mesh))
+        self.by_term = {term: sqrt(total) for term, total in by_term.items()}
+        """Each row counts by its cell's importance. A seam counts for the first term that governs its field."""
+
+    def by_cell(self, mesh: Mesh) -> HostArray:
+        return np.sqrt(self._by_mesh[mesh])

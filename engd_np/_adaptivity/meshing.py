@@ -13,12 +13,12 @@ from .._language import Domain, Field
 from .._models import Cells, Model, Network, numbering
 from .._settings import Cost, Meshing
 from .diagnostics import Diagnostics
-from .imbalance import imbalance
+from .imbalance import Imbalance
 from .phase import Refinement
 from .spectra import Spectra, spectra
 from .subdivision import Subdivider
 from .survey import Surveyor
-from .transfer import Projection, box_of, values_of
+from .transfer import Projection, box_of, is_cut, pieces_in, values_of
 
 
 def least_degrees(statement: Statement, fields: Sequence[Field]) -> list[int]:
@@ -38,7 +38,7 @@ def suits_mesh(domain: Domain, mesh: Mesh, least: Sequence[int]) -> bool:
     points = np.array([found[name] for name in domain._names])
     low, high = mesh.boxes[mesh.locate(points)].T
     covers = np.array_equal(mesh.bounds, list(domain._bounds.values())) and ((low <= points) & (points <= high)).all()
-    return bool(covers and (mesh.degrees >= least).all() and all(domain._clipper.tight(box_of(domain, box)) for box in mesh.boxes))
+    return bool(covers and (mesh.degrees >= least).all() and all(domain._clipper.tight(box_of(domain, box)) for box in mesh.boxes.tolist()))
 
 
 def _with_models(chosen: Discretisation, theta: HostArray, new: Mapping[int, tuple[Model, HostArray]]) -> Refinement:
@@ -72,6 +72,7 @@ def cost(statement: Statement, meshes: Mapping[Domain, Mesh]) -> tuple[float, fl
         fields, nodes = groups[domain], mesh.degrees + 1.0
         orders = np.sum([axis_orders(statement, field) for field in fields], axis=0)
         sizes, rows = len(fields) * np.diff(numbering(mesh).starts), len(fields) * nodes.prod(axis=1)
+        rows *= [Cost.cut + len(pieces_in(domain, box)) if is_cut(domain, box) else 1 for box in mesh.boxes.tolist()]
         links = 2 * (nodes.prod(axis=1, keepdims=True) / nodes) @ orders * (len(mesh) > 1)
         front = links.mean() * len(mesh) ** (1 - 1 / mesh.dimension) * Cost.fronts[mesh.dimension]
         flops = 2 * (rows * sizes**2 + links * (sizes + links) ** 2 + Cost.merges * links**3).sum() + front**3
@@ -106,34 +107,36 @@ class Resolution:
         return discretiser.objective(self.chosen, self.theta) if self.is_rescaled or now.statement.is_nonlinear else now.objective
 
     @cached_property
-    def spectra(self) -> dict[Domain, Spectra]:
-        found, scales, spans = {}, self.objective.cells.scales, self.objective.layout.spans
+    def _subdividers(self) -> dict[Domain, Subdivider]:
+        found, statement, scales = {}, self._statement, self.objective.cells.scales
         for domain, fields in self._groups.items():
-            indices = [self._statement.index[field] for field in fields]
-            weights = [self.chosen.models[index].scale * scales.importance[index] / scales.units[index] for index in indices]
-            found[domain] = spectra(self._projections[domain], [self.theta[spans[index]] for index in indices], weights)
+            mesh = self.meshes[domain]
+            indices = [statement.index[field] for field in fields]
+            thetas = [self.theta[self.objective.layout.spans[index]] for index in indices]
+            own = spectra(self._projections[domain], thetas, [scales.models[at].scale / scales.units[at] for at in indices], self._imbalance.by_cell(mesh), max(map(statement.order, fields)))
+            vertices, least = Surveyor(statement, domain, fields).vertices(), least_degrees(statement, fields)
+            found[domain] = Subdivider(domain, mesh, own, scales.importance[mesh], self._imbalance.by_cell(mesh), vertices, least)
         return found
 
     @cached_property
     def error(self) -> float:
-        return max(float(own.tails.max()) for own in self.spectra.values())
+        return max(own.error for own in self._subdividers.values())
 
     @cached_property
-    def imbalance(self) -> float:
-        """The largest scaled residual of an equation or a seam."""
+    def _imbalance(self) -> Imbalance:
         is_own = self.objective is self._now.objective
-        return max(imbalance(self._statement, self._now.point if is_own else self.objective.evaluate(self.objective.theta0)), default=0.0)
+        return Imbalance(self._statement, self._now.point if is_own else self.objective.evaluate(self.objective.theta0))
 
-    @cached_property
-    def _subdividers(self) -> dict[Domain, Subdivider]:
-        statement = self._statement
-        return {
-            domain: Subdivider(domain, Surveyor(statement, domain, fields).vertices(), least_degrees(statement, fields))
-            for domain, fields in self._groups.items()
-        }
+    @property
+    def imbalance(self) -> float:
+        """The largest scaled residual of an equation, with its seams."""
+        return max(self._imbalance.by_term.values(), default=0.0)
 
     def refined(self, target: float) -> dict[Domain, Mesh]:
-        return {domain: own.refined(self.meshes[domain], self.spectra[domain], target) for domain, own in self._subdividers.items()}
+        return {domain: own.refined(target) for domain, own in self._subdividers.items()}
+
+    def sharpened(self, bound: float) -> dict[Domain, Mesh]:
+        return {domain: own.sharpened(bound) for domain, own in self._subdividers.items()}
 
 
 def _size(projection: Projection, theta: HostArray) -> float:

@@ -111,49 +111,50 @@ class Piecewise(NamedTuple):
             self = self._replace(solved=None, rounds=0)
         return self._refine(now, found)
 
-    def _is_lost(self, now: Diagnostics, found: Resolution) -> bool:
-        return now.statement.is_nonlinear and not found.imbalance < max(Continuation.lost, min(Continuation.lost_ratio * found.error, Continuation.surely_lost))
-
     def _relax(self, now: Diagnostics, found: Resolution) -> Decision | None:
         """Start again on an easier problem, if this one has a layer that the mesh misses, or Newton's steps got lost."""
-        statement, is_lost = now.statement, self._is_lost(now, found)
-        if statement.is_fit or statement.has_parameters or (found.error < Continuation.resolved and found.imbalance < Continuation.resolved):
+        statement, scales = now.statement, now.objective.cells.scales
+        if statement.is_fit or statement.has_parameters or found.imbalance < Continuation.resolved:
             return None
+        is_lost = statement.is_nonlinear and (not now.ended or found.imbalance > Continuation.first_lost)
         factors = [1.0] * len(statement.terms)
-        waves = {term for domain, fields in by_domain(statement).items() for term in now.objective.cells.scales.inner if set(statement.fields[term]) & set(fields) and any(Surveyor(statement, domain, fields).wavenumbers(term))}
-        for term in set(now.objective.cells.scales.inner) - waves:
+        waves = {term for domain, fields in by_domain(statement).items() for term in scales.inner if set(statement.fields[term]) & set(fields) and any(Surveyor(statement, domain, fields).wavenumbers(term))}
+        for term in set(scales.inner) - waves:
             if highest_derivatives(statement.programs[term]):
-                factors[term] = max(Continuation.margin * float(now.objective.cells.scales.peclet(term).max()), Continuation.least_first * is_lost, 1.0)
+                factors[term] = max(float(scales.peclet(term).max()) / Continuation.first_peclet, Continuation.least_first * is_lost, 1.0)
         if max(factors) < Continuation.least_first:
             return None
         start = Candidate(now.chosen._replace(relaxations=tuple(factors)), now.objective.backend.to_host(now.objective.theta0), inf)
-        phase = self._replace(is_first=False, solved=start, stride=Continuation.first_strides[statement.is_nonlinear])
-        return phase, Refinement(start.chosen, start.theta)
+        return self._replace(is_first=False, solved=start, stride=Continuation.stride), Refinement(start.chosen, start.theta)
 
     def _continue(self, now: Diagnostics, found: Resolution) -> Decision | None:
         """None once the problem itself is roughly solved."""
         assert self.solved
-        statement, solved = now.statement, self.solved
+        statement, solved, is_start = now.statement, self.solved, self.solved.score == inf
         if now.tol and self.work > Cost.most:
             return self.end(now, Status.stalled, "continuation used up its allowance of work")
-        if self._is_lost(now, found):
-            if solved.score == inf and self.rounds < Continuation.most_rounds:
+        limit = Continuation.surely_lost if is_start else max(Continuation.lost, Continuation.lost_ratio * solved.score)
+        if not found.imbalance < limit or (is_start and not now.ended):
+            if is_start and self.rounds < Continuation.most_rounds:
                 factors = tuple(own * Continuation.first_retreat if own > 1 else own for own in solved.chosen.relaxations)
                 solved = solved._replace(chosen=solved.chosen._replace(relaxations=factors))
                 return self._replace(solved=solved, rounds=self.rounds + 1), Refinement(solved.chosen, solved.theta)
             taken = max(np.divide(solved.chosen.relaxations, now.chosen.relaxations))
-            if solved.score == inf or sqrt(taken) < Continuation.shortest_stride:
+            if is_start or sqrt(taken) < Continuation.shortest_stride:
                 return self.end(now, Status.stalled, "continuation from an easier problem lost its way")
             return self._onwards(solved, sqrt(taken))
         if max(now.chosen.relaxations) == 1:
             return None
-        if found.error > Continuation.resolved and self.rounds < Continuation.most_rounds:
-            meshes = found.refined(max(Continuation.target, found.error * Meshing.reductions[0]))
-            if meshes != found.meshes and self._fits(now, meshes):
-                return self._replace(rounds=self.rounds + 1), moved_to(statement, found.chosen, found.theta, meshes)
-        is_easy = not self.rounds and now.progress.steps <= Continuation.few_iterations
-        stride = min(self.stride * Continuation.quickening, Continuation.longest_stride) if is_easy else self.stride
-        return self._onwards(Candidate(found.chosen, found.theta, found.error), stride)
+        meshes = found.sharpened(max(Continuation.sharp, found.imbalance * Continuation.sharp / Continuation.rough))
+        if not self._fits(now, meshes):
+            return self.end(now, Status.stalled, "a finer mesh would not fit in memory")
+        chosen, theta, *_ = moved_to(statement, found.chosen, found.theta, meshes)
+        if meshes != found.meshes and found.imbalance > Continuation.rough and self.rounds < Continuation.most_rounds:
+            return self._replace(rounds=self.rounds + 1), Refinement(chosen, theta)
+        is_easy = now.progress.steps <= Continuation.few_iterations and not self.rounds
+        longest = Continuation.longest_stride if meshes == found.meshes else Continuation.stride
+        stride = min(self.stride * (Continuation.quickening if is_easy else 1.0), longest)
+        return self._onwards(Candidate(chosen, theta, found.imbalance), stride)
 
     def _onwards(self, solved: Candidate, stride: float) -> Decision:
         factors = tuple(own / stride if own > stride ** Continuation.last_stride else 1.0 for own in solved.chosen.relaxations)
@@ -193,7 +194,7 @@ class Piecewise(NamedTuple):
             if error < Meshing.rounding:
                 return self.end(now, Status.converged)
             return self.end(now, Status.stalled, f"refinement no longer lowered the cells' estimated error, {error:.0e}")
-        digits, iterations = -log10(error), max(now.progress.steps, 1) if statement.is_nonlinear else 1
+        digits, iterations = -log10(max(error, found.imbalance / Meshing.imbalances)), max(now.progress.steps, 1) if statement.is_nonlinear else 1
         allowance = float(np.exp(np.interp(digits, Cost.digits, np.log(Cost.allowances))))
         reason = "no cell can be refined further"
         for reduction in Meshing.reductions:

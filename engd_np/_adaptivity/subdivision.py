@@ -7,7 +7,7 @@ the field is singular, several levels at once, with degrees that fall towards th
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from math import ceil, log
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .._geometry import Mesh
 from .._language import Domain
 from .._settings import Subdivision
 from .spectra import Spectra
+from .transfer import is_cut
 
 Box: TypeAlias = tuple[tuple[float, float], ...]
 
@@ -43,86 +44,129 @@ def mesh_of(domain: Domain, cells: Iterable[tuple[Box, Sequence[int]]]) -> Mesh:
     return Mesh(np.array([box for box, _ in kept], dtype=float), np.array([degrees for _, degrees in kept], dtype=np.intp))
 
 
-class Subdivider(NamedTuple):
-    domain: Domain
-    vertices: HostArray
-    """Where the boundary has a corner, or a condition ends. One to a row."""
-    least_degrees: Sequence[int]
+class Subdivider:
+    """`importance` is that of each cell. `vertices` are where the boundary has a corner, or a condition ends."""
 
-    def refined(self, mesh: Mesh, spectra: Spectra, target: float) -> Mesh:
-        """One on which the tails should be about `target`."""
-        cells = zip(boxes_of(mesh), mesh.degrees.tolist(), *(own.tolist() for own in spectra), strict=True)
-        return mesh_of(self.domain, (child for cell in cells for child in _Cell(self, target, *cell).children()))
+    def __init__(
+        self, domain: Domain, mesh: Mesh, spectra: Spectra, importance: HostArray, residuals: HostArray, vertices: HostArray, least: Sequence[int]
+    ) -> None:
+        self.domain, self.least_degrees = domain, least
+        rows = zip(*(own.tolist() for own in spectra), strict=True)
+        cells = zip(boxes_of(mesh), mesh.degrees.tolist(), mesh.shares.tolist(), importance.tolist(), residuals.tolist(), rows, strict=True)
+        self._cells = [_Cell(self, *cell, vertices) for cell in cells]
+
+    @property
+    def error(self) -> float:
+        """The largest estimate of a cell."""
+        return max(cell.error for cell in self._cells)
+
+    def refined(self, target: float) -> Mesh:
+        """One on which that should be about `target`."""
+        return mesh_of(self.domain, (child for cell in self._cells for child in cell.refined(target)))
+
+    def sharpened(self, bound: float) -> Mesh:
+        """One for layers a few times thinner, whose tails will be what their middle degrees are now."""
+        return mesh_of(self.domain, (child for cell in self._cells for child in cell.sharpened(bound)))
 
 
-class _Cell(NamedTuple):
-    of: Subdivider
-    target: float
-    box: Box
-    degrees: list[int]
-    tails: list[float]
-    rates: list[float]
-    sides: list[float]
+class _Cell:
+    def __init__(
+        self,
+        owner: Subdivider,
+        box: Box,
+        degrees: list[int],
+        shares: list[float],
+        importance: float,
+        residual: float,
+        spectrum: tuple[list[float], ...],
+        vertices: HostArray,
+    ) -> None:
+        self._least, self._box, self._degrees, self._shares = owner.least_degrees, box, degrees, shares
+        tails, middles, heads, self._rates, self._sides, self._ends = spectrum
+        self._tails, self._middles = ([importance * size for size in sizes] for sizes in (tails, middles))
+        self._axes, self._most = range(len(box)), Subdivision.most_degrees[len(box)]
+        if is_cut(owner.domain, box):
+            self._most = Subdivision.most_if_cut[len(box)]
+        places = (vertices - [low for low, _ in box]) / [high - low for low, high in box]
+        is_held = (abs(places - 0.5) <= 0.5 + Subdivision.touching).all(axis=1)
+        self._places, self._vertices = places[is_held], vertices[is_held]
+        self._head = importance * max(heads)
+        self.error, power = max(self._tails), Subdivision.algebraic_power
+        is_algebraic = max(tails) > max(heads) * (Subdivision.head_degree / max(degrees)) ** power
+        self._is_singular = is_algebraic and self._points_at_vertex()
+        if self._is_singular:  # a vertex spreads the square of its strength, and a jump in data the cell's size
+            self.error = min(max(self.error, (Subdivision.strength * residual) ** 2), Subdivision.jump * max(shares))
 
-    def _excess(self, axis: int) -> float:
-        return log(self.tails[axis] / self.target)
+    def _points_at_vertex(self) -> bool:
+        """Whether a plane cell has one vertex, at its corner, and is too small to hold anything else or says so."""
+        if len(self._box) != 2 or len(self._places) != 1 or self._inner_vertex():
+            return False
+        leanings = np.multiply(self._sides, 2 * self._places[0] - 1)
+        return bool(max(self._shares) < Subdivision.small or leanings.min() > Subdivision.one_sided / 2)
 
-    def _clipped(self, axis: int, degree: float) -> int:
-        return max(self.of.least_degrees[axis], min(ceil(degree), Subdivision.most_degrees[len(self.box)]))
+    def _inner_vertex(self) -> dict[int, list[float]]:
+        """The cuts through the most central vertex that is no corner of the cell."""
+        if not len(self._places):
+            return {}
+        is_inner = abs(self._places - 0.5) < 0.5 - Subdivision.touching
+        best = np.argmin(np.where(is_inner.any(axis=1), abs(self._places - 0.5).sum(axis=1), np.inf))
+        return {axis: [float(self._vertices[best, axis])] for axis in self._axes if is_inner[best, axis]}
 
-    def _wanted(self, axis: int) -> float:
+    def _clipped(self, degrees: Iterable[float]) -> list[int]:
+        triples = zip(self._least, degrees, self._degrees, strict=True)
+        return [max(least, min(ceil(own), max(self._most, old))) for least, own, old in triples]
+
+    def _wanted(self, axis: int, target: float) -> float:
         """The degree that meets the target. It falls only cautiously, as a tail at round-off shows no rate."""
-        excess, degree, rate = self._excess(axis), self.degrees[axis], self.rates[axis]
+        excess, degree, rate = log(self._tails[axis] / target), self._degrees[axis], self._rates[axis]
         if excess > 0:
             return degree + min(excess / max(rate, Subdivision.flat) + 0.5, max(degree, Subdivision.least_rise))
         return degree + min(0.0, (excess + Subdivision.slack) / max(rate, Subdivision.falling_rate))
 
-    def _is_hard(self, axis: int) -> bool:
-        is_slow = self.rates[axis] < Subdivision.smooth_rate and self._wanted(axis) > self.degrees[axis] + Subdivision.small_rise
-        return self._excess(axis) > 0 and (is_slow or self._wanted(axis) > Subdivision.most_degrees[len(self.box)])
+    def _after_cut(self, axis: int, target: float) -> float:
+        """The same for a part of the cell, whose coefficients fall off faster."""
+        rate, degree = max(self._rates[axis], 0.0), self._degrees[axis]
+        wanted = (log(self._tails[axis] / target) + rate * degree) / (rate + Subdivision.rate_gain)
+        return min(wanted + Subdivision.spare_degrees, self._most - Subdivision.small_rise) if rate > Subdivision.flat else min(degree, self._most)
 
-    def _child_degrees(self, cut: Iterable[int], levels: float = 0.0) -> list[int]:
-        """A part of a cell has a faster decay; and in a corner, so many levels down, less to resolve."""
-        degrees = [self._wanted(axis) for axis in range(len(self.box))]
-        for axis in cut:
-            rate = max(self.rates[axis], 0.0)
-            fall = self._excess(axis) + rate * self.degrees[axis] - levels * Subdivision.gain_per_level
-            degrees[axis] = fall / max(rate + Subdivision.rate_gain, Subdivision.graded_rate) + Subdivision.spare_degrees
-            if rate < Subdivision.flat and not levels:
-                degrees[axis] = max(degrees[axis], self.degrees[axis])
-        return [self._clipped(axis, degree) for axis, degree in enumerate(degrees)]
+    def _shares_to_cut(self, axis: int) -> list[float]:
+        if abs(side := self._sides[axis]) > Subdivision.one_sided:
+            return [1 - Subdivision.ratio if side > 0 else Subdivision.ratio]
+        return [Subdivision.ratio, 1 - Subdivision.ratio] if self._ends[axis] > Subdivision.one_sided else [0.5]
 
-    def children(self) -> Iterable[tuple[Box, list[int]]]:
-        box, hard = np.array(self.box), [axis for axis in range(len(self.box)) if self._is_hard(axis)]
-        if not hard:
-            return [(self.box, self._child_degrees([]))]
-        places = (self.of.vertices - box[:, 0]) / (box[:, 1] - box[:, 0])
-        is_held = (abs(places - 0.5) <= 0.5 + Subdivision.touching).all(axis=1)
-        places, vertices = places[is_held], self.of.vertices[is_held]
-        is_inner = abs(places - 0.5) < 0.5 - Subdivision.touching
-        if is_inner.any():
-            best = int(np.argmin(np.where(is_inner.any(axis=1), abs(places - 0.5).sum(axis=1), np.inf)))
-            cuts = {int(axis): [float(vertices[best, axis])] for axis in np.flatnonzero(is_inner[best])}
-            return [(child, self._child_degrees(hard)) for child in divided(self.box, cuts)]
-        sides = {axis: self.sides[axis] for axis in hard if abs(self.sides[axis]) > Subdivision.one_sided}
-        corner = (2 * places[0] - 1).tolist() if len(places) == 1 else []
-        is_slow = min(self.rates[axis] for axis in hard) < Subdivision.smooth_rate
-        if len(box) == 2 and corner and is_slow and all(own * end > -Subdivision.one_sided for own, end in zip(self.sides, corner, strict=True)):
-            if all(self._excess(axis) > 0 for axis in range(2)):
-                sides, hard = dict(enumerate(corner)), [0, 1]
-        return self._graded(hard, sides if is_slow else {})
+    def refined(self, target: float) -> Iterable[tuple[Box, list[int]]]:
+        if self._is_singular:
+            return self._towards_corner(target) if self.error > target else [(self._box, self._degrees)]
+        degrees, shares = [self._wanted(axis, target) for axis in self._axes], {}
+        for axis, rate in enumerate(self._rates):
+            is_slow = rate < Subdivision.smooth_rate and degrees[axis] > self._degrees[axis] + Subdivision.small_rise
+            if is_slow or degrees[axis] > max(self._most, self._degrees[axis]):
+                shares[axis] = self._shares_to_cut(axis)
+        if not shares:
+            return [(self._box, self._clipped(degrees))]
+        degrees = [self._after_cut(axis, target) if axis in shares else own for axis, own in enumerate(degrees)]
+        return ((child, self._clipped(degrees)) for child in divided(self._box, self._inner_vertex() or _cuts(self._box, shares)))
 
-    def _graded(self, hard: Sequence[int], sides: Mapping[int, float]) -> Iterator[tuple[Box, list[int]]]:
-        """Each level cuts up the last one's cell at the singular place."""
-        bounds, box = list(self.of.domain._bounds.values()), self.box
-        depth = min(log(np.ptp(box[axis]) / np.ptp(bounds[axis])) / log(Subdivision.ratio) for axis in hard)
-        is_corner = len(sides) == len(box) > 1
-        needed = max(map(self._excess, hard)) / Subdivision.gain_per_level
-        levels = max(1, min(ceil(needed), round(1 + depth), Subdivision.most_levels[is_corner])) if len(sides) == len(hard) else 1
-        for level in range(levels):
-            shares = {axis: 0.5 + np.sign(sides.get(axis, 0)) * (0.5 - Subdivision.ratio) for axis in hard}
-            cuts = {axis: [float(box[axis][0] + share * np.ptp(box[axis]))] for axis, share in shares.items()}
-            children = list(divided(box, cuts))
-            box = max(children, key=lambda child: sum(side * sum(child[axis]) for axis, side in sides.items()))
-            yield from ((child, self._child_degrees(hard, level * is_corner)) for child in children if child is not box)
-        yield box, self._child_degrees(hard, levels * is_corner)
+    def sharpened(self, bound: float) -> Iterable[tuple[Box, list[int]]]:
+        shares = {axis: self._shares_to_cut(axis) for axis in self._axes if self._middles[axis] > bound}
+        if not shares:
+            return [(self._box, self._degrees)]
+        degrees = self._clipped(min(own, Subdivision.layer_degrees[len(self._box)]) for own in self._degrees)
+        return ((child, degrees) for child in divided(self._box, self._inner_vertex() or _cuts(self._box, shares)))
+
+    def _towards_corner(self, target: float) -> Iterator[tuple[Box, list[int]]]:
+        """Each level cuts up the last one's cell at the vertex. One that is already small has shown that it pays."""
+        box, are_upper = self._box, (self._places[0] > 0.5).tolist()
+        shares = {axis: [1 - Subdivision.ratio if own else Subdivision.ratio] for axis, own in enumerate(are_upper)}
+        depth, gain = log(max(self._shares)) / log(Subdivision.ratio), Subdivision.gain_per_level
+        for level in range(min(ceil(log(self.error / target) / gain), round(1 + depth))):
+            fall = log(self._head / target) - level * gain + Subdivision.near_field
+            degrees = self._clipped([Subdivision.head_degree + fall / Subdivision.graded_rate] * len(box))
+            children = list(divided(box, _cuts(box, shares)))
+            box = max(children, key=lambda child: sum(sum(pair) * (2 * own - 1) for pair, own in zip(child, are_upper, strict=True)))
+            yield from ((child, degrees) for child in children if child is not box)
+        yield box, self._clipped([Subdivision.corner_degree] * len(box))
+
+
+def _cuts(box: Box, shares: Mapping[int, Sequence[float]]) -> dict[int, list[float]]:
+    return {axis: [box[axis][0] + share * (box[axis][1] - box[axis][0]) for share in own] for axis, own in shares.items()}

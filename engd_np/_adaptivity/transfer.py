@@ -1,19 +1,19 @@
 """A field's coefficients on a mesh, from its values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend import HOST, HostArray
-from .._geometry import Cell, Mesh, View, cell_rule
-from .._language import Domain
+from .._geometry import Cell, Mesh, Patch, View, cell_rule
+from .._language import Box, Domain
 from .._models import Cells, numbering
 from .._settings import Meshing
 
 
-def box_of(domain: Domain, box: HostArray) -> dict[str, tuple[float, float]]:
-    return {name: (low, high) for name, (low, high) in zip(domain._names, box.tolist(), strict=True)}
+def box_of(domain: Domain, box: Sequence[Sequence[float]]) -> dict[str, tuple[float, float]]:
+    return {name: (low, high) for name, (low, high) in zip(domain._names, box, strict=True)}
 
 
 class Projection(NamedTuple):
@@ -35,8 +35,8 @@ class Projection(NamedTuple):
         points = np.array([found.rule.points[name] for name in domain._names])
         jet = model.at(points, [orders], HOST)(HOST.asarray(np.zeros(model.size)))
         tangents: Any = jet.tangents({orders: HOST.asarray(roots)})
-        is_cut = [not _is_whole(domain, box) for box in mesh.boxes]
-        cut = {cell: (rows, matrix) for cell, rows, matrix in (tangents.tiles() if any(is_cut) else ()) if is_cut[cell]}
+        are_cut = [is_cut(domain, box) for box in mesh.boxes.tolist()]
+        cut = {cell: (rows, matrix) for cell, rows, matrix in (tangents.tiles() if any(are_cut) else ()) if are_cut[cell]}
         return Projection(mesh, points, roots, tangents, cut)
 
     def coefficients(self, values: HostArray) -> HostArray:
@@ -49,10 +49,16 @@ class Projection(NamedTuple):
         return theta
 
 
-def _is_whole(domain: Domain, box: HostArray) -> bool:
-    own = box_of(domain, box)
-    pieces = [one for one in domain._clipper(own) if len(one.periodic) == domain._dimension]
-    return len(pieces) == 1 and isinstance(pieces[0], Cell) and dict(pieces[0].box) == own
+def pieces_in(domain: Domain, box: Sequence[Sequence[float]]) -> list[Patch]:
+    return [piece for piece in domain._clipper(box_of(domain, box)) if len(piece.periodic) == domain._dimension]
+
+
+def is_cut(domain: Domain, box: Sequence[Sequence[float]]) -> bool:
+    """Whether the domain fills less than all of a box."""
+    if isinstance(domain, Box):
+        return False
+    pieces = pieces_in(domain, box)
+    return not (len(pieces) == 1 and isinstance(pieces[0], Cell) and dict(pieces[0].box) == box_of(domain, box))
 
 
 def values_of(model: Any, theta: HostArray) -> Callable[[HostArray], HostArray]:

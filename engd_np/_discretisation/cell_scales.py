@@ -1,6 +1,6 @@
 """The size of each row of a problem on cells, by which it is divided.
 
-In a cell of width h and degree p, a derivative along an axis counts κ = p/h. A row's size is
+In a cell of width h, a derivative along an axis counts κ = 2/h. A row's size is
 Σ|∂e/∂leaf|·unit·κ^α over its leaves, so every cell weighs the same, however small it is, and no
 row depends on the problem's units. A field's unit in a cell is its scale, or more where it must balance
 other fields in every equation: a pressure's is νU/h in a small cell.
@@ -24,7 +24,7 @@ from .sampling import evaluate
 
 def wavenumbers(mesh: Mesh) -> HostArray:
     """κ, for each cell and axis."""
-    return mesh.degrees / mesh.widths
+    return np.asarray(2 / mesh.widths)
 
 
 def reach(mesh: Mesh) -> HostArray:
@@ -48,7 +48,7 @@ class CellScales:
         self, programs: Sequence[Program], rules: Sequence[CellRule], inner: Sequence[int], theta: HostArray, context: Context
     ) -> None:
         self._programs, self._rules, self.inner, self._theta, self._context = programs, rules, inner, theta, context
-        self._models = {index: one for index, one in enumerate(context.layout.models) if isinstance(one, Cells)}
+        self.models = {index: one for index, one in enumerate(context.layout.models) if isinstance(one, Cells)}
         self._found: dict[int, tuple[list[_Part], HostArray]] = {}
 
     def _values(self, expressions: Sequence[Expression], rule: Rule) -> list[HostArray]:
@@ -64,7 +64,7 @@ class CellScales:
     def _overall(self, leaf: Expression, program: Program) -> float:
         """The size of a leaf, with no regard to cells."""
         if isinstance(leaf, FieldValue):
-            model = self._models[self._context.unknowns[leaf._field]]
+            model = self.models[self._context.unknowns[leaf._field]]
             return model.scale / float(np.prod((np.ptp(model.mesh.bounds, axis=1) / 2) ** leaf._orders))
         if isinstance(leaf, Integral):
             inner, rule = program.integrands[leaf], self._context.nodes(leaf)
@@ -84,7 +84,7 @@ class CellScales:
             has_fields = any(not isinstance(leaf, Parameter) for leaf in program.leaves)
             for leaf, slope in zip(program.leaves, self._magnitudes(program.slopes, rule), strict=True):
                 if isinstance(leaf, FieldValue):
-                    mesh = self._models[index := self._context.unknowns[leaf._field]].mesh
+                    mesh = self.models[index := self._context.unknowns[leaf._field]].mesh
                     if (key := (mesh, *map(id, leaf._args))) not in located:
                         located[key] = mesh.locate(np.array(self._values(leaf._args, rule)))
                     gains = (wavenumbers(mesh) ** leaf._orders).prod(axis=1)
@@ -95,19 +95,19 @@ class CellScales:
         return self._found[term]
 
     def _by_cell(self, term: int, part: _Part, values: HostArray) -> HostArray:
-        return np.bincount(part.cells, self._rules[term].rule.mean * values, len(self._models[part.field].mesh))
+        return np.bincount(part.cells, self._rules[term].rule.mean * values, len(self.models[part.field].mesh))
 
     @cached_property
     def units(self) -> dict[int, HostArray]:
         """Of each field, in each cell."""
-        gains = {index: np.full(len(model.mesh), np.inf) for index, model in self._models.items()}
+        gains = {index: np.full(len(model.mesh), np.inf) for index, model in self.models.items()}
         for term in self.inner:
             parts, _ = self._parts(term)
-            total = sum(part.sizes * self._models[part.field].scale for part in parts)
+            total = sum(part.sizes * self.models[part.field].scale for part in parts)
             for index, part in {part.field: part for part in parts}.items():
                 own = self._by_cell(term, part, np.sum([one.sizes for one in parts if one.field == index], axis=0))
                 gains[index] = np.fmin(gains[index], self._by_cell(term, part, np.asarray(total)) / own)
-        return {index: np.where(np.isfinite(own), own, self._models[index].scale) for index, own in gains.items()}
+        return {index: np.where(np.isfinite(own), own, self.models[index].scale) for index, own in gains.items()}
 
     def sizes(self, term: int) -> HostArray:
         """At each of a term's points. Where its slopes vanish, those around stand in, or else its own value."""
@@ -121,25 +121,25 @@ class CellScales:
         return sizes
 
     def peclet(self, term: int) -> HostArray:
-        """At each point, a term's lower derivatives over its highest. Above 1, its cell can't hold a layer."""
+        """At each point, a term's lower derivatives over its highest. That is its cell's width in layers."""
         parts, _ = self._parts(term)
         top, sums = max(part.order for part in parts), np.zeros((2, len(parts[0].sizes)))
         for part in parts:
-            sums[int(part.order == top)] += part.sizes * self._models[part.field].scale
+            sums[int(part.order == top)] += part.sizes * self.models[part.field].scale
         regions, mean = self._rules[term].regions, self._rules[term].rule.mean
         lower, highest = (np.bincount(regions, mean * own) for own in sums)
         return np.nan_to_num(lower / highest, posinf=0.0)[regions]
 
     @cached_property
-    def importance(self) -> dict[int, HostArray]:
-        """The `reach` of each field's cells. A cell that is small only as its layer is thin counts in full."""
-        found = {model.mesh: reach(model.mesh) for model in self._models.values()}
+    def importance(self) -> dict[Mesh, HostArray]:
+        """The `reach` of each mesh's cells. A cell that is small only as its layer is thin counts in full."""
+        found = {model.mesh: reach(model.mesh) for model in self.models.values()}
         for term in self.inner:
-            for part in {part.field: part for part in self._parts(term)[0]}.values():
-                own = found[self._models[part.field].mesh]
-                np.maximum.at(own, part.cells, np.minimum(1.0, self.peclet(term)) if own.min() < 1 else 0.0)
-        return {index: found[model.mesh] for index, model in self._models.items()}
+            for mesh, cells in self.cells_of(term):
+                if found[mesh].min() < 1:
+                    np.maximum.at(found[mesh], cells, np.minimum(1.0, self.peclet(term) / Meshing.layer_peclet))
+        return found
 
-    def importance_at(self, term: int) -> HostArray | float:
-        own = [self.importance[part.field][part.cells] for part in self._parts(term)[0]]
-        return np.min(own, axis=0) if own else 1.0
+    def cells_of(self, term: int) -> list[tuple[Mesh, Indices]]:
+        """Those that each of its rows is in."""
+        return list({id(part.cells): (self.models[part.field].mesh, part.cells) for part in self._parts(term)[0]}.values())

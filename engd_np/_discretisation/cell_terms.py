@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import HostArray
-from .._geometry import CellRule, Rule, face_rule
+from .._geometry import CellRule, Indices, Mesh, Rule, face_rule
 from .._language import Call, Expression, Field, FieldValue, coordinate, is_pointwise, walk
 from .._models import Cells
 from .._settings import Meshing
@@ -52,7 +52,8 @@ class Seam(NamedTuple):
     piece: Piece
     term: int
     """One that governs its field."""
-    importance: HostArray
+    cells: list[tuple[Mesh, Indices]]
+    """On either side of each point."""
 
 
 def _seams(statement: Statement, chosen: Discretisation, scales: CellScales, unit: float) -> Iterator[Seam]:
@@ -65,12 +66,11 @@ def _seams(statement: Statement, chosen: Discretisation, scales: CellScales, uni
                     continue
                 (rule, *_), *sides = found
                 points = rule.points | {name: cells.astype(float) for name, cells in zip(_SIDES, sides, strict=True)}
-                importance = scales.importance[index][np.array(sides)].min(axis=0)
                 for order in range(highest):
                     sizes = (scales.units[index] * wavenumbers(model.mesh)[:, axis] ** order)[np.array(sides)].max(axis=0)
                     scaled = Rule(points, rule.measure, unit * rule.mean / sizes**2)
                     piece = Piece(_jump(field, axis, order), scaled, False)
-                    yield Seam(piece, governing(statement, field)[0], importance)
+                    yield Seam(piece, governing(statement, field)[0], [(model.mesh, cells) for cells in sides])
 
 
 def _soft_size(statement: Statement, chosen: Discretisation, rules: Sequence[CellRule], scales: CellScales) -> float:

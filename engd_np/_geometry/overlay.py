@@ -16,7 +16,7 @@ from .rules import Rule, gauss_grid, join, spans
 
 _OTHER_DEGREE = 16
 """Along a coordinate that no mesh has."""
-_CURVED, _FILTERED = 1.2, 1.4
+_CURVED, _FILTERED = 1.0, 1.4
 """More nodes, where they are unevenly spread over a cell, and where some of them are dropped."""
 _KEPT_RULES = 24
 
