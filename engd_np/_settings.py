@@ -134,12 +134,13 @@ class Newton:
     margin = 3  # on the least damping, which keeps rounding errors in invisible directions a digit below θ
     round_off = 8 * EPS  # of the reference: a decrement or a residual that rounding explains
     noise = 1e3  # within this factor of that, a step that fails or gains nothing has met rounding too
-    share = 1e-3  # of the residual: a smaller decrement leaves only the model's own error
-    lengths = (1, 1 / 2, 1 / 4, 1 / 16, 1 / 64)  # an evaluation is far cheaper than a factorisation
+    share = 0.03  # of the residual: a smaller decrement leaves only the model's own error
+    lengths = (1, 1 / 2, 1 / 4, 1 / 8)  # an evaluation is far cheaper than a factorisation
     contraction, most_chords = 0.5, 12  # slower chord steps, or more, cost more than a new factorisation
-    first_damping, least_damping = 1e-4, 1e-6  # where no length gains; less is no different from none
+    first_damping, least_damping = 1e-5, 1e-7  # where no length gains; less is no different from none
+    most_damping = 1e4  # with which a step is the gradient's, and short
     factor = 30  # by which the damping moves, as a factorisation is dear
-    gain = 0.02  # a smaller one is not worth another factorisation
+    slow, patience = 0.9, (30, 3)  # so many decrements that fall less show a wrong minimum; a fit may have far to go
 
 
 class Sizes:
@@ -278,6 +279,7 @@ class Meshing:
     integration = 1.5  # nodes over the degree: an energy or an integral must be integrated, not only collocated
     layer_peclet = 10  # at which a cell is as wide as a whole layer
     conditions = 1.0  # weight
+    degenerate, distrust = 3, 100  # rows whose residuals so outgrow their tangents get a size so much larger
     least_row = 0.1  # of the sizes around it, so that a row whose coefficients vanish doesn't swamp them
     reach_power = 2 / 3  # of a cell's size: how far its error spreads, as at a re-entrant corner
     ripple = 1e-2  # on a field that is exactly level, the tangents of some nonlinear terms vanish
@@ -287,14 +289,15 @@ class Meshing:
     reductions = (1e-3, 1e-2, 1e-1)  # of the error, to aim for: the first that is affordable, as rates mislead beyond it
     below_tol = 1e-2  # the last refinement aims this far below tol, so that it is the last
     round_off, rounding = 20 * EPS, 1e-10  # a tail that only chance could lower, and one that rounding may explain
-    imbalances = 100  # over the error, beyond which it is the imbalance that says how many digits are right
+    imbalances = 10  # over the error, beyond which it is the imbalance that says how many digits are right
     clear_gain = 2  # in the error
-    rough, patience = 1e-6, (2, 8)  # rounds without one; above this error, cells may only be closing in on a feature
+    rough, patience = 1e-6, (2, 5)  # rounds without one; above this error, cells may only be closing in on a feature
 
 
 class Subdivision:
     most_degrees: Final = {1: 32, 2: 22, 3: 14}  # by dimension: beyond, two cells cost less than one
-    most_if_cut: Final = {1: 32, 2: 18, 3: 10}  # such a cell has more rows, and its modes are nearly dependent
+    most_after_cut: Final = {1: 30, 2: 20, 3: 8}  # a cut gains more than its rate promises, and all its parts cost
+    most_if_cut: Final = {1: 32, 2: 18, 3: 12}  # such a cell has more rows, and its modes are nearly dependent
     smooth_rate = 0.65  # with a slower decay for each degree, a singularity is near, and cutting gains more
     flat = 0.15  # a slower one is none: the cell has not begun to resolve its field
     least_rise, small_rise = 6, 2  # degrees that a rate may be trusted for, and that are cheaper than any cut
@@ -307,6 +310,7 @@ class Subdivision:
     residual_share = 0.3  # a cell's error, as a share of its scaled residual
     strength, jump = 50, 0.3  # on the residual, and on the size: as measured at a re-entrant corner, and at a jump in data
     small = 0.1  # of the domain: a cell at a vertex that is there for its sake
+    unimportant = 0.2  # a singular cell of less importance is smaller than any layer
     near_field = 2.3  # a digit more for the cells around a corner, as their errors are largest nearby
     corner_degree = 6  # more gains little at a singularity, and less shows no decay
     layer_degrees: Final = {1: 16, 2: 11, 3: 7}  # of the cells that continuation lays, which are many
@@ -342,17 +346,19 @@ class Continuation:
     rough = 1e-2  # a stage with a larger tail is refined before the next, as it is no start for that
     lost, lost_ratio = 0.05, 10  # an imbalance above this, and so many times the last stage's, is a wrong minimum
     surely_lost = 0.5  # at the first stage, where a jump in the data may explain less
-    first_peclet = 5  # at the first stage, so that its layer is well within one cell
+    first_peclets = (5, 0.5)  # at the first stage: its layer is well within one cell, and its solution the only one
+    handover = 3e-3  # a defect of networks from which Newton's steps on cells converge
+    unexplained, least_wrong = 300, 1e-6  # an imbalance so many times the error, and beyond any rounding
     first_lost = 0.2  # an imbalance of the first solution that no jump in the data explains
-    least_first = 10  # with a smaller factor, the first cell sees the layer as it is
+    least_peclet = 50  # below this, the first cell sees the layer as it is
+    least_first = 10  # a smaller factor changes too little
     first_retreat = 1e3  # by which it grows if even that problem is too hard
     stride = 4.0  # by which a layer may thin for each level of cells
     quickening, few_iterations = 2.0, 3  # a stage that took no more, and no new cells, could have been longer
     shortest_stride, longest_stride = 1.05, 16.0  # with less there is a fold, and with more a layer is lost
-    last_stride = 1.2  # a shorter rest than this power of a stride joins it
     most_rounds = 6  # of refinement at one stage, and of retreats at the first
     most_iterations = (15, 60)  # on one objective, for equations and for fits, which have no easier problem
-    slow = (1.1, 3)  # a pace at which Newton's steps are lost
+    unconverged = 0.1  # of the imbalance: with a larger decrement, Newton's steps have not arrived
 
 
 class Penalty:
@@ -363,12 +369,12 @@ class Penalty:
 
 
 class Cost:
-    per_term, per_cell, per_entry, per_flop = 1.5e-3, 6e-4, 3e-8, 3.5e-11  # rough seconds on one core
+    per_term, per_cell, per_entry, per_flop = 1.5e-3, 3.5e-4, 2e-8, 3e-11  # rough seconds on one core
     fronts: Final = {1: 0.0, 2: 0.8, 3: 0.4}  # the largest, over the links on a cut across the mesh
     cut = 1.5  # the rows of a cut cell over those of a whole one, beyond one for each of its pieces
     merges, squares = 1, 6  # the flops of the small fronts over a cell's links cubed, and the memory of the large ones
-    digits = (2, 4, 6, 8, 10, 12)  # that are already right,
-    allowances = (30, 20, 6, 2.5, 1.5, 1)  # and the seconds' worth that a solve may then reach in seeking more
+    digits = (3, 5, 6, 7, 8, 10, 12, 14)  # that a finer mesh aims for,
+    allowances = (40, 25, 13, 8, 4, 3, 2, 1)  # and the seconds' worth that a solve may reach for them
     iterations = 2  # on a finer mesh, from the solution on the last
     most, before_fallback = 40, 10  # for continuation; and after more, networks would do no better
     most_floats, memory_margin = 2**27, 2  # 1 GiB, unless tol is 0; and the estimate may be half the truth

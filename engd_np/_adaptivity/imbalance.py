@@ -19,7 +19,7 @@ class Imbalance:
         by_term: dict[int, float] = defaultdict(float)
         for piece, term, places in own + seams:
             squares = point.objective.pieces[piece].rule.mean * point.term_values(piece) ** 2 / cells.unit
-            importance = np.min([scales.importance[mesh][at] for mesh, at in places], axis=0) if places else 1.0
+            importance = 1.0 if (given := point.objective.pieces[piece].importance) is None else given
             by_term[term] += float(np.nan_to_num((importance**2 * squares).sum(), nan=np.inf))
             for mesh, at in places:
                 self._by_mesh[mesh] += np.bincount(at, squares, len(mesh))

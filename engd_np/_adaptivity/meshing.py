@@ -73,7 +73,7 @@ def cost(statement: Statement, meshes: Mapping[Domain, Mesh]) -> tuple[float, fl
         orders = np.sum([axis_orders(statement, field) for field in fields], axis=0)
         sizes, rows = len(fields) * np.diff(numbering(mesh).starts), len(fields) * nodes.prod(axis=1)
         rows *= [Cost.cut + len(pieces_in(domain, box)) if is_cut(domain, box) else 1 for box in mesh.boxes.tolist()]
-        links = 2 * (nodes.prod(axis=1, keepdims=True) / nodes) @ orders * (len(mesh) > 1)
+        links = ((mesh.boxes != mesh.bounds).sum(axis=2) * nodes.prod(axis=1, keepdims=True) / nodes) @ orders
         front = links.mean() * len(mesh) ** (1 - 1 / mesh.dimension) * Cost.fronts[mesh.dimension]
         flops = 2 * (rows * sizes**2 + links * (sizes + links) ** 2 + Cost.merges * links**3).sum() + front**3
         seconds += Cost.per_flop * flops + Cost.per_entry * ((rows + links) * sizes).sum() + Cost.per_cell * len(mesh) * (len(fields) + orders.sum())

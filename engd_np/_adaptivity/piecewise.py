@@ -1,6 +1,6 @@
 """The phases on cells: the first mesh, continuation where that can't find the solution, and refinement."""
 
-from math import inf, isfinite, log10, sqrt
+from math import ceil, inf, isfinite, log, log10, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from .growth import as_networks
 from .meshing import Resolution, cost, least_degrees, meshes_of, moved_to, suits_mesh
 from .phase import Decision, Refinement
 from .survey import Surveyor
-from .training import Training
+from .training import Marching, Training
 import os
 DEBUG = os.environ.get("DBG")
 
@@ -63,7 +63,7 @@ class Opening(NamedTuple):
 
     def review(self, now: Diagnostics) -> Decision:
         start = on_cells(now.discretiser, Refinement(now.chosen, now.theta), self.given, {})
-        phase = Piecewise(self.training, Candidate(now.chosen, now.theta, inf))
+        phase = Piecewise(self.training, Candidate(now.chosen, now.theta, inf), Candidate(start.chosen, start.theta, inf))
         if now.statement.is_nonlinear:
             objective = now.discretiser.objective(start.chosen, start.theta)
             if not isfinite(objective.evaluate(objective.theta0).energy):
@@ -71,14 +71,29 @@ class Opening(NamedTuple):
         return phase, start
 
 
+def _is_unconverged(now: Diagnostics, found: Resolution) -> bool:
+    floor = Meshing.rounding * now.reference
+    return now.statement.is_nonlinear and not now.progress.decrement <= max(Continuation.unconverged * found.imbalance, floor)
+
+
+def _is_wrong(now: Diagnostics, found: Resolution) -> bool:
+    """Whether the fields are resolved, and yet the equations don't hold: a minimum that is no solution."""
+    floor = max(Continuation.unexplained * found.error, Continuation.least_wrong)
+    return now.statement.is_nonlinear and not now.statement.is_fit and found.imbalance > floor
+
+
 @resumable
 class Piecewise(NamedTuple):
     training: Training
     fallback: Candidate | None
     """The networks to fall back on."""
+    start: Candidate | None = None
+    """On the first meshes, for continuation to begin at, until it has."""
     work: float = 0.0
     """In rough seconds."""
     is_first: bool = True
+    has_returned: bool = False
+    """From a detour by networks."""
     solved: Candidate | None = None
     """During continuation: the last easier problem that was solved, or with a score of inf the start."""
     stride: float = 0.0
@@ -97,44 +112,48 @@ class Piecewise(NamedTuple):
         self = self._replace(work=self.work + cost(statement, meshes_of(statement, now.chosen))[0])
         most = Continuation.most_iterations[statement.is_fit]
         if DEBUG and int(DEBUG) > 1: print("   it", now.reviews, now.progress.best_energy, now.progress.state)
-        if not now.ended and now.reviews < most and not (not statement.is_fit and now.gained_less(*Continuation.slow)):
+        if not now.ended and now.reviews < most:
             return self, None
         found = Resolution(now)
         if DEBUG:
             import time; print(f"{time.perf_counter()%1000:.2f} w={self.work:.2f} it={now.progress.steps}", [m.describe() for m in now.chosen.models][:1], len(now.theta), f"err={found.error:.1e} imb={found.imbalance:.1e} pen={now.chosen.penalty:.0e}", [f"{g:.2g}" for g in now.chosen.relaxations], [f"{getattr(m,'scale',0):.2g}" for m in found.chosen.models])
-        if self.is_first and (decision := self._relax(now, found)):
+        is_wrong = _is_wrong(now, found)
+        if self.start and (self.is_first or is_wrong) and (decision := self._relax(now, found)):
             return decision
         self = self._replace(is_first=False)
         if self.solved and (decision := self._continue(now, found)):
             return decision
-        if self.solved:
-            self = self._replace(solved=None, rounds=0)
+        if self.fallback and not statement.is_fit and (is_wrong or (_is_unconverged(now, found) and found.imbalance > Continuation.rough)):
+            return self.fall_back(now, now.better(None))
         return self._refine(now, found)
 
     def _relax(self, now: Diagnostics, found: Resolution) -> Decision | None:
         """Start again on an easier problem, if this one has a layer that the mesh misses, or Newton's steps got lost."""
-        statement, scales = now.statement, now.objective.cells.scales
-        if statement.is_fit or statement.has_parameters or found.imbalance < Continuation.resolved:
+        assert self.start
+        statement = now.statement
+        scales = (now.objective if self.is_first else now.discretiser.objective(*self.start[:2])).cells.scales
+        if statement.is_fit or statement.has_parameters or (self.is_first and found.imbalance < Continuation.resolved):
             return None
-        is_lost = statement.is_nonlinear and (not now.ended or found.imbalance > Continuation.first_lost)
+        is_lost = statement.is_nonlinear and (_is_wrong(now, found) or _is_unconverged(now, found) or found.imbalance > Continuation.first_lost)
         factors = [1.0] * len(statement.terms)
         waves = {term for domain, fields in by_domain(statement).items() for term in scales.inner if set(statement.fields[term]) & set(fields) and any(Surveyor(statement, domain, fields).wavenumbers(term))}
         for term in set(scales.inner) - waves:
             if highest_derivatives(statement.programs[term]):
-                factors[term] = max(float(scales.peclet(term).max()) / Continuation.first_peclet, Continuation.least_first * is_lost, 1.0)
-        if max(factors) < Continuation.least_first:
+                factors[term] = max(float(scales.peclet(term).max()) / Continuation.first_peclets[statement.is_nonlinear], Continuation.least_first * is_lost, 1.0)
+        if max(factors) == 1 or not (is_lost or max(factors) * Continuation.first_peclets[statement.is_nonlinear] > Continuation.least_peclet):
             return None
-        start = Candidate(now.chosen._replace(relaxations=tuple(factors)), now.objective.backend.to_host(now.objective.theta0), inf)
-        return self._replace(is_first=False, solved=start, stride=Continuation.stride), Refinement(start.chosen, start.theta)
+        start = self.start._replace(chosen=self.start.chosen._replace(relaxations=tuple(factors)))
+        return self._replace(is_first=False, start=None, solved=start, rounds=0, least_error=inf, stride=Continuation.stride), Refinement(start.chosen, start.theta)
 
     def _continue(self, now: Diagnostics, found: Resolution) -> Decision | None:
         """None once the problem itself is roughly solved."""
         assert self.solved
         statement, solved, is_start = now.statement, self.solved, self.solved.score == inf
-        if now.tol and self.work > Cost.most:
+        if now.tol and self.work > Cost.most and self.least_error == inf:
             return self.end(now, Status.stalled, "continuation used up its allowance of work")
         limit = Continuation.surely_lost if is_start else max(Continuation.lost, Continuation.lost_ratio * solved.score)
-        if not found.imbalance < limit or (is_start and not now.ended):
+        is_new = self.least_error == inf
+        if (is_new and (not found.imbalance < limit or _is_unconverged(now, found))) or (not is_new and _is_wrong(now, found)):
             if is_start and self.rounds < Continuation.most_rounds:
                 factors = tuple(own * Continuation.first_retreat if own > 1 else own for own in solved.chosen.relaxations)
                 solved = solved._replace(chosen=solved.chosen._replace(relaxations=factors))
@@ -157,8 +176,10 @@ class Piecewise(NamedTuple):
         return self._onwards(Candidate(chosen, theta, found.imbalance), stride)
 
     def _onwards(self, solved: Candidate, stride: float) -> Decision:
-        factors = tuple(own / stride if own > stride ** Continuation.last_stride else 1.0 for own in solved.chosen.relaxations)
-        phase = self._replace(solved=solved, stride=stride, rounds=0)
+        rest = max(solved.chosen.relaxations)
+        stages = ceil(log(rest) / log(stride))
+        factors = tuple(max(own / rest ** (1 / stages), 1.0) if stages > 1 else 1.0 for own in solved.chosen.relaxations)
+        phase = self._replace(solved=solved, stride=stride, rounds=0, least_error=inf)
         return phase, Refinement(solved.chosen._replace(relaxations=factors), solved.theta)
 
     def _fits(self, now: Diagnostics, meshes: dict) -> bool:
@@ -194,12 +215,13 @@ class Piecewise(NamedTuple):
             if error < Meshing.rounding:
                 return self.end(now, Status.converged)
             return self.end(now, Status.stalled, f"refinement no longer lowered the cells' estimated error, {error:.0e}")
-        digits, iterations = -log10(max(error, found.imbalance / Meshing.imbalances)), max(now.progress.steps, 1) if statement.is_nonlinear else 1
-        allowance = float(np.exp(np.interp(digits, Cost.digits, np.log(Cost.allowances))))
+        iterations = max(now.progress.steps, 1) if statement.is_nonlinear else 1
         reason = "no cell can be refined further"
         for reduction in Meshing.reductions:
             meshes = found.refined(max(error * reduction, Meshing.below_tol * tol))
-            seconds = cost(statement, meshes)[0]
+            seconds, digits = cost(statement, meshes)[0], -log10(reduction * max(error, found.imbalance / Meshing.imbalances))
+            allowance = float(np.exp(np.interp(digits, Cost.digits, np.log(Cost.allowances))))
+            if DEBUG: print('    ',reduction,cost(statement, meshes),allowance)
             if meshes == found.meshes:
                 break
             if not self._fits(now, meshes):
@@ -214,11 +236,38 @@ class Piecewise(NamedTuple):
 
     def end(self, now: Diagnostics, status: Status, reason: str = "") -> Decision:
         """Networks get their turn where Newton's steps may merely have started in the wrong place."""
-        if self.fallback and now.statement.is_nonlinear and self.work < Cost.before_fallback and not now.review.score <= 1:
+        if self.fallback and self.work < Cost.before_fallback and not now.review.score <= 1:
             return self.fall_back(now, now.better(None))
         return self._replace(reason=reason), status
 
     def fall_back(self, now: Diagnostics, incumbent: Candidate | None) -> Decision:
         assert self.fallback
         refinement = as_networks(now.discretiser, self.fallback.chosen, self.fallback.theta)
-        return self.training._replace(effort=Effort(incumbent)).on(now.discretiser, refinement), refinement
+        training = self.training._replace(effort=Effort(incumbent))
+        may_return = now.statement.is_nonlinear and not self.has_returned
+        return Detour(training) if may_return else training, refinement
+
+
+@resumable
+class Detour(NamedTuple):
+    """Networks, whose damped steps find a solution from farther away, until they can hand one back to cells."""
+
+    phase: Training | Marching
+
+    @property
+    def interval(self) -> float:
+        return self.phase.interval
+
+    @property
+    def incumbent(self) -> Candidate | None:
+        return self.phase.incumbent
+
+    def review(self, now: Diagnostics) -> Decision:
+        phase, action = self.phase.review(now)
+        has_arrived = isinstance(action, Status) if now.statement.is_fit else now.review.defect < Continuation.handover
+        if not (has_arrived and now.chosen.window == 1 and (now.review.score <= 1 or not now.statement.is_fit)):
+            assert isinstance(phase, Training | Marching)
+            return Detour(phase), action
+        here = Candidate(now.chosen, now.theta, now.review.score)
+        start = on_cells(now.discretiser, Refinement(now.chosen, now.theta), tuple(range(len(now.chosen.models))), {})
+        return Piecewise(Training(self.interval), here, is_first=False, has_returned=True), start

@@ -8,6 +8,7 @@ Opening → Piecewise → Training ⇄ Marching
 
 from collections.abc import Sequence
 from enum import Enum, auto
+from math import inf
 from typing import Any, NamedTuple
 
 from .._core import Method
@@ -15,6 +16,7 @@ from .._discretisation import Discretiser, suits_cells
 from .._methods import ENGD
 from .._models import Cells, FourierFeatures, Network
 from .._settings import Constraints, March, Reviews
+from .diagnostics import Candidate
 from .enforcement import Fixed, Penalised
 from .growth import as_networks
 from .piecewise import Opening, Piecewise, taken_over
@@ -62,7 +64,7 @@ class Adaptivity(NamedTuple):
         if self.scope is Scope.PENALTIES or (start.chosen.is_piecewise and not refines):
             return Penalised(interval), start
         if start.chosen.is_piecewise:
-            return Piecewise(Training(interval), None), start
+            return Piecewise(Training(interval), None, Candidate(start.chosen, start.theta, inf)), start
         if start.chosen.window < 1:
             return Marching(Training(interval, restarts=1), March.first_stride), start
         if suits and refines:

@@ -69,5 +69,6 @@ def spectra(projection: Projection, thetas: Sequence[HostArray], weights: Sequen
         found[..., axis] = *sizes, degrees - middles, *signs
     tails, middles, heads, steps, sides, ends = found
     most = (mesh.degrees.max(axis=1) / 2) ** order
+    most[list(projection.cut)] = np.inf  # modes that are large outside the domain hide in any degree
     tails = tails * np.clip(Subdivision.residual_share * residuals / tails.max(axis=1), 1, most)[:, None]
     return Spectra(tails, middles, heads, np.log(middles / tails) / steps, sides, ends)

@@ -90,7 +90,7 @@ class _Cell:
         places = (vertices - [low for low, _ in box]) / [high - low for low, high in box]
         is_held = (abs(places - 0.5) <= 0.5 + Subdivision.touching).all(axis=1)
         self._places, self._vertices = places[is_held], vertices[is_held]
-        self._head = importance * max(heads)
+        self._importance, self._head = importance, importance * max(heads)
         self.error, power = max(self._tails), Subdivision.algebraic_power
         is_algebraic = max(tails) > max(heads) * (Subdivision.head_degree / max(degrees)) ** power
         self._is_singular = is_algebraic and self._points_at_vertex()
@@ -127,7 +127,8 @@ class _Cell:
         """The same for a part of the cell, whose coefficients fall off faster."""
         rate, degree = max(self._rates[axis], 0.0), self._degrees[axis]
         wanted = (log(self._tails[axis] / target) + rate * degree) / (rate + Subdivision.rate_gain)
-        return min(wanted + Subdivision.spare_degrees, self._most - Subdivision.small_rise) if rate > Subdivision.flat else min(degree, self._most)
+        most = min(self._most, Subdivision.most_after_cut[len(self._box)])
+        return min(wanted + Subdivision.spare_degrees if rate > Subdivision.flat else degree, most)
 
     def _shares_to_cut(self, axis: int) -> list[float]:
         if abs(side := self._sides[axis]) > Subdivision.one_sided:
@@ -148,6 +149,8 @@ class _Cell:
         return ((child, self._clipped(degrees)) for child in divided(self._box, self._inner_vertex() or _cuts(self._box, shares)))
 
     def sharpened(self, bound: float) -> Iterable[tuple[Box, list[int]]]:
+        if self._is_singular and self._importance < Subdivision.unimportant:
+            return self.refined(bound)
         shares = {axis: self._shares_to_cut(axis) for axis in self._axes if self._middles[axis] > bound}
         if not shares:
             return [(self._box, self._degrees)]

@@ -1,6 +1,6 @@
 """The first mesh, from a close look at what is given: where data jump or peak, and how short the waves are."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from math import ceil
@@ -9,14 +9,15 @@ import numpy as np
 
 from .._backend import EPS, HostArray
 from .._discretisation import Site, Statement, governing, given_values, quadrature
-from .._geometry import Mesh, Rule, View, cell_rule, outline
+from .._geometry import Mesh, Patch, Rule, View, cell_rule, outline
 from .._language import STEP_FUNCTIONS, ZERO, Call, Coordinate, Data, Domain, Expression, Field, FieldValue, Integral, Known, is_pointwise, walk
 from .._settings import Meshing, Survey
 from .subdivision import boxes_of, divided, mesh_of
+from .transfer import pieces_in
 
 _SWITCHES = STEP_FUNCTIONS | {np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin, np.remainder}
 _PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
-"""Their values may hide a narrow feature from a sum, by underflow or by levelling off."""
+"""They underflow or level off, and so hide a narrow feature. Their argument a shows it from afar, in 1/(1 + a²)."""
 
 
 def _values(nodes: Sequence[Expression], rule: Rule) -> HostArray:
@@ -68,22 +69,32 @@ class Surveyor:
         names = self._domain._names
         domains = [own for own in (self._domain, *self._terms.values()) if set(own._names) == set(names)]
         patches = [patch for own in domains for patch in ((own._rim or []) if own._solid else own._patches)]
+        patches += [piece for term in self._terms for piece in self._between_breaks(term)]
         ends = [outline(patch) for patch in patches if patch.smooth and not any(patch.periodic)]
         points = np.concatenate([np.zeros((0, len(names))), *(np.transpose([end[name] for name in names]) for end in ends)])
         extent = np.ptp([self._domain._bounds[name] for name in names], axis=1)
         return points[np.unique(np.round(points / extent / Survey.apart), axis=0, return_index=True)[1]]
+
+    def _between_breaks(self, term: int) -> list[Patch]:
+        """The pieces of a boundary over which a condition's data are smooth, if there are several."""
+        domain = self._terms[term]
+        if domain._solid or set(domain._names) != set(self._domain._names):
+            return []
+        cuts = {axis: self._cuts(name, [term]) for axis, name in enumerate(domain._names)}
+        boxes = divided(tuple(domain._bounds.values()), cuts) if any(cuts.values()) else ()
+        return [piece for box in boxes for piece in pieces_in(domain, box)]
 
     def _given(self, term: int) -> list[Expression]:
         """The subexpressions of a term that vary with the coordinates alone."""
         nodes = walk([self._statement.terms[term].expression], is_pointwise)
         return [node for node in nodes if node._free and not node._varies and not isinstance(node, Coordinate | Data | Integral)]
 
-    def _cuts(self, name: str) -> list[float]:
+    def _cuts(self, name: str, terms: Iterable[int]) -> list[float]:
         """Each switch is examined between the breaks of those inside it, so no insert is too thin to be found."""
         low, high = self._domain._bounds[name]
         found: list[float] = []
-        for term, domain in self._terms.items():
-            start, stop = domain._bounds.get(name, (low, low))
+        for term in terms:
+            start, stop = self._terms[term]._bounds.get(name, (low, low))
             for node in self._given(term) if start < stop else []:
                 if node._free == {name} and _is_rough(node) and len(found) < Survey.most_breaks:
                     for ends in pairwise([start, *sorted(at for at in found if start < at < stop), stop]):
@@ -109,12 +120,13 @@ class Surveyor:
                 if (square := np.quantile(squares, Survey.wave_quantile)) > 0:
                     yield axis, float(np.sqrt(square))
 
-    def _unresolved(self, mesh: Mesh, term: int, peaks: dict[int, HostArray]) -> dict[int, set[str]]:
+    def _unresolved(self, mesh: Mesh, term: int) -> dict[int, set[str]]:
         """The cells in which a finer rule finds other integrals of the data, with those data's coordinates."""
         domain, names, program = self._terms[term], self._domain._names, self._statement.programs[term]
         given = self._given(term)
         outermost = {arg for node in program.calls for arg in node._args}
-        nodes = [node for node in given if node in outermost or _is_rough(node) or getattr(node, "_function", 0) in _PEAKS]
+        nodes = [node for node in given if node in outermost or _is_rough(node)]
+        nodes += [1 / (1 + node._args[0] ** 2) for node in given if isinstance(node, Call) and node._function in _PEAKS]
         if not nodes or set(domain._names) != set(names) or not domain._dimension:
             return {}
         is_hidden = any(_is_rough(node) and (isinstance(node, Known) or len(node._free) > 1) for node in given)
@@ -137,7 +149,7 @@ class Surveyor:
         domain, dimension = self._domain, self._domain._dimension
         whole, degrees = tuple(domain._bounds.values()), [Meshing.first_degrees[dimension]] * dimension
         most = Survey.most_cells[dimension]
-        cuts = {axis: self._cuts(name)[: round(most ** (1 / dimension))] for axis, name in enumerate(domain._names)}
+        cuts = {axis: self._cuts(name, self._terms)[: round(most ** (1 / dimension))] for axis, name in enumerate(domain._names)}
         inner = {term for field in self._fields for term in governing(self._statement, field)} & set(self._statement.must_hold)
         for axis, wavenumber in (pair for term in sorted(inner) for pair in self.wavenumbers(term)):
             phase = wavenumber * np.ptp(whole[axis]) / 2
@@ -153,7 +165,7 @@ class Surveyor:
         for _ in range(Survey.most_levels):
             marked: dict[int, set[str]] = {}
             for term in self._terms:
-                for cell, names in self._unresolved(mesh, term, {}).items():
+                for cell, names in self._unresolved(mesh, term).items():
                     marked.setdefault(cell, set()).update(names)
             if not marked or len(mesh) + len(marked) * 2**dimension > Survey.most_zoomed[dimension]:
                 break

@@ -32,6 +32,11 @@ class Point(ABC):
         """Of all terms, in the unit of ‖r‖."""
         return hypot(self.residual_norm, sqrt(self.other_size))
 
+    @property
+    def significant_norm(self) -> float:
+        """‖r‖ without the rows that can't vanish and hardly matter, as at a singular corner."""
+        return self.residual_norm
+
     @abstractmethod
     def gradient(self) -> Array:
         """g, by one reverse pass."""

@@ -109,6 +109,12 @@ class CellScales:
                 gains[index] = np.fmin(gains[index], self._by_cell(term, part, np.asarray(total)) / own)
         return {index: np.where(np.isfinite(own), own, self.models[index].scale) for index, own in gains.items()}
 
+    def _is_quasilinear(self, term: int) -> bool:
+        """Or worse: whether the coefficients of its highest derivatives all depend on the unknowns."""
+        program = self._programs[term]
+        orders = [sum(leaf._orders) if isinstance(leaf, FieldValue) else -1 for leaf in program.leaves]
+        return all(slope._varies for slope, order in zip(program.slopes, orders, strict=True) if order == max(orders))
+
     def sizes(self, term: int) -> HostArray:
         """At each of a term's points. Where its slopes vanish, those around stand in, or else its own value."""
         (parts, others), (rule, regions, _) = self._parts(term), self._rules[term]
@@ -116,8 +122,12 @@ class CellScales:
         is_known = sizes > 0
         logarithms = np.bincount(regions, np.log(np.where(is_known, sizes, 1.0))) / np.bincount(regions, is_known)
         sizes = np.fmax(sizes, Meshing.least_row * np.exp(logarithms)[regions])
-        if not (sizes > 0).all():
-            sizes = np.where(sizes > 0, sizes, self._magnitudes([self._programs[term].expression], rule)[0].max() or 1.0)
+        if not (sizes > 0).all() or any(slope._varies for slope in self._programs[term].slopes):
+            (values,) = self._magnitudes([self._programs[term].expression], rule)
+            # Where the highest derivatives have lost their coefficients, the conditions choose the first step.
+            is_degenerate = term in self.inner and self._is_quasilinear(term) and np.median(values / sizes) > Meshing.degenerate
+            sizes = np.fmax(sizes, values) * (Meshing.distrust if is_degenerate else 1.0)
+            sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
         return sizes
 
     def peclet(self, term: int) -> HostArray:
@@ -139,6 +149,10 @@ class CellScales:
                 if found[mesh].min() < 1:
                     np.maximum.at(found[mesh], cells, np.minimum(1.0, self.peclet(term) / Meshing.layer_peclet))
         return found
+
+    def importance_of(self, places: Sequence[tuple[Mesh, Indices]]) -> HostArray | None:
+        """Of rows in these cells."""
+        return np.min([self.importance[mesh][cells] for mesh, cells in places], axis=0) if places else None
 
     def cells_of(self, term: int) -> list[tuple[Mesh, Indices]]:
         """Those that each of its rows is in."""

@@ -66,11 +66,12 @@ def _seams(statement: Statement, chosen: Discretisation, scales: CellScales, uni
                     continue
                 (rule, *_), *sides = found
                 points = rule.points | {name: cells.astype(float) for name, cells in zip(_SIDES, sides, strict=True)}
+                places = [(model.mesh, cells) for cells in sides]
                 for order in range(highest):
                     sizes = (scales.units[index] * wavenumbers(model.mesh)[:, axis] ** order)[np.array(sides)].max(axis=0)
                     scaled = Rule(points, rule.measure, unit * rule.mean / sizes**2)
-                    piece = Piece(_jump(field, axis, order), scaled, False)
-                    yield Seam(piece, governing(statement, field)[0], [(model.mesh, cells) for cells in sides])
+                    piece = Piece(_jump(field, axis, order), scaled, False, scales.importance_of(places))
+                    yield Seam(piece, governing(statement, field)[0], places)
 
 
 def _soft_size(statement: Statement, chosen: Discretisation, rules: Sequence[CellRule], scales: CellScales) -> float:
@@ -112,5 +113,6 @@ def cell_terms(
         if term in statement.must_hold:
             weight = unit * (1.0 if term in inner else Meshing.conditions) / (statement.terms[term].weight or 1.0)
             rule = Rule(rule.points, rule.measure, weight * rule.mean / scales.sizes(term) ** 2)
-        pieces.append(Piece(program, rule, statement.roles[term] is Role.ENERGY))
+        importance = scales.importance_of(scales.cells_of(term)) if term in statement.must_hold else None
+        pieces.append(Piece(program, rule, statement.roles[term] is Role.ENERGY, importance))
     return CellTerms(pieces, list(_seams(statement, chosen, scales, unit)), scales, unit)

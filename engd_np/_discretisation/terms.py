@@ -27,6 +27,8 @@ class Piece(NamedTuple):
     program: Program
     rule: Rule
     is_energy: bool
+    importance: HostArray | None = None
+    """On cells: that of each point's."""
 
     @property
     def rows(self) -> int:
@@ -58,7 +60,7 @@ class _Sampling:
                 Sampled(program, Site.of(rule, part), self.context),
                 self.context.backend.asarray(rule.measure[part] if is_energy else np.sqrt(rule.mean[part])),
             )
-            for term, (program, rule, is_energy) in enumerate(pieces)
+            for term, (program, rule, is_energy, _) in enumerate(pieces)
             for part in batch_slices(program, self._share(len(rule)), self.context)
         ]
 
@@ -160,6 +162,16 @@ class ProblemPoint(RowPoint):
         is_energy = [*(piece.is_energy for piece in objective.pieces), False]
         self.other_size = sum(size for size, flag in zip(sizes, is_energy, strict=True) if flag)
         self.residual_norm = sqrt(2 * sum(size for size, flag in zip(sizes, is_energy, strict=True) if not flag))
+
+    @cached_property
+    def significant_norm(self) -> float:
+        backend, total = self.objective.backend, self.objective.backend.xp.zeros(1)
+        for some, state in zip(self.objective.sampling.of_terms, self._states, strict=True):
+            piece = self.objective.pieces[some.term]
+            if not piece.is_energy:
+                rows = state if piece.importance is None else state * backend.asarray(piece.importance[some.part])
+                total += (rows * rows).sum()
+        return sqrt(float(self.objective.communicator.sum(total, backend)[0]))
 
     def batches(self) -> Iterator[Batch | EnergyBatch]:
         if self.objective.kept_floats:

@@ -16,8 +16,8 @@ from .rules import Rule, gauss_grid, join, spans
 
 _OTHER_DEGREE = 16
 """Along a coordinate that no mesh has."""
-_CURVED, _FILTERED = 1.0, 1.4
-"""More nodes, where they are unevenly spread over a cell, and where some of them are dropped."""
+_CURVE, _FILTERED = 1.4, 1.4
+"""More nodes: on a curve, along which a polynomial has a higher degree, and where some of them are dropped."""
 _KEPT_RULES = 24
 
 
@@ -57,14 +57,19 @@ def _seen(view: View, bounds: Bounds) -> tuple[HostArray, Indices, Indices]:
     return whole, padded, cells
 
 
+def _share(length: float) -> float:
+    """Of the nodes across a cell, for a path of so many of its widths. They crowd towards its ends."""
+    return max(length, sqrt(length))
+
+
 def _placed(patch: Patch, nodes: Mapping[str, float], widths: Mapping[str, float]) -> tuple[Locations, HostArray]:
-    """A polynomial takes so many `nodes` across such `widths`, and across a share of them the root of that share."""
+    """A polynomial takes so many `nodes` across such `widths`."""
     if isinstance(patch, Cell):
         needs = [nodes[name] * sqrt((high - low) / widths[name]) for name, (low, high) in patch.box.items() if low < high]
     else:
-        factor = _CURVED if patch.smooth else _FILTERED
+        factor = _FILTERED if not patch.smooth else _CURVE if len(patch.periodic) == 1 else 1.0
         needs = [
-            1 + factor * hypot(*(nodes[name] * sqrt(length / widths[name]) for name, length in own.items() if length))
+            1 + factor * hypot(*(nodes[name] * _share(length / widths[name]) for name, length in own.items() if length))
             for own in spans(patch)
         ]
     unit, weights = gauss_grid(tuple(max(2, ceil(need - 1e-6)) for need in needs), patch.periodic)

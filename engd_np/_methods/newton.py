@@ -6,7 +6,7 @@ for what it left. They undo the damping and the rounding, and much of any bend, 
 """
 
 from collections.abc import Iterator
-from math import hypot, inf, isfinite, sqrt
+from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
 from .._backend import EPS, Array
@@ -19,22 +19,26 @@ from .._settings import Newton
 class NewtonState(NamedTuple):
     mu: float = 0.0
     """Beyond the least, where the equations' curvature calls for it."""
-    decrement: float = inf
-    """What the last iteration left."""
+    first: float = inf
+    """The decrement at the start of the last iteration."""
+    slow: int = 0
+    """Iterations in a row at which that hardly fell."""
     is_settled: bool = False
 
 
 class _Iteration:
     """The steps on one factorisation."""
 
-    def __init__(self, linear: Linearisation, mu: float) -> None:
+    def __init__(self, linear: Linearisation, least: float, mu: float) -> None:
         self.linear, self.objective, self.point = linear, linear.objective, linear.point
         self.floor = Newton.round_off * linear.reference
-        self.factor: Factorisation | None = linear.factor(mu * linear.units)
+        # Beyond the least, a damping favours smooth steps.
+        damping = least * linear.units + (mu * linear.relative_scales if mu else 0.0)
+        self.factor: Factorisation | None = linear.factor(damping)
         self.step = self.factor.solve(linear.residual, linear.remainder)
         if self._oversteps(self.point, self.step):
             self.factor = None
-            self.step = linear.factor_within(mu * linear.units, self.point.step_limits).solve(linear.residual, linear.remainder)
+            self.step = linear.factor_within(damping, self.point.step_limits).solve(linear.residual, linear.remainder)
         self.first = self.decrement = sqrt(abs(self.objective.dot(linear.gradient, self.step)))
 
     def _oversteps(self, point: Point, step: Array) -> bool:
@@ -72,7 +76,7 @@ class _Iteration:
     @property
     def enough(self) -> float:
         """A decrement that leaves nothing to gain."""
-        return max(self.floor, Newton.share * self.point.residual_norm * (self.objective.minimum == 0))
+        return max(self.floor, Newton.share * self.point.significant_norm * (self.objective.minimum == 0))
 
     def polish(self) -> None:
         for _ in range(Newton.most_chords):
@@ -92,18 +96,19 @@ def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iter
         if not 0 < (reference := linear.reference) < inf:
             return
         least = Newton.margin * sqrt(EPS * max(min(point.size / reference, 1.0), EPS))
-        while not (length := (iteration := _Iteration(linear, hypot(least, mu))).search()):
-            if mu >= 1 or iteration.first <= Newton.noise * iteration.enough:
+        while not (length := (iteration := _Iteration(linear, least, mu)).search()):
+            if mu >= Newton.most_damping or iteration.first <= max(Newton.noise * iteration.floor, iteration.enough):
                 return
             mu = max(Newton.factor * mu, Newton.first_damping)
         if length == 1:
             iteration.polish()
-        before, point, is_zero = point, iteration.point, objective.minimum == 0
-        is_idle = point.residual_norm > (1 - Newton.gain) * before.residual_norm if is_zero else False
-        is_noise = not mu and state.decrement / 2 < iteration.decrement < Newton.noise * iteration.enough
-        is_solved = not mu and iteration.decrement <= iteration.enough
+        point, is_zero = iteration.point, objective.minimum == 0
+        slow = (state.slow + 1) * (iteration.first > Newton.slow * state.first)
+        is_noise = slow and iteration.decrement < Newton.noise * iteration.floor
+        is_settled = slow >= Newton.patience[is_zero] or (not mu and (is_noise or iteration.decrement <= iteration.enough))
         mu = mu / Newton.factor if length == 1 and mu > Newton.least_damping else mu * (length < 1)
-        state = NewtonState(mu, iteration.decrement, is_solved or is_noise or (is_idle and length == 1 and not mu))
+        state = NewtonState(mu, iteration.first, slow, bool(is_settled))
         remaining = point.residual_norm / reference if is_zero else 0.0 if state.is_settled else inf
+        step = Step(point, state, remaining, True, reference, iteration.decrement)
         del linear, iteration  # a factorisation is the largest thing in memory
-        yield Step(point, state, remaining, True, reference, state.decrement)
+        yield step
