@@ -243,7 +243,6 @@ class Growth:
     smooth = 1e-6  # a defect that a first network reaches only on a smooth field
     above_tol, round_off = 30, 1e-15  # nearer than this, a larger network has nothing to gain
     rough_shape, smooth_shape = (12, 12, 12), (16, 16)  # about 350 parameters each, so that a step stays cheap
-    oscillation_points = 1000  # enough to count periods
     factors, least_factor = (1.4, 2.0), 1.3  # on the parameters, in a window and otherwise; less isn't felt
     most_parameters = 1100  # more don't train within the allowance
     fields_power = 0.6  # several fields share the allowance
@@ -278,20 +277,23 @@ class Meshing:
     probes, covered = 200, 0.99  # points that show whether domains cover another, and the share that they must
     integration = 1.5  # nodes over the degree: an energy or an integral must be integrated, not only collocated
     layer_peclet = 10  # at which a cell is as wide as a whole layer
-    conditions = 1.0  # weight
-    degenerate, distrust = 3, 100  # rows whose residuals so outgrow their tangents get a size so much larger
+    degenerate, distrust = 3, 1e4  # rows whose residuals so outgrow their tangents get a size so much larger
     least_row = 0.1  # of the sizes around it, so that a row whose coefficients vanish doesn't swamp them
     reach_power = 2 / 3  # of a cell's size: how far its error spreads, as at a re-entrant corner
     ripple = 1e-2  # on a field that is exactly level, the tangents of some nonlinear terms vanish
     transfer_ridge = 1e-11  # keeps a cut cell's polynomial modest outside the domain
     points_at_once, floats_per_point = 2**15, 200  # what the polynomials' tables take, and so how many are held
     noise, rescaling = 1e-10, 4  # a field that is off its scale by this factor gets another, unless it is only noise
-    reductions = (1e-3, 1e-2, 1e-1)  # of the error, to aim for: the first that is affordable, as rates mislead beyond it
+    reductions: Final = {  # of the error, by dimension: the first affordable one is aimed for, as rates mislead beyond
+        1: (1e-6, 1e-3, 1e-1),
+        2: (1e-3, 1e-2, 1e-1),
+        3: (1e-3, 1e-2, 1e-1),
+    }
     below_tol = 1e-2  # the last refinement aims this far below tol, so that it is the last
     round_off, rounding = 20 * EPS, 1e-10  # a tail that only chance could lower, and one that rounding may explain
     imbalances = 10  # over the error, beyond which it is the imbalance that says how many digits are right
     clear_gain = 2  # in the error
-    rough, patience = 1e-6, (2, 5)  # rounds without one; above this error, cells may only be closing in on a feature
+    rough, patience = 1e-9, (2, 5)  # rounds without one; above this error, cells may only be closing in on a feature
 
 
 class Subdivision:
@@ -308,7 +310,7 @@ class Subdivision:
     gain_per_level = 1.85  # −log(ratio) times 4/3, the power by which a re-entrant corner's error falls
     head_degree, algebraic_power = 3.5, 6  # from these degrees on, r²·log r and all rougher fall by a lower power
     residual_share = 0.3  # a cell's error, as a share of its scaled residual
-    strength, jump = 50, 0.3  # on the residual, and on the size: as measured at a re-entrant corner, and at a jump in data
+    strength, jump = 50, 0.3  # on the residual and on the size, as measured at a re-entrant corner and at a jump
     small = 0.1  # of the domain: a cell at a vertex that is there for its sake
     unimportant = 0.2  # a singular cell of less importance is smaller than any layer
     near_field = 2.3  # a digit more for the cells around a corner, as their errors are largest nearby
@@ -328,6 +330,7 @@ class Survey:
     apart = 1e-11  # of the domain: nearer places are one
     density, hidden_points = 1.5, 20_000  # of the finer look; a table or a curved step gives no hint from afar
     mismatch = 1e-2  # in an integral of squared data: with less, the solver sees them, and refines by itself
+    cancelled = 100 * EPS  # of the parts of a sum: what is left of them is rounding
     most_levels = 16  # of halving around a peak: 1e-5 of the domain
     most_cells: Final = {1: 2000, 2: 256, 3: 27}  # by dimension: a first step takes seconds
     most_zoomed: Final = {1: 200, 2: 100, 3: 64}  # more are following a line or a surface, which has no end
@@ -372,7 +375,7 @@ class Cost:
     per_term, per_cell, per_entry, per_flop = 1.5e-3, 3.5e-4, 2e-8, 3e-11  # rough seconds on one core
     fronts: Final = {1: 0.0, 2: 0.8, 3: 0.4}  # the largest, over the links on a cut across the mesh
     cut = 1.5  # the rows of a cut cell over those of a whole one, beyond one for each of its pieces
-    merges, squares = 1, 6  # the flops of the small fronts over a cell's links cubed, and the memory of the large ones
+    squares = 6  # of the largest front, which the factors of all fronts take
     digits = (3, 5, 6, 7, 8, 10, 12, 14)  # that a finer mesh aims for,
     allowances = (40, 25, 13, 8, 4, 3, 2, 1)  # and the seconds' worth that a solve may reach for them
     iterations = 2  # on a finer mesh, from the solution on the last

@@ -7,7 +7,7 @@ from zoo import assert_close, central_difference, line, x, y
 import engd_np as engd
 from engd_np import Ball, Box, Field, Parameter, Points, Problem, Residual, laplacian
 from engd_np._backend import HOST
-from engd_np._models import FourierFeatures, fourier_features, network
+from engd_np._models import FourierFeatures, network
 from engd_np._settings import Damping
 from engd_np.suite import problems
 

@@ -116,4 +116,9 @@ class Driver:
                 review = validation.review(best, with_fit=statement.is_fit)
             if validation is not self.stage.validation:
                 objective = self._discretiser.objective(validation.chosen, backend.to_host(best))
-            return chosen, backend.to_host(best), objective.weighted(chosen.weights).evaluate(best).energies[: len(statement.terms)], review
+            return (
+                chosen,
+                backend.to_host(best),
+                objective.weighted(chosen.weights).evaluate(best).energies[: len(statement.terms)],
+                review,
+            )

@@ -78,27 +78,16 @@ def widened(now: Diagnostics) -> Refinement | None:
 
 
 def reshaped(now: Diagnostics) -> Refinement:
-    """Oscillations suit one wide layer of sines, and other smooth fields two. Layers and corners suit three of tanh."""
+    """Smooth fields suit two layers of sines, and others three of tanh."""
     new = {}
     for index, (field, model) in now.networks.items():
         hidden: tuple[int, ...] = Growth.rough_shape
         activation = model.activation
-        if field._activation != "tanh" and _oscillates(now, field, model):
-            hidden, activation = (2 * model.hidden[0],), "sin"
-        elif field._activation != "tanh" and now.review.defect < Growth.smooth:
+        if field._activation != "tanh" and now.review.defect < Growth.smooth:
             hidden, activation = Growth.smooth_shape, "sin"
         other = network(hidden, activation, model.centre, model.half_width, model.offset, model.scale)
         new[index] = other, other.draw(now.chosen.random(Stream.RESHAPING, index))
     return refitted(now.discretiser, now.chosen, now.theta, new)
-
-
-def _oscillates(now: Diagnostics, field: Field, model: Network) -> bool:
-    """Whether a field goes through more than about two periods along some coordinate."""
-    rule = field.domain._rule(Growth.oscillation_points, now.chosen.random(Stream.OSCILLATION), "random")
-    context, expressions = now.discretiser.context(now.chosen), (field, *map(field.diff, field._args))
-    values, *slopes = (evaluate(Program(e, 0), rule, now.theta, context) for e in expressions)
-    turns = max(abs(slope).mean() * half_width for slope, half_width in zip(slopes, model.half_width, strict=True))
-    return bool(now.chosen.window == 1 and turns > 2 * np.pi * values.std())
 
 
 def windowed(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, window: float) -> Refinement:

@@ -1,30 +1,36 @@
 """What is left of the scaled rows of an objective on cells."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from .._backend import HostArray
-from .._discretisation import ProblemPoint, Statement
+from .._discretisation import ProblemPoint
 from .._geometry import Mesh
 
 
-class Imbalance:
-    def __init__(self, statement: Statement, point: ProblemPoint, seams_only: bool = False) -> None:
-        cells, scales = point.objective.cells, point.objective.cells.scales
-        own = [(term, term, scales.cells_of(term)) for term in ([] if seams_only else statement.must_hold)]
-        seams = [(piece, seam.term, seam.cells) for piece, seam in enumerate(cells.seams, len(statement.terms))]
-        self._by_mesh = {model.mesh: np.zeros(len(model.mesh)) for model in scales.models.values()}
-        by_term: dict[int, float] = defaultdict(float)
-        for piece, term, places in own + seams:
-            squares = point.objective.pieces[piece].rule.mean * point.term_values(piece) ** 2 / cells.unit
-            importance = 1.0 if (given := point.objective.pieces[piece].importance) is None else given
-            by_term[term] += float(np.nan_to_num((importance**2 * squares).sum(), nan=np.inf))
-            for mesh, at in places:
-                self._by_mesh[mesh] += np.bincount(at, squares, len(mesh))
-        self.by_term = {term: sqrt(total) for term, total in by_term.items()}
-        """Each row counts by its cell's importance. A seam counts for the first term that governs its field."""
+class ResidualNorms(NamedTuple):
+    by_term: dict[int, float]
+    """Each row counts by its cell's importance. A seam counts for the first term that governs its field."""
+    by_cell: dict[Mesh, HostArray]
 
-    def by_cell(self, mesh: Mesh) -> HostArray:
-        return np.sqrt(self._by_mesh[mesh])
+
+def residual_norms(point: ProblemPoint, terms: Sequence[int]) -> ResidualNorms:
+    """Of these terms, and of the seams."""
+    cells, pieces = point.objective.cells, point.objective.pieces
+    own = [(term, term, cells.scales.cells_of(term)) for term in terms]
+    seams = [(piece, seam.term, seam.cells) for piece, seam in enumerate(cells.seams, len(cells.pieces))]
+    by_cell = {model.mesh: np.zeros(len(model.mesh)) for model in cells.scales.models.values()}
+    by_term: dict[int, float] = defaultdict(float)
+    for piece, term, places in own + seams:
+        squares = pieces[piece].rule.mean * point.term_values(piece) ** 2 / cells.unit
+        importance = 1.0 if (given := pieces[piece].importance) is None else given
+        by_term[term] += float(np.nan_to_num((importance**2 * squares).sum(), nan=np.inf))
+        for mesh, at in places:
+            by_cell[mesh] += np.bincount(at, squares, len(mesh))
+    return ResidualNorms(
+        {term: sqrt(total) for term, total in by_term.items()}, {mesh: np.sqrt(own) for mesh, own in by_cell.items()}
+    )

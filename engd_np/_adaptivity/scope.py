@@ -2,7 +2,8 @@
 
 Fixed        multipliers alone
 Penalised    multipliers, their penalty, and ridges
-Opening → Piecewise → Training ⇄ Marching
+Opening → Piecewise ⇄ Detour
+          Piecewise → Training ⇄ Marching
                       Training → Resampling
 """
 
@@ -19,8 +20,9 @@ from .._settings import Constraints, March, Reviews
 from .diagnostics import Candidate
 from .enforcement import Fixed, Penalised
 from .growth import as_networks
-from .piecewise import Opening, Piecewise, taken_over
+from .meshing import on_cells
 from .phase import Phase, Refinement
+from .piecewise import Opening, Piecewise
 from .training import Marching, Training
 
 
@@ -53,12 +55,15 @@ class Adaptivity(NamedTuple):
         statement, models = discretiser.statement, start.chosen.models
         interval = Reviews.interval if self._damps_itself else Reviews.slow_interval
         refines = self.scope is Scope.EVERYTHING and self._damps_itself and not getattr(self.method, "step", None)
-        is_linear = any(isinstance(model, Cells | FourierFeatures) for model in models)
+        has_features = any(isinstance(model, FourierFeatures) for model in models)  # from an old file
         are_own = all(isinstance(models[statement.index[field]], Cells | Network) for field in statement.networks)
         # Trained networks show that cells have fallen short.
-        suits = are_own and (is_linear or (refines and is_new)) and suits_cells(statement)
-        if start.chosen.is_piecewise:
-            start = taken_over(discretiser, start, given, refines) if suits else as_networks(discretiser, *start[:2])
+        is_open = start.chosen.is_piecewise or (refines and (is_new or has_features))
+        suits = is_open and are_own and suits_cells(statement)
+        if start.chosen.is_piecewise and suits:
+            start = on_cells(statement, start, given)._replace(rebalance=True)
+        elif start.chosen.is_piecewise:
+            start = as_networks(discretiser, start.chosen, start.theta)
         if self.scope is Scope.MULTIPLIERS:
             return Fixed(interval, Constraints.interval_beside_data if self._damps_itself else interval), start
         if self.scope is Scope.PENALTIES or (start.chosen.is_piecewise and not refines):
@@ -67,7 +72,7 @@ class Adaptivity(NamedTuple):
             return Piecewise(Training(interval), None, Candidate(start.chosen, start.theta, inf)), start
         if start.chosen.window < 1:
             return Marching(Training(interval, restarts=1), March.first_stride), start
-        if suits and refines:
+        if suits:
             return Opening(Training(interval), tuple(given)), start
-        start = as_networks(discretiser, *start[:2]) if any(isinstance(one, FourierFeatures) for one in start.chosen.models) else start
+        start = as_networks(discretiser, start.chosen, start.theta) if has_features else start
         return Training(interval).on(discretiser, start), start

@@ -35,17 +35,20 @@ def _inside(projection: Projection, cell: int, thetas: HostArray) -> HostArray:
     span, degrees = slice(*numbering(projection.mesh).starts[cell : cell + 2]), projection.mesh.degrees[cell]
     upper = HOST.to_host(HOST.triangle(HOST.asarray(projection.cut[cell][1])))
     shells = np.minimum(np.round(modes(tuple(degrees.tolist()))[1] * (degrees.max() + 0.5)), degrees.max())
-    return np.bincount(shells.astype(int), ((thetas[:, span] @ upper.T) ** 2).sum(axis=0))
+    return np.bincount(shells.astype(int), ((thetas[:, span] @ upper.T) ** 2).sum(axis=0)).astype(float)
 
 
 def _correlation(lines: HostArray, squares: HostArray, middles: np.ndarray, lag: int) -> HostArray:
     """Of the coefficients so many degrees apart, from the middle on."""
     is_upper = np.arange(lag, lines.shape[1]) >= middles[:, None] + lag - 1
     products = ((lines[:, lag:] * lines[:, :-lag]).sum(axis=2) * is_upper).sum(axis=1)
-    return np.nan_to_num(products / np.sqrt((squares[:, lag:] * is_upper).sum(1) * (squares[:, :-lag] * is_upper).sum(1)))
+    later, earlier = ((own * is_upper).sum(axis=1) for own in (squares[:, lag:], squares[:, :-lag]))
+    return np.asarray(np.nan_to_num(products / np.sqrt(later * earlier)))
 
 
-def spectra(projection: Projection, thetas: Sequence[HostArray], weights: Sequence[HostArray], residuals: HostArray, order: int) -> Spectra:
+def spectra(
+    projection: Projection, thetas: Sequence[HostArray], weights: Sequence[HostArray], residuals: HostArray, order: int
+) -> Spectra:
     """Of the fields on one mesh together. `weights` are what a coefficient of 1 counts in each cell.
 
     Least squares flattens the tails, by up to the degree to the power of the equations' `order`, as their

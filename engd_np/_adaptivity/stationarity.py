@@ -20,7 +20,9 @@ def stationarity(objective: Objective, point: Point, share: float = 1.0, noise: 
     distance = _decrement(
         linear, share * objective.backend.xp.where(objective.redundant > 0, large, small) * linear.units
     )
-    allowed = max(Verdict.stationary[objective.is_redundant or objective.is_piecewise] * reference, Verdict.share_of_noise * noise)
+    allowed = max(
+        Verdict.stationary[objective.is_redundant or objective.is_piecewise] * reference, Verdict.share_of_noise * noise
+    )
     is_zero = objective.squares_only and point.residual_norm <= allowed
     if not (is_zero or objective.is_piecewise or (objective.is_redundant and distance)):
         rounding = Verdict.energy_rounding * point.size

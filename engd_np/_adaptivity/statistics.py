@@ -16,7 +16,7 @@ from .._discretisation import (
     soft_share,
     stiffened,
 )
-from .._linalg import Chunked
+from .._linalg import Chunked, Sparse
 from .._settings import Statistics
 
 
@@ -32,7 +32,7 @@ class Sample(NamedTuple):
 
 
 def standard_errors(
-    linear: Chunked, samples: Sequence[Sample], indices: Sequence[int], share: float = 1.0
+    linear: Chunked | Sparse, samples: Sequence[Sample], indices: Sequence[int], share: float = 1.0
 ) -> HostArray:
     """The spread of these entries of θ under the noise of the samples; inf where they don't fix it.
 
@@ -64,7 +64,9 @@ def _on_cells(statement: Statement, point: ProblemPoint, term: int) -> Sample:
     return Sample(root, piece.rows, 2 * point.energies[term], statement.terms[term].weight is not None)
 
 
-def _samples(statement: Statement, chosen: Discretisation, point: ProblemPoint, whole: Chunked) -> list[Sample]:
+def _samples(
+    statement: Statement, chosen: Discretisation, point: ProblemPoint, whole: Chunked | Sparse
+) -> list[Sample]:
     objective, samples = point.objective, []
     for term in statement.misfits:
         piece, linear = objective.pieces[term], whole

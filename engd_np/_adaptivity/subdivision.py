@@ -41,19 +41,36 @@ def mesh_of(domain: Domain, cells: Iterable[tuple[Box, Sequence[int]]]) -> Mesh:
     """Each box shrinks around its part of the domain, or goes if it has none."""
     tight = [(domain._clipper.tight(dict(zip(domain._names, box, strict=True))), degrees) for box, degrees in cells]
     kept = [([box[name] for name in domain._names], degrees) for box, degrees in tight if box]
-    return Mesh(np.array([box for box, _ in kept], dtype=float), np.array([degrees for _, degrees in kept], dtype=np.intp))
+    return Mesh(
+        np.array([box for box, _ in kept], dtype=float), np.array([degrees for _, degrees in kept], dtype=np.intp)
+    )
 
 
 class Subdivider:
     """`importance` is that of each cell. `vertices` are where the boundary has a corner, or a condition ends."""
 
     def __init__(
-        self, domain: Domain, mesh: Mesh, spectra: Spectra, importance: HostArray, residuals: HostArray, vertices: HostArray, least: Sequence[int]
+        self,
+        domain: Domain,
+        mesh: Mesh,
+        spectra: Spectra,
+        importance: HostArray,
+        residuals: HostArray,
+        vertices: HostArray,
+        least: Sequence[int],
     ) -> None:
-        self.domain, self.least_degrees = domain, least
+        self.domain, self.least_degrees, self.vertices = domain, least, vertices
         rows = zip(*(own.tolist() for own in spectra), strict=True)
-        cells = zip(boxes_of(mesh), mesh.degrees.tolist(), mesh.shares.tolist(), importance.tolist(), residuals.tolist(), rows, strict=True)
-        self._cells = [_Cell(self, *cell, vertices) for cell in cells]
+        cells = zip(
+            boxes_of(mesh),
+            mesh.degrees.tolist(),
+            mesh.shares.tolist(),
+            importance.tolist(),
+            residuals.tolist(),
+            rows,
+            strict=True,
+        )
+        self._cells = [_Cell(self, *cell) for cell in cells]
 
     @property
     def error(self) -> float:
@@ -79,17 +96,17 @@ class _Cell:
         importance: float,
         residual: float,
         spectrum: tuple[list[float], ...],
-        vertices: HostArray,
     ) -> None:
         self._least, self._box, self._degrees, self._shares = owner.least_degrees, box, degrees, shares
         tails, middles, heads, self._rates, self._sides, self._ends = spectrum
         self._tails, self._middles = ([importance * size for size in sizes] for sizes in (tails, middles))
         self._axes, self._most = range(len(box)), Subdivision.most_degrees[len(box)]
-        if is_cut(owner.domain, box):
+        self._is_cut = is_cut(owner.domain, box)
+        if self._is_cut:
             self._most = Subdivision.most_if_cut[len(box)]
-        places = (vertices - [low for low, _ in box]) / [high - low for low, high in box]
+        places = (owner.vertices - [low for low, _ in box]) / [high - low for low, high in box]
         is_held = (abs(places - 0.5) <= 0.5 + Subdivision.touching).all(axis=1)
-        self._places, self._vertices = places[is_held], vertices[is_held]
+        self._places, self._vertices = places[is_held], owner.vertices[is_held]
         self._importance, self._head = importance, importance * max(heads)
         self.error, power = max(self._tails), Subdivision.algebraic_power
         is_algebraic = max(tails) > max(heads) * (Subdivision.head_degree / max(degrees)) ** power
@@ -121,6 +138,8 @@ class _Cell:
         excess, degree, rate = log(self._tails[axis] / target), self._degrees[axis], self._rates[axis]
         if excess > 0:
             return degree + min(excess / max(rate, Subdivision.flat) + 0.5, max(degree, Subdivision.least_rise))
+        if self._is_cut:  # its spectrum says too little of the lower degrees
+            return degree
         return degree + min(0.0, (excess + Subdivision.slack) / max(rate, Subdivision.falling_rate))
 
     def _after_cut(self, axis: int, target: float) -> float:
@@ -146,7 +165,10 @@ class _Cell:
         if not shares:
             return [(self._box, self._clipped(degrees))]
         degrees = [self._after_cut(axis, target) if axis in shares else own for axis, own in enumerate(degrees)]
-        return ((child, self._clipped(degrees)) for child in divided(self._box, self._inner_vertex() or _cuts(self._box, shares)))
+        return (
+            (child, self._clipped(degrees))
+            for child in divided(self._box, self._inner_vertex() or _cuts(self._box, shares))
+        )
 
     def sharpened(self, bound: float) -> Iterable[tuple[Box, list[int]]]:
         if self._is_singular and self._importance < Subdivision.unimportant:
@@ -166,10 +188,15 @@ class _Cell:
             fall = log(self._head / target) - level * gain + Subdivision.near_field
             degrees = self._clipped([Subdivision.head_degree + fall / Subdivision.graded_rate] * len(box))
             children = list(divided(box, _cuts(box, shares)))
-            box = max(children, key=lambda child: sum(sum(pair) * (2 * own - 1) for pair, own in zip(child, are_upper, strict=True)))
+            box = max(
+                children,
+                key=lambda child: sum(sum(pair) * (2 * own - 1) for pair, own in zip(child, are_upper, strict=True)),
+            )
             yield from ((child, degrees) for child in children if child is not box)
         yield box, self._clipped([Subdivision.corner_degree] * len(box))
 
 
 def _cuts(box: Box, shares: Mapping[int, Sequence[float]]) -> dict[int, list[float]]:
-    return {axis: [box[axis][0] + share * (box[axis][1] - box[axis][0]) for share in own] for axis, own in shares.items()}
+    return {
+        axis: [box[axis][0] + share * (box[axis][1] - box[axis][0]) for share in own] for axis, own in shares.items()
+    }

@@ -4,18 +4,36 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from math import ceil
+from operator import add, mul
+from typing import Any
 
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .._discretisation import Site, Statement, governing, given_values, quadrature
+from .._discretisation import Site, Statement, given_values, governing, quadrature
 from .._geometry import Mesh, Patch, Rule, View, cell_rule, outline
-from .._language import STEP_FUNCTIONS, ZERO, Call, Coordinate, Data, Domain, Expression, Field, FieldValue, Integral, Known, is_pointwise, walk
+from .._language import (
+    STEP_FUNCTIONS,
+    ZERO,
+    Call,
+    Coordinate,
+    Data,
+    Domain,
+    Expression,
+    Field,
+    FieldValue,
+    Integral,
+    Known,
+    as_expression,
+    is_pointwise,
+    walk,
+)
 from .._settings import Meshing, Survey
 from .subdivision import boxes_of, divided, mesh_of
 from .transfer import pieces_in
 
 _SWITCHES = STEP_FUNCTIONS | {np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin, np.remainder}
+_UNCANCELLED: dict[Any, Any] = {np.add: add, np.subtract: add, np.multiply: mul, np.negative: abs}
 _PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
 """They underflow or level off, and so hide a narrow feature. Their argument a shows it from afar, in 1/(1 + a²)."""
 
@@ -43,11 +61,23 @@ def _breaks(function: Callable[[HostArray], HostArray], low: float, high: float)
         starts = np.clip(middles - width, low, high - 2 * width)
         places = starts[:, None] + np.linspace(0, 2 * width, 6 * Survey.zoom + 1)
         bends = abs(np.diff(function(places), 2))
-        middles, width = np.take_along_axis(places, bends.argmax(axis=1)[:, None] + 1, axis=1)[:, 0], width / Survey.zoom
+        middles, width = (
+            np.take_along_axis(places, bends.argmax(axis=1)[:, None] + 1, axis=1)[:, 0],
+            width / Survey.zoom,
+        )
         first = bends.max(axis=1) if first is None else first
         if zoom == Survey.deciding_zoom:
             middles = middles[bends.max(axis=1) > first / Survey.zoom ** (1.5 * zoom)]
-    return middles.tolist()
+    return list(map(float, middles))
+
+
+def _gross(node: Expression) -> Expression:
+    """Its size if nothing in it cancelled, by which its rounding errors go."""
+    gross: dict[Expression, Any] = {}
+    for own in walk([node], is_pointwise):
+        join = _UNCANCELLED.get(own._function) if isinstance(own, Call) else None
+        gross[own] = join(*(gross[arg] for arg in own._args)) if join else abs(own)
+    return as_expression(gross[node])
 
 
 def _is_rough(node: Expression) -> bool:
@@ -71,7 +101,9 @@ class Surveyor:
         patches = [patch for own in domains for patch in ((own._rim or []) if own._solid else own._patches)]
         patches += [piece for term in self._terms for piece in self._between_breaks(term)]
         ends = [outline(patch) for patch in patches if patch.smooth and not any(patch.periodic)]
-        points = np.concatenate([np.zeros((0, len(names))), *(np.transpose([end[name] for name in names]) for end in ends)])
+        points = np.concatenate(
+            [np.zeros((0, len(names))), *(np.transpose([end[name] for name in names]) for end in ends)]
+        )
         extent = np.ptp([self._domain._bounds[name] for name in names], axis=1)
         return points[np.unique(np.round(points / extent / Survey.apart), axis=0, return_index=True)[1]]
 
@@ -87,7 +119,11 @@ class Surveyor:
     def _given(self, term: int) -> list[Expression]:
         """The subexpressions of a term that vary with the coordinates alone."""
         nodes = walk([self._statement.terms[term].expression], is_pointwise)
-        return [node for node in nodes if node._free and not node._varies and not isinstance(node, Coordinate | Data | Integral)]
+        return [
+            node
+            for node in nodes
+            if node._free and not node._varies and not isinstance(node, Coordinate | Data | Integral)
+        ]
 
     def _cuts(self, name: str, terms: Iterable[int]) -> list[float]:
         """Each switch is examined between the breaks of those inside it, so no insert is too thin to be found."""
@@ -99,7 +135,9 @@ class Surveyor:
                 if node._free == {name} and _is_rough(node) and len(found) < Survey.most_breaks:
                     for ends in pairwise([start, *sorted(at for at in found if start < at < stop), stop]):
                         for at in _breaks(partial(_on_line, node, name), *ends):
-                            found += [at] * all(abs(at - own) > Survey.apart * (high - low) for own in (low, high, *found))
+                            found += [at] * all(
+                                abs(at - own) > Survey.apart * (high - low) for own in (low, high, *found)
+                            )
         return found
 
     def wavenumbers(self, term: int) -> Iterator[tuple[int, float]]:
@@ -113,9 +151,16 @@ class Surveyor:
             }
             if field._orders not in slopes or max(map(sum, slopes)) != 2 or any(own._varies for own in slopes.values()):
                 continue
-            rule, axes = self._terms[term]._rule(Meshing.probes, np.random.default_rng(0)), np.eye(len(field._names), dtype=int)
-            firsts, seconds = (_values([slopes.get(tuple(order * axis), ZERO) for axis in axes], rule) for order in (1, 2))
-            rest = _values([slopes[field._orders]], rule)[0] - np.where(firsts, firsts**2 / (4 * seconds), 0.0).sum(axis=0)
+            rule, axes = (
+                self._terms[term]._rule(Meshing.probes, np.random.default_rng(0)),
+                np.eye(len(field._names), dtype=int),
+            )
+            firsts, seconds = (
+                _values([slopes.get(tuple(order * axis), ZERO) for axis in axes], rule) for order in (1, 2)
+            )
+            rest = _values([slopes[field._orders]], rule)[0] - np.where(firsts, firsts**2 / (4 * seconds), 0.0).sum(
+                axis=0
+            )
             for axis, squares in enumerate(np.nan_to_num(rest / seconds, posinf=0.0)):
                 if (square := np.quantile(squares, Survey.wave_quantile)) > 0:
                     yield axis, float(np.sqrt(square))
@@ -132,14 +177,17 @@ class Surveyor:
         is_hidden = any(_is_rough(node) and (isinstance(node, Known) or len(node._free) > 1) for node in given)
         sums = []
         for density, least in ((1.0, 0), (Survey.density, Survey.hidden_points * is_hidden)):
-            if not (found := cell_rule(domain._clipper, domain._dimension, (View(mesh, names),), density, least)):
+            found = cell_rule(domain._clipper, domain._dimension, (View(mesh, names),), density, least)
+            if not (found and found.is_exact):
                 return {}
-            cells, squares = mesh.locate(np.array([found.rule.points[name] for name in names])), _values(nodes, found.rule) ** 2
-            if not found.is_exact:
-                return {}
-            sums.append(np.array([np.bincount(cells, found.rule.measure * own, len(mesh)) for own in squares]))
+            rule = found.rule
+            cells, squares = mesh.locate(np.array([rule.points[name] for name in names])), _values(nodes, rule) ** 2
+            sums.append(np.array([np.bincount(cells, rule.measure * own, len(mesh)) for own in squares]))
         coarse, fine = sums
         is_off = abs(fine - coarse) > Survey.mismatch * fine.sum(axis=1, keepdims=True)
+        if is_off.any():  # a source that was derived from a solution may be nothing but rounding
+            gross = _values(list(map(_gross, nodes)), rule) ** 2 @ rule.measure
+            is_off &= (fine.sum(axis=1) > Survey.cancelled**2 * gross)[:, None]
         return {
             cell: set().union(*(node._free for node, own in zip(nodes, is_off[:, cell], strict=True) if own))
             for cell in np.flatnonzero(is_off.any(axis=0)).tolist()
@@ -149,14 +197,22 @@ class Surveyor:
         domain, dimension = self._domain, self._domain._dimension
         whole, degrees = tuple(domain._bounds.values()), [Meshing.first_degrees[dimension]] * dimension
         most = Survey.most_cells[dimension]
-        cuts = {axis: self._cuts(name, self._terms)[: round(most ** (1 / dimension))] for axis, name in enumerate(domain._names)}
-        inner = {term for field in self._fields for term in governing(self._statement, field)} & set(self._statement.must_hold)
+        cuts = {
+            axis: self._cuts(name, self._terms)[: round(most ** (1 / dimension))]
+            for axis, name in enumerate(domain._names)
+        }
+        inner = {term for field in self._fields for term in governing(self._statement, field)} & set(
+            self._statement.must_hold
+        )
         for axis, wavenumber in (pair for term in sorted(inner) for pair in self.wavenumbers(term)):
             phase = wavenumber * np.ptp(whole[axis]) / 2
             count = min(ceil(phase / Survey.phases[dimension]), round(most ** (1 / dimension)))
             if phase > Survey.least_phase:
                 cuts[axis] += np.linspace(*whole[axis], count + 1)[1:-1].tolist()
-                wanted = Survey.degrees_per_phase * min(phase / count, Survey.phases[dimension]) + Survey.wave_degrees[dimension]
+                wanted = (
+                    Survey.degrees_per_phase * min(phase / count, Survey.phases[dimension])
+                    + Survey.wave_degrees[dimension]
+                )
                 degrees[axis] = max(degrees[axis], ceil(wanted))
         boxes = list(divided(whole, cuts))
         if len(boxes) > Survey.few_cells and max(degrees) == Meshing.first_degrees[dimension]:
@@ -171,7 +227,14 @@ class Surveyor:
                 break
             cells, lower = [], np.maximum(Survey.degrees[dimension], least_degrees).tolist()
             for cell, (box, own) in enumerate(zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)):
-                halves = {axis: [sum(box[axis]) / 2] for axis, name in enumerate(domain._names) if name in marked.get(cell, ())}
-                cells += [(child, lower if halves and max(own) <= Meshing.first_degrees[dimension] else own) for child in divided(box, halves)]
+                halves = {
+                    axis: [sum(box[axis]) / 2]
+                    for axis, name in enumerate(domain._names)
+                    if name in marked.get(cell, ())
+                }
+                cells += [
+                    (child, lower if halves and max(own) <= Meshing.first_degrees[dimension] else own)
+                    for child in divided(box, halves)
+                ]
             mesh = mesh_of(domain, cells)
         return mesh

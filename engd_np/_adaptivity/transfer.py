@@ -36,7 +36,9 @@ class Projection(NamedTuple):
         jet = model.at(points, [orders], HOST)(HOST.asarray(np.zeros(model.size)))
         tangents: Any = jet.tangents({orders: HOST.asarray(roots)})
         are_cut = [is_cut(domain, box) for box in mesh.boxes.tolist()]
-        cut = {cell: (rows, matrix) for cell, rows, matrix in (tangents.tiles() if any(are_cut) else ()) if are_cut[cell]}
+        cut = {
+            cell: (rows, matrix) for cell, rows, matrix in (tangents.tiles() if any(are_cut) else ()) if are_cut[cell]
+        }
         return Projection(mesh, points, roots, tangents, cut)
 
     def coefficients(self, values: HostArray) -> HostArray:
@@ -45,7 +47,9 @@ class Projection(NamedTuple):
         for cell, (rows, matrix) in self.cut.items():
             ridge = HOST.asarray(np.diag([Meshing.transfer_ridge] * len(matrix) + [0.0]))
             upper = HOST.absorb(ridge, HOST.asarray(np.vstack([matrix, weighted[rows]])))
-            theta[starts[cell] : starts[cell + 1]] = HOST.to_host(HOST.solve_triangular(upper[:-1, :-1], upper[:-1, -1]))
+            theta[starts[cell] : starts[cell + 1]] = HOST.to_host(
+                HOST.solve_triangular(upper[:-1, :-1], upper[:-1, -1])
+            )
         return theta
 
 
@@ -65,7 +69,10 @@ def values_of(model: Any, theta: HostArray) -> Callable[[HostArray], HostArray]:
     """A model as a function of points."""
 
     def values(points: HostArray) -> HostArray:
-        orders, parts = (0,) * len(points), np.array_split(points, 1 + points.shape[1] // Meshing.points_at_once, axis=1)
+        orders, parts = (
+            (0,) * len(points),
+            np.array_split(points, 1 + points.shape[1] // Meshing.points_at_once, axis=1),
+        )
         return np.concatenate([model.at(part, [orders], HOST)(theta).values[orders] for part in parts])
 
     return values

@@ -26,7 +26,7 @@ from .._geometry import Rule, Style
 from .._language import Expression, Field, FieldValue, Parameter
 from .._models import Cells, Network
 from .._settings import Verdict
-from .imbalance import Imbalance
+from .imbalance import residual_norms
 from .stationarity import stationarity
 
 
@@ -94,7 +94,7 @@ class Validation:
         if not any(isinstance(model, Cells) and len(model.mesh) > 1 for model in self.chosen.models):
             return {}
         objective = self.discretiser.objective(self.chosen, self._backend.to_host(theta))
-        return Imbalance(self._statement, objective.evaluate(theta), seams_only=True).by_term
+        return residual_norms(objective.evaluate(theta), ()).by_term
 
     @cached_property
     def _rules(self) -> dict[int, Rule]:

@@ -58,7 +58,11 @@ def on_problem(statement: Statement, status: Status, review: Review, errors: Map
         verdict = f"; {' and '.join(held + [f'{fits} is stationary'] * bool(fits))}."
     if loose := [repr(label) for label, error in errors.items() if isinf(error)]:
         verdict += f" The data don't determine {', '.join(loose)}: fix one of them, or add other data."
-    return ("The run stopped refining" if reason else _STOPS[status]) + verdict + f" It went no further, as {reason}." * bool(reason)
+    return (
+        ("The run stopped refining" if reason else _STOPS[status])
+        + verdict
+        + f" It went no further, as {reason}." * bool(reason)
+    )
 
 
 def report(

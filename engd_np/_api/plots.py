@@ -8,13 +8,17 @@ import numpy as np
 from .._backend import HostArray
 from .._checks import real_number
 from .._language import Domain, Field, as_expression, unknowns_in
+from .._models import Cells
 from .evaluation import Fields
 
 try:
     import matplotlib.pyplot as plt
     from matplotlib.axes import Axes
+    from matplotlib.collections import LineCollection
 except ImportError as error:
     raise ImportError("plots need Matplotlib: pip install matplotlib, or the extra 'plot'") from error
+
+_OUTLINE: dict[str, Any] = {"color": "black", "linewidth": 0.4, "alpha": 0.6}
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -22,11 +26,12 @@ def _axes(ax: Axes | None) -> Axes:
 
 
 def plot_expression(
-    fields: Fields, theta: HostArray, expression: Any, ax: Axes | None, fixed: Mapping[str, float]
+    fields: Fields, theta: HostArray, expression: Any, ax: Axes | None, fixed: Mapping[str, float], cells: bool
 ) -> Axes:
     expression = as_expression(fields.unknowns[fields.index(expression)] if isinstance(expression, str) else expression)
     fixed = {name: real_number(value, name) for name, value in fixed.items()}
-    domains = [one.domain for one in unknowns_in([expression]) if isinstance(one, Field)]
+    own = [one for one in unknowns_in([expression]) if isinstance(one, Field)]
+    domains = [one.domain for one in own]
     everywhere = [one.domain for one in fields.unknowns if isinstance(one, Field)]
     bounds = _bounds(everywhere) | _bounds(domains)
     if unbounded := sorted(expression._free - set(bounds) - set(fixed)):
@@ -41,18 +46,42 @@ def plot_expression(
     for domain in domains:
         if domain._solid and set(domain._names) <= set(points):
             values = np.where(domain._inside(points).reshape(values.shape), values, np.nan)
+    outlines = _outlines(fields, own, names, fixed) if cells else np.empty((0, len(names), 2))
     ax = _axes(ax)
     label = repr(expression) if not expression._args or hasattr(expression, "_field") else "value"
     if len(names) == 1:
         ax.plot(lines[0], values, label=label)
         ax.set(xlabel=names[0], ylabel=label)
+        for end in np.unique(outlines):
+            ax.axvline(end, **_OUTLINE)
     else:
         ax.figure.colorbar(ax.pcolormesh(*lines, values, rasterized=True), ax=ax, label=label)
         ax.set(xlabel=names[0], ylabel=names[1])
+        if cells:
+            corners = outlines[:, [0, 1], [[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]]
+            ax.add_collection(LineCollection(list(corners), **_OUTLINE))
         if "t" not in names and 1 / 4 <= np.ptp(lines[0]) / np.ptp(lines[1]) <= 4:
             ax.set_aspect("equal")
     ax.set_title(", ".join(f"{name} = {value:g}" for name, value in fixed.items()))
     return ax
+
+
+def _outlines(fields: Fields, own: list[Field], names: list[str], fixed: Mapping[str, float]) -> HostArray:
+    """The cells that the plot meets: cells × its coordinates × their two ends."""
+    found = []
+    for field in own:
+        model = fields.models[fields.index(field)]
+        if isinstance(model, Cells) and set(names) <= set(field._names):
+            boxes = model.mesh.boxes
+            for axis, name in enumerate(field._names):
+                if name in fixed:
+                    boxes = boxes[(boxes[:, axis, 0] <= fixed[name]) & (fixed[name] <= boxes[:, axis, 1])]
+            found.append(boxes[:, list(map(field._names.index, names))])
+    if not found:
+        raise ValueError(
+            f"cells=True needs a field on cells over {', '.join(names)}; print the solution for its models"
+        )
+    return np.unique(np.concatenate(found), axis=0)
 
 
 def _bounds(domains: list[Domain]) -> dict[str, tuple[float, float]]:

@@ -96,7 +96,7 @@ class Solution:
 
     @property
     def route(self) -> str | None:
-        """How steps were assembled: "dense", "chunked" or "row-space". None for a first-order method."""
+        """How steps were assembled: "sparse", "dense", "chunked" or "row-space". None for a first-order method."""
         return self._record.route
 
     @cached_property
@@ -125,11 +125,13 @@ class Solution:
         """
         (write if self._saves else expect)(self._record, path)
 
-    def plot(self, expression: Any, /, *, ax: "Axes | None" = None, **fixed: float) -> "Axes":
-        """Plot an expression over one or two coordinates; fix any others for a slice."""
+    def plot(self, expression: Any, /, *, ax: "Axes | None" = None, cells: bool = False, **fixed: float) -> "Axes":
+        """Plot an expression over one or two coordinates; fix any others for a slice. `cells` outlines its cells."""
         from .plots import plot_expression
 
-        return plot_expression(self._fields, self._record.theta, expression, ax, fixed)
+        if not isinstance(cells, bool | np.bool_):  # the value of a coordinate of that name
+            cells, fixed = False, fixed | {"cells": cells}
+        return plot_expression(self._fields, self._record.theta, expression, ax, fixed, cells)
 
     def plot_history(self, *, ax: "Axes | None" = None) -> "Axes":
         """Plot the energy against the iterations."""
@@ -144,7 +146,12 @@ class Solution:
             f"Solution: {record.status} after {self.iterations} iterations and {record.history[-1, 1]:.3g} s "
             f"({len(record.theta):,} parameters{route}), energy {record.energy:.6g}, success={record.success}"
         )
-        return "\n".join([head, *(f"  {line}" for line in record.report), record.message])
+        by_model: dict[str, list[str]] = {}
+        for label, model in zip(record.signature.labels, self._fields.models, strict=False):
+            if not isinstance(model, Number):
+                by_model.setdefault(model.describe(), []).append(label)
+        models = [f"{', '.join(labels)}: {model}" for model, labels in by_model.items()]
+        return "\n".join([head, *(f"  {line}" for line in (*models, *record.report)), record.message])
 
 
 def _unpickled(record: Record, unknowns: Sequence[Unknown], backend: str, errors: HostArray | None) -> Solution:
@@ -152,7 +159,7 @@ def _unpickled(record: Record, unknowns: Sequence[Unknown], backend: str, errors
 
 
 def load(path: PathLike, problem: Problem | None = None) -> Solution:
-    """A saved solution. Without its problem, it evaluates networks and parameters by name."""
+    """A saved solution. Without its problem, it evaluates fields and parameters by name."""
     record = read(path)
     if problem is None:
         models = record.chosen.models if record.chosen else ()

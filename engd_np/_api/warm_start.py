@@ -24,7 +24,7 @@ from .._geometry import Rule
 from .._io import Signature
 from .._language import Field, Parameter, Unknown, as_expression, check_data
 from .._linalg import Layout
-from .._models import Formula, FourierFeatures, Model, Network, Number
+from .._models import Cells, Formula, FourierFeatures, Model, Network, Number
 from .._settings import Growth
 from .solution import Solution
 
@@ -113,7 +113,10 @@ def _taken_over(
             return model_of(unknown), theta
         is_trained = isinstance(model, Network) and not isinstance(model, FourierFeatures)
         hidden, activation = getattr(model, "hidden", None) if is_trained else None, getattr(model, "activation", None)
-        is_as_asked = unknown._hidden in (None, hidden) and unknown._activation in (None, activation)
+        # Any network can be fitted to cells.
+        is_as_asked = isinstance(model, Cells) or (
+            unknown._hidden in (None, hidden) and unknown._activation in (None, activation)
+        )
         if is_as_asked and not (unknown._formula or isinstance(model, Formula)):
             return model, theta
     raise ValueError(f"start: the solution's {label!r} does not match: its kind, coordinates or network differ")

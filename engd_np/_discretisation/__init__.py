@@ -3,7 +3,6 @@
 from .cell_rules import rule_on_cells
 from .cell_scales import reach
 from .cell_terms import highest_derivatives
-from .suitability import axis_orders, by_domain, governing, suits_cells
 from .choices import default_counts, frame, model_of, quadrature, start_of
 from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser, context_of
@@ -14,5 +13,6 @@ from .sampling import Sampled, batch_slices, evaluate
 from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled
 from .statement import Role, Statement, is_chosen
+from .suitability import axis_orders, by_domain, governing, suits_cells
 from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
 from .weights import balanced, soft_share, stiffened, with_multipliers_updated

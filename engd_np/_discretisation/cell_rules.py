@@ -13,7 +13,9 @@ def _axes(args: Iterable[Expression], domain: Domain) -> tuple[str | float | Non
     axes: list[str | float | None] = []
     for arg in args:
         is_own = isinstance(arg, Coordinate) and arg.name in domain._names and arg.name not in axes
-        axes.append(arg.name if is_own and isinstance(arg, Coordinate) else arg._value if isinstance(arg, Constant) else None)
+        axes.append(
+            arg.name if is_own and isinstance(arg, Coordinate) else arg._value if isinstance(arg, Constant) else None
+        )
     return tuple(axes)
 
 

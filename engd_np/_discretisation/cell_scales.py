@@ -45,7 +45,12 @@ class CellScales:
     """Frozen at one θ. `inner` are the equations that fill a field's domain."""
 
     def __init__(
-        self, programs: Sequence[Program], rules: Sequence[CellRule], inner: Sequence[int], theta: HostArray, context: Context
+        self,
+        programs: Sequence[Program],
+        rules: Sequence[CellRule],
+        inner: Sequence[int],
+        theta: HostArray,
+        context: Context,
     ) -> None:
         self._programs, self._rules, self.inner, self._theta, self._context = programs, rules, inner, theta, context
         self.models = {index: one for index, one in enumerate(context.layout.models) if isinstance(one, Cells)}
@@ -95,7 +100,8 @@ class CellScales:
         return self._found[term]
 
     def _by_cell(self, term: int, part: _Part, values: HostArray) -> HostArray:
-        return np.bincount(part.cells, self._rules[term].rule.mean * values, len(self.models[part.field].mesh))
+        count = len(self.models[part.field].mesh)
+        return np.bincount(part.cells, self._rules[term].rule.mean * values, count).astype(float)
 
     @cached_property
     def units(self) -> dict[int, HostArray]:
@@ -125,7 +131,9 @@ class CellScales:
         if not (sizes > 0).all() or any(slope._varies for slope in self._programs[term].slopes):
             (values,) = self._magnitudes([self._programs[term].expression], rule)
             # Where the highest derivatives have lost their coefficients, the conditions choose the first step.
-            is_degenerate = term in self.inner and self._is_quasilinear(term) and np.median(values / sizes) > Meshing.degenerate
+            is_degenerate = (
+                term in self.inner and self._is_quasilinear(term) and np.median(values / sizes) > Meshing.degenerate
+            )
             sizes = np.fmax(sizes, values) * (Meshing.distrust if is_degenerate else 1.0)
             sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
         return sizes
@@ -156,4 +164,6 @@ class CellScales:
 
     def cells_of(self, term: int) -> list[tuple[Mesh, Indices]]:
         """Those that each of its rows is in."""
-        return list({id(part.cells): (self.models[part.field].mesh, part.cells) for part in self._parts(term)[0]}.values())
+        return list(
+            {id(part.cells): (self.models[part.field].mesh, part.cells) for part in self._parts(term)[0]}.values()
+        )

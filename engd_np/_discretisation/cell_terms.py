@@ -14,7 +14,6 @@ from .._backend import HostArray
 from .._geometry import CellRule, Indices, Mesh, Rule, face_rule
 from .._language import Call, Expression, Field, FieldValue, coordinate, is_pointwise, walk
 from .._models import Cells
-from .._settings import Meshing
 from .cell_scales import CellScales, wavenumbers
 from .discretisation import Discretisation
 from .program import Context, Program
@@ -68,7 +67,9 @@ def _seams(statement: Statement, chosen: Discretisation, scales: CellScales, uni
                 points = rule.points | {name: cells.astype(float) for name, cells in zip(_SIDES, sides, strict=True)}
                 places = [(model.mesh, cells) for cells in sides]
                 for order in range(highest):
-                    sizes = (scales.units[index] * wavenumbers(model.mesh)[:, axis] ** order)[np.array(sides)].max(axis=0)
+                    sizes = (scales.units[index] * wavenumbers(model.mesh)[:, axis] ** order)[np.array(sides)].max(
+                        axis=0
+                    )
                     scaled = Rule(points, rule.measure, unit * rule.mean / sizes**2)
                     piece = Piece(_jump(field, axis, order), scaled, False, scales.importance_of(places))
                     yield Seam(piece, governing(statement, field)[0], places)
@@ -81,10 +82,11 @@ def _soft_size(statement: Statement, chosen: Discretisation, rules: Sequence[Cel
         program, rule = statement.programs[term], rules[term].rule
         if statement.roles[term] is Role.ENERGY:
             bends = [row[place] for place, row in enumerate(program.curvatures)]
-            total += rule.measure @ (scales.response(program, rule, bends, 2) + scales.response(program, rule, program.slopes))
+            sizes = scales.response(program, rule, bends, 2) + scales.response(program, rule, program.slopes)
+            total += float(rule.measure @ sizes)
         else:
-            total += chosen.weights[term] * rule.mean @ scales.response(program, rule, program.slopes) ** 2
-    return float(total) or 1.0
+            total += chosen.weights[term] * float(rule.mean @ scales.response(program, rule, program.slopes) ** 2)
+    return total or 1.0
 
 
 class CellTerms(NamedTuple):
@@ -106,12 +108,14 @@ def cell_terms(
     for term in set(range(len(rules))) - set(statement.must_hold) - set(statement.misfits):
         rule = rules[term].rule
         rules[term] = rules[term]._replace(rule=Rule(rule.points, rule.measure, rule.measure / rule.measure.sum()))
-    inner = [term for term in statement.must_hold if any(term in governing(statement, one) for one in statement.networks)]
+    inner = [
+        term for term in statement.must_hold if any(term in governing(statement, one) for one in statement.networks)
+    ]
     scales = CellScales(programs, rules, inner, theta, context)
     unit, pieces = _soft_size(statement, chosen, rules, scales) if statement.is_fit else 1.0, []
     for term, (program, (rule, *_)) in enumerate(zip(programs, rules, strict=True)):
         if term in statement.must_hold:
-            weight = unit * (1.0 if term in inner else Meshing.conditions) / (statement.terms[term].weight or 1.0)
+            weight = unit / (statement.terms[term].weight or 1.0)
             rule = Rule(rule.points, rule.measure, weight * rule.mean / scales.sizes(term) ** 2)
         importance = scales.importance_of(scales.cells_of(term)) if term in statement.must_hold else None
         pieces.append(Piece(program, rule, statement.roles[term] is Role.ENERGY, importance))

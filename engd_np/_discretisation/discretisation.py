@@ -23,7 +23,6 @@ class Stream(IntEnum):
     WIDENING = 6
     RESHAPING = 7
     MARCHING = 8
-    OSCILLATION = 9
     RIPPLES = 10
     FITTING = 11
 

@@ -11,9 +11,9 @@ from .._geometry import CellRule, Rule, Style, join
 from .._language import Field, Parameter, Points, Unknown
 from .._linalg import Layout
 from .._models import Model, Number
+from .._settings import Meshing
 from .cell_rules import integral_nodes, rule_on_cells
 from .cell_terms import cell_terms
-from .._settings import Meshing
 from .choices import formula_of, quadrature
 from .discretisation import Discretisation, Stream
 from .program import Context
@@ -72,7 +72,7 @@ class Discretiser(NamedTuple):
         stated, statement = self.statement.terms[term], self.statement
         least = stated.points if isinstance(stated.points, int) else 0
         self.backend.require(least * Meshing.floats_per_point, f"a term with {least:,} points", "reduce points=")
-        density *= (chosen.density * Meshing.integration if term in statement.soft and statement.is_fit else 1.0)
+        density *= chosen.density * Meshing.integration if term in statement.soft and statement.is_fit else 1.0
         if found := rule_on_cells(stated.expression, stated.domain, statement.index, chosen.models, density, least):
             return found
         rule = self.own_rule(chosen, term)
@@ -83,7 +83,9 @@ class Discretiser(NamedTuple):
         cells = cell_terms(self.statement, chosen, rules, theta, context)
         pieces, minimum = cells.pieces + [seam.piece for seam in cells.seams], None if self.statement.is_fit else 0.0
         bare = problem_objective(pieces, context, self.backend.asarray(theta), self.communicator, minimum)
-        return replace(bare, cells=cells).weighted(chosen.weights + (chosen.penalty,) * len(cells.seams), chosen.multipliers)
+        return replace(bare, cells=cells).weighted(
+            chosen.weights + (chosen.penalty,) * len(cells.seams), chosen.multipliers
+        )
 
     def objective(self, chosen: Discretisation, theta: HostArray, rules: Sequence[Rule] = ()) -> ProblemObjective:
         statement, context = self.statement, self.context(chosen)

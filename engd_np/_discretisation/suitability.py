@@ -25,12 +25,16 @@ def governing(statement: Statement, field: Field) -> list[int]:
 
 def axis_orders(statement: Statement, field: Field) -> list[int]:
     """The highest derivative along each axis inside its domain. Those below it are continuous."""
-    orders = [alpha for term in governing(statement, field) for alpha in statement.programs[term].sources[field, field._args]]
+    orders = [
+        alpha for term in governing(statement, field) for alpha in statement.programs[term].sources[field, field._args]
+    ]
     return [max(along) for along in zip(field._orders, *orders, strict=True)]
 
 
 def _is_same(one: Domain, other: Domain) -> bool:
-    return one is other or (type(one) is type(other) is Box and list(one._bounds.items()) == list(other._bounds.items()))
+    return one is other or (
+        type(one) is type(other) is Box and list(one._bounds.items()) == list(other._bounds.items())
+    )
 
 
 def by_domain(statement: Statement) -> dict[Domain, list[Field]]:
@@ -74,11 +78,20 @@ def _clips_exactly(domain: Domain | None) -> bool:
     return not any(isinstance(patch, Trimmed | Shell | Sphere | Product) for patch in domain._patches)
 
 
+def _is_trimmed(domain: Domain) -> bool:
+    """Around a hole in space, cells have only scattered points, and cost more than they gain."""
+    if domain._factors:
+        return any(map(_is_trimmed, domain._factors))
+    return domain._dimension > 2 and any(isinstance(patch, Trimmed) for patch in domain._patches)
+
+
 def suits_cells(statement: Statement) -> bool:
     fields, terms = [one for one in statement.unknowns if isinstance(one, Field)], range(len(statement.terms))
     if not fields or statement.free_fields:
         return False
-    if not all(is_chosen(one) and not one._activation and one.domain._solid for one in fields):
+    if not all(
+        is_chosen(one) and not one._activation and one.domain._solid and not _is_trimmed(one.domain) for one in fields
+    ):
         return False
     domains = [*(one.domain for one in fields), *(term.domain for term in statement.terms if not term._given)]
     if any(domain is not None and len(domain._names) > max(Meshing.first_degrees) for domain in domains):

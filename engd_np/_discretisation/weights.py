@@ -24,7 +24,8 @@ def term_sizes(point: ProblemPoint) -> HostArray:
 def soft_share(statement: Statement, point: ProblemPoint) -> float:
     """The part of the rows' norm that belongs to the terms that are being minimised."""
     if point.objective.is_piecewise:
-        return 1 / sqrt(max(1.0, *(point.objective.weights[term] for term in range(len(point.objective.pieces)) if term not in statement.soft), 1.0))
+        penalties = [weight for term, weight in enumerate(point.objective.weights) if term not in statement.soft]
+        return 1 / sqrt(max([1.0, *penalties]))
     if not statement.equations:
         return 1.0
     sizes = term_sizes(point)

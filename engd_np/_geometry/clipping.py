@@ -130,7 +130,7 @@ class Clipper:
     def _near(self, box: Bounds) -> list[Patch]:
         low, high = np.array([(low - _slack(low, high), high + _slack(low, high)) for low, high in box.values()]).T
         is_near = ((self._ranges[..., 0] <= high) & (low <= self._ranges[..., 1])).all(axis=1)
-        return [self._patches[index] for index in np.flatnonzero(is_near)]
+        return [self._patches[index] for index in np.flatnonzero(is_near).tolist()]
 
     def _pieces(self, box: Bounds) -> list[Patch]:
         if box == self.bounds:
@@ -201,8 +201,8 @@ class SolidClipper(Clipper):
     def _chords(self, box: Bounds, across: str) -> list[Patch]:
         ((along, (low, high)),) = (pair for pair in box.items() if pair[0] != across)
         found = [low, high]
-        for whole, *window in map(unwrapped, self._rim._near(box)):
-            points = whole.place(np.clip([[*window, *_crossings(whole, box)]], *window))[0]
+        for whole, first, last in map(unwrapped, self._rim._near(box)):
+            points = whole.place(np.clip([[first, last, *_crossings(whole, box)]], first, last))[0]
             found += points[along][abs(points[across] - box[across][0]) <= _slack(*self.bounds[across])].tolist()
         ends = np.unique(np.clip(found, low, high))
         middles = {along: (ends[1:] + ends[:-1]) / 2, across: np.full(len(ends) - 1, box[across][0])}

@@ -1,7 +1,7 @@
 """Gauss rules that follow the cells of meshes: on a domain, and on the faces between cells."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import pairwise, product
 from math import ceil, hypot, sqrt
 from typing import NamedTuple
@@ -65,7 +65,9 @@ def _share(length: float) -> float:
 def _placed(patch: Patch, nodes: Mapping[str, float], widths: Mapping[str, float]) -> tuple[Locations, HostArray]:
     """A polynomial takes so many `nodes` across such `widths`."""
     if isinstance(patch, Cell):
-        needs = [nodes[name] * sqrt((high - low) / widths[name]) for name, (low, high) in patch.box.items() if low < high]
+        needs = [
+            nodes[name] * sqrt((high - low) / widths[name]) for name, (low, high) in patch.box.items() if low < high
+        ]
     else:
         factor = _FILTERED if not patch.smooth else _CURVE if len(patch.periodic) == 1 else 1.0
         needs = [
@@ -130,10 +132,11 @@ def cell_rule(
         is_thin = sum(isinstance(at, str) for at in axes) < len(axes) or dimension < len(clipper.bounds)
         if is_thin and None not in axes and len(mesh) > 1:
             middles = [
-                [part.points[at][len(part.measure) // 2] if isinstance(at, str) else at for part in parts] for at in axes
+                [part.points[at][len(part.measure) // 2] if isinstance(at, str) else at for part in parts]
+                for at in axes
             ]
             kept.append(mesh.locate(np.array(middles)) == own)
-    return _joined([part for part, own in zip(parts, reduce(np.logical_and, kept), strict=True) if own])
+    return _joined([part for part, own in zip(parts, np.all(kept, axis=0), strict=True) if own])
 
 
 @lru_cache(_KEPT_RULES)

@@ -43,10 +43,11 @@ class FieldValue(Expression):
 
 
 class Field(Portable, FieldValue):
-    """An unknown function on a domain, as a neural network.
+    """An unknown function on a domain.
 
-    `hidden` gives the widths of the hidden layers, and `activation` is "tanh" or "sin".
-    The library chooses what is left as None. `name` finds the field in a saved solution.
+    The library chooses its model: polynomials on adaptive cells where they suit, or else a network.
+    `hidden`, the widths of the hidden layers, or `activation`, "tanh" or "sin", asks for a network.
+    `name` finds the field in a saved solution.
     """
 
     _traits: dict[str, Traits]

@@ -85,7 +85,9 @@ def plan(columns: Sequence[Indices], shared: Indices, rows: Indices, groups: Ind
     is_first, parts = np.diff(rows, prepend=-1) > 0, np.bincount(rows)[rows]
     uppers = np.flatnonzero(~is_first)  # each link joins one of these parts to the one before
     pairs, sizes = np.unique(groups[uppers - 1] * count + groups[uppers], return_counts=True)
-    merges = _merges(count, Counter({divmod(pair, count): size for pair, size in zip(pairs.tolist(), sizes.tolist(), strict=True)}))
+    merges = _merges(
+        count, Counter({divmod(pair, count): size for pair, size in zip(pairs.tolist(), sizes.tolist(), strict=True)})
+    )
 
     ends, links = np.concatenate([uppers - 1, uppers]), np.tile(parameters + np.arange(len(uppers)), 2)
     signs = np.repeat([1.0, -1.0], len(uppers))
@@ -105,7 +107,9 @@ def plan(columns: Sequence[Indices], shared: Indices, rows: Indices, groups: Ind
         fronts.append(Front(shared, len(shared), tuple(sorted(roots))))
 
     leaves, places = [], np.empty(len(rows), dtype=np.intp)
-    for own, own_ends, front in zip(_grouped(np.lexsort((parts > 1, groups)), groups, count), ends_of, fronts, strict=False):
+    for own, own_ends, front in zip(
+        _grouped(np.lexsort((parts > 1, groups)), groups, count), ends_of, fronts, strict=False
+    ):
         places[own] = np.arange(len(own))
         entries = ranks[front.columns].searchsorted(ranks[links[own_ends]]), places[ends[own_ends]], signs[own_ends]
         leaves.append(Leaf(rows[own], int((parts[own] == 1).sum()), parts[own], is_first[own], entries))

@@ -44,7 +44,11 @@ class Layout:
         for model, span in zip(self.models, self.spans, strict=True):
             low[span], high[span] = model.bounds
         masks["bounds"] = (backend.asarray(low), backend.asarray(high)) if np.isfinite([low, high]).any() else None
-        return masks | {"is_piecewise": self.is_piecewise, "is_redundant": bool(self.redundant), "is_linear": bool(amplitudes.all())}
+        return masks | {
+            "is_piecewise": self.is_piecewise,
+            "is_redundant": bool(self.redundant),
+            "is_linear": bool(amplitudes.all()),
+        }
 
 
 @dataclass(eq=False, repr=False)

@@ -96,9 +96,13 @@ class Sparse(Form):
         local = [(index, tile) for index, tile in tiles if index >= 0]
         rows = np.concatenate([np.zeros(0, np.intp), *(tile.rows for _, tile in local)])
         groups = _Groups.of(self.layout, as_one=len(rows) > Algebra.tiles_per_row * len(self.layout.models) * count)
-        owners = np.repeat([groups.places[index, tile.cell][0] for index, tile in local], [len(tile.rows) for _, tile in local])
+        owners = np.repeat(
+            [groups.places[index, tile.cell][0] for index, tile in local], [len(tile.rows) for _, tile in local]
+        )
         others = np.flatnonzero(np.bincount(rows, minlength=count) == 0)  # rows with no cell join the first
-        found = plan(groups.columns, self._shared, np.append(rows, others), np.append(owners, 0 * others).astype(np.intp))
+        found = plan(
+            groups.columns, self._shared, np.append(rows, others), np.append(owners, 0 * others).astype(np.intp)
+        )
         what = f"a step with {count:,} rows and {self.layout.size:,} parameters"
         self.backend.require(found.floats, what, self.advice)
         return groups, found
@@ -110,7 +114,9 @@ class Sparse(Form):
         count = 1 + max(int(tile.rows.max()) for _, tile in tiles)
         if self._l2 or self.objective not in _PLANS:
             planned = self._planned(tiles, count)
-        groups, order = planned if self._l2 else _PLANS.get(self.objective) or _PLANS.setdefault(self.objective, planned)
+        groups, order = (
+            planned if self._l2 else _PLANS.get(self.objective) or _PLANS.setdefault(self.objective, planned)
+        )
         shared, places = xp.zeros((len(self._shared), count)), np.empty(count, dtype=np.intp)
         by_group: list[list[tuple[int, Tile]]] = [[] for _ in groups.columns]
         while tiles:

@@ -43,7 +43,9 @@ class _Iteration:
 
     def _oversteps(self, point: Point, step: Array) -> bool:
         moved, limits = point.theta + step, point.step_limits.items()
-        is_outside = self.objective.bounds is not None and self.objective.norm(self.objective.clipped(moved) - moved) > 0
+        is_outside = (
+            self.objective.bounds is not None and self.objective.norm(self.objective.clipped(moved) - moved) > 0
+        )
         return is_outside or any(self.objective.norm(step[at : at + 1]) > most for at, most in limits)
 
     def _is_lower(self, trial: Point, point: Point) -> bool:
@@ -78,6 +80,11 @@ class _Iteration:
         """A decrement that leaves nothing to gain."""
         return max(self.floor, Newton.share * self.point.significant_norm * (self.objective.minimum == 0))
 
+    def is_straight(self) -> bool:
+        """Whether the rows have kept to their tangents, so that new tangents would give the same step."""
+        predicted = self.linear.jvp(self.point.theta - self.linear.point.theta)
+        return self.objective.minimum == 0 and self.linear.squared_miss(self.point, predicted) <= self.enough**2
+
     def polish(self) -> None:
         for _ in range(Newton.most_chords):
             if not (chord := self._chord(self.point)) or not chord[1] < self.decrement:
@@ -90,12 +97,16 @@ class _Iteration:
                 return
 
 
+def _least_damping(point: Point, reference: float) -> float:
+    return Newton.margin * sqrt(EPS * max(min(point.size / reference, 1.0), EPS))
+
+
 def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iterator[Step]:
     while not state.is_settled:
         linear, mu = objective.linearise(point, 0.0), state.mu
         if not 0 < (reference := linear.reference) < inf:
             return
-        least = Newton.margin * sqrt(EPS * max(min(point.size / reference, 1.0), EPS))
+        least = _least_damping(point, reference)
         while not (length := (iteration := _Iteration(linear, least, mu)).search()):
             if mu >= Newton.most_damping or iteration.first <= max(Newton.noise * iteration.floor, iteration.enough):
                 return
@@ -105,7 +116,10 @@ def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iter
         point, is_zero = iteration.point, objective.minimum == 0
         slow = (state.slow + 1) * (iteration.first > Newton.slow * state.first)
         is_noise = slow and iteration.decrement < Newton.noise * iteration.floor
-        is_settled = slow >= Newton.patience[is_zero] or (not mu and (is_noise or iteration.decrement <= iteration.enough))
+        is_repeat = length == 1 and _least_damping(point, reference) > least / Newton.factor and iteration.is_straight()
+        is_settled = slow >= Newton.patience[is_zero] or (
+            not mu and (is_noise or is_repeat or iteration.decrement <= iteration.enough)
+        )
         mu = mu / Newton.factor if length == 1 and mu > Newton.least_damping else mu * (length < 1)
         state = NewtonState(mu, iteration.first, slow, bool(is_settled))
         remaining = point.residual_norm / reference if is_zero else 0.0 if state.is_settled else inf

@@ -113,12 +113,14 @@ class _Basis:
         runs = -(-self.counts // self.length)
         self.firsts, owners = self.length * (np.cumsum(runs) - runs), np.repeat(self.cells, runs)
         self.slots = np.empty(count, dtype=np.intp)
-        self.slots[order] = np.arange(count) + np.repeat(self.firsts - np.cumsum(self.counts) + self.counts, self.counts)
+        self.slots[order] = np.arange(count) + np.repeat(
+            self.firsts - np.cumsum(self.counts) + self.counts, self.counts
+        )
         self.points = np.full(len(owners) * self.length, count)
         self.points[self.slots] = np.arange(count)
 
         sizes = (mesh.degrees[self.cells].max(axis=0) + 1).tolist()
-        self.entries = self.numbering.entries[owners, *map(slice, sizes)]
+        self.entries = self.numbering.entries[:, *map(slice, sizes)][owners]
         self._stretch = np.repeat(2 / mesh.widths[owners].T, self.length, axis=1)
         mapped = np.zeros(self._stretch.shape)
         mapped[:, self.slots] = (points[: mesh.dimension] - mesh.boxes[cells, :, 0].T) * (2 / mesh.widths[cells].T) - 1
@@ -148,11 +150,13 @@ class _Basis:
         """Summed over one axis after another, so that derivatives share what they can."""
         runs = len(self.entries)
         coefficients = self.padded(theta)[self.entries].reshape(runs, self._sizes[0], -1).transpose(0, 2, 1)
-        sums = {(first,): coefficients @ self._by_run(0, first) for first in {alpha[0] for alpha in orders}}
+        sums = {alpha: coefficients @ self._by_run(0, alpha[0]) for alpha in {alpha[:1] for alpha in orders}}
         for axis, size in enumerate(self._sizes[1:], 1):
             sums = {
                 alpha: self.backend.xp.einsum(
-                    "rijn,rin->rjn", sums[alpha[:-1]].reshape(runs, size, -1, self.length), self._by_run(axis, alpha[-1])
+                    "rijn,rin->rjn",
+                    sums[alpha[:-1]].reshape(runs, size, -1, self.length),
+                    self._by_run(axis, alpha[-1]),
                 )
                 for alpha in {alpha[: axis + 1] for alpha in orders}
             }

@@ -33,6 +33,9 @@ class Formula(Model, saved_as="function"):
     def size(self) -> int:
         return self.count
 
+    def describe(self) -> str:
+        return f"your function of {self.size:,} parameters"
+
     @property
     def is_redundant(self) -> bool:
         return self.traits.first_sizes is not None

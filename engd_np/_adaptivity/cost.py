@@ -1,0 +1,49 @@
+"""What an iteration on some meshes costs. It is counted, not timed, so that runs repeat."""
+
+from collections.abc import Mapping
+from math import log10
+from typing import NamedTuple
+
+import numpy as np
+
+from .._discretisation import Statement, axis_orders, by_domain
+from .._geometry import Mesh
+from .._language import Domain
+from .._models import numbering
+from .._settings import Cost
+from .diagnostics import Diagnostics
+from .transfer import is_cut, pieces_in
+
+
+class Price(NamedTuple):
+    seconds: float
+    """Roughly, on one core."""
+    floats: float
+
+
+def price(statement: Statement, meshes: Mapping[Domain, Mesh]) -> Price:
+    """A cell's QR has its own rows and columns, and links to its neighbours. The largest front cuts across the mesh."""
+    seconds, floats, groups = Cost.per_term * len(statement.terms), 0.0, by_domain(statement)
+    for domain, mesh in meshes.items():
+        fields, nodes = groups[domain], mesh.degrees + 1.0
+        orders = np.sum([axis_orders(statement, field) for field in fields], axis=0)
+        sizes, rows = len(fields) * np.diff(numbering(mesh).starts), len(fields) * nodes.prod(axis=1)
+        rows *= [Cost.cut + len(pieces_in(domain, box)) if is_cut(domain, box) else 1 for box in mesh.boxes.tolist()]
+        links = ((mesh.boxes != mesh.bounds).sum(axis=2) * nodes.prod(axis=1, keepdims=True) / nodes) @ orders
+        front = links.mean() * len(mesh) ** (1 - 1 / mesh.dimension) * Cost.fronts[mesh.dimension]
+        flops = 2 * (rows * sizes**2 + links * (sizes + links) ** 2 + links**3).sum() + front**3
+        seconds += Cost.per_flop * flops + Cost.per_entry * ((rows + links) * sizes).sum()
+        seconds += Cost.per_cell * len(mesh) * (len(fields) + orders.sum())
+        floats += ((rows + links) * (2 * sizes + links)).sum() + Cost.squares * front**2
+    return Price(float(seconds), float(floats))
+
+
+def has_room(now: Diagnostics, floats: float) -> bool:
+    """On every rank."""
+    fits = now.objective.backend.has_room(Cost.memory_margin * floats) and (floats < Cost.most_floats or not now.tol)
+    return all(now.discretiser.communicator.gather(fits))
+
+
+def allowance(error: float) -> float:
+    """The seconds' worth that a solve may reach for the sake of this error."""
+    return float(np.exp(np.interp(-log10(error), Cost.digits, np.log(Cost.allowances))))

@@ -1,0 +1,102 @@
+"""What a run on cells has shown of its meshes."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from .._backend import HostArray
+from .._discretisation import ProblemObjective, by_domain, reach
+from .._geometry import Mesh
+from .._language import Domain
+from .._models import Cells, numbering
+from .._settings import Continuation, Meshing
+from .diagnostics import Diagnostics
+from .imbalance import ResidualNorms, residual_norms
+from .meshing import least_degrees, meshes_of, with_models
+from .spectra import spectra
+from .subdivision import Subdivider
+from .survey import Surveyor
+from .transfer import Projection
+
+
+def _size(projection: Projection, theta: HostArray) -> float:
+    """A field's root mean square, overall or in a cell that matters: a layer does, and a singular corner doesn't."""
+    mesh, starts = projection.mesh, numbering(projection.mesh).starts
+    squares = np.add.reduceat(theta * theta, starts[:-1])
+    for cell, (_, matrix) in projection.cut.items():
+        squares[cell] = ((theta[starts[cell] : starts[cell + 1]] @ matrix) ** 2).sum()
+    volumes = mesh.shares.prod(axis=1)
+    return float(np.sqrt(max(squares @ volumes / volumes.sum(), (squares * reach(mesh) ** 3).max())))
+
+
+class Resolution:
+    """Of the best iterate. `start` is that iterate in the scales that it has shown."""
+
+    def __init__(self, now: Diagnostics) -> None:
+        self._now, self._statement = now, now.statement
+        self._groups, self.meshes = by_domain(now.statement), meshes_of(now.statement, now.chosen)
+        self._projections = {domain: Projection.on(domain, mesh) for domain, mesh in self.meshes.items()}
+        new = {}
+        for domain, fields in self._groups.items():
+            for index in map(now.statement.index.__getitem__, fields):
+                model, theta = now.chosen.models[index], now.theta[now.objective.layout.spans[index]]
+                assert isinstance(model, Cells)
+                size = _size(self._projections[domain], theta)
+                if size > Meshing.noise and not 1 / Meshing.rescaling < size < Meshing.rescaling:
+                    new[index] = replace(model, scale=model.scale * size), theta / size
+        self.start, self._is_rescaled = with_models(now.chosen, now.theta, new), bool(new)
+
+    @cached_property
+    def _objective(self) -> ProblemObjective:
+        """With its rows scaled for this iterate."""
+        if self._is_rescaled or self._statement.is_nonlinear:
+            return self._now.discretiser.objective(self.start.chosen, self.start.theta)
+        return self._now.objective
+
+    @cached_property
+    def _residuals(self) -> ResidualNorms:
+        now, objective = self._now, self._objective
+        point = now.point if objective is now.objective else objective.evaluate(objective.theta0)
+        return residual_norms(point, self._statement.must_hold)
+
+    @cached_property
+    def _subdividers(self) -> dict[Domain, Subdivider]:
+        found, statement, scales = {}, self._statement, self._objective.cells.scales
+        for domain, fields in self._groups.items():
+            mesh, indices = self.meshes[domain], [statement.index[field] for field in fields]
+            thetas = [self.start.theta[self._objective.layout.spans[index]] for index in indices]
+            weights = [scales.models[index].scale / scales.units[index] for index in indices]
+            residuals = self._residuals.by_cell[mesh]
+            own = spectra(self._projections[domain], thetas, weights, residuals, max(map(statement.order, fields)))
+            vertices, least = Surveyor(statement, domain, fields).vertices(), least_degrees(statement, fields)
+            found[domain] = Subdivider(domain, mesh, own, scales.importance[mesh], residuals, vertices, least)
+        return found
+
+    @cached_property
+    def error(self) -> float:
+        """The largest indicator of a cell."""
+        return max(own.error for own in self._subdividers.values())
+
+    @property
+    def imbalance(self) -> float:
+        """The largest scaled residual of an equation, with its seams."""
+        return max(self._residuals.by_term.values(), default=0.0)
+
+    @property
+    def is_unconverged(self) -> bool:
+        """Whether Newton's steps were still under way."""
+        most = max(Continuation.unconverged * self.imbalance, Meshing.rounding * self._now.reference)
+        return self._statement.is_nonlinear and not self._now.progress.decrement <= most
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the fields are resolved, and yet the equations don't hold: a minimum that is no solution."""
+        most = max(Continuation.unexplained * self.error, Continuation.least_wrong)
+        return self._statement.is_nonlinear and not self._statement.is_fit and self.imbalance > most
+
+    def refined(self, target: float) -> dict[Domain, Mesh]:
+        return {domain: own.refined(target) for domain, own in self._subdividers.items()}
+
+    def sharpened(self, bound: float) -> dict[Domain, Mesh]:
+        return {domain: own.sharpened(bound) for domain, own in self._subdividers.items()}
