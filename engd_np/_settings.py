@@ -319,6 +319,7 @@ class Subdivision:
     one_sided = 0.6  # a correlation of neighbouring coefficients that points to one end
     touching = 1e-6  # of a cell's width: a vertex this near to a side is on it
     thinnest = 2048  # rounding errors of a coordinate, so that a cell's Gauss nodes stay apart
+    clearance = 128 * EPS  # of a coordinate: more than the rounding of a point on the boundary
     tiny = 1e-30  # keeps the logarithm of a vanishing tail finite
 
 

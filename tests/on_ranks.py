@@ -39,6 +39,17 @@ def solves():
     assert shared.std("rate") == pytest.approx(alone.std("rate"), rel=1e-2)
 
 
+def cells():
+    for name, tol in (("outflow", 1e-12), ("thin-insert", 1e-12), ("l-shape", 1e-6), ("four-holes", 1e-3)):
+        case = problems[name]
+        alone, shared = (engd.solve(case.problem, comm=one, tol=tol) for one in (None, comm))
+        assert (shared.route, shared.success, len(shared.theta)) == ("sparse", True, len(alone.theta))
+        assert case.error(shared) == pytest.approx(case.error(alone), rel=1e-2, abs=1e-11), name
+        np.testing.assert_array_equal(*comm.allgather(shared.theta))
+    alone, shared = (engd.solve(zoo.inverse(None), comm=one) for one in (None, comm))
+    assert (shared("rate"), shared.std("rate")) == pytest.approx((alone("rate"), alone.std("rate")), rel=1e-6)
+
+
 def stops():
     assert (
         engd.solve(zoo.poisson(), comm=comm, callback=lambda state: state.iteration == 3 and comm.rank == 1).iterations

@@ -136,8 +136,8 @@ def test_a_new_method(tmp_path):
     assert resumed.energy < resumed.history["energy"][0]
 
 
-class Sparse(Form):
-    name = "sparse"
+class ByLU(Form):
+    name = "lu"
     suits = staticmethod(lambda objective, square: not square)
     floats = staticmethod(lambda objective: objective.rows)
 
@@ -149,7 +149,7 @@ class Sparse(Form):
 
 def test_a_new_form(monkeypatch):
     dense = engd.solve(zoo.constrained(), max_iterations=3)
-    monkeypatch.setattr(choice, "FORMS", [Sparse, *choice.FORMS])
-    sparse = engd.solve(zoo.constrained(), max_iterations=3)
-    assert (dense.route, sparse.route) == ("dense", "sparse")
-    assert_close(sparse.theta, dense.theta, 1e-7)
+    monkeypatch.setattr(choice, "FORMS", [ByLU, *choice.FORMS])
+    own = engd.solve(zoo.constrained(), max_iterations=3)
+    assert (dense.route, own.route) == ("dense", "lu")
+    assert_close(own.theta, dense.theta, 1e-7)

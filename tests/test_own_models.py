@@ -5,14 +5,13 @@ import numpy as np
 import pytest
 from autograd import grad, hessian, jacobian
 from autograd.scipy.special import logsumexp
-from zoo import assert_close
+from zoo import NETWORK_FORMS, assert_close
 
 import engd_np as engd
 from benchmarks import own_models
 from engd_np._autodiff import Hessian
 from engd_np._backend import HOST
 from engd_np._core import damped_direction
-from engd_np._linalg.choice import FORMS
 from engd_np._settings import Algebra
 
 RNG = np.random.default_rng(0)
@@ -105,7 +104,7 @@ def objectives():
     yield engd.objective(own_models.poisson(own_models.residual_network, own_models.layers((2, 5, 5, 1))).problem)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", NETWORK_FORMS)
 @pytest.mark.parametrize("index", range(3))
 def test_every_form_gives_the_damped_step(form, index, monkeypatch):
     monkeypatch.setattr(Algebra, "least_chunk_rows", 16)

@@ -53,7 +53,7 @@ def test_objectives_agree(build, cupy):
     assert_close(theirs, ours, rounding)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", zoo.NETWORK_FORMS)
 @pytest.mark.parametrize("precise", [False, True])
 @pytest.mark.parametrize("build", zoo.PROBLEMS)
 def test_a_damped_step_agrees(build, precise, form, cupy):
@@ -63,6 +63,17 @@ def test_a_damped_step_agrees(build, precise, form, cupy):
         linear = form(objective, objective.evaluate(objective.theta0), 0.0 if precise else mu)
         steps.append(objective.backend.to_host(damped_direction(linear, mu * linear.scales)))
     assert_close(steps[1], steps[0], 1000 * EPS / mu**2)
+
+
+@pytest.mark.parametrize("build", zoo.ON_CELLS)
+def test_objectives_and_sparse_steps_agree_on_cells(build, cupy):
+    views, mu, steps = [zoo.on_cells(build, backend) for backend in ("numpy", "cupy")], 1e-3, []
+    for objective in (view._objective for view in views):
+        linear = objective.linearise(objective.evaluate(objective.theta0))
+        assert linear.name == "sparse"
+        steps.append(objective.backend.to_host(damped_direction(linear, mu * linear.units)))
+    assert_close(steps[1], steps[0], 1000 * EPS / mu**2)
+    assert views[1].energy(views[1].theta0) == pytest.approx(views[0].energy(views[0].theta0), rel=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +98,8 @@ def test_first_iterates_agree(method, cupy):
         ("predator-prey", 1e-6),
         ("liouville", 1e-8),
         ("fokker-planck", 1e-8),
+        ("outflow", 1e-7),
+        ("thin-insert", 1e-9),
     ],
 )
 def test_final_errors(name, bound, cupy):
@@ -111,6 +124,12 @@ def test_fits_agree_and_resume(cupy, tmp_path):
     device = engd.solve(zoo.inverse(), backend="cupy", start=engd.load(tmp_path / "fit.npz"))
     assert device("rate") == pytest.approx(host("rate"), rel=1e-6)
     assert device.std("rate") == pytest.approx(host.std("rate"), rel=1e-2)
+
+
+def test_a_fit_on_cells_agrees(cupy):
+    host, device = (engd.solve(zoo.inverse(None), backend=name) for name in ("numpy", "cupy"))
+    assert device.route == "sparse"
+    assert (device("rate"), device.std("rate")) == pytest.approx((host("rate"), host.std("rate")), rel=1e-6)
 
 
 def test_a_free_field_and_a_guess(cupy):

@@ -15,6 +15,7 @@ PROGRAMS, SAMPLES = Path(__file__).parent / "released" / "programs", Path(__file
 FOLDERS = sorted(path.parent for path in SAMPLES.glob("*/values.json"))
 each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 FIRST = sorted(json.loads((SAMPLES / "version-1" / "values.json").read_text(encoding="utf-8")))
+CHANGED = {"formula", "least-squares", "minimize", "fourier-checkpoint", "marching-checkpoint"}
 
 
 def each_sample(names):
@@ -85,7 +86,7 @@ def test_a_sample_refuses_a_slightly_different_problem(folder, name):
         engd.load(folder / f"{name}.npz", CASES[name][0](1.001))
 
 
-@pytest.mark.parametrize("name", sorted(set(FIRST) - {"formula", "least-squares", "minimize"}))
+@pytest.mark.parametrize("name", sorted(set(FIRST) - CHANGED))
 def test_the_first_iterates_are_those_of_the_first_release(name):
     """A move of code must keep them. A deliberate change of a step rule takes its cases out of this test."""
     recorded = engd.load(SAMPLES / "version-1" / f"{name}.npz").history["energy"][:6]

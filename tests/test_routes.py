@@ -17,7 +17,6 @@ import engd_np as engd
 from engd_np._backend import HOST, memory
 from engd_np._core import damped_direction
 from engd_np._discretisation import Statement
-from engd_np._linalg.choice import FORMS
 from engd_np._settings import Algebra
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
@@ -31,7 +30,7 @@ def tiny_chunks(monkeypatch):
     monkeypatch.setattr(Algebra, "least_chunk_rows", 7)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", zoo.NETWORK_FORMS)
 @pytest.mark.parametrize(("mu", "precise"), [(1e-3, False), (1e-3, True), (1e-9, True)])
 @pytest.mark.parametrize("build", [*zoo.PROBLEMS, lambda: zoo.poisson((50,), points=500)])
 def test_every_route_solves_the_damped_problem(build, mu, precise, form, tiny_chunks):
@@ -91,7 +90,7 @@ def test_new_points_keep_a_large_network_from_fitting_only_its_own(monkeypatch):
     assert case.error(whole) < case.error(engd.solve(case.problem, max_iterations=100)) / 5
 
 
-@pytest.mark.parametrize("form", FORMS[1:])
+@pytest.mark.parametrize("form", zoo.NETWORK_FORMS[1:])
 @pytest.mark.parametrize("mu", [0.0, 1e-3])
 def test_the_estimate_of_memory_covers_a_step(form, mu):
     objective = engd.objective(poisson_2d((150,), 12_000, 400).problem)._objective
@@ -165,6 +164,7 @@ def test_a_process_limit_counts():
         ("steps", 2),
         ("steps", 3),
         ("solves", 2),
+        ("cells", 2),
         ("stops", 2),
         ("fails", 2),
         ("saves", 2),

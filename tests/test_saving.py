@@ -206,7 +206,7 @@ def test_identity_sees_through_the_form_of_an_expression_but_sees_a_narrow_sourc
         engd.load(path, heated(1 + x + np.exp(-(((x - 0.32) / 1e-6) ** 2))))
 
 
-@pytest.mark.parametrize("build", [zoo.poisson, zoo.constrained, lambda: problems["liouville"].problem])
+@pytest.mark.parametrize("build", [zoo.poisson, zoo.constrained, lambda: problems["eigenvalue"].problem])
 @pytest.mark.parametrize("change", ["class", "field"])
 def test_after_a_private_rename_a_file_opens_whole_and_carries_on(build, change, tmp_path, monkeypatch):
     first = engd.solve(build(), max_iterations=2)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from zoo import line, x
 
 import engd_np as engd
-from benchmarks.scripts.targets import APPLIED
+from benchmarks.scripts.targets import APPLIED, STEADY
 from engd_np import Box, Energy, Field, Parameter, Points, Problem, Residual
 from engd_np.suite import problems
 
@@ -26,7 +26,9 @@ def test_the_papers_problems(name, bound, iterations, seed):
     assert solution.success
 
 
-LIMITS = APPLIED | dict.fromkeys(["liouville", "regression", "kovasznay", "long-oscillator"], 1e-9)
+QUICK = ["outflow", "turning-point", "steep-source", "long-blasius", "thin-insert", "corner", "four-holes", "hot-spot"]
+LIMITS = {name: STEADY[name].error for name in [*QUICK, "two-layers", "many-waves"]} | APPLIED
+LIMITS |= dict.fromkeys(["liouville", "regression", "kovasznay", "long-oscillator"], 1e-9)
 
 
 @pytest.mark.parametrize("name", LIMITS)

@@ -5,6 +5,14 @@ import numpy as np
 import scipy.special
 
 import engd_np as engd
+from engd_np._adaptivity import Refinement
+from engd_np._adaptivity.meshing import moved_to
+from engd_np._adaptivity.subdivision import divided, mesh_of
+from engd_np._backend import SERIAL, get_backend
+from engd_np._discretisation import Discretiser, Probe, Statement, by_domain, first_discretisation, first_theta
+from engd_np._linalg import Sparse
+from engd_np._linalg.choice import FORMS
+from engd_np._methods.view import ObjectiveView
 
 square, line = engd.Box(x=(0, 1), y=(-1, 2)), engd.Box(x=(0, 1))
 x, y = square.coordinates
@@ -33,15 +41,15 @@ def deep_energy():
     return energy((3, 3))
 
 
-def constrained():
-    u = engd.Field(line, hidden=(6,))
+def constrained(hidden=(6,)):
+    u = engd.Field(line, hidden=hidden)
     return engd.Problem(
         engd.Energy(u.diff(x) ** 2 / 2 - np.exp(x) * u, line, points=40), engd.Residual(u - 1, line.boundary)
     )
 
 
-def nonlocal_terms():
-    u, level = engd.Field(square, hidden=(5,)), engd.Parameter(2.0, positive=True)
+def nonlocal_terms(hidden=(5,)):
+    u, level = engd.Field(square, hidden=hidden), engd.Parameter(2.0, positive=True)
     across = engd.Box(y=(-1, 2))
     return engd.Problem(
         engd.Residual(
@@ -53,10 +61,10 @@ def nonlocal_terms():
     )
 
 
-def shapes():
+def shapes(hidden=(5,)):
     hole = engd.Ball(0.2, x=0.5, y=0.5)
     plate = engd.Polygon(x=[0, 1, 1, 0], y=[0, 0, 1.5, 1]) - hole
-    u = engd.Field(plate, hidden=(5,))
+    u = engd.Field(plate, hidden=hidden)
     table = engd.known(lambda xs: np.interp(xs, [0, 0.4, 1], [1, 3, 2]), x)
     return engd.Problem(
         engd.Residual(
@@ -68,9 +76,9 @@ def shapes():
     )
 
 
-def inverse():
+def inverse(hidden=(6,)):
     u, rate, floor = (
-        engd.Field(line, hidden=(6,), name="u"),
+        engd.Field(line, hidden=hidden, name="u"),
         engd.Parameter(1.0, name="rate"),
         engd.Parameter(0.3, positive=True),
     )
@@ -107,6 +115,44 @@ def own_network():
 
 
 PROBLEMS = [poisson, deep, energy, deep_energy, constrained, nonlocal_terms, shapes, inverse, formula, own_network]
+NETWORK_FORMS = [form for form in FORMS if form is not Sparse]
+
+
+def coupled(hidden):
+    """A periodic system beside a fourth-order equation on another domain."""
+    u, v, w = (engd.Field(domain, hidden=hidden) for domain in (square, square, line))
+    return engd.Problem(
+        engd.Residual(engd.laplacian(u, x, y) + v * u.diff(y) - w, square),
+        engd.Residual(v.diff(x) + u.diff(y), square),
+        engd.Residual(w.diff(x, x, x, x) - u.at(y=0.3), line),
+        engd.Residual(w - 1 - x, line.boundary),
+        engd.Residual(u.at(x=0) - u.at(x=1), engd.Box(y=(-1, 2))),
+        engd.Residual(u + v - x, square.boundary),
+    )
+
+
+ON_CELLS = [poisson, energy, constrained, nonlocal_terms, shapes, inverse, coupled]
+
+
+def on_cells(build, backend="numpy"):
+    """The objective on a few cells of different sizes and degrees, whose corners don't all meet."""
+    discretiser = Discretiser(statement := Statement(build(None)), get_backend(backend), SERIAL)
+    meshes = {}
+    for domain in by_domain(statement):
+        whole = tuple(domain._bounds.values())
+        first, *others = divided(whole, {axis: [0.6 * low + 0.4 * high] for axis, (low, high) in enumerate(whole)})
+        boxes = [*divided(first, {axis: [sum(pair) / 2] for axis, pair in enumerate(first)}), *others]
+        cells = [
+            (box, [2 + (at + axis) % 2 + 3 * (len(box) == 1) for axis in range(len(box))])
+            for at, box in enumerate(boxes)
+        ]
+        meshes[domain] = mesh_of(domain, cells)
+    with np.errstate(all="ignore"):
+        chosen = first_discretisation(statement, Probe(statement, discretiser.backend), 0, {})
+        start = moved_to(statement, Refinement(chosen, first_theta(discretiser, chosen, {})), meshes)
+        theta = start.theta + 0.01 * np.random.default_rng(0).normal(size=len(start.theta))
+        objective = discretiser.objective(start.chosen, theta)
+    return ObjectiveView(objective, objective.theta0)
 
 
 def central_difference(function, theta, step=1e-4):

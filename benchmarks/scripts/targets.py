@@ -1,5 +1,7 @@
 """The errors that the library's problems must reach with no options. The tests hold them too."""
 
+from typing import NamedTuple
+
 APPLIED = {
     "predator-prey": 1e-6,
     "plate": 1e-3,
@@ -12,4 +14,29 @@ APPLIED = {
     "l-shape": 1e-4,
     "cooling-slab": 1e-3,
     "minimal-surface": 1e-7,
+}
+
+
+class Target(NamedTuple):
+    error: float
+    seconds: float
+    """On a machine where LAPACK's `geqrt` of a 1020 × 257 matrix takes `GEQRT_SECONDS`."""
+
+
+GEQRT_SECONDS = 6.5e-3
+STEADY = {
+    "outflow": Target(1e-7, 1),
+    "turning-point": Target(1e-9, 1),
+    "steep-source": Target(1e-6, 3),
+    "long-blasius": Target(1e-9, 3),
+    "thin-insert": Target(1e-9, 1),
+    "corner": Target(1e-8, 5),
+    "four-holes": Target(1e-8, 5),
+    "hot-spot": Target(1e-7, 5),
+    "two-layers": Target(1e-7, 15),
+    "many-waves": Target(1e-7, 10),
+    "cube": Target(1e-6, 20),
+    "cavity-100": Target(1e-4, 20),
+    "cavity-1000": Target(1e-3, 60),
+    "cylinder": Target(1e-5, 40),
 }

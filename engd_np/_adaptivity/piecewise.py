@@ -138,7 +138,8 @@ class Piecewise(NamedTuple):
 
     def _end(self, now: Diagnostics, status: Status, reason: str = "") -> Decision:
         """Networks get their turn where Newton's steps may merely have started in the wrong place."""
-        if self.fallback and self.work < Cost.before_fallback and not now.review.score <= 1:
+        may_help = status is Status.stalled or now.statement.is_nonlinear or now.statement.is_fit
+        if self.fallback and may_help and self.work < Cost.before_fallback and not now.review.score <= 1:
             return self.fall_back(now, now.better(None))
         return self._replace(reason=reason), status
 

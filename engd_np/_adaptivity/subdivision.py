@@ -21,11 +21,15 @@ from .transfer import is_cut
 Box: TypeAlias = tuple[tuple[float, float], ...]
 
 
+def _gap(low: float, high: float) -> float:
+    return Subdivision.thinnest * EPS * max(abs(low), abs(high))
+
+
 def divided(box: Box, cuts: Mapping[int, Iterable[float]]) -> Iterator[Box]:
     """Cuts that would leave a cell too thin for floating point are left out."""
 
     def ranges(axis: int, low: float, high: float) -> Iterable[tuple[float, float]]:
-        ends, gap = [low], Subdivision.thinnest * EPS * max(abs(low), abs(high))
+        ends, gap = [low], _gap(low, high)
         for at in sorted(cuts.get(axis, ())):
             ends += [at] * (ends[-1] + gap < at < high - gap)
         return pairwise([*ends, high])
@@ -37,13 +41,41 @@ def boxes_of(mesh: Mesh) -> list[Box]:
     return [tuple((low, high) for low, high in box) for box in mesh.boxes.tolist()]
 
 
+def _tight(domain: Domain, box: Box) -> list[Box]:
+    found = domain._clipper.tight(dict(zip(domain._names, box, strict=True)))
+    return [tuple(found[name] for name in domain._names)] if found else []
+
+
+def _clear_of_walls(domain: Domain, box: Box) -> list[Box]:
+    """A cut cell that touches a wall from outside would take its points from the cell within, so it stands back."""
+    for wall in domain._clipper.walls:
+        axis = domain._names.index(wall.across)
+        ranges = [domain._clipper.snapped(name, wall.box[name]) for name in domain._names]
+        at, ends, others = ranges[axis][0], list(box[axis]), set(range(len(box))) - {axis}
+        gap, near = Subdivision.clearance * max(map(abs, ends)), int(wall.outwards < 0)
+        overlaps = all(
+            ranges[own][0] < high - _gap(low, high) and low + _gap(low, high) < ranges[own][1]
+            for own, (low, high) in enumerate(box)
+            if own != axis
+        )
+        if overlaps and abs(ends[near] - at) < gap / 2:
+            if len(parts := list(divided(box, {own: ranges[own] for own in others}))) == 1:
+                ends[near] = at + wall.outwards * gap
+                parts = [(*box[:axis], (ends[0], ends[1]), *box[axis + 1 :])]
+            return [own for part in parts for tight in _tight(domain, part) for own in _clear_of_walls(domain, tight)]
+    return [box]
+
+
 def mesh_of(domain: Domain, cells: Iterable[tuple[Box, Sequence[int]]]) -> Mesh:
     """Each box shrinks around its part of the domain, or goes if it has none."""
-    tight = [(domain._clipper.tight(dict(zip(domain._names, box, strict=True))), degrees) for box, degrees in cells]
-    kept = [([box[name] for name in domain._names], degrees) for box, degrees in tight if box]
-    return Mesh(
-        np.array([box for box, _ in kept], dtype=float), np.array([degrees for _, degrees in kept], dtype=np.intp)
-    )
+    kept = [
+        (own, degrees)
+        for box, degrees in cells
+        for tight in _tight(domain, box)
+        for own in _clear_of_walls(domain, tight)
+    ]
+    boxes, degrees = zip(*kept, strict=True)
+    return Mesh(np.array(boxes, dtype=float), np.array(degrees, dtype=np.intp))
 
 
 class Subdivider:

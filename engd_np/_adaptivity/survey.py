@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import ceil
 from operator import add, mul
 from typing import Any
@@ -61,10 +61,7 @@ def _breaks(function: Callable[[HostArray], HostArray], low: float, high: float)
         starts = np.clip(middles - width, low, high - 2 * width)
         places = starts[:, None] + np.linspace(0, 2 * width, 6 * Survey.zoom + 1)
         bends = abs(np.diff(function(places), 2))
-        middles, width = (
-            np.take_along_axis(places, bends.argmax(axis=1)[:, None] + 1, axis=1)[:, 0],
-            width / Survey.zoom,
-        )
+        middles, width = places[np.arange(len(places)), bends.argmax(axis=1) + 1], width / Survey.zoom
         first = bends.max(axis=1) if first is None else first
         if zoom == Survey.deciding_zoom:
             middles = middles[bends.max(axis=1) > first / Survey.zoom ** (1.5 * zoom)]
@@ -96,13 +93,13 @@ class Surveyor:
         }
 
     def vertices(self) -> HostArray:
-        names = self._domain._names
+        names, snapped = self._domain._names, self._domain._clipper.snapped
         domains = [own for own in (self._domain, *self._terms.values()) if set(own._names) == set(names)]
         patches = [patch for own in domains for patch in ((own._rim or []) if own._solid else own._patches)]
         patches += [piece for term in self._terms for piece in self._between_breaks(term)]
         ends = [outline(patch) for patch in patches if patch.smooth and not any(patch.periodic)]
         points = np.concatenate(
-            [np.zeros((0, len(names))), *(np.transpose([end[name] for name in names]) for end in ends)]
+            [np.zeros((0, len(names))), *(np.transpose([snapped(name, end[name]) for name in names]) for end in ends)]
         )
         extent = np.ptp([self._domain._bounds[name] for name in names], axis=1)
         return points[np.unique(np.round(points / extent / Survey.apart), axis=0, return_index=True)[1]]
@@ -138,7 +135,7 @@ class Surveyor:
                             found += [at] * all(
                                 abs(at - own) > Survey.apart * (high - low) for own in (low, high, *found)
                             )
-        return found
+        return self._domain._clipper.snapped(name, found)
 
     def wavenumbers(self, term: int) -> Iterator[tuple[int, float]]:
         """Along each axis in which a·u″ + b·u′ + c·u = 0, with given coefficients, has waves: √(c/a − b²/4a²)."""
@@ -151,22 +148,16 @@ class Surveyor:
             }
             if field._orders not in slopes or max(map(sum, slopes)) != 2 or any(own._varies for own in slopes.values()):
                 continue
-            rule, axes = (
-                self._terms[term]._rule(Meshing.probes, np.random.default_rng(0)),
-                np.eye(len(field._names), dtype=int),
-            )
-            firsts, seconds = (
-                _values([slopes.get(tuple(order * axis), ZERO) for axis in axes], rule) for order in (1, 2)
-            )
-            rest = _values([slopes[field._orders]], rule)[0] - np.where(firsts, firsts**2 / (4 * seconds), 0.0).sum(
-                axis=0
-            )
-            for axis, squares in enumerate(np.nan_to_num(rest / seconds, posinf=0.0)):
+            rule = self._terms[term]._rule(Meshing.probes, np.random.default_rng(0))
+            axes = np.eye(len(field._names), dtype=int)
+            b, a = (_values([slopes.get(tuple(order * axis), ZERO) for axis in axes], rule) for order in (1, 2))
+            rest = _values([slopes[field._orders]], rule)[0] - np.where(b, b**2 / (4 * a), 0.0).sum(axis=0)
+            for axis, squares in enumerate(np.nan_to_num(rest / a, posinf=0.0)):
                 if (square := np.quantile(squares, Survey.wave_quantile)) > 0:
                     yield axis, float(np.sqrt(square))
 
     def _unresolved(self, mesh: Mesh, term: int) -> dict[int, set[str]]:
-        """The cells in which a finer rule finds other integrals of the data, with those data's coordinates."""
+        """The cells in which a finer rule finds other integrals of the data, with the fewest coordinates to blame."""
         domain, names, program = self._terms[term], self._domain._names, self._statement.programs[term]
         given = self._given(term)
         outermost = {arg for node in program.calls for arg in node._args}
@@ -188,10 +179,11 @@ class Surveyor:
         if is_off.any():  # a source that was derived from a solution may be nothing but rounding
             gross = _values(list(map(_gross, nodes)), rule) ** 2 @ rule.measure
             is_off &= (fine.sum(axis=1) > Survey.cancelled**2 * gross)[:, None]
-        return {
-            cell: set().union(*(node._free for node, own in zip(nodes, is_off[:, cell], strict=True) if own))
-            for cell in np.flatnonzero(is_off.any(axis=0)).tolist()
-        }
+        marked = {}
+        for cell in np.flatnonzero(is_off.any(axis=0)).tolist():
+            own = [node._free for node in compress(nodes, is_off[:, cell])]
+            marked[cell] = {name for free in own if not any(other < free for other in own) for name in free}
+        return marked
 
     def first_mesh(self, least_degrees: Sequence[int]) -> Mesh:
         domain, dimension = self._domain, self._domain._dimension

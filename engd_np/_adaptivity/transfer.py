@@ -69,10 +69,8 @@ def values_of(model: Any, theta: HostArray) -> Callable[[HostArray], HostArray]:
     """A model as a function of points."""
 
     def values(points: HostArray) -> HostArray:
-        orders, parts = (
-            (0,) * len(points),
-            np.array_split(points, 1 + points.shape[1] // Meshing.points_at_once, axis=1),
-        )
+        orders = (0,) * len(points)
+        parts = np.array_split(points, 1 + points.shape[1] // Meshing.points_at_once, axis=1)
         return np.concatenate([model.at(part, [orders], HOST)(theta).values[orders] for part in parts])
 
     return values

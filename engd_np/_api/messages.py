@@ -6,6 +6,7 @@ from math import isclose, isinf
 from .._adaptivity import Review
 from .._core import Status
 from .._discretisation import Role, Statement
+from .._models import Model, Number
 from .._settings import Verdict
 
 _MOST_LISTED = 8
@@ -63,6 +64,14 @@ def on_problem(statement: Statement, status: Status, review: Review, errors: Map
         + verdict
         + f" It went no further, as {reason}." * bool(reason)
     )
+
+
+def on_models(statement: Statement, models: Sequence[Model]) -> list[str]:
+    by_model: dict[str, list[str]] = {}
+    for label, model in zip(statement.labels, models, strict=True):
+        if not isinstance(model, Number):
+            by_model.setdefault(model.describe(), []).append(label)
+    return [f"{', '.join(labels)}: {model}" for model, labels in by_model.items()]
 
 
 def report(

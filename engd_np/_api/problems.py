@@ -136,6 +136,7 @@ class _Task:
                 found = parameter_errors(self._discretiser, chosen, theta, list(entries.values()))
                 errors = dict(zip(entries, found.tolist(), strict=True))
         unweighted = {term: energy / chosen.weights[term] for term, energy in enumerate(energies)}
+        report = messages.report(statement, review, unweighted, numbers, errors)
         return self.draft()._replace(
             theta=theta,
             energy=sum(energies),
@@ -144,7 +145,7 @@ class _Task:
             message=messages.on_problem(statement, status, review, errors, self._driver.reason),
             chosen=chosen,
             nesting=_nesting(statement, chosen),
-            report=messages.report(statement, review, unweighted, numbers, errors),
+            report=(*report, *messages.on_models(statement, chosen.models)),
             errors=errors,
         )
 

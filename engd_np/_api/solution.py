@@ -146,12 +146,7 @@ class Solution:
             f"Solution: {record.status} after {self.iterations} iterations and {record.history[-1, 1]:.3g} s "
             f"({len(record.theta):,} parameters{route}), energy {record.energy:.6g}, success={record.success}"
         )
-        by_model: dict[str, list[str]] = {}
-        for label, model in zip(record.signature.labels, self._fields.models, strict=False):
-            if not isinstance(model, Number):
-                by_model.setdefault(model.describe(), []).append(label)
-        models = [f"{', '.join(labels)}: {model}" for model, labels in by_model.items()]
-        return "\n".join([head, *(f"  {line}" for line in (*models, *record.report)), record.message])
+        return "\n".join([head, *(f"  {line}" for line in record.report), record.message])
 
 
 def _unpickled(record: Record, unknowns: Sequence[Unknown], backend: str, errors: HostArray | None) -> Solution:

@@ -3,11 +3,12 @@
 Boxes, plane figures and their products are clipped exactly. Of other shapes, points are kept or dropped.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise, product
 from math import acos, pi
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Sphere,
 from .sweep import strips, unwrapped
 
 _ROUNDING = 32 * EPS
+_SNAP = 1e-11
 _SAMPLES = 4096
 _KEPT_BOXES = 8192
 
@@ -111,6 +113,14 @@ def _clip(patch: Patch, box: Bounds) -> list[Patch]:
     return _windowed(patch, box) if patch.periodic else [patch] * bool(_within(_middle(patch), box, -1)[0])
 
 
+class Wall(NamedTuple):
+    """A flat piece of a solid's boundary that faces along an axis."""
+
+    box: Bounds
+    across: str
+    outwards: int
+
+
 class Clipper:
     """Of a domain that is made of these patches."""
 
@@ -122,6 +132,19 @@ class Clipper:
         """Some pieces may have fewer axes than the domain, where it only touches the box."""
         ranges = [(max(low, box[name][0]), min(high, box[name][1])) for name, (low, high) in self.bounds.items()]
         return self._cached(*ranges) if all(low <= high for low, high in ranges) else []
+
+    @cached_property
+    def walls(self) -> list[Wall]:
+        """Those that are inside the bounds."""
+        return []
+
+    def snapped(self, name: str, places: Iterable[float]) -> list[float]:
+        """Where curves cross is known less precisely than a wall's place, and a cut beside a wall would lose it."""
+        levels, near = (
+            [wall.box[name][0] for wall in self.walls if wall.across == name],
+            _SNAP * np.ptp(self.bounds[name]),
+        )
+        return [next((level for level in levels if abs(level - at) < near), at) for at in places]
 
     @cached_property
     def _ranges(self) -> HostArray:
@@ -161,6 +184,10 @@ class ProductClipper(Clipper):
         super().__init__((), {**left.bounds, **right.bounds})
         self._factors = left, right
 
+    @cached_property
+    def walls(self) -> list[Wall]:
+        return [wall._replace(box={**self.bounds, **wall.box}) for factor in self._factors for wall in factor.walls]
+
     def _pieces(self, box: Bounds) -> list[Patch]:
         return [
             Cell({**left.box, **right.box}) if type(left) is type(right) is Cell else Product(left, right)
@@ -178,6 +205,21 @@ class SolidClipper(Clipper):
     def __init__(self, patches: Sequence[Patch], bounds: Bounds, rim: Sequence[Patch], inside: Predicate) -> None:
         super().__init__(patches, bounds)
         self._rim, self._inside = Clipper(rim, bounds), inside
+
+    @cached_property
+    def walls(self) -> list[Wall]:
+        walls = []
+        for patch in self._rim._patches:
+            corners, middle = outline(patch), _middle(patch)
+            box = {
+                name: (float(min(*at, *middle[name])), float(max(*at, *middle[name]))) for name, at in corners.items()
+            }
+            flat = [name for name, (low, high) in box.items() if high - low <= _slack(*self.bounds[name])]
+            for name in flat if len(flat) == 1 and not any(patch.periodic) else ():
+                if _within(middle, {name: self.bounds[name]}, 1)[0]:
+                    above = middle | {name: middle[name] + _slack(*self.bounds[name])}
+                    walls.append(Wall(box, name, -1 if self._inside(above)[0] else 1))
+        return walls
 
     def _pieces(self, box: Bounds) -> list[Patch]:
         if box == self.bounds:

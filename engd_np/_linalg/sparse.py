@@ -112,11 +112,9 @@ class Sparse(Form):
         """Aᵀ in each group's columns and rows, and in the shared columns."""
         xp, tiles = self.backend.xp, self._tiles()
         count = 1 + max(int(tile.rows.max()) for _, tile in tiles)
-        if self._l2 or self.objective not in _PLANS:
-            planned = self._planned(tiles, count)
-        groups, order = (
-            planned if self._l2 else _PLANS.get(self.objective) or _PLANS.setdefault(self.objective, planned)
-        )
+        if not (self._l2 or self.objective in _PLANS):
+            _PLANS[self.objective] = self._planned(tiles, count)
+        groups, order = self._planned(tiles, count) if self._l2 else _PLANS[self.objective]
         shared, places = xp.zeros((len(self._shared), count)), np.empty(count, dtype=np.intp)
         by_group: list[list[tuple[int, Tile]]] = [[] for _ in groups.columns]
         while tiles:

@@ -73,6 +73,12 @@ def formula(c=1.0):
     )
 
 
+def cells(c=1.0):
+    plate = square - Ball(0.2, x=0.4, y=0.6)
+    u = Field(plate, name="u")
+    return Problem(Residual(laplacian(u, x, y) + c * np.sign(x - 0.7), plate), Residual(u - y, plate.boundary))
+
+
 def decay(theta):
     return theta[0] * anp.exp(-theta[1] * XS) + theta[2]
 
@@ -111,12 +117,13 @@ CASES = {
     "least-squares": fitting(engd.least_squares, lambda theta: decay(theta) - DATA, [1, 1, 0], max_iterations=2),
     "minimize": fitting(engd.minimize, lambda rho: anp.mean(rho - DATA * anp.log(rho)), decay, [1, 1, 0]),
     "bounded": solving(bounded),
+    "cells": solving(cells, tol=1e-4),
     "nested": fitting(engd.least_squares, lambda p: decay([*p[0], p[1]]) - DATA, ([1, 1], 0), bounds=(0, 1.9)),
 }
 """For each: what builds its problem, if it has one, and what runs it."""
 
 PLACES = {"x": [0.1, 0.6], "y": [0.2, 0.1], "z": 0.9, "t": [0.3, 0.8]}
-COORDINATES = {"deep": "xy", "fourier": "xy", "shapes": "xy", "marching": "t", "solid": "xyzt"}
+COORDINATES = {"deep": "xy", "fourier": "xy", "shapes": "xy", "cells": "xy", "marching": "t", "solid": "xyzt"}
 
 
 def values(name, solution):
