@@ -300,6 +300,7 @@ class Subdivision:
     most_degrees: Final = {1: 32, 2: 22, 3: 14}  # by dimension: beyond, two cells cost less than one
     most_after_cut: Final = {1: 30, 2: 20, 3: 8}  # a cut gains more than its rate promises, and all its parts cost
     most_if_cut: Final = {1: 32, 2: 18, 3: 12}  # such a cell has more rows, and its modes are nearly dependent
+    most_if_alone: Final = {1: 64, 2: 32, 3: 14}  # a second cell brings seams, which cost more than these degrees
     smooth_rate = 0.65  # with a slower decay for each degree, a singularity is near, and cutting gains more
     flat = 0.15  # a slower one is none: the cell has not begun to resolve its field
     least_rise, small_rise = 6, 2  # degrees that a rate may be trusted for, and that are cheaper than any cut

@@ -9,6 +9,7 @@ from statistics import median
 from time import perf_counter
 
 import numpy as np
+import scipy.linalg
 
 import engd_np as engd
 
@@ -21,6 +22,11 @@ def seconds(function, repeats=5):
         function()
         times.append(perf_counter() - began)
     return median(times)
+
+
+def geqrt_seconds(shape):
+    matrix = np.asfortranarray(np.random.default_rng(0).normal(size=shape))
+    return seconds(lambda: scipy.linalg.lapack.dgeqrt(32, matrix), 9)
 
 
 def iteration_seconds(problem, iterations, **options):

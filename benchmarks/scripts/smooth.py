@@ -1,6 +1,6 @@
 """Smooth problems in the plane, outside the library: `python benchmarks/scripts/smooth.py`.
 
-Each has a manufactured solution, and the library's own network.
+Each has a manufactured solution, and the library's own model.
 """
 
 from statistics import median

@@ -6,8 +6,7 @@ import sys
 from statistics import median
 
 import numpy as np
-import scipy.linalg
-from harness import apart, iteration_seconds, main, peak_memory, report, seconds
+from harness import apart, geqrt_seconds, iteration_seconds, main, peak_memory, report, seconds
 
 import engd_np as engd
 from engd_np._cli import main as command_line
@@ -19,11 +18,6 @@ NETWORKS = {
     "5-64-1": (lambda: poisson_5d((64,), 3000, 500), 2.0),
     "2-20-20-20-1": (lambda: poisson_2d((20, 20, 20), 2700, 300), 1.5),
 }
-
-
-def geqrt_seconds(shape):
-    matrix = np.asfortranarray(np.random.default_rng(0).normal(size=shape))
-    return seconds(lambda: scipy.linalg.lapack.dgeqrt(32, matrix), 9)
 
 
 def solve_in_geqrts(seed):

@@ -132,10 +132,9 @@ class _Cell:
         self._least, self._box, self._degrees, self._shares = owner.least_degrees, box, degrees, shares
         tails, middles, heads, self._rates, self._sides, self._ends = spectrum
         self._tails, self._middles = ([importance * size for size in sizes] for sizes in (tails, middles))
-        self._axes, self._most = range(len(box)), Subdivision.most_degrees[len(box)]
-        self._is_cut = is_cut(owner.domain, box)
-        if self._is_cut:
-            self._most = Subdivision.most_if_cut[len(box)]
+        self._axes, self._is_cut = range(len(box)), is_cut(owner.domain, box)
+        self._most = (Subdivision.most_if_cut if self._is_cut else Subdivision.most_degrees)[len(box)]
+        self._most_uncut = Subdivision.most_if_alone[len(box)] if min(shares) == 1 else self._most
         places = (owner.vertices - [low for low, _ in box]) / [high - low for low, high in box]
         is_held = (abs(places - 0.5) <= 0.5 + Subdivision.touching).all(axis=1)
         self._places, self._vertices = places[is_held], owner.vertices[is_held]
@@ -161,9 +160,9 @@ class _Cell:
         best = np.argmin(np.where(is_inner.any(axis=1), abs(self._places - 0.5).sum(axis=1), np.inf))
         return {axis: [float(self._vertices[best, axis])] for axis in self._axes if is_inner[best, axis]}
 
-    def _clipped(self, degrees: Iterable[float]) -> list[int]:
+    def _clipped(self, degrees: Iterable[float], most: int = 0) -> list[int]:
         triples = zip(self._least, degrees, self._degrees, strict=True)
-        return [max(least, min(ceil(own), max(self._most, old))) for least, own, old in triples]
+        return [max(least, min(ceil(own), max(most, self._most, old))) for least, own, old in triples]
 
     def _wanted(self, axis: int, target: float) -> float:
         """The degree that meets the target. It falls only cautiously, as a tail at round-off shows no rate."""
@@ -192,10 +191,10 @@ class _Cell:
         degrees, shares = [self._wanted(axis, target) for axis in self._axes], {}
         for axis, rate in enumerate(self._rates):
             is_slow = rate < Subdivision.smooth_rate and degrees[axis] > self._degrees[axis] + Subdivision.small_rise
-            if is_slow or degrees[axis] > max(self._most, self._degrees[axis]):
+            if is_slow or degrees[axis] > max(self._most_uncut, self._degrees[axis]):
                 shares[axis] = self._shares_to_cut(axis)
         if not shares:
-            return [(self._box, self._clipped(degrees))]
+            return [(self._box, self._clipped(degrees, self._most_uncut))]
         degrees = [self._after_cut(axis, target) if axis in shares else own for axis, own in enumerate(degrees)]
         return (
             (child, self._clipped(degrees))
