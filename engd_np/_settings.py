@@ -134,7 +134,7 @@ class Newton:
     margin = 3  # on the least damping, which keeps rounding errors in invisible directions a digit below θ
     round_off = 8 * EPS  # of the reference: a decrement or a residual that rounding explains
     noise = 1e3  # within this factor of that, a step that fails or gains nothing has met rounding too
-    share = 0.03  # of the residual: a smaller decrement leaves only the model's own error
+    share = 0.1  # of the residual: a smaller decrement leaves only the model's own error
     lengths = (1, 1 / 2, 1 / 4, 1 / 8)  # an evaluation is far cheaper than a factorisation
     contraction, most_chords = 0.5, 12  # slower chord steps, or more, cost more than a new factorisation
     first_damping, least_damping = 1e-5, 1e-7  # where no length gains; less is no different from none
@@ -379,7 +379,7 @@ class Cost:
     cut = 1.5  # the rows of a cut cell over those of a whole one, beyond one for each of its pieces
     squares = 6  # of the largest front, which the factors of all fronts take
     digits = (3, 5, 6, 7, 8, 10, 12, 14)  # that a finer mesh aims for,
-    allowances = (40, 25, 13, 8, 4, 3, 2, 1)  # and the seconds' worth that a solve may reach for them
+    allowances = (40, 25, 13, 8, 4, 2.2, 1.6, 1)  # and the seconds' worth that a solve may reach for them
     iterations = 2  # on a finer mesh, from the solution on the last
     most, before_fallback = 40, 10  # for continuation; and after more, networks would do no better
     most_floats, memory_margin = 2**27, 2  # 1 GiB, unless tol is 0; and the estimate may be half the truth

@@ -23,9 +23,11 @@ EXPECTED = {
     "oscillator_state": ("level", {}, 2.5, 1e-9),
     "hanging_chain": ("height", {"x": 0}, 1, 1e-8),
     "periodic_wave": ("u", {"x": 0.75, "t": 0.5}, 1, 1e-6),
+    "cavity": ("u", {"x": 0.5, "y": 0.4581}, -0.2140424, 1e-4),
     "own_network": ("u", {"x": 0, "y": 0}, np.log(8 * (3 - 8**0.5)), 1e-8),
 }
-ON_ARRAYS = {
+OTHERS = {
+    "cylinder": lambda names: names["drag"] == pytest.approx(5.57953523384, rel=1e-4),
     "classifier": lambda names: names["accuracy"] > 0.95,
     "bounded_fit": lambda names: names["solution"].x["heights"] == pytest.approx([900, 400, 0, 650], rel=0.03, abs=0),
 }
@@ -41,8 +43,8 @@ def close_figures():
 def test_example(name):
     names = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert names["solution"].success
-    if name in ON_ARRAYS:
-        assert ON_ARRAYS[name](names)
+    if name in OTHERS:
+        assert OTHERS[name](names)
     else:
         unknown, place, expected, tolerance = EXPECTED[name]
         assert names["solution"](unknown, **place) == pytest.approx(expected, rel=tolerance)

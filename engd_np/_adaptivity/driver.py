@@ -101,7 +101,7 @@ class Driver:
         return DriverState(stage.chosen, to_host(stage.objective.theta0), progress, stage.phase, stage.energies)
 
     def result(self) -> tuple[Discretisation, HostArray, list[float], Review]:
-        """The best iterate, with its discretisation, the energy of each term and its review, over all of time."""
+        """The best iterate, with its discretisation, the energy of each term and seam, and its review."""
         objective, validation, run, phase, _ = self.stage
         backend, statement = self._backend, self._discretiser.statement
         chosen, best = validation.chosen, run.progress.best
@@ -116,9 +116,4 @@ class Driver:
                 review = validation.review(best, with_fit=statement.is_fit)
             if validation is not self.stage.validation:
                 objective = self._discretiser.objective(validation.chosen, backend.to_host(best))
-            return (
-                chosen,
-                backend.to_host(best),
-                objective.weighted(chosen.weights).evaluate(best).energies[: len(statement.terms)],
-                review,
-            )
+            return chosen, backend.to_host(best), objective.weighted(chosen.weights).evaluate(best).energies, review

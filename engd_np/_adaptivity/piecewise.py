@@ -4,7 +4,7 @@ from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
 from .._core import Status
-from .._discretisation import stiffened
+from .._discretisation import clips_exactly, stiffened
 from .._resumable import resumable
 from .._settings import Continuation, Cost, Meshing, Penalty
 from .continuation import Homotopy, first_stage
@@ -112,6 +112,9 @@ class Piecewise(NamedTuple):
             if error < Meshing.rounding:
                 return self._end(now, Status.converged)
             return self._end(now, Status.stalled, f"refinement no longer lowered the cells' indicator, {error:.0e}")
+        scattered = [domain for domain in found.meshes if self.fallback and not clips_exactly(domain)]
+        if any(len(found.refined(max(now.tol, error * Meshing.below_tol))[domain]) > 1 for domain in scattered):
+            return self.fall_back(now, now.better(None))  # several such cells cost more than they gain
         finer = self._finer(now, found, start)
         if isinstance(finer, Refinement):
             return self, finer

@@ -39,16 +39,17 @@ def on_function(status: Status, success: bool, held: Sequence[int]) -> str:
     return f"{_STOPS[status]}, but not at a stationary point. {_advice(status, 'Try another theta0.')}"
 
 
-def on_problem(statement: Statement, status: Status, review: Review, errors: Mapping[str, float], reason: str) -> str:
+def on_problem(
+    statement: Statement, status: Status, review: Review, errors: Mapping[str, float], reason: str, on_cells: bool
+) -> str:
+    """`reason` is why refinement ended, if it did so short of tol."""
     failing = [term for term, defect in review.defects.items() if not defect <= Verdict.holds]
     failing.sort(key=lambda term: -review.defects[term])
     fits = ", ".join(repr(statement.names[term]) for term in statement.misfits + statement.energies)
     if failing:
         listed = ", ".join(f"{statement.names[term]!r} (defect {review.defects[term]:.1e})" for term in failing)
-        advice = (
-            "Check that the conditions agree with each other; try a wider or deeper network (hidden=), "
-            "more points=, a guess (start=) or another seed."
-        )
+        remedy = "a smaller tol" if on_cells else "a wider or deeper network (hidden=), more points="
+        advice = f"Check that the conditions agree with each other; try {remedy}, a guess (start=) or another seed."
         verdict = f", but on fresh points these terms miss the level {Verdict.holds:g}: {listed}. "
         verdict += _advice(status, advice)
     elif not review.stationarity <= 1:

@@ -59,7 +59,7 @@ def plot_expression(
         ax.set(xlabel=names[0], ylabel=names[1])
         if cells:
             corners = outlines[:, [0, 1], [[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]]
-            ax.add_collection(LineCollection(list(corners), **_OUTLINE))
+            ax.add_collection(LineCollection(list(corners), **_OUTLINE), autolim=False)
         if "t" not in names and 1 / 4 <= np.ptp(lines[0]) / np.ptp(lines[1]) <= 4:
             ax.set_aspect("equal")
     ax.set_title(", ".join(f"{name} = {value:g}" for name, value in fixed.items()))

@@ -135,14 +135,14 @@ class _Task:
             with suppress(MemoryError):  # no reason to lose the verdict
                 found = parameter_errors(self._discretiser, chosen, theta, list(entries.values()))
                 errors = dict(zip(entries, found.tolist(), strict=True))
-        unweighted = {term: energy / chosen.weights[term] for term, energy in enumerate(energies)}
+        unweighted = {term: energies[term] / weight for term, weight in enumerate(chosen.weights)}
         report = messages.report(statement, review, unweighted, numbers, errors)
         return self.draft()._replace(
             theta=theta,
             energy=sum(energies),
             status=status,
             success=bool(review.score <= 1),
-            message=messages.on_problem(statement, status, review, errors, self._driver.reason),
+            message=messages.on_problem(statement, status, review, errors, self._driver.reason, chosen.is_piecewise),
             chosen=chosen,
             nesting=_nesting(statement, chosen),
             report=(*report, *messages.on_models(statement, chosen.models)),

@@ -70,28 +70,20 @@ def _is_enclosed(statement: Statement, domain: Domain) -> bool:
     return _share(_scattered(domain.boundary), faces) > Meshing.covered * (1 - 1 / (2 * domain._dimension))
 
 
-def _clips_exactly(domain: Domain | None) -> bool:
+def clips_exactly(domain: Domain | None) -> bool:
+    """Whether its part in any box has a Gauss rule. Curved solids in space have only scattered points."""
     if domain is None or domain._dimension < 2 or (domain._solid and domain._dimension == 2):
         return True
     if domain._factors:
-        return all(map(_clips_exactly, domain._factors))
+        return all(map(clips_exactly, domain._factors))
     return not any(isinstance(patch, Trimmed | Shell | Sphere | Product) for patch in domain._patches)
-
-
-def _is_trimmed(domain: Domain) -> bool:
-    """Around a hole in space, cells have only scattered points, and cost more than they gain."""
-    if domain._factors:
-        return any(map(_is_trimmed, domain._factors))
-    return domain._dimension > 2 and any(isinstance(patch, Trimmed) for patch in domain._patches)
 
 
 def suits_cells(statement: Statement) -> bool:
     fields, terms = [one for one in statement.unknowns if isinstance(one, Field)], range(len(statement.terms))
     if not fields or statement.free_fields:
         return False
-    if not all(
-        is_chosen(one) and not one._activation and one.domain._solid and not _is_trimmed(one.domain) for one in fields
-    ):
+    if not all(is_chosen(one) and not one._activation and one.domain._solid for one in fields):
         return False
     domains = [*(one.domain for one in fields), *(term.domain for term in statement.terms if not term._given)]
     if any(domain is not None and len(domain._names) > max(Meshing.first_degrees) for domain in domains):
@@ -100,7 +92,7 @@ def suits_cells(statement: Statement) -> bool:
         return False
     if statement.energies and any(map(statement.is_interior, statement.equations)):
         return False  # optimal control: a polynomial control would exploit the gaps between the equation's points
-    if not all(_clips_exactly(statement.terms[term].domain) for term in statement.energies):
+    if not all(clips_exactly(statement.terms[term].domain) for term in statement.energies):
         return False
     if statement.misfits and not all(_is_enclosed(statement, one.domain) for one in fields):
         return False
