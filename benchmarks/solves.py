@@ -16,6 +16,8 @@ class ToTolerance(Benchmark):
         "poisson-2d, own choice": (lambda: poisson_2d(None), 2.4e-7),
         "heat-1d, own choice": (lambda: heat_1d(None), 1e-5),
         "ritz-1d": (lambda: problems["ritz-1d"], 5e-8),
+        "outflow": (lambda: problems["outflow"], 1e-7),
+        "corner": (lambda: problems["corner"], 1e-5),
     }
     params = (list(cases), BACKENDS)
     param_names = ("problem", "backend")

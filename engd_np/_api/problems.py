@@ -44,8 +44,9 @@ def solve(
         method: `ENGD()`, `NGD()`, `GD()`, `Adam()`, `BFGS()`, or a callable that takes an
             objective and yields iterates.
         seed: Fixes the starting weights and any random points.
-        tol: Bounds the scaled residual, or the Newton decrement where the minimum isn't zero.
-            With 0, the run goes on to its budget or to round-off.
+        tol: Bounds the scaled residual, or the Newton decrement where the minimum isn't zero, or
+            on cells the size of their last coefficients. With 0, the run goes on to its budget or
+            to round-off.
         max_iterations: 5000 by default, and unlimited if only `max_time` is given.
         max_time: In seconds. An iteration that would overrun it by much is abandoned.
         start: A solution, which resumes exactly if it is of this problem and method; or
