@@ -284,11 +284,9 @@ class Meshing:
     transfer_ridge = 1e-11  # keeps a cut cell's polynomial modest outside the domain
     points_at_once, floats_per_point = 2**15, 200  # what the polynomials' tables take, and so how many are held
     noise, rescaling = 1e-10, 4  # a field that is off its scale by this factor gets another, unless it is only noise
-    reductions: Final = {  # of the error, by dimension: the first affordable one is aimed for, as rates mislead beyond
-        1: (1e-6, 1e-3, 1e-1),
-        2: (1e-3, 1e-2, 1e-1),
-        3: (1e-3, 1e-2, 1e-1),
-    }
+    reductions = (1e-3, 1e-2, 1e-1)  # of the error: the first affordable one is aimed for, as rates mislead beyond it
+    asymptotic = 1e-3  # below this error they mislead less,
+    longest_reductions: Final = {1: 1e-6, 2: 1e-4, 3: 1e-3}  # so these are tried first, by dimension
     below_tol = 1e-2  # the last refinement aims this far below tol, so that it is the last
     round_off, rounding = 20 * EPS, 1e-10  # a tail that only chance could lower, and one that rounding may explain
     imbalances = 10  # over the error, beyond which it is the imbalance that says how many digits are right
@@ -380,6 +378,8 @@ class Cost:
     squares = 6  # of the largest front, which the factors of all fronts take
     digits = (3, 5, 6, 7, 8, 10, 12, 14)  # that a finer mesh aims for,
     allowances = (40, 25, 13, 8, 4, 2.2, 1.6, 1)  # and the seconds' worth that a solve may reach for them
+    slight = 0.05  # of the work so far: so cheap a step is worth taking for any digit
+    least_share = 0.7  # of the last mesh's price, that the next one costs even if many degrees fall
     iterations = 2  # on a finer mesh, from the solution on the last
     most, before_fallback = 40, 10  # for continuation; and after more, networks would do no better
     most_floats, memory_margin = 2**27, 2  # 1 GiB, unless tol is 0; and the estimate may be half the truth

@@ -123,19 +123,22 @@ class Piecewise(NamedTuple):
 
     def _finer(self, now: Diagnostics, found: Resolution, start: Refinement) -> Refinement | str:
         """On the finest meshes that are affordable, or why none is."""
-        statement, reason = now.statement, "no cell can be refined further"
+        statement = now.statement
         iterations = min(max(now.progress.steps, 1), Cost.iterations) if statement.is_nonlinear else 1
-        least = Meshing.below_tol * max(now.tol, Meshing.round_off)
-        for reduction in Meshing.reductions[max(mesh.dimension for mesh in found.meshes.values())]:
-            if (meshes := found.refined(max(found.error * reduction, least))) == found.meshes:
-                break
-            seconds, floats = price(statement, meshes)
+        least, present = Meshing.below_tol * max(now.tol, Meshing.round_off), price(statement, found.meshes).seconds
+        longest = Meshing.longest_reductions[max(mesh.dimension for mesh in found.meshes.values())]
+        for reduction in sorted({*Meshing.reductions, *[longest] * (found.error < Meshing.asymptotic)}):
             aim = reduction * max(found.error, found.imbalance / Meshing.imbalances)
+            spare = max(allowance(aim) - self.work, Cost.slight * self.work) if now.tol else inf
+            reason = "more digits would take much longer (tol=0 asks for them)"
+            if spare < Cost.least_share * present:
+                continue
+            if (meshes := found.refined(max(found.error * reduction, least))) == found.meshes:
+                return "no cell can be refined further"
+            seconds, floats = price(statement, meshes)
             if not has_room(now, floats):
                 reason = "a finer mesh would not fit in memory"
-            elif now.tol and self.work + iterations * seconds > allowance(aim):
-                reason = "more digits would take much longer (tol=0 asks for them)"
-            else:
+            elif iterations * seconds <= spare:
                 return moved_to(statement, start, meshes)
         return reason
 

@@ -49,18 +49,16 @@ def _tight(domain: Domain, box: Box) -> list[Box]:
 def _clear_of_walls(domain: Domain, box: Box) -> list[Box]:
     """A cut cell that touches a wall from outside would take its points from the cell within, so it stands back."""
     for wall in domain._clipper.walls:
-        axis = domain._names.index(wall.across)
-        ranges = [domain._clipper.snapped(name, wall.box[name]) for name in domain._names]
-        at, ends, others = ranges[axis][0], list(box[axis]), set(range(len(box))) - {axis}
-        gap, near = Subdivision.clearance * max(map(abs, ends)), int(wall.outwards < 0)
-        overlaps = all(
-            ranges[own][0] < high - _gap(low, high) and low + _gap(low, high) < ranges[own][1]
-            for own, (low, high) in enumerate(box)
-            if own != axis
-        )
-        if overlaps and abs(ends[near] - at) < gap / 2:
-            if len(parts := list(divided(box, {own: ranges[own] for own in others}))) == 1:
-                ends[near] = at + wall.outwards * gap
+        axis, near = domain._names.index(wall.across), int(wall.outwards < 0)
+        at, ends = wall.box[wall.across][0], list(box[axis])
+        if not abs(ends[near] - at) < (clearance := Subdivision.clearance * max(map(abs, ends))) / 2:
+            continue
+        spans = {
+            own: domain._clipper.snapped(name, wall.box[name]) for own, name in enumerate(domain._names) if own != axis
+        }
+        if all(min(box[own][1] - low, high - box[own][0]) > _gap(*box[own]) for own, (low, high) in spans.items()):
+            if len(parts := list(divided(box, spans))) == 1:
+                ends[near] = at + wall.outwards * clearance
                 parts = [(*box[:axis], (ends[0], ends[1]), *box[axis + 1 :])]
             return [own for part in parts for tight in _tight(domain, part) for own in _clear_of_walls(domain, tight)]
     return [box]

@@ -47,9 +47,8 @@ class Projection(NamedTuple):
         for cell, (rows, matrix) in self.cut.items():
             ridge = HOST.asarray(np.diag([Meshing.transfer_ridge] * len(matrix) + [0.0]))
             upper = HOST.absorb(ridge, HOST.asarray(np.vstack([matrix, weighted[rows]])))
-            theta[starts[cell] : starts[cell + 1]] = HOST.to_host(
-                HOST.solve_triangular(upper[:-1, :-1], upper[:-1, -1])
-            )
+            own = HOST.solve_triangular(upper[:-1, :-1], upper[:-1, -1])
+            theta[starts[cell] : starts[cell + 1]] = HOST.to_host(own)
         return theta
 
 
