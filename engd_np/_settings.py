@@ -140,6 +140,7 @@ class Newton:
     first_damping, least_damping = 1e-5, 1e-7  # where no length gains; less is no different from none
     most_damping = 1e4  # with which a step is the gradient's, and short
     factor = 30  # by which the damping moves, as a factorisation is dear
+    held, pin = 2, 1e4  # iterations that shape a random start before any parameter moves, and the damping on those
     slow, patience = 0.9, (30, 3)  # so many decrements that fall less show a wrong minimum; a fit may have far to go
 
 

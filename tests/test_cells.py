@@ -91,6 +91,18 @@ def test_a_fully_nonlinear_equation_needs_no_guess(seed):
     assert abs(engd.solve(problem, seed=seed)(error, x=XS, y=0.5)).max() < 1e-12
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("domain", "start", "expected"),
+    [(UNIT, 1, 2 * np.pi**2), (Ball(1, x=0, y=0), 4, scipy.special.jn_zeros(0, 1)[0] ** 2), (line, 80, 9 * np.pi**2)],
+)
+def test_an_eigenvalue_is_the_one_nearest_to_its_start(domain, start, expected, seed):
+    u, level = Field(domain), Parameter(start)
+    terms = Residual(laplacian(u, *domain.coordinates) + level * u, domain), Residual(u, domain.boundary)
+    solution = engd.solve(Problem(*terms, Residual(integral(u**2, domain) - 1)), seed=seed)
+    assert solution(level) == pytest.approx(expected, rel=1e-11)
+
+
 def layer(u, width):
     return Problem(Residual(width * u.diff(x, x) - u.diff(x), line), Residual(u - x, line.boundary))
 

@@ -69,8 +69,8 @@ class Driver:
 
     def enter(self, phase: Phase, refinement: Refinement, before: Progress | None = None) -> None:
         """Start on another objective."""
-        chosen, theta, caution, rebalance, least_damping = self._loop.agree(refinement)
-        objective, state = self._discretiser.objective(chosen, theta), None
+        chosen, theta, caution, rebalance, least_damping, state = self._loop.agree(refinement)
+        objective = self._discretiser.objective(chosen, theta)
         self._method._prepare(objective)  # before any evaluation; rebalancing then makes another objective
         with self._backend.threads_for(objective.flops):
             if rebalance:

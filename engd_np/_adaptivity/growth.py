@@ -49,7 +49,7 @@ def as_networks(discretiser: Discretiser, chosen: Discretisation, theta: HostArr
         if isinstance(model, Cells | FourierFeatures):
             trainable = model_of(unknown, model.offset, model.scale)
             new[index] = trainable, trainable.draw(chosen.random(Stream.WEIGHTS, index, 0))
-    chosen, theta, _, rebalance, _ = refitted(discretiser, chosen, theta, new)
+    chosen, theta, _, rebalance, *_ = refitted(discretiser, chosen, theta, new)
     return Refinement(chosen._replace(relaxations=()), theta, rebalance=rebalance)
 
 

@@ -87,3 +87,13 @@ def on_cells(statement: Statement, start: Refinement, given: Collection[int]) ->
     penalty = (Penalty.first_beside_energy if statement.energies else Penalty.first) if statement.is_fit else 1.0
     weights = tuple(penalty if term in statement.equations else weight for term, weight in enumerate(chosen.weights))
     return Refinement(chosen._replace(weights=weights, penalty=penalty, window=1.0, density=1.0, relaxations=()), theta)
+
+
+def lifted(start: Refinement) -> Refinement:
+    """Each field raised by its own size, as a random one may have next to no part in a ground state."""
+    theta = start.theta.copy()
+    for model, span in zip(start.chosen.models, start.chosen.layout.spans, strict=True):
+        if isinstance(model, Cells):
+            constants, size = span.start + numbering(model.mesh).starts[:-1], np.linalg.norm(theta[span])
+            theta[constants] += np.copysign(min(size / len(model.mesh) ** 0.5, 1.0), theta[constants].sum())
+    return start._replace(theta=theta)

@@ -3,7 +3,7 @@
 Every decision rests on iterates and counted work, never on the clock or the budget.
 """
 
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .._backend import HostArray
 from .._core import Status
@@ -21,6 +21,8 @@ class Refinement(NamedTuple):
     rebalance: bool = False
     """Whether to weight the equations anew."""
     least_damping: float = 0.0
+    state: Any = None
+    """For a method that starts afresh."""
 
 
 Decision: TypeAlias = tuple["Phase", Refinement | Status | None]

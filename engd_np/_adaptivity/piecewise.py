@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from .._core import Status
 from .._discretisation import clips_exactly, stiffened
+from .._methods import NewtonState
 from .._resumable import resumable
-from .._settings import Continuation, Cost, Meshing, Penalty
+from .._settings import Continuation, Cost, Meshing, Newton, Penalty
 from .continuation import Homotopy, first_stage
 from .cost import allowance, has_room, price
 from .diagnostics import Candidate, Diagnostics
 from .effort import Effort
 from .growth import as_networks
-from .meshing import meshes_of, moved_to, on_cells
+from .meshing import lifted, meshes_of, moved_to, on_cells
 from .phase import Decision, Refinement
 from .resolution import Resolution
 from .training import Marching, Training
@@ -30,6 +31,10 @@ class Opening(NamedTuple):
 
     def review(self, now: Diagnostics) -> Decision:
         start = on_cells(now.statement, Refinement(now.chosen, now.theta), self.given)
+        statement = now.statement
+        is_guessed = any(statement.index[field] in self.given for field in statement.networks)
+        if statement.has_parameters and not (statement.is_fit or is_guessed):
+            start = lifted(start)._replace(state=NewtonState(held=Newton.held))
         networks, cells = Candidate(now.chosen, now.theta, inf), Candidate(start.chosen, start.theta, inf)
         phase = Piecewise(self.training, networks, cells)
         if now.statement.is_nonlinear:

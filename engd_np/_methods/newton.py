@@ -24,16 +24,20 @@ class NewtonState(NamedTuple):
     slow: int = 0
     """Iterations in a row at which that hardly fell."""
     is_settled: bool = False
+    held: int = 0
+    """Iterations in which only the fields move. For an eigenvalue, that is inverse iteration."""
 
 
 class _Iteration:
     """The steps on one factorisation."""
 
-    def __init__(self, linear: Linearisation, least: float, mu: float) -> None:
+    def __init__(self, linear: Linearisation, least: float, mu: float, is_held: bool) -> None:
         self.linear, self.objective, self.point = linear, linear.objective, linear.point
         self.floor = Newton.round_off * linear.reference
         # Beyond the least, a damping favours smooth steps.
         damping = least * linear.units + (mu * linear.relative_scales if mu else 0.0)
+        if is_held:
+            damping = damping + Newton.pin * linear.scales * (1 - self.objective.amplitudes)
         self.factor: Factorisation | None = linear.factor(damping)
         self.step = self.factor.solve(linear.residual, linear.remainder)
         if self._oversteps(self.point, self.step):
@@ -107,8 +111,9 @@ def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iter
         if not 0 < (reference := linear.reference) < inf:
             return
         least = _least_damping(point, reference)
-        while not (length := (iteration := _Iteration(linear, least, mu)).search()):
+        while not (length := (iteration := _Iteration(linear, least, mu, state.held > 0)).search()):
             if mu >= Newton.most_damping or iteration.first <= max(Newton.noise * iteration.floor, iteration.enough):
+                yield from newton_steps(objective, point, NewtonState()) if state.held else ()
                 return
             mu = max(Newton.factor * mu, Newton.first_damping)
         if length == 1:
@@ -121,7 +126,11 @@ def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iter
             not mu and (is_noise or is_repeat or iteration.decrement <= iteration.enough)
         )
         mu = mu / Newton.factor if length == 1 and mu > Newton.least_damping else mu * (length < 1)
-        state = NewtonState(mu, iteration.first, slow, bool(is_settled))
+        state = (
+            NewtonState(mu, held=state.held - 1)
+            if state.held
+            else NewtonState(mu, iteration.first, slow, bool(is_settled))
+        )
         remaining = point.residual_norm / reference if is_zero else 0.0 if state.is_settled else inf
         step = Step(point, state, remaining, True, reference, iteration.decrement)
         del linear, iteration  # a factorisation is the largest thing in memory
