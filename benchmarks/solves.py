@@ -29,7 +29,7 @@ class ToTolerance(Benchmark):
         solution = self.case.solve(
             engd.ENGD(), backend=backend, callback=lambda state: self.case.error(state) <= tolerance
         )
-        if solution.status != "stopped":
+        if not self.case.error(solution) <= tolerance:
             raise RuntimeError(f"{name} never reached {tolerance}")
         self.iterations = solution.iterations
 

@@ -21,6 +21,6 @@ problem = engd.Problem(
 solution = engd.solve(problem, tol=1e-4)
 print(solution)
 axes = solution.plot(np.hypot(u, v), cells=True)
-axes.set(title="speed")
+axes.set(title="speed", xlim=(0, 1), ylim=(0, 1))
 line = np.linspace(0, 1, 100)
 axes.streamplot(line, line, *(solution(w, x=line, y=line[:, None]) for w in (u, v)), 0.6, 0.5, "white", arrowsize=0.5)
