@@ -19,15 +19,19 @@ Replacements: TypeAlias = Mapping[int, tuple[Model, HostArray]]
 """A new model and its weights, for some of the unknowns."""
 
 
-def resized(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, new: Replacements) -> Refinement:
-    """Other models, with the points that they need."""
+def with_models(chosen: Discretisation, theta: HostArray, new: Replacements) -> Refinement:
     old = [(model, theta[span]) for model, span in zip(chosen.models, chosen.layout.spans, strict=True)]
     models, parts = zip(*(new.get(index, pair) for index, pair in enumerate(old)), strict=True)
-    counts = tuple(map(max, chosen.counts, default_counts(discretiser.statement, models)))
+    return Refinement(chosen._replace(models=models), np.concatenate(parts))
+
+
+def resized(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, new: Replacements) -> Refinement:
+    """Other models, with the points that they need."""
+    chosen, theta, *_ = with_models(chosen, theta, new)
+    counts = tuple(map(max, chosen.counts, default_counts(discretiser.statement, chosen.models)))
     triples = zip(chosen.multipliers, chosen.counts, counts, strict=True)
     multipliers = tuple(own if before == after else None for own, before, after in triples)
-    chosen = chosen._replace(models=models, counts=counts, multipliers=multipliers)
-    return Refinement(chosen, np.concatenate(parts), rebalance=bool(new))
+    return Refinement(chosen._replace(counts=counts, multipliers=multipliers), theta, rebalance=bool(new))
 
 
 def refitted(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, new: Replacements) -> Refinement:

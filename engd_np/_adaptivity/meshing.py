@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._backend import HostArray
 from .._discretisation import Discretisation, Statement, Stream, axis_orders, by_domain
 from .._geometry import Mesh
 from .._language import Domain, Field
-from .._models import Cells, Model, Network, numbering
+from .._models import Cells, Network, numbering
 from .._settings import Meshing, Penalty
+from .growth import with_models
 from .phase import Refinement
 from .survey import Surveyor
 from .transfer import Projection, box_of, values_of
@@ -31,12 +31,6 @@ def meshes_of(statement: Statement, chosen: Discretisation) -> dict[Domain, Mesh
     }
 
 
-def with_models(chosen: Discretisation, theta: HostArray, new: Mapping[int, tuple[Model, HostArray]]) -> Refinement:
-    old = [(model, theta[span]) for model, span in zip(chosen.models, chosen.layout.spans, strict=True)]
-    models, parts = zip(*(new.get(index, pair) for index, pair in enumerate(old)), strict=True)
-    return Refinement(chosen.without_additions()._replace(models=models), np.concatenate(parts))
-
-
 def moved_to(
     statement: Statement, start: Refinement, meshes: Mapping[Domain, Mesh], level: Collection[int] = ()
 ) -> Refinement:
@@ -54,7 +48,7 @@ def moved_to(
                 projection = projection or Projection.on(domain, model.mesh)
                 values = values_of(replace(old, offset=0.0, scale=1.0), theta[chosen.layout.spans[index]])
                 new[index] = model, projection.coefficients(values(projection.points))
-    return with_models(chosen, theta, new)
+    return with_models(chosen.without_additions(), theta, new)
 
 
 def _tiles(mesh: Mesh, domain: Domain) -> bool:

@@ -12,8 +12,9 @@ from .._language import Domain
 from .._models import Cells, numbering
 from .._settings import Continuation, Meshing
 from .diagnostics import Diagnostics
+from .growth import with_models
 from .imbalance import ResidualNorms, residual_norms
-from .meshing import least_degrees, meshes_of, with_models
+from .meshing import least_degrees, meshes_of
 from .spectra import spectra
 from .subdivision import Subdivider
 from .survey import Surveyor
@@ -45,7 +46,7 @@ class Resolution:
                 size = _size(self._projections[domain], theta)
                 if size > Meshing.noise and not 1 / Meshing.rescaling < size < Meshing.rescaling:
                     new[index] = replace(model, scale=model.scale * size), theta / size
-        self.start, self._is_rescaled = with_models(now.chosen, now.theta, new), bool(new)
+        self.start, self._is_rescaled = with_models(now.chosen.without_additions(), now.theta, new), bool(new)
 
     @cached_property
     def _objective(self) -> ProblemObjective:

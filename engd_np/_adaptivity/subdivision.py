@@ -16,7 +16,7 @@ from .._geometry import Mesh
 from .._language import Domain
 from .._settings import Subdivision
 from .spectra import Spectra
-from .transfer import is_cut
+from .transfer import box_of, is_cut
 
 Box: TypeAlias = tuple[tuple[float, float], ...]
 
@@ -42,7 +42,7 @@ def boxes_of(mesh: Mesh) -> list[Box]:
 
 
 def _tight(domain: Domain, box: Box) -> list[Box]:
-    found = domain._clipper.tight(dict(zip(domain._names, box, strict=True)))
+    found = domain._clipper.tight(box_of(domain, box))
     return [tuple(found[name] for name in domain._names)] if found else []
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .._discretisation import Site, Statement, given_values, governing, quadrature
+from .._discretisation import Site, Statement, given_values, inner_equations, quadrature
 from .._geometry import Mesh, Patch, Rule, View, cell_rule, outline
 from .._language import (
     STEP_FUNCTIONS,
@@ -193,9 +193,7 @@ class Surveyor:
             axis: self._cuts(name, self._terms)[: round(most ** (1 / dimension))]
             for axis, name in enumerate(domain._names)
         }
-        inner = {term for field in self._fields for term in governing(self._statement, field)} & set(
-            self._statement.must_hold
-        )
+        inner = inner_equations(self._statement, self._fields)
         for axis, wavenumber in (pair for term in sorted(inner) for pair in self.wavenumbers(term)):
             phase = wavenumber * np.ptp(whole[axis]) / 2
             count = min(ceil(phase / Survey.phases[dimension]), round(most ** (1 / dimension)))

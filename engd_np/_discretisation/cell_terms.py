@@ -18,7 +18,7 @@ from .cell_scales import CellScales, wavenumbers
 from .discretisation import Discretisation
 from .program import Context, Program
 from .statement import Role, Statement
-from .suitability import axis_orders, by_domain, governing
+from .suitability import axis_orders, by_domain, governing, inner_equations
 from .terms import Piece
 
 _SIDES = "cell below", "cell above"
@@ -108,10 +108,7 @@ def cell_terms(
     for term in set(range(len(rules))) - set(statement.must_hold) - set(statement.misfits):
         rule = rules[term].rule
         rules[term] = rules[term]._replace(rule=Rule(rule.points, rule.measure, rule.measure / rule.measure.sum()))
-    inner = [
-        term for term in statement.must_hold if any(term in governing(statement, one) for one in statement.networks)
-    ]
-    scales = CellScales(programs, rules, inner, theta, context)
+    scales = CellScales(programs, rules, inner_equations(statement, statement.networks), theta, context)
     unit, pieces = _soft_size(statement, chosen, rules, scales) if statement.is_fit else 1.0, []
     for term, (program, (rule, *_)) in enumerate(zip(programs, rules, strict=True)):
         if term in statement.must_hold:

@@ -23,6 +23,12 @@ def governing(statement: Statement, field: Field) -> list[int]:
     ]
 
 
+def inner_equations(statement: Statement, fields: Iterable[Field]) -> list[int]:
+    """Those that govern any of these fields, and must hold."""
+    terms = {term for field in fields for term in governing(statement, field)}
+    return [term for term in statement.must_hold if term in terms]
+
+
 def axis_orders(statement: Statement, field: Field) -> list[int]:
     """The highest derivative along each axis inside its domain. Those below it are continuous."""
     orders = [

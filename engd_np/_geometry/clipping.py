@@ -19,6 +19,7 @@ from .sweep import strips, unwrapped
 
 _ROUNDING = 32 * EPS
 _SNAP = 1e-11
+"""Of the bounds: well beyond the error of a crossing, which is some hundred rounding errors."""
 _SAMPLES = 4096
 _KEPT_BOXES = 8192
 

@@ -86,8 +86,10 @@ class _Iteration:
 
     def is_straight(self) -> bool:
         """Whether the rows have kept to their tangents, so that new tangents would give the same step."""
+        if self.objective.minimum != 0:
+            return False
         predicted = self.linear.jvp(self.point.theta - self.linear.point.theta)
-        return self.objective.minimum == 0 and self.linear.squared_miss(self.point, predicted) <= self.enough**2
+        return self.linear.squared_miss(self.point, predicted) <= self.enough**2
 
     def polish(self) -> None:
         for _ in range(Newton.most_chords):
