@@ -244,7 +244,7 @@ class Growth:
     smooth = 1e-6  # a defect that a first network reaches only on a smooth field
     above_tol, round_off = 30, 1e-15  # nearer than this, a larger network has nothing to gain
     rough_shape, smooth_shape = (12, 12, 12), (16, 16)  # about 350 parameters each, so that a step stays cheap
-    factors, least_factor = (1.4, 2.0), 1.3  # on the parameters, in a window and otherwise; less isn't felt
+    factor, least_factor = 2.0, 1.3  # on the parameters; less isn't felt
     most_parameters = 1100  # more don't train within the allowance
     fields_power = 0.6  # several fields share the allowance
     deep_power = 0.45  # a deep network's parameters grow with nearly the square of its width
@@ -255,21 +255,9 @@ class Growth:
 
 
 class Restarts:
-    slow, stuck = (2, 2), (1.2, 4)  # paces at which a lost run turns to marching, and to other weights
+    slow, stuck = (2, 2), (1.2, 4)  # paces, short and long, below which a lost run turns to other weights
     growth_gain = 2  # while growing gains this much, the network was only too small
     most = 3  # each repeats the work so far
-
-
-class March:
-    first_stride, longest_stride = 1 / 16, 1 / 8  # shares of the span, over which a network extrapolates
-    shortest_stride = 1 / 256  # if this fails too, the network is too small
-    solved = Verdict.holds / 10  # errors add up over the windows
-    quickening, quick_reviews = 1.5, 2  # a window that is solved so soon could have been longer
-    slow = (2, 3)  # a pace at which a window won't be solved
-    retreat, first_retreat = 3, 4  # by which a failed stride is cut
-    least_last_stride = 1 / 4  # a shorter rest joins the stride before it
-    neurons_per_stride, most_parameters = 5, 400  # each stride brings new detail, while steps are cheap
-    allowance, most_charged = 2.5 * Work.allowance, Work.allowance / 3  # some work is left for the last digits
 
 
 class Meshing:
@@ -384,6 +372,86 @@ class Cost:
     iterations = 2  # on a finer mesh, from the solution on the last
     most, before_fallback = 40, 10  # for continuation; and after more, networks would do no better
     most_floats, memory_margin = 2**27, 2  # 1 GiB, unless tol is 0; and the estimate may be half the truth
+
+
+class Marching:
+    ordinary_nodes, ordinary_unknowns = (8, 20), 240  # in time: fewer for a large system, whose LU then dominates
+    nodes: Final = {1: 12, 2: 10, 3: 8}  # in time, by the dimension of space, as memory and work grow with them
+    safety, most_growth = 0.9, 8.0  # on the length that the last degrees ask for; beyond, their decay misleads
+    least_cut, after_failure = 1e-3, 0.3  # on a rejected length: at the most, and where Newton's method failed
+    steady = 2.0  # a window that could have been more than so much longer shows no trend
+    least_trend = 0.3  # lengths that have been falling fall on, as they do towards a sharp turn or a blow-up
+    shortest, least_share = 256, 1e-100  # rounding errors of the time, so that nodes stay apart; and of the span
+    inside = 16  # rounding errors by which a window's points keep off a break, which is known no better
+    most_forced = 8  # shortest windows in a row that may pass over a jump
+    iterations, first_iterations = 12, 60  # of Newton's method; at the start, algebraic fields have only a guess
+    newton_share, last_step = 0.01, 1e5  # of the tolerance, as its errors add up; and a step that keeps the Jacobian
+    jitter, roundings = 64, 4  # rounding errors: a shake that rounding doesn't hide, and what a result may have
+    tiny = 1e-290  # near underflow, relative accuracy ends
+    rough = 1e-3  # a relative tail below which a window shows a field's size
+    onset = 1e-8  # of the size that it is about to have: below this, a field that rises from zero needs no digits
+    start_defect = 10  # an equation's error is largest at the start, even where all is smooth
+    reached = 0.3  # of
+    fading = 1e-20  # of its peak: a field in space that has decayed below this needs no more digits
+    short_wave = 1e6  # radians across the domain, at which only the highest derivatives count
+    most_windows = 100_000  # unless a budget is given: about a minute of ordinary equations
+    fresh_points = 2000  # of each term, for the verdict
+    overflow = 0.9  # a size beyond this power of the largest float has blown up, however slowly
+    unbounded = 1e4  # a rate so many times that of the whole span, where windows give out, is a blow-up
+
+
+class Implicit:
+    stress: Final = {1: 1e2, 2: 1e2, 3: 1e2}  # on seams and conditions, by dimension
+    group = 100  # coefficients of neighbouring cells that are eliminated together, as a front has its overhead
+    damping = 1e-12  # of a column's norm
+    restart, cycles = 25, 12  # of GMRES
+    share, least_share, linear_share = 1e-2, 1e-6, 1e-9  # of the residual
+    stalled = 1e3  # over
+    below_tol, below_cells = 0.1, 1e-4  # of
+    overrated = 100.0  # a
+    sensitivity = 1e-10  # a
+
+
+class Remeshing:
+    over_tol = 10  # a
+    digits = (3, 5, 7, 9, 11)  # a
+    sizes: Final = {
+        1: (8000, 8000, 8000, 6000, 4000),
+        2: (12000, 8000, 5000, 3000, 1500),
+        3: (3000, 2000, 1200, 800, 600),
+    }  # a
+    step, margin, roughest = 10**0.5, 0.03, 1e-4  # a
+    clash, in_time = 5, 0.3  # a
+    onset, below_past = 0.03, 1e-3  # a
+    reduction = 1e-2  # a
+    uncut: Final = {1: 0, 2: 0, 3: 28}  # a
+    worthwhile = 0.9  # a
+    most_rounds, first_rounds = (8, 40), 30  # a
+    most_merged: Final = {1: 28, 2: 18, 3: 12}  # a
+    moments = 4  # a
+    data_density: Final = {1: 2.0, 2: 2.0, 3: 1.5}  # a
+    level = 300  # a
+
+
+class Fitting:
+    rough_tol = 1e-7  # of the marches that only lead the way
+    least_tol = 1e-13  # below this, a step is rounding
+    linear = 1e-6  # a relative step over which the tangents hold
+    first_radius, least_radius = 1.0, 1e-9  # in the parameters' own sizes
+    poor, good, shrink, grow = 0.1, 0.75, 0.25, 2.0  # shares of a step's promise, and the factors on the radius
+    noise_share = 1e-4  # of one datum's noise: a smaller step moves no parameter by more of its standard error
+    ridge = 1e-9  # keeps parameters that the data don't fix where they are
+    misfit = 0.1  # of the data's spread: a larger one may be a wrong minimum
+    horizons = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # shares of the data, by time, over which such a fit is led on
+    most_steps, horizon_steps = 100, 8  # at one stage; a horizon's minimum need not be exact
+    more_windows, spare_windows = 8, 200  # than the last march had: a trial that takes more has gone astray
+
+
+class Forcing:
+    line, table = 2**13 + 1, 2**17 + 1  # points on which pulses are sought; a table gives no hint from afar
+    sharp = 0.05  # of the way to the next: a sine's peak has 0.16
+    apart = 4096  # rounding errors: nearer stops are one
+    splits = 7  # halvings in the search for breaks: some 20,000 of them
 
 
 class Redraw:

@@ -12,7 +12,7 @@ from engd_np import _deadline
 from engd_np._adaptivity import Driver
 from engd_np._api import arrays, session
 from engd_np._backend import HOST, base
-from engd_np._linalg import Sparse
+from engd_np._linalg import Elements
 from engd_np.suite import problems
 
 ROSENBROCK = problems["rosenbrock"].problem
@@ -76,13 +76,13 @@ def slow_batches(monkeypatch):
 
 
 def test_max_time_abandons_a_sparse_factorisation(monkeypatch):
-    leaf, calls = Sparse._leaf, []
+    leaf, calls = Elements._leaf, []
 
     def slow_leaf(*args):
         calls.append(monkeypatch.setattr(_deadline, "perf_counter", lambda: np.inf))
         return leaf(*args)
 
-    monkeypatch.setattr(Sparse, "_leaf", slow_leaf)
+    monkeypatch.setattr(Elements, "_leaf", slow_leaf)
     solution = engd.solve(problems["many-waves"].problem, max_time=60)
     assert (solution.status, solution.iterations, len(calls)) == ("max_time", 0, 1)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from zoo import assert_close, central_difference
 
 from engd_np._backend import HOST
-from engd_np._models import activations, deep, network, reframe, widen
+from engd_np._models import activations, deep, network, widen
 
 POINTS = np.random.default_rng(0).uniform(0, 2, (2, 4))
 ORDERS = [(0, 0), (1, 0), (0, 2), (1, 1), (2, 1), (0, 3), (2, 2), (1, 3), (4, 0)]
@@ -113,9 +113,9 @@ def test_combinations_blocks_and_products_agree(hidden, orders, limit, seed):
 
 
 @pytest.mark.parametrize("hidden", SHAPES)
-def test_widening_and_reframing_keep_the_function(hidden):
+def test_widening_keeps_the_function(hidden):
     (model, _), rng = make(hidden), np.random.default_rng(0)
     theta = model.draw(rng)
-    for other, weights in (widen(model, theta, POINTS, rng), reframe(model, theta, 1, -3, 0.1)):
-        assert other != model
-        assert_close(other.at(POINTS, [(0, 0)], HOST)(weights).values[0, 0], plain(model, theta, (0, 0)), 1e-14)
+    other, weights = widen(model, theta, POINTS, rng)
+    assert other != model
+    assert_close(other.at(POINTS, [(0, 0)], HOST)(weights).values[0, 0], plain(model, theta, (0, 0)), 1e-14)

@@ -172,16 +172,6 @@ def test_a_guess_picks_the_branch():
     assert engd.solve(problem, start={psi: 0.5}, max_iterations=0)(psi, x=XS) == pytest.approx(0.5)
 
 
-def test_marching_follows_an_epidemic():
-    days = Box(t=(0, 30))
-    (t,) = days.coordinates
-    share = Field(days)
-    solution = engd.solve(
-        Problem(Residual(share.diff(t) - share * (1 - share) / 2, days), Residual(share.at(t=0) - 1e-3))
-    )
-    assert solution(share, t=30 * XS) == pytest.approx(1 / (1 + 999 * np.exp(-15 * XS)), abs=1e-7)
-
-
 def decay_fit(seed, **weight):
     """u′ = −ku as a network, beside the same fit of its closed form."""
     data = 2 * np.exp(-1.3 * XS) + 0.05 * np.random.default_rng(seed).normal(size=len(XS))

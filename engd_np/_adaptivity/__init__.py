@@ -4,6 +4,10 @@ from .driver import Driver, DriverState
 from .fitting import guessed
 from .phase import Refinement
 from .scope import Adaptivity
+from .spectra import spectra
 from .stationarity import stationarity
 from .statistics import Sample, parameter_errors, standard_errors
-from .validation import Review
+from .subdivision import Subdivider
+from .survey import PEAKS, Surveyor, breaks, is_rough, on_line
+from .transfer import Projection, values_of
+from .validation import Review, Validation

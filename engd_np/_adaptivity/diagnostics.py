@@ -54,8 +54,8 @@ class Diagnostics:
         return self.review.defect > Verdict.lost and not self.statement.misfits
 
     def better(self, incumbent: Candidate | None) -> Candidate | None:
-        """The best iterate on fresh points. Misfits have none, and a window of time doesn't compete."""
-        if self.statement.misfits or self.chosen.window < 1 or (incumbent and not self.review.score < incumbent.score):
+        """The best iterate on fresh points. Misfits have none."""
+        if self.statement.misfits or (incumbent and not self.review.score < incumbent.score):
             return incumbent
         return Candidate(self.chosen, self.theta, self.review.score)
 

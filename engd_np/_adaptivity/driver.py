@@ -106,8 +106,8 @@ class Driver:
         backend, statement = self._backend, self._discretiser.statement
         chosen, best = validation.chosen, run.progress.best
         with backend.threads_for(objective.flops):
-            if chosen.window < 1 or max(chosen.relaxations, default=1) > 1:
-                validation = validation.of(chosen._replace(window=1.0, relaxations=()))
+            if max(chosen.relaxations, default=1) > 1:
+                validation = validation.of(chosen._replace(relaxations=()))
             review = validation.review(best, with_fit=statement.is_fit)
             factor, floor = Verdict.close_calls[bool(statement.energies)]
             if (incumbent := phase.incumbent) and not review.score <= max(factor * incumbent.score, floor):

@@ -27,7 +27,7 @@ class Effort(NamedTuple):
         per_row = Work.per_flop * size * (min(size, rows) + Work.idle_columns) + Work.per_float * floats
         steps = min(now.progress.steps, Reviews.interval * now.reviews)  # a slow method's count as ENGD's few
         work = self.work + (Work.per_iteration + rows * per_row) * steps / now.reviews
-        if now.chosen.window == 1 and now.review.score < self.score_at_gain / Work.clear_gain:
+        if now.review.score < self.score_at_gain / Work.clear_gain:
             return Effort(now.better(self.incumbent), work, now.review.score, work)
         return self._replace(incumbent=now.better(self.incumbent), work=work)
 

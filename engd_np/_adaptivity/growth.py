@@ -1,4 +1,4 @@
-"""Other networks for the same fields: wider, of another shape, or on another window of time."""
+"""Other networks for the same fields: wider, or of another shape."""
 
 from collections.abc import Mapping
 from typing import TypeAlias
@@ -8,9 +8,9 @@ import numpy as np
 from .._backend import HostArray
 from .._discretisation import Discretisation, Discretiser, Program, Stream, default_counts, evaluate, model_of
 from .._language import Field
-from .._models import Cells, FourierFeatures, Model, Network, network, reframe, widen
-from .._settings import Growth, March
-from .diagnostics import Diagnostics, own_networks
+from .._models import Cells, FourierFeatures, Model, network, widen
+from .._settings import Growth
+from .diagnostics import Diagnostics
 from .fitting import fitted
 from .phase import Refinement
 from .refinement import weighted_sample
@@ -40,7 +40,7 @@ def refitted(discretiser: Discretiser, chosen: Discretisation, theta: HostArray,
     for index, (model, start) in new.items():
         field = discretiser.statement.unknowns[index]
         assert isinstance(field, Field)
-        rule = discretiser.windowed(chosen, field.domain._rule(2 * model.size, chosen.random(Stream.FITTING, index)))
+        rule = field.domain._rule(2 * model.size, chosen.random(Stream.FITTING, index))
         values = evaluate(Program(field, 0), rule, theta, discretiser.context(chosen))
         found[index] = model, fitted(field, model, start, rule, values, discretiser.backend)
     return resized(discretiser, chosen, theta, found)
@@ -63,14 +63,14 @@ def widened(now: Diagnostics) -> Refinement | None:
     if not networks:
         return None
     most = Growth.most_parameters * len(networks) ** Growth.fields_power
-    growth = min(Growth.factors[chosen.window == 1], most / sum(model.size for _, model in networks.values()))
+    growth = min(Growth.factor, most / sum(model.size for _, model in networks.values()))
     if growth < Growth.least_factor:
         return None
     for index, (field, model) in networks.items():
         count = round(model.hidden[0] * ((growth if len(model.hidden) == 1 else growth**Growth.deep_power) - 1))
         rng = chosen.random(Stream.WIDENING, index, model.size)
         pool = field.domain._rule(Growth.pool * count, rng, "graded" if model.dimension == 1 else "random")
-        pool, scores = now.discretiser.windowed(chosen, pool), np.ones(len(pool))
+        scores = np.ones(len(pool))
         for term in statement.on_domains:
             if statement.terms[term].domain is field.domain and not statement.programs[term].has_data:
                 squares = now.validation.residuals(term, pool, theta) ** 2
@@ -92,19 +92,3 @@ def reshaped(now: Diagnostics) -> Refinement:
         other = network(hidden, activation, model.centre, model.half_width, model.offset, model.scale)
         new[index] = other, other.draw(now.chosen.random(Stream.RESHAPING, index))
     return refitted(now.discretiser, now.chosen, now.theta, new)
-
-
-def windowed(discretiser: Discretiser, chosen: Discretisation, theta: HostArray, window: float) -> Refinement:
-    """Another share of the time span, to which the networks' inputs are mapped."""
-    statement, new = discretiser.statement, {}
-    assert statement.time
-    (name, start), own = statement.time, own_networks(statement, chosen)
-    for field in statement.networks:
-        index = statement.index[field]
-        if name in field._names and isinstance(model := chosen.models[index], Network):
-            span, axis = field.domain._bounds[name][1] - start, field._names.index(name)
-            new[index] = reframe(model, theta[chosen.layout.spans[index]], axis, start, start + window * span)
-            if window > chosen.window and index in own and model.dimension == 1 and model.size < March.most_parameters:
-                through = start + span * np.linspace(chosen.window, window, March.neurons_per_stride)
-                new[index] = widen(*new[index], through[None], chosen.random(Stream.MARCHING, index, model.size))
-    return resized(discretiser, chosen.without_additions()._replace(window=window), theta, new)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._discretisation import Discretisation, Statement, Stream, axis_orders, by_domain
-from .._geometry import Mesh
+from .._geometry import Mesh, Slabs
 from .._language import Domain, Field
 from .._models import Cells, Network, numbering
 from .._settings import Meshing, Penalty
@@ -68,7 +68,7 @@ def on_cells(statement: Statement, start: Refinement, given: Collection[int]) ->
     meshes = meshes_of(statement, start.chosen)
     for domain, fields in by_domain(statement).items():
         least, mesh = least_degrees(statement, fields), meshes.get(domain)
-        if mesh is None or not ((mesh.degrees >= least).all() and _tiles(mesh, domain)):
+        if mesh is None or isinstance(mesh, Slabs) or not ((mesh.degrees >= least).all() and _tiles(mesh, domain)):
             meshes[domain] = Surveyor(statement, domain, fields).first_mesh(least)
     # An eigenvalue's or a coefficient's tangent vanishes with its field, so that needs a start of some size.
     level = set() if statement.has_parameters else {statement.index[one] for one in statement.networks} - set(given)
@@ -80,7 +80,7 @@ def on_cells(statement: Statement, start: Refinement, given: Collection[int]) ->
         theta[chosen.layout.spans[index]] = Meshing.ripple * rng.normal(size=model.size) * is_quadratic
     penalty = (Penalty.first_beside_energy if statement.energies else Penalty.first) if statement.is_fit else 1.0
     weights = tuple(penalty if term in statement.equations else weight for term, weight in enumerate(chosen.weights))
-    return Refinement(chosen._replace(weights=weights, penalty=penalty, window=1.0, density=1.0, relaxations=()), theta)
+    return Refinement(chosen._replace(weights=weights, penalty=penalty, density=1.0, relaxations=()), theta)
 
 
 def lifted(start: Refinement) -> Refinement:

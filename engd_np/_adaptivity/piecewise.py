@@ -16,7 +16,7 @@ from .growth import as_networks
 from .meshing import lifted, meshes_of, moved_to, on_cells
 from .phase import Decision, Refinement
 from .resolution import Resolution
-from .training import Marching, Training
+from .training import Training
 
 
 @resumable
@@ -166,7 +166,7 @@ class Piecewise(NamedTuple):
 class Detour(NamedTuple):
     """Networks, whose damped steps find a solution from farther away, until they can hand one back to cells."""
 
-    phase: Training | Marching
+    phase: Training
 
     @property
     def interval(self) -> float:
@@ -182,8 +182,8 @@ class Detour(NamedTuple):
             has_arrived = isinstance(action, Status) and now.review.score <= 1
         else:
             has_arrived = now.review.defect < Continuation.handover
-        if not has_arrived or now.chosen.window < 1:
-            assert isinstance(phase, Training | Marching)
+        if not has_arrived:
+            assert isinstance(phase, Training)
             return Detour(phase), action
         here = Candidate(now.chosen, now.theta, now.review.score)
         start = on_cells(now.statement, Refinement(now.chosen, now.theta), range(len(now.chosen.models)))

@@ -16,7 +16,7 @@ from .phase import Refinement
 def rescaled(now: Diagnostics) -> Refinement | None:
     """New output scales for the networks whose fields turned out far larger or smaller."""
     models, theta = list(now.chosen.models), now.theta.copy()
-    may_shrink = now.chosen.window == 1 and now.review.defect < Refining.defect_to_shrink
+    may_shrink = now.review.defect < Refining.defect_to_shrink
     for index, (model, span) in enumerate(zip(now.chosen.models, now.objective.layout.spans, strict=True)):
         if isinstance(model, Network):
             mean, spread = now.review.spreads[index]

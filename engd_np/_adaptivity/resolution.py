@@ -9,7 +9,7 @@ from .._backend import HostArray
 from .._discretisation import ProblemObjective, by_domain, reach
 from .._geometry import Mesh
 from .._language import Domain
-from .._models import Cells, numbering
+from .._models import Cells
 from .._settings import Continuation, Meshing
 from .diagnostics import Diagnostics
 from .growth import with_models
@@ -23,10 +23,7 @@ from .transfer import Projection
 
 def _size(projection: Projection, theta: HostArray) -> float:
     """A field's root mean square, overall or in a cell that matters: a layer does, and a singular corner doesn't."""
-    mesh, starts = projection.mesh, numbering(projection.mesh).starts
-    squares = np.add.reduceat(theta * theta, starts[:-1])
-    for cell, (_, matrix) in projection.cut.items():
-        squares[cell] = ((theta[starts[cell] : starts[cell + 1]] @ matrix) ** 2).sum()
+    mesh, squares = projection.mesh, projection.mean_squares(theta)
     volumes = mesh.shares.prod(axis=1)
     return float(np.sqrt(max(squares @ volumes / volumes.sum(), (squares * reach(mesh) ** 3).max())))
 

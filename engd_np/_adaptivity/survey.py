@@ -34,7 +34,7 @@ from .transfer import pieces_in
 
 _SWITCHES = STEP_FUNCTIONS | {np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin, np.remainder}
 _UNCANCELLED: dict[Any, Any] = {np.add: add, np.subtract: add, np.multiply: mul, np.negative: abs}
-_PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
+PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
 """They underflow or level off, and so hide a narrow feature. Their argument a shows it from afar, in 1/(1 + a²)."""
 
 
@@ -43,11 +43,11 @@ def _values(nodes: Sequence[Expression], rule: Rule) -> HostArray:
     return np.nan_to_num([found[node] * np.ones(len(rule)) for node in nodes], posinf=0.0, neginf=0.0)
 
 
-def _on_line(node: Expression, name: str, places: HostArray) -> HostArray:
+def on_line(node: Expression, name: str, places: HostArray) -> HostArray:
     return _values([node], Rule.uniform({name: places.ravel()})).reshape(places.shape)
 
 
-def _breaks(function: Callable[[HostArray], HostArray], low: float, high: float) -> list[float]:
+def breaks(function: Callable[[HostArray], HostArray], low: float, high: float) -> list[float]:
     """Jumps and kinks. A closer look at a smooth peak of the second differences makes them fall with its square."""
     places = np.linspace(low, high, Survey.line)
     values = function(places)
@@ -77,7 +77,7 @@ def _gross(node: Expression) -> Expression:
     return as_expression(gross[node])
 
 
-def _is_rough(node: Expression) -> bool:
+def is_rough(node: Expression) -> bool:
     return isinstance(node, Known) or (isinstance(node, Call) and node._function in _SWITCHES)
 
 
@@ -129,9 +129,9 @@ class Surveyor:
         for term in terms:
             start, stop = self._terms[term]._bounds.get(name, (low, low))
             for node in self._given(term) if start < stop else []:
-                if node._free == {name} and _is_rough(node) and len(found) < Survey.most_breaks:
+                if node._free == {name} and is_rough(node) and len(found) < Survey.most_breaks:
                     for ends in pairwise([start, *sorted(at for at in found if start < at < stop), stop]):
-                        for at in _breaks(partial(_on_line, node, name), *ends):
+                        for at in breaks(partial(on_line, node, name), *ends):
                             found += [at] * all(
                                 abs(at - own) > Survey.apart * (high - low) for own in (low, high, *found)
                             )
@@ -161,11 +161,11 @@ class Surveyor:
         domain, names, program = self._terms[term], self._domain._names, self._statement.programs[term]
         given = self._given(term)
         outermost = {arg for node in program.calls for arg in node._args}
-        nodes = [node for node in given if node in outermost or _is_rough(node)]
-        nodes += [1 / (1 + node._args[0] ** 2) for node in given if isinstance(node, Call) and node._function in _PEAKS]
+        nodes = [node for node in given if node in outermost or is_rough(node)]
+        nodes += [1 / (1 + node._args[0] ** 2) for node in given if isinstance(node, Call) and node._function in PEAKS]
         if not nodes or set(domain._names) != set(names) or not domain._dimension:
             return {}
-        is_hidden = any(_is_rough(node) and (isinstance(node, Known) or len(node._free) > 1) for node in given)
+        is_hidden = any(is_rough(node) and (isinstance(node, Known) or len(node._free) > 1) for node in given)
         sums = []
         for density, least in ((1.0, 0), (Survey.density, Survey.hidden_points * is_hidden)):
             found = cell_rule(domain._clipper, domain._dimension, (View(mesh, names),), density, least)

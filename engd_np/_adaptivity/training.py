@@ -1,4 +1,4 @@
-"""The phases that train networks: on the whole problem, or on a window of time that grows."""
+"""The phase that trains networks."""
 
 from math import inf
 from typing import NamedTuple, TypeAlias
@@ -7,11 +7,11 @@ from .._core import Status
 from .._discretisation import Discretisation, Discretiser, first_theta
 from .._linalg import RowSpace
 from .._resumable import resumable
-from .._settings import Constraints, Growth, March, Restarts, Reviews, Verdict, Work
+from .._settings import Constraints, Growth, Restarts, Reviews, Verdict, Work
 from .diagnostics import Candidate, Diagnostics
 from .effort import Effort
 from .enforcement import Enforcement
-from .growth import reshaped, widened, windowed
+from .growth import reshaped, widened
 from .phase import Decision, Phase, Refinement
 from .refinement import rebalanced, rescaled, with_points_added
 from .resampling import Resampling
@@ -60,8 +60,6 @@ class Training(NamedTuple):
         if refinement or (now.ended is Status.converged and not now.is_lost):
             return self, refinement or now.ended
         if now.statement.is_nonlinear and now.statement.networks and now.is_lost and now.gained_less(*Restarts.slow):
-            if now.statement.time and not self.restarts:
-                return Marching.beginning(self, now, March.first_stride)
             growth_helps = now.networks and now.review.defect < self.defect_at_growth / Restarts.growth_gain
             if not growth_helps and self.restarts < Restarts.most and now.gained_less(*Restarts.stuck):
                 self, refinement = self.restarted(now, now.chosen.without_additions())
@@ -111,56 +109,3 @@ class Training(NamedTuple):
         is_settled = self.enforcement.is_done or not (statement.is_constrained or statement.free_fields)
         is_idle = now.reviews >= reviews and now.drop(reviews) < share * now.point.energy
         return Status.stalled if is_settled and is_idle and statement.networks and not statement.energies else None
-
-
-@resumable
-class Marching(NamedTuple):
-    """Extend the window of time once it is solved; retreat to a shorter stride if that loses the way."""
-
-    training: Training
-    stride: float
-    solved: Candidate | None = None
-    """The last window that was."""
-
-    @property
-    def interval(self) -> float:
-        return self.training.interval
-
-    @property
-    def incumbent(self) -> Candidate | None:
-        return self.training.incumbent
-
-    @staticmethod
-    def beginning(training: Training, now: Diagnostics, window: float) -> Decision:
-        training, refinement = training.restarted(now, windowed(now.discretiser, now.chosen, now.theta, window).chosen)
-        return Marching(training, window), refinement
-
-    def review(self, now: Diagnostics) -> Decision:
-        training, defect = self.training._replace(effort=self.training.effort.after(now)), now.review.defect
-        self = self._replace(training=training)
-        if now.tol and now.networks and training.effort.work > March.allowance:
-            return self, now.ended or Status.stalled
-        if change := training.resolved(now, may_rescale=True):
-            return self._replace(training=change[0]), change[1]
-        if defect < March.solved:
-            quickening = March.quickening if now.reviews <= March.quick_reviews else 1.0
-            return self._onwards(now, min(self.stride * quickening, March.longest_stride))
-        if not now.gained_less(*March.slow):
-            return self, None
-        if defect < Verdict.holds or self.stride < March.shortest_stride:
-            change = training.grown(now)
-            return (self._replace(training=change[0]), change[1]) if change else self._onwards(now, 2 * self.stride)
-        if self.solved:
-            return self._from(now, self.solved, (now.chosen.window - self.solved.chosen.window) / March.retreat)
-        return self.beginning(training, now, now.chosen.window / March.first_retreat)
-
-    def _onwards(self, now: Diagnostics, stride: float) -> Decision:
-        if now.chosen.window < 1:
-            return self._from(now, Candidate(now.chosen, now.theta, 0.0), stride)
-        work = min(self.training.effort.work, March.most_charged)
-        return self.training._replace(effort=Effort(self.incumbent, work, inf, work)).improved(now)
-
-    def _from(self, now: Diagnostics, solved: Candidate, stride: float) -> Decision:
-        end = solved.chosen.window + stride
-        window = end if end < 1 - March.least_last_stride * stride else 1.0
-        return Marching(self.training, stride, solved), windowed(now.discretiser, solved.chosen, solved.theta, window)

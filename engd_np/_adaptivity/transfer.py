@@ -28,8 +28,8 @@ class Projection(NamedTuple):
     """The points and the weighted modes of each cell that the boundary cuts. Elsewhere the modes are orthonormal."""
 
     @staticmethod
-    def on(domain: Domain, mesh: Mesh) -> "Projection":
-        found = cell_rule(domain._clipper, domain._dimension, (View(mesh, domain._names),), 1.0, 0)
+    def on(domain: Domain, mesh: Mesh, density: float = 1.0) -> "Projection":
+        found = cell_rule(domain._clipper, domain._dimension, (View(mesh, domain._names),), density, 0)
         assert found
         model, orders, roots = Cells(mesh), (0,) * mesh.dimension, np.sqrt(found.rule.mean)
         points = np.array([found.rule.points[name] for name in domain._names])
@@ -50,6 +50,14 @@ class Projection(NamedTuple):
             own = HOST.solve_triangular(upper[:-1, :-1], upper[:-1, -1])
             theta[starts[cell] : starts[cell + 1]] = HOST.to_host(own)
         return theta
+
+    def mean_squares(self, theta: HostArray) -> HostArray:
+        """Of a field in each cell, or of several along the last axis."""
+        starts = numbering(self.mesh).starts
+        squares: HostArray = np.add.reduceat(theta * theta, starts[:-1], axis=-1)
+        for cell, (_, matrix) in self.cut.items():
+            squares[..., cell] = ((theta[..., starts[cell] : starts[cell + 1]] @ matrix) ** 2).sum(axis=-1)
+        return squares
 
 
 def pieces_in(domain: Domain, box: Sequence[Sequence[float]]) -> list[Patch]:

@@ -117,7 +117,7 @@ class Validation:
         for unknown in self._statement.unknowns:
             if isinstance(unknown, Field):
                 rule = unknown.domain._rule(Verdict.field_points, self.chosen.random(Stream.FIELD_SIZES), "random")
-                rule = self.discretiser.windowed(self.chosen, rule[:: 1 + len(rule) // (2 * Verdict.field_points)])
+                rule = rule[:: 1 + len(rule) // (2 * Verdict.field_points)]
                 fields[unknown] = Sampled(Program(unknown, 0), Site.of(rule), self._context)
         return fields
 

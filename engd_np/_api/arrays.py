@@ -16,7 +16,7 @@ from .._io import PathLike, Record, Signature
 from .._methods import ENGD, as_method, describe
 from .._resumable import moved
 from . import messages
-from .evaluation import Fields
+from .evaluation import Fields, Snapshot
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
 
@@ -121,8 +121,12 @@ class _Task:
     def run(self) -> Status:
         return self._loop.advance(self._run) or Status.stopped
 
-    def fields(self) -> Fields:
-        return Fields(backend=self._objective.backend)
+    def snapshot(self) -> Snapshot:
+        taken = self._run.progress.theta, Fields(backend=self._objective.backend)
+        return lambda: taken
+
+    def standing(self) -> tuple[str, None]:
+        return f"energy {self._run.progress.best_energy:.3e}", None
 
     def draft(self) -> Record:
         state, history = moved(self._run.progress, self._objective.backend.to_host), np.array(self._loop.history)

@@ -1,9 +1,9 @@
 """Expressions evaluated at one θ, for solutions and callbacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -70,18 +70,26 @@ class Fields:
         return values.reshape(shape) if shape else float(values[0])
 
 
+Snapshot: TypeAlias = Callable[[], tuple[Array, Fields]]
+"""Of θ and its fields. It is put together only if it is looked at."""
+
+
 @dataclass(frozen=True, eq=False)
 class State:
     """What a callback sees after an iteration. Call it like a solution."""
 
     iteration: int
     energy: float
-    _theta: Array = field(repr=False)
-    _fields: Fields = field(repr=False)
+    _snapshot: Snapshot = field(repr=False)
 
     @cached_property
+    def _taken(self) -> tuple[HostArray, Fields]:
+        theta, fields = self._snapshot()
+        return fields.backend.to_host(theta), fields
+
+    @property
     def theta(self) -> HostArray:
-        return self._fields.backend.to_host(self._theta)
+        return self._taken[0]
 
     def __call__(self, expression: Any, points: Points | None = None, /, **coordinates: Any) -> Any:
-        return self._fields.evaluate(self.theta, expression, points, coordinates)
+        return self._taken[1].evaluate(self.theta, expression, points, coordinates)

@@ -67,6 +67,20 @@ def on_problem(
     )
 
 
+def on_march(status: Status, place: str, unbounded: Sequence[str]) -> str:
+    """For windows that end at this `place`, short of the whole time. The `unbounded` fields are why, if they gave out."""
+    kept = "What came before is kept, and later values are NaN."
+    if status is not Status.stalled:
+        return f"{_STOPS[status]} at {place}. {kept} {_advice(status, '')}"
+    if unbounded:
+        listed = ", ".join(map(repr, unbounded))
+        return f"The solution blows up at {place}, where {listed} or a derivative grows without bound. {kept}"
+    return (
+        f"The solution can't be continued beyond {place}: no window is short enough there. {kept} Check that the "
+        "equations are finite and can be solved for their highest derivatives, and that no switch flips to and fro."
+    )
+
+
 def on_models(statement: Statement, models: Sequence[Model]) -> list[str]:
     by_model: dict[str, list[str]] = {}
     for label, model in zip(statement.labels, models, strict=True):

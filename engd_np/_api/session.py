@@ -12,15 +12,16 @@ import numpy as np
 
 from .._backend import Communicator
 from .._checks import positive_number, whole_number
-from .._core import Budget, Loop, Point, Progress, Status
+from .._core import Budget, Loop, Status
 from .._deadline import Overdue, deadline, move_deadline
 from .._io import PathLike, Record, check_writable, write
 from . import messages
-from .evaluation import Fields, State
+from .evaluation import Snapshot, State
 
 TOL = 1e-12
 _ITERATIONS = 5000
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
+_BAR_OF_SHARES = "{l_bar}{bar}| [{elapsed}{postfix}]"
 _GRACE, _LEAST_GRACE = 0.1, 0.5
 """The share of `max_time`, and the least seconds, by which an iteration may overrun it. The verdict gets twice that."""
 
@@ -40,8 +41,11 @@ def budget(tol: float, max_iterations: int | None, max_time: float | None) -> Bu
 class Task(Protocol):
     def run(self) -> Status: ...
 
-    def fields(self) -> Fields:
-        """Those of the present iterate."""
+    def snapshot(self) -> Snapshot:
+        """Of the present iterate."""
+
+    def standing(self) -> tuple[str, float | None]:
+        """For the bar: a few words, and the share that is done where it is known."""
 
     def draft(self) -> Record:
         """The best iterate, without a verdict."""
@@ -109,17 +113,20 @@ class Session:
 
         return tqdm(total=total if isfinite(total := self.loop.budget.max_iterations) else None, leave=False)
 
-    def _observe(self, point: Point, progress: Progress) -> bool:
-        if self._bar is not None:
-            self._bar.set_postfix_str(f"energy {progress.best_energy:.3e}", refresh=False)
-            self._bar.update()
+    def _observe(self, energy: float) -> bool:
+        if (bar := self._bar) is not None:
+            words, share = self._task.standing()
+            bar.set_postfix_str(words, refresh=False)
+            if share is not None:
+                bar.total, bar.bar_format, bar.miniters = 1.0, _BAR_OF_SHARES, 0
+            bar.update(1 if share is None else share - bar.n)
         if perf_counter() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
             self._save(self._task.draft)
         move_deadline(self._deadline)
         if self._callback is None:
             return False
         with deadline(inf):
-            answer = self._callback(State(len(self.loop.history) - 1, point.energy, point.theta, self._task.fields()))
+            answer = self._callback(State(len(self.loop.history) - 1, energy, self._task.snapshot()))
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _save(self, record: Callable[[], Record], *survivable: type[BaseException]) -> None:

@@ -24,7 +24,7 @@ from .._geometry import Rule
 from .._io import Signature
 from .._language import Field, Parameter, Unknown, as_expression, check_data
 from .._linalg import Layout
-from .._models import Cells, Formula, FourierFeatures, Model, Network, Number
+from .._models import Cells, Formula, FourierFeatures, Model, Network, Number, Windows
 from .._settings import Growth
 from .solution import Solution
 
@@ -35,6 +35,14 @@ def inherited(start: Any, discretiser: Discretiser, probe: Probe, signature: Sig
     if start is not None and not isinstance(start, Mapping):
         raise TypeError(f"start must be a solution, such as load(path), or guesses like {{u: 0}}, not {start!r:.60}")
     return _from_guesses(start or {}, discretiser, probe, seed)
+
+
+def refuse_unfinished(start: Any) -> None:
+    for model in start._fields.models if isinstance(start, Solution) else ():
+        if isinstance(model, Windows) and np.isfinite(model.reached).any():
+            raise ValueError(
+                "start: that solution covers only a part of its time; finish it first, with its own problem"
+            )
 
 
 def _number(parameter: Parameter, value: float, label: str) -> tuple[Model, HostArray]:

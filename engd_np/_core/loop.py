@@ -83,7 +83,7 @@ class Budget(NamedTuple):
 class Loop:
     """Advances runs, one after another, under one budget. `observe` may stop it by returning True."""
 
-    def __init__(self, budget: Budget, communicator: Communicator, observe: Callable[[Point, Progress], bool]) -> None:
+    def __init__(self, budget: Budget, communicator: Communicator, observe: Callable[[float], bool]) -> None:
         self.budget, self.agree, self._gather, self._observe = budget, communicator.agree, communicator.gather, observe
         self.history: list[tuple[float, float]] = []
         """The energy and the seconds spent, at the start and after each iteration."""
@@ -123,6 +123,10 @@ class Loop:
         best = (point.theta, point.energy) if is_best else (before.best, before.best_energy)
         reported = step.state, step.remaining, step.reference, step.decrement
         run.progress = Progress(point.theta, *best, *reported, before.steps + 1)
-        self.history.append((point.energy, self._earlier + perf_counter() - self._began))
+        self.count(point.energy)
+
+    def count(self, energy: float) -> None:
+        """An iteration is done."""
+        self.history.append((energy, self._earlier + perf_counter() - self._began))
         self._iterations += 1
-        self._stop = self._observe(point, run.progress)
+        self._stop = self._observe(energy)

@@ -1,18 +1,18 @@
 """A frozen choice of models, points, weights and multipliers, and the frozen objective that it makes."""
 
-from .cell_rules import rule_on_cells
+from .cell_rules import axes_in, rule_on_cells
 from .cell_scales import reach
-from .cell_terms import highest_derivatives
+from .cell_terms import SIDES, highest_derivatives, jump
 from .choices import default_counts, frame, model_of, quadrature, start_of
 from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser, context_of
 from .functions import FunctionObjective, function_objective
-from .given import Site, given_values
+from .given import Site, call, given_values
 from .program import Program
 from .sampling import Sampled, batch_slices, evaluate
 from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled
 from .statement import Role, Statement, is_chosen
-from .suitability import axis_orders, by_domain, clips_exactly, inner_equations, suits_cells
+from .suitability import axis_orders, by_domain, clips_exactly, inner_equations, is_governed, is_same, suits_cells
 from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
 from .weights import balanced, soft_share, stiffened, with_multipliers_updated

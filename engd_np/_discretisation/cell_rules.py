@@ -9,7 +9,7 @@ from .._models import Cells, Model
 from .._settings import Meshing
 
 
-def _axes(args: Iterable[Expression], domain: Domain) -> tuple[str | float | None, ...]:
+def axes_in(args: Iterable[Expression], domain: Domain) -> tuple[str | float | None, ...]:
     axes: list[str | float | None] = []
     for arg in args:
         is_own = isinstance(arg, Coordinate) and arg.name in domain._names and arg.name not in axes
@@ -31,7 +31,7 @@ def rule_on_cells(
     if domain is None or isinstance(domain, Points) or domain._dimension > max(Meshing.first_degrees):
         return None
     views = {
-        View(model.mesh, _axes(node._args, domain)): None
+        View(model.mesh, axes_in(node._args, domain)): None
         for node in walk([expression])
         if isinstance(node, FieldValue) and isinstance(model := models[index[node._field]], Cells)
     }

@@ -21,7 +21,7 @@ from .statement import Role, Statement
 from .suitability import axis_orders, by_domain, governing, inner_equations
 from .terms import Piece
 
-_SIDES = "cell below", "cell above"
+SIDES = "cell below", "cell above"
 _KEPT_PROGRAMS = 64
 
 
@@ -41,9 +41,9 @@ def _relaxed(program: Program, factor: float) -> Program:
 
 
 @lru_cache(_KEPT_PROGRAMS)
-def _jump(field: Field, axis: int, order: int) -> Program:
+def jump(field: Field, axis: int, order: int) -> Program:
     orders = tuple(order * (own == axis) for own in range(len(field._names)))
-    below, above = (field._value(orders, *field._args, coordinate(side)) for side in _SIDES)
+    below, above = (field._value(orders, *field._args, coordinate(side)) for side in SIDES)
     return Program(below - above, 1)
 
 
@@ -64,14 +64,14 @@ def _seams(statement: Statement, chosen: Discretisation, scales: CellScales, uni
                 if not (highest and (found := face_rule(domain._clipper, model.mesh, axis))):
                     continue
                 (rule, *_), *sides = found
-                points = rule.points | {name: cells.astype(float) for name, cells in zip(_SIDES, sides, strict=True)}
+                points = rule.points | {name: cells.astype(float) for name, cells in zip(SIDES, sides, strict=True)}
                 places = [(model.mesh, cells) for cells in sides]
                 for order in range(highest):
                     sizes = (scales.units[index] * wavenumbers(model.mesh)[:, axis] ** order)[np.array(sides)].max(
                         axis=0
                     )
                     scaled = Rule(points, rule.measure, unit * rule.mean / sizes**2)
-                    piece = Piece(_jump(field, axis, order), scaled, False, scales.importance_of(places))
+                    piece = Piece(jump(field, axis, order), scaled, False, scales.importance_of(places))
                     yield Seam(piece, governing(statement, field)[0], places)
 
 

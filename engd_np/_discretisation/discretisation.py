@@ -22,7 +22,6 @@ class Stream(IntEnum):
     ADDED_POINTS = 5
     WIDENING = 6
     RESHAPING = 7
-    MARCHING = 8
     RIPPLES = 10
     FITTING = 11
 
@@ -40,8 +39,6 @@ class Discretisation(NamedTuple):
     ridges: tuple[float, ...]
     density: float = 1.0
     """Of the rules inside `integral`."""
-    window: float = 1.0
-    """The share of the time span that is covered so far."""
     penalty: float = 1.0
     """How much more the equations weigh than the misfits and energies."""
     draw: int = 0

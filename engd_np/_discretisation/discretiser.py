@@ -42,19 +42,12 @@ class Discretiser(NamedTuple):
         return context_of(self.statement.index, chosen.models, self.backend, density * chosen.density)
 
     def rule(self, chosen: Discretisation, term: int, count: int, stream: Stream, style: Style = "gauss") -> Rule:
-        """Points on a term's domain, within the window of time."""
         domain = self.statement.terms[term].domain
         if domain is None:
             return Rule.uniform({})
         self.backend.require(count * (3 * len(domain._names) + 8), f"a term with {count:,} points", "reduce points=")
         rng = chosen.random(stream, term, count, chosen.draw if stream is Stream.POINTS else 0)
-        return self.windowed(chosen, domain._rule(count, rng, style))
-
-    def windowed(self, chosen: Discretisation, rule: Rule) -> Rule:
-        if chosen.window < 1 and self.statement.time and self.statement.time[0] in rule.points:
-            name, start = self.statement.time
-            rule = replace(rule, points=rule.points | {name: start + chosen.window * (rule.points[name] - start)})
-        return rule
+        return domain._rule(count, rng, style)
 
     def own_rule(self, chosen: Discretisation, term: int) -> Rule:
         stated = self.statement.terms[term]

@@ -4,7 +4,6 @@ from enum import Enum, auto
 from functools import cached_property
 
 from .._language import (
-    Constant,
     Energy,
     Field,
     FieldValue,
@@ -107,38 +106,3 @@ class Statement:
             key=lambda field: (self.order(field), sum(any(own is field for own in term) for term in self.fields))
         )
         return [field for field in fields[: max(0, len(fields) - governing)] if field._hidden is None]
-
-    @cached_property
-    def time(self) -> tuple[str, float] | None:
-        """The coordinate and start of an initial-value problem: one with conditions only at its start."""
-        if self.is_fit or self.has_parameters or not self.networks:
-            return None
-        if any(program.integrands for program in self.programs) or any(term._given for term in self.terms):
-            return None
-        for name, (low, high) in self.networks[0].domain._bounds.items():
-            places = [place for term in range(len(self.terms)) for place in self._places(term, name)]
-            if set(places) == {(low, low), (low, high)} and not self._is_bounded_by(name):
-                return name, low
-        return None
-
-    def _places(self, term: int, name: str) -> list[tuple[float, float] | None]:
-        """The range of one coordinate over which each field of a term is evaluated."""
-        places: list[tuple[float, float] | None] = []
-        domain = self.terms[term].domain
-        for unknown, args in self.programs[term].sources:
-            if isinstance(unknown, Field) and name in unknown._names:
-                axis = unknown._names.index(name)
-                if isinstance(arg := args[axis], Constant):
-                    places.append((arg._value, arg._value))
-                else:
-                    places.append(domain._bounds[name] if domain is not None and arg is unknown._args[axis] else None)
-        return places
-
-    def _is_bounded_by(self, name: str) -> bool:
-        """Whether a boundary that spans a coordinate also faces along it, as a whole `.boundary` does."""
-        for term in self.terms:
-            if term.domain is not None and len(set(term.domain._bounds.get(name, ()))) == 2:
-                coordinates = dict(zip(term.domain._names, term.domain.coordinates, strict=True))
-                if any(name in patch.normal(coordinates) for patch in term.domain._patches):
-                    return True
-        return False

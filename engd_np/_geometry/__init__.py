@@ -3,7 +3,7 @@
 from . import cuts
 from .clipping import Clipper, ProductClipper, SolidClipper, outline
 from .cuts import nudged, scatter
-from .mesh import Indices, Mesh
+from .mesh import Indices, Mesh, Slabs
 from .overlay import CellRule, View, cell_rule, face_rule
 from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere, Trimmed
 from .rules import Rule, Style, join, patch_lengths, rule

@@ -87,6 +87,37 @@ class Mesh:
         return below[touch], above[touch], shared[touch]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Slabs(Mesh):
+    """Windows of time in rising order, each with its own cells in space."""
+
+    time_axis: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Slabs, (self.boxes, self.degrees, self.time_axis)
+
+    @cached_property
+    def _key(self) -> bytes:
+        return bytes([self.time_axis]) + self.boxes.tobytes() + self.degrees.tobytes()
+
+    @cached_property
+    def firsts(self) -> Indices:
+        """The first cell of each window, and then the number of cells."""
+        return np.flatnonzero(np.diff(self.boxes[:, self.time_axis, 0], prepend=-np.inf, append=np.inf))
+
+    def section(self, window: int) -> Mesh:
+        own, axis = slice(*self.firsts[window : window + 2]), self.time_axis
+        return Mesh(np.delete(self.boxes[own], axis, axis=1), np.delete(self.degrees[own], axis, axis=1))
+
+    def locate(self, points: HostArray) -> Indices:
+        windows = self.boxes[self.firsts[1:-1], self.time_axis, 0].searchsorted(points[self.time_axis])
+        cells: Indices = self.firsts[windows]
+        places = np.delete(points, self.time_axis, axis=0)
+        for window in np.unique(windows[np.diff(self.firsts)[windows] > 1]).tolist():
+            cells[windows == window] += self.section(window).locate(places[:, windows == window])
+        return cells
+
+
 def intersection(boxes: HostArray, others: HostArray) -> HostArray:
     """Where two miss each other, low exceeds high."""
     return np.stack([np.maximum(boxes[..., 0], others[..., 0]), np.minimum(boxes[..., 1], others[..., 1])], axis=-1)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._discretisation import Discretisation
-from .._geometry import Mesh, Rule
+from .._geometry import Mesh, Rule, Slabs
 from .._models import MODELS
 from .._nesting import Nesting
 from .._resumable import REVISION, STATES
@@ -31,14 +31,17 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
         Discretisation,
         {"seed": "seed", "models": "models", "points": "counts", "added_points": "added", "draw": "draw"}
         | {"weights": "weights", "multipliers": "multipliers", "penalty": "penalty", "ridges": "ridges"}
-        | {"integral_density": "density", "time_window": "window", "relaxations": "relaxations"},
+        | {"integral_density": "density", "relaxations": "relaxations"},
     ),
     "mesh": (Mesh, {"boxes": "boxes", "degrees": "degrees"}),
+    "slabs": (Slabs, {"boxes": "boxes", "degrees": "degrees", "time_axis": "time_axis"}),
     "points": (Rule, {"coordinates": "points", "measure": "measure", "mean": "mean"}),
     "nesting": (Nesting, {"container": "container", "shape": "shape", "keys": "keys", "items": "items"}),
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {"solution": {"nesting": None}, "discretisation": {"relaxations": []}}
 """For the keys that version 1 lacks."""
+_UNUSED = {"time_window"}
+"""Keys of earlier files on which no value depends."""
 
 
 def _kinds() -> dict[str, tuple[type, Mapping[str, str]]]:
@@ -65,7 +68,7 @@ def record(content: Mapping[str, Any]) -> Record:
         if not (isinstance(value, dict) and isinstance(value.get("kind"), str)):
             return tuple(map(decoded, value)) if isinstance(value, list) else value
         (kind, keys), value = kinds[value["kind"]], _DEFAULTS.get(value["kind"], {}) | value
-        if set(value) != {"kind", *keys}:
+        if set(value) - _UNUSED != {"kind", *keys}:
             raise KeyError(f"the entries of a {value['kind']}")
         return kind(**{attribute: decoded(value[key]) for key, attribute in keys.items()})
 

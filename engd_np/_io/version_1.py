@@ -38,10 +38,7 @@ def _method(text: str) -> dict[str, Any]:
 
 def document(content: Any, arrays: Any) -> dict[str, Any]:
     record = _plain(content, arrays)
-    problem, plan, progress = record.pop("identity"), record.pop("plan"), record.pop("progress")
+    problem, plan, _ = record.pop("identity"), record.pop("plan"), record.pop("progress")
     problem["fingerprint"] = {"version": 1, "options": problem.pop("options"), "marks": problem.pop("marks")}
-    # A finished run's plan covered all of time, even if its networks had only reached a window of it.
-    if plan and progress["track"]["best"].tobytes() == record["theta"].tobytes():
-        plan["time_window"] = progress["plan"]["time_window"]
     record |= {"problem": problem, "discretisation": plan, "method": _method(record["method"]), "adapt": None}
     return {"solution": record, "state": None, "state_revision": 0}

@@ -2,6 +2,7 @@
 
 from .choice import FormedObjective, refuse_early
 from .form import chunk_rows
+from .multifrontal import Elements, Pattern, as_slice
 from .row_space import RowSpace
 from .rows import Block, Layout, RowObjective, RowPoint, assemble
 from .sparse import Sparse

@@ -7,5 +7,6 @@ from .explicit import Matrix, Number
 from .formula import Formula
 from .fourier import FourierFeatures
 from .network import Network
-from .resizing import network, reframe, widen, with_output_scaled
+from .resizing import network, widen, with_output_scaled
 from .traits import Traits, traits_of
+from .windows import Windows

@@ -3,6 +3,7 @@
 ξ maps the cell to [−1, 1], and the P are Legendre's polynomials with a mean square of 1. A cell of degrees
 p has the modes with ‖k/(p + ½)‖ ≤ 1, which resolve all directions alike (Trefethen, 2017). θ lists the
 cells in turn, each with its modes in order of that norm. Nothing here makes neighbouring cells agree.
+In a window of time, the cell has those modes of space for each degree in time, one degree after another.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from .._backend import Array, Backend, HostArray, Namespace
-from .._geometry import Indices, Mesh
+from .._geometry import Indices, Mesh, Slabs
 from .base import Model, Orders, Sampler, Tile
 
 _DECAY = 4
@@ -32,6 +33,13 @@ def modes(degrees: tuple[int, ...]) -> tuple[Indices, HostArray]:
     return every[:, order], np.sqrt(squares[order]) / odd.prod()
 
 
+@cache
+def _modes_in_window(degrees: tuple[int, ...], axis: int) -> Indices:
+    others, count = degrees[:axis] + degrees[axis + 1 :], degrees[axis] + 1
+    space = modes(others)[0] if others else np.zeros((0, 1), dtype=np.intp)
+    return np.insert(np.tile(space, count), axis, np.repeat(np.arange(count), space.shape[1]), axis=0)
+
+
 class Numbering(NamedTuple):
     modes: list[Indices]
     starts: Indices
@@ -43,7 +51,8 @@ class Numbering(NamedTuple):
 
 @lru_cache(_KEPT_NUMBERINGS)
 def numbering(mesh: Mesh) -> Numbering:
-    own = [modes(tuple(degrees))[0] for degrees in mesh.degrees.tolist()]
+    rows = map(tuple, mesh.degrees.tolist())
+    own = [_modes_in_window(row, mesh.time_axis) if isinstance(mesh, Slabs) else modes(row)[0] for row in rows]
     sizes, every = [some.shape[1] for some in own], np.concatenate(own, axis=1)
     entries = np.full((len(mesh), *(mesh.degrees.max(axis=0) + 1)), sum(sizes))
     entries[np.repeat(np.arange(len(mesh)), sizes), *every] = np.arange(sum(sizes))

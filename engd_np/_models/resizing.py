@@ -44,16 +44,6 @@ def widen(model: Network, theta: HostArray, through: HostArray, rng: np.random.G
     return wider, wider.pack(layers)
 
 
-def reframe(model: Network, theta: HostArray, axis: int, low: float, high: float) -> tuple[Network, HostArray]:
-    """The same function, with another range of one coordinate mapped to [−1, 1]."""
-    centre, half_width = list(model.centre), list(model.half_width)
-    centre[axis], half_width[axis] = (low + high) / 2, (high - low) / 2
-    first, *rest = model.unpack(theta.copy())
-    first[:, -1] += first[:, axis] * (centre[axis] - model.centre[axis]) / model.half_width[axis]
-    first[:, axis] *= half_width[axis] / model.half_width[axis]
-    return replace(model, centre=tuple(centre), half_width=tuple(half_width)), model.pack([first, *rest])
-
-
 def with_output_scaled(model: Network, theta: HostArray, factor: float) -> HostArray:
     *hidden, output = model.unpack(theta)
     return model.pack([*hidden, output * factor])

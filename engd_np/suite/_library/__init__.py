@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from .._case import Case
-from . import fluids, intervals, mgh, paper, planes, small, steady
+from . import fluids, in_time, intervals, mgh, paper, planes, small, steady
 
 
 class _Library(Mapping[str, Case]):
@@ -34,5 +34,7 @@ problems: Mapping[str, Case] = _Library(
     *(steady.outflow, steady.turning_point, steady.steep_source, steady.long_blasius, steady.thin_insert),
     *(steady.corner, steady.four_holes, steady.hot_spot, steady.two_layers, steady.many_waves, steady.cube),
     *(fluids.cavity_100, fluids.cavity_1000, fluids.cylinder),
+    *(in_time.growth, in_time.epidemic, in_time.dose, in_time.bloch, in_time.robertson, in_time.van_der_pol),
+    *(in_time.consolidation, in_time.allen_cahn, in_time.kdv, in_time.kuramoto_sivashinsky, in_time.quench),
     **mgh.BUILDERS,
 )

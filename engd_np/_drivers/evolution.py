@@ -1,0 +1,78 @@
+"""An initial-value problem, with its time set apart from its space."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from .._discretisation import Program, Statement
+from .._language import Box, Domain, Field, FieldValue, Parameter
+
+T = TypeVar("T")
+
+NOWHERE = Box(**{"no space": (-1, 1)})
+"""The space of a field of time alone, which is a constant on it."""
+
+
+class Part(NamedTuple):
+    """A term at one time."""
+
+    term: int
+    program: Program
+    space: Domain | None
+
+
+@dataclass(frozen=True, eq=False)
+class Evolution:
+    statement: Statement
+    time: str
+    start: float
+    end: float
+    """Before the start, if the conditions are at the last time."""
+    spaces: dict[Field, Domain]
+    """Fields on one domain have one object."""
+    orders: dict[Field, int]
+    """The highest derivative in time."""
+    equations: list[Part]
+    """They hold at all times. Boundary conditions are among them."""
+    initial: list[Part]
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        return list(self.spaces)
+
+    @cached_property
+    def groups(self) -> dict[Domain, list[Field]]:
+        """The fields of each space."""
+        return {own: [field for field, space in self.spaces.items() if space is own] for own in self.spaces.values()}
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        return [one for one in self.statement.unknowns if isinstance(one, Parameter)]
+
+    @cached_property
+    def order(self) -> int:
+        return max(self.orders.values())
+
+    @cached_property
+    def dimension(self) -> int:
+        """Of space."""
+        return max(len(field._names) for field in self.fields) - 1
+
+    def axis(self, field: Field) -> int:
+        return field._names.index(self.time)
+
+    def in_space(self, field: Field, items: tuple[T, ...]) -> tuple[T, ...]:
+        """Without the item for time."""
+        return items[: self.axis(field)] + items[self.axis(field) + 1 :]
+
+    def time_order(self, leaf: FieldValue) -> int:
+        return leaf._orders[self.axis(leaf._field)]
+
+    def depth(self, leaf: FieldValue) -> int:
+        """How often its field's highest derivative in time is integrated to give it."""
+        return self.orders[leaf._field] - self.time_order(leaf)
+
+    def is_inner(self, part: Part) -> bool:
+        """Whether it holds throughout the space of a field."""
+        own = self.statement.fields[part.term] if part.term >= 0 else []
+        return part.space is not None and any(0 < len(field._names) - 1 <= part.space._dimension for field in own)

@@ -1,0 +1,94 @@
+"""The times at which a window must end: where given functions jump or kink, and where they peak sharply.
+
+A window's last point is its end, so a window that ends on a pulse sees it, however long it is.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from .._adaptivity import PEAKS, breaks, is_rough, on_line
+from .._backend import EPS, HostArray
+from .._language import Call, Coordinate, Expression, Known, is_pointwise, walk
+from .._settings import Forcing, Survey
+from .evolution import Evolution
+
+Function = Callable[[HostArray], HostArray]
+
+
+def _distinct(places: list[float], low: float, high: float) -> list[float]:
+    """In order, and clear of each other and of the ends."""
+    kept = [low]
+    for at in sorted(places):
+        kept += [at] * (min(at - kept[-1], high - at) > Forcing.apart * EPS * abs(at))
+    return kept[1:]
+
+
+def _all_breaks(function: Function, low: float, high: float, splits: int = Forcing.splits) -> list[float]:
+    """Where there are many, as in a train of pulses, overlapping halves get a closer look."""
+    found = breaks(function, low, high)
+    if len(found) < Survey.most_breaks / 2 or not splits:
+        return found
+    middle, overlap = (low + high) / 2, (high - low) / Survey.most_breaks
+    lower, upper = (
+        _all_breaks(function, *ends, splits - 1) for ends in ((low, middle + overlap), (middle - overlap, high))
+    )
+    return lower + upper
+
+
+def _summits(function: Function, low: float, high: float, count: int, must_be_sharp: bool) -> list[float]:
+    """Local maxima. A sharp one is much narrower than the way to the next."""
+    places = np.linspace(low, high, count)
+    values = function(places)
+    at = 1 + np.flatnonzero((values[1:-1] > values[:-2]) & (values[1:-1] >= values[2:]))
+    bends = 2 * values[at] - values[at - 1] - values[at + 1]
+    is_kept = bends > Survey.noise * abs(values[at])
+    at, bends = at[is_kept], bends[is_kept]
+    if must_be_sharp and len(at):
+        heights, gaps = values[at] - np.median(values), np.diff([0, *at, count - 1])
+        at = at[(heights > 0) & (heights < bends * (Forcing.sharp * np.maximum(gaps[1:], gaps[:-1])) ** 2)]
+    middles, width = places[at], places[1] - places[0]
+    for _ in range(Survey.zooms if len(at) else 0):
+        places = np.clip(middles[:, None] + np.linspace(-width, width, 2 * Survey.zoom + 1), low, high)
+        middles, width = places[np.arange(len(at)), function(places).argmax(axis=1)], width / Survey.zoom
+    return list(map(float, middles))
+
+
+def _of_time(roots: list[Expression], time: str) -> list[Expression]:
+    """The largest parts of these expressions that are given functions of time alone."""
+
+    def is_given(node: Expression) -> bool:
+        return node._free == {time} and not node._varies
+
+    found = filter(is_given, walk(roots, lambda node: isinstance(node, Call) and not is_given(node)))
+    return [node for node in found if not isinstance(node, Coordinate)]
+
+
+def _pulses(roots: list[Expression], time: str, low: float, high: float) -> Iterator[float]:
+    """A function that underflows shows its peak from afar in its argument. Others are looked at closely."""
+    nodes = [node for node in walk(roots, is_pointwise) if time in node._free]
+    arguments = [node._args[0] for node in nodes if isinstance(node, Call) and node._function in PEAKS]
+    for node in _of_time(arguments, time):
+        yield from _summits(partial(on_line, -abs(node), time), low, high, Forcing.line, False)
+    tables = [node for node in nodes if isinstance(node, Known) and node._free == {time}]
+    for node in dict.fromkeys(_of_time(roots, time) + tables):
+        count = Forcing.table if any(isinstance(own, Known) for own in walk([node])) else Forcing.line
+        for signed in (node, -node):
+            yield from _summits(partial(on_line, signed, time), low, high, count, True)
+
+
+def stops(evolution: Evolution) -> tuple[list[float], list[float]]:
+    """The breaks, and the breaks with the pulses. Each switch is examined between the breaks of those inside it."""
+    time, (low, high) = evolution.time, sorted((evolution.start, evolution.end))
+    roots, found = [part.program.expression for part in evolution.equations], dict[Expression, list[float]]()
+    for node in walk(_of_time(roots, time), is_pointwise):
+        found[node] = _distinct([at for arg in node._args for at in found.get(arg, ())], low, high)
+        if is_rough(node):
+            pieces = list(pairwise([low, *found[node], high]))
+            found[node] += [at for ends in pieces for at in _all_breaks(partial(on_line, node, time), *ends)]
+    jumps = _distinct([at for own in found.values() for at in own], low, high)
+    beside = np.array([low, *jumps, high])
+    pulses = [at for at in _pulses(roots, time, low, high) if abs(beside - at).min() > Forcing.apart * EPS * abs(at)]
+    return jumps, sorted(jumps + _distinct(pulses, low, high))

@@ -1,0 +1,97 @@
+"""Collocation at Radau's points in one window, for equations of any order in time.
+
+The unknowns Y are each field's highest derivative in time at the p points, the last of which is the window's end.
+A lower derivative, at a *depth* d below it, is Taylor's polynomial from the start plus (hA)^d·Y, where A
+integrates. This is Radau IIA: of order 2p − 1 at the end, L-stable, and fit for algebraic constraints
+(Hairer and Wanner, 1996). A *state* holds the start's values by depth; at depth 0, the guess for an algebraic field.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from math import factorial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from .._backend import HostArray
+
+
+class Radau(NamedTuple):
+    """On [0, 1]."""
+
+    nodes: HostArray
+    integrals: HostArray
+    """A^d for each depth."""
+    taylor: HostArray
+    """Depths × nodes × depths of the state."""
+    analysis: HostArray
+    """For each depth, from Y to the Legendre coefficients of its exact integral."""
+    taylor_series: HostArray
+    """The same from the state."""
+
+
+@cache
+def radau(count: int, order: int) -> Radau:
+    roots = np.append(np.sort(legendre.legroots([0] * (count - 1) + [-1, 1]).real)[:-1], 1.0)
+    size, depths = count + order, range(order + 1)
+
+    def integrated(series: HostArray, times: int) -> HostArray:
+        found = legendre.legint(series, times, lbnd=-1, scl=0.5)
+        return np.pad(found, ((0, size - len(found)), (0, 0)))
+
+    interpolant = np.linalg.inv(legendre.legvander(roots, count - 1))
+    analysis, values = (
+        np.array([integrated(interpolant, depth) for depth in depths]),
+        legendre.legvander(roots, size - 1),
+    )
+    nodes, taylor, series = (
+        (roots + 1) / 2,
+        np.zeros((order + 1, count, order + 1)),
+        np.zeros((order + 1, size, order + 1)),
+    )
+    for depth, known in [(0, 0), *((depth, known) for depth in depths for known in range(1, depth + 1))]:
+        taylor[depth, :, known] = nodes ** (depth - known) / factorial(depth - known)
+        series[depth, :, known] = integrated(np.ones((1, 1)), depth - known)[:, 0]
+    integrals = np.array([np.linalg.matrix_power(values @ analysis[1], depth) for depth in depths])
+    return Radau(nodes, integrals, taylor, analysis, series)
+
+
+class Collocation:
+    """In a window of this length, which is negative backwards. `orders` has one entry for each column of a state."""
+
+    def __init__(self, count: int, orders: np.ndarray, length: float) -> None:
+        self.orders, self.length, self.count = orders, length, count
+        self.rule, depths = radau(count, int(orders.max())), np.arange(orders.max() + 1)
+        self._powers, self._gaps = (
+            length ** depths[:, None, None],
+            length ** np.maximum(depths[:, None] - depths, 0)[:, None],
+        )
+        self.integrals = self._powers * self.rule.integrals
+        self.is_carried = np.where(orders, (0 < depths[:, None]) & (depths[:, None] <= orders), depths[:, None] == 0)
+
+    def taylor(self, state: HostArray) -> HostArray:
+        """Depths × nodes × columns: the derivatives where Y = 0."""
+        return np.asarray((self._gaps * self.rule.taylor) @ state)
+
+    def series(self, state: HostArray, highest: HostArray) -> HostArray:
+        """Depths × Legendre's degrees × columns."""
+        return np.asarray(
+            (self._gaps * self.rule.taylor_series) @ state + self._powers * (self.rule.analysis @ highest)
+        )
+
+    def of_fields(self, by_depth: HostArray) -> HostArray:
+        """Of each column, the depth at which it is the field itself."""
+        return by_depth[self.orders, :, np.arange(len(self.orders))].T
+
+    def spectra(self, series: HostArray) -> HostArray:
+        """Up to degree p, with the degrees of depth 0, which ends one earlier, moved up. Zero where nothing is carried on."""
+        found = series[:, : self.count + 1].copy()
+        found[0, 2:] = series[0, 1 : self.count]
+        return np.asarray(found * self.is_carried[:, None])
+
+    def concluded(self, states: HostArray, highest: Sequence[HostArray]) -> tuple[HostArray, HostArray]:
+        """The states at the end and the fields' series, for several states at the start with their Y."""
+        pairs = list(zip(states, highest, strict=True))
+        ends = [self.taylor(state)[:, -1] + self.integrals[:, -1] @ own for state, own in pairs]
+        return np.where(self.is_carried, ends, 0.0), np.array([self.of_fields(self.series(*pair)) for pair in pairs])

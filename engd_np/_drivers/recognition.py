@@ -1,0 +1,205 @@
+"""Telling an initial-value problem by its structure.
+
+Along one coordinate of all its fields, every equation either holds from end to end and looks at no other time,
+or holds at the same one end. Those at that end give each field and its derivatives below the highest.
+"""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import mul
+
+import numpy as np
+
+from .._discretisation import Program, Site, Statement, by_domain, given_values, is_chosen, is_governed, quadrature
+from .._geometry import Cell
+from .._language import ZERO, Box, Constant, Domain, Expression, Field, FieldValue, Integral, coordinate, walk
+from .._settings import Marching, Meshing
+from .evolution import NOWHERE, Evolution, Part
+
+_Sections = dict[tuple[float, float], Domain | None]
+
+
+def _sections(domain: Domain, time: str) -> _Sections | None:
+    """The parts of a domain as ranges of time, each with its space. None if its space changes with time."""
+    if domain._factors:
+        first, second = domain._factors
+        found = _sections(first if time in first._names else second, time)
+        pairs = {span: (own, second) if time in first._names else (first, own) for span, own in (found or {}).items()}
+        return {span: reduce(mul, [one for one in pair if one is not None]) for span, pair in pairs.items()} or None
+    if not all(isinstance(patch, Cell) for patch in domain._patches):
+        return None
+    by_span: dict[tuple[float, float], list[Cell]] = {}
+    for patch in domain._patches:
+        by_span.setdefault(patch.box[time], []).append(
+            Cell({name: own for name, own in patch.box.items() if name != time})
+        )
+    bounds = {name: own for name, own in domain._bounds.items() if name != time}
+    return {span: _union(cells, bounds) if bounds else None for span, cells in by_span.items()}
+
+
+def _union(cells: list[Cell], bounds: dict[str, tuple[float, float]]) -> Domain:
+    if len(cells) == 1 and len(cells[0].periodic) == len(bounds):
+        return Box(**cells[0].box)
+    return Domain("a section", bounds, lambda: [[cell] for cell in cells], len(cells[0].periodic))
+
+
+def _values_in(expression: Expression) -> list[FieldValue]:
+    return [node for node in walk([expression]) if isinstance(node, FieldValue)]
+
+
+def _at(expression: Expression, time: str, moment: float) -> Expression:
+    return expression.at(**{time: moment}) if time in expression._free else expression
+
+
+def _is_present(expression: Expression, time: str) -> bool:
+    """Whether it looks at one time alone, at places that stand still, and integrates over no more than fixed regions."""
+    for node in walk([expression]):
+        if isinstance(node, FieldValue):
+            for name, arg in zip(node._field._names, node._args, strict=True):
+                if arg is not coordinate(time) if name == time else time in arg._free:
+                    return False
+        elif isinstance(node, Integral) and node._varies:
+            is_nested = any(isinstance(own, Integral) and own._varies for own in walk(node._args))
+            if is_nested or node._free != {time} or time in node._domain._names or not node._domain._patches:
+                return False
+    return True
+
+
+def _is_initial(part: Part, time: str, start: float, spaces: dict[Field, Domain]) -> bool:
+    """Whether it ties values and derivatives in time at one place of the start."""
+    leaves = _values_in(part.program.expression)
+    if part.program.integrands or len({spaces[leaf._field] for leaf in leaves}) != 1:
+        return False
+    space = spaces[leaves[0]._field]
+    if space is not NOWHERE and not (part.space and part.space._solid and set(part.space._names) == set(space._names)):
+        return False
+    return (space is not NOWHERE or part.space is None) and all(
+        isinstance(arg, Constant) and arg._value == start if name == time else arg is coordinate(name) and not order
+        for leaf in leaves
+        for name, arg, order in zip(leaf._field._names, leaf._args, leaf._orders, strict=True)
+    )
+
+
+def _has_its_start(evolution: Evolution) -> bool:
+    """Whether the conditions at the start are enough, nearly everywhere."""
+    for space, fields in evolution.groups.items():
+        points = space._rule(Meshing.probes, np.random.default_rng(0), "random").points
+        given, counts = set(), np.zeros(len(points[space._names[0]]))
+        for part in evolution.initial:
+            if (leaves := _values_in(part.program.expression))[0]._field in set(fields):
+                given |= {(leaf._field, evolution.time_order(leaf)) for leaf in leaves}
+                counts += part.space._inside(points) if part.space else 1
+        needed = {(field, order) for field in fields for order in range(evolution.orders[field])}
+        if not needed <= given or (counts >= len(given)).mean() < Meshing.covered:
+            return False
+    return True
+
+
+def _is_ill_posed(evolution: Evolution, part: Part) -> bool:
+    """Whether short waves grow without bound, as they do for Laplace's equation, or for heat backwards."""
+    assert part.space
+    site = Site.of(part.space._rule(1, np.random.default_rng(0), "random"), slice(1))
+    site.points[evolution.time], span = (
+        np.array([(evolution.start + evolution.end) / 2]),
+        evolution.end - evolution.start,
+    )
+    pairs = [
+        pair for pair in zip(part.program.leaves, part.program.slopes, strict=True) if isinstance(pair[0], FieldValue)
+    ]
+    fields = {leaf._field for leaf, _ in pairs if isinstance(leaf, FieldValue)}
+    if len(fields) > 1 or any(slope._varies for _, slope in pairs):
+        return False
+    slopes, (field,) = given_values([slope for _, slope in pairs], site, quadrature(1.0)), fields
+    for name, (low, high) in part.space._bounds.items():
+        symbol = np.zeros(evolution.order + 1, complex)
+        for leaf, slope in pairs:
+            assert isinstance(leaf, FieldValue)
+            order, along = evolution.time_order(leaf), dict(zip(field._names, leaf._orders, strict=True)).get(name, 0)
+            if sum(leaf._orders) == order + along:
+                symbol[order] += np.sum(slopes[slope]) * (1j * Marching.short_wave / (high - low)) ** along
+        if np.isfinite(symbol).all():
+            rates = np.roots(symbol[::-1]) * span
+            if (rates.real > np.maximum(Marching.short_wave**0.5, abs(rates) / 2)).any():
+                return True
+    return False
+
+
+def _gauges(evolution: Evolution) -> Iterator[Part]:
+    """A field of which only differences matter, such as a pressure, is set to zero at one place."""
+    for field, space in evolution.spaces.items():
+        programs = [own for part in evolution.equations for own in (part.program, *part.program.integrands.values())]
+        slopes = (
+            sum(
+                (
+                    slope
+                    for leaf, slope in zip(program.leaves, program.slopes, strict=True)
+                    if isinstance(leaf, FieldValue) and leaf._field is field and not any(leaf._orders)
+                ),
+                start=ZERO,
+            )
+            for program in programs
+        )
+        if space is not NOWHERE and not evolution.orders[field] and all(slope is ZERO for slope in slopes):
+            points = space._rule(Meshing.probes, np.random.default_rng(0), "random").points
+            yield Part(-1, Program(field.at(**{name: at[0] for name, at in points.items()}), 1), None)
+
+
+def _along(statement: Statement, time: str, start: float, end: float) -> Evolution | None:
+    whole, spaces = (min(start, end), max(start, end)), {}
+    for domain, fields in by_domain(statement).items():
+        found = _sections(domain, time) if time in domain._names else None
+        if not found or list(found) != [whole] or len(domain._names) > 1 + max(Meshing.first_degrees):
+            return None
+        spaces |= dict.fromkeys(fields, found[whole] or NOWHERE)
+    equations, initial = [], []
+    for term in statement.must_hold:
+        stated, program = statement.terms[term], statement.programs[term]
+        is_timed = stated.domain is not None and time in stated.domain._names
+        found = _sections(stated.domain, time) if stated.domain and is_timed else {(start, start): stated.domain}
+        if not found or not set(found) <= {whole, (start, start)}:
+            return None
+        for span, space in found.items():
+            if span == whole:
+                equations.append(Part(term, program, space))
+            else:
+                initial.append(Part(term, Program(_at(stated.expression, time, start), 1), space))
+    if not all(_is_initial(part, time, start, spaces) for part in initial):
+        return None
+    if not all(_is_present(part.program.expression, time) for part in equations):
+        return None
+    leaves = [leaf for part in equations for leaf in _values_in(part.program.expression)]
+    orders = {
+        field: max((leaf._orders[field._names.index(time)] for leaf in leaves if leaf._field is field), default=0)
+        for field in statement.networks
+    }
+    spaces = {field: spaces[field] for field in statement.networks}
+    evolution = Evolution(statement, time, start, end, spaces, orders, equations, initial)
+    if not (evolution.order and _has_its_start(evolution)):
+        return None
+    if not evolution.dimension:
+        return evolution if len(equations) == len(orders) and not any(part.space for part in equations) else None
+    inner = list(filter(evolution.is_inner, equations))
+    needs_boundary = any(any(evolution.in_space(leaf._field, leaf._orders)) for leaf in leaves)
+    if len(inner) < sum(space is not NOWHERE for space in spaces.values()) or (needs_boundary and inner == equations):
+        return None
+    if any(_is_ill_posed(evolution, part) for part in inner):
+        return None
+    equations += list(_gauges(evolution))
+    return evolution
+
+
+def evolution_of(statement: Statement) -> Evolution | None:
+    """None unless the library chooses all models, and any parameters are for data to fix."""
+    fields = [one for one in statement.unknowns if isinstance(one, Field)]
+    if not fields or statement.energies or statement.has_parameters != bool(statement.misfits):
+        return None
+    if not all(is_chosen(one) and not one._activation and one.domain._solid for one in fields):
+        return None
+    if statement.must_hold != statement.on_domains or any(statement.terms[term]._given for term in statement.must_hold):
+        return None
+    # Where several coordinates will do, as for transport from an inlet, either gives the solution.
+    for time, (low, high) in sorted(reversed(fields[0].domain._bounds.items()), key=lambda item: item[0] != "t"):
+        for start, end in ((low, high), (high, low)):
+            if evolution := _along(statement, time, start, end):
+                return evolution if all(is_governed(statement, field) for field in fields) else None
+    return None
