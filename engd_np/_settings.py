@@ -375,71 +375,73 @@ class Cost:
 
 
 class Marching:
-    ordinary_nodes, ordinary_unknowns = (8, 20), 240  # in time: fewer for a large system, whose LU then dominates
-    nodes: Final = {1: 12, 2: 10, 3: 8}  # in time, by the dimension of space, as memory and work grow with them
+    nodes: Final = {0: 20, 1: 14, 2: 10, 3: 8}  # in time, by the dimension of space, as the work grows with them
+    dense, sparse_share = 300, 0.25  # rows, and a share of the blocks, up to and beyond which a dense LU is faster
     safety, most_growth = 0.9, 8.0  # on the length that the last degrees ask for; beyond, their decay misleads
     least_cut, after_failure = 1e-3, 0.3  # on a rejected length: at the most, and where Newton's method failed
-    steady = 2.0  # a window that could have been more than so much longer shows no trend
-    least_trend = 0.3  # lengths that have been falling fall on, as they do towards a sharp turn or a blow-up
-    shortest, least_share = 256, 1e-100  # rounding errors of the time, so that nodes stay apart; and of the span
+    steady, least_trend = 2.0, 0.3  # a window that could have been so much longer shows no trend; and none is steeper
+    shortest, least_share = 256, 1e-100  # rounding errors of the time, so that nodes stay apart; and of the whole time
     inside = 16  # rounding errors by which a window's points keep off a break, which is known no better
     most_forced = 8  # shortest windows in a row that may pass over a jump
     iterations, first_iterations = 12, 60  # of Newton's method; at the start, algebraic fields have only a guess
     newton_share, last_step = 0.01, 1e5  # of the tolerance, as its errors add up; and a step that keeps the Jacobian
     jitter, roundings = 64, 4  # rounding errors: a shake that rounding doesn't hide, and what a result may have
     tiny = 1e-290  # near underflow, relative accuracy ends
-    rough = 1e-3  # a relative tail below which a window shows a field's size
-    onset = 1e-8  # of the size that it is about to have: below this, a field that rises from zero needs no digits
-    start_defect = 10  # an equation's error is largest at the start, even where all is smooth
-    reached = 0.3  # of
     fading = 1e-20  # of its peak: a field in space that has decayed below this needs no more digits
+    rough = 1e-3  # a relative tail below which a window shows a field's size, and a start that counts as level
+    onset = 1e-8  # of the size that it is about to have: below this, a field that rises from zero needs no digits
+    reached = 0.3  # of that size, which a long window has shown only roughly
+    start_defect = 10  # an equation's error is largest at the start, even where all is smooth
     short_wave = 1e6  # radians across the domain, at which only the highest derivatives count
     most_windows = 100_000  # unless a budget is given: about a minute of ordinary equations
     fresh_points = 2000  # of each term, for the verdict
-    overflow = 0.9  # a size beyond this power of the largest float has blown up, however slowly
-    unbounded = 1e4  # a rate so many times that of the whole span, where windows give out, is a blow-up
+    unbounded = 1e4  # a rate so many times that of the time so far, where windows give out, is a blow-up,
+    overflow = 0.9  # and so is a size beyond this power of the largest float
 
 
 class Implicit:
-    stress: Final = {1: 1e2, 2: 1e2, 3: 1e2}  # on seams and conditions, by dimension
+    stress = 100.0  # on seams and conditions: enough to stand for constraints, without locking curved cells
     group = 100  # coefficients of neighbouring cells that are eliminated together, as a front has its overhead
-    damping = 1e-12  # of a column's norm
-    restart, cycles = 25, 12  # of GMRES
-    share, least_share, linear_share = 1e-2, 1e-6, 1e-9  # of the residual
-    stalled = 1e3  # over
-    below_tol, below_cells = 0.1, 1e-4  # of
-    overrated = 100.0  # a
-    sensitivity = 1e-10  # a
+    damping = 1e-12  # of a column's norm, for the modes of a cut cell that vanish inside the domain
+    restart, cycles = 25, 12  # of GMRES, whose own work grows with the first; a window that needs more is too long
+    share, least_share = 1e-2, 1e-9  # of its residual, that a Newton step leaves; rounding spoils a lesser
+    stalled = 1e3  # times the tolerance: a residual that no longer falls there is rounding
+    below_tol, below_cells = 0.05, 1e-4  # Newton's errors add up, and don't fade as those of thin cells do
+    overrated = 100.0  # a field so much smaller than was assumed is solved for again
 
 
 class Remeshing:
-    over_tol = 10  # a
-    digits = (3, 5, 7, 9, 11)  # a
-    sizes: Final = {
+    over_tol = 10  # on the last coefficients, as the error at a window's end is far below them
+    unlimited = 100 * EPS  # a tol below this asks for every digit, at any price
+    level = 300  # rounding errors of a field's level, below which its variation is not resolved
+    margin, step = 0.03, 10**0.5  # a mesh aims below its tolerance, as fronts move on; and concessions go by this
+    worthwhile = 0.9  # a mesh that is no smaller than this saves less than its making costs
+    roughest = 1e-4  # of the tolerance after an onset: with more, a fast reaction would lose digits for good
+    clash, onset = 5, 0.03  # tails in time over those in space: where data clash, and as both count in the L² norm
+    in_time, below_past = 0.3, 1e-3  # of what was conceded in space, now and so far: beyond, digits are wasted
+    most_rounds, first_rounds = (8, 40), 30  # of refinement: in a window, in one at an onset, and for the initial values
+    least_degrees: Final = {1: 10, 2: 5, 3: 4}  # with fewer, what spills from a rough neighbour doesn't fade
+    most_merged: Final = {1: 28, 2: 18, 3: 12}  # degrees: a few below those at which a cell is cut again
+    uncut: Final = {1: 0, 2: 0, 3: 28}  # in space, one cell resolves the layers on all its faces most cheaply
+    data_density: Final = {1: 2.0, 2: 2.0, 3: 1.5}  # nodes over the degree, for the initial values
+    moments = 4  # of each kind, at which sources and coefficients are surveyed
+    digits = (3, 5, 7, 9, 11)  # of an error, and what they are worth:
+    sizes: Final = {  # coefficients, by dimension,
         1: (8000, 8000, 8000, 6000, 4000),
-        2: (12000, 8000, 5000, 3000, 1500),
-        3: (3000, 2000, 1200, 800, 600),
-    }  # a
-    step, margin, roughest = 10**0.5, 0.03, 1e-4  # a
-    clash, in_time = 5, 0.3  # a
-    onset, below_past = 0.03, 1e-3  # a
-    reduction = 1e-2  # a
-    uncut: Final = {1: 0, 2: 0, 3: 28}  # a
-    worthwhile = 0.9  # a
-    most_rounds, first_rounds = (8, 40), 30  # a
-    most_merged: Final = {1: 28, 2: 18, 3: 12}  # a
-    moments = 4  # a
-    data_density: Final = {1: 2.0, 2: 2.0, 3: 1.5}  # a
-    level = 300  # a
+        2: (8000, 6000, 4000, 2500, 1500),
+        3: (2000, 1500, 1200, 900, 700),
+    }
+    seconds = (100, 40, 20, 12, 8)  # and rough seconds for all the windows, where the fields are rough in time
+    per_window, per_coefficient = 0.02, {1: 6e-5, 2: 2e-4, 3: 5e-4}  # rough seconds on one core
+    flat, settled = 1e3, 5  # a smaller fall over the upper half of the degrees is rough; after so many lengths, it stays
 
 
 class Fitting:
-    rough_tol = 1e-7  # of the marches that only lead the way
-    least_tol = 1e-13  # below this, a step is rounding
-    linear = 1e-6  # a relative step over which the tangents hold
+    rough_tol, least_tol = 1e-6, 1e-13  # of the marches that only lead the way; and below this, a step is rounding
     first_radius, least_radius = 1.0, 1e-9  # in the parameters' own sizes
+    linear = 1e-6  # a relative step over which the tangents hold
     poor, good, shrink, grow = 0.1, 0.75, 0.25, 2.0  # shares of a step's promise, and the factors on the radius
-    noise_share = 1e-4  # of one datum's noise: a smaller step moves no parameter by more of its standard error
+    noise_share = 1e-3  # of one datum's noise: a smaller step moves no parameter by more of its standard error
     ridge = 1e-9  # keeps parameters that the data don't fix where they are
     misfit = 0.1  # of the data's spread: a larger one may be a wrong minimum
     horizons = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # shares of the data, by time, over which such a fit is led on

@@ -6,7 +6,7 @@ the field is singular, several levels at once, with degrees that fall towards th
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
-from math import ceil, inf, log
+from math import ceil, log
 from typing import TypeAlias
 
 import numpy as np
@@ -111,11 +111,10 @@ class Subdivider:
         """The largest estimate of a cell."""
         return max(cell.error for cell in self._cells)
 
-    def refined(self, target: float, kept: float = inf, without: Collection[int] = ()) -> Mesh:
-        """One on which that should be about `target`. No degree falls so far that an estimate rises above `kept`."""
+    def refined(self, target: float, without: Collection[int] = ()) -> Mesh:
+        """One on which that should be about `target`."""
         cells = (cell for index, cell in enumerate(self._cells) if index not in without)
-        children = (child for cell in cells for child in cell.refined(target, min(kept, target)))
-        return mesh_of(self.domain, children)
+        return mesh_of(self.domain, (child for cell in cells for child in cell.refined(target)))
 
     def sharpened(self, bound: float) -> Mesh:
         """One for layers a few times thinner, whose tails will be what their middle degrees are now."""
@@ -169,16 +168,14 @@ class _Cell:
         triples = zip(self._least, degrees, self._degrees, strict=True)
         return [max(least, min(ceil(own), max(most, self._most, old))) for least, own, old in triples]
 
-    def _wanted(self, axis: int, target: float, kept: float) -> float:
+    def _wanted(self, axis: int, target: float) -> float:
         """The degree that meets the target. It falls only cautiously, as a tail at round-off shows no rate."""
         excess, degree, rate = log(self._tails[axis] / target), self._degrees[axis], self._rates[axis]
         if excess > 0:
             return degree + min(excess / max(rate, Subdivision.flat) + 0.5, max(degree, Subdivision.least_rise))
         if self._is_cut:  # its spectrum says too little of the lower degrees
             return degree
-        return degree + min(
-            0.0, (log(self._tails[axis] / kept) + Subdivision.slack) / max(rate, Subdivision.falling_rate)
-        )
+        return degree + min(0.0, (excess + Subdivision.slack) / max(rate, Subdivision.falling_rate))
 
     def _after_cut(self, axis: int, target: float) -> float:
         """The same for a part of the cell, whose coefficients fall off faster."""
@@ -192,10 +189,10 @@ class _Cell:
             return [1 - Subdivision.ratio if side > 0 else Subdivision.ratio]
         return [Subdivision.ratio, 1 - Subdivision.ratio] if self._ends[axis] > Subdivision.one_sided else [0.5]
 
-    def refined(self, target: float, kept: float) -> Iterable[tuple[Box, list[int]]]:
+    def refined(self, target: float) -> Iterable[tuple[Box, list[int]]]:
         if self._is_singular:
             return self._towards_corner(target) if self.error > target else [(self._box, self._degrees)]
-        degrees, shares = [self._wanted(axis, target, kept) for axis in self._axes], {}
+        degrees, shares = [self._wanted(axis, target) for axis in self._axes], {}
         for axis, rate in enumerate(self._rates):
             is_slow = rate < Subdivision.smooth_rate and degrees[axis] > self._degrees[axis] + Subdivision.small_rise
             is_high = degrees[axis] > max(self._most_uncut, self._degrees[axis])
@@ -203,7 +200,7 @@ class _Cell:
                 shares[axis] = self._shares_to_cut(axis)
         if not shares:
             return [(self._box, self._clipped(degrees, max(self._most_uncut, self._uncut)))]
-        degrees = [self._after_cut(axis, kept) if axis in shares else own for axis, own in enumerate(degrees)]
+        degrees = [self._after_cut(axis, target) if axis in shares else own for axis, own in enumerate(degrees)]
         return (
             (child, self._clipped(degrees))
             for child in divided(self._box, self._inner_vertex() or _cuts(self._box, shares))
@@ -211,7 +208,7 @@ class _Cell:
 
     def sharpened(self, bound: float) -> Iterable[tuple[Box, list[int]]]:
         if self._is_singular and self._importance < Subdivision.unimportant:
-            return self.refined(bound, bound)
+            return self.refined(bound)
         shares = {axis: self._shares_to_cut(axis) for axis in self._axes if self._middles[axis] > bound}
         if not shares:
             return [(self._box, self._degrees)]

@@ -63,7 +63,7 @@ def assembled(evolution: Evolution, windows: Sequence[Window], front: Front) -> 
         every = np.concatenate([factors * window.series for window in windows], axis=1)
         thetas = {field: [every[..., place]] for place, field in enumerate(evolution.fields)}
     slabs, found = {}, {}
-    for (field, space), peak in zip(evolution.spaces.items(), front.peaks, strict=True):
+    for (field, space), peak in zip(evolution.spaces.items(), front.sizes.peaks, strict=True):
         if (key := (None if space is NOWHERE else places[space], evolution.axis(field))) not in slabs:
             slabs[key] = _slabs(windows, *key)
         scale = float(2.0 ** np.floor(np.log2(peak))) if 0 < peak < inf else 1.0

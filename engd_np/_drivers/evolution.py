@@ -4,13 +4,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from .._discretisation import Program, Statement
-from .._language import Box, Domain, Field, FieldValue, Parameter
+from .._geometry import Mesh
+from .._language import Box, Domain, Expression, Field, FieldValue, Parameter, walk
 
 T = TypeVar("T")
 
 NOWHERE = Box(**{"no space": (-1, 1)})
 """The space of a field of time alone, which is a constant on it."""
+POINT = Mesh(np.array([[[-1.0, 1.0]]]), np.zeros((1, 1), dtype=np.intp))
+"""Its mesh."""
+
+
+def at_time(expression: Expression, time: str, moment: float) -> Expression:
+    return expression.at(**{time: moment}) if time in expression._free else expression
 
 
 class Part(NamedTuple):
@@ -57,6 +66,14 @@ class Evolution:
     def dimension(self) -> int:
         """Of space."""
         return max(len(field._names) for field in self.fields) - 1
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """In its fields, for given parameters."""
+        programs = [own for part in self.equations for own in (part.program, *part.program.integrands.values())]
+        pairs = (pair for program in programs for pair in zip(program.leaves, program.slopes, strict=True))
+        nodes = walk(slope for leaf, slope in pairs if not isinstance(leaf, Parameter))
+        return not any(isinstance(node, FieldValue) for node in nodes)
 
     def axis(self, field: Field) -> int:
         return field._names.index(self.time)

@@ -80,7 +80,7 @@ def _pulses(roots: list[Expression], time: str, low: float, high: float) -> Iter
 
 
 def stops(evolution: Evolution) -> tuple[list[float], list[float]]:
-    """The breaks, and the breaks with the pulses. Each switch is examined between the breaks of those inside it."""
+    """The breaks, and the pulses. Each switch is examined between the breaks of those inside it."""
     time, (low, high) = evolution.time, sorted((evolution.start, evolution.end))
     roots, found = [part.program.expression for part in evolution.equations], dict[Expression, list[float]]()
     for node in walk(_of_time(roots, time), is_pointwise):
@@ -91,4 +91,4 @@ def stops(evolution: Evolution) -> tuple[list[float], list[float]]:
     jumps = _distinct([at for own in found.values() for at in own], low, high)
     beside = np.array([low, *jumps, high])
     pulses = [at for at in _pulses(roots, time, low, high) if abs(beside - at).min() > Forcing.apart * EPS * abs(at)]
-    return jumps, sorted(jumps + _distinct(pulses, low, high))
+    return jumps, _distinct(pulses, low, high)

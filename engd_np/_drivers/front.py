@@ -1,11 +1,54 @@
-"""What passes from one window to the next."""
+"""What passes into a window, and from one window to the next."""
 
+from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from .._backend import HostArray
 from .._geometry import Mesh
+from .._language import Field
 from .._resumable import resumable
+from .pointwise import Values
+
+
+class Inputs(NamedTuple):
+    """Of one march. It carries the derivatives in all its parameters."""
+
+    tol: float
+    parameters: Values
+    guesses: Mapping[Field, float]
+    """They choose among the solutions of algebraic equations."""
+
+
+@resumable
+class Sizes(NamedTuple):
+    """Each has an entry for each field."""
+
+    last: HostArray
+    """In the last window."""
+    floors: HostArray
+    """A size that it is about to reach, where it starts from next to nothing."""
+    peaks: HostArray
+    changes: HostArray
+    """In the last window, relative to its size."""
+
+    @staticmethod
+    def first(sizes: HostArray) -> "Sizes":
+        return Sizes(sizes, *np.zeros((3, len(sizes))))
+
+
+@resumable
+class Concessions(NamedTuple):
+    """Errors above the tolerance that are allowed in space, as less would take too long."""
+
+    to_size: float = 0.0
+    """The least for which a mesh is affordable."""
+    to_windows: float = 0.0
+    """The least for which the windows are, where a kink travels or rough waves ring."""
+    past: float = 0.0
+    """What the first has cost so far, over space and time."""
 
 
 @resumable
@@ -17,22 +60,12 @@ class Front(NamedTuple):
     """One for each space."""
     state: HostArray
     """(1 + parameters) × depths × coefficients: the values, and their derivatives in the parameters."""
-    scales: HostArray
-    """In space, each field's size in the last window."""
-    floors: HostArray
-    """A size that each field is about to reach, where it starts from next to nothing."""
-    peaks: HostArray
-    """The greatest size that each field has had."""
-    changes: HostArray
-    """Of each field in the last window, relative to its size."""
+    sizes: Sizes
+    concessions: Concessions = Concessions()
     length: float = inf
     """For the next window to try."""
     ideal: float = 0.0
     """The length that the last window should have had."""
-    attainable: float = 0.0
-    """The least error for which a mesh was affordable."""
-    past: float = 0.0
-    """The largest error, over space and time, that has been left for want of an affordable mesh."""
     rounds: int = 0
     """Of refinement, in the window that is being tried."""
     forced: int = 0
@@ -46,7 +79,7 @@ class Window(NamedTuple):
     series: HostArray
     """(1 + parameters) × Legendre's degrees in time × coefficients."""
     energy: float
-    """Half the squared size of its last coefficients, relative to the fields."""
+    """Half the square of its relative indicator, times its share of the whole time."""
 
 
 class Span(NamedTuple):
@@ -55,10 +88,15 @@ class Span(NamedTuple):
     end: float
     times: HostArray
     """At which to take given functions: just after the start, and at the nodes."""
-    slack: float
-    """The whole span over the time since the last onset: the start, or a jump in the data."""
-    is_onset: bool
+    share: float
+    """Of the whole time."""
+    age: float
+    """The share from the last onset to its end. An onset is the start, or a jump in the data."""
     is_shortest: bool
+
+    @property
+    def is_onset(self) -> bool:
+        return self.age == self.share
 
 
 class Attempt(NamedTuple):
@@ -70,10 +108,12 @@ class Attempt(NamedTuple):
     """If it is accepted."""
 
 
-class WindowSolver(Protocol):
-    count: int
-    """Of the nodes in time."""
+def is_resolved(excess: HostArray) -> bool:
+    """By the last two degrees, as a symmetric field has only every other."""
+    return bool(excess[-2:].max() <= 1)
 
+
+class WindowSolver(Protocol):
     def first(self) -> Front: ...
 
     def attempt(self, front: Front, span: Span) -> Attempt: ...

@@ -8,14 +8,16 @@ which is stable where the problem is. GMRES solves them, with R in space and a s
 
 from collections.abc import Sequence
 from functools import cache
+from math import inf, isfinite, sqrt
 
 import numpy as np
 
 from .._backend import HOST, HostArray
 from .._deadline import check_deadline
+from .._language import Expression
 from .._linalg import Elements, Pattern
 from .._models import Tile
-from .._settings import Implicit
+from .._settings import Implicit, Marching
 from .linearised import Bound, Coupling
 from .radau import Collocation, radau
 from .row_scales import RowScales, frozen
@@ -102,11 +104,35 @@ class Step:
         change = self._upper.backward(found.reshape(right.shape) @ self._halfway.T).T
         return self._rule.of_fields(self._derivatives @ change)
 
-    def response(self, levels: HostArray) -> list[HostArray]:
-        """How each equation changes with these derivatives of the fields."""
+    def newton(
+        self, taylor: HostArray, rows: list[HostArray], tol: float, is_first: bool
+    ) -> tuple[HostArray, list[HostArray], float] | None:
+        """From Y = 0, where the equations have these `rows`: Y, their values there, and the size of their rounding."""
+        rule, highest, before = self._rule, np.zeros(taylor.shape[1:]), inf
+        wanted = Implicit.below_tol * tol * sqrt(rule.count)
+        for iteration in range(Marching.iterations * (1 + is_first)):
+            norm = float(np.linalg.norm(tested := self.tested(rows)))
+            if iteration < 2:
+                rounding = np.concatenate([own.rounding() for own in self._equations], axis=1)
+                noise = float(np.linalg.norm(rounding * self.weights))
+            if norm <= (least := max(wanted, noise)) or before / 2 < norm <= Implicit.stalled * least:
+                return highest, rows, noise / sqrt(rule.count)
+            if not isfinite(norm) or (norm > before / 2 and iteration > 2 and not is_first):
+                break
+            # Each step is solved as closely as the last has shown to be of use (Eisenstat and Walker, 1996).
+            share = np.clip((norm / before) ** 2, Implicit.least_share, Implicit.share) if iteration else Implicit.share
+            tolerance = max((Implicit.least_share if self._space.is_linear else share) * norm, least / 2)
+            highest, before = highest - self.solve(tested, tolerance), norm
+            levels = taylor + rule.integrals @ highest
+            rows = [own.evaluate(levels) for own in self._equations]
+        return None
+
+    def sensitivity(self, levels: HostArray, parameter: Expression, tol: float) -> HostArray:
+        """The derivative of Y in a parameter, given that of the fields where Y = 0."""
         spans = self._space.layout.spans
 
         def change(own: Coupling) -> HostArray:
             return own(own.leaf.sample(levels[own.leaf.depth, :, spans[own.leaf.field]]))
 
-        return [sum(map(change, equation.couplings()), np.zeros(equation.shape)) for equation in self._equations]
+        tested = self.tested([sum(map(change, own.couplings()), own.slope_in(parameter)) for own in self._equations])
+        return self.solve(-tested, max(tol, Implicit.least_share) * float(np.linalg.norm(tested)))

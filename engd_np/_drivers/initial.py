@@ -1,24 +1,23 @@
 """The state at the start, from the initial conditions."""
 
-from collections.abc import Mapping
 
 import numpy as np
 
 from .._backend import EPS, HostArray
 from .._geometry import Locations
-from .._language import Domain, Field, FieldValue
+from .._language import Domain, FieldValue
 from .._settings import Marching
 from .evolution import Evolution
-from .pointwise import Pointwise, Values
+from .front import Inputs
+from .pointwise import Pointwise
 
 
-def initial_values(
-    evolution: Evolution, space: Domain, points: Locations, parameters: Values, guesses: Mapping[Field, float]
-) -> HostArray:
+def initial_values(evolution: Evolution, space: Domain, points: Locations, inputs: Inputs) -> HostArray:
     """(1 + parameters) × depths × the space's fields × points: the values, and their derivatives in the parameters.
 
     Conditions such as S + I = 1 or u² = 4 are solved by Newton's method, at each point by itself.
     """
+    _, parameters, guesses = inputs
     fields, count = {field: place for place, field in enumerate(evolution.groups[space])}, len(points[space._names[0]])
     parts = [part for part in evolution.initial if set(evolution.statement.fields[part.term]) <= set(fields)]
     leaves = list({leaf: None for part in parts for leaf in part.program.leaves if isinstance(leaf, FieldValue)})

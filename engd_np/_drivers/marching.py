@@ -1,30 +1,28 @@
 """Windows that choose their own length."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
 from math import copysign, inf
 
 import numpy as np
 
 from .._backend import EPS, HostArray
 from .._deadline import check_deadline
-from .._language import Field
 from .._settings import Marching, Meshing
+from .distributed import Distributed
 from .evolution import Evolution
 from .forcing import stops
-from .front import Front, Span, Window, WindowSolver
-from .ordinary import Ordinary
-from .partial import Partial
-from .pointwise import Values
+from .front import Front, Inputs, Span, Window, WindowSolver, is_resolved
+from .lumped import Lumped
 from .radau import radau
+from .regions import region_of
 
 
 def _ideal_ratio(excess: HostArray) -> float:
-    """By which to change a window's length, if its coefficients fall off like powers of it.
+    """By which to change a window's length, if the coefficient of degree k goes with its k-th power.
 
-    The rate comes from the last degree that still exceeds the tolerance, as those below it may be rounding.
+    The last degrees may be rounding, so the rate is also read from the last one that exceeds the tolerance.
     """
-    sizes = np.maximum(excess[1:-1], excess[2:])  # of two degrees, as a symmetric field has only every other
+    sizes = np.maximum(excess[1:-1], excess[2:])
     above, plain = np.flatnonzero(sizes > 1), float(max(sizes[-1], EPS) ** (-1 / len(sizes)))
     if not len(above) or (last := int(above[-1])) == len(sizes) - 1:
         return plain if len(above) else inf
@@ -32,25 +30,28 @@ def _ideal_ratio(excess: HostArray) -> float:
     return max(plain, float(sizes.max() ** (1 / max(reach, 1) - 1 / (len(sizes) - 1))))
 
 
-class March:
-    """For given parameters. `varied` says whether to carry the derivatives in them."""
+def _after(front: Front, asked: float, tried: float, ratio: float, was_rejected: bool) -> Front:
+    """With the next length. Lengths that have been falling fall on (Gustafsson, 1994)."""
+    ideal = tried * min(ratio, Marching.most_growth)
+    if tried < asked / 2 < inf:  # a stop cut it short
+        return front._replace(length=max(ideal, min(asked, tried * ratio)), ideal=0.0)
+    length = ideal * (max(min(ideal / front.ideal, 1.0), Marching.least_trend) if front.ideal else 1.0)
+    most = max(tried, (tried * ideal) ** 0.5) if was_rejected else inf
+    return front._replace(length=min(length, most), ideal=ideal * (ratio < Marching.steady))
 
-    def __init__(
-        self, evolution: Evolution, tol: float, parameters: Values, guesses: Mapping[Field, float], varied: bool = False
-    ) -> None:
-        solver = Partial if evolution.dimension else Ordinary
-        self.solver: WindowSolver = solver(evolution, max(tol, Meshing.round_off), parameters, guesses, varied)
-        self._start, self._end, self._sign = (
-            evolution.start,
-            evolution.end,
-            copysign(1, evolution.end - evolution.start),
-        )
-        self._nodes = np.append(0.0, radau(self.solver.count, evolution.order).nodes)
-        breaks, ends = stops(evolution)
-        self._breaks = sorted(self._sign * at for at in (self._start, *breaks))
-        self._stops = sorted(self._sign * at for at in (*ends, self._end))
 
-    def _span(self, time: float, length: float) -> Span:
+class Course:
+    """What the given functions say of an evolution, whatever its parameters."""
+
+    def __init__(self, evolution: Evolution) -> None:
+        self.evolution, (self._start, self._end) = evolution, (evolution.start, evolution.end)
+        (breaks, pulses), self._sign = stops(evolution), copysign(1, self._end - self._start)
+        self._onsets = sorted(self._sign * at for at in (self._start, *breaks))
+        self._stops = sorted(self._sign * at for at in (*breaks, *pulses, self._end))
+        self._nodes = np.append(0.0, radau(Marching.nodes[evolution.dimension], evolution.order).nodes)
+        self.regions = [region_of(evolution, space, breaks, pulses) for space in evolution.groups]
+
+    def span(self, time: float, length: float) -> Span:
         """About so long, but to the next stop if that is near."""
         whole, place = abs(self._end - self._start), self._sign * time
         shortest = max(Marching.shortest * EPS * abs(time), Marching.least_share * whole)
@@ -59,38 +60,41 @@ class March:
         times, margin = place + (end - place) * self._nodes, Marching.inside * EPS
         times[0] += max(margin * abs(place), Marching.least_share * (end - place))
         times[-1] = end - margin * abs(end) * (end == stop)
-        onset = self._breaks[bisect_right(self._breaks, place) - 1]
-        return Span(
-            float(self._sign * end), self._sign * times, whole / (end - onset), place == onset, length == shortest
+        age = (end - self._onsets[bisect_right(self._onsets, place) - 1]) / whole
+        return Span(self._sign * end, self._sign * times, (end - place) / whole, age, length == shortest)
+
+
+class March:
+    def __init__(self, course: Course, inputs: Inputs) -> None:
+        evolution, inputs = course.evolution, inputs._replace(tol=max(inputs.tol, Meshing.round_off))
+        self._course = course
+        self._solver: WindowSolver = (
+            Distributed(evolution, course.regions, inputs) if evolution.dimension else Lumped(evolution, inputs)
         )
+
+    def first(self) -> Front:
+        return self._solver.first()
 
     def advance(self, front: Front) -> tuple[Front, Window] | None:
         """One window on; None if even the shortest fails."""
         length, rejections = front.length, 0
         while True:
             check_deadline()
-            span = self._span(front.time, length)
+            span = self._course.span(front.time, length)
             tried = abs(span.end - front.time)
-            front, excess, window = self.solver.attempt(front, span)
-            ratio = Marching.after_failure if excess is None else Marching.safety * _ideal_ratio(excess)
-            if window and excess is not None:
-                break
-            if excess is not None and excess[-2:].max() <= 1:  # it was the cells that fell short
-                continue
-            if span.is_shortest and excess is None:
-                return None
-            length, rejections = (
-                tried * max(ratio ** (2 ** (rejections // 2)), Marching.least_cut),
-                min(rejections + 1, 20),
-            )
-        forced = front.forced + 1 if span.is_shortest and excess[-2:].max() > 1 else 0
-        if forced > Marching.most_forced:
-            return None
-        ideal, is_cut = tried * min(ratio, Marching.most_growth), tried < length / 2 < inf
-        trend = max(min(ideal / front.ideal, 1.0), Marching.least_trend) if front.ideal and not is_cut else 1.0
-        following = max(ideal, min(length, tried * ratio)) if is_cut else ideal * trend
-        if rejections:
-            following = min(following, tried * max(1.0, min(ratio, Marching.most_growth) ** 0.5))
-        return front._replace(
-            length=following, ideal=0.0 if is_cut or ratio > Marching.steady else ideal, forced=forced
-        ), window
+            front, excess, window = self._solver.attempt(front, span)
+            if excess is None or not np.isfinite(excess).all():
+                if span.is_shortest:
+                    return None
+                ratio = Marching.after_failure
+            else:
+                ratio = Marching.safety * _ideal_ratio(excess)
+                if window:
+                    front = front._replace(forced=0 if is_resolved(excess) else front.forced + 1)
+                    is_stuck = front.forced > Marching.most_forced
+                    return None if is_stuck else (_after(front, length, tried, ratio, rejections > 0), window)
+                if is_resolved(excess) or span.is_shortest:  # it was the cells that fell short
+                    continue
+            # Beside a kink the tail falls only with the length itself, so each second rejection doubles the cut.
+            length = tried * max(ratio ** min(2 ** (rejections // 2), 1 / EPS), Marching.least_cut)
+            rejections += 1

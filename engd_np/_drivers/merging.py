@@ -1,6 +1,7 @@
 """Joining neighbouring cells whose fields one polynomial resolves, as behind a front."""
 
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -10,66 +11,67 @@ from .._backend import HostArray
 from .._geometry import Mesh
 from .._models import Cells
 from .._settings import Remeshing, Subdivision
+from .regions import Region
+
+_KEPT_EMBEDDINGS = 1024
 
 
-@cache
-def _gauss(count: int) -> tuple[HostArray, HostArray]:
-    return legendre.leggauss(count)
-
-
-@lru_cache(1024)
+@lru_cache(_KEPT_EMBEDDINGS)
 def _embedding(low: float, high: float, size: int, whole: int) -> HostArray:
     """From so many coefficients on (low, high), and zero elsewhere, to `whole` on (−1, 1)."""
-    (nodes, weights), norms = _gauss(max(size, whole)), np.sqrt(2 * np.arange(max(size, whole)) + 1)
-    outer = legendre.legvander(low + (high - low) * (nodes + 1) / 2, whole - 1) * norms[:whole]
-    return np.asarray((outer.T * weights * (high - low) / 4) @ (legendre.legvander(nodes, size - 1) * norms[:size]))
+    count = max(size, whole)
+    (nodes, weights), norms = _gauss(count), np.sqrt(2 * np.arange(count) + 1)
+    outer, inner = legendre.legvander(np.array([low + (high - low) * (nodes + 1) / 2, nodes]), count - 1) * norms
+    return np.asarray((outer[:, :whole].T * weights * (high - low) / 4) @ inner[:, :size])
+
+
+_gauss = lru_cache(legendre.leggauss)
+
+
+def _errors(lower: HostArray, upper: HostArray, share: float, whole: int) -> HostArray:
+    """Of one polynomial for both, with each number of coefficients. The `lower` takes this share of the width."""
+    cut, lost = 2 * share - 1, 0.0
+    parts = [
+        (_embedding(*ends, len(own), whole), own.reshape(len(own), -1), (ends[1] - ends[0]) / 2)
+        for ends, own in (((-1, cut), lower), ((cut, 1), upper))
+    ]
+    joined = sum(matrix @ own for matrix, own, _ in parts)
+    for matrix, own, width in parts:
+        lost += width * ((matrix.T @ joined / width - own) ** 2).sum()
+    return np.asarray(np.sqrt(lost + np.cumsum(np.square(joined).sum(axis=1)[::-1])[::-1]))
+
+
+def _neighbours(mesh: Mesh, base: Mesh) -> Iterator[tuple[float, int, list[int]]]:
+    """The pairs that share a whole face within one cell of the `base`, with their width and their axis."""
+    owners = base.locate(mesh.boxes.mean(axis=2).T)
+    for axis in range(mesh.dimension):
+        pairs = np.transpose(mesh.faces(axis)[:2])
+        others = np.delete(mesh.boxes, axis, axis=1)[pairs]
+        are_alike = (others[:, 0] == others[:, 1]).all(axis=(1, 2)) & (owners[pairs[:, 0]] == owners[pairs[:, 1]])
+        yield from ((float(mesh.shares[pair, axis].sum()), axis, pair) for pair in pairs[are_alike].tolist())
 
 
 def merges(
-    projection: Projection, thetas: HostArray, units: HostArray, base: Mesh, least: list[int], target: float
+    projection: Projection, thetas: HostArray, units: HostArray, region: Region, allowed: Callable[[HostArray], float]
 ) -> tuple[list[int], Mesh]:
-    """The cells to drop, and those that take their place. No cell reaches beyond one of the `base` mesh.
+    """The cells to drop, and those that take their place, narrowest first. Cut cells stay.
 
-    `units` has a row for each of the `thetas`, with its unit in each cell.
+    `allowed` gives the error of a cell from its shares of the domain.
     """
-    mesh, model = projection.mesh, Cells(projection.mesh)
-    tensors, owners = (
-        np.stack([model.coefficients(theta) for theta in thetas], axis=-1),
-        base.locate(mesh.boxes.mean(axis=2).T),
-    )
-    taken, boxes, degrees, most = set(projection.cut), [], [], Remeshing.most_merged[mesh.dimension]
-    candidates = [
-        (float(mesh.shares[pair, axis].sum()), axis, pair)
-        for axis in range(mesh.dimension)
-        for pair in np.transpose(mesh.faces(axis)[:2]).tolist()
-        if owners[pair[0]] == owners[pair[1]]
-        and not np.delete(np.diff(mesh.boxes[pair], axis=0)[0], axis, axis=0).any()
-    ]
-    for _, axis, pair in sorted(candidates):
-        if not taken.isdisjoint(pair):
-            continue
-        (low, middle), (_, high) = mesh.boxes[pair, axis]
-        cut, sizes = 2 * (middle - low) / (high - low) - 1, mesh.degrees[pair, axis] + 1
-        lines = [
-            np.moveaxis(tensors[cell], axis, 0)[:size] / units[:, pair].min(axis=1)
-            for cell, size in zip(pair, sizes, strict=True)
-        ]
-        halves = [_embedding(*ends, size, most + 1) for ends, size in zip(((-1, cut), (cut, 1)), sizes, strict=True)]
-        joined = sum(matrix @ own.reshape(len(own), -1) for matrix, own in zip(halves, lines, strict=True))
-        lost = sum(
-            share * ((matrix.T @ joined / share - own.reshape(len(own), -1)) ** 2).sum()
-            for matrix, own, share in zip(halves, lines, ((cut + 1) / 2, (1 - cut) / 2), strict=True)
-        )
-        tails = np.sqrt(
-            (lost + np.cumsum((joined * joined).sum(axis=1)[::-1])[::-1]) * mesh.shares[pair].prod(axis=1).sum()
-        )
-        degree = int((tails > target * np.exp(-Subdivision.slack)).sum()) + 1
-        if degree <= min(most, sizes.sum() - 2):
-            taken |= set(pair)
-            boxes.append(np.stack([mesh.boxes[pair[0], :, 0], mesh.boxes[pair[1], :, 1]], axis=1))
-            degrees.append(mesh.degrees[pair].max(axis=0))
-            degrees[-1][axis] = max(degree, least[axis])
+    mesh, model, most = projection.mesh, Cells(projection.mesh), Remeshing.most_merged[projection.mesh.dimension]
+    tensors = np.stack([model.coefficients(theta) for theta in thetas], axis=-1)
+    taken, boxes, degrees = set(projection.cut), [], []
+    for width, axis, pair in sorted(_neighbours(mesh, region.base)):
+        if taken.isdisjoint(pair):
+            sizes, shares, unit = mesh.degrees[pair, axis] + 1, mesh.shares[pair[0]].copy(), units[:, pair].min(axis=1)
+            lower, upper = (np.moveaxis(tensors[cell], axis, 0)[:size] / unit for cell, size in zip(pair, sizes, strict=True))
+            errors, shares[axis] = _errors(lower, upper, shares[axis] / width, most + 1), width
+            degree = int((errors > allowed(shares) * np.exp(-Subdivision.slack)).sum()) + 1
+            if degree <= min(most, sizes.sum() - 2):
+                taken |= set(pair)
+                boxes.append(np.stack([mesh.boxes[pair[0], :, 0], mesh.boxes[pair[1], :, 1]], axis=1))
+                degrees.append(mesh.degrees[pair].max(axis=0))
+                degrees[-1][axis] = max(degree, region.least[axis])
     shape = len(boxes), mesh.dimension
-    return sorted(taken - set(projection.cut)), Mesh(
-        np.reshape(boxes, (*shape, 2)), np.reshape(degrees, shape).astype(np.intp)
-    )
+    joined = Mesh(np.reshape(boxes, (*shape, 2)), np.reshape(degrees, shape).astype(np.intp))
+    return sorted(taken - set(projection.cut)), joined

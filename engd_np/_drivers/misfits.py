@@ -14,7 +14,8 @@ from .._language import Field, Parameter, Points
 from .._models import Model, Number
 from .assembly import Piece, assembled
 from .evolution import Evolution
-from .marching import March
+from .front import Inputs
+from .marching import Course, March
 
 
 class Shot(NamedTuple):
@@ -71,7 +72,7 @@ class Misfits:
         )
         self.is_logarithm = np.array([one.positive for one in evolution.parameters])
         self.bounds = tuple(np.transpose([Number(one.positive, one.bounds).bounds for one in evolution.parameters]))
-        self._rules, self._shares = {}, {}
+        self._course, self._rules, self._shares = Course(evolution), {}, {}
         for term in statement.misfits:
             points = statement.terms[term].domain
             assert isinstance(points, Points)
@@ -81,9 +82,7 @@ class Misfits:
 
     def _march(self, theta: HostArray, tol: float) -> March:
         numbers = zip(self._evolution.parameters, np.where(self.is_logarithm, np.exp(theta), theta), strict=True)
-        return March(
-            self._evolution, tol, {one: np.clip(own, *one.bounds) for one, own in numbers}, self._guesses, varied=True
-        )
+        return March(self._course, Inputs(tol, {one: np.clip(own, *one.bounds) for one, own in numbers}, self._guesses))
 
     def shot(self, theta: HostArray, tol: float, share: float, most_windows: float) -> Shot | None:
         """For the earliest `share` of the data. None if the windows give out before that, or are too many."""
@@ -94,7 +93,7 @@ class Misfits:
             if share < 1
             else np.inf
         )
-        front, whole = march.solver.first(), evolution.end - evolution.start
+        front, whole = march.first(), evolution.end - evolution.start
         while front.time != evolution.end and (front.time - evolution.start) / whole <= last:
             if len(windows) >= most_windows or not (found := march.advance(front)):
                 return None
@@ -130,7 +129,7 @@ class Misfits:
 
     def unsolved(self, theta: HostArray) -> tuple[tuple[Model, ...], HostArray]:
         """Models with no window yet."""
-        front = self._march(theta, 1.0).solver.first()
+        front = self._march(theta, 1.0).first()
         models, weights = laid_out(self._evolution, assembled(self._evolution, [], front), theta)
         return models, weights[0]
 

@@ -9,8 +9,8 @@ from .._language import Field
 from .._resumable import resumable
 from .assembly import Piece, assembled, joined
 from .evolution import Evolution
-from .front import Front, Window
-from .marching import March
+from .front import Front, Inputs, Window
+from .marching import Course, March
 
 
 @resumable
@@ -53,8 +53,8 @@ class Onwards:
         saved: MarchState | None,
         earlier: Mapping[Field, Piece],
     ) -> None:
-        self._loop, self._march, self._floats = loop, March(evolution, loop.budget.tol, {}, guesses), 0
-        state = saved or MarchState(self._march.solver.first(), loop.budget.tol)
+        self._loop, self._march, self._floats = loop, March(Course(evolution), Inputs(loop.budget.tol, {}, guesses)), 0
+        state = saved or MarchState(self._march.first(), loop.budget.tol)
         self.now = Windowed(evolution, state, earlier if state.front.time != evolution.start else {}, [])
 
     def run(self) -> Status:

@@ -14,7 +14,7 @@ from .._discretisation import Program, Site, Statement, by_domain, given_values,
 from .._geometry import Cell
 from .._language import ZERO, Box, Constant, Domain, Expression, Field, FieldValue, Integral, coordinate, walk
 from .._settings import Marching, Meshing
-from .evolution import NOWHERE, Evolution, Part
+from .evolution import NOWHERE, Evolution, Part, at_time
 
 _Sections = dict[tuple[float, float], Domain | None]
 
@@ -45,10 +45,6 @@ def _union(cells: list[Cell], bounds: dict[str, tuple[float, float]]) -> Domain:
 
 def _values_in(expression: Expression) -> list[FieldValue]:
     return [node for node in walk([expression]) if isinstance(node, FieldValue)]
-
-
-def _at(expression: Expression, time: str, moment: float) -> Expression:
-    return expression.at(**{time: moment}) if time in expression._free else expression
 
 
 def _is_present(expression: Expression, time: str) -> bool:
@@ -162,7 +158,7 @@ def _along(statement: Statement, time: str, start: float, end: float) -> Evoluti
             if span == whole:
                 equations.append(Part(term, program, space))
             else:
-                initial.append(Part(term, Program(_at(stated.expression, time, start), 1), space))
+                initial.append(Part(term, Program(at_time(stated.expression, time, start), 1), space))
     if not all(_is_initial(part, time, start, spaces) for part in initial):
         return None
     if not all(_is_present(part.program.expression, time) for part in equations):

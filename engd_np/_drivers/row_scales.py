@@ -56,7 +56,7 @@ class RowScales:
                     reach = np.maximum(reach, reaches[leaf.field][leaf.sample.cells])
             sizes = _by_region(rows, sizes)
             self.sizes.append(np.where(sizes > 0, sizes, sizes.max() or 1.0))
-            stress = 1.0 if rows.is_inner else Implicit.stress[max(mesh.dimension for mesh in self._meshes)]
+            stress = 1.0 if rows.is_inner else Implicit.stress
             self.weights.append(stress * np.sqrt(rows.rule.mean * np.where(reach > 0, reach, 1.0)) / self.sizes[-1])
 
     @staticmethod

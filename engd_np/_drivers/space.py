@@ -81,6 +81,7 @@ class Space:
         ]
         self.rows += self._seams()
         self._samples.clear()
+        self.is_linear = evolution.is_linear
 
     def _rule(self, program: Program, space: Domain | None, density: float = 1.0) -> CellRule:
         views = {
@@ -135,3 +136,8 @@ class Space:
         """Of each field in each cell."""
         pairs = zip(self.projections, self.layout.spans, strict=True)
         return [projection.mean_squares(coefficients[..., span]) for projection, span in pairs]
+
+    def norms(self, coefficients: HostArray, units: list[HostArray]) -> HostArray:
+        """Of each field, in these units."""
+        triples = zip(self.mean_squares(coefficients), units, self.projections, strict=True)
+        return np.sqrt([own / unit**2 @ projection.mesh.shares.prod(axis=1) for own, unit, projection in triples])

@@ -27,6 +27,6 @@ class WindowValidation(Validation):
 
 def unbounded(evolution: Evolution, front: Front) -> Sequence[Field]:
     """Where windows give out: the fields that change far faster than they could have done all along."""
-    rates = front.changes / front.length * abs(front.time - evolution.start)
-    is_huge = front.peaks > np.finfo(float).max ** Marching.overflow
+    rates = front.sizes.changes / front.length * abs(front.time - evolution.start)
+    is_huge = front.sizes.peaks > np.finfo(float).max ** Marching.overflow
     return [field for field, own in zip(evolution.fields, (rates > Marching.unbounded) | is_huge, strict=True) if own]

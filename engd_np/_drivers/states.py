@@ -1,0 +1,81 @@
+"""States on meshes: the first, from the initial conditions, and any on other meshes."""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from .._adaptivity import Projection
+from .._backend import HostArray
+from .._geometry import Mesh
+from .._models import numbering
+from .._settings import Remeshing
+from .evolution import Evolution
+from .front import Inputs
+from .initial import initial_values
+from .regions import Region
+from .remeshing import Resolution, affordable
+from .space import Space, samples
+
+
+def variation(projection: Projection, values: HostArray, least: float) -> float:
+    """A field's root mean square about its mean, at some times; at `least` this share of that about zero."""
+    constants, volumes = numbering(projection.mesh).starts[:-1], projection.mesh.shares.prod(axis=1)
+    if not 0 < (level := float(abs(values).max())) < inf:
+        return 0.0
+    shifted, volumes = values / level, volumes / volumes.sum()
+    whole = float(projection.mean_squares(shifted).mean(axis=0) @ volumes)
+    shifted[:, constants] -= shifted[:, constants].mean(axis=0) @ volumes
+    about = float(projection.mean_squares(shifted).mean(axis=0) @ volumes)
+    return level * float(np.clip(about, whole * min(least, 1.0) ** 2, whole) ** 0.5)
+
+
+def _joined(regions: Sequence[Region], states: Sequence[HostArray]) -> HostArray:
+    """From those of each region's fields."""
+    found = {place: own for region, every in zip(regions, states, strict=True) for place, own in zip(region.members, every, strict=True)}
+    return np.concatenate([found[place] for place in sorted(found)], axis=-1)
+
+
+def _projected(evolution: Evolution, region: Region, mesh: Mesh, inputs: Inputs) -> tuple[Projection, HostArray]:
+    """Fields × (1 + parameters) × depths × coefficients. The rule is a fine one, as data may jump inside a cell."""
+    projection = Projection.on(region.domain, mesh, Remeshing.data_density[mesh.dimension])
+    values = initial_values(evolution, region.domain, dict(zip(region.domain._names, projection.points, strict=True)), inputs)
+    return projection, np.apply_along_axis(projection.coefficients, -1, np.moveaxis(values, 2, 0))
+
+
+def initial_state(evolution: Evolution, regions: Sequence[Region], meshes: Sequence[Mesh], inputs: Inputs) -> HostArray:
+    return _joined(regions, [_projected(evolution, *pair, inputs)[1] for pair in zip(regions, meshes, strict=True)])
+
+
+def first_meshes(
+    evolution: Evolution, regions: Sequence[Region], inputs: Inputs, least: float, is_limited: bool
+) -> tuple[tuple[Mesh, ...], float]:
+    """Those that resolve the initial values, and the error that is affordable. `least` is that of `variation`."""
+    meshes, level = tuple(region.first for region in regions), inputs.tol
+    for _ in range(Remeshing.first_rounds):
+        resolutions = []
+        for region, mesh in zip(regions, meshes, strict=True):
+            projection, state = _projected(evolution, region, mesh, inputs)
+            thetas, ones = state[:, 0].reshape(-1, state.shape[-1]), np.ones(len(mesh))
+            units = np.outer([variation(projection, own[None], least) or 1.0 for own in thetas], ones)
+            resolutions.append(Resolution(region, projection, thetas, units, 0 * ones, 1.0))
+        if not (error := max(own.error for own in resolutions)) > level:
+            break
+        finer, level = affordable(resolutions, level, False, is_limited)
+        if not error > level or finer == meshes:
+            break
+        meshes = finer
+    return meshes, level
+
+
+def transferred(regions: Sequence[Region], state: HostArray, meshes: Sequence[Mesh], space: Space) -> HostArray:
+    """From those meshes to this space's, by projection."""
+    sizes = {place: numbering(mesh).starts[-1] for region, mesh in zip(regions, meshes, strict=True) for place in region.members}
+    by_field, states = np.split(state, np.cumsum([sizes[place] for place in sorted(sizes)]), axis=-1), []
+    for region, old, new in zip(regions, meshes, space.meshes, strict=True):
+        own, projection = np.array([by_field[place] for place in region.members]), space.projections[region.members[0]]
+        if new != old:
+            (sample,) = samples(old, projection.points, [(0,) * old.dimension])
+            own = np.apply_along_axis(projection.coefficients, -1, sample(own))
+        states.append(own)
+    return _joined(regions, states)
