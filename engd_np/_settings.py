@@ -395,16 +395,19 @@ class Marching:
     short_wave = 1e6  # radians across the domain, at which only the highest derivatives count
     most_windows = 100_000  # unless a budget is given: about a minute of ordinary equations
     fresh_points = 2000  # of each term, for the verdict
-    unbounded = 1e4  # a rate so many times that of the time so far, where windows give out, is a blow-up,
+    unbounded = 100  # a rate so many times that of the time so far, where windows give out, is a blow-up,
     overflow = 0.9  # and so is a size beyond this power of the largest float
 
 
 class Implicit:
     stress = 100.0  # on seams and conditions: enough to stand for constraints, without locking curved cells
     group = 100  # coefficients of neighbouring cells that are eliminated together, as a front has its overhead
-    damping = 1e-12  # of a column's norm, for the modes of a cut cell that vanish inside the domain
-    restart, cycles = 25, 12  # of GMRES, whose own work grows with the first; a window that needs more is too long
+    damping, damping_if_cut = 1e-13, 1e-10  # of a column's norm: some modes of a cut cell vanish inside the domain
+    restart, cycles = 25, 5  # of GMRES, whose own work grows with the first; a window that needs more is too long
     share, least_share = 1e-2, 1e-9  # of its residual, that a Newton step leaves; rounding spoils a lesser
+    instant = 1e-30  # of the whole time: so short a window changes the fields only to meet their conditions
+    rise, gain = 3, 10  # of the residual, in the first steps and later: with worse, a shorter window is the quicker way
+    below_rows = 1e-7  # of the residual that no step can remove, which amplifies rounding
     stalled = 1e3  # times the tolerance: a residual that no longer falls there is rounding
     below_tol, below_cells = 0.05, 1e-4  # Newton's errors add up, and don't fade as those of thin cells do
     overrated = 100.0  # a field so much smaller than was assumed is solved for again
@@ -412,18 +415,24 @@ class Implicit:
 
 class Remeshing:
     over_tol = 10  # on the last coefficients, as the error at a window's end is far below them
-    unlimited = 100 * EPS  # a tol below this asks for every digit, at any price
+    unlimited = 1000 * EPS  # a tolerance below this asks for every digit, at any price
     level = 300  # rounding errors of a field's level, below which its variation is not resolved
     margin, step = 0.03, 10**0.5  # a mesh aims below its tolerance, as fronts move on; and concessions go by this
     worthwhile = 0.9  # a mesh that is no smaller than this saves less than its making costs
     roughest = 1e-4  # of the tolerance after an onset: with more, a fast reaction would lose digits for good
     clash, onset = 5, 0.03  # tails in time over those in space: where data clash, and as both count in the L² norm
     in_time, below_past = 0.3, 1e-3  # of what was conceded in space, now and so far: beyond, digits are wasted
-    most_rounds, first_rounds = (8, 40), 30  # of refinement: in a window, in one at an onset, and for the initial values
+    most_rounds, first_rounds = (
+        (8, 40),
+        30,
+    )  # of refinement: in a window, in one at an onset, and for the initial values
     least_degrees: Final = {1: 10, 2: 5, 3: 4}  # with fewer, what spills from a rough neighbour doesn't fade
     most_merged: Final = {1: 28, 2: 18, 3: 12}  # degrees: a few below those at which a cell is cut again
     uncut: Final = {1: 0, 2: 0, 3: 28}  # in space, one cell resolves the layers on all its faces most cheaply
     data_density: Final = {1: 2.0, 2: 2.0, 3: 1.5}  # nodes over the degree, for the initial values
+    thinnest, shock = 1e-6, 1e-5  # shares of space and of the time so far: a cell and a window below both are a shock
+    hysteresis = 0.3  # once digits are conceded, cells below this share of the error are merged, and not refined
+    few_points = 16  # for the verdict on a term with an integral, whose nodes multiply them
     moments = 4  # of each kind, at which sources and coefficients are surveyed
     digits = (3, 5, 7, 9, 11)  # of an error, and what they are worth:
     sizes: Final = {  # coefficients, by dimension,
@@ -433,7 +442,10 @@ class Remeshing:
     }
     seconds = (100, 40, 20, 12, 8)  # and rough seconds for all the windows, where the fields are rough in time
     per_window, per_coefficient = 0.02, {1: 6e-5, 2: 2e-4, 3: 5e-4}  # rough seconds on one core
-    flat, settled = 1e3, 5  # a smaller fall over the upper half of the degrees is rough; after so many lengths, it stays
+    flat, settled = (
+        1e3,
+        5,
+    )  # a smaller fall over the upper half of the degrees is rough; after so many lengths, it stays
 
 
 class Fitting:

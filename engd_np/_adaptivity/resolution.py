@@ -74,7 +74,7 @@ class Resolution:
     @cached_property
     def error(self) -> float:
         """The largest indicator of a cell."""
-        return max(own.error for own in self._subdividers.values())
+        return max(max(own.errors) for own in self._subdividers.values())
 
     @property
     def imbalance(self) -> float:

@@ -107,9 +107,9 @@ class Subdivider:
         self._cells = [_Cell(self, *cell) for cell in cells]
 
     @property
-    def error(self) -> float:
-        """The largest estimate of a cell."""
-        return max(cell.error for cell in self._cells)
+    def errors(self) -> list[float]:
+        """The estimate of each cell."""
+        return [cell.error for cell in self._cells]
 
     def refined(self, target: float, without: Collection[int] = ()) -> Mesh:
         """One on which that should be about `target`."""

@@ -42,14 +42,18 @@ class Projection(NamedTuple):
         return Projection(mesh, points, roots, tangents, cut)
 
     def coefficients(self, values: HostArray) -> HostArray:
-        weighted, starts = self.roots * values, numbering(self.mesh).starts
-        theta: HostArray = self.tangents.vjp(weighted)
+        """Of one function, or of several along the last axis."""
+        weighted, starts = (self.roots * values).reshape(-1, len(self.roots)), numbering(self.mesh).starts
+        theta = np.array([self.tangents.vjp(own) for own in weighted])
         for cell, (rows, matrix) in self.cut.items():
-            ridge = HOST.asarray(np.diag([Meshing.transfer_ridge] * len(matrix) + [0.0]))
-            upper = HOST.absorb(ridge, HOST.asarray(np.vstack([matrix, weighted[rows]])))
-            own = HOST.solve_triangular(upper[:-1, :-1], upper[:-1, -1])
-            theta[starts[cell] : starts[cell + 1]] = HOST.to_host(own)
-        return theta
+            size, ridge = (
+                len(matrix),
+                HOST.asarray(np.diag([Meshing.transfer_ridge] * len(matrix) + [0.0] * len(theta))),
+            )
+            upper = HOST.absorb(ridge, HOST.asarray(np.vstack([matrix, weighted[:, rows]])))
+            own = HOST.solve_triangular(upper[:size, :size], upper[:size, size:])
+            theta[:, starts[cell] : starts[cell + 1]] = HOST.to_host(own).T
+        return theta.reshape(*values.shape[:-1], -1)
 
     def mean_squares(self, theta: HostArray) -> HostArray:
         """Of a field in each cell, or of several along the last axis."""

@@ -11,8 +11,8 @@ from .._backend import HOST, Array, Backend, HostArray
 from .._checks import real_array
 from .._discretisation import Program, context_of, evaluate
 from .._geometry import Rule
-from .._language import Field, Points, Unknown, as_expression, check_data, unknowns_in
-from .._models import Formula, Model
+from .._language import Data, Expression, Field, Integral, Points, Unknown, as_expression, check_data, unknowns_in, walk
+from .._models import Formula, Model, Windows
 from .._settings import Verdict
 
 
@@ -36,6 +36,17 @@ class Fields:
             f"{unknown!r} is not an unknown of this solution, which has {', '.join(map(repr, self.labels))}. "
             "A loaded solution knows your own objects only after load(path, problem)"
         )
+
+    def _time_in_integrals(self, expression: Expression, indices: dict[Unknown, int]) -> str | None:
+        """Each window has its own cells, so such integrals are taken at one time after another."""
+        nodes = list(walk([expression]))
+        free = {name for node in nodes if isinstance(node, Integral) and node._varies for name in node._free}
+        for unknown, index in indices.items() if not any(isinstance(node, Data) for node in nodes) else ():
+            model = self.models[index]
+            if isinstance(model, Windows) and isinstance(unknown, Field) and len(unknown._names) > 1:
+                time = unknown._names[model.mesh.time_axis]
+                return time if time in free & expression._free else None
+        return None
 
     def evaluate(self, theta: HostArray, expression: Any, points: Points | None, coordinates: dict[str, Any]) -> Any:
         expression = as_expression(self.unknowns[self.index(expression)] if isinstance(expression, str) else expression)
@@ -61,6 +72,12 @@ class Fields:
         shape = arrays[0].shape if arrays else ()
         if 0 in shape:
             return np.empty(shape)
+        if time := self._time_in_integrals(expression, indices):
+            values, times = np.empty(shape), arrays[list(given).index(time)]
+            for moment in np.unique(times):
+                others = {name: own[times == moment] for name, own in zip(given, arrays, strict=True)}
+                values[times == moment] = self.evaluate(theta, expression.at(**{time: moment}), None, others)
+            return values if shape else float(values)
         # Only a user's own function can be tied to the device.
         backend = self.backend if any(isinstance(self.models[index], Formula) for index in indices.values()) else HOST
         context = context_of(indices, self.models, backend, Verdict.density * self.density)

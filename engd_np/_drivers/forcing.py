@@ -12,7 +12,7 @@ import numpy as np
 from .._adaptivity import PEAKS, breaks, is_rough, on_line
 from .._backend import EPS, HostArray
 from .._language import Call, Coordinate, Expression, Known, is_pointwise, walk
-from .._settings import Forcing, Survey
+from .._settings import Forcing, Marching, Survey
 from .evolution import Evolution
 
 Function = Callable[[HostArray], HostArray]
@@ -28,7 +28,7 @@ def _distinct(places: list[float], low: float, high: float) -> list[float]:
 
 def _all_breaks(function: Function, low: float, high: float, splits: int = Forcing.splits) -> list[float]:
     """Where there are many, as in a train of pulses, overlapping halves get a closer look."""
-    found = breaks(function, low, high)
+    found = breaks(function, low + Marching.inside * EPS * abs(low), high - Marching.inside * EPS * abs(high))
     if len(found) < Survey.most_breaks / 2 or not splits:
         return found
     middle, overlap = (low + high) / 2, (high - low) / Survey.most_breaks

@@ -24,6 +24,10 @@ from .row_scales import RowScales, frozen
 from .space import Sample, Space
 
 
+DEBUG = 0
+N = [0]
+
+
 @cache
 def _in_time(count: int, order: int) -> tuple[float, HostArray, HostArray]:
     """For a window of length 1: σ, the matrix D that differentiates, and the preconditioner.
@@ -67,12 +71,20 @@ class Step:
         pattern = Pattern.of(space.layout, tiles, HOST, Implicit.group)
         self._elements = Elements(pattern, tiles, HOST)
         norms = np.sqrt(self._elements.squares)
-        self._upper = self._elements.factor(Implicit.damping * np.where(norms > 0, norms, 1.0))
+        self._damping = np.where(space.is_cut, Implicit.damping_if_cut, Implicit.damping) * np.where(
+            norms > 0, norms, 1.0
+        )
+        self._upper = self._elements.factor(self._damping)
 
-    def tested(self, rows: Sequence[HostArray] | HostArray) -> HostArray:
-        """Qᵀr at each node, as columns."""
+    def tested(self, rows: Sequence[HostArray] | HostArray, change: HostArray | None = None) -> HostArray:
+        """Qᵀr at each node, as columns. The damping's rows hold the fields' `change` in this window."""
         joined = np.concatenate(rows, axis=1) if isinstance(rows, Sequence) else rows
-        return np.asarray(self._upper.forward(self._elements.transposed_times((joined * self.weights).T)))
+        slope = self._elements.transposed_times((joined * self.weights).T)
+        return np.asarray(self._upper.forward(slope if change is None else slope + (change * self._damping**2).T))
+
+    def frozen_solve(self, rows: Sequence[HostArray]) -> HostArray:
+        """A⁺r at each node."""
+        return np.asarray(self._upper.backward(self.tested(rows)).T)
 
     def solve(self, right: HostArray, tolerance: float) -> HostArray:
         """The Y that changes `tested` by `right`, at the equations' present slopes. It may fall short."""
@@ -87,6 +99,7 @@ class Step:
         def product(vector: HostArray) -> HostArray:
             """A itself gives the identity, so only what the window's equations have beyond it is formed."""
             check_deadline()
+            N[0] += 1
             mixed = vector.reshape(right.shape) @ self._halfway.T
             change, rows, sampled = self._upper.backward(mixed).T, np.zeros((right.shape[1], self._ends[-1])), {}
             for part, own, mean in beyond:
@@ -105,19 +118,28 @@ class Step:
         return self._rule.of_fields(self._derivatives @ change)
 
     def newton(
-        self, taylor: HostArray, rows: list[HostArray], tol: float, is_first: bool
+        self, taylor: HostArray, rows: list[HostArray], tol: float, is_guessed: bool
     ) -> tuple[HostArray, list[HostArray], float] | None:
-        """From Y = 0, where the equations have these `rows`: Y, their values there, and the size of their rounding."""
+        """From Y = 0, where the equations have these `rows`: Y, their values there, and the size of their rounding.
+
+        Where algebraic fields start from a guess, no shorter window would help, so the steps get more patience.
+        """
         rule, highest, before = self._rule, np.zeros(taylor.shape[1:]), inf
         wanted = Implicit.below_tol * tol * sqrt(rule.count)
-        for iteration in range(Marching.iterations * (1 + is_first)):
-            norm = float(np.linalg.norm(tested := self.tested(rows)))
+        for iteration in range(Marching.iterations * (1 + is_guessed)):
+            norm = float(np.linalg.norm(tested := self.tested(rows, rule.of_fields(rule.integrals @ highest))))
             if iteration < 2:
                 rounding = np.concatenate([own.rounding() for own in self._equations], axis=1)
                 noise = float(np.linalg.norm(rounding * self.weights))
-            if norm <= (least := max(wanted, noise)) or before / 2 < norm <= Implicit.stalled * least:
+            left = Implicit.below_rows * float(np.linalg.norm(np.concatenate(rows, axis=1) * self.weights))
+            if DEBUG:
+                print(f"   newton {norm:.1e} {wanted:.0e} {noise:.0e} N={N[0]}")
+            if norm <= (least := max(wanted, noise, left)) or before / 2 < norm <= Implicit.stalled * least:
                 return highest, rows, noise / sqrt(rule.count)
-            if not isfinite(norm) or (norm > before / 2 and iteration > 2 and not is_first):
+            if not isfinite(norm) or (
+                norm > before * (Implicit.rise if iteration < 3 and not self._space.is_linear else 1 / Implicit.gain)
+                and not is_guessed
+            ):
                 break
             # Each step is solved as closely as the last has shown to be of use (Eisenstat and Walker, 1996).
             share = np.clip((norm / before) ** 2, Implicit.least_share, Implicit.share) if iteration else Implicit.share

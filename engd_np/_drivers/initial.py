@@ -1,6 +1,5 @@
 """The state at the start, from the initial conditions."""
 
-
 import numpy as np
 
 from .._backend import EPS, HostArray

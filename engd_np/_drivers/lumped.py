@@ -51,7 +51,9 @@ class Lumped:
             for row, leaf, slope in slopes
             if isinstance(leaf, FieldValue)
         ]
-        self._in_parameters = [[(row, slope) for row, leaf, slope in slopes if leaf is one] for one in inputs.parameters]
+        self._in_parameters = [
+            [(row, slope) for row, leaf, slope in slopes if leaf is one] for one in inputs.parameters
+        ]
         self._is_rough = any(map(is_rough, walk(self._pointwise.expressions)))
 
     def first(self) -> Front:
@@ -127,7 +129,9 @@ class Lumped:
         effects = abs(rule.integrals @ found.solve(missed)).max(axis=1) / found.tolerance
         return float(effects[rule.is_carried].max() / Marching.start_defect)
 
-    def _sensitivities(self, rule: Collocation, states: HostArray, values: Values, levels: HostArray) -> list[HostArray]:
+    def _sensitivities(
+        self, rule: Collocation, states: HostArray, values: Values, levels: HostArray
+    ) -> list[HostArray]:
         """The derivatives of Y in the parameters, from those of the state."""
         residual, found = self._residual(values, levels, True), []
         solve = self._solver(rule, table := self._slope_table(values), levels, residual)

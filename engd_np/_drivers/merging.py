@@ -64,7 +64,9 @@ def merges(
     for width, axis, pair in sorted(_neighbours(mesh, region.base)):
         if taken.isdisjoint(pair):
             sizes, shares, unit = mesh.degrees[pair, axis] + 1, mesh.shares[pair[0]].copy(), units[:, pair].min(axis=1)
-            lower, upper = (np.moveaxis(tensors[cell], axis, 0)[:size] / unit for cell, size in zip(pair, sizes, strict=True))
+            lower, upper = (
+                np.moveaxis(tensors[cell], axis, 0)[:size] / unit for cell, size in zip(pair, sizes, strict=True)
+            )
             errors, shares[axis] = _errors(lower, upper, shares[axis] / width, most + 1), width
             degree = int((errors > allowed(shares) * np.exp(-Subdivision.slack)).sum()) + 1
             if degree <= min(most, sizes.sum() - 2):

@@ -90,6 +90,11 @@ class Collocation:
         found[0, 2:] = series[0, 1 : self.count]
         return np.asarray(found * self.is_carried[:, None])
 
+    def spectrum_at_nodes(self, values: HostArray) -> HostArray:
+        """The same for the polynomial through these values alone."""
+        series = self.rule.analysis[0, : self.count] @ values
+        return np.concatenate([series[:2], series[1:]])
+
     def concluded(self, states: HostArray, highest: Sequence[HostArray]) -> tuple[HostArray, HostArray]:
         """The states at the end and the fields' series, for several states at the start with their Y."""
         pairs = list(zip(states, highest, strict=True))

@@ -24,30 +24,44 @@ class Resolution:
     """Of the fields on one mesh, at a few times. `units` has a row for each of the `thetas`, with its unit in each cell."""
 
     def __init__(
-        self, region: Region, projection: Projection, thetas: HostArray, units: HostArray, residuals: HostArray, lenience: float
+        self,
+        region: Region,
+        projection: Projection,
+        thetas: HostArray,
+        units: HostArray,
+        residuals: HostArray,
+        lenience: float,
     ) -> None:
         self.region, self.mesh, self.error, self.plain_error = region, projection.mesh, 0.0, 0.0
         self._projection, self._thetas, self._units, self._lenience = projection, thetas, units, lenience
         if region.domain is not NOWHERE:
             mesh, found = self.mesh, spectra(projection, list(thetas), list(1 / units), residuals, region.order)
             weights, uncut = importance(mesh.shares, lenience), Remeshing.uncut[mesh.dimension]
-            self._subdivider = Subdivider(region.domain, mesh, found, weights, residuals, region.vertices, region.least, uncut)
-            self.error = self._subdivider.error
+            self._subdivider = Subdivider(
+                region.domain, mesh, found, weights, 0 * residuals, region.vertices, region.least, uncut
+            )
+            self.error = max(self._subdivider.errors)
             self.plain_error = float((found.tails.max(axis=1) * importance(mesh.shares, 1.0)).max())
 
-    def mesh_for(self, target: float, may_merge: bool) -> Mesh:
-        region, dropped, parts = self.region, list[int](), []
+    def mesh_for(self, level: float, may_merge: bool, is_conceded: bool) -> Mesh:
+        """A rough feature leaves a wake at about its own error, which would be resolved for ever but for some hysteresis."""
+        region, mesh, dropped, parts = self.region, self.mesh, list[int](), []
         if region.domain is NOWHERE:
             return POINT
-        if may_merge and len(self.mesh) > len(region.base):
+        aim, ample = Remeshing.margin * level, (Remeshing.hysteresis if is_conceded else Remeshing.margin) * level
+        if may_merge and len(mesh) > len(region.base):
 
             def allowed(shares: HostArray) -> float:
-                return target / float(importance(shares, self._lenience))
+                return ample / float(importance(shares, self._lenience))
 
             dropped, joined = merges(self._projection, self._thetas, self._units, region, allowed)
             parts.append(joined)
-        if len(dropped) < len(self.mesh):
-            parts.append(self._subdivider.refined(target, dropped))
+        kept = [
+            cell for cell, error in enumerate(self._subdivider.errors) if aim < error < ample and cell not in dropped
+        ]
+        parts.append(Mesh(mesh.boxes[kept], mesh.degrees[kept]))
+        if len(dropped + kept) < len(mesh):
+            parts.append(self._subdivider.refined(aim, {*dropped, *kept}))
         boxes, degrees = np.concatenate([own.boxes for own in parts]), np.concatenate([own.degrees for own in parts])
         order = np.lexsort(boxes[..., 0].T)
         return Mesh(boxes[order], degrees[order])
@@ -63,13 +77,15 @@ def worth(error: float, prices: Sequence[float]) -> float:
 
 
 def affordable(
-    resolutions: Sequence[Resolution], level: float, may_merge: bool, is_limited: bool
+    resolutions: Sequence[Resolution], level: float, tol: float, may_merge: bool
 ) -> tuple[tuple[Mesh, ...], float]:
     """The meshes for the lowest error that is worth their size, from `level` up, and that error."""
     sizes = Remeshing.sizes[max(own.mesh.dimension for own in resolutions)]
     smaller = Remeshing.worthwhile * size_of(resolutions, [own.mesh for own in resolutions])
     while True:
-        meshes = tuple(own.mesh_for(level * Remeshing.margin, may_merge) for own in resolutions)
-        if not (is_limited and level < 1 and size_of(resolutions, meshes) > max(worth(level, sizes), smaller)):
+        meshes = tuple(own.mesh_for(level, may_merge, level > Remeshing.step * tol) for own in resolutions)
+        if not (
+            tol > Remeshing.unlimited and level < 1 and size_of(resolutions, meshes) > max(worth(level, sizes), smaller)
+        ):
             return meshes, level
         level *= Remeshing.step

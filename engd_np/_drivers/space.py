@@ -82,6 +82,13 @@ class Space:
         self.rows += self._seams()
         self._samples.clear()
         self.is_linear = evolution.is_linear
+        self.is_cut = np.concatenate(
+            [
+                np.repeat(np.isin(range(len(own.mesh)), list(own.cut)), np.diff(numbering(own.mesh).starts))
+                for own in self.projections
+            ]
+        )
+        """For each coefficient, whether its cell is."""
 
     def _rule(self, program: Program, space: Domain | None, density: float = 1.0) -> CellRule:
         views = {

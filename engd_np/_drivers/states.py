@@ -9,7 +9,7 @@ from .._adaptivity import Projection
 from .._backend import HostArray
 from .._geometry import Mesh
 from .._models import numbering
-from .._settings import Remeshing
+from .._settings import Meshing, Remeshing
 from .evolution import Evolution
 from .front import Inputs
 from .initial import initial_values
@@ -32,15 +32,21 @@ def variation(projection: Projection, values: HostArray, least: float) -> float:
 
 def _joined(regions: Sequence[Region], states: Sequence[HostArray]) -> HostArray:
     """From those of each region's fields."""
-    found = {place: own for region, every in zip(regions, states, strict=True) for place, own in zip(region.members, every, strict=True)}
+    found = {
+        place: own
+        for region, every in zip(regions, states, strict=True)
+        for place, own in zip(region.members, every, strict=True)
+    }
     return np.concatenate([found[place] for place in sorted(found)], axis=-1)
 
 
 def _projected(evolution: Evolution, region: Region, mesh: Mesh, inputs: Inputs) -> tuple[Projection, HostArray]:
     """Fields × (1 + parameters) × depths × coefficients. The rule is a fine one, as data may jump inside a cell."""
     projection = Projection.on(region.domain, mesh, Remeshing.data_density[mesh.dimension])
-    values = initial_values(evolution, region.domain, dict(zip(region.domain._names, projection.points, strict=True)), inputs)
-    return projection, np.apply_along_axis(projection.coefficients, -1, np.moveaxis(values, 2, 0))
+    values = initial_values(
+        evolution, region.domain, dict(zip(region.domain._names, projection.points, strict=True)), inputs
+    )
+    return projection, projection.coefficients(np.moveaxis(values, 2, 0))
 
 
 def initial_state(evolution: Evolution, regions: Sequence[Region], meshes: Sequence[Mesh], inputs: Inputs) -> HostArray:
@@ -48,10 +54,10 @@ def initial_state(evolution: Evolution, regions: Sequence[Region], meshes: Seque
 
 
 def first_meshes(
-    evolution: Evolution, regions: Sequence[Region], inputs: Inputs, least: float, is_limited: bool
+    evolution: Evolution, regions: Sequence[Region], inputs: Inputs, least: float
 ) -> tuple[tuple[Mesh, ...], float]:
     """Those that resolve the initial values, and the error that is affordable. `least` is that of `variation`."""
-    meshes, level = tuple(region.first for region in regions), inputs.tol
+    meshes, level, before = tuple(region.first for region in regions), inputs.tol, inf
     for _ in range(Remeshing.first_rounds):
         resolutions = []
         for region, mesh in zip(regions, meshes, strict=True):
@@ -61,7 +67,10 @@ def first_meshes(
             resolutions.append(Resolution(region, projection, thetas, units, 0 * ones, 1.0))
         if not (error := max(own.error for own in resolutions)) > level:
             break
-        finer, level = affordable(resolutions, level, False, is_limited)
+        if before / Meshing.clear_gain < error < Meshing.rough:  # rounding
+            return meshes, error
+        before = error
+        finer, level = affordable(resolutions, level, inputs.tol, False)
         if not error > level or finer == meshes:
             break
         meshes = finer
@@ -70,12 +79,16 @@ def first_meshes(
 
 def transferred(regions: Sequence[Region], state: HostArray, meshes: Sequence[Mesh], space: Space) -> HostArray:
     """From those meshes to this space's, by projection."""
-    sizes = {place: numbering(mesh).starts[-1] for region, mesh in zip(regions, meshes, strict=True) for place in region.members}
+    sizes = {
+        place: numbering(mesh).starts[-1]
+        for region, mesh in zip(regions, meshes, strict=True)
+        for place in region.members
+    }
     by_field, states = np.split(state, np.cumsum([sizes[place] for place in sorted(sizes)]), axis=-1), []
     for region, old, new in zip(regions, meshes, space.meshes, strict=True):
         own, projection = np.array([by_field[place] for place in region.members]), space.projections[region.members[0]]
         if new != old:
             (sample,) = samples(old, projection.points, [(0,) * old.dimension])
-            own = np.apply_along_axis(projection.coefficients, -1, sample(own))
+            own = projection.coefficients(sample(own))
         states.append(own)
     return _joined(regions, states)

@@ -9,7 +9,8 @@ from .._backend import Array
 from .._discretisation import Stream
 from .._geometry import Rule
 from .._language import Field
-from .._settings import Marching
+from .._models import Windows
+from .._settings import Marching, Remeshing
 from .evolution import Evolution
 from .front import Front
 
@@ -18,7 +19,17 @@ class WindowValidation(Validation):
     """Its points are scattered, as each window's own would cost as much as the march."""
 
     def rule(self, term: int) -> Rule:
-        return self.discretiser.rule(self.chosen, term, Marching.fresh_points, Stream.FRESH_POINTS, "random")
+        """What clashing data leave in thin cells soon fades, so those count less, as at a singular corner."""
+        statement, count = self.discretiser.statement, Marching.fresh_points
+        count = Remeshing.few_points if statement.programs[term].integrands else count
+        rule = self.discretiser.rule(self.chosen, term, count, Stream.FRESH_POINTS, "random")
+        mean = rule.mean.copy()
+        for field in statement.fields[term]:
+            model = self.chosen.models[statement.index[field]]
+            if isinstance(model, Windows) and len(field._names) > 1 and set(field._names) <= set(rule.points):
+                cells = model.mesh.locate(np.array([rule.points[name] for name in field._names]))
+                mean = rule.mean * np.delete(model.mesh.shares[cells], model.mesh.time_axis, axis=1).min(axis=1)
+        return Rule(rule.points, rule.measure, mean / mean.sum())
 
     def _seams(self, theta: Array) -> dict[int, float]:
         """They are in each window's own indicator."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .clipping import Clipper
-from .mesh import Indices, Mesh, intersection
+from .mesh import Indices, Mesh, Slabs, intersection
 from .patches import Bounds, Cell, Locations, Patch
 from .rules import Rule, gauss_grid, join, spans
 
@@ -18,6 +18,8 @@ _OTHER_DEGREE = 16
 """Along a coordinate that no mesh has."""
 _CURVE, _FILTERED = 1.4, 1.4
 """More nodes: on a curve, along which a polynomial has a higher degree, and where some of them are dropped."""
+_MOST_OVERLAID = (1, 1000, 12, 3)
+"""Edges along each axis, by dimension, where the cells of all windows of time are laid over each other."""
 _KEPT_RULES = 24
 
 
@@ -48,7 +50,12 @@ def _seen(view: View, bounds: Bounds) -> tuple[HostArray, Indices, Indices]:
     own = [axis for axis, at in enumerate(axes) if isinstance(at, str)]
     boxes, degrees = boxes[cells][:, own], mesh.degrees[cells][:, own]
     if None in axes and len(cells):
-        grid = list(product(*(pairwise(np.unique(edges)) for edges in boxes.transpose(1, 0, 2))))
+        every = [np.unique(edges) for edges in boxes.transpose(1, 0, 2)]
+        most = _MOST_OVERLAID[len(own)] if isinstance(mesh, Slabs) else np.inf
+        kept = (
+            edges[np.linspace(0, len(edges) - 1, int(min(len(edges), most))).round().astype(int)] for edges in every
+        )
+        grid = list(product(*map(pairwise, kept)))
         boxes, cells = np.reshape(grid, (len(grid), len(own), 2)), np.full(len(grid), -1)
         degrees = np.tile(degrees.max(axis=0), (len(grid), 1))
     places = [names.index(at) for at in axes if isinstance(at, str)]
