@@ -403,10 +403,12 @@ class Implicit:
     stress = 100.0  # on seams and conditions: enough to stand for constraints, without locking curved cells
     group = 100  # coefficients of neighbouring cells that are eliminated together, as a front has its overhead
     damping, damping_if_cut = 1e-13, 1e-10  # of a column's norm: some modes of a cut cell vanish inside the domain
-    restart, cycles = 25, 5  # of GMRES, whose own work grows with the first; a window that needs more is too long
+    restart, cycles = 20, 6  # of GMRES, whose own work grows with the first; a window that needs more is too long
     share, least_share = 1e-2, 1e-9  # of its residual, that a Newton step leaves; rounding spoils a lesser
     instant = 1e-30  # of the whole time: so short a window changes the fields only to meet their conditions
     rise, gain = 3, 10  # of the residual, in the first steps and later: with worse, a shorter window is the quicker way
+    first_steps = 3  # in which Newton's method may still be finding its way
+    rough = 1e-5  # a tolerance that shows whether a window is worth solving to the end
     below_rows = 1e-7  # of the residual that no step can remove, which amplifies rounding
     stalled = 1e3  # times the tolerance: a residual that no longer falls there is rounding
     below_tol, below_cells = 0.05, 1e-4  # Newton's errors add up, and don't fade as those of thin cells do
@@ -421,7 +423,7 @@ class Remeshing:
     worthwhile = 0.9  # a mesh that is no smaller than this saves less than its making costs
     roughest = 1e-4  # of the tolerance after an onset: with more, a fast reaction would lose digits for good
     clash, onset = 5, 0.03  # tails in time over those in space: where data clash, and as both count in the L² norm
-    in_time, below_past = 0.3, 1e-3  # of what was conceded in space, now and so far: beyond, digits are wasted
+    below_past = 1e-3  # of what has been conceded in space so far: beyond, digits are wasted
     most_rounds, first_rounds = (
         (8, 40),
         30,
@@ -440,12 +442,10 @@ class Remeshing:
         2: (8000, 6000, 4000, 2500, 1500),
         3: (2000, 1500, 1200, 900, 700),
     }
-    seconds = (100, 40, 20, 12, 8)  # and rough seconds for all the windows, where the fields are rough in time
+    seconds = (60, 30, 20, 12, 8)  # and rough seconds for all the windows, where the fields are rough in time
     per_window, per_coefficient = 0.02, {1: 6e-5, 2: 2e-4, 3: 5e-4}  # rough seconds on one core
-    flat, settled = (
-        1e3,
-        5,
-    )  # a smaller fall over the upper half of the degrees is rough; after so many lengths, it stays
+    flat = 300  # degrees in time that fall by less over their upper half show a rough field
+    settled = 5  # so many such windows, and so many lengths after an onset, show that it stays rough
 
 
 class Fitting:

@@ -28,11 +28,15 @@ class Projection(NamedTuple):
     """The points and the weighted modes of each cell that the boundary cuts. Elsewhere the modes are orthonormal."""
 
     @staticmethod
-    def on(domain: Domain, mesh: Mesh, density: float = 1.0) -> "Projection":
-        found = cell_rule(domain._clipper, domain._dimension, (View(mesh, domain._names),), density, 0)
+    def on(domain: Domain, mesh: Mesh, density: float = 1.0, source: Mesh | None = None) -> "Projection":
+        """Its points follow the cells of any `source` too."""
+        views = tuple(View(own, domain._names) for own in (mesh, source) if own is not None)
+        found = cell_rule(domain._clipper, domain._dimension, views, density, 0)
         assert found
-        model, orders, roots = Cells(mesh), (0,) * mesh.dimension, np.sqrt(found.rule.mean)
-        points = np.array([found.rule.points[name] for name in domain._names])
+        model, orders, rule = Cells(mesh), (0,) * mesh.dimension, found.rule
+        points = np.array([rule.points[name] for name in domain._names])
+        cells = found.regions if source is None else mesh.locate(points)
+        roots = np.sqrt(rule.measure / np.bincount(cells, rule.measure)[cells])
         jet = model.at(points, [orders], HOST)(HOST.asarray(np.zeros(model.size)))
         tangents: Any = jet.tangents({orders: HOST.asarray(roots)})
         are_cut = [is_cut(domain, box) for box in mesh.boxes.tolist()]

@@ -49,6 +49,8 @@ class Concessions(NamedTuple):
     """The least for which the windows are, where a kink travels or rough waves ring."""
     past: float = 0.0
     """What the first has cost so far, over space and time."""
+    lately: float = 0.0
+    """The cells' recent error in the L² norm, by which a field still shifts on other cells."""
     rough: int = 0
     share: float = 0.0
     """How many windows in a row were rough in time and hardly shrank, and the share of the first of them."""

@@ -52,15 +52,15 @@ def _neighbours(mesh: Mesh, base: Mesh) -> Iterator[tuple[float, int, list[int]]
 
 
 def merges(
-    projection: Projection, thetas: HostArray, units: HostArray, region: Region, allowed: Callable[[HostArray], float]
+    projection: Projection, thetas: HostArray, units: HostArray, region: Region, allowed: Callable[[HostArray], float], rough: set[int]
 ) -> tuple[list[int], Mesh]:
-    """The cells to drop, and those that take their place, narrowest first. Cut cells stay.
+    """The cells to drop, and those that take their place, narrowest first. Cut and `rough` cells stay.
 
     `allowed` gives the error of a cell from its shares of the domain.
     """
     mesh, model, most = projection.mesh, Cells(projection.mesh), Remeshing.most_merged[projection.mesh.dimension]
     tensors = np.stack([model.coefficients(theta) for theta in thetas], axis=-1)
-    taken, boxes, degrees = set(projection.cut), [], []
+    taken, boxes, degrees = rough | set(projection.cut), [], []
     for width, axis, pair in sorted(_neighbours(mesh, region.base)):
         if taken.isdisjoint(pair):
             sizes, shares, unit = mesh.degrees[pair, axis] + 1, mesh.shares[pair[0]].copy(), units[:, pair].min(axis=1)
@@ -76,4 +76,4 @@ def merges(
                 degrees[-1][axis] = max(degree, region.least[axis])
     shape = len(boxes), mesh.dimension
     joined = Mesh(np.reshape(boxes, (*shape, 2)), np.reshape(degrees, shape).astype(np.intp))
-    return sorted(taken - set(projection.cut)), joined
+    return sorted(taken - rough - set(projection.cut)), joined

@@ -31,6 +31,7 @@ class Resolution:
         units: HostArray,
         residuals: HostArray,
         lenience: float,
+        lasting: HostArray | float = 0.0,
     ) -> None:
         self.region, self.mesh, self.error, self.plain_error = region, projection.mesh, 0.0, 0.0
         self._projection, self._thetas, self._units, self._lenience = projection, thetas, units, lenience
@@ -38,7 +39,7 @@ class Resolution:
             mesh, found = self.mesh, spectra(projection, list(thetas), list(1 / units), residuals, region.order)
             weights, uncut = importance(mesh.shares, lenience), Remeshing.uncut[mesh.dimension]
             self._subdivider = Subdivider(
-                region.domain, mesh, found, weights, 0 * residuals, region.vertices, region.least, uncut
+                region.domain, mesh, found, weights, lasting * residuals, region.vertices, region.least, uncut
             )
             self.error = max(self._subdivider.errors)
             self.plain_error = float((found.tails.max(axis=1) * importance(mesh.shares, 1.0)).max())
@@ -54,7 +55,8 @@ class Resolution:
             def allowed(shares: HostArray) -> float:
                 return ample / float(importance(shares, self._lenience))
 
-            dropped, joined = merges(self._projection, self._thetas, self._units, region, allowed)
+            rough = {cell for cell, error in enumerate(self._subdivider.errors) if error > aim and mesh.dimension > 1}
+            dropped, joined = merges(self._projection, self._thetas, self._units, region, allowed, rough)
             parts.append(joined)
         kept = [
             cell for cell, error in enumerate(self._subdivider.errors) if aim < error < ample and cell not in dropped

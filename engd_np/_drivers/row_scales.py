@@ -11,9 +11,13 @@ from typing import Any
 import numpy as np
 
 from .._backend import HostArray
+from .._geometry import Mesh
 from .._settings import Implicit
 from .linearised import Bound, Coupling
 from .space import Leaf, Rows, Space
+
+_Inner = Sequence[tuple[Rows, list[tuple[Leaf, HostArray]]]]
+"""The equations that fill a space, with the size of each leaf's part for a unit of its field."""
 
 
 def _mean_in_time(values: Any) -> Any:
@@ -32,6 +36,15 @@ def _by_region(rows: Rows, values: HostArray) -> HostArray:
     )
 
 
+def _reach(mesh: Mesh, stiffness: HostArray) -> HostArray:
+    """The squared weight of each cell: its share of the measure, times about its stiffness.
+
+    Cells that are not stiff get exactly the L² norm, as a step in it would spoil the moments of their fields.
+    """
+    reach = stiffness**2 / np.maximum(stiffness - 1, 1)
+    return np.asarray(np.minimum(mesh.shares.prod(axis=1) * reach / reach.min(), 1.0))
+
+
 class RowScales:
     """`scales` are the fields' own sizes."""
 
@@ -45,7 +58,9 @@ class RowScales:
         ]
         self.units = self._units(inner, scales)
         """Of each field in each cell: its scale, or more where it must balance other fields, as a pressure does."""
-        reaches = self._reaches(inner)
+        self.stiffness = self._stiffness(inner)
+        """Of each mesh's cells: all the parts of an equation over those without a derivative in space."""
+        reaches = [_reach(mesh, self.stiffness[mesh]) for mesh in self._meshes]
         self.sizes, self.weights = [], []
         for equation, own in zip(equations, parts, strict=True):
             rows, sizes, reach = equation.rows, np.zeros(equation.shape[1]), np.zeros(equation.shape[1])
@@ -68,7 +83,7 @@ class RowScales:
     def _by_cell(self, rows: Rows, leaf: Leaf, values: Any) -> HostArray:
         return np.bincount(leaf.sample.cells, rows.rule.mean * values, len(self._meshes[leaf.field])).astype(float)
 
-    def _units(self, inner: Sequence[tuple[Rows, list[tuple[Leaf, HostArray]]]], scales: HostArray) -> list[HostArray]:
+    def _units(self, inner: _Inner, scales: HostArray) -> list[HostArray]:
         units = [np.full(len(mesh), np.inf) for mesh in self._meshes]
         for rows, parts in inner:
             total = sum(size * scales[leaf.field] for leaf, size in parts)
@@ -79,8 +94,7 @@ class RowScales:
                 units[field] = np.fmin(units[field], self._by_cell(rows, leaf, total) / self._by_cell(rows, leaf, own))
         return [np.where(np.isfinite(own), own, scale) for own, scale in zip(units, scales, strict=True)]
 
-    def _reaches(self, inner: Sequence[tuple[Rows, list[tuple[Leaf, HostArray]]]]) -> list[HostArray]:
-        """The squared weight of each cell: its share of the measure, times its stiffness over that of the least stiff."""
+    def _stiffness(self, inner: _Inner) -> dict[Mesh, HostArray]:
         stiffness = {mesh: np.ones(len(mesh)) for mesh in self._meshes}
         for rows, parts in inner:
             for leaf in {leaf.field: leaf for leaf, _ in parts if leaf.time_order}.values():
@@ -89,6 +103,4 @@ class RowScales:
                 ratio = self._by_cell(rows, leaf, sum(size for _, size in own)) / self._by_cell(rows, leaf, slow)
                 mesh = self._meshes[leaf.field]
                 stiffness[mesh] = np.fmax(stiffness[mesh], np.nan_to_num(ratio, posinf=0.0))
-        return [
-            np.minimum(mesh.shares.prod(axis=1) * stiffness[mesh] / stiffness[mesh].min(), 1.0) for mesh in self._meshes
-        ]
+        return stiffness

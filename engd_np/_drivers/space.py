@@ -24,6 +24,8 @@ class Sample:
         self.count, self.is_derivative, starts = points.shape[1], any(orders), numbering(mesh).starts.tolist()
         self.tiles: list[Tile] = list(jet.tangents({orders: np.ones(self.count)}).tiles())
         self._blocks = [(slice(*starts[cell : cell + 2]), as_slice(rows), matrix) for cell, rows, matrix in self.tiles]
+        self.place = hash((mesh, points.tobytes()))
+        """The same for those at the same points, whose tiles match."""
         self.cells = np.empty(self.count, dtype=np.intp)
         for cell, rows, _ in self.tiles:
             self.cells[rows] = cell

@@ -6,16 +6,16 @@ from math import inf
 import numpy as np
 
 from .._adaptivity import Projection
-from .._backend import HostArray
+from .._backend import EPS, HOST, HostArray
 from .._geometry import Mesh
-from .._models import numbering
+from .._models import Cells, numbering
 from .._settings import Meshing, Remeshing
 from .evolution import Evolution
 from .front import Inputs
 from .initial import initial_values
 from .regions import Region
 from .remeshing import Resolution, affordable
-from .space import Space, samples
+from .space import Space
 
 
 def variation(projection: Projection, values: HostArray, least: float) -> float:
@@ -28,6 +28,16 @@ def variation(projection: Projection, values: HostArray, least: float) -> float:
     shifted[:, constants] -= shifted[:, constants].mean(axis=0) @ volumes
     about = float(projection.mean_squares(shifted).mean(axis=0) @ volumes)
     return level * float(np.clip(about, whole * min(least, 1.0) ** 2, whole) ** 0.5)
+
+
+def variations(space: Space, values: HostArray, least: float) -> HostArray:
+    pairs = zip(space.projections, space.layout.spans, strict=True)
+    return np.array([variation(projection, values[:, span], least) for projection, span in pairs])
+
+
+def least_variation(tol: float) -> float:
+    """As a share of a field's level, whose rounding a smaller one would have to resolve."""
+    return Remeshing.level * EPS / tol
 
 
 def _joined(regions: Sequence[Region], states: Sequence[HostArray]) -> HostArray:
@@ -53,17 +63,15 @@ def initial_state(evolution: Evolution, regions: Sequence[Region], meshes: Seque
     return _joined(regions, [_projected(evolution, *pair, inputs)[1] for pair in zip(regions, meshes, strict=True)])
 
 
-def first_meshes(
-    evolution: Evolution, regions: Sequence[Region], inputs: Inputs, least: float
-) -> tuple[tuple[Mesh, ...], float]:
-    """Those that resolve the initial values, and the error that is affordable. `least` is that of `variation`."""
+def first_meshes(evolution: Evolution, regions: Sequence[Region], inputs: Inputs) -> tuple[tuple[Mesh, ...], float]:
+    """Those that resolve the initial values, and the error that is affordable."""
     meshes, level, before = tuple(region.first for region in regions), inputs.tol, inf
     for _ in range(Remeshing.first_rounds):
         resolutions = []
         for region, mesh in zip(regions, meshes, strict=True):
             projection, state = _projected(evolution, region, mesh, inputs)
             thetas, ones = state[:, 0].reshape(-1, state.shape[-1]), np.ones(len(mesh))
-            units = np.outer([variation(projection, own[None], least) or 1.0 for own in thetas], ones)
+            units = np.outer([variation(projection, own[None], least_variation(inputs.tol)) or 1.0 for own in thetas], ones)
             resolutions.append(Resolution(region, projection, thetas, units, 0 * ones, 1.0))
         if not (error := max(own.error for own in resolutions)) > level:
             break
@@ -77,18 +85,20 @@ def first_meshes(
     return meshes, level
 
 
-def transferred(regions: Sequence[Region], state: HostArray, meshes: Sequence[Mesh], space: Space) -> HostArray:
-    """From those meshes to this space's, by projection."""
-    sizes = {
-        place: numbering(mesh).starts[-1]
-        for region, mesh in zip(regions, meshes, strict=True)
-        for place in region.members
-    }
+def transferred(regions: Sequence[Region], state: HostArray, meshes: Sequence[Mesh], others: Sequence[Mesh]) -> HostArray:
+    """By exact projection, so that what the other meshes lose is orthogonal to every smooth function."""
+    sizes = {place: numbering(mesh).starts[-1] for region, mesh in zip(regions, meshes, strict=True) for place in region.members}
     by_field, states = np.split(state, np.cumsum([sizes[place] for place in sorted(sizes)]), axis=-1), []
-    for region, old, new in zip(regions, meshes, space.meshes, strict=True):
-        own, projection = np.array([by_field[place] for place in region.members]), space.projections[region.members[0]]
+    for region, old, new in zip(regions, meshes, others, strict=True):
+        own = np.array([by_field[place] for place in region.members])
         if new != old:
-            (sample,) = samples(old, projection.points, [(0,) * old.dimension])
-            own = projection.coefficients(sample(own))
+            projection = Projection.on(region.domain, new, source=old)
+            own = projection.coefficients(_values(old, own, projection.points))
         states.append(own)
     return _joined(regions, states)
+
+
+def _values(mesh: Mesh, thetas: HostArray, points: HostArray) -> HostArray:
+    orders = (0,) * mesh.dimension
+    sampler = Cells(mesh).at(points, [orders], HOST)
+    return np.apply_along_axis(lambda theta: sampler(theta).values[orders], -1, thetas)

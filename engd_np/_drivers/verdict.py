@@ -19,7 +19,7 @@ class WindowValidation(Validation):
     """Its points are scattered, as each window's own would cost as much as the march."""
 
     def rule(self, term: int) -> Rule:
-        """What clashing data leave in thin cells soon fades, so those count less, as at a singular corner."""
+        """What clashing data leave in thin cells and short windows soon fades, so those count less, as at a singular corner."""
         statement, count = self.discretiser.statement, Marching.fresh_points
         count = Remeshing.few_points if statement.programs[term].integrands else count
         rule = self.discretiser.rule(self.chosen, term, count, Stream.FRESH_POINTS, "random")
@@ -28,7 +28,8 @@ class WindowValidation(Validation):
             model = self.chosen.models[statement.index[field]]
             if isinstance(model, Windows) and len(field._names) > 1 and set(field._names) <= set(rule.points):
                 cells = model.mesh.locate(np.array([rule.points[name] for name in field._names]))
-                mean = rule.mean * np.delete(model.mesh.shares[cells], model.mesh.time_axis, axis=1).min(axis=1)
+                shares, axis = model.mesh.shares[cells], model.mesh.time_axis
+                mean = rule.mean * np.delete(shares, axis, axis=1).min(axis=1) * np.sqrt(shares[:, axis])
         return Rule(rule.points, rule.measure, mean / mean.sum())
 
     def _seams(self, theta: Array) -> dict[int, float]:
