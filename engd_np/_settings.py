@@ -375,7 +375,7 @@ class Cost:
 
 
 class Marching:
-    nodes: Final = {0: 20, 1: 14, 2: 10, 3: 8}  # in time, by the dimension of space, as the work grows with them
+    nodes: Final = {0: 20, 1: 12, 2: 10, 3: 8}  # in time, by the dimension of space, as the work grows with them
     dense, sparse_share = 300, 0.25  # rows, and a share of the blocks, up to and beyond which a dense LU is faster
     safety, most_growth = 0.9, 8.0  # on the length that the last degrees ask for; beyond, their decay misleads
     least_cut, after_failure = 1e-3, 0.3  # on a rejected length: at the most, and where Newton's method failed
@@ -401,7 +401,7 @@ class Marching:
 
 class Implicit:
     stress = 100.0  # on seams and conditions: enough to stand for constraints, without locking curved cells
-    group = 100  # coefficients of neighbouring cells that are eliminated together, as a front has its overhead
+    group = 64  # coefficients of neighbouring cells that are eliminated together, as a front has its overhead
     damping, damping_if_cut = 1e-13, 1e-10  # of a column's norm: some modes of a cut cell vanish inside the domain
     restart, cycles = 20, 6  # of GMRES, whose own work grows with the first; a window that needs more is too long
     share, least_share = 1e-2, 1e-9  # of its residual, that a Newton step leaves; rounding spoils a lesser

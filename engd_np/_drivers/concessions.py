@@ -33,10 +33,17 @@ def _to_windows(evolution: Evolution, front: Front, span: Span, found: Judgement
     return now._replace(to_windows=now.to_windows / Remeshing.step) if is_cheap else now
 
 
-def prepared(evolution: Evolution, front: Front, span: Span, found: Judgement, tol: float) -> tuple[tuple[Mesh, ...], Concessions]:
+def prepared(
+    evolution: Evolution, front: Front, span: Span, found: Judgement, tol: float
+) -> tuple[tuple[Mesh, ...], Concessions]:
     """For the next window: other meshes, unless they would gain little."""
-    now, error = _to_windows(evolution, front, span, found) if tol > Remeshing.unlimited else front.concessions, found.error
-    meshes, level = affordable(found.resolutions, max(found.floor, min(now.to_size, error) / Remeshing.step**2), tol, True)
+    now, error = (
+        _to_windows(evolution, front, span, found) if tol > Remeshing.unlimited else front.concessions,
+        found.error,
+    )
+    meshes, level = affordable(
+        found.resolutions, max(found.floor, min(now.to_size, error) / Remeshing.step**2), tol, True
+    )
     now = now._replace(
         to_size=level * (level > found.floor),
         lately=max(found.plain_error, now.lately / Remeshing.step),

@@ -19,8 +19,6 @@ from .regions import Region
 from .space import Space
 from .states import first_meshes, initial_state, least_variation, transferred, variations
 
-DEBUG = 0
-
 
 class Distributed:
     def __init__(self, evolution: Evolution, regions: Sequence[Region], inputs: Inputs) -> None:
@@ -62,7 +60,10 @@ class Distributed:
     def _conforming(self, front: Front) -> Front:
         """With the nearest fields that meet their seams and conditions, where a jump in them would act as a blow."""
         evolution, state = self._evolution, front.state.copy()
-        instant, times = Implicit.instant * (evolution.end - evolution.start), np.full(Marching.nodes[evolution.dimension], front.time)
+        instant, times = (
+            Implicit.instant * (evolution.end - evolution.start),
+            np.full(Marching.nodes[evolution.dimension], front.time),
+        )
         if evolution.order > 1 and (step := self._step(front, instant, times)):
             state[0, step.space.orders, np.arange(state.shape[-1])] -= step.nonconformity()
         return front._replace(state=state)
@@ -79,12 +80,12 @@ class Distributed:
         to_size, to_windows, past, *_ = front.concessions
         tol, iterate = max(self._tol, Implicit.below_cells * max(to_size, to_windows, past)), step.start
         is_guessed = front.time == self._evolution.start and not step.space.orders.all()
-        for own, least in [(Implicit.rough, Remeshing.roughest)] * (span.is_onset and tol < Implicit.rough) + [(tol, 0.0)]:
+        for own, least in [(Implicit.rough, Remeshing.roughest)] * (span.is_onset and tol < Implicit.rough) + [
+            (tol, 0.0)
+        ]:
             if not (solved := step.newton(iterate, own, is_guessed)):
-                if DEBUG: print(f"t={front.time:.3e} h={step.rule.length:.1e} n={step.space.layout.size} FAILED")
                 return Attempt(front)
             iterate, found = solved, Judgement(self._regions, front, span, step, solved, self._tol)
-            if DEBUG: print(f"t={front.time:.3e} h={step.rule.length:.1e} n={step.space.layout.size} cells={[len(m) for m in front.meshes]} time={found.tail:.1e} excess={found.excess[-2:].max():.1e} space={found.error:.1e} plain={found.plain_error:.0e} floor={found.floor:.0e} att={to_size:.0e} noise={iterate.noise:.0e} over={found.overrated:.0e}", "r"*(least>0))
             again = front._replace(sizes=found.sizes)
             if not (is_resolved(found.excess) or span.is_shortest or found.tail < least):
                 return Attempt(again, found.excess)
@@ -99,7 +100,9 @@ class Distributed:
         pairs = zip(front.state[1:], self._inputs.parameters, strict=True)
         varied = [step.sensitivity(state, parameter, self._tol) for state, parameter in pairs]
         states, series = step.rule.concluded(front.state, [iterate.highest, *varied])
-        window = Window(front.time, span.end, front.meshes, series, span.share * max(found.plain_error, found.tail) ** 2 / 2)
+        window = Window(
+            front.time, span.end, front.meshes, series, span.share * max(found.plain_error, found.tail) ** 2 / 2
+        )
         front = front._replace(time=span.end, state=states, sizes=found.sizes_after(series[0]), rounds=0)
         if span.end != self._evolution.end:
             front = self._moved(front, *prepared(self._evolution, front, span, found, self._tol))

@@ -28,7 +28,7 @@ from .radau import Collocation, radau
 from .row_scales import RowScales, frozen
 from .space import Sample, Space
 
-DEBUG=0; N=[0]
+
 @cache
 def _in_time(count: int, order: int) -> tuple[float, HostArray, HostArray]:
     """For a window of length 1: σ, the matrix D that differentiates, and the preconditioner.
@@ -63,7 +63,9 @@ class Step:
         is_finite = all(np.isfinite(own).all() for own in start.rows)
         return Step(space, rule, equations, start, front.sizes.last) if is_finite else None
 
-    def __init__(self, space: Space, rule: Collocation, equations: Sequence[Bound], start: Iterate, sizes: HostArray) -> None:
+    def __init__(
+        self, space: Space, rule: Collocation, equations: Sequence[Bound], start: Iterate, sizes: HostArray
+    ) -> None:
         self.space, self.rule, self.start, self._equations = space, rule, start, equations
         shift, derivative, self._halfway = _in_time(rule.count, len(rule.integrals) - 1)
         powers = [np.linalg.matrix_power(derivative / rule.length, order) for order in range(len(rule.integrals))]
@@ -75,7 +77,9 @@ class Step:
         tiles = [tile for pair in zip(self._parts, self._frozen, strict=True) for tile in self._tiles(*pair)]
         self._elements = Elements(Pattern.of(space.layout, tiles, HOST, Implicit.group), tiles, HOST)
         norms = np.sqrt(self._elements.squares)
-        self._damping = np.where(space.is_cut, Implicit.damping_if_cut, Implicit.damping) * np.where(norms > 0, norms, 1.0)
+        self._damping = np.where(space.is_cut, Implicit.damping_if_cut, Implicit.damping) * np.where(
+            norms > 0, norms, 1.0
+        )
         self._upper = self._elements.factor(self._damping)
 
     def scales_for(self, sizes: HostArray) -> RowScales:
@@ -113,7 +117,7 @@ class Step:
 
         def product(vector: HostArray) -> HostArray:
             """A itself gives the identity, so only what the window's equations have beyond it is formed."""
-            check_deadline(); N[0]+=1
+            check_deadline()
             mixed = vector.reshape(right.shape) @ self._halfway.T
             change, rows, sampled = self._upper.backward(mixed).T, np.zeros((right.shape[1], len(self._weights))), {}
             for part, own, mean in beyond:
@@ -125,8 +129,18 @@ class Step:
             return (mixed + self._tested(rows)).ravel()
 
         operator = LinearOperator((right.size, right.size), product, dtype=float)
-        found, _ = gcrotmk(operator, right.ravel(), rtol=0, atol=tolerance, maxiter=Implicit.cycles, m=Implicit.restart, k=Implicit.cycles)
-        return self.rule.of_fields(self._derivatives @ self._upper.backward(found.reshape(right.shape) @ self._halfway.T).T)
+        found, _ = gcrotmk(
+            operator,
+            right.ravel(),
+            rtol=0,
+            atol=tolerance,
+            maxiter=Implicit.cycles,
+            m=Implicit.restart,
+            k=Implicit.cycles,
+        )
+        return self.rule.of_fields(
+            self._derivatives @ self._upper.backward(found.reshape(right.shape) @ self._halfway.T).T
+        )
 
     def newton(self, iterate: Iterate, tol: float, is_guessed: bool) -> Iterate | None:
         """Where algebraic fields start from a guess, no shorter window would help, so the steps get more patience."""
@@ -135,10 +149,11 @@ class Step:
             joined = np.concatenate(rows, axis=1)
             norm = float(np.linalg.norm(tested := self._tested(joined, rule.of_fields(rule.integrals @ highest))))
             if iteration < 2:
-                noise = float(np.linalg.norm(np.concatenate([own.rounding() for own in self._equations], axis=1) * self._weights))
+                noise = float(
+                    np.linalg.norm(np.concatenate([own.rounding() for own in self._equations], axis=1) * self._weights)
+                )
             left = Implicit.below_rows * float(np.linalg.norm(joined * self._weights))
             least = max(Implicit.below_tol * tol * sqrt(rule.count), noise, left)
-            if DEBUG: print(f"   newton {norm:.1e} {least:.0e} {noise:.0e} N={N[0]}")
             if norm <= least or before / 2 < norm <= min(Implicit.stalled * least, Implicit.rough):
                 return Iterate(highest, levels, rows, noise / sqrt(rule.count))
             most = Implicit.rise if iteration < Implicit.first_steps and not self.space.is_linear else 1 / Implicit.gain

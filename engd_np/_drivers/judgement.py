@@ -18,7 +18,9 @@ from .states import least_variation, variations
 
 
 class Judgement:
-    def __init__(self, regions: Sequence[Region], front: Front, span: Span, step: Step, iterate: Iterate, tol: float) -> None:
+    def __init__(
+        self, regions: Sequence[Region], front: Front, span: Span, step: Step, iterate: Iterate, tol: float
+    ) -> None:
         self._space, self._rule, self._span, self._tol, self._before = step.space, step.rule, span, tol, front
         self._values = step.rule.of_fields(iterate.levels)
         self._variations = variations(step.space, self._values, least_variation(tol))
@@ -77,7 +79,9 @@ class Judgement:
             units = np.repeat([self._scales.units[place] for place in region.members], len(nodes), axis=0)
             projection, residuals = space.projections[region.members[0]], np.sqrt(squares[mesh])
             lasting = (1 - 1 / self._scales.stiffness[mesh]) ** 2  # a stiff cell is singular for good, or not at all
-            found.append(Resolution(region, projection, thetas, units * len(nodes) ** 0.5, residuals, self._lenience, lasting))
+            found.append(
+                Resolution(region, projection, thetas, units * len(nodes) ** 0.5, residuals, self._lenience, lasting)
+            )
         return found
 
     def _tolerance_in_time(self) -> float:

@@ -52,7 +52,12 @@ def _neighbours(mesh: Mesh, base: Mesh) -> Iterator[tuple[float, int, list[int]]
 
 
 def merges(
-    projection: Projection, thetas: HostArray, units: HostArray, region: Region, allowed: Callable[[HostArray], float], rough: set[int]
+    projection: Projection,
+    thetas: HostArray,
+    units: HostArray,
+    region: Region,
+    allowed: Callable[[HostArray], float],
+    rough: set[int],
 ) -> tuple[list[int], Mesh]:
     """The cells to drop, and those that take their place, narrowest first. Cut and `rough` cells stay.
 

@@ -68,7 +68,7 @@ class Collocation:
             length ** np.maximum(depths[:, None] - depths, 0)[:, None],
         )
         self.integrals = self._powers * self.rule.integrals
-        self.is_carried = np.where(orders, (0 < depths[:, None]) & (depths[:, None] <= orders), depths[:, None] == 0)
+        self.is_carried = np.where(orders, (depths[:, None] > 0) & (depths[:, None] <= orders), depths[:, None] == 0)
 
     def taylor(self, state: HostArray) -> HostArray:
         """Depths × nodes × columns: the derivatives where Y = 0."""

@@ -71,7 +71,9 @@ def first_meshes(evolution: Evolution, regions: Sequence[Region], inputs: Inputs
         for region, mesh in zip(regions, meshes, strict=True):
             projection, state = _projected(evolution, region, mesh, inputs)
             thetas, ones = state[:, 0].reshape(-1, state.shape[-1]), np.ones(len(mesh))
-            units = np.outer([variation(projection, own[None], least_variation(inputs.tol)) or 1.0 for own in thetas], ones)
+            units = np.outer(
+                [variation(projection, own[None], least_variation(inputs.tol)) or 1.0 for own in thetas], ones
+            )
             resolutions.append(Resolution(region, projection, thetas, units, 0 * ones, 1.0))
         if not (error := max(own.error for own in resolutions)) > level:
             break
@@ -85,9 +87,15 @@ def first_meshes(evolution: Evolution, regions: Sequence[Region], inputs: Inputs
     return meshes, level
 
 
-def transferred(regions: Sequence[Region], state: HostArray, meshes: Sequence[Mesh], others: Sequence[Mesh]) -> HostArray:
+def transferred(
+    regions: Sequence[Region], state: HostArray, meshes: Sequence[Mesh], others: Sequence[Mesh]
+) -> HostArray:
     """By exact projection, so that what the other meshes lose is orthogonal to every smooth function."""
-    sizes = {place: numbering(mesh).starts[-1] for region, mesh in zip(regions, meshes, strict=True) for place in region.members}
+    sizes = {
+        place: numbering(mesh).starts[-1]
+        for region, mesh in zip(regions, meshes, strict=True)
+        for place in region.members
+    }
     by_field, states = np.split(state, np.cumsum([sizes[place] for place in sorted(sizes)]), axis=-1), []
     for region, old, new in zip(regions, meshes, others, strict=True):
         own = np.array([by_field[place] for place in region.members])
