@@ -424,10 +424,8 @@ class Remeshing:
     roughest = 1e-4  # of the tolerance after an onset: with more, a fast reaction would lose digits for good
     clash, onset = 5, 0.03  # tails in time over those in space: where data clash, and as both count in the L² norm
     below_past = 1e-3  # of what has been conceded in space so far: beyond, digits are wasted
-    most_rounds, first_rounds = (
-        (8, 40),
-        30,
-    )  # of refinement: in a window, in one at an onset, and for the initial values
+    most_rounds = (8, 40)  # of refinement in one window, and in one at an onset, whose layers are far thinner
+    first_rounds = 30  # for the initial values: enough to close in on a kink
     least_degrees: Final = {1: 10, 2: 5, 3: 4}  # with fewer, what spills from a rough neighbour doesn't fade
     most_merged: Final = {1: 28, 2: 18, 3: 12}  # degrees: a few below those at which a cell is cut again
     uncut: Final = {1: 0, 2: 0, 3: 28}  # in space, one cell resolves the layers on all its faces most cheaply
@@ -451,7 +449,7 @@ class Remeshing:
 class Fitting:
     rough_tol, least_tol = 1e-6, 1e-13  # of the marches that only lead the way; and below this, a step is rounding
     first_radius, least_radius = 1.0, 1e-9  # in the parameters' own sizes
-    linear = 1e-6  # a relative step over which the tangents hold
+    linear = 1e-4  # a relative step over which the tangents hold
     poor, good, shrink, grow = 0.1, 0.75, 0.25, 2.0  # shares of a step's promise, and the factors on the radius
     noise_share = 1e-3  # of one datum's noise: a smaller step moves no parameter by more of its standard error
     ridge = 1e-9  # keeps parameters that the data don't fix where they are

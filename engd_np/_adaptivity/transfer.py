@@ -50,10 +50,8 @@ class Projection(NamedTuple):
         weighted, starts = (self.roots * values).reshape(-1, len(self.roots)), numbering(self.mesh).starts
         theta = np.array([self.tangents.vjp(own) for own in weighted])
         for cell, (rows, matrix) in self.cut.items():
-            size, ridge = (
-                len(matrix),
-                HOST.asarray(np.diag([Meshing.transfer_ridge] * len(matrix) + [0.0] * len(theta))),
-            )
+            size = len(matrix)
+            ridge = HOST.asarray(np.diag([Meshing.transfer_ridge] * size + [0.0] * len(theta)))
             upper = HOST.absorb(ridge, HOST.asarray(np.vstack([matrix, weighted[:, rows]])))
             own = HOST.solve_triangular(upper[:size, :size], upper[:size, size:])
             theta[:, starts[cell] : starts[cell + 1]] = HOST.to_host(own).T

@@ -68,7 +68,7 @@ def on_problem(
 
 
 def on_march(status: Status, place: str, unbounded: Sequence[str]) -> str:
-    """For windows that end at this `place`, short of the whole time. The `unbounded` fields are why, if they gave out."""
+    """For windows that end early, at this `place`. If they gave out, any `unbounded` fields are why."""
     kept = "What came before is kept, and later values are NaN."
     if status is not Status.stalled:
         return f"{_STOPS[status]} at {place}. {kept} {_advice(status, '')}"

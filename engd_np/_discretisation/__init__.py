@@ -8,7 +8,7 @@ from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser, context_of
 from .functions import FunctionObjective, function_objective
 from .given import Site, call, given_values
-from .program import Program
+from .program import Context, Program
 from .sampling import Sampled, batch_slices, evaluate
 from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled

@@ -1,6 +1,6 @@
 """The windows as one model for each field."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 from typing import TypeAlias
@@ -8,67 +8,75 @@ from typing import TypeAlias
 import numpy as np
 
 from .._backend import HostArray
-from .._geometry import Mesh, Slabs
-from .._language import Field
-from .._models import Windows, numbering
+from .._geometry import Slabs
+from .._language import Field, Unknown
+from .._models import Model, Number, Windows, numbering
+from .._settings import Marching
 from .evolution import NOWHERE, Evolution
 from .front import Front, Window
 
+Models: TypeAlias = tuple[Model, ...]
 Piece: TypeAlias = tuple[Windows, HostArray]
 """A model with its θ, and below that its derivatives in any parameters."""
 
 
-def _columns(evolution: Evolution, meshes: Sequence[Mesh]) -> dict[Field, slice]:
-    sizes = dict(zip(evolution.groups, (numbering(mesh).starts[-1] for mesh in meshes), strict=True))
-    ends = np.cumsum([0, *(sizes[space] for space in evolution.spaces.values())]).tolist()
-    return {field: slice(*ends[place : place + 2]) for place, field in enumerate(evolution.fields)}
-
-
 def _slabs(windows: Sequence[Window], place: int | None, axis: int) -> Slabs:
-    meshes = [window.meshes[place or 0] for window in windows]
-    counts, axes = [1 if place is None else len(mesh) for mesh in meshes], slice(0 if place is None else None)
+    """Of the space at this `place`, or of none."""
     boxes, degrees = np.zeros((len(windows), 0, 2)), np.zeros((len(windows), 0), dtype=np.intp)
+    times = np.sort([(window.start, window.end) for window in windows])
     if place is not None:
-        boxes, degrees = (
-            np.concatenate([getattr(mesh, own)[:, axes] for mesh in meshes]) for own in ("boxes", "degrees")
-        )
-    times = np.repeat(np.sort([window[:2] for window in windows]), counts, axis=0)
-    return Slabs(
-        np.insert(boxes, axis, times, axis=1), np.insert(degrees, axis, windows[0].series.shape[1] - 1, axis=1), axis
-    )
+        meshes = [window.meshes[place] for window in windows]
+        boxes, degrees = np.concatenate([own.boxes for own in meshes]), np.concatenate([own.degrees for own in meshes])
+        times = np.repeat(times, list(map(len, meshes)), axis=0)
+    in_time = windows[0].series.shape[1] - 1
+    return Slabs(np.insert(boxes, axis, times, axis=1), np.insert(degrees, axis, in_time, axis=1), axis)
+
+
+def _thetas(evolution: Evolution, windows: Sequence[Window]) -> dict[Field, HostArray]:
+    """Cell by cell, in Legendre's polynomials of rising time with a mean square of 1."""
+    degrees = np.arange(windows[0].series.shape[1])[:, None]
+    factors = np.sign(evolution.end - evolution.start) ** degrees / np.sqrt(2 * degrees + 1)
+    if not evolution.dimension:
+        every = np.concatenate([factors * window.series for window in windows], axis=1)
+        return {field: every[..., place] for place, field in enumerate(evolution.fields)}
+    cells: dict[Field, list[HostArray]] = {field: [] for field in evolution.fields}
+    for window in windows:
+        meshes, first = dict(zip(evolution.groups, window.meshes, strict=True)), 0
+        for field, space in evolution.spaces.items():
+            *own, _ = np.split(factors * window.series[..., first:], numbering(meshes[space]).starts[1:], axis=2)
+            cells[field] += [cell.reshape(len(cell), -1) for cell in own]
+            first += sum(cell.shape[2] for cell in own)
+    return {field: np.concatenate(own, axis=1) for field, own in cells.items()}
 
 
 def assembled(evolution: Evolution, windows: Sequence[Window], front: Front) -> dict[Field, Piece]:
     """Scales are powers of two, which lose no bit."""
-    is_forwards = evolution.start < evolution.end
-    reached = (-inf, front.time) if is_forwards else (front.time, inf)
+    start, end = evolution.start, evolution.end
+    reached = (-inf, inf) if front.time == end else (-inf, front.time) if start < end else (front.time, inf)
     if not windows:
-        windows, reached = (
-            [Window(evolution.start, evolution.end, front.meshes, 0 * front.state[:, :1], 0.0)],
-            (evolution.end, evolution.start)[:: 1 if is_forwards else -1],
-        )
-    elif front.time == evolution.end:
-        reached = (-inf, inf)
-    windows, degrees = windows if is_forwards else windows[::-1], np.arange(windows[0].series.shape[1])[:, None]
-    factors = (1.0 if is_forwards else -1.0) ** degrees / np.sqrt(2 * degrees + 1)
-    places = {space: place for place, space in enumerate(evolution.groups)}
-    thetas: dict[Field, list[HostArray]] = {field: [] for field in evolution.fields}
-    if evolution.dimension:
-        for window in windows:
-            for field, own in _columns(evolution, window.meshes).items():
-                starts = numbering(window.meshes[places[evolution.spaces[field]]]).starts
-                cells = np.split(factors * window.series[..., own], starts[1:-1], axis=2)
-                thetas[field] += [cell.reshape(len(cell), -1) for cell in cells]
-    else:
-        every = np.concatenate([factors * window.series for window in windows], axis=1)
-        thetas = {field: [every[..., place]] for place, field in enumerate(evolution.fields)}
-    slabs, found = {}, {}
-    for (field, space), peak in zip(evolution.spaces.items(), front.sizes.peaks, strict=True):
-        if (key := (None if space is NOWHERE else places[space], evolution.axis(field))) not in slabs:
+        windows = [Window(start, end, front.meshes, np.zeros(front.state[:, :1].shape), 0.0)]
+        reached = max(start, end), min(start, end)
+    windows, slabs, found = windows if start < end else windows[::-1], {}, {}
+    for (field, theta), peak in zip(_thetas(evolution, windows).items(), front.sizes.peaks, strict=True):
+        space = evolution.spaces[field]
+        key = None if space is NOWHERE else list(evolution.groups).index(space), evolution.axis(field)
+        if key not in slabs:
             slabs[key] = _slabs(windows, *key)
-        scale = float(2.0 ** np.floor(np.log2(peak))) if 0 < peak < inf else 1.0
-        found[field] = Windows(slabs[key], 0.0, scale, reached), np.concatenate(thetas[field], axis=1) / scale
+        scale = float(2.0 ** np.floor(np.log2(peak))) if Marching.tiny < peak < inf else 1.0
+        found[field] = Windows(slabs[key], 0.0, scale, reached), theta / scale
     return found
+
+
+def laid_out(evolution: Evolution, pieces: Mapping[Field, Piece], theta: HostArray) -> tuple[Models, HostArray]:
+    """All the unknowns' models, with their θ, and below that its derivatives in the parameters' `theta`."""
+    found: dict[Unknown, tuple[Model, HostArray]] = {}
+    slopes = np.where([one.positive for one in evolution.parameters], np.exp(theta), 1.0)
+    for field, (model, own) in pieces.items():
+        found[field] = model, own * np.append(1.0, slopes)[:, None]
+    for one, value, unit in zip(evolution.parameters, theta, np.eye(len(theta)), strict=True):
+        found[one] = Number(one.positive), np.append(value, unit)[:, None]
+    models, columns = zip(*(found[one] for one in evolution.statement.unknowns), strict=True)
+    return models, np.concatenate(columns, axis=1)
 
 
 def joined(earlier: Piece, later: Piece, is_forwards: bool) -> Piece:

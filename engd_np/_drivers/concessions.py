@@ -37,10 +37,8 @@ def prepared(
     evolution: Evolution, front: Front, span: Span, found: Judgement, tol: float
 ) -> tuple[tuple[Mesh, ...], Concessions]:
     """For the next window: other meshes, unless they would gain little."""
-    now, error = (
-        _to_windows(evolution, front, span, found) if tol > Remeshing.unlimited else front.concessions,
-        found.error,
-    )
+    now = _to_windows(evolution, front, span, found) if tol > Remeshing.unlimited else front.concessions
+    error = found.error
     meshes, level = affordable(
         found.resolutions, max(found.floor, min(now.to_size, error) / Remeshing.step**2), tol, True
     )

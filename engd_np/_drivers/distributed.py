@@ -60,10 +60,8 @@ class Distributed:
     def _conforming(self, front: Front) -> Front:
         """With the nearest fields that meet their seams and conditions, where a jump in them would act as a blow."""
         evolution, state = self._evolution, front.state.copy()
-        instant, times = (
-            Implicit.instant * (evolution.end - evolution.start),
-            np.full(Marching.nodes[evolution.dimension], front.time),
-        )
+        instant = Implicit.instant * (evolution.end - evolution.start)
+        times = np.full(Marching.nodes[evolution.dimension], front.time)
         if evolution.order > 1 and (step := self._step(front, instant, times)):
             state[0, step.space.orders, np.arange(state.shape[-1])] -= step.nonconformity()
         return front._replace(state=state)

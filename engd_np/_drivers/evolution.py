@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Part(NamedTuple):
     """A term at one time."""
 
     term: int
+    """−1 for a gauge of the library's own."""
     program: Program
     space: Domain | None
 
@@ -67,13 +68,21 @@ class Evolution:
         """Of space."""
         return max(len(field._names) for field in self.fields) - 1
 
+    @property
+    def programs(self) -> list[Program]:
+        """Of the equations and their integrands."""
+        return [own for part in self.equations for own in (part.program, *part.program.integrands.values())]
+
     @cached_property
     def is_linear(self) -> bool:
         """In its fields, for given parameters."""
-        programs = [own for part in self.equations for own in (part.program, *part.program.integrands.values())]
-        pairs = (pair for program in programs for pair in zip(program.leaves, program.slopes, strict=True))
+        pairs = (pair for program in self.programs for pair in zip(program.leaves, program.slopes, strict=True))
         nodes = walk(slope for leaf, slope in pairs if not isinstance(leaf, Parameter))
         return not any(isinstance(node, FieldValue) for node in nodes)
+
+    def share(self, times: Any) -> Any:
+        """Of the way from the start to the end."""
+        return (times - self.start) / (self.end - self.start)
 
     def axis(self, field: Field) -> int:
         return field._names.index(self.time)

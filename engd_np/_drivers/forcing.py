@@ -32,10 +32,8 @@ def _all_breaks(function: Function, low: float, high: float, splits: int = Forci
     if len(found) < Survey.most_breaks / 2 or not splits:
         return found
     middle, overlap = (low + high) / 2, (high - low) / Survey.most_breaks
-    lower, upper = (
-        _all_breaks(function, *ends, splits - 1) for ends in ((low, middle + overlap), (middle - overlap, high))
-    )
-    return lower + upper
+    halves = (low, middle + overlap), (middle - overlap, high)
+    return [at for ends in halves for at in _all_breaks(function, *ends, splits - 1)]
 
 
 def _summits(function: Function, low: float, high: float, count: int, must_be_sharp: bool) -> list[float]:

@@ -11,7 +11,7 @@ from functools import cache, reduce
 from itertools import pairwise
 from math import inf, isfinite, sqrt
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,12 +75,12 @@ class Step:
         self._parts = [slice(*pair) for pair in pairwise(np.cumsum([0, *map(len, self.scales.weights)]).tolist())]
         self._frozen = [[frozen(one, own.shape[1]) for one in own.couplings()] for own in equations]
         tiles = [tile for pair in zip(self._parts, self._frozen, strict=True) for tile in self._tiles(*pair)]
-        self._elements = Elements(Pattern.of(space.layout, tiles, HOST, Implicit.group), tiles, HOST)
-        norms = np.sqrt(self._elements.squares)
+        elements: Any = Elements(Pattern.of(space.layout, tiles, HOST, Implicit.group), tiles, HOST)
+        norms = np.sqrt(elements.squares)
         self._damping = np.where(space.is_cut, Implicit.damping_if_cut, Implicit.damping) * np.where(
             norms > 0, norms, 1.0
         )
-        self._upper = self._elements.factor(self._damping)
+        self._elements, self._upper = elements, elements.factor(self._damping)
 
     def scales_for(self, sizes: HostArray) -> RowScales:
         return RowScales(self.space, self._equations, self._shift, sizes)
@@ -92,11 +92,14 @@ class Step:
                 by_place.setdefault((field, sample.place), []).append((sample, slope * self._shift**order * weights))
             elif len(weights) == 1:
                 own, row = slope * outer * self._shift**order * weights, np.array([part.start])
-                yield from ((field, Tile(cell, row, matrix @ own[rows, None])) for cell, rows, matrix in sample.tiles)
+                yield from (
+                    (field, Tile(cell, row, HOST.asarray(matrix @ own[rows, None])))
+                    for cell, rows, matrix in sample.tiles
+                )
         for (field, _), terms in by_place.items():
             for index, (cell, rows, _) in enumerate(terms[0][0].tiles):
-                matrices = (sample.tiles[index].matrix * slopes[rows] for sample, slopes in terms)
-                yield field, Tile(cell, part.start + rows, reduce(iadd, matrices))
+                matrices = (sample.tiles[index][2] * slopes[rows] for sample, slopes in terms)
+                yield field, Tile(cell, part.start + rows, HOST.asarray(reduce(iadd, matrices)))
 
     def _tested(self, rows: HostArray, change: HostArray | None = None) -> HostArray:
         """Qᵀr at each node, as columns. The damping's rows hold the fields' `change` in this window."""

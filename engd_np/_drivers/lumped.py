@@ -11,7 +11,7 @@ import numpy as np
 
 from .._adaptivity import is_rough
 from .._backend import EPS, HostArray
-from .._language import FieldValue, walk
+from .._language import Expression, FieldValue, walk
 from .._settings import Marching
 from .evolution import NOWHERE, POINT, Evolution
 from .front import Attempt, Front, Inputs, Sizes, Span, Window, is_resolved
@@ -40,7 +40,7 @@ class Lumped:
         self._pointwise, self._orders = Pointwise(programs), np.array(list(evolution.orders.values()))
         slopes = [(row, *pair) for row, one in enumerate(programs) for pair in zip(one.leaves, one.slopes, strict=True)]
         places = {field: place for place, field in enumerate(evolution.fields)}
-        self._leaves = {
+        self._leaves: dict[Expression, tuple[int, int]] = {
             leaf: (evolution.depth(leaf), places[leaf._field]) for _, leaf, _ in slopes if isinstance(leaf, FieldValue)
         }
         pairs = sorted({(row, self._leaves[leaf][1]) for row, leaf, _ in slopes if leaf in self._leaves})

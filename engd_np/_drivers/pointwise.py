@@ -28,15 +28,13 @@ class Pointwise:
             return list(walk(roots, lambda node: isinstance(node, Call)))
 
         self.expressions = [program.expression for program in programs]
-        own, every = (
-            nodes(self.expressions),
-            nodes([root for one in programs for root in (one.expression, *one.slopes)]),
-        )
+        own = nodes(self.expressions)
+        every = nodes([root for one in programs for root in (one.expression, *one.slopes)])
         self._all_calls = [node for node in own if isinstance(node, Call)]
         self._calls, done = [node for node in self._all_calls if node._varies], set(own)
         self._slope_calls = [node for node in every if isinstance(node, Call) and node._varies and node not in done]
         self._leaves = [node for node in own if node._varies and not isinstance(node, Call)]
-        self._constants = {node: node._value for node in every if isinstance(node, Constant)}
+        self._constants: Values = {node: node._value for node in every if isinstance(node, Constant)}
         self._given = [node for node in every if not node._varies and not isinstance(node, Constant)]
         self.free = frozenset().union(*(node._free for node in self._given))
         """The coordinates on which its given parts depend."""

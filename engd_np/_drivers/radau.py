@@ -8,6 +8,7 @@ integrates. This is Radau IIA: of order 2p − 1 at the end, L-stable, and fit f
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import combinations_with_replacement
 from math import factorial
 from typing import NamedTuple
 
@@ -41,20 +42,15 @@ def radau(count: int, order: int) -> Radau:
         return np.pad(found, ((0, size - len(found)), (0, 0)))
 
     interpolant = np.linalg.inv(legendre.legvander(roots, count - 1))
-    analysis, values = (
-        np.array([integrated(interpolant, depth) for depth in depths]),
-        legendre.legvander(roots, size - 1),
-    )
-    nodes, taylor, series = (
-        (roots + 1) / 2,
-        np.zeros((order + 1, count, order + 1)),
-        np.zeros((order + 1, size, order + 1)),
-    )
-    for depth, known in [(0, 0), *((depth, known) for depth in depths for known in range(1, depth + 1))]:
+    analysis, nodes = np.array([integrated(interpolant, depth) for depth in depths]), (roots + 1) / 2
+    taylor, series = np.zeros((order + 1, count, order + 1)), np.zeros((order + 1, size, order + 1))
+    for known, depth in [(0, 0), *combinations_with_replacement(depths[1:], 2)]:
         taylor[depth, :, known] = nodes ** (depth - known) / factorial(depth - known)
         series[depth, :, known] = integrated(np.ones((1, 1)), depth - known)[:, 0]
-    integrals = np.array([np.linalg.matrix_power(values @ analysis[1], depth) for depth in depths])
-    return Radau(nodes, integrals, taylor, analysis, series)
+    integral = legendre.legvander(roots, size - 1) @ analysis[1]
+    return Radau(
+        nodes, np.array([np.linalg.matrix_power(integral, depth) for depth in depths]), taylor, analysis, series
+    )
 
 
 class Collocation:
@@ -63,10 +59,8 @@ class Collocation:
     def __init__(self, count: int, orders: np.ndarray, length: float) -> None:
         self.orders, self.length, self.count = orders, length, count
         self.rule, depths = radau(count, int(orders.max())), np.arange(orders.max() + 1)
-        self._powers, self._gaps = (
-            length ** depths[:, None, None],
-            length ** np.maximum(depths[:, None] - depths, 0)[:, None],
-        )
+        self._powers = length ** depths[:, None, None]
+        self._gaps = length ** np.maximum(depths[:, None] - depths, 0)[:, None]
         self.integrals = self._powers * self.rule.integrals
         self.is_carried = np.where(orders, (depths[:, None] > 0) & (depths[:, None] <= orders), depths[:, None] == 0)
 
@@ -85,7 +79,7 @@ class Collocation:
         return by_depth[self.orders, :, np.arange(len(self.orders))].T
 
     def spectra(self, series: HostArray) -> HostArray:
-        """Up to degree p, with the degrees of depth 0, which ends one earlier, moved up. Zero where nothing is carried on."""
+        """Up to degree p, of what is carried on. Those of depth 0, which ends one earlier, are moved up."""
         found = series[:, : self.count + 1].copy()
         found[0, 2:] = series[0, 1 : self.count]
         return np.asarray(found * self.is_carried[:, None])

@@ -5,6 +5,7 @@ or holds at the same one end. Those at that end give each field and its derivati
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from operator import mul
 
@@ -48,7 +49,7 @@ def _values_in(expression: Expression) -> list[FieldValue]:
 
 
 def _is_present(expression: Expression, time: str) -> bool:
-    """Whether it looks at one time alone, at places that stand still, and integrates over no more than fixed regions."""
+    """Whether it looks at one time alone, at places that stand still, and integrates only over fixed regions."""
     for node in walk([expression]):
         if isinstance(node, FieldValue):
             for name, arg in zip(node._field._names, node._args, strict=True):
@@ -91,57 +92,48 @@ def _has_its_start(evolution: Evolution) -> bool:
     return True
 
 
-def _is_ill_posed(evolution: Evolution, part: Part) -> bool:
-    """Whether short waves grow without bound, as they do for Laplace's equation, or for heat backwards."""
+def _slopes(program: Program) -> dict[FieldValue, Expression]:
+    return {leaf: own for leaf, own in zip(program.leaves, program.slopes, strict=True) if isinstance(leaf, FieldValue)}
+
+
+def _grows_without_bound(evolution: Evolution, part: Part) -> bool:
+    """Whether short waves do, as for Laplace's equation, or for heat backwards."""
     assert part.space
-    site = Site.of(part.space._rule(1, np.random.default_rng(0), "random"), slice(1))
-    site.points[evolution.time], span = (
-        np.array([(evolution.start + evolution.end) / 2]),
-        evolution.end - evolution.start,
-    )
-    pairs = [
-        pair for pair in zip(part.program.leaves, part.program.slopes, strict=True) if isinstance(pair[0], FieldValue)
-    ]
-    fields = {leaf._field for leaf, _ in pairs if isinstance(leaf, FieldValue)}
-    if len(fields) > 1 or any(slope._varies for _, slope in pairs):
+    slopes = _slopes(part.program)
+    if len({leaf._field for leaf in slopes}) > 1 or any(slope._varies for slope in slopes.values()):
         return False
-    slopes, (field,) = given_values([slope for _, slope in pairs], site, quadrature(1.0)), fields
+    site = Site.of(part.space._rule(1, np.random.default_rng(0), "random"), slice(1))
+    site.points[evolution.time] = np.array([(evolution.start + evolution.end) / 2])
+    values = given_values(slopes.values(), site, quadrature(1.0))
     for name, (low, high) in part.space._bounds.items():
         symbol = np.zeros(evolution.order + 1, complex)
-        for leaf, slope in pairs:
-            assert isinstance(leaf, FieldValue)
-            order, along = evolution.time_order(leaf), dict(zip(field._names, leaf._orders, strict=True)).get(name, 0)
+        for leaf, slope in slopes.items():
+            order, along = (
+                evolution.time_order(leaf),
+                dict(zip(leaf._field._names, leaf._orders, strict=True)).get(name, 0),
+            )
             if sum(leaf._orders) == order + along:
-                symbol[order] += np.sum(slopes[slope]) * (1j * Marching.short_wave / (high - low)) ** along
-        if np.isfinite(symbol).all():
-            rates = np.roots(symbol[::-1]) * span
-            if (rates.real > np.maximum(Marching.short_wave**0.5, abs(rates) / 2)).any():
-                return True
+                symbol[order] += np.sum(values[slope]) * (1j * Marching.short_wave / (high - low)) ** along
+        rates = np.roots(np.nan_to_num(symbol[::-1])) * (evolution.end - evolution.start)
+        if (rates.real > np.maximum(Marching.short_wave**0.5, abs(rates) / 2)).any():
+            return True
     return False
 
 
 def _gauges(evolution: Evolution) -> Iterator[Part]:
     """A field of which only differences matter, such as a pressure, is set to zero at one place."""
     for field, space in evolution.spaces.items():
-        programs = [own for part in evolution.equations for own in (part.program, *part.program.integrands.values())]
-        slopes = (
-            sum(
-                (
-                    slope
-                    for leaf, slope in zip(program.leaves, program.slopes, strict=True)
-                    if isinstance(leaf, FieldValue) and leaf._field is field and not any(leaf._orders)
-                ),
-                start=ZERO,
-            )
-            for program in programs
+        levels = (
+            sum((own for leaf, own in _slopes(program).items() if leaf._field is field and not any(leaf._orders)), ZERO)
+            for program in evolution.programs
         )
-        if space is not NOWHERE and not evolution.orders[field] and all(slope is ZERO for slope in slopes):
+        if space is not NOWHERE and not evolution.orders[field] and all(slope is ZERO for slope in levels):
             points = space._rule(Meshing.probes, np.random.default_rng(0), "random").points
             yield Part(-1, Program(field.at(**{name: at[0] for name, at in points.items()}), 1), None)
 
 
 def _along(statement: Statement, time: str, start: float, end: float) -> Evolution | None:
-    whole, spaces = (min(start, end), max(start, end)), {}
+    whole, spaces = (min(start, end), max(start, end)), dict[Field, Domain]()
     for domain, fields in by_domain(statement).items():
         found = _sections(domain, time) if time in domain._names else None
         if not found or list(found) != [whole] or len(domain._names) > 1 + max(Meshing.first_degrees):
@@ -170,18 +162,24 @@ def _along(statement: Statement, time: str, start: float, end: float) -> Evoluti
     }
     spaces = {field: spaces[field] for field in statement.networks}
     evolution = Evolution(statement, time, start, end, spaces, orders, equations, initial)
-    if not (evolution.order and _has_its_start(evolution)):
-        return None
+    return replace(evolution, equations=[*equations, *_gauges(evolution)]) if _is_well_posed(evolution) else None
+
+
+def _is_well_posed(evolution: Evolution) -> bool:
+    """As far as its structure shows."""
+    equations, fields = evolution.equations, evolution.fields
+    if not (
+        evolution.order and _has_its_start(evolution) and all(is_governed(evolution.statement, one) for one in fields)
+    ):
+        return False
     if not evolution.dimension:
-        return evolution if len(equations) == len(orders) and not any(part.space for part in equations) else None
+        return len(equations) == len(fields) and not any(part.space for part in equations)
     inner = list(filter(evolution.is_inner, equations))
-    needs_boundary = any(any(evolution.in_space(leaf._field, leaf._orders)) for leaf in leaves)
-    if len(inner) < sum(space is not NOWHERE for space in spaces.values()) or (needs_boundary and inner == equations):
-        return None
-    if any(_is_ill_posed(evolution, part) for part in inner):
-        return None
-    equations += list(_gauges(evolution))
-    return evolution
+    leaves = (leaf for program in evolution.programs for leaf in _slopes(program))
+    lacks_boundary = inner == equations and any(any(evolution.in_space(leaf._field, leaf._orders)) for leaf in leaves)
+    if lacks_boundary or len(inner) < sum(space is not NOWHERE for space in evolution.spaces.values()):
+        return False
+    return not any(_grows_without_bound(evolution, part) for part in inner)
 
 
 def evolution_of(statement: Statement) -> Evolution | None:
@@ -193,9 +191,10 @@ def evolution_of(statement: Statement) -> Evolution | None:
         return None
     if statement.must_hold != statement.on_domains or any(statement.terms[term]._given for term in statement.must_hold):
         return None
-    # Where several coordinates will do, as for transport from an inlet, either gives the solution.
-    for time, (low, high) in sorted(reversed(fields[0].domain._bounds.items()), key=lambda item: item[0] != "t"):
-        for start, end in ((low, high), (high, low)):
+    # Where several coordinates will do, as for transport from an inlet, each gives the solution; t goes first.
+    bounds = fields[0].domain._bounds
+    for time in dict.fromkeys([*bounds.keys() & {"t"}, *reversed(bounds)]):
+        for start, end in (bounds[time], bounds[time][::-1]):
             if evolution := _along(statement, time, start, end):
-                return evolution if all(is_governed(statement, field) for field in fields) else None
+                return evolution
     return None

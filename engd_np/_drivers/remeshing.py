@@ -1,4 +1,4 @@
-"""The meshes for the next window: finer ahead of a front, merged behind it, and no larger than their digits are worth."""
+"""The next meshes: finer ahead of a front, merged behind it, and no larger than their digits are worth."""
 
 from collections.abc import Sequence
 from math import log10
@@ -16,12 +16,16 @@ from .regions import Region
 
 
 def importance(shares: HostArray, lenience: float) -> HostArray:
-    """What an error in each cell counts: its L² norm, but less by up to `lenience` in a thin cell, where it soon fades."""
+    """What a cell's error counts: its L² norm, but less by up to `lenience` in a thin cell, where it soon fades."""
     return np.asarray(np.sqrt(shares.prod(axis=-1)) * np.maximum(shares.min(axis=-1) ** 2, 1 / lenience))
 
 
 class Resolution:
-    """Of the fields on one mesh, at a few times. `units` has a row for each of the `thetas`, with its unit in each cell."""
+    """Of the fields on one mesh, at a few times.
+
+    `units` has a row for each of the `thetas`, with its unit in each cell. `lasting` says in how far a singular corner
+    in each cell stays so, and then spoils the field far away.
+    """
 
     def __init__(
         self,
@@ -45,7 +49,7 @@ class Resolution:
             self.plain_error = float((found.tails.max(axis=1) * importance(mesh.shares, 1.0)).max())
 
     def mesh_for(self, level: float, may_merge: bool, is_conceded: bool) -> Mesh:
-        """A rough feature leaves a wake at about its own error, which would be resolved for ever but for some hysteresis."""
+        """A rough feature leaves a wake at about its own error, which without hysteresis is resolved for ever."""
         region, mesh, dropped, parts = self.region, self.mesh, list[int](), []
         if region.domain is NOWHERE:
             return POINT

@@ -32,7 +32,7 @@ class ShootingState(NamedTuple):
     most_windows: float = inf
 
 
-def bounded_step(misfits: Misfits, shot: Shot, theta0: HostArray, radius: float) -> tuple[HostArray, HostArray]:
+def _bounded_step(misfits: Misfits, shot: Shot, theta0: HostArray, radius: float) -> tuple[HostArray, HostArray]:
     """The step, and the sizes in which its radius is measured."""
     from scipy.optimize import lsq_linear
 
@@ -45,9 +45,8 @@ def bounded_step(misfits: Misfits, shot: Shot, theta0: HostArray, radius: float)
         units = sqrt(2 * shot.energy) / norms[is_free]
         matrix = np.vstack([shot.jacobian[:, is_free] / norms[is_free], Fitting.ridge * np.eye(len(units))])
         right = np.append(-shot.residual / sqrt(2 * shot.energy), 0 * units)
-        step[is_free] = (
-            units * lsq_linear(matrix, right, (low[is_free] / units, high[is_free] / units), "bvls", 1e-14).x
-        )
+        box = low[is_free] / units, high[is_free] / units
+        step[is_free] = units * lsq_linear(matrix, right, box, "bvls", Fitting.least_tol).x
     return step, sizes
 
 
@@ -76,21 +75,19 @@ class Shooting:
         state, tol = self.state, self._loop.budget.tol if self.state.stage == _LAST else Fitting.rough_tol
         radius, most = state.radius, Fitting.most_steps if _STAGES[state.stage] == 1 else Fitting.horizon_steps
         while radius > Fitting.least_radius and state.steps < most:
-            step, sizes = bounded_step(self._misfits, here, state.theta0, radius)
+            step, sizes = _bounded_step(self._misfits, here, state.theta0, radius)
             change, length = here.jacobian @ step, float(abs(step / sizes).max())
             noise = Fitting.noise_share * sqrt(2 * here.energy / len(change))
-            if np.linalg.norm(change) <= max(
-                noise * (length < radius / 2), max(tol, Fitting.least_tol) * np.linalg.norm(here.jacobian * sizes)
-            ):
+            resolution = max(tol, Fitting.least_tol) * np.linalg.norm(here.jacobian * sizes)
+            if np.linalg.norm(change) <= max(noise * (length < radius / 2), resolution):
                 break
-            promise = -change @ (here.residual + change / 2)
+            promise = -float(change @ (here.residual + change / 2))
             trial = self._shot(np.clip(here.theta + step, *self._misfits.bounds), state.stage)
-            share = (here.energy - trial.energy) / promise if trial else -inf
-            radius = (
-                Fitting.shrink * length
-                if not share > Fitting.poor
-                else max(radius, Fitting.grow * length * (share > Fitting.good))
-            )
+            share = (here.energy - trial.energy) / promise if trial and promise > 0 else -inf
+            if share <= Fitting.poor:
+                radius = Fitting.shrink * length
+            elif share > Fitting.good:
+                radius = max(radius, Fitting.grow * length)
             if trial and share > 0:
                 self._note(state._replace(theta=trial.theta, steps=state.steps + 1, radius=radius), trial)
                 return trial
@@ -102,7 +99,7 @@ class Shooting:
         """Of the best march: the decrement over what is allowed."""
         best = self.best
         assert best
-        step, sizes = bounded_step(self._misfits, best, self.state.theta0, Fitting.first_radius)
+        step, sizes = _bounded_step(self._misfits, best, self.state.theta0, inf)
         allowed = max(
             Verdict.stationary[0] * np.linalg.norm(best.jacobian * sizes),
             Verdict.share_of_noise * sqrt(2 * best.energy),
@@ -116,6 +113,8 @@ class Shooting:
             state = self.state
             is_known = self.best and _STAGES[state.stage] == 1 and state.theta is state.best and state.steps
             self._note(state, here := self.best if is_known else self._shot(state.theta, state.stage))
+            if here and len(self._loop.history) == 1:
+                self._loop.begin([((self.best or here).energy, 0.0)])
             while here:
                 if status := self._loop.interruption():
                     return status

@@ -11,7 +11,7 @@ from .._discretisation import SIDES, Program, Site, axes_in, axis_orders, given_
 from .._geometry import CellRule, Indices, Mesh, Rule, View, cell_rule, face_rule
 from .._language import Domain, Expression, Field, FieldValue, walk
 from .._linalg import Layout, as_slice
-from .._models import Cells, Orders, Tile, numbering
+from .._models import Cells, Orders, numbering
 from .._settings import Meshing
 from .evolution import NOWHERE, Evolution
 from .pointwise import Pointwise, Values
@@ -22,7 +22,7 @@ class Sample:
 
     def __init__(self, mesh: Mesh, points: HostArray, orders: Orders, jet: Any) -> None:
         self.count, self.is_derivative, starts = points.shape[1], any(orders), numbering(mesh).starts.tolist()
-        self.tiles: list[Tile] = list(jet.tangents({orders: np.ones(self.count)}).tiles())
+        self.tiles: list[tuple[int, Indices, HostArray]] = list(jet.tangents({orders: np.ones(self.count)}).tiles())
         self._blocks = [(slice(*starts[cell : cell + 2]), as_slice(rows), matrix) for cell, rows, matrix in self.tiles]
         self.place = hash((mesh, points.tobytes()))
         """The same for those at the same points, whose tiles match."""
@@ -40,7 +40,7 @@ class Sample:
 
 
 def samples(mesh: Mesh, points: HostArray, orders: list[Orders]) -> list[Sample]:
-    jet = (model := Cells(mesh)).at(points, [], HOST)(np.zeros(model.size))
+    jet = (model := Cells(mesh)).at(points, [], HOST)(HOST.xp.zeros(model.size))
     return [Sample(mesh, points, own, jet) for own in orders]
 
 
@@ -104,7 +104,7 @@ class Space:
         return CellRule(rule, np.zeros(len(rule), dtype=np.intp), True)
 
     def _rows(self, program: Program, found: CellRule) -> Rows:
-        evolution, rule, leaves = self._evolution, found.rule, {}
+        evolution, rule, leaves = self._evolution, found.rule, dict[Expression, Leaf]()
         for (field, args), by_orders in program.sources.items():
             if isinstance(field, Field):
                 mesh, places = self._mesh_of[field], evolution.in_space(field, args)
@@ -132,7 +132,9 @@ class Space:
             for along, axis in enumerate(evolution.in_space(field, tuple(range(len(orders)))) if len(mesh) > 1 else ()):
                 if orders[axis] and (faces := face_rule(evolution.spaces[field]._clipper, mesh, along)):
                     found, *sides = faces
-                    points = found.rule.points | {name: 1.0 * cells for name, cells in zip(SIDES, sides, strict=True)}
+                    points = found.rule.points | {
+                        name: cells.astype(float) for name, cells in zip(SIDES, sides, strict=True)
+                    }
                     found = found._replace(rule=Rule(points, found.rule.measure, found.rule.mean))
                     yield from (self._rows(jump(field, axis, order), found) for order in range(orders[axis]))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -108,5 +109,5 @@ def transferred(
 
 def _values(mesh: Mesh, thetas: HostArray, points: HostArray) -> HostArray:
     orders = (0,) * mesh.dimension
-    sampler = Cells(mesh).at(points, [orders], HOST)
-    return np.apply_along_axis(lambda theta: sampler(theta).values[orders], -1, thetas)
+    sampler: Any = Cells(mesh).at(points, [orders], HOST)
+    return np.asarray(np.apply_along_axis(lambda theta: sampler(theta).values[orders], -1, thetas))

@@ -19,7 +19,7 @@ class WindowValidation(Validation):
     """Its points are scattered, as each window's own would cost as much as the march."""
 
     def rule(self, term: int) -> Rule:
-        """What clashing data leave in thin cells and short windows soon fades, so those count less, as at a singular corner."""
+        """What clashing data leave in thin cells and short windows soon fades, so those count less."""
         statement, count = self.discretiser.statement, Marching.fresh_points
         count = Remeshing.few_points if statement.programs[term].integrands else count
         rule = self.discretiser.rule(self.chosen, term, count, Stream.FRESH_POINTS, "random")

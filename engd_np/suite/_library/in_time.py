@@ -1,4 +1,7 @@
-"""Initial-value problems that are stiff, long or sharp."""
+"""Initial-value problems that are stiff, long or sharp.
+
+Where a field passes through many orders of magnitude, its truth is a ratio, so that each value counts alike.
+"""
 
 from functools import cache
 from typing import Any
@@ -18,7 +21,7 @@ def _system(end: float, rates: Any, **starts: float) -> tuple[Problem, list[Fiel
     time = Box(t=(0, end))
     (t,) = time.coordinates
     fields = [Field(time, name=name) for name in starts]
-    terms = {}
+    terms: dict[str, Residual] = {}
     for (name, start), field, rate in zip(starts.items(), fields, rates(t, *fields), strict=True):
         terms |= {name: Residual(field.diff(t) - rate, time), f"first_{name}": Residual(field.at(t=0) - start)}
     return Problem(**terms), fields, t
@@ -26,7 +29,7 @@ def _system(end: float, rates: Any, **starts: float) -> tuple[Problem, list[Fiel
 
 def growth() -> Case:
     problem, (heat,), t = _system(20, lambda t, heat: [heat - 293], T=294)
-    return Case(problem, {heat / (293 + exp(t)): 1}, _LINEAR, "Growth by a factor of 5e8, away from an offset")
+    return Case(problem, {(293 + exp(t)) / heat: 1}, _LINEAR, "Growth by a factor of 5e8, away from an offset")
 
 
 def epidemic() -> Case:
@@ -41,7 +44,7 @@ def epidemic() -> Case:
         return solve_ivp(lambda t, state: rates(t, *state), (0, 100), [1 - 1e-6, 1e-6], "DOP853", **options).sol
 
     problem, fields, t = _system(100, rates, S=1 - 1e-6, I=1e-6)
-    truth = {field / known(lambda times, row=row: orbit()(times)[row], t): 1 for row, field in enumerate(fields)}
+    truth = {known(lambda times, row=row: orbit()(times)[row], t) / field: 1 for row, field in enumerate(fields)}
     return Case(problem, truth, _NONLINEAR, "An epidemic that starts from one case in a million")
 
 
@@ -75,7 +78,7 @@ def robertson() -> Case:
 
     problem, fields, _ = _system(1e11, rates, a=1, b=0, c=0)
     last = 2.083340149701255e-8, 8.333360770334713e-14, 0.9999999791665050
-    truth = {field.at(t=1e11): value for field, value in zip(fields, last, strict=True)}
+    truth = {value / field.at(t=1e11): 1 for field, value in zip(fields, last, strict=True)}
     return Case(
         problem, truth, _NONLINEAR, "Robertson's reactions to t = 1e11, against the Bari test set for IVP solvers"
     )

@@ -1,4 +1,4 @@
-"""Reference solutions of periodic equations u_t = Lu + N(u), by Fourier's series and ETDRK4 (Cox and Matthews, 2002)."""
+"""References for periodic equations u_t = Lu + N(u), by Fourier's series and ETDRK4 (Cox and Matthews, 2002)."""
 
 from collections.abc import Callable
 from typing import Any
