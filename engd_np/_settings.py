@@ -384,6 +384,7 @@ class Marching:
     inside = 16  # rounding errors by which a window's points keep off a break, which is known no better
     most_forced = 8  # shortest windows in a row that may pass over a jump
     iterations, first_iterations = 12, 60  # of Newton's method; at the start, algebraic fields have only a guess
+    first_steps, gain = 3, 3  # in which it may be finding its way; then a shorter window is quicker than less gain
     newton_share, last_step = 0.01, 1e5  # of the tolerance, as its errors add up; and a step that keeps the Jacobian
     jitter, roundings = 64, 4  # rounding errors: a shake that rounding doesn't hide, and what a result may have
     tiny = 1e-290  # near underflow, relative accuracy ends
@@ -407,7 +408,6 @@ class Implicit:
     share, least_share = 1e-2, 1e-9  # of its residual, that a Newton step leaves; rounding spoils a lesser
     instant = 1e-30  # of the whole time: so short a window changes the fields only to meet their conditions
     rise, gain = 3, 10  # of the residual, in the first steps and later: with worse, a shorter window is the quicker way
-    first_steps = 3  # in which Newton's method may still be finding its way
     rough = 1e-5  # a tolerance that shows whether a window is worth solving to the end
     below_rows = 1e-7  # of the residual that no step can remove, which amplifies rounding
     stalled = 1e3  # times the tolerance: a residual that no longer falls there is rounding
@@ -454,7 +454,15 @@ class Fitting:
     noise_share = 1e-3  # of one datum's noise: a smaller step moves no parameter by more of its standard error
     ridge = 1e-9  # keeps parameters that the data don't fix where they are
     misfit = 0.1  # of the data's spread: a larger one may be a wrong minimum
-    horizons = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # shares of the data, by time, over which such a fit is led on
+    horizons = (
+        1 / 64,
+        1 / 32,
+        1 / 16,
+        1 / 8,
+        1 / 4,
+        1 / 2,
+        1,
+    )  # shares of the data, by time, over which such a fit is led on
     most_steps, horizon_steps = 100, 8  # at one stage; a horizon's minimum need not be exact
     more_windows, spare_windows = 8, 200  # than the last march had: a trial that takes more has gone astray
 

@@ -1,4 +1,4 @@
-"""A nonlinear initial-value problem, which the solver marches through in time."""
+"""A nonlinear initial-value problem, which is solved window after window."""
 
 import engd_np as engd
 

@@ -28,7 +28,7 @@ def steps():
 
 
 def solves():
-    for name in ("poisson-2d", "ritz-1d", "eigenvalue", "predator-prey", "liouville", "decay"):
+    for name in ("poisson-2d", "ritz-1d", "eigenvalue", "predator-prey", "advection", "liouville", "decay"):
         case = problems[name]
         solution = engd.solve(case.problem, comm=comm, tol=1e-11)
         assert solution.success

@@ -23,6 +23,7 @@ EXPECTED = {
     "oscillator_state": ("level", {}, 2.5, 1e-9),
     "hanging_chain": ("height", {"x": 0}, 1, 1e-8),
     "periodic_wave": ("u", {"x": 0.75, "t": 0.5}, 1, 1e-6),
+    "moving_front": ("u", {"x": 0.6, "t": 1}, 0.5, 1e-6),
     "cavity": ("u", {"x": 0.5, "y": 0.4581}, -0.2140424, 1e-4),
     "own_network": ("u", {"x": 0, "y": 0}, np.log(8 * (3 - 8**0.5)), 1e-8),
 }

@@ -410,6 +410,6 @@ def test_the_bar_shows_the_time_reached(monkeypatch):
     monkeypatch.setattr(sys, "stderr", screen := io.StringIO())
     monkeypatch.setattr("tqdm.std.time", iter(np.arange(1e4)).__next__)  # so that every window is shown
     solved(system(30, lambda t, y: [y], [1]), progress=True)
-    shown = re.findall(r"(\d+)%.*?t = ([\d.]+)", screen.getvalue())
+    shown = re.findall(r"(\d+)%[^\r]*t = ([\d.]+)", screen.getvalue())
     assert len(shown) > 3
     assert [float(share) for share, _ in shown] == pytest.approx([float(at) / 0.3 for _, at in shown], abs=1)

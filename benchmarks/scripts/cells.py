@@ -2,43 +2,20 @@
 
 import tracemalloc
 from itertools import product
-from time import perf_counter
 
 import numpy as np
-from harness import apart, geqrt_seconds, main, peak_memory, report, seconds
-from targets import GEQRT_SECONDS, STEADY
+from harness import apart, main, report, seconds
+from outcomes import against_targets, outcome  # noqa: F401  (a child process calls it)
+from targets import STEADY
 
 import engd_np as engd
 from engd_np._adaptivity.subdivision import divided, mesh_of
 from engd_np._adaptivity.survey import Surveyor
-from engd_np.suite import problems
 from engd_np.suite._library.paper import poisson_2d
 
 
-def outcome(name, seed):
-    case, began = problems[name], perf_counter()
-    solution = case.solve(engd.ENGD(), seed=seed)
-    taken, cells = perf_counter() - began, len(solution._fields.models[0].mesh)
-    return [case.error(solution), taken, geqrt_seconds((1020, 257)), peak_memory(), solution.success, cells]
-
-
 def steady():
-    for name, target in STEADY.items():
-        errors, taken, units, peaks, verdicts, cells = zip(
-            *(apart(outcome, name, seed) for seed in range(3)), strict=True
-        )
-        report(
-            f"{name}: worst error of 3 seeds, {sum(verdicts)} with success, on {max(cells)} cells",
-            max(errors),
-            target.error,
-        )
-        scaled = max(np.divide(taken, units)) * GEQRT_SECONDS
-        report(
-            f"{name}: most seconds, scaled from {max(taken):.2f} by geqrt's {1e3 * min(units):.1f} ms",
-            scaled,
-            target.seconds,
-        )
-        report(f"{name}: peak memory in MiB", max(peaks), 2048)
+    against_targets(STEADY)
 
 
 def on_a_grid(across, along):

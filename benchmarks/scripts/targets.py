@@ -40,3 +40,18 @@ STEADY = {
     "cavity-1000": Target(1e-3, 60),
     "cylinder": Target(1e-5, 40),
 }
+IN_TIME = {
+    "growth": Target(1e-10, 0.3),
+    "epidemic": Target(1e-9, 0.5),
+    "dose": Target(1e-9, 0.5),
+    "bloch": Target(1e-9, 2),
+    "robertson": Target(1e-7, 2),
+    "van-der-pol": Target(1e-8, 2),
+    "long-oscillator": Target(1e-9, 2),
+    "consolidation": Target(1e-7, 5),
+    "burgers": Target(1e-9, 8),
+    "allen-cahn": Target(1e-8, 8),
+    "kdv": Target(1e-6, 40),
+    "kuramoto-sivashinsky": Target(1e-6, 180),
+    "quench": Target(1e-5, 60),
+}

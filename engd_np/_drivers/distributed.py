@@ -66,14 +66,10 @@ class Distributed:
             state[0, step.space.orders, np.arange(state.shape[-1])] -= step.nonconformity()
         return front._replace(state=state)
 
-    def _is_shock(self, front: Front, span: Span) -> bool:
-        """Beyond one, the equations have no solution as they stand."""
-        is_thin = min(mesh.shares.min() for mesh in front.meshes) < Remeshing.thinnest
-        return bool(is_thin and span.share < Remeshing.shock * span.age and not self._evolution.is_linear)
-
     def attempt(self, front: Front, span: Span) -> Attempt:
         """Most tries at an onset fail, so there a rough solution is judged first, for errors well above its own."""
-        if self._is_shock(front, span) or not (step := self._step(front, span.end - front.time, span.times[1:])):
+        is_shock = front.is_steep and span.share < Remeshing.shock * span.age and not self._evolution.is_linear
+        if is_shock or not (step := self._step(front, span.end - front.time, span.times[1:])):
             return Attempt(front)
         to_size, to_windows, past, *_ = front.concessions
         tol, iterate = max(self._tol, Implicit.below_cells * max(to_size, to_windows, past)), step.start

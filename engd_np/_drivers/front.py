@@ -10,6 +10,7 @@ from .._backend import HostArray
 from .._geometry import Mesh
 from .._language import Field
 from .._resumable import resumable
+from .._settings import Remeshing
 from .pointwise import Values
 
 
@@ -75,6 +76,10 @@ class Front(NamedTuple):
     """Of refinement, in the window that is being tried."""
     forced: int = 0
     """How many windows in a row were too short to be shortened, and missed their tolerance."""
+
+    @property
+    def is_steep(self) -> bool:
+        return bool(min(mesh.shares.min() for mesh in self.meshes) < Remeshing.thinnest)
 
 
 class Window(NamedTuple):

@@ -100,8 +100,8 @@ class Lumped:
     def _newton(self, rule: Collocation, front: Front, values: Values) -> _Solved | None:
         levels = taylor = rule.taylor(front.state[0])
         highest, noise, before = np.zeros(taylor.shape[1:]), np.zeros(front.state.shape[1:]), inf
-        is_first, is_stale = front.time == self._evolution.start, True
-        for iteration in range(Marching.first_iterations if is_first else Marching.iterations):
+        is_guessed, is_stale = front.time == self._evolution.start and not self._orders.all(), True
+        for iteration in range(Marching.first_iterations if is_guessed else Marching.iterations):
             residual = self._residual(values, levels, is_stale)
             if is_stale:
                 solve = self._solver(rule, self._slope_table(values), levels, residual)
@@ -117,7 +117,9 @@ class Lumped:
             is_rounding = iteration > 1 and before / 2 < change <= 1
             if is_rounding or (iteration and left <= Marching.newton_share and change <= Marching.last_step):
                 return _Solved(highest, levels, tolerance, solve)
-            if not isfinite(change) or (iteration > 2 and change > before and not is_first):
+            if not isfinite(change) or (
+                iteration >= Marching.first_steps and change > max(before / Marching.gain, 1) and not is_guessed
+            ):
                 break
             is_stale, before = not self._evolution.is_linear and change > Marching.last_step, change
         return None

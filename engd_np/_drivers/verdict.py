@@ -38,7 +38,8 @@ class WindowValidation(Validation):
 
 
 def unbounded(evolution: Evolution, front: Front) -> Sequence[Field]:
-    """Where windows give out: the fields that change far faster than they could have done all along."""
+    """Where windows give out: the fields that change far faster than they could have done all along, or are a shock."""
     rates = front.sizes.changes / front.length * abs(front.time - evolution.start)
+    least = rates.max() / Marching.unbounded if front.is_steep else Marching.unbounded
     is_huge = front.sizes.peaks > np.finfo(float).max ** Marching.overflow
-    return [field for field, own in zip(evolution.fields, (rates > Marching.unbounded) | is_huge, strict=True) if own]
+    return [field for field, own in zip(evolution.fields, (rates > least) | is_huge, strict=True) if own]

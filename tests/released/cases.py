@@ -79,6 +79,14 @@ def cells(c=1.0):
     return Problem(Residual(laplacian(u, x, y) + c * np.sign(x - 0.7), plate), Residual(u - y, plate.boundary))
 
 
+def windows(c=1.0):
+    rod = Box(t=(0, 1), x=(0, 1))
+    t, u = rod.coordinates[0], Field(rod, name="u")
+    return Problem(
+        Residual(u.diff(t) - c * u.diff(x, x), rod), Residual(u - abs(x - 0.4), rod.boundary - rod.face(t=1))
+    )
+
+
 def decay(theta):
     return theta[0] * anp.exp(-theta[1] * XS) + theta[2]
 
@@ -118,12 +126,14 @@ CASES = {
     "minimize": fitting(engd.minimize, lambda rho: anp.mean(rho - DATA * anp.log(rho)), decay, [1, 1, 0]),
     "bounded": solving(bounded),
     "cells": solving(cells, tol=1e-4),
+    "windows": solving(windows, tol=1e-4),
     "nested": fitting(engd.least_squares, lambda p: decay([*p[0], p[1]]) - DATA, ([1, 1], 0), bounds=(0, 1.9)),
 }
 """For each: what builds its problem, if it has one, and what runs it."""
 
 PLACES = {"x": [0.1, 0.6], "y": [0.2, 0.1], "z": 0.9, "t": [0.3, 0.8]}
 COORDINATES = {"deep": "xy", "fourier": "xy", "shapes": "xy", "cells": "xy", "marching": "t", "solid": "xyzt"}
+COORDINATES |= {"windows": "xt"}
 
 
 def values(name, solution):

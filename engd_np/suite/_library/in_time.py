@@ -84,8 +84,8 @@ def robertson() -> Case:
     )
 
 
-def van_der_pol(end: float = 2000) -> Case:
-    time = Box(t=(0, end))
+def van_der_pol() -> Case:
+    time = Box(t=(0, 2000))
     (t,) = time.coordinates
     y = Field(time, name="y")
     problem = Problem(
@@ -133,12 +133,12 @@ def _squared(wavenumbers: Any, values: Any) -> Any:
     return -0.5j * wavenumbers * np.fft.rfft(values**2, norm="forward")
 
 
-def allen_cahn_reference() -> Any:
+def allen_cahn_reference(steps: int = 2000) -> Any:
     """Its start has a kink where the ends meet, so that sampling would alias; the coefficients are exact instead."""
     shifts = np.arange(4097) + np.array([[-1], [1]])
     first = -np.where(shifts, 2 / (pi * np.where(shifts, shifts, 1)) ** 2, 1 / 3).sum(axis=0) / 2
     return periodic_reference(
-        (-1, 1), first, lambda k: 5 - 1e-4 * k**2, lambda k, u: -5 * np.fft.rfft(u**3, norm="forward"), 2000
+        (-1, 1), first, lambda k: 5 - 1e-4 * k**2, lambda k, u: -5 * np.fft.rfft(u**3, norm="forward"), steps
     )
 
 
@@ -155,9 +155,9 @@ def allen_cahn() -> Case:
     )
 
 
-def kdv_reference() -> Any:
+def kdv_reference(steps: int = 20_000) -> Any:
     first = np.fft.rfft(np.cos(pi * np.linspace(-1, 1, 512, endpoint=False)), norm="forward")
-    return periodic_reference((-1, 1), first, lambda k: 0.022**2 * 1j * k**3, _squared, 20_000)
+    return periodic_reference((-1, 1), first, lambda k: 0.022**2 * 1j * k**3, _squared, steps)
 
 
 def kdv(end: float = 1) -> Case:
@@ -171,7 +171,7 @@ def kdv(end: float = 1) -> Case:
     )
 
 
-def kuramoto_sivashinsky_reference() -> Any:
+def kuramoto_sivashinsky_reference(steps: int = 40_000) -> Any:
     places = np.linspace(0, 2 * pi, 512, endpoint=False)
     first = np.fft.rfft(np.cos(places) * (1 + np.sin(places)), norm="forward")
     return periodic_reference(
@@ -179,7 +179,7 @@ def kuramoto_sivashinsky_reference() -> Any:
         first,
         lambda k: 100 * ((k / 16) ** 2 - (k / 16) ** 4),
         lambda k, u: 100 / 16 * _squared(k, u),
-        40_000,
+        steps,
     )
 
 

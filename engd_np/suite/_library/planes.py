@@ -88,7 +88,7 @@ def cooling_slab() -> Case:
     )
 
     def series(x: Any, t: Any) -> Any:
-        turns = pi * np.arange(400)
+        turns = pi * np.arange(2000)
         roots = turns + 1
         for _ in range(100):  # a contraction towards the roots of k·tan k = 2
             roots = turns + np.arctan(2 / roots)
