@@ -385,6 +385,8 @@ class Marching:
     most_forced = 8  # shortest windows in a row that may pass over a jump
     iterations, first_iterations = 12, 60  # of Newton's method; at the start, algebraic fields have only a guess
     first_steps, gain = 3, 3  # in which it may be finding its way; then a shorter window is quicker than less gain
+    wild = 1e12  # times its parts before the step: such a residual would hide all others in its rounding
+    start_floor = 1e-2  # of a field's size in its window, by which a condition on a value of zero is judged
     newton_share, last_step = 0.01, 1e5  # of the tolerance, as its errors add up; and a step that keeps the Jacobian
     jitter, roundings = 64, 4  # rounding errors: a shake that rounding doesn't hide, and what a result may have
     tiny = 1e-290  # near underflow, relative accuracy ends
@@ -395,7 +397,7 @@ class Marching:
     start_defect = 10  # an equation's error is largest at the start, even where all is smooth
     short_wave = 1e6  # radians across the domain, at which only the highest derivatives count
     most_windows = 100_000  # unless a budget is given: about a minute of ordinary equations
-    fresh_points = 2000  # of each term, for the verdict
+    fresh_points = 500  # for the verdict, for each coordinate of a term
     unbounded = 100  # a rate so many times that of the time so far, where windows give out, is a blow-up,
     overflow = 0.9  # and so is a size beyond this power of the largest float
 
@@ -407,7 +409,7 @@ class Implicit:
     restart, cycles = 20, 6  # of GMRES, whose own work grows with the first; a window that needs more is too long
     share, least_share = 1e-2, 1e-9  # of its residual, that a Newton step leaves; rounding spoils a lesser
     instant = 1e-30  # of the whole time: so short a window changes the fields only to meet their conditions
-    rise, gain = 3, 10  # of the residual, in the first steps and later: with worse, a shorter window is the quicker way
+    falls = (1, 1e4, 1, 0.5, 0.2)  # the most of its residual that each step may leave, or a shorter window is quicker
     rough = 1e-5  # a tolerance that shows whether a window is worth solving to the end
     below_rows = 1e-7  # of the residual that no step can remove, which amplifies rounding
     stalled = 1e3  # times the tolerance: a residual that no longer falls there is rounding
@@ -442,7 +444,9 @@ class Remeshing:
     }
     seconds = (60, 30, 20, 12, 8)  # and rough seconds for all the windows, where the fields are rough in time
     per_window, per_coefficient = 0.02, {1: 6e-5, 2: 2e-4, 3: 5e-4}  # rough seconds on one core
+    most_conceded = 1e-2  # for a jump that travels: with more, the result would show nothing
     flat = 300  # degrees in time that fall by less over their upper half show a rough field
+    limiting = 0.01  # of their tolerance: with a smaller tail, something else keeps the windows short
     settled = 5  # so many such windows, and so many lengths after an onset, show that it stays rough
 
 

@@ -15,3 +15,4 @@ problem = engd.Problem(
 solution = engd.solve(problem, tol=1e-9)
 print(solution)
 axes = solution.plot(u, cells=True)
+axes.collections[0].set_cmap("coolwarm")  # on which the cells show

@@ -27,7 +27,9 @@ def in_time(request: Request, loop: Loop, has_default_budget: bool) -> Task | No
         has_begun = saved and len(saved.history) > 1 and (saved.success or isinstance(saved.state, DriverState))
         if has_begun or not budget.max_iterations:
             return None
-    chosen = first_discretisation(evolution.statement, request.probe, request.seed, {})
+    chosen = first_discretisation(
+        evolution.statement, request.probe if evolution.parameters else None, request.seed, {}
+    )
     if not all(isinstance(chosen.models[evolution.statement.index[own]], Network) for own in evolution.fields):
         return None
     if has_default_budget and not evolution.parameters:

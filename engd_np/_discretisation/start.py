@@ -22,16 +22,17 @@ Inherited = Mapping[Unknown, tuple[Model, HostArray]]
 """Models and weights taken over from a guess or an earlier solution."""
 
 
-def first_discretisation(statement: Statement, probe: Probe, seed: int, inherited: Inherited) -> Discretisation:
+def first_discretisation(statement: Statement, probe: Probe | None, seed: int, inherited: Inherited) -> Discretisation:
+    """Without a probe, no field is scaled and no misfit weighted."""
     given = {unknown: model for unknown, (model, _) in inherited.items()}
-    sizes = probe.sizes(
-        {field: model.offset for field in statement.networks if isinstance(model := given.get(field), Network)}
-    )
-    given = {field: model_of(field, *size) for field, size in sizes.items()} | given
-    models = tuple(given.get(unknown) or model_of(unknown) for unknown in statement.unknowns)
     weights = [term.weight or 1.0 for term in statement.terms]
-    for term in statement.misfits:
-        weights[term] = statement.terms[term].weight or probe.misfit_weight(term, sizes)
+    if probe:
+        offsets = {own: model.offset for own in statement.networks if isinstance(model := given.get(own), Network)}
+        sizes = probe.sizes(offsets)
+        given = {field: model_of(field, *size) for field, size in sizes.items()} | given
+        for term in statement.misfits:
+            weights[term] = statement.terms[term].weight or probe.misfit_weight(term, sizes)
+    models = tuple(given.get(unknown) or model_of(unknown) for unknown in statement.unknowns)
     counts, nothing, ridges = default_counts(statement, models), (None,) * len(weights), (0.0,) * len(models)
     penalty = Constraints.first_beside_energy if statement.energies else 1.0
     return Discretisation(seed, models, counts, nothing, tuple(weights), nothing, ridges, penalty=penalty)

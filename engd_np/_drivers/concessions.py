@@ -22,12 +22,13 @@ def _to_windows(evolution: Evolution, front: Front, span: Span, found: Judgement
     """Where the degrees in time hardly fall off and the windows keep their length, each digit multiplies the work."""
     now, per_coefficient = front.concessions, Remeshing.per_coefficient[evolution.dimension] * evolution.order**2
     seconds = (Remeshing.per_window + per_coefficient * front.state.shape[-1]) / span.share
-    if found.is_flat and span.age > Remeshing.settled * span.share and span.share > now.share / 2:
+    is_rough = found.is_flat and found.excess[-2:].max() > Remeshing.limiting
+    if is_rough and span.age > Remeshing.settled * span.share and span.share > now.share / 2:
         now = now._replace(rough=now.rough + 1)
     else:
         now = now._replace(rough=0, share=span.share)
     if now.rough >= Remeshing.settled and seconds > worth(found.floor, Remeshing.seconds):
-        level = min(max(found.floor, found.tail) * Remeshing.step, Remeshing.roughest)
+        level = min(max(found.floor, found.tail) * Remeshing.step, Remeshing.most_conceded)
         return now._replace(to_windows=level, rough=now.rough // 2)
     is_cheap = now.to_windows and seconds * Remeshing.step < worth(now.to_windows, Remeshing.seconds)
     return now._replace(to_windows=now.to_windows / Remeshing.step) if is_cheap else now

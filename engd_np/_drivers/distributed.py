@@ -73,7 +73,7 @@ class Distributed:
             return Attempt(front)
         to_size, to_windows, past, *_ = front.concessions
         tol, iterate = max(self._tol, Implicit.below_cells * max(to_size, to_windows, past)), step.start
-        is_guessed = front.time == self._evolution.start and not step.space.orders.all()
+        is_guessed = self._evolution.is_guessed(front.time)
         for own, least in [(Implicit.rough, Remeshing.roughest)] * (span.is_onset and tol < Implicit.rough) + [
             (tol, 0.0)
         ]:
@@ -93,7 +93,7 @@ class Distributed:
     def _accepted(self, front: Front, span: Span, step: Step, iterate: Iterate, found: Judgement) -> Attempt:
         pairs = zip(front.state[1:], self._inputs.parameters, strict=True)
         varied = [step.sensitivity(state, parameter, self._tol) for state, parameter in pairs]
-        states, series = step.rule.concluded(front.state, [iterate.highest, *varied])
+        states, series = step.rule.concluded(front.state, [iterate.highest, *varied], self._evolution.is_implicit)
         window = Window(
             front.time, span.end, front.meshes, series, span.share * max(found.plain_error, found.tail) ** 2 / 2
         )

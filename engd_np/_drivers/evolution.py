@@ -80,6 +80,20 @@ class Evolution:
         nodes = walk(slope for leaf, slope in pairs if not isinstance(leaf, Parameter))
         return not any(isinstance(node, FieldValue) for node in nodes)
 
+    @cached_property
+    def is_implicit(self) -> bool:
+        """Whether an equation is nonlinear in the highest derivatives in time."""
+
+        def is_highest(node: Expression) -> bool:
+            return isinstance(node, FieldValue) and not self.depth(node) and self.time_order(node) > 0
+
+        pairs = (pair for program in self.programs for pair in zip(program.leaves, program.slopes, strict=True))
+        return any(map(is_highest, walk(slope for leaf, slope in pairs if is_highest(leaf))))
+
+    def is_guessed(self, time: float) -> bool:
+        """Whether Newton's method starts from a guess that no shorter window would improve."""
+        return time == self.start and (self.is_implicit or not all(self.orders.values()))
+
     def share(self, times: Any) -> Any:
         """Of the way from the start to the end."""
         return (times - self.start) / (self.end - self.start)

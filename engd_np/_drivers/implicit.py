@@ -159,7 +159,7 @@ class Step:
             least = max(Implicit.below_tol * tol * sqrt(rule.count), noise, left)
             if norm <= least or before / 2 < norm <= min(Implicit.stalled * least, Implicit.rough):
                 return Iterate(highest, levels, rows, noise / sqrt(rule.count))
-            most = Implicit.rise if iteration < Marching.first_steps and not self.space.is_linear else 1 / Implicit.gain
+            most = Implicit.falls[-1 if self.space.is_linear else min(iteration, len(Implicit.falls) - 1)]
             if not isfinite(norm) or (norm > most * before and not is_guessed):
                 break
             # Each step is solved as closely as the last has shown to be of use (Eisenstat and Walker, 1996).

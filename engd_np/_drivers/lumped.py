@@ -20,8 +20,15 @@ from .pointwise import Pointwise, Values
 from .radau import Collocation
 from .square import factored
 
-_Solver = Callable[[HostArray], HostArray]
-"""From a change of the equations, equations × nodes, to that of Y."""
+
+class _Solver(NamedTuple):
+    factored: Callable[[HostArray], HostArray]
+    weights: HostArray
+    """One over the size of each equation's parts, so that pivoting is fair to small fields."""
+
+    def __call__(self, change: HostArray) -> HostArray:
+        """From one of the equations, equations × nodes, to that of Y."""
+        return self.factored((change * self.weights).ravel()).reshape(len(change), -1).T
 
 
 class _Solved(NamedTuple):
@@ -77,15 +84,13 @@ class Lumped:
         return table
 
     def _solver(self, rule: Collocation, table: HostArray, levels: HostArray, residual: HostArray) -> _Solver:
-        """Each equation is divided by its parts, so that pivoting is fair to small fields."""
         slopes, rows, count = abs(table).max(axis=0), self._rows, len(self._orders)
         parts = (slopes * abs(levels).max(axis=1).T[self._columns]).sum(axis=1)
         sizes = np.bincount(rows, parts, count) + abs(residual).max(axis=1)
         plain = np.bincount(rows, slopes @ abs(rule.length) ** np.arange(len(levels)), count)
         weights = 1 / np.maximum(np.where(sizes > 0, sizes, plain), plain * Marching.tiny**0.5)[:, None]
         blocks = ((table * weights[rows]) @ rule.integrals.transpose(1, 0, 2)).transpose(1, 0, 2)
-        solve = factored(blocks, rows, self._columns, count)
-        return lambda right: solve((right * weights).ravel()).reshape(count, -1).T
+        return _Solver(factored(blocks, rows, self._columns, count), weights)
 
     def _tolerance(self, rule: Collocation, front: Front, levels: HostArray, noise: HostArray) -> HostArray:
         """A field's size is the least of its range and its magnitudes in either half of the window."""
@@ -98,30 +103,38 @@ class Lumped:
         return np.asarray(tolerance + noise + Marching.roundings * EPS * halves.max(axis=1) + Marching.tiny)
 
     def _newton(self, rule: Collocation, front: Front, values: Values) -> _Solved | None:
+        """A step that goes wild ends the try, or from a guess is halved, as no shorter window would help."""
         levels = taylor = rule.taylor(front.state[0])
-        highest, noise, before = np.zeros(taylor.shape[1:]), np.zeros(front.state.shape[1:]), inf
-        is_guessed, is_stale = front.time == self._evolution.start and not self._orders.all(), True
+        highest = step = np.zeros(taylor.shape[1:])
+        noise, moves, is_stale = np.zeros(front.state.shape[1:]), np.full((2, *front.state.shape[1:]), inf), True
+        is_guessed, solve = self._evolution.is_guessed(front.time), None
         for iteration in range(Marching.first_iterations if is_guessed else Marching.iterations):
             residual = self._residual(values, levels, is_stale)
-            if is_stale:
+            if not abs(residual * (solve.weights if solve else 0.0)).max() < Marching.wild:
+                if not (is_guessed and solve):
+                    break
+                highest, is_stale = highest + (step := step / 2), True
+                levels = taylor + rule.integrals @ highest
+                continue
+            if is_stale or not solve:
                 solve = self._solver(rule, self._slope_table(values), levels, residual)
             highest = highest - (step := solve(residual))
             levels = taylor + rule.integrals @ highest
-            if iteration == 1:
+            if iteration == 1 or iteration > Marching.first_steps:
                 rounding = np.array(self._pointwise.rounding(values, (self._count,)))
                 noise = abs(rule.integrals @ solve(rounding)).max(axis=1)
-            if iteration % 3 < 2:
-                tolerance = self._tolerance(rule, front, levels, noise)
-            change = float((abs(rule.integrals @ step).max(axis=1) / tolerance)[rule.is_carried].max())
+            tolerance = self._tolerance(rule, front, levels, noise)
+            moves[:] = moves[1], abs(rule.integrals @ step).max(axis=1)
+            before, change = (moves / tolerance)[:, rule.is_carried].max(axis=1).tolist()
+            if not (isfinite(change) and np.isfinite(tolerance).all()):
+                break
             left = change * min(change / before, 1) if before else change
             is_rounding = iteration > 1 and before / 2 < change <= 1
             if is_rounding or (iteration and left <= Marching.newton_share and change <= Marching.last_step):
                 return _Solved(highest, levels, tolerance, solve)
-            if not isfinite(change) or (
-                iteration >= Marching.first_steps and change > max(before / Marching.gain, 1) and not is_guessed
-            ):
+            if iteration >= Marching.first_steps and change > max(before / Marching.gain, 1) and not is_guessed:
                 break
-            is_stale, before = not self._evolution.is_linear and change > Marching.last_step, change
+            is_stale = not self._evolution.is_linear and change > Marching.last_step
         return None
 
     def _excess_at_start(self, rule: Collocation, series: HostArray, found: _Solved, time: HostArray) -> float:
@@ -161,7 +174,7 @@ class Lumped:
             floors = np.where(is_new, Marching.onset * sizes, floors)
             return Attempt(front._replace(sizes=front.sizes._replace(floors=floors)), excess)
         varied = self._sensitivities(rule, front.state[1:], values, found.levels) if self._in_parameters else []
-        states, whole = rule.concluded(front.state, [found.highest, *varied])
+        states, whole = rule.concluded(front.state, [found.highest, *varied], self._evolution.is_implicit)
         peaks = np.maximum(peaks, sizes + Marching.tiny)
         window = Window(front.time, span.end, front.meshes, whole, span.share * float((tails / peaks).max()) ** 2 / 2)
         after = Sizes(sizes, np.where(sizes > floors, 0.0, floors), peaks, own[1] / peaks)

@@ -66,17 +66,26 @@ class Course:
 
 class March:
     def __init__(self, course: Course, inputs: Inputs) -> None:
-        evolution, inputs = course.evolution, inputs._replace(tol=max(inputs.tol, Meshing.round_off))
-        self._course = course
-        self._solver: WindowSolver = (
-            Distributed(evolution, course.regions, inputs) if evolution.dimension else Lumped(evolution, inputs)
-        )
+        self._course, self._inputs = course, inputs._replace(tol=max(inputs.tol, Meshing.round_off))
+        self._solver = self._solver_for(self._inputs)
+
+    def _solver_for(self, inputs: Inputs) -> WindowSolver:
+        evolution, regions = self._course.evolution, self._course.regions
+        return Distributed(evolution, regions, inputs) if evolution.dimension else Lumped(evolution, inputs)
 
     def first(self) -> Front:
         return self._solver.first()
 
     def advance(self, front: Front) -> tuple[Front, Window] | None:
-        """One window on; None if even the shortest fails."""
+        """One window on; None if even the shortest fails. Algebraic fields start at 0, or else at 1."""
+        evolution = self._course.evolution
+        if (found := self._advance(front)) or not evolution.is_guessed(front.time):
+            return found
+        ones = {field: 1.0 for field, order in evolution.orders.items() if not order}
+        self._solver = self._solver_for(self._inputs._replace(guesses={**ones, **self._inputs.guesses}))
+        return self._advance(self.first())
+
+    def _advance(self, front: Front) -> tuple[Front, Window] | None:
         length, rejections = front.length, 0
         while True:
             check_deadline()

@@ -3,7 +3,7 @@
 The unknowns Y are each field's highest derivative in time at the p points, the last of which is the window's end.
 A lower derivative, at a *depth* d below it, is Taylor's polynomial from the start plus (hA)^d·Y, where A
 integrates. This is Radau IIA: of order 2p − 1 at the end, L-stable, and fit for algebraic constraints
-(Hairer and Wanner, 1996). A *state* holds the start's values by depth; at depth 0, the guess for an algebraic field.
+(Hairer and Wanner, 1996). A *state* holds the start's values by depth; at depth 0 it has a guess, from which Y counts.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ def radau(count: int, order: int) -> Radau:
     interpolant = np.linalg.inv(legendre.legvander(roots, count - 1))
     analysis, nodes = np.array([integrated(interpolant, depth) for depth in depths]), (roots + 1) / 2
     taylor, series = np.zeros((order + 1, count, order + 1)), np.zeros((order + 1, size, order + 1))
-    for known, depth in [(0, 0), *combinations_with_replacement(depths[1:], 2)]:
+    for known, depth in combinations_with_replacement(depths, 2):
         taylor[depth, :, known] = nodes ** (depth - known) / factorial(depth - known)
         series[depth, :, known] = integrated(np.ones((1, 1)), depth - known)[:, 0]
     integral = legendre.legvander(roots, size - 1) @ analysis[1]
@@ -89,8 +89,14 @@ class Collocation:
         series = self.rule.analysis[0, : self.count] @ values
         return np.concatenate([series[:2], series[1:]])
 
-    def concluded(self, states: HostArray, highest: Sequence[HostArray]) -> tuple[HostArray, HostArray]:
-        """The states at the end and the fields' series, for several states at the start with their Y."""
-        pairs = list(zip(states, highest, strict=True))
+    def concluded(
+        self, states: HostArray, highest: Sequence[HostArray], is_implicit: bool
+    ) -> tuple[HostArray, HostArray]:
+        """The states at the end and the fields' series, for several states at the start with their Y.
+
+        A stiff field's last slope would be a poor guess, so it is kept only where an equation `is_implicit` in it.
+        """
+        pairs, is_kept = list(zip(states, highest, strict=True)), self.is_carried.copy()
+        is_kept[0] |= is_implicit
         ends = [self.taylor(state)[:, -1] + self.integrals[:, -1] @ own for state, own in pairs]
-        return np.where(self.is_carried, ends, 0.0), np.array([self.of_fields(self.series(*pair)) for pair in pairs])
+        return np.where(is_kept, ends, 0.0), np.array([self.of_fields(self.series(*pair)) for pair in pairs])

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._adaptivity import Validation
+from .._adaptivity import Review, Validation
 from .._backend import Array
 from .._discretisation import Stream
 from .._geometry import Rule
-from .._language import Field
+from .._language import Constant, Expression, Field, FieldValue
 from .._models import Windows
 from .._settings import Marching, Remeshing
 from .evolution import Evolution
@@ -20,7 +20,8 @@ class WindowValidation(Validation):
 
     def rule(self, term: int) -> Rule:
         """What clashing data leave in thin cells and short windows soon fades, so those count less."""
-        statement, count = self.discretiser.statement, Marching.fresh_points
+        statement, domain = self.discretiser.statement, self.discretiser.statement.terms[term].domain
+        count = Marching.fresh_points * (domain._dimension if domain else 0) or 1
         count = Remeshing.few_points if statement.programs[term].integrands else count
         rule = self.discretiser.rule(self.chosen, term, count, Stream.FRESH_POINTS, "random")
         mean = rule.mean.copy()
@@ -31,6 +32,21 @@ class WindowValidation(Validation):
                 shares, axis = model.mesh.shares[cells], model.mesh.time_axis
                 mean = rule.mean * np.delete(shares, axis, axis=1).min(axis=1) * np.sqrt(shares[:, axis])
         return Rule(rule.points, rule.measure, mean / mean.sum())
+
+    def _natural_size(self, leaf: Expression, spreads: dict[int, tuple[float, float]]) -> float:
+        """A value at one time is judged by the field's size in that window, as it may be far larger in others."""
+        if isinstance(leaf, FieldValue) and len(leaf._args) == 1 and isinstance(moment := leaf._args[0], Constant):
+            model = self.chosen.models[index := self.discretiser.statement.index[leaf._field]]
+            assert isinstance(model, Windows)
+            (window,) = model.mesh.locate(np.array([[moment._value]]))
+            series = self._theta[self.chosen.layout.spans[index]].reshape(len(model.mesh), -1)[window]
+            size = Marching.start_floor * model.scale * abs(series).max()
+            return float(size / model.mesh.widths[window, 0] ** leaf._orders[0])
+        return super()._natural_size(leaf, spreads)
+
+    def review(self, theta: Array, with_fit: bool) -> Review:
+        self._theta = self.discretiser.backend.to_host(theta)
+        return super().review(theta, with_fit)
 
     def _seams(self, theta: Array) -> dict[int, float]:
         """They are in each window's own indicator."""
