@@ -407,12 +407,13 @@ class Implicit:
     group = 64  # coefficients of neighbouring cells that are eliminated together, as a front has its overhead
     damping, damping_if_cut = 1e-13, 1e-10  # of a column's norm: some modes of a cut cell vanish inside the domain
     restart, cycles = 20, 6  # of GMRES, whose own work grows with the first; a window that needs more is too long
-    share, least_share = 1e-2, 1e-9  # of its residual, that a Newton step leaves; rounding spoils a lesser
+    share = 1e-2  # of its residual, that a step leaves at first
+    least_shares = (1e-8, 1e-4)  # without and with cut cells: GMRES is lost if it aims below R's own rounding
     instant = 1e-30  # of the whole time: so short a window changes the fields only to meet their conditions
     falls = (1, 1e4, 1, 0.5, 0.2)  # the most of its residual that each step may leave, or a shorter window is quicker
     rough = 1e-5  # a tolerance that shows whether a window is worth solving to the end
     below_rows = 1e-7  # of the residual that no step can remove, which amplifies rounding
-    stalled = 1e3  # times the tolerance: a residual that no longer falls there is rounding
+    stalled = 1e4  # times the tolerance: a residual that no longer falls there is rounding
     below_tol, below_cells = 0.05, 1e-4  # Newton's errors add up, and don't fade as those of thin cells do
     overrated = 100.0  # a field so much smaller than was assumed is solved for again
 
@@ -420,6 +421,7 @@ class Implicit:
 class Remeshing:
     over_tol = 10  # on the last coefficients, as the error at a window's end is far below them
     unlimited = 1000 * EPS  # a tolerance below this asks for every digit, at any price
+    least_if_cut = 1e-9  # the tails of a cut cell show its damping below this
     level = 300  # rounding errors of a field's level, below which its variation is not resolved
     margin, step = 0.03, 10**0.5  # a mesh aims below its tolerance, as fronts move on; and concessions go by this
     worthwhile = 0.9  # a mesh that is no smaller than this saves less than its making costs
@@ -458,15 +460,7 @@ class Fitting:
     noise_share = 1e-3  # of one datum's noise: a smaller step moves no parameter by more of its standard error
     ridge = 1e-9  # keeps parameters that the data don't fix where they are
     misfit = 0.1  # of the data's spread: a larger one may be a wrong minimum
-    horizons = (
-        1 / 64,
-        1 / 32,
-        1 / 16,
-        1 / 8,
-        1 / 4,
-        1 / 2,
-        1,
-    )  # shares of the data, by time, over which such a fit is led on
+    horizons = tuple(2.0**-k for k in range(6, -1, -1))  # shares of the data, by time, over which it is then led on
     most_steps, horizon_steps = 100, 8  # at one stage; a horizon's minimum need not be exact
     more_windows, spare_windows = 8, 200  # than the last march had: a trial that takes more has gone astray
 

@@ -21,6 +21,7 @@ from engd_np._discretisation import Statement
 from engd_np._drivers import evolution_of
 from engd_np._drivers.radau import radau
 from engd_np.suite._library import in_time
+from engd_np.suite._library.spectral import periodic_reference
 
 
 def system(end, rates, starts, start=0):
@@ -133,6 +134,18 @@ def test_a_guess_chooses_a_root():
     assert [solved(problem, start={z: z0})(y, t=1) for z0 in (1, -1)] == pytest.approx([2, -2], rel=1e-13)
 
 
+def test_equations_that_newtons_method_finds_hard():
+    time = Box(t=(0, 40))
+    (t,), y, z = time.coordinates, Field(time), Field(time)
+    driven, start = Residual(y.diff(t) - z, time), Residual(y.at(t=0) - 1)
+    for algebraic, last in ((z**2 - y, 441), (np.log(z) + y, np.log(40 + np.e)), (exp(40 * z) - exp(40), 41)):
+        assert solved(Problem(driven, Residual(algebraic, time), start))(y, t=40) == pytest.approx(last, rel=1e-12)
+    implicit = Residual(y.diff(t) ** 3 + y.diff(t) - t**3 - t, time)
+    solution = solved(Problem(implicit, start))
+    assert solution(y, t=40) == pytest.approx(801, rel=1e-12)
+    assert solution.iterations < 30
+
+
 @pytest.mark.parametrize("start", [0, 50])
 def test_any_name_order_and_direction(start):
     line = Box(s=(0, 50))
@@ -205,6 +218,51 @@ def test_conditions_that_disagree_are_no_success():
     box, x, t, u, sides = strip()
     terms = Residual(u.diff(t) - u.diff(x, x), box), Residual(u, box.face(t=0)), Residual(u, sides)
     assert not engd.solve(Problem(*terms, Residual(u - t, box.face(x=0))), tol=1e-4).success
+
+
+def test_starts_that_disagree_are_no_success_however_large_the_field_grows():
+    problem = system(40, lambda t, y: [y], [1])
+    (y,) = problem._unknowns
+    for other in (y, y.diff(*y.domain.coordinates)):
+        assert not engd.solve(Problem(*problem._terms.values(), Residual(other.at(t=0) - 1.1))).success
+
+
+def test_a_radiating_wall_takes_few_windows_and_loses_what_it_radiates():
+    box, x, t, u, _ = strip(end=0.2)
+    flux, loss = (1 + u / 300) * u.diff(x), 2e-8 * (u**4 - 300**4)
+    walls = Residual(u.diff(x), box.face(x=0)), Residual(flux + loss, box.face(x=1))
+    solution = solved(
+        Problem(Residual(u.diff(t) - flux.diff(x), box), Residual(u - 1000, box.face(t=0)), *walls), tol=1e-9
+    )
+    balance = integral(u.at(t=0.2), Box(x=(0, 1))) + integral(loss.at(x=1), Box(t=(0, 0.2)))
+    assert solution(balance) == pytest.approx(1000, rel=1e-7)
+    assert solution.iterations < 40
+
+
+def test_data_that_clash_in_the_plane_leave_no_trace():
+    square, time = Box(x=(0, 1), y=(0, 1)), Box(t=(0, 0.05))
+    (x, y, t), u = (square * time).coordinates, Field(square * time)
+    conditions = Residual(u - 1, square * time.face(t=0)), Residual(u, square.boundary * time)
+    solution = solved(Problem(Residual(u.diff(t) - laplacian(u, x, y), square * time), *conditions), tol=1e-4)
+    middle = sum(4 / (k * pi) * sin(k * pi / 2) * exp(-(k**2) * pi**2 * 0.05) for k in range(1, 20, 2))
+    assert solution(u, x=0.5, y=0.5, t=0.05) == pytest.approx(middle**2, rel=1e-4)
+
+
+def test_the_spectral_reference_has_order_four():
+    """On Burgers' equation, whose solution is −2ν·φ_x/φ for any φ that solves the heat equation."""
+
+    def exact(x, t):
+        return 0.6 * exp(-0.3 * t) * sin(x) / (1.5 + exp(-0.3 * t) * cos(x))
+
+    first, (x, t) = (
+        np.fft.rfft(exact(np.arange(128) * pi / 64, 0), norm="forward"),
+        np.random.default_rng(0).random((2, 50)),
+    )
+    references = (
+        periodic_reference((0, 2 * pi), first, lambda k: -0.3 * k**2, in_time._squared, steps) for steps in (100, 200)
+    )
+    coarse, fine = (abs(own(6 * x, t) - exact(6 * x, t)).max() for own in references)
+    assert fine < min(coarse / 12, 1e-9)
 
 
 def front():

@@ -23,6 +23,8 @@ class Projection(NamedTuple):
     points: HostArray
     roots: HostArray
     """Of the points' weights."""
+    volumes: HostArray
+    """Each cell's share of the domain's measure."""
     tangents: Any
     cut: dict[int, tuple[np.ndarray, HostArray]]
     """The points and the weighted modes of each cell that the boundary cuts. Elsewhere the modes are orthonormal."""
@@ -36,14 +38,15 @@ class Projection(NamedTuple):
         model, orders, rule = Cells(mesh), (0,) * mesh.dimension, found.rule
         points = np.array([rule.points[name] for name in domain._names])
         cells = found.regions if source is None else mesh.locate(points)
-        roots = np.sqrt(rule.measure / np.bincount(cells, rule.measure)[cells])
+        volumes = np.bincount(cells, rule.measure, len(mesh)).astype(float)
+        roots = np.sqrt(rule.measure / volumes[cells])
         jet = model.at(points, [orders], HOST)(HOST.asarray(np.zeros(model.size)))
         tangents: Any = jet.tangents({orders: HOST.asarray(roots)})
         are_cut = [is_cut(domain, box) for box in mesh.boxes.tolist()]
         cut = {
             cell: (rows, matrix) for cell, rows, matrix in (tangents.tiles() if any(are_cut) else ()) if are_cut[cell]
         }
-        return Projection(mesh, points, roots, tangents, cut)
+        return Projection(mesh, points, roots, volumes / volumes.sum(), tangents, cut)
 
     def coefficients(self, values: HostArray) -> HostArray:
         """Of one function, or of several along the last axis."""

@@ -46,7 +46,7 @@ def prepared(
     now = now._replace(
         to_size=level * (level > found.floor),
         lately=max(found.plain_error, now.lately / Remeshing.step),
-        past=max(now.past, error * span.age**0.5 * (now.to_size > 0)),
+        past=max(now.past, span.age**0.5 * max(error * (now.to_size > 0), found.tail * (now.to_windows > 0))),
     )
     is_smaller = size_of(found.resolutions, meshes) < Remeshing.worthwhile * front.state.shape[-1]
     if is_smaller or error > level * (Remeshing.step if now.to_size else Remeshing.hysteresis):

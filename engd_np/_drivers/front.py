@@ -49,7 +49,7 @@ class Concessions(NamedTuple):
     to_windows: float = 0.0
     """The least for which the windows are, where a kink travels or rough waves ring."""
     past: float = 0.0
-    """What the first has cost so far, over space and time."""
+    """What they have cost so far, over space and time."""
     lately: float = 0.0
     """The cells' recent error in the L² norm, by which a field still shifts on other cells."""
     rough: int = 0

@@ -80,7 +80,10 @@ class Step:
         self._damping = np.where(space.is_cut, Implicit.damping_if_cut, Implicit.damping) * np.where(
             norms > 0, norms, 1.0
         )
-        self._elements, self._upper = elements, elements.factor(self._damping)
+        # In space the degrees are low, and R, which only preconditions, takes most of the time.
+        is_solid = max(mesh.dimension for mesh in space.meshes) == 3 and not space.is_cut.any()
+        self._least_share = Implicit.least_shares[bool(space.is_cut.any())]
+        self._elements, self._upper = elements, elements.factor(self._damping, is_solid)
 
     def scales_for(self, sizes: HostArray) -> RowScales:
         return RowScales(self.space, self._equations, self._shift, sizes)
@@ -101,10 +104,10 @@ class Step:
                 matrices = (sample.tiles[index][2] * slopes[rows] for sample, slopes in terms)
                 yield field, Tile(cell, part.start + rows, HOST.asarray(reduce(iadd, matrices)))
 
-    def _tested(self, rows: HostArray, change: HostArray | None = None) -> HostArray:
-        """Qᵀr at each node, as columns. The damping's rows hold the fields' `change` in this window."""
+    def _tested(self, rows: HostArray, fields: HostArray | None = None) -> HostArray:
+        """Qᵀr at each node, as columns. The damping's rows hold the `fields`, so that unseen modes don't build up."""
         slope = self._elements.transposed_times((rows * self._weights).T)
-        return np.asarray(self._upper.forward(slope if change is None else slope + (change * self._damping**2).T))
+        return np.asarray(self._upper.forward(slope if fields is None else slope + (fields * self._damping**2).T))
 
     def _solve(self, right: HostArray, tolerance: float) -> HostArray:
         """The Y that changes `_tested` by `right`. It may fall short."""
@@ -150,21 +153,22 @@ class Step:
         rule, before, (highest, levels, rows, _) = self.rule, inf, iterate
         for iteration in range(Marching.iterations * (1 + is_guessed)):
             joined = np.concatenate(rows, axis=1)
-            norm = float(np.linalg.norm(tested := self._tested(joined, rule.of_fields(rule.integrals @ highest))))
+            norm = float(np.linalg.norm(tested := self._tested(joined, rule.of_fields(levels))))
             if iteration < 2:
                 noise = float(
                     np.linalg.norm(np.concatenate([own.rounding() for own in self._equations], axis=1) * self._weights)
                 )
             left = Implicit.below_rows * float(np.linalg.norm(joined * self._weights))
             least = max(Implicit.below_tol * tol * sqrt(rule.count), noise, left)
-            if norm <= least or before / 2 < norm <= min(Implicit.stalled * least, Implicit.rough):
-                return Iterate(highest, levels, rows, noise / sqrt(rule.count))
             most = Implicit.falls[-1 if self.space.is_linear else min(iteration, len(Implicit.falls) - 1)]
+            is_stalled = Implicit.falls[-1] * before < norm <= min(Implicit.stalled * least, Implicit.rough)
+            if norm <= least or is_stalled:
+                return Iterate(highest, levels, rows, noise / sqrt(rule.count))
             if not isfinite(norm) or (norm > most * before and not is_guessed):
                 break
             # Each step is solved as closely as the last has shown to be of use (Eisenstat and Walker, 1996).
-            share = np.clip((norm / before) ** 2, Implicit.least_share, Implicit.share) if iteration else Implicit.share
-            tolerance = max((Implicit.least_share if self.space.is_linear else share) * norm, least / 2)
+            share = np.clip((norm / before) ** 2, self._least_share, Implicit.share) if iteration else Implicit.share
+            tolerance = max((self._least_share if self.space.is_linear else share) * norm, least / 2)
             highest, before = highest - self._solve(tested, tolerance), norm
             levels = self.start.levels + rule.integrals @ highest
             rows = [own.evaluate(levels) for own in self._equations]
@@ -179,7 +183,7 @@ class Step:
 
         rows = [sum(map(change, own.couplings()), own.slope_in(parameter)) for own in self._equations]
         tested = self._tested(np.concatenate(rows, axis=1))
-        return self._solve(-tested, max(tol, Implicit.least_share) * float(np.linalg.norm(tested)))
+        return self._solve(-tested, max(tol, self._least_share) * float(np.linalg.norm(tested)))
 
     def nonconformity(self) -> HostArray:
         """The least change of the fields that accounts for what their seams and conditions miss at the start."""

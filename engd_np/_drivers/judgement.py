@@ -30,7 +30,13 @@ class Judgement:
         self.overrated = max(float(np.median(assumed / found)) for assumed, found in pairs)
         """By how much Newton's steps took a field to be larger than it is."""
         noise = iterate.noise * min(max(self.overrated, 1), Implicit.overrated)
-        self.floor = max(tol, noise, conceded.to_windows, Remeshing.below_past * conceded.past)
+        self.floor = max(
+            tol,
+            noise,
+            Remeshing.least_if_cut * bool(step.space.is_cut.any()),
+            conceded.to_windows,
+            Remeshing.below_past * conceded.past,
+        )
         """The least error that is asked for."""
         self._lenience = max(1.0, min(1 / span.age, Remeshing.roughest / tol))
         self.resolutions = self._resolutions(regions, iterate.rows)

@@ -36,13 +36,13 @@ def _by_region(rows: Rows, values: HostArray) -> HostArray:
     )
 
 
-def _reach(mesh: Mesh, stiffness: HostArray) -> HostArray:
+def _reach(volumes: HostArray, stiffness: HostArray) -> HostArray:
     """The squared weight of each cell: its share of the measure, times about its stiffness.
 
     Cells that are not stiff get exactly the L² norm, as a step in it would spoil the moments of their fields.
     """
     reach = stiffness**2 / np.maximum(stiffness - 1, 1)
-    return np.asarray(np.minimum(mesh.shares.prod(axis=1) * reach / reach.min(), 1.0))
+    return np.asarray(np.minimum(volumes * reach / reach.min(), 1.0))
 
 
 class RowScales:
@@ -60,7 +60,7 @@ class RowScales:
         """Of each field in each cell: its scale, or more where it must balance other fields, as a pressure does."""
         self.stiffness = self._stiffness(inner)
         """Of each mesh's cells: all the parts of an equation over those without a derivative in space."""
-        reaches = [_reach(mesh, self.stiffness[mesh]) for mesh in self._meshes]
+        reaches = [_reach(own.volumes, self.stiffness[own.mesh]) for own in space.projections]
         self.sizes, self.weights = [], []
         for equation, own in zip(equations, parts, strict=True):
             rows, sizes, reach = equation.rows, np.zeros(equation.shape[1]), np.zeros(equation.shape[1])

@@ -151,4 +151,4 @@ class Space:
     def norms(self, coefficients: HostArray, units: list[HostArray]) -> HostArray:
         """Of each field, in these units."""
         triples = zip(self.mean_squares(coefficients), units, self.projections, strict=True)
-        return np.sqrt([own / unit**2 @ projection.mesh.shares.prod(axis=1) for own, unit, projection in triples])
+        return np.sqrt([own / unit**2 @ projection.volumes for own, unit, projection in triples])

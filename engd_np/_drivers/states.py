@@ -21,10 +21,10 @@ from .space import Space
 
 def variation(projection: Projection, values: HostArray, least: float) -> float:
     """A field's root mean square about its mean, at some times; at `least` this share of that about zero."""
-    constants, volumes = numbering(projection.mesh).starts[:-1], projection.mesh.shares.prod(axis=1)
+    constants, volumes = numbering(projection.mesh).starts[:-1], projection.volumes
     if not 0 < (level := float(abs(values).max())) < inf:
         return 0.0
-    shifted, volumes = values / level, volumes / volumes.sum()
+    shifted = values / level
     whole = float(projection.mean_squares(shifted).mean(axis=0) @ volumes)
     shifted[:, constants] -= shifted[:, constants].mean(axis=0) @ volumes
     about = float(projection.mean_squares(shifted).mean(axis=0) @ volumes)

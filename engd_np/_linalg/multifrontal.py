@@ -140,8 +140,13 @@ class Elements:
             is_taken[places] = True
         return self.backend.absorb(lower.T, xp.concatenate(spare, axis=1))
 
-    def factor(self, damping: Array) -> "Multifrontal":
-        order, elements = self.pattern.order, self._elements
+    def factor(self, damping: Array, may_square: bool = False) -> "Multifrontal":
+        """Where A `may_square` its condition number, a single front takes Cholesky's factor, in a third of the time."""
+        order, elements, backend = self.pattern.order, self._elements, self.backend
+        if may_square and len(order.fronts) == 1:
+            squares = damping[order.fronts[0].columns] ** 2
+            if (whole := backend.cholesky(backend.gram(elements[0]), squares)) is not None:
+                return Multifrontal(backend, order, self.size, [(whole, whole[:0])])
         waiting: dict[int, tuple[Indices, Array]] = {}
         rows = []
         for index, (columns, pivots, children) in enumerate(order.fronts):

@@ -29,7 +29,7 @@ def _system(end: float, rates: Any, **starts: float) -> tuple[Problem, list[Fiel
 
 def growth() -> Case:
     problem, (heat,), t = _system(20, lambda t, heat: [heat - 293], T=294)
-    return Case(problem, {(293 + exp(t)) / heat: 1}, _LINEAR, "Growth by a factor of 5e8, away from an offset")
+    return Case(problem, {heat / (293 + exp(t)): 1}, _LINEAR, "Growth by a factor of 5e8, away from an offset")
 
 
 def epidemic() -> Case:
