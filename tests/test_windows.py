@@ -210,7 +210,7 @@ def test_chattering_is_no_blow_up():
 def test_a_shock_ends_the_solution():
     box, x, t, u, _ = strip(-1)
     terms = Residual(u.diff(t) + u * u.diff(x), box), Residual(u + sin(pi * x), box.boundary - box.face(t=1))
-    solution = engd.solve(Problem(*terms), tol=1e-10)
+    solution = engd.solve(Problem(*terms), tol=1e-8)
     assert float(re.search(r"blows up at t = ([\d.]+),", solution.message)[1]) == pytest.approx(1 / pi, abs=1e-4)
 
 
