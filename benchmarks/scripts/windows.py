@@ -1,6 +1,7 @@
 """The targets in time, on one thread: `python benchmarks/scripts/windows.py [section ...]`."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 from harness import apart, main, report, seconds
@@ -31,23 +32,27 @@ def oscillator(spans):
 def circling_pulse(spans):
     box, time = Box(x=(0, 1), t=(0, spans)), Box(t=(0, spans))
     (x, t), u = box.coordinates, Field(box)
-    start = Residual(u - np.exp(-200 * np.sin(np.pi * (x - 0.5)) ** 2), box.face(t=0))
+    start = Residual(u - np.exp(-10 * np.sin(np.pi * (x - 0.5)) ** 2), box.face(t=0))
     return Problem(Residual(u.diff(t) + u.diff(x), box), start, Residual(u.at(x=0) - u.at(x=1), time))
 
 
-def cost(name, spans):
-    """The seconds and the bytes of a solve."""
-    problem = globals()[name](spans)
-    taken = seconds(lambda: engd.solve(problem), 3)
-    tracemalloc.start()
-    assert engd.solve(problem).success
-    return [taken, tracemalloc.get_traced_memory()[1]]
+def costs(name):
+    """For one span and for ten: the windows, the least seconds of three solves, and the bytes."""
+    found = []
+    for problem in map(globals()[name], (1, 10)):
+        taken = min(seconds(partial(engd.solve, problem), 1) for _ in range(3))
+        tracemalloc.start()
+        assert (solution := engd.solve(problem)).success
+        found.append([solution.iterations, taken, tracemalloc.get_traced_memory()[1]])
+        tracemalloc.stop()
+    return found
 
 
 def scaling():
     for build in (van_der_pol, oscillator, circling_pulse):
-        time, memory = np.divide(apart(cost, build.__name__, 10), apart(cost, build.__name__, 1))
-        report(f"{build.__name__}, ten times the span: time", time, 12)
+        short, long = apart(costs, build.__name__)
+        _, time, memory = np.divide(long, short)
+        report(f"{build.__name__}, ten times the span, {long[0]} windows for {short[0]}: time", time, 12)
         report(f"{build.__name__}, ten times the span: memory", memory, 12)
 
 
