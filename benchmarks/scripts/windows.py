@@ -42,7 +42,8 @@ def costs(name):
     for problem in map(globals()[name], (1, 10)):
         taken = min(seconds(partial(engd.solve, problem), 1) for _ in range(3))
         tracemalloc.start()
-        assert (solution := engd.solve(problem)).success
+        solution = engd.solve(problem)
+        assert solution.success
         found.append([solution.iterations, taken, tracemalloc.get_traced_memory()[1]])
         tracemalloc.stop()
     return found

@@ -73,13 +73,14 @@ class Distributed:
             return Attempt(front)
         to_size, to_windows, past, *_ = front.concessions
         tol, iterate = max(self._tol, Implicit.below_cells * max(to_size, to_windows, past)), step.start
-        is_guessed = self._evolution.is_guessed(front.time)
+        is_guessed, found = self._evolution.is_guessed(front.time), None
         for own, least in [(Implicit.rough, Remeshing.roughest)] * (span.is_onset and tol < Implicit.rough) + [
             (tol, 0.0)
         ]:
             if not (solved := step.newton(iterate, own, is_guessed)):
                 return Attempt(front)
-            iterate, found = solved, Judgement(self._regions, front, span, step, solved, self._tol)
+            if not found or solved.highest is not iterate.highest:
+                iterate, found = solved, Judgement(self._regions, front, span, step, solved, self._tol)
             again = front._replace(sizes=found.sizes)
             if not (is_resolved(found.excess) or span.is_shortest or found.tail < least):
                 return Attempt(again, found.excess)
@@ -88,6 +89,7 @@ class Distributed:
                 again = self._moved(again._replace(rounds=front.rounds + 1), meshes, conceded)
                 if meshes != front.meshes or found.overrated > Implicit.overrated:
                     return Attempt(again, np.minimum(found.excess, 1.0))
+        assert found
         return self._accepted(again, span, step, iterate, found)
 
     def _accepted(self, front: Front, span: Span, step: Step, iterate: Iterate, found: Judgement) -> Attempt:

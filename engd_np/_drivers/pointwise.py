@@ -22,6 +22,15 @@ def _jitters(shape: tuple[int, ...]) -> HostArray:
     return 1 + Marching.jitter * EPS * np.random.default_rng(0).uniform(-1, 1, (_SIGN_PATTERNS, *shape))
 
 
+def _steps(nodes: Sequence[Expression]) -> list[tuple[Call, Any, tuple[Expression, ...]]]:
+    """Ready to be called, as the arrays of a window are so small that the calling takes most of the time."""
+
+    def function(node: Call) -> Any:
+        return (lambda *args: call(node, args, HOST)) if node._function in STEP_FUNCTIONS else node._function
+
+    return [(node, function(node), node._args) for node in nodes if isinstance(node, Call) and node._varies]
+
+
 class Pointwise:
     def __init__(self, programs: Sequence[Program]) -> None:
         def nodes(roots: list[Expression]) -> list[Expression]:
@@ -31,8 +40,7 @@ class Pointwise:
         own = nodes(self.expressions)
         every = nodes([root for one in programs for root in (one.expression, *one.slopes)])
         self._all_calls = [node for node in own if isinstance(node, Call)]
-        self._calls, done = [node for node in self._all_calls if node._varies], set(own)
-        self._slope_calls = [node for node in every if isinstance(node, Call) and node._varies and node not in done]
+        self._calls, self._with_slopes = _steps(own), _steps(every)
         self._leaves = [node for node in own if node._varies and not isinstance(node, Call)]
         self._constants: Values = {node: node._value for node in every if isinstance(node, Constant)}
         self._given = [node for node in every if not node._varies and not isinstance(node, Constant)]
@@ -51,8 +59,9 @@ class Pointwise:
 
     def evaluate(self, values: Values, slopes: bool = True) -> None:
         """Add all calls to the values of the leaves and of what is given."""
-        for node in self._calls + self._slope_calls if slopes else self._calls:
-            values[node] = call(node, [values[arg] for arg in node._args], HOST)
+        value = values.__getitem__
+        for node, function, args in self._with_slopes if slopes else self._calls:
+            values[node] = function(*map(value, args))
 
     def rounding(self, values: Values, shape: tuple[int, ...]) -> list[HostArray]:
         """A sample of each expression's rounding errors: how it moves when every result in it is shaken a little."""
@@ -61,5 +70,5 @@ class Pointwise:
             if not isinstance(node, Call):
                 shaken[node] = values[node] * jitters[index % _SIGN_PATTERNS]
             elif node._function not in _JUMPS:
-                shaken[node] = node._function(*[shaken[arg] for arg in node._args]) * jitters[index % _SIGN_PATTERNS]
+                shaken[node] = node._function(*map(shaken.__getitem__, node._args)) * jitters[index % _SIGN_PATTERNS]
         return [(shaken[own] - values[own]) * (Marching.roundings / Marching.jitter) for own in self.expressions]
