@@ -209,8 +209,8 @@ def test_chattering_is_no_blow_up():
 
 def test_a_shock_ends_the_solution():
     box, x, t, u, _ = strip(-1)
-    terms = Residual(u.diff(t) + u * u.diff(x), box), Residual(u + sin(pi * x), box.boundary - box.face(t=1))
-    solution = engd.solve(Problem(*terms), tol=1e-8)
+    equation, start = Residual(u.diff(t) + (u + 0.5) * u.diff(x), box), Residual(u + sin(pi * x), box.face(t=0))
+    solution = engd.solve(Problem(equation, start, Residual(u.at(x=-1) - u.at(x=1), Box(t=(0, 1)))), tol=1e-8)
     assert float(re.search(r"blows up at t = ([\d.]+),", solution.message)[1]) == pytest.approx(1 / pi, abs=1e-4)
 
 

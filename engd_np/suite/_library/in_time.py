@@ -44,7 +44,8 @@ def epidemic() -> Case:
         return solve_ivp(lambda t, state: rates(t, *state), (0, 100), [1 - 1e-6, 1e-6], "DOP853", **options).sol
 
     problem, fields, t = _system(100, rates, S=1 - 1e-6, I=1e-6)
-    truth = {known(lambda times, row=row: orbit()(times)[row], t) / field: 1 for row, field in enumerate(fields)}
+    exact = [known(lambda times, row=row: orbit()(times)[row], t) for row in range(2)]
+    truth = {1 + 2 * (own - true) / (abs(own) + true): 1 for own, true in zip(fields, exact, strict=True)}
     return Case(problem, truth, _NONLINEAR, "An epidemic that starts from one case in a million")
 
 
