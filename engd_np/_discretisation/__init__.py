@@ -13,6 +13,6 @@ from .sampling import Sampled, batch_slices, evaluate
 from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled
 from .statement import Role, Statement, is_chosen
-from .suitability import axis_orders, by_domain, clips_exactly, inner_equations, is_governed, is_same, suits_cells
+from .suitability import axis_orders, by_domain, clips_exactly, inner_equations, is_governed, suits_cells
 from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
 from .weights import balanced, soft_share, stiffened, with_multipliers_updated

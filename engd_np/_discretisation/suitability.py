@@ -37,7 +37,7 @@ def axis_orders(statement: Statement, field: Field) -> list[int]:
     return [max(along) for along in zip(field._orders, *orders, strict=True)]
 
 
-def is_same(one: Domain, other: Domain) -> bool:
+def _is_same(one: Domain, other: Domain) -> bool:
     return one is other or (
         type(one) is type(other) is Box and list(one._bounds.items()) == list(other._bounds.items())
     )
@@ -47,7 +47,7 @@ def by_domain(statement: Statement) -> dict[Domain, list[Field]]:
     """The fields that share a mesh."""
     groups: dict[Domain, list[Field]] = {}
     for field in statement.networks:
-        groups.setdefault(next((own for own in groups if is_same(own, field.domain)), field.domain), []).append(field)
+        groups.setdefault(next((own for own in groups if _is_same(own, field.domain)), field.domain), []).append(field)
     return groups
 
 
@@ -63,7 +63,7 @@ def _scattered(domain: Domain) -> Rule:
 
 def is_governed(statement: Statement, field: Field) -> bool:
     domains = [statement.terms[term].domain for term in governing(statement, field)]
-    is_whole = any(own is not None and is_same(own, field.domain) for own in domains)
+    is_whole = any(own is not None and _is_same(own, field.domain) for own in domains)
     return is_whole or _share(_scattered(field.domain), domains) > Meshing.covered
 
 

@@ -115,9 +115,10 @@ def consolidation() -> Case:
 
 
 def _periodic(
-    ends: tuple[float, float], order: int, equation: Any, start: Any, end: float = 1
-) -> tuple[Problem, Field, Any, Any]:
-    box, time = Box(x=ends, t=(0, end)), Box(t=(0, end))
+    ends: tuple[float, float], order: int, equation: Any, start: Any, reference: Any, description: str
+) -> Case:
+    """u_t + equation(u, u_x, …) = 0 up to t = 1. `reference` is costly, and is called when an error is first wanted."""
+    box, time = Box(x=ends, t=(0, 1)), Box(t=(0, 1))
     x, t = box.coordinates
     u = Field(box, name="u")
     slopes = [u, *(u.diff(*[x] * count) for count in range(1, order + 1))]
@@ -126,7 +127,9 @@ def _periodic(
         for count in range(order)
     }
     pde, first = Residual(u.diff(t) + equation(*slopes), box), Residual(u - start(x), box.face(t=0))
-    return Problem(pde=pde, start=first, **closed), u, x, t
+    solved = cache(reference)
+    truth = {u: known(lambda *at: solved()(*at), x, t)}
+    return Case(Problem(pde=pde, start=first, **closed), truth, _NONLINEAR, description)
 
 
 def _squared(wavenumbers: Any, values: Any) -> Any:
@@ -144,16 +147,11 @@ def allen_cahn_reference(steps: int = 2000) -> Any:
 
 
 def allen_cahn() -> Case:
-    problem, u, x, t = _periodic(
-        (-1, 1), 2, lambda u, _, u2: 5 * u**3 - 5 * u - 1e-4 * u2, lambda x: x**2 * cos(pi * x)
-    )
-    reference = cache(allen_cahn_reference)
-    return Case(
-        problem,
-        {u: known(lambda *at: reference()(*at), x, t)},
-        _NONLINEAR,
-        "Allen and Cahn's phases, with thin interfaces",
-    )
+    def equation(u: Any, _: Any, u2: Any) -> Any:
+        return 5 * u**3 - 5 * u - 1e-4 * u2
+
+    description = "Allen and Cahn's phases, with thin interfaces"
+    return _periodic((-1, 1), 2, equation, lambda x: x**2 * cos(pi * x), allen_cahn_reference, description)
 
 
 def kdv_reference(steps: int = 20_000) -> Any:
@@ -161,15 +159,12 @@ def kdv_reference(steps: int = 20_000) -> Any:
     return periodic_reference((-1, 1), first, lambda k: 0.022**2 * 1j * k**3, _squared, steps)
 
 
-def kdv(end: float = 1) -> Case:
-    problem, u, x, t = _periodic((-1, 1), 3, lambda u, u1, _, u3: u * u1 + 0.022**2 * u3, lambda x: cos(pi * x), end)
-    reference = cache(kdv_reference)
-    return Case(
-        problem,
-        {u: known(lambda *at: reference()(*at), x, t)},
-        _NONLINEAR,
-        "A cosine that breaks into solitons of the KdV equation",
-    )
+def kdv() -> Case:
+    def equation(u: Any, u1: Any, _: Any, u3: Any) -> Any:
+        return u * u1 + 0.022**2 * u3
+
+    description = "A cosine that breaks into solitons of the KdV equation"
+    return _periodic((-1, 1), 3, equation, lambda x: cos(pi * x), kdv_reference, description)
 
 
 def kuramoto_sivashinsky_reference(steps: int = 40_000) -> Any:
@@ -188,10 +183,10 @@ def kuramoto_sivashinsky() -> Case:
     def equation(u: Any, u1: Any, u2: Any, _: Any, u4: Any) -> Any:
         return 100 * (u * u1 / 16 + u2 / 16**2 + u4 / 16**4)
 
-    problem, u, x, t = _periodic((0, 2 * pi), 4, equation, lambda x: cos(x) * (1 + sin(x)))
-    reference = cache(kuramoto_sivashinsky_reference)
-    truth = {u: known(lambda *at: reference()(*at), x, t)}
-    return Case(problem, truth, _NONLINEAR, "Kuramoto and Sivashinsky's equation, into its chaos")
+    description = "Kuramoto and Sivashinsky's equation, into its chaos"
+    return _periodic(
+        (0, 2 * pi), 4, equation, lambda x: cos(x) * (1 + sin(x)), kuramoto_sivashinsky_reference, description
+    )
 
 
 def quench() -> Case:
