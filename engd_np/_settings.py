@@ -183,13 +183,19 @@ class Statistics:
     hard_penalty = 1e10  # at which an equation counts as exact
     dampings = (1e-8, 1e-9)  # the two least that QR bears, whose variances are compared
     most_growth = 4  # between them: 1 where the data fix a parameter, and 100 where they don't
+    shakes = 4  # random directions, of which one at least moves an expression that the data leave free
     least_freedom = 0.01  # with less, the fit interpolates and says nothing of the noise
     copies = 4  # of the data's rows, while their leverage is found
     least_square = 1e-6  # of a field's weights, so that a level field gets a finite ridge
 
 
 class Verdict:
-    holds = 1e-3  # the largest defect of a success: three digits
+    accurate = 1e-3  # the largest estimated error of a success: a digit from both a wrong answer and a good one
+    holds = 1e-3  # the largest defect of a success that has no estimate,
+    holds_locally, worst_share = 1e-2, 0.02  # and of this worst share of its points, as residuals peak at edges
+    overfitted = 100  # in the energy: a term that is so much larger on fresh points lacks points
+    outside = 1e-5  # of a domain: coordinates that were rounded to six digits may miss it by less
+    least_parts = 1e-2  # of their mean: where all parts of an equation vanish, its residual need not
     lost = 1e-2  # a run that slows down above this defect is at a wrong minimum
     round_off = 2e-13  # a defect that rounding alone may explain
     stationary = (1e-6, 1e-4)  # the largest relative decrement of a small model, and of a redundant one
@@ -202,6 +208,28 @@ class Verdict:
     field_points = 200  # enough for a field's mean and spread
     least_spread, least_parameter = 1e-4, 1e-6  # of their scales: the size of an unknown that vanishes
     close_calls = ((1.5, 0.0), (10, 0.1))  # the last iterate wins within this factor or floor; an energy's is rough
+
+
+class Estimation:
+    degrees, nodes = 2, 2  # more in space and in time, as a symmetric field has only every other
+    refinements = 2  # of the step, which undo its damping and the rounding of the semi-normal equations
+    share = 1e-3  # of its residual, that a window's step may leave, as these add up
+    points = 500  # for each coordinate: an L² norm to some percent
+    level, level_rounding = 1e-9, 1e-12  # of its unit and of its own level: a smaller variation is noise
+    inverse_iterations = 2  # enough for an order of magnitude, and for a free mode to swamp all others
+    sure = 0.1  # of the largest error of a success: κ·ρ may be off by so much, and needs no closer look
+    unnoticed, row_rounding = 1e-10, 100  # the rows of a free mode, and their rounding errors under a penalty
+    part = 1e-3  # of a mode, below which an unknown only follows it by rounding
+    explained = 0.1  # of a residual: two degrees remove more, even at a singularity or from noise
+    unexplained = 1e-6  # they remove less only if it is smooth, and so lies in the equations themselves
+    unbalanced = 1e-6  # of an energy's parts: a slope or a curvature beyond the error of quadrature
+    probe = 0.1  # of a field's variation: a step that shows an energy's curvature
+    below_defect, tolerances = 1e-3, (1e-13, 1e-4)  # a reference's tol: errors may lie two digits below defects
+    rounds = 2  # of lowering that tol, if the reference proves no better than the solution
+    work, first_work = (1.0, 10.0), 3  # seconds' worth, for a lost run and for others; a first mesh may take more
+    most_windows = (5000, 300)  # of a reference, without and with space: some seconds
+    poorer = 3  # cells with so many times a model's defect say nothing of that model
+    shake, pinned = 1e-3, 1e-9  # a change of a user's θ, and a share of its effect that is only rounding
 
 
 class Reviews:

@@ -26,7 +26,7 @@ from engd_np._resumable import resumable
 ROOT = Path(engd.__file__).parent
 FILES = {".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path for path in ROOT.rglob("*.py")}
 LAYERS = """_backend _autodiff _geometry _models _language _core _linalg _methods _discretisation _adaptivity _drivers
-_io _api suite _cli"""
+_estimate _io _api suite _cli"""
 
 
 def imports(module):

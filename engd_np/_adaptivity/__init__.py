@@ -1,13 +1,21 @@
 """What changes the objective between runs of the loop, and the judgement of its result."""
 
+from .continuation import LOST
+from .cost import price
+from .diagnostics import Candidate
 from .driver import Driver, DriverState
 from .fitting import guessed
+from .growth import with_models
+from .meshing import fitted_cells, meshes_of
 from .phase import Refinement
+from .piecewise import Piecewise
 from .scope import Adaptivity
 from .spectra import spectra
+from .spread import Spread, directions_of, spread_of
 from .stationarity import stationarity
 from .statistics import Sample, parameter_errors, standard_errors
 from .subdivision import Subdivider
 from .survey import PEAKS, Surveyor, breaks, is_rough, on_line
+from .training import Training
 from .transfer import Projection, values_of
 from .validation import Review, Validation

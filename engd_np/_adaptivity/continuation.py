@@ -19,6 +19,8 @@ from .phase import Refinement
 from .resolution import Resolution
 from .survey import Surveyor
 
+LOST = "continuation from an easier problem lost its way"
+
 
 def _has_waves(statement: Statement, term: int) -> bool:
     """Longer waves would pass through resonances."""
@@ -85,7 +87,7 @@ class Homotopy(NamedTuple):
             return self._replace(solved=solved._replace(chosen=easier.chosen), rounds=self.rounds + 1), easier
         stride = sqrt(max(np.divide(factors, now.chosen.relaxations)))
         if solved.score == inf or stride < Continuation.shortest_stride:
-            return self, "continuation from an easier problem lost its way"
+            return self, LOST
         return Homotopy(solved, stride)._onwards()
 
     def _onwards(self) -> tuple["Homotopy", Refinement]:

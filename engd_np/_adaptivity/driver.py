@@ -10,7 +10,7 @@ from .._resumable import moved, resumable
 from .._settings import Verdict
 from .diagnostics import Diagnostics
 from .phase import Phase, Refinement
-from .validation import Review, Validation
+from .validation import Validation
 
 
 @resumable
@@ -100,20 +100,18 @@ class Driver:
         progress = moved(stage.run.progress, to_host)
         return DriverState(stage.chosen, to_host(stage.objective.theta0), progress, stage.phase, stage.energies)
 
-    def result(self) -> tuple[Discretisation, HostArray, list[float], Review]:
-        """The best iterate, with its discretisation, the energy of each term and seam, and its review."""
+    def result(self) -> tuple[Discretisation, ProblemPoint, Validation]:
+        """The best iterate, on the objective of the problem itself, with its fresh points."""
         objective, validation, run, phase, _ = self.stage
         backend, statement = self._backend, self._discretiser.statement
         chosen, best = validation.chosen, run.progress.best
-        with backend.threads_for(objective.flops):
-            if max(chosen.relaxations, default=1) > 1:
-                validation = validation.of(chosen._replace(relaxations=()))
-            review = validation.review(best, with_fit=statement.is_fit)
-            factor, floor = Verdict.close_calls[bool(statement.energies)]
-            if (incumbent := phase.incumbent) and not review.score <= max(factor * incumbent.score, floor):
+        if max(chosen.relaxations, default=1) > 1:
+            validation = validation.of(chosen._replace(relaxations=()))
+        factor, floor = Verdict.close_calls[bool(statement.energies)]
+        if incumbent := phase.incumbent:
+            if not validation.review(best, with_fit=statement.is_fit).score <= max(factor * incumbent.score, floor):
                 chosen, best = incumbent.chosen, backend.asarray(incumbent.theta)
-                validation = validation.of(chosen)
-                review = validation.review(best, with_fit=statement.is_fit)
-            if validation is not self.stage.validation:
-                objective = self._discretiser.objective(validation.chosen, backend.to_host(best))
-            return chosen, backend.to_host(best), objective.weighted(chosen.weights).evaluate(best).energies, review
+                validation = validation.of(chosen._replace(relaxations=()))
+        if validation is not self.stage.validation:
+            objective = self._discretiser.objective(validation.chosen, backend.to_host(best))
+        return chosen, objective.evaluate(best), validation

@@ -1,10 +1,11 @@
 """Putting fields on meshes: their first ones, those of an earlier solution, or finer ones."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from .._backend import HostArray
 from .._discretisation import Discretisation, Statement, Stream, axis_orders, by_domain
 from .._geometry import Mesh, Slabs
 from .._language import Domain, Field
@@ -83,7 +84,25 @@ def on_cells(statement: Statement, start: Refinement, given: Collection[int]) ->
     return Refinement(chosen._replace(weights=weights, penalty=penalty, density=1.0, relaxations=()), theta)
 
 
-def lifted(start: Refinement) -> Refinement:
+def fitted_cells(
+    statement: Statement,
+    start: Refinement,
+    frames: Mapping[Field, tuple[float, float]],
+    values: Callable[[Field, HostArray], HostArray],
+) -> Refinement:
+    """First meshes for fields of any model, from their offsets and scales and their values at any points."""
+    new = {}
+    for domain, fields in by_domain(statement).items():
+        mesh = Surveyor(statement, domain, fields).first_mesh(least_degrees(statement, fields))
+        projection = Projection.on(domain, mesh)
+        for field in fields:
+            model = Cells(mesh, *frames[field])
+            own = np.nan_to_num((values(field, projection.points) - model.offset) / model.scale, posinf=0, neginf=0)
+            new[statement.index[field]] = model, projection.coefficients(own)
+    return on_cells(statement, with_models(start.chosen.without_additions(), start.theta, new), list(new))
+
+
+def elevated(start: Refinement) -> Refinement:
     """Each field raised by its own size, as a random one may have next to no part in a ground state."""
     theta = start.theta.copy()
     for model, span in zip(start.chosen.models, start.chosen.layout.spans, strict=True):

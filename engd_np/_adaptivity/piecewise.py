@@ -13,7 +13,7 @@ from .cost import allowance, has_room, price
 from .diagnostics import Candidate, Diagnostics
 from .effort import Effort
 from .growth import as_networks
-from .meshing import lifted, meshes_of, moved_to, on_cells
+from .meshing import elevated, meshes_of, moved_to, on_cells
 from .phase import Decision, Refinement
 from .resolution import Resolution
 from .training import Training
@@ -34,7 +34,7 @@ class Opening(NamedTuple):
         statement = now.statement
         is_guessed = any(statement.index[field] in self.given for field in statement.networks)
         if statement.has_parameters and not (statement.is_fit or is_guessed):
-            start = lifted(start)._replace(state=NewtonState(held=Newton.held))
+            start = elevated(start)._replace(state=NewtonState(held=Newton.held))
         networks, cells = Candidate(now.chosen, now.theta, inf), Candidate(start.chosen, start.theta, inf)
         phase = Piecewise(self.training, networks, cells)
         if now.statement.is_nonlinear:
@@ -54,6 +54,7 @@ class Piecewise(NamedTuple):
     homotopy: Homotopy | None = None
     work: float = 0.0
     """In rough seconds."""
+    most_work: float = inf
     is_first: bool = True
     has_returned: bool = False
     """From a detour by networks."""
@@ -135,6 +136,7 @@ class Piecewise(NamedTuple):
         for reduction in sorted({*Meshing.reductions, *[longest] * (found.error < Meshing.asymptotic)}):
             aim = reduction * max(found.error, found.imbalance / Meshing.imbalances)
             spare = max(allowance(aim) - self.work, Cost.slight * self.work) if now.tol else inf
+            spare = min(spare, self.most_work - self.work)
             reason = "more digits would take much longer (tol=0 asks for them)"
             if spare < Cost.least_share * present:
                 continue

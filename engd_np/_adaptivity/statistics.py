@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,12 @@ class Sample(NamedTuple):
     """Whether its weight already makes the noise of a row 1."""
 
 
+def noise_of(sample: Sample, factor: Any) -> float:
+    """The variance of a row."""
+    freedom = sample.rows - factor.leverage(sample.gram_root)
+    return 1.0 if sample.is_known else sample.squares / freedom if freedom > Statistics.least_freedom else np.inf
+
+
 def standard_errors(
     linear: Chunked | Sparse, samples: Sequence[Sample], indices: Sequence[int], share: float = 1.0
 ) -> HostArray:
@@ -46,9 +52,7 @@ def standard_errors(
     growth = backend.to_host((responses * picks).sum(axis=0) / (loose.inverse_times(picks) * picks).sum(axis=0))
     variances = np.zeros(len(indices))
     for sample in samples:
-        freedom = sample.rows - tight.leverage(sample.gram_root)
-        noise = 1.0 if sample.is_known else sample.squares / freedom if freedom > Statistics.least_freedom else np.inf
-        variances += noise * backend.to_host((backend.matmul(sample.gram_root, responses) ** 2).sum(axis=0))
+        variances += noise_of(sample, tight) * backend.to_host((backend.matmul(sample.gram_root, responses) ** 2).sum(axis=0))
     errors = np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf))
     return np.where(growth > Statistics.most_growth, np.inf, errors)
 
@@ -82,16 +86,23 @@ def _samples(
     return samples
 
 
-def parameter_errors(
-    discretiser: Discretiser, chosen: Discretisation, theta: HostArray, indices: Sequence[int]
-) -> HostArray:
+def linearised(
+    discretiser: Discretiser, chosen: Discretisation, theta: HostArray
+) -> tuple[Chunked | Sparse, list[Sample], float]:
+    """A fit whose equations are as good as exact, with its samples and their share of the rows."""
     statement = discretiser.statement
     objective = discretiser.objective(stiffened(statement, chosen, Statistics.hard_penalty / chosen.penalty), theta)
     point = objective.evaluate(objective.theta0)
     linear = objective.by_qr(point)
-    errors = standard_errors(linear, _samples(statement, chosen, point, linear), indices, soft_share(statement, point))
-    slopes = np.exp(np.where(np.isin(indices, objective.layout.logarithms), theta[indices], 0.0))
-    return errors * slopes
+    return linear, _samples(statement, chosen, point, linear), soft_share(statement, point)
+
+
+def parameter_errors(
+    discretiser: Discretiser, chosen: Discretisation, theta: HostArray, indices: Sequence[int]
+) -> HostArray:
+    linear, samples, share = linearised(discretiser, chosen, theta)
+    slopes = np.exp(np.where(np.isin(indices, linear.layout.logarithms), theta[indices], 0.0))
+    return standard_errors(linear, samples, indices, share) * slopes
 
 
 def smoothed(statement: Statement, chosen: Discretisation, point: ProblemPoint) -> tuple[float, ...]:

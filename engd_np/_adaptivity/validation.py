@@ -39,6 +39,19 @@ class Review(NamedTuple):
     """The mean and the standard deviation of each field."""
     stationarity: float = 0.0
     """The Newton decrement of the misfits and energies, as a multiple of what is allowed."""
+    local_defects: dict[int, float] = {}
+    """Each defect where it is worst, relative to the parts there."""
+    places: dict[int, dict[str, float]] = {}
+    """Where that is."""
+
+    @property
+    def failing(self) -> list[int]:
+        """The equations that don't hold, the worst first."""
+        excess = {
+            term: max(defect / Verdict.holds, self.local_defects.get(term, 0.0) / Verdict.holds_locally)
+            for term, defect in self.defects.items()
+        }
+        return sorted((term for term in excess if not excess[term] <= 1), key=excess.__getitem__, reverse=True)
 
     @property
     def defect(self) -> float:
@@ -48,6 +61,17 @@ class Review(NamedTuple):
     def score(self) -> float:
         """At most 1 for a success."""
         return max(self.defect / Verdict.holds, self.stationarity)
+
+
+def _defects(sizes: HostArray, parts: HostArray, mean: HostArray) -> tuple[float, float, int]:
+    """A residual's size over its parts: in the mean, and on the worst of its points; and the very worst point."""
+    size, typical = float(sizes @ mean), float(parts @ mean)
+    if not (size and typical and isfinite(size)):
+        return (inf, inf, int(np.argmax(sizes))) if size else (0.0, 0.0, 0)
+    ratios = sizes / np.maximum(parts, Verdict.least_parts * typical)
+    order = np.argsort(-ratios)
+    weights = np.diff(np.minimum(np.cumsum(mean[order]), Verdict.worst_share), prepend=0.0)
+    return size / typical, float(weights @ ratios[order] / weights.sum()), int(np.argmax(ratios * np.sqrt(mean)))
 
 
 class Validation:
@@ -141,38 +165,44 @@ class Validation:
         for unknown, sampled in self._fields.items():
             values = backend.to_host(sampled(theta).result)
             spreads[self._statement.index[unknown]] = float(values.mean()), float(values.std())
-        residuals, defects = {}, {}
+        residuals, defects, local, places = {}, {}, {}, {}
         for term, batches in self._sampled.items():
             columns = []
             for sampled in batches:
                 own = sampled(theta)
                 columns.append(backend.to_host(xp.stack([own.result, *own.leaves, *map(own.spread, own.slopes)])))
-            table, mean = abs(np.concatenate(columns, axis=1)), self._rules[term].mean
+            table, mean = np.concatenate(columns, axis=1), self._rules[term].mean
             residuals[term] = float(np.nan_to_num(np.sqrt(table[0] ** 2 @ mean), nan=inf))
             if term in self._statement.must_hold:
-                defects[term] = self._defect(term, table, mean, spreads, own.integral_sizes())
+                parts, turns = self._parts(term, table, mean, spreads, own.integral_sizes())
+                defects[term], local[term], worst = _defects(turns * abs(table[0]), parts, mean)
+                places[term] = {name: float(at[worst]) for name, at in self._rules[term].points.items()}
         for term, jumps in self._seams(theta).items():
             defects[term] = max(defects.get(term, 0.0), jumps)
-        return Review(*self._agree((residuals, defects, spreads)))
+        return Review(*self._agree((residuals, defects, spreads, 0.0, local, places)))
 
-    def _defect(
+    def _parts(
         self,
         term: int,
         table: HostArray,
         mean: HostArray,
         spreads: dict[int, tuple[float, float]],
         integrals: dict[Expression, float],
-    ) -> float:
-        """mean|e| over Σ mean|∂e/∂leaf·leaf|, times the turns of the solution over which errors add up."""
+    ) -> tuple[HostArray, float]:
+        """Σ|∂e/∂leaf·leaf| at each point, and the turns of the solution over which errors add up.
+
+        A field's value counts from its mean, so that the zero of its unit doesn't matter.
+        """
         leaves = self._statement.programs[term].leaves
-        parts, turns = 0.0, 1.0
+        parts, turns = np.zeros(len(mean)), 1.0
         for leaf, values, slopes in zip(leaves, table[1:], table[1 + len(leaves) :], strict=False):
             floor = integrals.get(leaf) or self._natural_size(leaf, spreads)
-            if isinstance(leaf, FieldValue) and any(leaf._orders) and floor:
-                turns = max(turns, float(values @ mean / floor) ** (1 / sum(leaf._orders)) / np.pi)
-            parts += float(np.nan_to_num(slopes * np.maximum(values, floor), posinf=0) @ mean)
-        size = float(table[0] @ mean)
-        return 0.0 if size == 0 else turns * size / parts if parts and isfinite(size) else inf
+            if isinstance(leaf, FieldValue) and not any(leaf._orders):
+                values = values - spreads[self._statement.index[leaf._field]][0]
+            elif isinstance(leaf, FieldValue) and floor:
+                turns = max(turns, float(abs(values) @ mean / floor) ** (1 / sum(leaf._orders)) / np.pi)
+            parts += np.nan_to_num(abs(slopes) * np.maximum(abs(values), floor), posinf=0)
+        return parts, turns
 
     def _natural_size(self, leaf: Expression, spreads: dict[int, tuple[float, float]]) -> float:
         """What a leaf would measure if its field varied gently; it stands in where the leaf vanishes."""
@@ -181,7 +211,8 @@ class Validation:
             return Verdict.least_parameter * abs(start)
         index = self._statement.index[leaf._field]
         model, (level, spread) = self.chosen.models[index], spreads[index]
-        spread = max(spread, Verdict.least_spread * (model.scale if isinstance(model, Network | Cells) else abs(level)))
+        scale = model.scale if isinstance(model, Network | Cells) else Verdict.least_spread * abs(level)
+        spread = max(spread, Verdict.least_spread * scale)
         lengths = [length or 1.0 for length in frame(leaf._field)[1]]
         return float(spread / np.prod(np.power(lengths, leaf._orders)))
 

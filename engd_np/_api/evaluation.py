@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backend import HOST, Array, Backend, HostArray
 from .._checks import real_array
-from .._discretisation import Program, context_of, evaluate
+from .._discretisation import Program, changes, context_of, evaluate, warn_if_outside
 from .._geometry import Rule
 from .._language import Data, Expression, Field, Integral, Points, Unknown, as_expression, check_data, unknowns_in, walk
 from .._models import Formula, Model, Windows
@@ -48,8 +48,21 @@ class Fields:
                 return time if time in free & expression._free else None
         return None
 
-    def evaluate(self, theta: HostArray, expression: Any, points: Points | None, coordinates: dict[str, Any]) -> Any:
-        expression = as_expression(self.unknowns[self.index(expression)] if isinstance(expression, str) else expression)
+    def expression(self, expression: Any) -> Expression:
+        """It may be the name of an unknown."""
+        return as_expression(self.unknowns[self.index(expression)] if isinstance(expression, str) else expression)
+
+    def evaluate(
+        self,
+        theta: HostArray,
+        expression: Any,
+        points: Points | None,
+        coordinates: dict[str, Any],
+        directions: HostArray | None = None,
+        warns: bool = True,
+    ) -> Any:
+        """With `directions` in θ, its changes along those, on a first axis."""
+        expression = self.expression(expression)
         indices = {unknown: self.index(unknown) for unknown in unknowns_in([expression])}
         if points is not None and (coordinates or not isinstance(points, Points)):
             raise TypeError("give either named coordinates, as in solution(u, x=xs), or one Points")
@@ -70,21 +83,28 @@ class Fields:
             shapes = {name: values.shape for name, values in given.items()}
             raise ValueError(f"the coordinates' shapes don't broadcast together: {shapes}") from error
         shape = arrays[0].shape if arrays else ()
+        stack = () if directions is None else (len(directions),)
         if 0 in shape:
-            return np.empty(shape)
+            return np.empty(stack + shape)
         if time := self._time_in_integrals(expression, indices):
-            values, times = np.empty(shape), arrays[list(given).index(time)]
+            values, times = np.empty(stack + shape), arrays[list(given).index(time)]
             for moment in np.unique(times):
                 others = {name: own[times == moment] for name, own in zip(given, arrays, strict=True)}
-                values[times == moment] = self.evaluate(theta, expression.at(**{time: moment}), None, others)
-            return values if shape else float(values)
+                own = self.evaluate(theta, expression.at(**{time: moment}), None, others, directions, warns)
+                values[..., times == moment] = own
+            return values if values.shape else float(values)
         # Only a user's own function can be tied to the device.
         backend = self.backend if any(isinstance(self.models[index], Formula) for index in indices.values()) else HOST
         context = context_of(indices, self.models, backend, Verdict.density * self.density)
         rule = Rule.uniform({name: values.ravel() for name, values in zip(given, arrays, strict=True)})
         with np.errstate(all="ignore"):
-            values = evaluate(Program(expression, 0), rule, theta, context)
-        return values.reshape(shape) if shape else float(values[0])
+            if warns:
+                warn_if_outside(expression, rule, "the expression")
+            if directions is None:
+                values = evaluate(Program(expression, 0), rule, theta, context)
+            else:
+                values = changes(Program(expression, 1), rule, theta, directions, context)
+        return values.reshape(stack + shape) if stack + shape else float(values[0])
 
 
 Snapshot: TypeAlias = Callable[[], tuple[Array, Fields]]

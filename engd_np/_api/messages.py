@@ -1,16 +1,15 @@
-"""The verdict, in words."""
+"""Why a run stopped, and what it found, in words."""
 
 from collections.abc import Mapping, Sequence
-from math import isclose, isinf
+from math import isclose
 
 from .._adaptivity import Review
 from .._core import Status
 from .._discretisation import Role, Statement
 from .._models import Model, Number
-from .._settings import Verdict
 
 _MOST_LISTED = 8
-_STOPS = {
+STOPS = {
     Status.converged: "The run converged",
     Status.stalled: "The run stopped making progress",
     Status.diverged: "A step gave NaN or infinity, so the best earlier iterate is kept",
@@ -20,7 +19,7 @@ _STOPS = {
 }
 
 
-def _advice(status: Status, otherwise: str) -> str:
+def advice(status: Status, otherwise: str) -> str:
     if status in (Status.max_iterations, Status.max_time, Status.stopped):
         return "Carry on with start=solution, or allow a larger budget."
     return "Use ENGD(), or a smaller step." if status is Status.diverged else otherwise
@@ -35,43 +34,15 @@ def on_function(status: Status, success: bool, held: Sequence[int]) -> str:
     if success:
         indices = sorted(set(held))
         listed = f"theta{indices}" if len(indices) <= _MOST_LISTED else f"{len(indices)} entries of theta"
-        return f"{_STOPS[status]}, at a stationary point{f', with {listed} at a bound' * bool(held)}."
-    return f"{_STOPS[status]}, but not at a stationary point. {_advice(status, 'Try another theta0.')}"
-
-
-def on_problem(
-    statement: Statement, status: Status, review: Review, errors: Mapping[str, float], reason: str, on_cells: bool
-) -> str:
-    """`reason` is why refinement ended, if it did so short of tol."""
-    failing = [term for term, defect in review.defects.items() if not defect <= Verdict.holds]
-    failing.sort(key=lambda term: -review.defects[term])
-    fits = ", ".join(repr(statement.names[term]) for term in statement.misfits + statement.energies)
-    if failing:
-        listed = ", ".join(f"{statement.names[term]!r} (defect {review.defects[term]:.1e})" for term in failing)
-        remedy = "a smaller tol" if on_cells else "a wider or deeper network (hidden=), more points="
-        advice = f"Check that the conditions agree with each other; try {remedy}, a guess (start=) or another seed."
-        verdict = f", but on fresh points these terms miss the level {Verdict.holds:g}: {listed}. "
-        verdict += _advice(status, advice)
-    elif not review.stationarity <= 1:
-        advice = "Check that a minimum exists; try more points=, a guess (start=) or another seed."
-        verdict = f", but {fits} is not stationary. {_advice(status, advice)}"
-    else:
-        held = [f"every equation holds on fresh points (largest defect {review.defect:.1e})"] * bool(review.defects)
-        verdict = f"; {' and '.join(held + [f'{fits} is stationary'] * bool(fits))}."
-    if loose := [repr(label) for label, error in errors.items() if isinf(error)]:
-        verdict += f" The data don't determine {', '.join(loose)}: fix one of them, or add other data."
-    return (
-        ("The run stopped refining" if reason else _STOPS[status])
-        + verdict
-        + f" It went no further, as {reason}." * bool(reason)
-    )
+        return f"{STOPS[status]}, at a stationary point{f', with {listed} at a bound' * bool(held)}."
+    return f"{STOPS[status]}, but not at a stationary point. {advice(status, 'Try another theta0.')}"
 
 
 def on_march(status: Status, place: str, unbounded: Sequence[str]) -> str:
     """For windows that end early, at this `place`. If they gave out, any `unbounded` fields are why."""
     kept = "What came before is kept, and later values are NaN."
     if status is not Status.stalled:
-        return f"{_STOPS[status]} at {place}. {kept} {_advice(status, '')}"
+        return f"{STOPS[status]} at {place}. {kept} {advice(status, '')}"
     if unbounded:
         listed = ", ".join(map(repr, unbounded))
         return f"The solution blows up at {place}, where {listed} or a derivative grows without bound. {kept}"

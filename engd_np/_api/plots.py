@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .._checks import real_number
-from .._language import Domain, Field, as_expression, unknowns_in
+from .._language import Domain, Field, unknowns_in
 from .._models import Cells
 from .evaluation import Fields
 
@@ -28,7 +28,7 @@ def _axes(ax: Axes | None) -> Axes:
 def plot_expression(
     fields: Fields, theta: HostArray, expression: Any, ax: Axes | None, fixed: Mapping[str, float], cells: bool
 ) -> Axes:
-    expression = as_expression(fields.unknowns[fields.index(expression)] if isinstance(expression, str) else expression)
+    expression = fields.expression(expression)
     fixed = {name: real_number(value, name) for name, value in fixed.items()}
     own = [one for one in unknowns_in([expression]) if isinstance(one, Field)]
     domains = [one.domain for one in own]
@@ -41,7 +41,7 @@ def plot_expression(
         raise ValueError(f"a plot needs one or two free coordinates, not {names}; fix others, as in plot(u, t=0.5)")
     lines = [np.linspace(*bounds[name], 1001 if len(names) == 1 else 301) for name in names]
     grid = dict(zip(names, np.meshgrid(*lines), strict=True))
-    values = fields.evaluate(theta, expression, None, grid | fixed)
+    values = fields.evaluate(theta, expression, None, grid | fixed, warns=False)
     points = {name: np.broadcast_to(at, values.shape).ravel() for name, at in (grid | fixed).items()}
     for domain in domains:
         if domain._solid and set(domain._names) <= set(points):

@@ -16,6 +16,7 @@ from .in_time import in_time
 from .request import Request
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
+from .uncertainty import spread_for
 from .whole import Whole
 
 
@@ -64,6 +65,8 @@ def solve(
         discretiser = Discretiser(Statement(problem), get_backend(backend, communicator), communicator)
         request = Request(discretiser, Adaptivity(as_method(method), adapt), whole_number(seed, "seed", 0), start)
         request.check_ranks(session.loop.budget)
+        request.check_points()
         task = in_time(request, session.loop, max_iterations is None) or Whole(request, session.loop)
         record = session.complete(task, isinstance(start, Solution))
-    return Solution(record, problem._unknowns, discretiser.backend, saves=communicator.rank == 0)
+    spread = spread_for(discretiser.statement, record, discretiser.backend)
+    return Solution(record, problem._unknowns, discretiser.backend, saves=communicator.rank == 0, spread=spread)

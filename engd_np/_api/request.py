@@ -1,6 +1,8 @@
 """What a call of `solve` asks for, and what its start means."""
 
+from collections.abc import Callable
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,10 @@ import numpy as np
 from .._adaptivity import Adaptivity
 from .._backend import HostArray
 from .._core import Budget, Loop
-from .._discretisation import Discretisation, Discretiser, Inherited, Probe
+from .._deadline import Overdue, move_deadline
+from .._discretisation import Discretisation, Discretiser, Inherited, Probe, warn_if_outside
+from .._estimate import Assessment, Comparison, unchecked
+from .._geometry import Rule
 from .._io import Record, difference, sign
 from .._methods import describe
 from . import warm_start
@@ -21,6 +26,27 @@ class Request:
         self._statement, self._backend, self._communicator = discretiser
         self.probe, self._signature = Probe(self._statement, self._backend), sign(self._statement, self._backend)
         self._method = describe(adaptivity.method)
+
+    def check_points(self) -> None:
+        for name, term in zip(self._statement.names, self._statement.terms, strict=True):
+            if term._given:
+                warn_if_outside(term.expression, Rule.uniform(term._given._locations), f"term {name!r}")
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison(self._statement, self.probe, self._backend)
+
+    def assessed(self, assess: Callable[[], Assessment]) -> Assessment:
+        """The first rank's, so that all agree. Without the time or the memory for it, residuals are still judged."""
+        try:
+            found = assess()
+        except Overdue:
+            move_deadline(inf)
+            found = unchecked("max_time left no room for one")
+        except MemoryError:
+            found = unchecked("it would not fit in memory")
+        shared: Assessment = self._communicator.agree(found._replace(estimate=type(None)))
+        return shared._replace(estimate=found.estimate)
 
     def anew(self) -> "Request":
         return Request(self.discretiser, self.adaptivity, self.seed, None)

@@ -23,7 +23,9 @@ _ITERATIONS = 5000
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 _BAR_OF_SHARES = "{l_bar}{bar}| [{elapsed}{postfix}]"
 _GRACE, _LEAST_GRACE = 0.1, 0.5
-"""The share of `max_time`, and the least seconds, by which an iteration may overrun it. The verdict gets twice that."""
+"""The share of `max_time`, and the least seconds, by which an iteration may overrun it."""
+_VERDICT_GRACES = 3
+"""The verdict gets so many of those: about the third that it may add to a solve."""
 
 Callback = Callable[[State], Any]
 
@@ -81,7 +83,7 @@ class Session:
         self._task = task
         status = self._run(inf if is_continued else self._deadline)
         try:
-            with deadline(perf_counter() + 2 * self._grace if status is Status.max_time and not is_continued else inf):
+            with deadline(perf_counter() + _VERDICT_GRACES * self._grace if status is Status.max_time and not is_continued else inf):
                 record = task.judged(status)
         except Overdue:
             record = task.draft()._replace(status=status, message=messages.unjudged("max_time left no room for one"))

@@ -2,19 +2,25 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from math import nan
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._backend import HOST, Backend, HostArray, get_backend
+from .._adaptivity import Spread
+from .._backend import EPS, HOST, Backend, HostArray, get_backend
 from .._core import Status
 from .._discretisation import Statement
+from .._estimate import Estimate
 from .._io import PathLike, Record, difference, expect, read, write
 from .._language import Box, Field, Parameter, Points, Problem, Unknown
 from .._models import Formula, Model, Number
+from .._settings import Verdict
 from .evaluation import Fields
+from .uncertainty import spread_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,18 +40,20 @@ class Solution:
         backend: Backend = HOST,
         errors: Callable[[], HostArray] | None = None,
         saves: bool = True,
+        spread: Callable[[], Spread | None] | None = None,
     ) -> None:
+        self._find_spread = spread
         self._record, self._errors, self._saves, chosen = record, errors, saves, record.chosen
         models, density = (chosen.models, chosen.density) if chosen else ((), 1.0)
         self._fields = Fields(unknowns, record.signature.labels, models, density, backend)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without a residual's function, and without a device unless a field's own function is tied to it."""
-        fields, errors = self._fields, None
+        fields, errors, spread = self._fields, None, None
         with suppress(MemoryError):
-            errors = self._entry_errors
+            errors, spread = self._entry_errors, self._spread
         backend = fields.backend if any(isinstance(model, Formula) for model in fields.models) else HOST
-        return _unpickled, (self._record, fields.unknowns, backend.name, errors)
+        return _unpickled, (self._settled, fields.unknowns, backend.name, errors, spread)
 
     def __call__(self, expression: Any, points: Points | None = None, /, **coordinates: Any) -> Any:
         return self._fields.evaluate(self._record.theta, expression, points, coordinates)
@@ -87,7 +95,10 @@ class Solution:
 
     @property
     def success(self) -> bool:
-        """Whether the equations hold on fresh points, and any misfit or energy is stationary."""
+        """Whether the estimated error is at most 1e-3 of each unknown's variation.
+
+        Where there is no estimate: whether the equations hold on fresh points, and any fit is stationary.
+        """
         return self._record.success
 
     @property
@@ -103,27 +114,60 @@ class Solution:
     def _entry_errors(self) -> HostArray | None:
         return None if self._errors is None else self._errors()
 
-    def std(self, parameter: Parameter | str | int) -> float:
-        """The linearised standard error of a parameter; inf if the data don't determine it.
+    @cached_property
+    def _settled(self) -> Record:
+        return self._record.settled()
+
+    @cached_property
+    def _spread(self) -> Spread | None:
+        return self._find_spread() if self._find_spread else None
+
+    def error(self, expression: Any = None, points: Points | None = None, /, **coordinates: Any) -> Any:
+        """The estimated absolute error of an expression, broadcast as its values are; NaN where there is none.
+
+        With no arguments, the largest estimated relative L2 error of an unknown. It is the distance from the
+        problem's exact solution, so it holds no noise of data: see `std`.
+        """
+        estimate = self._settled.estimate
+        if expression is None:
+            if points is not None or coordinates:
+                raise TypeError("error needs an expression to go with coordinates, as in solution.error(u, x=0.5)")
+            return estimate.relative if isinstance(estimate, Estimate) else nan
+        values = self._fields.evaluate(self._record.theta, expression, points, coordinates)
+        if not isinstance(estimate, Estimate):
+            return values * nan
+        richer = replace(self._fields, models=estimate.models, density=Verdict.density * self._fields.density)
+        better = richer.evaluate(estimate.theta, expression, points, coordinates, warns=False)
+        errors = np.hypot(values - better, EPS * values)
+        return errors if np.ndim(errors) else float(errors)
+
+    def std(self, parameter: Any = None, points: Points | None = None, /, **coordinates: Any) -> Any:
+        """The linearised standard error of any expression, broadcast as its values are; inf if the data don't fix it.
 
         After `least_squares`, give an index into `theta`.
         """
+        parameter = coordinates.pop("parameter", None) if parameter is None else parameter  # its released keyword
         if isinstance(parameter, Integral) and self._entry_errors is not None:
             return float(self._entry_errors[int(parameter)])
-        index = self._fields.index(parameter)
-        label = self._record.signature.labels[index]
-        if not isinstance(self._fields.models[index], Number):
-            raise TypeError(f"std is for a Parameter, and {label!r} is a field")
-        if label not in self._record.errors:
-            raise ValueError("std needs a finished fit to data: a Residual on Points, no Energy, and room for P × P")
-        return float(self._record.errors[label])
+        expression = self._fields.expression(parameter)
+        if isinstance(expression, Parameter) and points is None and not coordinates:
+            if (label := self._record.signature.labels[self._fields.index(expression)]) in self._record.errors:
+                return float(self._record.errors[label])
+        if not (spread := self._spread):
+            raise ValueError(
+                "std needs a finished fit to data: a Residual on Points and no Energy. "
+                "A saved fit keeps those of its parameters; for others, write load(path, problem)"
+            )
+        fields, directions = replace(self._fields, models=spread.models), np.vstack([spread.directions, spread.slack])
+        errors = spread.standard_errors(fields.evaluate(spread.theta, expression, points, coordinates, directions))
+        return errors if errors.ndim else float(errors)
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file, at exactly this path. A failure leaves any earlier file whole.
 
         After a solve with `comm`, only rank 0 writes, and on the others `load` waits for it.
         """
-        (write if self._saves else expect)(self._record, path)
+        write(self._settled, path) if self._saves else expect(self._record, path)
 
     def plot(self, expression: Any, /, *, ax: "Axes | None" = None, cells: bool = False, **fixed: float) -> "Axes":
         """Plot an expression over one or two coordinates; fix any others for a slice. `cells` outlines its cells."""
@@ -146,11 +190,14 @@ class Solution:
             f"Solution: {record.status} after {self.iterations} iterations and {record.history[-1, 1]:.3g} s "
             f"({len(record.theta):,} parameters{route}), energy {record.energy:.6g}, success={record.success}"
         )
-        return "\n".join([head, *(f"  {line}" for line in record.report), record.message])
+        lines = [*record.report, *[f"estimated relative L2 error {self.error():.1e}"] * (self.error() >= 0)]
+        return "\n".join([head, *(f"  {line}" for line in lines), record.message])
 
 
-def _unpickled(record: Record, unknowns: Sequence[Unknown], backend: str, errors: HostArray | None) -> Solution:
-    return Solution(record, unknowns, get_backend(backend), None if errors is None else errors.copy)
+def _unpickled(
+    record: Record, unknowns: Sequence[Unknown], backend: str, errors: HostArray | None, spread: Spread | None
+) -> Solution:
+    return Solution(record, unknowns, get_backend(backend), None if errors is None else errors.copy, spread=lambda: spread)
 
 
 def load(path: PathLike, problem: Problem | None = None) -> Solution:
@@ -160,13 +207,13 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
         models = record.chosen.models if record.chosen else ()
         return Solution(record, list(map(_stand_in, record.signature.labels, record.signature.bounds, models)))
     with np.errstate(all="ignore"):
-        reason = difference(record.signature, Statement(problem), HOST)
+        reason = difference(record.signature, statement := Statement(problem), HOST)
     if reason:
         raise ValueError(
             f"{path} does not match this problem: {reason}. To start from it all the same, "
             "write solve(problem, start=load(path))"
         )
-    return Solution(record, problem._unknowns)
+    return Solution(record, problem._unknowns, spread=spread_for(statement, record, HOST))
 
 
 def _stand_in(label: str, bounds: Mapping[str, list[float]], model: Model) -> Unknown:

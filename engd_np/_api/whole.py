@@ -1,22 +1,25 @@
 """A problem that is solved over its whole domain at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 
-from .._adaptivity import Driver, DriverState, Refinement, parameter_errors
+from .._adaptivity import Driver, DriverState, Refinement, Review, parameter_errors
 from .._core import Loop, Status
-from .._discretisation import Discretisation, Statement, first_discretisation, first_theta
+from .._discretisation import Discretisation, ProblemPoint, Statement, first_discretisation, first_theta
+from .._estimate import Approximation, Assessment, Finding, assess
 from .._io import Record
 from .._language import Field, Parameter
 from .._linalg import refuse_early
 from .._methods import ENGD, NGD
 from .._nesting import Nesting
+from .._settings import Verdict
 from . import messages, warm_start
 from .evaluation import Fields, Snapshot
 from .request import Request
 from .solution import Solution
+from .verdict import Judged
 
 
 class Whole:
@@ -67,8 +70,20 @@ class Whole:
         return record._replace(nesting=_nesting(self._discretiser.statement, state.chosen))
 
     def judged(self, status: Status) -> Record:
-        statement = self._discretiser.statement
-        chosen, theta, energies, review = self._driver.result()
+        with self._discretiser.backend.threads_for(self._driver.stage.objective.flops):
+            return self._judged(status)
+
+    def _assessed(
+        self, chosen: Discretisation, point: ProblemPoint, review: Review, errors: Mapping[str, float]
+    ) -> Assessment:
+        statement, comparison = self._discretiser.statement, self._request.comparison
+        loose = [at for at, label in enumerate(statement.labels) if errors.get(label) == np.inf]
+        return self._request.assessed(lambda: assess(self._discretiser, comparison, chosen, point, review, loose))
+
+    def _judged(self, status: Status) -> Record:
+        statement, (chosen, point, validation) = self._discretiser.statement, self._driver.result()
+        theta, review = self._discretiser.backend.to_host(point.theta), validation.review(point.theta, with_fit=False)
+        energies = point.objective.weighted(chosen.weights).evaluate(point.theta).energies
         entries, numbers, errors = {}, {}, {}
         for label, unknown, span in zip(statement.labels, statement.unknowns, chosen.layout.spans, strict=True):
             if isinstance(unknown, Parameter):
@@ -80,12 +95,24 @@ class Whole:
                 errors = dict(zip(entries, found.tolist(), strict=True))
         unweighted = {term: energies[term] / weight for term, weight in enumerate(chosen.weights)}
         report = messages.report(statement, review, unweighted, numbers, errors)
+        found = self._assessed(chosen, point, review, errors)
+        if found.finding is Finding.UNCHECKED and statement.is_fit:
+            review = validation.review(point.theta, with_fit=True)
+        overfitted = [
+            term for term, rms in review.residuals.items() if rms**2 > Verdict.overfitted * 2 * unweighted[term]
+        ]
+        judged = Judged(statement, status, review, found, errors, self._driver.reason, chosen.is_piecewise)._replace(
+            may_refine=self._request.adaptivity.refines,
+            overfitted=() if chosen.is_piecewise else overfitted,
+            is_zero=self._request.comparison.is_zero(Approximation(chosen.models, theta)),
+        )
         return self.draft()._replace(
             theta=theta,
             energy=sum(energies),
             status=status,
-            success=bool(review.score <= 1),
-            message=messages.on_problem(statement, status, review, errors, self._driver.reason, chosen.is_piecewise),
+            success=judged.success,
+            message=judged.message,
+            estimate=found.estimate if found.is_bound else found.estimate(),
             chosen=chosen,
             nesting=_nesting(statement, chosen),
             report=(*report, *messages.on_models(statement, chosen.models)),

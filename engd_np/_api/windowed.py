@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from math import inf, isfinite, sqrt
+from contextlib import AbstractContextManager
+from functools import partial
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from .._core import Loop, Status
 from .._discretisation import Discretisation, frame, model_of, start_of
 from .._drivers import (
     Evolution,
+    Inputs,
     MarchState,
     Misfits,
     Models,
@@ -20,16 +23,18 @@ from .._drivers import (
     Shooting,
     ShootingState,
     WindowValidation,
+    corrected,
     laid_out,
     unbounded,
 )
+from .._estimate import Approximation, Assessment, Finding
 from .._io import Record
 from .._language import Field
 from .._models import Windows
-from .._settings import Verdict
 from . import messages
 from .evaluation import Fields, Snapshot
 from .request import Request
+from .verdict import Judged
 
 ROUTE = "windows"
 _Result = tuple[Models, HostArray]
@@ -72,8 +77,11 @@ class InTime(ABC):
                 found[field] = float(values_of(model, theta)(place[:, None])[0])
         return {field: value for field, value in found.items() if isfinite(value)}
 
+    def _threads(self) -> AbstractContextManager[object]:
+        return HOST.threads_for(inf if self._evolution.dimension > 1 else 0)
+
     def run(self) -> Status:
-        with HOST.threads_for(inf if self._evolution.dimension > 1 else 0):
+        with self._threads():
             return self._run()
 
     def snapshot(self) -> Snapshot:
@@ -89,13 +97,23 @@ class InTime(ABC):
         (models, theta), (energy, state) = self._result()(), self._progress()
         return self._request.record(theta, energy, ROUTE, self._loop, state, self._chosen._replace(models=models))
 
-    def _reviewed(self, draft: Record, indicator: float) -> tuple[Review, str]:
-        """With the reason why it is not to be trusted, if the windows' own `indicator` is too large."""
+    def _judged(
+        self, draft: Record, reference: Callable[[], _Result | None], errors: Mapping[str, float]
+    ) -> tuple[Record, Review]:
         assert draft.chosen
-        discretiser = self._request.discretiser._replace(backend=HOST, communicator=SERIAL)
-        validation, size = WindowValidation(discretiser, draft.chosen, self._loop.agree), sqrt(2 * indicator)
-        reason = f"the windows' indicator is {size:.0e}, and finer cells would take much longer (tol=0 asks for them)"
-        return validation.review(HOST.asarray(draft.theta), with_fit=False), "" if size <= Verdict.holds else reason
+        discretiser, statement = self._request.discretiser._replace(backend=HOST, communicator=SERIAL), self._statement
+        solution, comparison = Approximation(draft.chosen.models, draft.theta), self._request.comparison
+        review = WindowValidation(discretiser, draft.chosen, self._loop.agree).review(HOST.asarray(draft.theta), False)
+
+        def assess() -> Assessment:
+            with self._threads():
+                better = reference()
+            loose = [at for at, label in enumerate(statement.labels) if errors.get(label) == inf]
+            return comparison.assessed(solution, Approximation(*better), loose) if better else Assessment(Finding.UNRESOLVED)
+
+        found = self._request.assessed(assess)
+        judged = Judged(statement, Status(draft.status), review, found, errors, is_zero=comparison.is_zero(solution))
+        return draft._replace(success=judged.success, message=judged.message, estimate=found.estimate()), review
 
 
 class Unfitted(InTime):
@@ -143,12 +161,9 @@ class Unfitted(InTime):
             return draft._replace(
                 message=messages.on_march(status, f"{self._evolution.time} = {front.time:.10g}", labels)
             )
-        review, reason = self._reviewed(draft, draft.energy)
-        return draft._replace(
-            success=bool(review.score <= 1 and not reason),
-            message=messages.on_problem(statement, status, review, {}, reason, True),
-            report=(*messages.report(statement, review, {}, {}, {}), *draft.report),
-        )
+        models, inputs = draft.chosen.models, Inputs(self._loop.budget.tol, {}, self._guesses())
+        record, review = self._judged(draft, partial(corrected, self._evolution, models, draft.theta, inputs), {})
+        return record._replace(report=(*messages.report(statement, review, {}, {}, {}), *draft.report))
 
 
 class Fitted(InTime):
@@ -169,7 +184,7 @@ class Fitted(InTime):
 
     def _result(self) -> Callable[[], _Result]:
         best, theta = self._shooting.best, self._shooting.state.theta
-        return lambda: (best.models, best.weights) if best else self._misfits.unsolved(theta)
+        return lambda: (best.models, best.weights[0]) if best else self._misfits.unsolved(theta)
 
     def _progress(self) -> tuple[float, Any]:
         return best.energy if (best := self._shooting.best) else inf, self._shooting.state
@@ -181,8 +196,6 @@ class Fitted(InTime):
         draft, statement, best = self.draft()._replace(status=status), self._statement, self._shooting.best
         if not best:
             return draft._replace(message=messages.unjudged("no march has reached the end of time"))
-        review, reason = self._reviewed(draft, best.indicator)
-        review = review._replace(stationarity=self._shooting.stationarity())
         labels = [statement.labels[statement.index[one]] for one in self._evolution.parameters]
         numbers = dict(zip(labels, self._misfits.values(best.theta).tolist(), strict=True))
         errors = dict(zip(labels, self._misfits.standard_errors(best).tolist(), strict=True))
@@ -190,9 +203,10 @@ class Fitted(InTime):
             term: float(own[0] @ own[0]) / 2 / self._chosen.weights[term]
             for term, own in zip(statement.misfits, best.rows, strict=True)
         }
-        return draft._replace(
-            success=bool(review.score <= 1 and not reason),
-            message=messages.on_problem(statement, status, review, errors, reason, True),
+        record, review = self._judged(draft, self._shooting.reference, errors)
+        if record.estimate is None:  # only the reference shows whether the fit is stationary
+            record = record._replace(success=record.success and status is Status.converged)
+        return record._replace(
             report=(
                 *messages.report(statement, review, energies, numbers, errors),
                 *messages.on_models(statement, best.models),

@@ -8,8 +8,9 @@ from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser, context_of
 from .functions import FunctionObjective, function_objective
 from .given import Site, call, given_values
+from .outside import warn_if_outside
 from .program import Context, Program
-from .sampling import Sampled, batch_slices, evaluate
+from .sampling import Sampled, batch_slices, changes, evaluate
 from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled
 from .statement import Role, Statement, is_chosen

@@ -25,7 +25,7 @@ def context_of(index: Mapping[Unknown, int], models: Sequence[Model], backend: B
     """Here models get users' own functions and bounds, which no discretisation holds."""
     bound = list(models)
     for unknown, place in index.items():
-        if isinstance(unknown, Field) and unknown._formula:
+        if isinstance(unknown, Field) and unknown._formula and not bound[place].partition:
             bound[place] = formula_of(unknown, backend)
         elif isinstance(unknown, Parameter):
             bound[place] = Number(unknown.positive, unknown.bounds)

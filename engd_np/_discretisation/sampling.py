@@ -173,3 +173,14 @@ def evaluate(program: Program, rule: Rule, theta: HostArray, context: Context) -
     return np.concatenate(
         [context.backend.to_host(Sampled(program, Site.of(rule, part), context)(at).result) for part in parts]
     )
+
+
+def changes(program: Program, rule: Rule, theta: HostArray, directions: HostArray, context: Context) -> HostArray:
+    """Directions × points: the derivatives along these directions in θ."""
+    backend, spans, found = context.backend, context.layout.spans, np.zeros((len(directions), len(rule)))
+    for part in batch_slices(program, range(len(rule)), context):
+        sampled = Sampled(program, Site.of(rule, part), context)
+        for index, tangents in sampled(backend.asarray(theta)).tangents(backend.xp.ones(sampled.count)):
+            for row, direction in zip(found, directions, strict=True):
+                row[part] += backend.to_host(tangents.jvp(backend.asarray(direction[spans[index]])))
+    return found

@@ -42,7 +42,8 @@ def is_chosen(unknown: Unknown) -> bool:
 
 
 class Statement:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, keeps_models: bool = True) -> None:
+        """Unless it `keeps_models`, any field may go on cells, whatever model it asks for."""
         if not isinstance(problem, Problem):
             raise TypeError(f"expected a Problem, as in Problem(Residual(e, domain), ...), not {problem!r:.60}")
         self.names, self.terms = list(problem._terms), list(problem._terms.values())
@@ -53,7 +54,12 @@ class Statement:
         self.fields = [
             [unknown for unknown in unknowns_in([term.expression]) if isinstance(unknown, Field)] for term in self.terms
         ]
-        self.networks = [unknown for unknown in self.unknowns if isinstance(unknown, Field) and not unknown._formula]
+        fields, self._keeps_models = [one for one in self.unknowns if isinstance(one, Field)], keeps_models
+        self.networks = [field for field in fields if not (field._formula and keeps_models)]
+        self.is_open = all(
+            one.domain._solid and (not keeps_models or (is_chosen(one) and not one._activation)) for one in fields
+        )
+        """Whether the library may put all fields on cells."""
         self.equations, self.misfits, self.energies = (
             [term for term, own in enumerate(self.roles) if own is role]
             for role in (Role.EQUATION, Role.MISFIT, Role.ENERGY)
@@ -101,8 +107,9 @@ class Statement:
             if any(any(orders) for own in self.programs[term].sources.values() for orders in own)
         ]
         governing = len(collocated) + sum(map(self.is_interior, self.on_domains))
-        fields = [unknown for unknown in self.unknowns if isinstance(unknown, Field) and not unknown._formula]
+        fields = list(self.networks)
         fields.sort(
             key=lambda field: (self.order(field), sum(any(own is field for own in term) for term in self.fields))
         )
-        return [field for field in fields[: max(0, len(fields) - governing)] if field._hidden is None]
+        free = fields[: max(0, len(fields) - governing)]
+        return [field for field in free if field._hidden is None or not self._keeps_models]

@@ -10,7 +10,7 @@ import numpy as np
 from .._geometry import Product, Rule, Shell, Sphere, Trimmed
 from .._language import Box, Domain, Field
 from .._settings import Meshing
-from .statement import Role, Statement, is_chosen
+from .statement import Role, Statement
 
 
 def governing(statement: Statement, field: Field) -> list[int]:
@@ -89,7 +89,7 @@ def suits_cells(statement: Statement) -> bool:
     fields, terms = [one for one in statement.unknowns if isinstance(one, Field)], range(len(statement.terms))
     if not fields or statement.free_fields:
         return False
-    if not all(is_chosen(one) and not one._activation and one.domain._solid for one in fields):
+    if not statement.is_open:
         return False
     domains = [*(one.domain for one in fields), *(term.domain for term in statement.terms if not term._given)]
     if any(domain is not None and len(domain._names) > max(Meshing.first_degrees) for domain in domains):

@@ -163,15 +163,21 @@ class ProblemPoint(RowPoint):
         self.other_size = sum(size for size, flag in zip(sizes, is_energy, strict=True) if flag)
         self.residual_norm = sqrt(2 * sum(size for size, flag in zip(sizes, is_energy, strict=True) if not flag))
 
+    def importance(self) -> Array:
+        """Of each of this process's rows that are residuals."""
+        objective, parts = self.objective, [np.zeros(0)]
+        for some in objective.sampling.of_terms:
+            if not (piece := objective.pieces[some.term]).is_energy:
+                parts.append(np.ones(some.sampled.count) if piece.importance is None else piece.importance[some.part])
+        return objective.backend.asarray(np.concatenate(parts))
+
     @cached_property
     def significant_norm(self) -> float:
-        backend, total = self.objective.backend, self.objective.backend.xp.zeros(1)
-        for some, state in zip(self.objective.sampling.of_terms, self._states, strict=True):
-            piece = self.objective.pieces[some.term]
-            if not piece.is_energy:
-                rows = state if piece.importance is None else state * backend.asarray(piece.importance[some.part])
-                total += (rows * rows).sum()
-        return sqrt(float(self.objective.communicator.sum(total, backend)[0]))
+        objective, xp = self.objective, self.objective.backend.xp
+        pairs = zip(objective.sampling.of_terms, self._states, strict=True)
+        states = [state for some, state in pairs if not objective.pieces[some.term].is_energy]
+        rows = xp.concatenate([xp.zeros(0), *states]) * self.importance()
+        return sqrt(float(objective.communicator.sum((rows * rows).sum()[None], objective.backend)[0]))
 
     def batches(self) -> Iterator[Batch | EnergyBatch]:
         if self.objective.kept_floats:

@@ -1,7 +1,8 @@
 """The windows as one model for each field."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import inf
 from typing import TypeAlias
 
@@ -10,9 +11,10 @@ import numpy as np
 from .._backend import HostArray
 from .._geometry import Slabs
 from .._language import Field, Unknown
+from .._linalg import Layout
 from .._models import Model, Number, Windows, numbering
 from .._settings import Marching
-from .evolution import NOWHERE, Evolution
+from .evolution import NOWHERE, POINT, Evolution
 from .front import Front, Window
 
 Models: TypeAlias = tuple[Model, ...]
@@ -32,10 +34,15 @@ def _slabs(windows: Sequence[Window], place: int | None, axis: int) -> Slabs:
     return Slabs(np.insert(boxes, axis, times, axis=1), np.insert(degrees, axis, in_time, axis=1), axis)
 
 
+def _factors(evolution: Evolution, count: int) -> HostArray:
+    """From Legendre's polynomials along the march to those of rising time with a mean square of 1."""
+    degrees = np.arange(count)[:, None]
+    return np.asarray(np.sign(evolution.end - evolution.start) ** degrees / np.sqrt(2 * degrees + 1))
+
+
 def _thetas(evolution: Evolution, windows: Sequence[Window]) -> dict[Field, HostArray]:
-    """Cell by cell, in Legendre's polynomials of rising time with a mean square of 1."""
-    degrees = np.arange(windows[0].series.shape[1])[:, None]
-    factors = np.sign(evolution.end - evolution.start) ** degrees / np.sqrt(2 * degrees + 1)
+    """Cell by cell."""
+    factors = _factors(evolution, windows[0].series.shape[1])
     if not evolution.dimension:
         every = np.concatenate([factors * window.series for window in windows], axis=1)
         return {field: every[..., place] for place, field in enumerate(evolution.fields)}
@@ -65,6 +72,27 @@ def assembled(evolution: Evolution, windows: Sequence[Window], front: Front) -> 
         scale = float(2.0 ** np.floor(np.log2(peak))) if Marching.tiny < peak < inf else 1.0
         found[field] = Windows(slabs[key], 0.0, scale, reached), theta / scale
     return found
+
+
+def windows_of(evolution: Evolution, models: Models, theta: HostArray) -> Iterator[Window]:
+    """The inverse of `assembled`."""
+    pairs = zip(models, Layout(models).spans, strict=True)
+    own = [(model, model.scale * theta[span]) for model, span in pairs if isinstance(model, Windows)]
+    slabs, (low, high), spaces = own[0][0].mesh, own[0][0].reached, list(evolution.spaces.values())
+    times, direction = slabs.boxes[slabs.firsts[:-1], slabs.time_axis].tolist(), 1 if evolution.start < evolution.end else -1
+    factors = _factors(evolution, slabs.degrees[0, slabs.time_axis] + 1)
+    starts = [numbering(model.mesh).starts.tolist() for model, _ in own]
+    for window in range(len(times))[::direction] if low < high else ():
+        cells = [
+            values[start:stop].reshape(len(factors), -1)
+            for (model, values), every in zip(own, starts, strict=True)
+            for start, stop in pairwise(every[model.mesh.firsts[window] : model.mesh.firsts[window + 1] + 1])
+        ]
+        meshes = tuple(
+            POINT if space is NOWHERE else own[spaces.index(space)][0].mesh.section(window) for space in evolution.groups
+        )
+        start, end = times[window][::direction]
+        yield Window(start, end, meshes, np.concatenate(cells, axis=1)[None] / factors, 0.0)
 
 
 def laid_out(evolution: Evolution, pieces: Mapping[Field, Piece], theta: HostArray) -> tuple[Models, HostArray]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._backend import HOST
+from .._backend import HOST, HostArray
 from .._discretisation import Probe, Program
 from .._geometry import Mesh
 from .._settings import Implicit, Marching, Remeshing
@@ -21,7 +21,8 @@ from .states import first_meshes, initial_state, least_variation, transferred, v
 
 
 class Distributed:
-    def __init__(self, evolution: Evolution, regions: Sequence[Region], inputs: Inputs) -> None:
+    def __init__(self, evolution: Evolution, regions: Sequence[Region], inputs: Inputs, count: int) -> None:
+        self._count = count
         self._evolution, self._regions, self._tol = evolution, regions, inputs.tol * Remeshing.over_tol
         self._inputs = inputs._replace(tol=self._tol)
         self._compiled: dict[Program, Pointwise] = {}
@@ -35,7 +36,7 @@ class Distributed:
 
     def _step(self, front: Front, length: float, times: np.ndarray) -> Step | None:
         space = self._space(front.meshes)
-        rule = Collocation(Marching.nodes[self._evolution.dimension], space.orders, length)
+        rule = Collocation(self._count, space.orders, length)
         return Step.at(space, rule, front, times, self._inputs.parameters)
 
     def first(self) -> Front:
@@ -61,10 +62,26 @@ class Distributed:
         """With the nearest fields that meet their seams and conditions, where a jump in them would act as a blow."""
         evolution, state = self._evolution, front.state.copy()
         instant = Implicit.instant * (evolution.end - evolution.start)
-        times = np.full(Marching.nodes[evolution.dimension], front.time)
+        times = np.full(self._count, front.time)
         if evolution.order > 1 and (step := self._step(front, instant, times)):
             state[0, step.space.orders, np.arange(state.shape[-1])] -= step.nonconformity()
         return front._replace(state=state)
+
+    def carried(self, front: Front | None, meshes: tuple[Mesh, ...], levels: HostArray) -> Front:
+        space = self._space(meshes)
+        sizes = variations(space, levels[space.orders, :, np.arange(len(space.orders))].T, least_variation(self._tol))
+        front = front or Front(self._evolution.start, (), levels, Sizes.first(np.ones(len(sizes))))
+        floored = np.maximum(sizes, Marching.fading * front.sizes.peaks)
+        known = Sizes.first(np.where(floored > 0, floored, front.sizes.last))
+        known = known._replace(peaks=np.maximum(sizes, front.sizes.peaks))
+        return self._moved(front._replace(sizes=known), meshes, front.concessions)
+
+    def correction(
+        self, front: Front, rule: Collocation, times: HostArray, levels: HostArray, change: HostArray
+    ) -> HostArray | None:
+        start = front._replace(state=front.state * rule.is_carried)
+        step = Step.at(self._space(front.meshes), rule, start, times, self._inputs.parameters)
+        return step and step.correction(levels, change)
 
     def attempt(self, front: Front, span: Span) -> Attempt:
         """Most tries at an onset fail, so there a rough solution is judged first, for errors well above its own."""

@@ -12,6 +12,7 @@ from .._language import Field
 from .._resumable import resumable
 from .._settings import Remeshing
 from .pointwise import Values
+from .radau import Collocation
 
 
 class Inputs(NamedTuple):
@@ -127,3 +128,11 @@ class WindowSolver(Protocol):
     def first(self) -> Front: ...
 
     def attempt(self, front: Front, span: Span) -> Attempt: ...
+
+    def carried(self, front: Front | None, meshes: tuple[Mesh, ...], levels: HostArray) -> Front:
+        """A front, or else the first, on these meshes, for a window whose fields are about these `levels`."""
+
+    def correction(
+        self, front: Front, rule: Collocation, times: HostArray, levels: HostArray, change: HostArray
+    ) -> HostArray | None:
+        """Newton's step in Y from the `levels` that start at this front, if that start moves by `change`."""

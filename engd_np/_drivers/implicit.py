@@ -20,7 +20,7 @@ from .._deadline import check_deadline
 from .._language import Expression
 from .._linalg import Elements, Pattern
 from .._models import Tile
-from .._settings import Implicit, Marching
+from .._settings import Estimation, Implicit, Marching
 from .front import Front
 from .linearised import Bound, Coupling
 from .pointwise import Values
@@ -174,16 +174,24 @@ class Step:
             rows = [own.evaluate(levels) for own in self._equations]
         return None
 
-    def sensitivity(self, state: HostArray, parameter: Expression, tol: float) -> HostArray:
-        """The derivative of Y in a parameter, given that of the state."""
+    def _response(self, state: HostArray, rows: Sequence[HostArray], share: float) -> HostArray:
+        """The change of Y that makes up for these changes of the state and of the rows."""
         spans, levels = self.space.layout.spans, self.rule.taylor(state)
 
         def change(own: Coupling) -> HostArray:
             return own(own.leaf.sample(levels[own.leaf.depth, :, spans[own.leaf.field]]))
 
-        rows = [sum(map(change, own.couplings()), own.slope_in(parameter)) for own in self._equations]
-        tested = self._tested(np.concatenate(rows, axis=1))
-        return self._solve(-tested, max(tol, self._least_share) * float(np.linalg.norm(tested)))
+        moved = [sum(map(change, own.couplings()), more) for own, more in zip(self._equations, rows, strict=True)]
+        tested = self._tested(np.concatenate(moved, axis=1))
+        return self._solve(-tested, max(share, self._least_share) * float(np.linalg.norm(tested)))
+
+    def sensitivity(self, state: HostArray, parameter: Expression, tol: float) -> HostArray:
+        """The derivative of Y in a parameter, given that of the state."""
+        return self._response(state, [own.slope_in(parameter) for own in self._equations], tol)
+
+    def correction(self, levels: HostArray, change: HostArray) -> HostArray | None:
+        rows = [own.evaluate(levels) for own in self._equations]
+        return self._response(change, rows, Estimation.share) if all(np.isfinite(own).all() for own in rows) else None
 
     def nonconformity(self) -> HostArray:
         """The least change of the fields that accounts for what their seams and conditions miss at the start."""

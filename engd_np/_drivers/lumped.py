@@ -11,6 +11,7 @@ import numpy as np
 
 from .._adaptivity import is_rough
 from .._backend import EPS, HostArray
+from .._geometry import Mesh
 from .._language import Expression, FieldValue, walk
 from .._settings import Marching
 from .evolution import NOWHERE, POINT, Evolution
@@ -41,8 +42,8 @@ class _Solved(NamedTuple):
 
 
 class Lumped:
-    def __init__(self, evolution: Evolution, inputs: Inputs) -> None:
-        self._evolution, self._inputs, self._count = evolution, inputs, Marching.nodes[0]
+    def __init__(self, evolution: Evolution, inputs: Inputs, count: int) -> None:
+        self._evolution, self._inputs, self._count = evolution, inputs, count
         programs = [part.program for part in evolution.equations]
         self._pointwise, self._orders = Pointwise(programs), np.array(list(evolution.orders.values()))
         slopes = [(row, *pair) for row, one in enumerate(programs) for pair in zip(one.leaves, one.slopes, strict=True)]
@@ -144,6 +145,12 @@ class Lumped:
         effects = abs(rule.integrals @ found.solve(missed)).max(axis=1) / found.tolerance
         return float(effects[rule.is_carried].max() / Marching.start_defect)
 
+    def _varied(self, rule: Collocation, table: HostArray, state: HostArray) -> HostArray:
+        """How the equations move with the state."""
+        change = np.zeros((len(self._orders), self._count))
+        np.add.at(change, self._rows, np.einsum("nbd,dnb->bn", table, rule.taylor(state)[..., self._columns]))
+        return change
+
     def _sensitivities(
         self, rule: Collocation, states: HostArray, values: Values, levels: HostArray
     ) -> list[HostArray]:
@@ -151,12 +158,21 @@ class Lumped:
         residual, found = self._residual(values, levels, True), []
         solve = self._solver(rule, table := self._slope_table(values), levels, residual)
         for state, slopes in zip(states, self._in_parameters, strict=True):
-            change = np.zeros(residual.shape)
-            np.add.at(change, self._rows, np.einsum("nbd,dnb->bn", table, rule.taylor(state)[..., self._columns]))
+            change = self._varied(rule, table, state)
             for row, slope in slopes:
                 change[row] += values[slope]
             found.append(-solve(change))
         return found
+
+    def carried(self, front: Front | None, meshes: tuple[Mesh, ...], levels: HostArray) -> Front:
+        return front or self.first()
+
+    def correction(
+        self, front: Front, rule: Collocation, times: HostArray, levels: HostArray, change: HostArray
+    ) -> HostArray:
+        residual = self._residual(values := self._given(times), levels, True)
+        solve = self._solver(rule, table := self._slope_table(values), levels, residual)
+        return -solve(residual + self._varied(rule, table, change))
 
     def attempt(self, front: Front, span: Span) -> Attempt:
         rule, values = Collocation(self._count, self._orders, span.end - front.time), self._given(span.times[1:])

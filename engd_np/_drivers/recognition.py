@@ -11,7 +11,7 @@ from operator import mul
 
 import numpy as np
 
-from .._discretisation import Program, Site, Statement, by_domain, given_values, is_chosen, is_governed, quadrature
+from .._discretisation import Program, Site, Statement, by_domain, given_values, is_governed, quadrature
 from .._geometry import Cell
 from .._language import ZERO, Box, Constant, Domain, Expression, Field, FieldValue, Integral, coordinate, walk
 from .._settings import Marching, Meshing
@@ -187,7 +187,7 @@ def evolution_of(statement: Statement) -> Evolution | None:
     fields = [one for one in statement.unknowns if isinstance(one, Field)]
     if not fields or statement.energies or statement.has_parameters != bool(statement.misfits):
         return None
-    if not all(is_chosen(one) and not one._activation and one.domain._solid for one in fields):
+    if not statement.is_open:
         return None
     if statement.must_hold != statement.on_domains or any(statement.terms[term]._given for term in statement.must_hold):
         return None

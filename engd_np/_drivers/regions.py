@@ -27,6 +27,12 @@ class Region(NamedTuple):
     """Its cells' faces stay, as coefficients or sources jump or peak there."""
     first: Mesh
 
+    @staticmethod
+    def bare(evolution: Evolution, space: Domain) -> "Region":
+        """Without what only refinement needs."""
+        members = [place for place, own in enumerate(evolution.spaces.values()) if own is space]
+        return Region(space, members, [0], 0, np.zeros((0, 1)), POINT, POINT)
+
 
 def _moments(evolution: Evolution, breaks: Sequence[float], pulses: Sequence[float]) -> list[float]:
     """A few at which to look: some of the pulses, some between the breaks, and some evenly spaced."""
@@ -44,14 +50,13 @@ def _frozen(parts: Sequence[Part], time: str, moments: Sequence[float]) -> Itera
 
 
 def region_of(evolution: Evolution, space: Domain, breaks: Sequence[float], pulses: Sequence[float]) -> Region:
-    fields = evolution.groups[space]
-    members = [place for place, own in enumerate(evolution.spaces.values()) if own is space]
+    fields, bare = evolution.groups[space], Region.bare(evolution, space)
     if space is NOWHERE:
-        return Region(space, members, [0], 0, np.zeros((0, 1)), POINT, POINT)
+        return bare
     orders = np.max([evolution.in_space(own, tuple(axis_orders(evolution.statement, own))) for own in fields], axis=0)
     least = np.maximum(orders + Meshing.above_order, Remeshing.least_degrees[len(orders)]).tolist()
     lasting = list(_frozen(evolution.equations, evolution.time, _moments(evolution, breaks, pulses)))
     every = [*lasting, *_frozen(evolution.initial, evolution.time, [evolution.start])]
     base, first = (Surveyor(Statement(Problem(*terms)), space, fields) for terms in (lasting, every))
     meshes = base.first_mesh(least), first.first_mesh(least)
-    return Region(space, members, least, int(orders.max()), first.vertices(), *meshes)
+    return Region(space, bare.members, least, int(orders.max()), first.vertices(), *meshes)

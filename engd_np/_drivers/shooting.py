@@ -12,7 +12,9 @@ import numpy as np
 from .._backend import HostArray
 from .._core import Loop, Status
 from .._resumable import resumable
-from .._settings import Fitting, Verdict
+from .._settings import Fitting
+from .assembly import Models
+from .correction import corrected, enriched
 from .misfits import Misfits, Shot
 
 _STAGES = (1, *Fitting.horizons, 1)
@@ -95,16 +97,15 @@ class Shooting:
                 break
         return None
 
-    def stationarity(self) -> float:
-        """Of the best march: the decrement over what is allowed."""
-        best = self.best
+    def reference(self) -> tuple[Models, HostArray] | None:
+        """The best march with its correction, and with the step in the parameters that the misfits then ask for."""
+        best, misfits = self.best, self._misfits
         assert best
-        step, sizes = _bounded_step(self._misfits, best, self.state.theta0, inf)
-        allowed = max(
-            Verdict.stationary[0] * np.linalg.norm(best.jacobian * sizes),
-            Verdict.share_of_noise * sqrt(2 * best.energy),
-        )
-        return float(np.linalg.norm(best.jacobian @ step) / allowed) if allowed else 0.0
+        inputs = misfits.inputs(best.theta, self._loop.budget.tol)
+        if not (found := corrected(misfits.evolution, best.models, best.weights[0], inputs)):
+            return None
+        step, _ = _bounded_step(misfits, misfits.with_fields(best, *found), self.state.theta0, inf)
+        return found[0], found[1] + enriched(best.models, found[0], step @ best.weights[1:])
 
     def run(self) -> Status:
         if self.state.stage or self.state.steps:

@@ -1,10 +1,14 @@
 """The plain data of a solution: all that is saved."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .._backend import HostArray
 from .._discretisation import Discretisation
+from .._estimate import Estimate
 from .._nesting import Nesting
 
 
@@ -43,3 +47,13 @@ class Record(NamedTuple):
     """The standard error of each parameter."""
     nesting: Nesting | None = None
     """Of `x`, unless that is θ itself."""
+    estimate: Estimate | Callable[[], Estimate | None] | None = None
+    """Of the error. A function stands for one that waits until it is asked for."""
+
+    def settled(self) -> "Record":
+        """With that estimate, if there is the memory for it."""
+        if not callable(self.estimate):
+            return self
+        with suppress(MemoryError), np.errstate(all="ignore"):
+            return self._replace(estimate=self.estimate())
+        return self._replace(estimate=None)

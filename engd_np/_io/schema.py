@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._discretisation import Discretisation
+from .._estimate import Estimate
 from .._geometry import Mesh, Rule, Slabs
 from .._models import MODELS
 from .._nesting import Nesting
@@ -20,8 +21,9 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
         {"theta": "theta", "energy": "energy", "status": "status", "success": "success", "message": "message"}
         | {"route": "route", "history": "history", "report": "report", "standard_errors": "errors"}
         | {"method": "method", "adapt": "adapt", "problem": "signature", "discretisation": "chosen"}
-        | {"nesting": "nesting"},
+        | {"nesting": "nesting", "estimate": "estimate"},
     ),
+    "estimate": (Estimate, {"models": "models", "theta": "theta", "relative_error": "relative"}),
     "problem": (
         Signature,
         {"terms": "terms", "structure": "structure", "labels": "labels", "named": "named", "bounds": "bounds"}
@@ -38,7 +40,7 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
     "points": (Rule, {"coordinates": "points", "measure": "measure", "mean": "mean"}),
     "nesting": (Nesting, {"container": "container", "shape": "shape", "keys": "keys", "items": "items"}),
 }
-_DEFAULTS: dict[str, dict[str, Any]] = {"solution": {"nesting": None}, "discretisation": {"relaxations": []}}
+_DEFAULTS: dict[str, dict[str, Any]] = {"solution": {"nesting": None, "estimate": None}, "discretisation": {"relaxations": []}}
 """For the keys that version 1 lacks."""
 _UNUSED = {"time_window"}
 """Keys of earlier files on which no value depends."""
@@ -58,7 +60,7 @@ def document(saved: Record) -> dict[str, Any]:
         name, keys = kinds[type(value)]
         return {"kind": name} | {key: encoded(getattr(value, attribute)) for key, attribute in keys.items()}
 
-    return {"solution": encoded(saved), "state": encoded(saved.state), "state_revision": REVISION}
+    return {"solution": encoded(saved.settled()), "state": encoded(saved.state), "state_revision": REVISION}
 
 
 def record(content: Mapping[str, Any]) -> Record:

@@ -136,6 +136,11 @@ class RowObjective(Objective):
         return float(self.rows * self.layout.size * min(self.rows, self.layout.size))
 
     @cached_property
+    def kept(self) -> dict[str, Any]:
+        """What a form leaves for later: the sparse one its `pattern`, and its last `factor`."""
+        return {}
+
+    @cached_property
     def first_size(self) -> float:
         if self.is_redundant or self.is_piecewise:
             return 0.0

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from .form import Form
 from .multifrontal import ADVICE, Elements, Multifrontal, Pattern
 from .rows import RowObjective, RowPoint
 
-_PATTERNS: WeakKeyDictionary[RowObjective, Pattern] = WeakKeyDictionary()
 
 
 class Sparse(Form):
@@ -65,18 +63,25 @@ class Sparse(Form):
 
     @cached_property
     def _elements(self) -> Elements:
+        self.objective.kept.pop("factor", None)  # it is the largest thing in memory
         tiles = self._tiles()
         if self._l2:
             return Elements(Pattern.of(self.layout, tiles, self.backend), tiles, self.backend)
-        if self.objective not in _PATTERNS:
-            _PATTERNS[self.objective] = Pattern.of(self.layout, tiles, self.backend)
-        return Elements(_PATTERNS[self.objective], tiles, self.backend)
+        if "pattern" not in (kept := self.objective.kept):
+            kept["pattern"] = Pattern.of(self.layout, tiles, self.backend)
+        return Elements(kept["pattern"], tiles, self.backend)
 
     def _squared_norms(self) -> Array:
         return self._elements.squares
 
+    def last_factor(self) -> "_Factor | None":
+        """Of this objective, at whichever point it was taken."""
+        return _Factor(self, upper) if (upper := self.objective.kept.get("factor")) else None
+
     def factor(self, damping: Array) -> "_Factor":
-        return _Factor(self, self._elements.factor(damping))
+        self.objective.kept.pop("factor", None)
+        self.objective.kept["factor"] = upper = self._elements.factor(damping)
+        return _Factor(self, upper)
 
 
 class _Factor(NamedTuple):

@@ -4,6 +4,6 @@ from .adam import Adam
 from .bfgs import BFGS
 from .curvature import Curvature
 from .natural import ENGD, NGD
-from .newton import NewtonState
+from .newton import NewtonState, least_damping
 from .own import as_method, describe
 from .view import ObjectiveView

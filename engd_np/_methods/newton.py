@@ -103,7 +103,7 @@ class _Iteration:
                 return
 
 
-def _least_damping(point: Point, reference: float) -> float:
+def least_damping(point: Point, reference: float) -> float:
     return Newton.margin * sqrt(EPS * max(min(point.size / reference, 1.0), EPS))
 
 
@@ -112,7 +112,7 @@ def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iter
         linear, mu = objective.linearise(point, 0.0), state.mu
         if not 0 < (reference := linear.reference) < inf:
             return
-        least = _least_damping(point, reference)
+        least = least_damping(point, reference)
         while not (length := (iteration := _Iteration(linear, least, mu, state.held > 0)).search()):
             if mu >= Newton.most_damping or iteration.first <= max(Newton.noise * iteration.floor, iteration.enough):
                 yield from newton_steps(objective, point, NewtonState()) if state.held else ()
@@ -123,7 +123,7 @@ def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iter
         point, is_zero = iteration.point, objective.minimum == 0
         slow = (state.slow + 1) * (iteration.first > Newton.slow * state.first)
         is_noise = slow and iteration.decrement < Newton.noise * iteration.floor
-        is_repeat = length == 1 and _least_damping(point, reference) > least / Newton.factor and iteration.is_straight()
+        is_repeat = length == 1 and least_damping(point, reference) > least / Newton.factor and iteration.is_straight()
         is_settled = slow >= Newton.patience[is_zero] or (
             not mu and (is_noise or is_repeat or iteration.decrement <= iteration.enough)
         )

@@ -2,7 +2,7 @@
 
 from .activations import ACTIVATIONS
 from .base import MODELS, Jet, Model, Orders, Tangents, Tile
-from .cells import Cells, modes, numbering
+from .cells import Cells, lifted, modes, numbering, raised
 from .explicit import Matrix, Number
 from .formula import Formula
 from .fourier import FourierFeatures

@@ -59,6 +59,19 @@ def numbering(mesh: Mesh) -> Numbering:
     return Numbering(own, np.cumsum([0, *sizes]), entries, (1.0 + every.sum(axis=0)) ** -_DECAY)
 
 
+def raised(mesh: Mesh, degrees: int) -> Mesh:
+    """With so many more degrees. A constant stays one."""
+    return Mesh(mesh.boxes, mesh.degrees + degrees * (mesh.degrees > 0))
+
+
+def lifted(theta: HostArray, mesh: Mesh, richer: Mesh) -> HostArray:
+    """The same polynomials on the same cells with higher degrees, along θ's last axis."""
+    old, new = numbering(mesh), numbering(richer)
+    found, is_there = np.zeros((*theta.shape[:-1], new.starts[-1])), old.entries < old.starts[-1]
+    found[..., new.entries[*map(slice, old.entries.shape)][is_there]] = theta[..., old.entries[is_there]]
+    return found
+
+
 @cache
 def _derivative(size: int, order: int) -> HostArray:
     """From the values of Legendre's polynomials to the derivatives of the normalised ones."""

@@ -1,0 +1,130 @@
+"""Whether a problem's solution is a success, and if not, where it fails and what to do."""
+
+from collections.abc import Mapping, Sequence
+from math import isinf
+from typing import NamedTuple
+
+from .._adaptivity import Review
+from .._core import Status
+from .._discretisation import Statement, is_chosen
+from .._estimate import Assessment, Finding
+from .._language import Field
+from .._settings import Verdict
+from .messages import STOPS, advice
+
+
+def _at(place: Mapping[str, float]) -> str:
+    return " near " + ", ".join(f"{name} = {value:.4g}" for name, value in place.items()) if place else ""
+
+
+class Judged(NamedTuple):
+    statement: Statement
+    status: Status
+    review: Review
+    found: Assessment
+    errors: Mapping[str, float] = {}
+    """The standard error of each parameter."""
+    reason: str = ""
+    """Why refinement ended, if it did so short of tol."""
+    on_cells: bool = True
+    may_refine: bool = True
+    """Whether the method is one for which the library chooses cells."""
+    overfitted: Sequence[int] = ()
+    """The terms that hold far better on the solver's points than on fresh ones."""
+    is_zero: bool = False
+    """Whether every field is."""
+
+    @property
+    def success(self) -> bool:
+        """Beside a fit, the correction can't tell equations that contradict each other from noise in data."""
+        if self.found.finding is Finding.UNCHECKED:
+            return not self.review.failing and self.review.stationarity <= 1
+        return self.found.is_accurate and not self._is_violated
+
+    @property
+    def _is_violated(self) -> bool:
+        return self.statement.is_fit and not self.review.defect <= Verdict.lost
+
+    @property
+    def message(self) -> str:
+        stop = "The run stopped refining" if self.reason else STOPS[self.status]
+        sentences = [f"{stop}; {self._praise()}." if self.success else f"{stop}, but {self._fault()}"]
+        if self.found.finding is Finding.UNCHECKED:
+            sentences.append(f"There is no error estimate, as {self.found.why}: only residuals were checked.")
+        if self.found.free and self.found.finding is Finding.ESTIMATED:
+            how = "a constant" if self.found.is_level else "a change"
+            sentences.append(f"The solution is not unique: no term notices {how} in {self._labels(self.found.free)}.")
+        if loose := [repr(label) for label, error in self.errors.items() if isinf(error)]:
+            sentences.append(f"The data don't determine {', '.join(loose)}: fix one of them, or add other data.")
+        if self.is_zero:
+            sentences.append("Every field is zero: if you want another solution, add a load, a norm or a guess (start=).")
+        return " ".join([*sentences, *[f"It went no further, as {self.reason}."] * bool(self.reason)])
+
+    def _labels(self, unknowns: Sequence[int]) -> str:
+        return ", ".join(repr(self.statement.labels[index]) for index in unknowns)
+
+    def _names(self, terms: Sequence[int]) -> str:
+        return ", ".join(repr(self.statement.names[term]) for term in terms)
+
+    def _praise(self) -> str:
+        found, fits = self.found, self._names(self.statement.misfits + self.statement.energies)
+        if found.finding is Finding.ESTIMATED:
+            return f"its error is {'under' if found.is_bound else 'about'} {found.error:.0e} of each unknown's variation"
+        held = [f"every equation holds on fresh points (largest defect {self.review.defect:.1e})"]
+        return " and ".join(held * bool(self.review.defects) + [f"{fits} is stationary"] * bool(fits))
+
+    def _misses(self) -> str:
+        """The equations that fail on fresh points, or else the one that comes nearest to it."""
+        defects, places = self.review.defects, self.review.places
+        terms = self.review.failing or sorted(defects, key=defects.__getitem__)[-1:]
+        listed = [f"{self._names([own])} (defect {defects[own]:.1e}{_at(places.get(own, {}))})" for own in terms]
+        return f" The largest residuals are in {', '.join(listed)}." * bool(listed)
+
+    def _fault(self) -> str:
+        found, statement = self.found, self.statement
+        match found.finding:
+            case Finding.NO_MINIMUM:
+                how = f"as {self._labels(found.free)} moves freely" if found.free else "from this state"
+                remedy = "Add a support or a condition, or balance the load."
+                remedy = remedy if found.free else "Check its signs and its load; if it has one elsewhere, give a guess (start=)."
+                return f"{self._names(statement.energies)} has no minimum: it keeps falling {how}. {remedy}"
+            case Finding.NO_SOLUTION:
+                remedy = "Check that the conditions agree with each other and with the sources"
+                fold = ", and that no coefficient is past a fold; a guess (start=) may find a distant solution."
+                remedy += fold if statement.is_nonlinear else ", and that no coefficient is on a resonance."
+                return f"the equations have no solution: a residual is left that no finer model removes.{self._misses()} {remedy}"
+            case Finding.NOT_UNIQUE:
+                return (
+                    f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to working "
+                    "precision. Add the missing condition, or move off the resonance."
+                )
+            case Finding.UNRESOLVED:
+                fault = "its error can't be estimated: either there is no solution, or it has a feature that is not resolved."
+            case Finding.ESTIMATED if not found.is_accurate:
+                fault = (
+                    f"the error of {self._labels([found.worst])} is about {found.error:.0e} of its variation, where a "
+                    f"success has {Verdict.accurate:g}{', and is largest' * bool(found.place)}{_at(found.place)}."
+                )
+            case _ if self.review.failing:
+                fault = "the equations don't hold on fresh points."
+            case _:
+                fault = f"{self._names(statement.misfits + statement.energies)} is not stationary."
+        return f"{fault}{self._misses()} {advice(self.status, self._remedy())}"
+
+    def _remedy(self) -> str:
+        """For a run that ended by itself, so that a larger budget would change nothing."""
+        statement, is_estimated = self.statement, self.found.finding is Finding.ESTIMATED
+        fields = [one for one in statement.unknowns if isinstance(one, Field)]
+        if given := [term for term in self.overfitted if statement.terms[term].points is not None]:
+            return f"{self._names(given)} holds only on its own points: raise points=, or leave it out."
+        if self.on_cells and is_estimated and self.status is Status.converged and not self._is_violated:
+            return "Give a smaller tol; if it is near round-off already, the problem amplifies rounding errors."
+        if self.on_cells:
+            return "Try tol=0 with a max_time, a guess (start=), or an Energy in the place of residuals."
+        if any(field._formula for field in fields):
+            return "Give your function more freedom or another theta0, or use a plain Field."
+        if not is_estimated:
+            return "Try a wider or deeper network (hidden=), more points=, a guess (start=) or another seed."
+        if not all(is_chosen(field) and not field._activation for field in fields):
+            return "Leave out hidden= and activation=, so that the library may use cells; or try a larger network."
+        return "Try a guess (start=) or a smaller tol." if self.may_refine else "Use ENGD(), and leave out adapt=."

@@ -1,0 +1,98 @@
+"""The error of a march: one Newton step for each window, with higher degrees in time and in space.
+
+With u the solution and δ its correction, the linearised equations r(u) + r′(u)·δ = 0 start in each window from where
+u + δ ended in the last. So δ holds all earlier errors, rounding included, as the equations have grown or damped them.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from .._backend import EPS, HostArray
+from .._deadline import check_deadline
+from .._geometry import Mesh
+from .._linalg import Layout
+from .._models import Windows, lifted, numbering, raised
+from .._settings import Estimation, Marching
+from .assembly import Models, assembled, laid_out, windows_of
+from .distributed import Distributed
+from .evolution import Evolution
+from .front import Front, Inputs, Sizes, Window, WindowSolver
+from .lumped import Lumped
+from .radau import Collocation, radau
+from .regions import Region
+
+
+@cache
+def _derivative(size: int) -> HostArray:
+    return np.pad(legendre.legder(np.eye(size)), ((0, 1), (0, 0)))
+
+
+def _levels(rule: Collocation, series: HostArray, places: HostArray) -> HostArray:
+    """Depths × places in the window × columns, from the fields' series."""
+    found, table = np.zeros((len(rule.integrals), len(places), series.shape[1])), legendre.legvander(2 * places - 1, len(series) - 1)
+    for order in range(len(found)):
+        own = np.flatnonzero(rule.orders >= order)
+        found[rule.orders[own] - order, :, own] = (table @ series[:, own]).T
+        series = _derivative(len(series)) @ series * (2 / rule.length)
+    return found
+
+
+def _in_richer_space(evolution: Evolution, window: Window) -> Window:
+    meshes = tuple(raised(mesh, Estimation.degrees) for mesh in window.meshes)
+    if not evolution.dimension:
+        return window
+    pairs = dict(zip(evolution.groups, zip(window.meshes, meshes, strict=True), strict=True))
+    sizes = [numbering(pairs[space][0]).starts[-1] for space in evolution.spaces.values()]
+    parts = zip(np.split(window.series, np.cumsum(sizes)[:-1], axis=-1), evolution.spaces.values(), strict=True)
+    return window._replace(meshes=meshes, series=np.concatenate([lifted(own, *pairs[at]) for own, at in parts], axis=-1))
+
+
+def enriched(models: Models, richer: Models, theta: HostArray) -> HostArray:
+    """A change of a solution's θ, as one of the θ of its corrected models."""
+    return np.concatenate(
+        [
+            lifted(theta[span], old.mesh, new.mesh) * (old.scale / new.scale)
+            if isinstance(old, Windows) and isinstance(new, Windows)
+            else theta[span]
+            for old, new, span in zip(models, richer, Layout(models).spans, strict=True)
+        ]
+    )
+
+
+def corrected(evolution: Evolution, models: Models, theta: HostArray, inputs: Inputs) -> tuple[Models, HostArray] | None:
+    """The solution plus its correction, as far as its windows reach. None if that is not finite."""
+    count = Marching.nodes[evolution.dimension] + Estimation.nodes
+    regions = [Region.bare(evolution, space) for space in evolution.groups]
+    solver: WindowSolver = (
+        Distributed(evolution, regions, inputs, count) if evolution.dimension else Lumped(evolution, inputs, count)
+    )
+    nodes, orders = radau(count, evolution.order).nodes, np.array(list(evolution.orders.values()))
+    front, windows = None, []
+    for window in (_in_richer_space(evolution, own) for own in windows_of(evolution, models, theta)):
+        check_deadline()
+        meshes = dict(zip(evolution.groups, window.meshes, strict=True))
+        sizes = [numbering(meshes[space]).starts[-1] for space in evolution.spaces.values()]
+        rule = Collocation(count, np.repeat(orders, sizes), window.end - window.start)
+        levels = _levels(rule, window.series[0], np.append(0.0, nodes))
+        times = window.start + rule.length * nodes
+        times[-1] = window.end - np.sign(rule.length) * Marching.inside * EPS * abs(window.end)
+        front = solver.carried(front, window.meshes, levels[:, 1:])
+        is_carried = rule.is_carried & (np.arange(len(levels)) > 0)[:, None]
+        change = np.where(is_carried, front.state[0] - levels[:, 0], 0.0)
+        highest = solver.correction(front._replace(state=levels[None, :, 0]), rule, times, levels[:, 1:], change)
+        if highest is None or not np.isfinite(highest).all():
+            return None
+        (end,), (series,) = rule.concluded(change[None], [highest], False)
+        series[: window.series.shape[1]] += window.series[0]
+        windows.append(window._replace(series=series[None]))
+        front = front._replace(time=window.end, state=(levels[:, -1] + end)[None])
+    if not front:
+        return None
+    spans, index = Layout(models).spans, evolution.statement.index
+    found = {one: (models[index[one]], theta[spans[index[one]]]) for one in evolution.statement.unknowns}
+    peaks = np.array([model.scale for model in models if isinstance(model, Windows)])
+    pieces = assembled(evolution, windows, front._replace(sizes=front.sizes._replace(peaks=peaks)))
+    found |= {field: (model, own[0]) for field, (model, own) in pieces.items()}
+    return tuple(model for model, _ in found.values()), np.concatenate([own for _, own in found.values()])

@@ -1,0 +1,53 @@
+"""What an estimate shows."""
+
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from math import nan
+from typing import NamedTuple
+
+from .._backend import HostArray
+from .._models import Model
+from .._settings import Verdict
+
+
+class Estimate(NamedTuple):
+    """A better solution, the reference. An expression's error is its distance from its value there."""
+
+    models: tuple[Model, ...]
+    theta: HostArray
+    relative: float
+    """The largest relative L² distance of an unknown."""
+
+
+class Finding(Enum):
+    ESTIMATED = auto()
+    UNCHECKED = auto()
+    """There is no richer space to look in, so residuals are all that is known."""
+    UNRESOLVED = auto()
+    """The richer space leaves most of the residual as it is,"""
+    NO_SOLUTION = auto()
+    """or all of it."""
+    NO_MINIMUM = auto()
+    NOT_UNIQUE = auto()
+
+
+class Assessment(NamedTuple):
+    finding: Finding
+    error: float = nan
+    """The largest of an unknown, relative to its variation."""
+    estimate: Callable[[], Estimate | None] = lambda: None
+    """Where `error` is only a bound, this has work to do."""
+    is_bound: bool = False
+    worst: int = 0
+    place: Mapping[str, float] = {}
+    """The unknown with that error, and where it is largest."""
+    free: tuple[int, ...] = ()
+    """The unknowns that can change without any term noticing,"""
+    is_level: bool = False
+    """and whether only by constants."""
+    why: str = ""
+    """Why it is unchecked."""
+
+    @property
+    def is_accurate(self) -> bool:
+        return self.finding is Finding.ESTIMATED and self.error <= Verdict.accurate

@@ -1,0 +1,101 @@
+"""The unknowns at scattered points, where two solutions are compared."""
+
+from collections.abc import Collection, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import EPS, HOST, Backend, HostArray
+from .._discretisation import Probe, Program, Statement, context_of, evaluate
+from .._geometry import Rule
+from .._language import Field, Unknown
+from .._models import Formula, Model
+from .._settings import Estimation
+from .assessment import Assessment, Estimate, Finding
+
+
+class Approximation(NamedTuple):
+    models: tuple[Model, ...]
+    theta: HostArray
+
+
+class Comparison:
+    """Scattered points pass over singular spots, where a pressure may have no L² norm."""
+
+    def __init__(self, statement: Statement, probe: Probe, backend: Backend) -> None:
+        self.statement, self.probe, self.backend = statement, probe, backend
+        self._values: dict[int, tuple[HostArray, list[HostArray]]] = {}
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """One for each unknown, with weights that average."""
+
+        @cache
+        def scattered(domain: object) -> Rule:
+            field = next(one for one in self.statement.unknowns if isinstance(one, Field) and one.domain is domain)
+            rule = field.domain._rule(Estimation.points * len(field._names), np.random.default_rng(0), "random")
+            return Rule(rule.points, rule.measure, rule.measure / rule.measure.sum())
+
+        unknowns = self.statement.unknowns
+        return [scattered(one.domain) if isinstance(one, Field) else Rule.uniform({}) for one in unknowns]
+
+    def sampled(self, program: Program, rule: Rule, at: Approximation) -> HostArray:
+        """Only a user's own function can be tied to the device."""
+        backend = self.backend if any(isinstance(model, Formula) for model in at.models) else HOST
+        return evaluate(program, rule, at.theta, context_of(self.statement.index, at.models, backend, 1.0))
+
+    def values(self, at: Approximation) -> list[HostArray]:
+        if id(at.theta) not in self._values:
+            pairs = zip(self.statement.unknowns, self.rules, strict=True)
+            self._values[id(at.theta)] = at.theta, [self.sampled(Program(one, 0), rule, at) for one, rule in pairs]
+        return self._values[id(at.theta)][1]
+
+    def norm(self, index: int, values: HostArray) -> float:
+        largest = float(abs(values).max())
+        return largest and largest * float(np.sqrt(self.rules[index].mean @ (values / largest) ** 2))
+
+    def variation(self, index: int, values: HostArray) -> float:
+        """Of a parameter, its size."""
+        return self.norm(index, values - (self.rules[index].mean @ values) * (len(values) > 1))
+
+    @cached_property
+    def _expected(self) -> dict[Field, tuple[float, float]]:
+        return self.probe.sizes({})
+
+    def unit(self, unknown: Unknown) -> float:
+        """The size that the terms would lead one to expect of it."""
+        return self._expected.get(unknown, (0.0, 1.0))[1] if isinstance(unknown, Field) else abs(unknown.start) or 1.0
+
+    def sizes(self, at: Approximation) -> list[float]:
+        """Each unknown's variation. That of a level one is only noise, so its unit stands in."""
+        sizes = []
+        for index, (unknown, values) in enumerate(zip(self.statement.unknowns, self.values(at), strict=True)):
+            own, level, unit = self.variation(index, values), self.norm(index, values), self.unit(unknown)
+            is_level = own <= Estimation.level * unit or own <= Estimation.level_rounding * level
+            sizes.append(max(unit, level) if is_level else own)
+        return sizes
+
+    def is_zero(self, at: Approximation) -> bool:
+        """Whether it has fields, and they all are."""
+        fields = [(index, one) for index, one in enumerate(self.statement.unknowns) if isinstance(one, Field)]
+        return bool(fields) and all(
+            self.norm(index, self.values(at)[index]) <= Estimation.level * self.unit(one) for index, one in fields
+        )
+
+    def distances(self, one: Approximation, other: Approximation) -> list[float]:
+        pairs = zip(self.values(one), self.values(other), strict=True)
+        return [self.norm(index, own - theirs) for index, (own, theirs) in enumerate(pairs)]
+
+    def assessed(self, solution: Approximation, reference: Approximation, ignored: Collection[int] = ()) -> Assessment:
+        """The errors of `ignored` unknowns mean nothing."""
+        distances, sizes, values = self.distances(solution, reference), self.sizes(reference), self.values(reference)
+        judged: Sequence[int] = [index for index in range(len(sizes)) if index not in ignored] or range(len(sizes))
+        errors = np.divide(distances, sizes)[judged]
+        relative = float(np.max([distances[at] / max(self.norm(at, values[at]), sizes[at]) for at in judged]))
+        estimate, worst = Estimate(*reference, float(np.hypot(relative, EPS))), judged[int(np.argmax(errors))]
+        if not np.isfinite(relative):
+            return Assessment(Finding.UNRESOLVED, estimate=lambda: estimate._replace(relative=np.nan))
+        point = np.argmax(abs(self.values(solution)[worst] - values[worst]))
+        place = {name: float(at[point]) for name, at in self.rules[worst].points.items()}
+        return Assessment(Finding.ESTIMATED, float(errors.max()), lambda: estimate, worst=worst, place=place)

@@ -1,0 +1,113 @@
+"""The error of fields on cells: ENGD's own step, one space up.
+
+The step solves the linearised terms for the present residual, with higher degrees and next to no damping. So it
+carries the problem's conditioning, and no unit or offset. It costs as much as the solve's last mesh, so it waits
+until it is asked for wherever the cheap bound κ·ρ settles the verdict.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache, cached_property
+from math import inf, isfinite, sqrt
+from typing import Any
+
+import numpy as np
+
+from .._adaptivity import with_models
+from .._backend import SERIAL, HostArray
+from .._discretisation import Discretisation, Discretiser, ProblemPoint, stiffened
+from .._linalg import Sparse
+from .._methods import least_damping
+from .._models import Cells, lifted, raised
+from .._settings import Estimation, Penalty, Verdict
+from .assessment import Assessment, Estimate, Finding
+from .comparison import Approximation, Comparison
+from .conditioning import Conditioning, constants, falls_along
+
+
+def _enriched(chosen: Discretisation, theta: HostArray) -> tuple[Discretisation, HostArray]:
+    new = {}
+    for index, (model, span) in enumerate(zip(chosen.models, chosen.layout.spans, strict=True)):
+        if isinstance(model, Cells):
+            mesh = raised(model.mesh, Estimation.degrees)
+            new[index] = replace(model, mesh=mesh), lifted(theta[span], model.mesh, mesh)
+    chosen, theta, *_ = with_models(chosen.without_additions(), theta, new)
+    return chosen._replace(relaxations=()), theta
+
+
+class Correction:
+    """Each rank finds it alone, as it may be asked for on one."""
+
+    def __init__(self, discretiser: Discretiser, comparison: Comparison, chosen: Discretisation, theta: HostArray):
+        self._discretiser, self._comparison = discretiser._replace(communicator=SERIAL), comparison
+        self._statement, self._backend = discretiser.statement, discretiser.backend
+        if self._statement.is_constrained:  # so that the penalty's own bias shows
+            chosen = stiffened(self._statement, chosen, min(Penalty.rise, Penalty.most / chosen.penalty))
+        self._chosen, self._theta = _enriched(chosen, theta)
+
+    @cached_property
+    def _point(self) -> ProblemPoint:
+        objective = self._discretiser.objective(self._chosen, self._theta)
+        return objective.evaluate(objective.theta0)
+
+    def _step(self) -> tuple[Any, HostArray, float, float]:
+        """The factor and the step, with the norms of what it removes from the residual and of what it leaves."""
+        point, objective = self._point, self._point.objective
+        linear = objective.by_qr(point)
+        damping = least_damping(point, linear.reference) * linear.units
+        factor = linear.factor(damping)
+        step = factor.solve(linear.residual, linear.remainder)
+        for _ in range(Estimation.refinements):
+            step = step + factor.solve(linear.residual + linear.jvp(step), linear.remainder)
+        if objective.bounds and objective.norm(objective.clipped(point.theta + step) - point.theta - step) > 0:
+            step = linear.factor_within(damping, {}).solve(linear.residual, linear.remainder)
+        change = linear.jvp(step)
+        weights = 1.0 if self._statement.is_fit else point.importance()
+        removed, left = (self._backend.norm(weights * own) for own in (change, linear.residual + change))
+        return factor, self._backend.to_host(step), removed, left
+
+    def assessed(self, solution: Approximation, ignored: Collection[int] = ()) -> Assessment:
+        """Of any solution that this one is no worse than. The errors of `ignored` parameters mean nothing."""
+        statement, comparison, chosen, point = self._statement, self._comparison, self._chosen, self._point
+        if not isfinite(point.energy):
+            return Assessment(Finding.NO_MINIMUM if point.energy == -inf else Finding.UNRESOLVED)
+        factor, step, removed, left = self._step()
+        conditioning = Conditioning(comparison, chosen, self._theta, factor)
+        level, mode = conditioning.constants, conditioning.softest
+        import os
+        if os.environ.get("DBG"): print(f"   [removed {removed:.1e} left {left:.1e} cond {mode.condition:.1e} level {level and level.condition} pen {chosen.penalty:.0e} {chosen.models[0].describe()}]")
+        if statement.energies and any(falls_along(point.objective, self._theta, own) for own in (level, mode) if own):
+            return Assessment(Finding.NO_MINIMUM, free=(level or mode).moved)
+        is_harmless = min(mode.condition, 1 / Estimation.unnoticed) * left <= Estimation.sure * Verdict.accurate
+        if not (statement.is_fit or is_harmless or removed > Estimation.explained * left):
+            is_resolved = removed < Estimation.unexplained * left
+            return Assessment(Finding.NO_SOLUTION if is_resolved else Finding.UNRESOLVED)
+        if mode.is_free and not statement.has_parameters:
+            return Assessment(Finding.NOT_UNIQUE, free=mode.moved)
+        reference = Approximation(chosen.models, self._theta + step)
+        if level:
+            pairs = list(zip(comparison.values(solution), comparison.values(reference), strict=True))
+            gaps = {at: float(comparison.rules[at].mean @ (pairs[at][0] - pairs[at][1])) for at in level.moved}
+            reference = reference._replace(theta=reference.theta + constants(chosen, gaps))
+        found = comparison.assessed(solution, reference, {*ignored, *mode.moved * mode.is_free})
+        return _with_freedom(found, conditioning)
+
+
+def _with_freedom(found: Assessment, conditioning: Conditioning) -> Assessment:
+    if conditioning.softest.is_free:
+        return found._replace(free=conditioning.softest.moved)
+    return found._replace(free=level.moved, is_level=True) if (level := conditioning.constants) else found
+
+
+def bounded(comparison: Comparison, chosen: Discretisation, point: ProblemPoint) -> Assessment | None:
+    """For equations alone, if κ·ρ on the solve's last factorisation is small beyond doubt."""
+    theta = point.objective.backend.to_host(point.theta)
+    if comparison.statement.is_fit or not (factor := Sparse(point.objective, point).last_factor()):
+        return None
+    conditioning = Conditioning(comparison, chosen, theta, factor)
+    bound = conditioning.softest.condition * point.residual_norm
+    import os
+    if os.environ.get("DBG"): print(f"   [bound {bound:.1e} cond {conditioning.softest.condition:.1e} sig {point.significant_norm:.1e}]")
+    if conditioning.softest.is_free or not bound <= Estimation.sure * Verdict.accurate:
+        return None
+    return _with_freedom(Assessment(Finding.ESTIMATED, bound, is_bound=True), conditioning)
