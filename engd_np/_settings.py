@@ -31,6 +31,7 @@ class Algebra:
     projection_copies = 5  # of the tangents, for a functional that couples them: Q, its products, and the modes
     eigenvalue_rounding = 1e-13  # of the largest, below which a negative one is taken for zero
     tiles_per_row = 4  # and model: a face makes two, so with more it is integrals that fill A
+    undamped = 1e-6  # a sparse factor with less damping shows the problem's own conditioning
     front_flops = 100  # over P^1.5, in the largest front of a plane mesh
     floats_per_node = (4, 32)  # of an integral: its coordinates and values, and with a small network's pass
 
@@ -212,6 +213,7 @@ class Verdict:
 
 class Estimation:
     degrees, nodes = 2, 2  # more in space and in time, as a symmetric field has only every other
+    least_damping = 1e-12  # with less, a free constant would drown the other modes in its rounding
     refinements = 2  # of the step, which undo its damping and the rounding of the semi-normal equations
     share = 1e-3  # of its residual, that a window's step may leave, as these add up
     points = 500  # for each coordinate: an L² norm to some percent
@@ -223,6 +225,8 @@ class Estimation:
     explained = 0.1  # of a residual: two degrees remove more, even at a singularity or from noise
     unexplained = 1e-6  # they remove less only if it is smooth, and so lies in the equations themselves
     unbalanced = 1e-6  # of an energy's parts: a slope or a curvature beyond the error of quadrature
+    runaway = 1e6  # times its unit: a field that is still growing there has no minimum to reach
+    lengths = (1, 1 / 4, 1 / 16, 1 / 64)  # of a step, at one of which the residual must fall
     probe = 0.1  # of a field's variation: a step that shows an energy's curvature
     below_defect, tolerances = 1e-3, (1e-13, 1e-4)  # a reference's tol: errors may lie two digits below defects
     rounds = 2  # of lowering that tol, if the reference proves no better than the solution

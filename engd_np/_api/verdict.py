@@ -92,7 +92,7 @@ class Judged(NamedTuple):
                 remedy = "Check that the conditions agree with each other and with the sources"
                 fold = ", and that no coefficient is past a fold; a guess (start=) may find a distant solution."
                 remedy += fold if statement.is_nonlinear else ", and that no coefficient is on a resonance."
-                return f"the equations have no solution: a residual is left that no finer model removes.{self._misses()} {remedy}"
+                return f"the equations seem to have no solution: a residual is left that no step and no finer model removes.{self._misses()} {remedy}"
             case Finding.NOT_UNIQUE:
                 return (
                     f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to working "

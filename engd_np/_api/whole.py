@@ -74,11 +74,11 @@ class Whole:
             return self._judged(status)
 
     def _assessed(
-        self, chosen: Discretisation, point: ProblemPoint, review: Review, errors: Mapping[str, float]
+        self, chosen: Discretisation, point: ProblemPoint, review: Review, errors: Mapping[str, float], status: Status
     ) -> Assessment:
         statement, comparison = self._discretiser.statement, self._request.comparison
         loose = [at for at, label in enumerate(statement.labels) if errors.get(label) == np.inf]
-        return self._request.assessed(lambda: assess(self._discretiser, comparison, chosen, point, review, loose))
+        return self._request.assessed(lambda: assess(self._discretiser, comparison, chosen, point, review, loose, status))
 
     def _judged(self, status: Status) -> Record:
         statement, (chosen, point, validation) = self._discretiser.statement, self._driver.result()
@@ -95,7 +95,7 @@ class Whole:
                 errors = dict(zip(entries, found.tolist(), strict=True))
         unweighted = {term: energies[term] / weight for term, weight in enumerate(chosen.weights)}
         report = messages.report(statement, review, unweighted, numbers, errors)
-        found = self._assessed(chosen, point, review, errors)
+        found = self._assessed(chosen, point, review, errors, status)
         if found.finding is Finding.UNCHECKED and statement.is_fit:
             review = validation.review(point.theta, with_fit=True)
         overfitted = [

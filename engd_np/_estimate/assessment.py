@@ -45,6 +45,8 @@ class Assessment(NamedTuple):
     """The unknowns that can change without any term noticing,"""
     is_level: bool = False
     """and whether only by constants."""
+    doubt: float = 0.0
+    """The same error, of the solution from which the reference was corrected."""
     why: str = ""
     """Why it is unchecked."""
 

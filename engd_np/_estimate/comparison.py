@@ -83,6 +83,10 @@ class Comparison:
             self.norm(index, self.values(at)[index]) <= Estimation.level * self.unit(one) for index, one in fields
         )
 
+    def has_run_away(self, at: Approximation) -> bool:
+        pairs = zip(self.statement.unknowns, self.values(at), strict=True)
+        return any(not abs(values).max() < Estimation.runaway * self.unit(one) for one, values in pairs)
+
     def distances(self, one: Approximation, other: Approximation) -> list[float]:
         pairs = zip(self.values(one), self.values(other), strict=True)
         return [self.norm(index, own - theirs) for index, (own, theirs) in enumerate(pairs)]

@@ -4,15 +4,15 @@ With ‖n‖ the L² norm in each unknown's own size, κ = max ‖n‖/‖A·n�
 ρ can hide an error of κ·ρ. Inverse iteration finds that n on a factorisation that is there already.
 """
 
+from collections.abc import Sequence
 from math import inf, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import EPS, HostArray
+from .._backend import EPS, HOST, Array, HostArray
 from .._discretisation import Discretisation, ProblemObjective, Program, Sampled, Site, context_of
-from .._backend import HOST
-from .._models import Cells, numbering
+from .._models import Cells, Model, numbering
 from .._settings import Estimation
 from .comparison import Approximation, Comparison
 
@@ -27,6 +27,8 @@ class Mode(NamedTuple):
     """Whether it only adds constants to fields."""
     is_free: bool
     """Whether the terms don't notice it at all."""
+    rows: Array
+    """A·direction."""
 
 
 class Conditioning:
@@ -51,31 +53,44 @@ class Conditioning:
         comparison, form, rng = self._comparison, self._factor.form, np.random.default_rng(0)
         rules, backend = comparison.rules, form.backend
 
-        def about_means(every: list[HostArray]) -> list[HostArray]:
-            return [own - (rules[at].mean @ own) * (at in centred) for at, own in enumerate(every)]
+        def changes(direction: HostArray) -> list[HostArray]:
+            return [own.jvp(direction[span]) for own, span in zip(self._tangents, self._spans, strict=True)]
 
-        values = about_means([rng.normal(size=len(rule)) + 1 + rng.random() for rule in rules])
+        def levels(values: list[HostArray], fields: Sequence[int]) -> HostArray:
+            means = {at: self._sizes[at] * float(rules[at].mean @ values[at]) for at in fields}
+            return constants(self._chosen.models, means)
+
+        values = [rng.normal(size=len(rule)) + (1 + rng.random()) * (at not in centred) for at, rule in enumerate(rules)]
         for _ in range(Estimation.inverse_iterations):
+            values = [own - (rules[at].mean @ own) * (at in centred) for at, own in enumerate(values)]
             right = [own.vjp(rule.mean * at) for own, rule, at in zip(self._tangents, rules, values, strict=True)]
             direction = backend.to_host(self._factor.inverse_times(backend.asarray(np.concatenate(right))))
-            values = about_means([own.jvp(direction[at]) for own, at in zip(self._tangents, self._spans, strict=True)])
+            for _ in range(2 * bool(centred)):  # rounding brings in so much of a constant that once leaves some
+                direction = direction - levels(changes(direction), centred)
+            values = changes(direction)
             norms = np.array([comparison.norm(*pair) for pair in enumerate(values)])
             direction, values = direction / norms.max(), [own / norms.max() for own in values]
         moved = tuple(np.flatnonzero(norms > Estimation.part * norms.max()).tolist())
         is_level = all(comparison.variation(at, values[at]) < Estimation.part**2 for at in moved)
-        change = form.jvp(backend.asarray(direction))
-        noticed = sqrt(float(form.communicator.sum((change * change).sum()[None], backend)[0]))
-        is_free = noticed < max(Estimation.unnoticed, Estimation.row_rounding * EPS * sqrt(self._chosen.penalty))
-        if is_level:
-            direction = constants(self._chosen, {at: self._sizes[at] * float(values[at].mean()) for at in moved})
-        return Mode(direction, 1 / noticed if noticed else inf, moved, is_level, is_free)
+        rows = form.jvp(backend.asarray(direction))
+        noticed = sqrt(float(form.communicator.sum((rows * rows).sum()[None], backend)[0]))
+        least = max(Estimation.unnoticed, Estimation.row_rounding * EPS * sqrt(self._chosen.penalty))
+        is_free = noticed < least * self._row_size(form.objective, moved)
+        direction = levels(values, moved) if is_level else direction
+        return Mode(direction, 1 / noticed if noticed else inf, moved, is_level, is_free, rows)
+
+    def _row_size(self, objective: ProblemObjective, moved: Sequence[int]) -> float:
+        """Of an ordinary change of these unknowns. Rows are scaled for fields that may since have outgrown them."""
+        models = self._chosen.models
+        ratios = [self._sizes[at] / model.scale for at in moved if isinstance(model := models[at], Cells)]
+        return max(ratios, default=1.0) * sqrt(objective.cells.unit if objective.cells else 1.0)
 
 
-def constants(chosen: Discretisation | Approximation, levels: dict[int, float]) -> HostArray:
+def constants(models: Sequence[Model], levels: dict[int, float]) -> HostArray:
     """The change of θ that raises these fields on cells by so much."""
-    parts = [np.zeros(model.size) for model in chosen.models]
+    parts = [np.zeros(model.size) for model in models]
     for index, level in levels.items():
-        model = chosen.models[index]
+        model = models[index]
         assert isinstance(model, Cells)
         parts[index][numbering(model.mesh).starts[:-1]] = level / model.scale
     return np.concatenate(parts)

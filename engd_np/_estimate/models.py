@@ -26,6 +26,7 @@ from .implied import restated
 from .on_cells import Correction, bounded
 from .on_windows import by_marching
 
+_FINAL = Status.converged, Status.stalled
 _UNSUITED = "cells can't hold this problem"
 
 
@@ -40,12 +41,13 @@ def assess(
     point: ProblemPoint,
     review: Review,
     ignored: Collection[int],
+    status: Status,
 ) -> Assessment:
     """`ignored` are parameters that the data don't determine."""
     solution = Approximation(chosen.models, discretiser.backend.to_host(point.theta))
     if not chosen.is_piecewise:
         return _against_reference(discretiser, comparison, chosen, solution, review, ignored)
-    correction = cache(lambda: Correction(discretiser, comparison, chosen, solution.theta).assessed(solution, ignored))
+    correction = cache(lambda: Correction(discretiser, comparison, chosen, solution.theta).assessed(solution, ignored, status in _FINAL))
     if review.defect <= Verdict.holds and (found := bounded(comparison, chosen, point)):
         return found._replace(estimate=lambda: correction().estimate())
     return correction()
@@ -74,29 +76,26 @@ def _against_reference(
         return unchecked(_UNSUITED)
     discretiser = Discretiser(statement, discretiser.backend, SERIAL)
     if not statement.networks:  # parameters alone have no richer space, and their correction is all
-        return Correction(discretiser, comparison, chosen, solution.theta).assessed(solution, ignored)
+        return Correction(discretiser, comparison, chosen, solution.theta).assessed(solution, ignored, False)
     start = _on_cells(discretiser, comparison, chosen, solution)
     if price(statement, meshes_of(statement, start.chosen)).seconds > Estimation.first_work * work:
         return unchecked("a reference on cells would take much longer")
     for _ in range(Estimation.rounds):
         driver, status = _solved(discretiser, start, tol, work)
         start = Refinement(driver.stage.chosen, discretiser.backend.to_host(driver.stage.run.progress.best))
-        found = Correction(discretiser, comparison, start.chosen, start.theta).assessed(solution, ignored)
-        if not (estimate := found.estimate()):
-            break
-        own = comparison.assessed(Approximation(start.chosen.models, start.theta), Approximation(*estimate[:2])).error
-        if status is not Status.converged or tol == least or own < found.error:
+        found = Correction(discretiser, comparison, start.chosen, start.theta).assessed(solution, ignored, status in _FINAL)
+        if status is not Status.converged or tol == least or not found.doubt > found.error:
             break
         tol = max(least, tol * Estimation.below_defect)
-    if found.finding is Finding.ESTIMATED:
+    if found.is_accurate or found.doubt < Estimation.sure * found.error:
         return found
     if any(isinstance(model, Formula) for model in solution.models) and found.free:
         return unchecked("your function may hold a condition that no term states")
     _, point, validation = driver.result()
     is_poorer = not found.free and validation.review(point.theta, False).defect > Estimation.poorer * review.defect
-    if is_poorer and not review.failing:
+    if is_poorer and not review.failing and not statement.is_fit:
         return unchecked("cells did worse than this model")
-    return found._replace(finding=Finding.NO_SOLUTION) if driver.reason == LOST and not found.free else found
+    return Assessment(Finding.NO_SOLUTION) if driver.reason == LOST and not found.free else found
 
 
 def _on_cells(

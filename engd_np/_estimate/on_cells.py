@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._adaptivity import with_models
-from .._backend import SERIAL, HostArray
+from .._backend import EPS, SERIAL, HostArray
 from .._discretisation import Discretisation, Discretiser, ProblemPoint, stiffened
 from .._linalg import Sparse
 from .._methods import least_damping
@@ -54,7 +54,7 @@ class Correction:
         """The factor and the step, with the norms of what it removes from the residual and of what it leaves."""
         point, objective = self._point, self._point.objective
         linear = objective.by_qr(point)
-        damping = least_damping(point, linear.reference) * linear.units
+        damping = max(least_damping(point, linear.reference), Estimation.least_damping / sqrt(self._chosen.penalty)) * linear.units
         factor = linear.factor(damping)
         step = factor.solve(linear.residual, linear.remainder)
         for _ in range(Estimation.refinements):
@@ -66,12 +66,12 @@ class Correction:
         removed, left = (self._backend.norm(weights * own) for own in (change, linear.residual + change))
         return factor, self._backend.to_host(step), removed, left
 
-    def assessed(self, solution: Approximation, ignored: Collection[int] = ()) -> Assessment:
-        """Of any solution that this one is no worse than. The errors of `ignored` parameters mean nothing."""
+    def assessed(self, solution: Approximation, ignored: Collection[int], is_final: bool) -> Assessment:
+        """Of any solution that this one is no worse than. It `is_final` unless a budget cut its run short."""
         statement, comparison, chosen, point = self._statement, self._comparison, self._chosen, self._point
         if not isfinite(point.energy):
             return Assessment(Finding.NO_MINIMUM if point.energy == -inf else Finding.UNRESOLVED)
-        factor, step, removed, left = self._step()
+        (factor, step, removed, left), here = self._step(), Approximation(chosen.models, self._theta)
         conditioning = Conditioning(comparison, chosen, self._theta, factor)
         level, mode = conditioning.constants, conditioning.softest
         import os
@@ -80,17 +80,34 @@ class Correction:
             return Assessment(Finding.NO_MINIMUM, free=(level or mode).moved)
         is_harmless = min(mode.condition, 1 / Estimation.unnoticed) * left <= Estimation.sure * Verdict.accurate
         if not (statement.is_fit or is_harmless or removed > Estimation.explained * left):
-            is_resolved = removed < Estimation.unexplained * left
+            is_resolved = is_final and removed < Estimation.unexplained * left
             return Assessment(Finding.NO_SOLUTION if is_resolved else Finding.UNRESOLVED)
         if mode.is_free and not statement.has_parameters:
             return Assessment(Finding.NOT_UNIQUE, free=mode.moved)
         reference = Approximation(chosen.models, self._theta + step)
         if level:
-            pairs = list(zip(comparison.values(solution), comparison.values(reference), strict=True))
-            gaps = {at: float(comparison.rules[at].mean @ (pairs[at][0] - pairs[at][1])) for at in level.moved}
-            reference = reference._replace(theta=reference.theta + constants(chosen, gaps))
-        found = comparison.assessed(solution, reference, {*ignored, *mode.moved * mode.is_free})
-        return _with_freedom(found, conditioning)
+            here, reference = (self._levelled(own, solution, level.moved) for own in (here, reference))
+        ignored = {*ignored, *mode.moved * mode.is_free}
+        found = comparison.assessed(solution, reference, ignored)
+        if not (doubt := comparison.assessed(here, reference, ignored).error) <= Verdict.accurate:
+            if statement.energies and comparison.has_run_away(here):
+                return Assessment(Finding.NO_MINIMUM)
+            if is_final and statement.is_nonlinear and not statement.is_fit and not self._descends(step):
+                return Assessment(Finding.NO_SOLUTION)
+        return _with_freedom(found._replace(doubt=doubt), conditioning)
+
+    def _levelled(self, own: Approximation, other: Approximation, fields: Collection[int]) -> Approximation:
+        """With the other's means of these fields, which no term fixes."""
+        rules, values = self._comparison.rules, self._comparison.values
+        gaps = {at: float(rules[at].mean @ (values(other)[at] - values(own)[at])) for at in fields}
+        return own._replace(theta=own.theta + constants(own.models, gaps))
+
+    def _descends(self, step: HostArray) -> bool:
+        """Whether any part of the step lowers the true residual as it should. None does beyond a fold."""
+        point = self._point
+        trials = (point.objective.evaluate(self._backend.asarray(self._theta + own * step)) for own in Estimation.lengths)
+        pairs = zip(trials, Estimation.lengths, strict=True)
+        return any(trial.significant_norm <= (1 - own / 2) * point.significant_norm for trial, own in pairs)
 
 
 def _with_freedom(found: Assessment, conditioning: Conditioning) -> Assessment:
@@ -105,7 +122,10 @@ def bounded(comparison: Comparison, chosen: Discretisation, point: ProblemPoint)
     if comparison.statement.is_fit or not (factor := Sparse(point.objective, point).last_factor()):
         return None
     conditioning = Conditioning(comparison, chosen, theta, factor)
-    bound = conditioning.softest.condition * point.residual_norm
+    mode, form = conditioning.softest, factor.form
+    # A residual at a singular corner counts for little, unless the softest mode leans on that corner.
+    leak = float(form.communicator.sum(abs(mode.rows * form.residual).sum()[None], form.backend)[0]) * mode.condition
+    bound = max(mode.condition * max(point.significant_norm, leak), EPS)
     import os
     if os.environ.get("DBG"): print(f"   [bound {bound:.1e} cond {conditioning.softest.condition:.1e} sig {point.significant_norm:.1e}]")
     if conditioning.softest.is_free or not bound <= Estimation.sure * Verdict.accurate:

@@ -75,12 +75,14 @@ class Sparse(Form):
         return self._elements.squares
 
     def last_factor(self) -> "_Factor | None":
-        """Of this objective, at whichever point it was taken."""
+        """Of this objective, at whichever point it was taken, if it had next to no damping."""
         return _Factor(self, upper) if (upper := self.objective.kept.get("factor")) else None
 
     def factor(self, damping: Array) -> "_Factor":
         self.objective.kept.pop("factor", None)
-        self.objective.kept["factor"] = upper = self._elements.factor(damping)
+        upper = self._elements.factor(damping)
+        if float((damping / self.units).max()) < Algebra.undamped:
+            self.objective.kept["factor"] = upper
         return _Factor(self, upper)
 
 

@@ -1,0 +1,142 @@
+"""The suite's problems, spoiled on purpose, with the true and the estimated error of each run."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+import engd_np as engd
+from engd_np._language import FieldValue, walk
+from engd_np.suite import Case, problems
+
+ROUND_OFF = 1e-12
+"""Below this, neither the true errors nor the estimates are known to a factor of 3."""
+
+SPOILERS = {
+    "4 neurons": {"hidden": (4,), "max_iterations": 60},
+    "12 neurons": {"hidden": (12,), "max_iterations": 60},
+    "12 neurons, shifted unit": {"hidden": (12,), "shift": 300, "max_iterations": 25},
+    "few points": {"hidden": (16,), "points": 10, "max_iterations": 40},
+    "fixed, 8 iterations": {"adapt": False, "max_iterations": 8},
+    "2 iterations": {"max_iterations": 2},
+    "tol=0.1": {"tol": 0.1},
+    "tol=1e-3, shifted unit": {"tol": 1e-3, "shift": 300},
+    "tol=1e-6": {"tol": 1e-6},
+}
+
+
+def bratu(share):
+    """At this share of the load at its fold. Beyond it there is no solution."""
+    from scipy.optimize import brentq
+
+    line = engd.Box(x=(0, 1))
+    (x,), u, load = line.coordinates, engd.Field(line), 3.513830719125161 * share
+    problem = engd.Problem(engd.Residual(u.diff(x, x) + load * np.exp(u), line), engd.Residual(u, line.boundary))
+    if share > 1:
+        return Case(problem)
+    root = brentq(lambda at: at - np.sqrt(2 * load) * np.cosh(at / 4), 0, 4.798714561, xtol=1e-15)
+    return Case(problem, {u: -2 * np.log(np.cosh((x - 0.5) * root / 2) / np.cosh(root / 4))})
+
+
+def resonator(detuning):
+    """A string that is driven so far from its first resonance, on which there is no solution."""
+    line = engd.Box(x=(0, 1))
+    (x,), u, k = line.coordinates, engd.Field(line), np.pi + detuning
+    problem = engd.Problem(engd.Residual(u.diff(x, x) + k**2 * (u - 1), line), engd.Residual(u, line.boundary))
+    return Case(problem, {u: 1 - np.cos(k * (x - 0.5)) / np.cos(k / 2)} if detuning else None)
+
+
+PUSHED = {f"fold at {share}": (bratu, share) for share in (0.9, 0.999, 1.0001, 1.01)}
+PUSHED |= {f"resonance at {detuning}": (resonator, detuning) for detuning in (0.1, 1e-3, 0)}
+NAMES = [name for name, case in problems.items() if isinstance(case.problem, engd.Problem)] + list(PUSHED)
+
+
+@cache
+def case_of(name):
+    return PUSHED[name][0](PUSHED[name][1]) if name in PUSHED else problems[name]
+
+
+@cache
+def truths(name):
+    """Fresh points and true values for each unknown. Where the suite knows only a few values, the solution with no
+    options stands in, and its error at those is the least that can be measured."""
+    case, found, least = case_of(name), {}, ROUND_OFF
+    unknowns = [one for one in case.problem._unknowns if name != "reaction-undetermined" or one._free]
+    if case.truth is None:
+        return None, least
+    known = dict(case.truth.items())
+    if all(one in known for one in unknowns):
+        best = engd.solve(engd.Problem(engd.Residual(engd.Parameter(1) - 1)))
+    else:
+        best = engd.solve(case.problem)
+        least = max(least, 30 * case.error(best))
+    for one in unknowns:
+        rule = one.domain._rule(3000, np.random.default_rng(15), "random") if one._free else None
+        points = rule and engd.Points(**rule.points)
+        found[one] = points, rule.measure / rule.measure.sum() if rule else 1.0, best(known.get(one, one), points)
+    return found, least
+
+
+def restated(problem, hidden=None, points=None, shift=0):
+    """With other models and points, and each field u as w = 1000·(u + shift); and what now stands for each unknown."""
+    factor, fields = 1000 if shift else 1, [one for one in problem._unknowns if isinstance(one, engd.Field)]
+    new = {one: engd.Field(one.domain, hidden=hidden or one._hidden) for one in fields if not one._formula}
+    done = {}
+    for node in walk([*(term.expression for term in problem._terms.values()), *problem._unknowns]):
+        if isinstance(node, FieldValue) and node._field in new:
+            value = new[node._field]._value(node._orders, *node._args)
+            done[node] = value / factor - shift * (not any(node._orders))
+        else:
+            is_leaf = isinstance(node, FieldValue) or not (node._varies and node._args)
+            done[node] = node if is_leaf else node._maker()(*(done[arg] for arg in node._args))
+
+    def again(term):
+        count = points * max(term.domain._dimension, 1) if points and term.domain and not term._given else term.points
+        options = {"weight": term.weight} if isinstance(term, engd.Residual) else {}
+        return type(term)(done[term.expression], term.domain, points=count, **options)
+
+    return engd.Problem(*map(again, problem._terms.values())), done
+
+
+class Run(NamedTuple):
+    name: str
+    spoiler: str
+    model: str
+    success: bool
+    to_variation: float
+    """The true error, relative to the field's variation; inf if there is no solution, or it has not reached the end."""
+    error: float
+    """The true relative L2 error,"""
+    estimate: float
+    """and `solution.error()`."""
+    least: float
+    message: str
+
+    @property
+    def is_misjudged(self):
+        return self.to_variation > 1e-2 if self.success else self.to_variation < 1e-4
+
+    @property
+    def is_measurable(self):
+        return self.least < self.error < np.inf
+
+
+def run(name, spoiler, seed=0):
+    options, (true, least) = dict(SPOILERS[spoiler]), truths(name)
+    changes = {key: options.pop(key) for key in ("hidden", "points", "shift") if key in options}
+    problem, standing = restated(case_of(name).problem, **changes)
+    solution, errors = engd.solve(problem, seed=seed, **options), [[np.inf, np.inf]] * (true is None)
+    for one, (points, weights, values) in (true or {}).items():
+        shift = changes.get("shift", 0) * bool(points and not one._formula)
+        own = solution(standing[one], points) - values, values + shift, values - np.sum(weights * values) * bool(points)
+        error, size, variation = (np.sqrt(np.sum(weights * part**2)) for part in own)
+        errors.append([error / variation, error / size] if variation > 1e-9 else [error, error / max(size, 1)])
+    to_variation, error = np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=0).tolist()
+    model = type(solution._fields.models[0]).__name__
+    model = {"Cells": "cells", "Windows": "windows", "Formula": "own function"}.get(model, "network")
+    return Run(name, spoiler, model, solution.success, to_variation, error, solution.error(), least, solution.message)
+
+
+def ratios(runs):
+    """Of estimate to truth, above round-off. NaN where there is no estimate."""
+    return np.array([own.estimate / own.error for own in runs if own.is_measurable])
