@@ -128,7 +128,9 @@ def run(name, spoiler, seed=0):
     solution, errors = engd.solve(problem, seed=seed, **options), [[np.inf, np.inf]] * (true is None)
     for one, (points, weights, values) in (true or {}).items():
         shift = changes.get("shift", 0) * bool(points and not one._formula)
-        own = solution(standing[one], points) - values, values + shift, values - np.sum(weights * values) * bool(points)
+        found = solution(standing[one], points)
+        found = found * np.sign(np.sum(found * values)) if name == "eigenvalue" else found  # either sign is right
+        own = found - values, values + shift, values - np.sum(weights * values) * bool(points)
         error, size, variation = (np.sqrt(np.sum(weights * part**2)) for part in own)
         errors.append([error / variation, error / size] if variation > 1e-9 else [error, error / max(size, 1)])
     to_variation, error = np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max(axis=0).tolist()

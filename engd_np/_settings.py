@@ -159,6 +159,16 @@ class Sizes:
     patches_per_rule = 4  # more patches than this get more nodes
 
 
+class Integration:
+    tol = 1e-13  # of the integral of an integrand's magnitude
+    guide_tols: Final = {1: 1e-13, 2: 1e-5, 3: 1e-3}  # of what only shows a feature; a kink's line has no end
+    agreed, denser = 1e-11, 1.3  # the usual rule is kept if so much denser a one, or an adapted one, differs by less
+    resolved = 1e-6  # with a larger error, there is a warning
+    most_nodes = 400_000  # for a value: a second or so
+    most_in_terms: Final = {1: 4000, 2: 20_000, 3: 30_000}  # by dimension, as each iteration pays for them,
+    fewer_if_repeated = 4  # and for each of a term's points if the integral varies with them
+
+
 class Scaling:
     points, most_data = 24, 500  # of a term: enough for an order of magnitude
     decades = 40  # scales are sought from 1e-40 to 1e40, which covers SI units
@@ -225,6 +235,13 @@ class Estimation:
     explained = 0.1  # of a residual: two degrees remove more, even at a singularity or from noise
     unexplained = 1e-6  # they remove less only if it is smooth, and so lies in the equations themselves
     unbalanced = 1e-6  # of an energy's parts: a slope or a curvature beyond the error of quadrature
+    most_gain = 4  # on a step that leaves most of its residual, as at a corner that no cell has yet closed in on
+    linear = 0.1  # of a field's variation: a larger step says little of a nonlinear problem's error
+    in_cell, most_in_cells, least_cell = (
+        4,
+        50_000,
+        1e-2,
+    )  # points more; a cell that is smaller all ways holds a singularity
     runaway = 1e6  # times its unit: a field that is still growing there has no minimum to reach
     lengths = (1, 1 / 4, 1 / 16, 1 / 64)  # of a step, at one of which the residual must fall
     probe = 0.1  # of a field's variation: a step that shows an energy's curvature

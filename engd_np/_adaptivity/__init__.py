@@ -15,7 +15,7 @@ from .spread import Spread, directions_of, spread_of
 from .stationarity import stationarity
 from .statistics import Sample, parameter_errors, standard_errors
 from .subdivision import Subdivider
-from .survey import PEAKS, Surveyor, breaks, is_rough, on_line
+from .survey import Surveyor, breaks, on_line
 from .training import Training
 from .transfer import Projection, values_of
 from .validation import Review, Validation

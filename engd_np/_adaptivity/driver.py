@@ -1,5 +1,6 @@
 """The outer loop of a solve: iterate, let the phase review the run, and do as it decides."""
 
+from functools import partial
 from math import sqrt
 from typing import Any, NamedTuple
 
@@ -108,10 +109,10 @@ class Driver:
         if max(chosen.relaxations, default=1) > 1:
             validation = validation.of(chosen._replace(relaxations=()))
         factor, floor = Verdict.close_calls[bool(statement.energies)]
-        if incumbent := phase.incumbent:
-            if not validation.review(best, with_fit=statement.is_fit).score <= max(factor * incumbent.score, floor):
-                chosen, best = incumbent.chosen, backend.asarray(incumbent.theta)
-                validation = validation.of(chosen._replace(relaxations=()))
+        review = partial(validation.review, best, with_fit=statement.is_fit)
+        if (incumbent := phase.incumbent) and not review().score <= max(factor * incumbent.score, floor):
+            chosen, best = incumbent.chosen, backend.asarray(incumbent.theta)
+            validation = validation.of(chosen._replace(relaxations=()))
         if validation is not self.stage.validation:
             objective = self._discretiser.objective(validation.chosen, backend.to_host(best))
         return chosen, objective.evaluate(best), validation

@@ -29,12 +29,17 @@ class Spread(NamedTuple):
         return np.where((loose > errors) | (np.isnan(errors) & ~np.isnan(loose)), np.inf, errors)
 
 
-def directions_of(linear: Chunked | Sparse, samples: Sequence[Sample], share: float = 1.0) -> tuple[HostArray, HostArray]:
+def directions_of(
+    linear: Chunked | Sparse, samples: Sequence[Sample], share: float = 1.0
+) -> tuple[HostArray, HostArray]:
     backend, damping = linear.backend, Statistics.dampings[1] * share * linear.units
     factor: Any = linear.factor(damping)
     noises = [noise_of(sample, factor) ** 0.5 for sample in samples]
     directions = np.concatenate(
-        [noise * backend.to_host(factor.inverse_times(own.gram_root.T)).T for own, noise in zip(samples, noises, strict=True)]
+        [
+            noise * backend.to_host(factor.inverse_times(own.gram_root.T)).T
+            for own, noise in zip(samples, noises, strict=True)
+        ]
     )
     shakes = np.random.default_rng(0).normal(size=(linear.layout.size, Statistics.shakes)) / Statistics.shakes**0.5
     slack = backend.to_host(factor.inverse_times(damping[:, None] * backend.asarray(shakes))).T

@@ -52,7 +52,9 @@ def standard_errors(
     growth = backend.to_host((responses * picks).sum(axis=0) / (loose.inverse_times(picks) * picks).sum(axis=0))
     variances = np.zeros(len(indices))
     for sample in samples:
-        variances += noise_of(sample, tight) * backend.to_host((backend.matmul(sample.gram_root, responses) ** 2).sum(axis=0))
+        variances += noise_of(sample, tight) * backend.to_host(
+            (backend.matmul(sample.gram_root, responses) ** 2).sum(axis=0)
+        )
     errors = np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf))
     return np.where(growth > Statistics.most_growth, np.inf, errors)
 

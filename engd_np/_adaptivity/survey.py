@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .._discretisation import Site, Statement, given_values, inner_equations, quadrature
+from .._discretisation import PEAKS, Site, Statement, given_values, inner_equations, is_rough, quadrature
 from .._geometry import Mesh, Patch, Rule, View, cell_rule, outline
 from .._language import (
-    STEP_FUNCTIONS,
     ZERO,
     Call,
     Coordinate,
@@ -32,10 +31,7 @@ from .._settings import Meshing, Survey
 from .subdivision import boxes_of, divided, mesh_of
 from .transfer import pieces_in
 
-_SWITCHES = STEP_FUNCTIONS | {np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin, np.remainder}
 _UNCANCELLED: dict[Any, Any] = {np.add: add, np.subtract: add, np.multiply: mul, np.negative: abs}
-PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
-"""They underflow or level off, and so hide a narrow feature. Their argument a shows it from afar, in 1/(1 + a²)."""
 
 
 def _values(nodes: Sequence[Expression], rule: Rule) -> HostArray:
@@ -75,10 +71,6 @@ def _gross(node: Expression) -> Expression:
         join = _UNCANCELLED.get(own._function) if isinstance(own, Call) else None
         gross[own] = join(*(gross[arg] for arg in own._args)) if join else abs(own)
     return as_expression(gross[node])
-
-
-def is_rough(node: Expression) -> bool:
-    return isinstance(node, Known) or (isinstance(node, Call) and node._function in _SWITCHES)
 
 
 class Surveyor:

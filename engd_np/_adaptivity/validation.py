@@ -1,6 +1,6 @@
 """The judgement of a θ, on points that the solver never saw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from math import inf, isfinite, sqrt
 from typing import Any, NamedTuple
@@ -39,9 +39,9 @@ class Review(NamedTuple):
     """The mean and the standard deviation of each field."""
     stationarity: float = 0.0
     """The Newton decrement of the misfits and energies, as a multiple of what is allowed."""
-    local_defects: dict[int, float] = {}
+    local_defects: Mapping[int, float] = {}
     """Each defect where it is worst, relative to the parts there."""
-    places: dict[int, dict[str, float]] = {}
+    places: Mapping[int, Mapping[str, float]] = {}
     """Where that is."""
 
     @property

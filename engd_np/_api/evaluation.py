@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backend import HOST, Array, Backend, HostArray
 from .._checks import real_array
-from .._discretisation import Program, changes, context_of, evaluate, warn_if_outside
+from .._discretisation import Program, changes, context_of, evaluate, for_values, warn_if_outside
 from .._geometry import Rule
 from .._language import Data, Expression, Field, Integral, Points, Unknown, as_expression, check_data, unknowns_in, walk
 from .._models import Formula, Model, Windows
@@ -100,6 +100,7 @@ class Fields:
         with np.errstate(all="ignore"):
             if warns:
                 warn_if_outside(expression, rule, "the expression")
+            context = for_values(expression, rule, theta, context, Verdict.density * self.density, warns)
             if directions is None:
                 values = evaluate(Program(expression, 0), rule, theta, context)
             else:

@@ -32,9 +32,8 @@ class Request:
             if term._given:
                 warn_if_outside(term.expression, Rule.uniform(term._given._locations), f"term {name!r}")
 
-    @cached_property
-    def comparison(self) -> Comparison:
-        return Comparison(self._statement, self.probe, self._backend)
+    def comparison(self, chosen: Discretisation) -> Comparison:
+        return Comparison(self._statement, self.probe, self._backend, chosen.models)
 
     def assessed(self, assess: Callable[[], Assessment]) -> Assessment:
         """The first rank's, so that all agree. Without the time or the memory for it, residuals are still judged."""

@@ -83,7 +83,11 @@ class Session:
         self._task = task
         status = self._run(inf if is_continued else self._deadline)
         try:
-            with deadline(perf_counter() + _VERDICT_GRACES * self._grace if status is Status.max_time and not is_continued else inf):
+            with deadline(
+                perf_counter() + _VERDICT_GRACES * self._grace
+                if status is Status.max_time and not is_continued
+                else inf
+            ):
                 record = task.judged(status)
         except Overdue:
             record = task.draft()._replace(status=status, message=messages.unjudged("max_time left no room for one"))

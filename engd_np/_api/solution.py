@@ -150,9 +150,9 @@ class Solution:
         if isinstance(parameter, Integral) and self._entry_errors is not None:
             return float(self._entry_errors[int(parameter)])
         expression = self._fields.expression(parameter)
-        if isinstance(expression, Parameter) and points is None and not coordinates:
-            if (label := self._record.signature.labels[self._fields.index(expression)]) in self._record.errors:
-                return float(self._record.errors[label])
+        label = self._fields.labels[self._fields.index(expression)] if isinstance(expression, Parameter) else None
+        if label in self._record.errors and points is None and not coordinates:
+            return float(self._record.errors[label])
         if not (spread := self._spread):
             raise ValueError(
                 "std needs a finished fit to data: a Residual on Points and no Energy. "
@@ -197,7 +197,9 @@ class Solution:
 def _unpickled(
     record: Record, unknowns: Sequence[Unknown], backend: str, errors: HostArray | None, spread: Spread | None
 ) -> Solution:
-    return Solution(record, unknowns, get_backend(backend), None if errors is None else errors.copy, spread=lambda: spread)
+    return Solution(
+        record, unknowns, get_backend(backend), None if errors is None else errors.copy, spread=lambda: spread
+    )
 
 
 def load(path: PathLike, problem: Problem | None = None) -> Solution:

@@ -22,7 +22,9 @@ def _spread(statement: Statement, record: Record, backend: Backend) -> Spread | 
         if not (any(isinstance(model, Windows) for model in chosen.models) and (evolution := evolution_of(statement))):
             return spread_of(Discretiser(statement, backend, SERIAL), chosen, record.theta)
         misfits = Misfits(evolution, chosen.weights, {})
-        theta = np.concatenate([record.theta[chosen.layout.spans[statement.index[one]]] for one in evolution.parameters])
+        theta = np.concatenate(
+            [record.theta[chosen.layout.spans[statement.index[one]]] for one in evolution.parameters]
+        )
         shot = misfits.shot(theta, Fitting.rough_tol, 1, inf)
         return shot and misfits.spread(shot)
 

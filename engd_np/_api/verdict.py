@@ -17,6 +17,10 @@ def _at(place: Mapping[str, float]) -> str:
     return " near " + ", ".join(f"{name} = {value:.4g}" for name, value in place.items()) if place else ""
 
 
+def undetermined(statement: Statement, errors: Mapping[str, float]) -> list[int]:
+    return [index for index, label in enumerate(statement.labels) if isinf(errors.get(label, 0.0))]
+
+
 class Judged(NamedTuple):
     statement: Statement
     status: Status
@@ -54,10 +58,12 @@ class Judged(NamedTuple):
         if self.found.free and self.found.finding is Finding.ESTIMATED:
             how = "a constant" if self.found.is_level else "a change"
             sentences.append(f"The solution is not unique: no term notices {how} in {self._labels(self.found.free)}.")
-        if loose := [repr(label) for label, error in self.errors.items() if isinf(error)]:
-            sentences.append(f"The data don't determine {', '.join(loose)}: fix one of them, or add other data.")
+        if loose := undetermined(self.statement, self.errors):
+            sentences.append(f"The data don't determine {self._labels(loose)}: fix one of them, or add other data.")
         if self.is_zero:
-            sentences.append("Every field is zero: if you want another solution, add a load, a norm or a guess (start=).")
+            sentences.append(
+                "Every field is zero: if you want another solution, add a load, a norm or a guess (start=)."
+            )
         return " ".join([*sentences, *[f"It went no further, as {self.reason}."] * bool(self.reason)])
 
     def _labels(self, unknowns: Sequence[int]) -> str:
@@ -69,7 +75,9 @@ class Judged(NamedTuple):
     def _praise(self) -> str:
         found, fits = self.found, self._names(self.statement.misfits + self.statement.energies)
         if found.finding is Finding.ESTIMATED:
-            return f"its error is {'under' if found.is_bound else 'about'} {found.error:.0e} of each unknown's variation"
+            return (
+                f"its error is {'under' if found.is_bound else 'about'} {found.error:.0e} of each unknown's variation"
+            )
         held = [f"every equation holds on fresh points (largest defect {self.review.defect:.1e})"]
         return " and ".join(held * bool(self.review.defects) + [f"{fits} is stationary"] * bool(fits))
 
@@ -86,7 +94,11 @@ class Judged(NamedTuple):
             case Finding.NO_MINIMUM:
                 how = f"as {self._labels(found.free)} moves freely" if found.free else "from this state"
                 remedy = "Add a support or a condition, or balance the load."
-                remedy = remedy if found.free else "Check its signs and its load; if it has one elsewhere, give a guess (start=)."
+                remedy = (
+                    remedy
+                    if found.free
+                    else "Check its signs and its load; if it has one elsewhere, give a guess (start=)."
+                )
                 return f"{self._names(statement.energies)} has no minimum: it keeps falling {how}. {remedy}"
             case Finding.NO_SOLUTION:
                 remedy = "Check that the conditions agree with each other and with the sources"
@@ -98,6 +110,8 @@ class Judged(NamedTuple):
                     f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to working "
                     "precision. Add the missing condition, or move off the resonance."
                 )
+            case Finding.UNRESOLVED if self.status not in (Status.converged, Status.stalled):
+                fault = "it is too far from a solution for an error estimate."
             case Finding.UNRESOLVED:
                 fault = "its error can't be estimated: either there is no solution, or it has a feature that is not resolved."
             case Finding.ESTIMATED if not found.is_accurate:

@@ -18,7 +18,7 @@ from .._discretisation import (
     context_of,
     evaluate,
     model_of,
-    quadrature,
+    plain_rule,
 )
 from .._geometry import Rule
 from .._io import Signature
@@ -77,7 +77,7 @@ def _sampled(field: Field, label: str, guess: Any) -> tuple[Rule, HostArray]:
     check_data(guess, None, f"start: the guess for {label!r}")
     if guess._varies or not guess._free <= set(field.domain._names):
         raise ValueError(f"start: the guess for {label!r} must be a number or a formula in {', '.join(field._names)}")
-    rule = quadrature(Growth.fitting_density)(field.domain)
+    rule = plain_rule(field.domain, Growth.fitting_density)
     values = evaluate(Program(guess, 0), rule, np.empty(0), context_of({}, [], HOST, 1.0))
     if not np.isfinite(values).all():
         raise ValueError(f"start: the guess for {label!r} is not finite everywhere on {field.domain}")

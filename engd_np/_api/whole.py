@@ -1,14 +1,14 @@
 """A problem that is solved over its whole domain at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
-from .._adaptivity import Driver, DriverState, Refinement, Review, parameter_errors
+from .._adaptivity import Driver, DriverState, Refinement, parameter_errors
 from .._core import Loop, Status
-from .._discretisation import Discretisation, ProblemPoint, Statement, first_discretisation, first_theta
-from .._estimate import Approximation, Assessment, Finding, assess
+from .._discretisation import Discretisation, Statement, first_discretisation, first_theta
+from .._estimate import Approximation, Finding, assess
 from .._io import Record
 from .._language import Field, Parameter
 from .._linalg import refuse_early
@@ -19,7 +19,7 @@ from . import messages, warm_start
 from .evaluation import Fields, Snapshot
 from .request import Request
 from .solution import Solution
-from .verdict import Judged
+from .verdict import Judged, undetermined
 
 
 class Whole:
@@ -73,13 +73,6 @@ class Whole:
         with self._discretiser.backend.threads_for(self._driver.stage.objective.flops):
             return self._judged(status)
 
-    def _assessed(
-        self, chosen: Discretisation, point: ProblemPoint, review: Review, errors: Mapping[str, float], status: Status
-    ) -> Assessment:
-        statement, comparison = self._discretiser.statement, self._request.comparison
-        loose = [at for at, label in enumerate(statement.labels) if errors.get(label) == np.inf]
-        return self._request.assessed(lambda: assess(self._discretiser, comparison, chosen, point, review, loose, status))
-
     def _judged(self, status: Status) -> Record:
         statement, (chosen, point, validation) = self._discretiser.statement, self._driver.result()
         theta, review = self._discretiser.backend.to_host(point.theta), validation.review(point.theta, with_fit=False)
@@ -95,7 +88,10 @@ class Whole:
                 errors = dict(zip(entries, found.tolist(), strict=True))
         unweighted = {term: energies[term] / weight for term, weight in enumerate(chosen.weights)}
         report = messages.report(statement, review, unweighted, numbers, errors)
-        found = self._assessed(chosen, point, review, errors, status)
+        comparison, loose = self._request.comparison(chosen), undetermined(statement, errors)
+        found = self._request.assessed(
+            lambda: assess(self._discretiser, comparison, chosen, point, review, loose, status)
+        )
         if found.finding is Finding.UNCHECKED and statement.is_fit:
             review = validation.review(point.theta, with_fit=True)
         overfitted = [
@@ -104,7 +100,7 @@ class Whole:
         judged = Judged(statement, status, review, found, errors, self._driver.reason, chosen.is_piecewise)._replace(
             may_refine=self._request.adaptivity.refines,
             overfitted=() if chosen.is_piecewise else overfitted,
-            is_zero=self._request.comparison.is_zero(Approximation(chosen.models, theta)),
+            is_zero=comparison.is_zero(Approximation(chosen.models, theta)),
         )
         return self.draft()._replace(
             theta=theta,

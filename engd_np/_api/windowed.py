@@ -34,7 +34,7 @@ from .._models import Windows
 from . import messages
 from .evaluation import Fields, Snapshot
 from .request import Request
-from .verdict import Judged
+from .verdict import Judged, undetermined
 
 ROUTE = "windows"
 _Result = tuple[Models, HostArray]
@@ -102,14 +102,18 @@ class InTime(ABC):
     ) -> tuple[Record, Review]:
         assert draft.chosen
         discretiser, statement = self._request.discretiser._replace(backend=HOST, communicator=SERIAL), self._statement
-        solution, comparison = Approximation(draft.chosen.models, draft.theta), self._request.comparison
+        solution, comparison = Approximation(draft.chosen.models, draft.theta), self._request.comparison(draft.chosen)
         review = WindowValidation(discretiser, draft.chosen, self._loop.agree).review(HOST.asarray(draft.theta), False)
 
         def assess() -> Assessment:
             with self._threads():
                 better = reference()
-            loose = [at for at, label in enumerate(statement.labels) if errors.get(label) == inf]
-            return comparison.assessed(solution, Approximation(*better), loose) if better else Assessment(Finding.UNRESOLVED)
+            loose = undetermined(statement, errors)
+            return (
+                comparison.assessed(solution, Approximation(*better), loose)
+                if better
+                else Assessment(Finding.UNRESOLVED)
+            )
 
         found = self._request.assessed(assess)
         judged = Judged(statement, Status(draft.status), review, found, errors, is_zero=comparison.is_zero(solution))

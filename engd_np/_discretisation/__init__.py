@@ -3,11 +3,13 @@
 from .cell_rules import axes_in, rule_on_cells
 from .cell_scales import reach
 from .cell_terms import SIDES, highest_derivatives, jump
-from .choices import default_counts, frame, model_of, quadrature, start_of
+from .choices import default_counts, frame, model_of, plain_rule, start_of
 from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser, context_of
+from .features import PEAKS, is_rough
 from .functions import FunctionObjective, function_objective
 from .given import Site, call, given_values
+from .integrals import for_values, quadrature
 from .outside import warn_if_outside
 from .program import Context, Program
 from .sampling import Sampled, batch_slices, changes, evaluate

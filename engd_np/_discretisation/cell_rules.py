@@ -1,10 +1,9 @@
 """The points of terms and integrals whose fields are on cells."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
 
-from .._geometry import CellRule, Rule, View, cell_rule
-from .._language import Constant, Coordinate, Domain, Expression, FieldValue, Integral, Points, Unknown, walk
+from .._geometry import CellRule, View, cell_rule
+from .._language import Constant, Coordinate, Domain, Expression, FieldValue, Points, Unknown, walk
 from .._models import Cells, Model
 from .._settings import Meshing
 
@@ -36,18 +35,3 @@ def rule_on_cells(
         if isinstance(node, FieldValue) and isinstance(model := models[index[node._field]], Cells)
     }
     return cell_rule(domain._clipper, domain._dimension, tuple(views), density, least) if views else None
-
-
-def integral_nodes(
-    index: Mapping[Unknown, int], models: Sequence[Model], plain: Callable[[Domain], Rule], density: float
-) -> Callable[[Integral], Rule]:
-    """They follow the cells where that can be done exactly, and are nowhere sparser than the `plain` ones."""
-
-    @cache
-    def nodes(leaf: Integral) -> Rule:
-        usual = plain(leaf._domain)
-        found = rule_on_cells(leaf._args[0], leaf._domain, index, models, density * Meshing.integration, len(usual))
-        is_whole = found and abs(found.rule.measure.sum() / usual.measure.sum() - 1) < 1 - Meshing.covered
-        return found.rule if found and found.is_exact and is_whole else usual
-
-    return nodes

@@ -1,7 +1,7 @@
 """The models and points with which the library starts."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from .._language import Domain, Field, Parameter, Unknown
 from .._models import Formula, Model, Number, network, traits_of
 from .._settings import Scaling, Sizes
 from .statement import Role, Statement
+
+_KEPT_RULES = 32
 
 
 def frame(field: Field) -> tuple[tuple[float, ...], tuple[float, ...]]:
@@ -82,12 +84,8 @@ def default_counts(statement: Statement, models: Sequence[Model]) -> tuple[int, 
     return tuple(counts)
 
 
-def quadrature(density: float) -> Callable[[Domain], Rule]:
-    """The rules for `integral`."""
-
-    @cache
-    def rule(domain: Domain) -> Rule:
-        count = Sizes.nodes[min(domain._dimension, 3)] * max(1, len(domain._patches) / Sizes.patches_per_rule)
-        return domain._rule(round(density * count), np.random.default_rng(0))
-
-    return rule
+@lru_cache(_KEPT_RULES)
+def plain_rule(domain: Domain, density: float = 1.0) -> Rule:
+    """For integrals of smooth functions."""
+    count = Sizes.nodes[min(domain._dimension, 3)] * max(1, len(domain._patches) / Sizes.patches_per_rule)
+    return domain._rule(round(density * count), np.random.default_rng(0))

@@ -12,10 +12,11 @@ from .._language import Field, Parameter, Points, Unknown
 from .._linalg import Layout
 from .._models import Model, Number
 from .._settings import Meshing
-from .cell_rules import integral_nodes, rule_on_cells
+from .cell_rules import rule_on_cells
 from .cell_terms import cell_terms
-from .choices import formula_of, quadrature
+from .choices import formula_of, plain_rule
 from .discretisation import Discretisation, Stream
+from .integrals import integral_nodes, quadrature
 from .program import Context
 from .statement import Role, Statement
 from .terms import Piece, ProblemObjective, problem_objective
@@ -29,8 +30,7 @@ def context_of(index: Mapping[Unknown, int], models: Sequence[Model], backend: B
             bound[place] = formula_of(unknown, backend)
         elif isinstance(unknown, Parameter):
             bound[place] = Number(unknown.positive, unknown.bounds)
-    plain = quadrature(density)
-    return Context(index, Layout(bound), backend, plain, integral_nodes(index, bound, plain, density))
+    return Context(index, Layout(bound), backend, quadrature(density), integral_nodes(index, bound, density))
 
 
 class Discretiser(NamedTuple):
@@ -53,7 +53,7 @@ class Discretiser(NamedTuple):
         stated = self.statement.terms[term]
         if isinstance(stated.points, Points) and stated.domain is not None:
             given = Rule.uniform(stated.points._locations)
-            return replace(given, measure=given.mean * quadrature(1.0)(stated.domain).measure.sum())
+            return replace(given, measure=given.mean * plain_rule(stated.domain).measure.sum())
         rule = self.rule(chosen, term, chosen.counts[term], Stream.POINTS)
         if (added := chosen.added[term]) is None:
             return rule

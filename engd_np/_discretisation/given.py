@@ -15,7 +15,6 @@ from .._language import (
     Constant,
     Coordinate,
     Data,
-    Domain,
     Expression,
     Integral,
     Known,
@@ -54,7 +53,7 @@ def call(node: Call, args: Sequence[Any], backend: Backend) -> Any:
 def given_values(
     roots: Iterable[Expression],
     site: Site,
-    quadrature: Callable[[Domain], Rule],
+    quadrature: Callable[[Integral], Rule],
     stand_in: Callable[[Any, list[Any]], Any] | None = None,
 ) -> dict[Expression, Any]:
     """The host values of all subexpressions that hold no unknown; or of all, if `stand_in` gives the unknowns'."""
@@ -75,7 +74,7 @@ def given_values(
         elif isinstance(node, Known):
             values[node] = _known_values(node, args, site.count)
         elif isinstance(node, Integral):
-            rule = quadrature(node._domain)
+            rule = quadrature(node)
             inner = site.times(rule, node._free)
             integrand = given_values(node._args, inner, quadrature, stand_in)[node._args[0]]
             values[node] = np.broadcast_to(integrand, inner.count).reshape(-1, len(rule)) @ rule.measure
@@ -97,12 +96,14 @@ def _known_values(node: Known, args: list[Any], count: int) -> HostArray:
     return np.array(result, dtype=float).ravel()
 
 
-def check_integrals(expression: Expression, count: int, quadrature: Callable[[Domain], Rule], backend: Backend) -> None:
+def check_integrals(
+    expression: Expression, count: int, quadrature: Callable[[Integral], Rule], backend: Backend
+) -> None:
     """Refuse integrals whose nodes, which multiply with each nesting, can't fit at so many points."""
 
     def nodes(outer: Expression, count: int) -> int:
         inner = [node for node in walk([outer], is_pointwise) if isinstance(node, Integral)]
-        counts = [len(quadrature(node._domain)) * (count if node._free else 1) for node in inner]
+        counts = [len(quadrature(node)) * (count if node._free else 1) for node in inner]
         return sum(own + nodes(node._args[0], own) for node, own in zip(inner, counts, strict=True))
 
     total = nodes(expression, count)

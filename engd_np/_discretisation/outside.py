@@ -8,8 +8,8 @@ import numpy as np
 from .._geometry import Locations, Rule
 from .._language import Box, Domain, Expression, FieldValue, Points, is_pointwise, walk
 from .._settings import Meshing, Verdict
-from .choices import quadrature
 from .given import Site, given_values
+from .integrals import quadrature
 
 
 def _are_outside(domain: Domain, points: Locations) -> np.ndarray:
@@ -22,7 +22,9 @@ def _are_outside(domain: Domain, points: Locations) -> np.ndarray:
     doubtful = np.flatnonzero(~found)
     for shifts in product((0, 1, -1), repeat=len(points)):
         if len(doubtful):
-            moved = {name: at[doubtful] + own * slack[name] for (name, at), own in zip(points.items(), shifts, strict=True)}
+            moved = {
+                name: at[doubtful] + own * slack[name] for (name, at), own in zip(points.items(), shifts, strict=True)
+            }
             doubtful = doubtful[~domain._inside(moved)]
     found[doubtful] = True
     return found

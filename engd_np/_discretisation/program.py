@@ -9,7 +9,6 @@ from .._language import (
     ZERO,
     Call,
     Data,
-    Domain,
     Expression,
     FieldValue,
     Integral,
@@ -30,7 +29,7 @@ class Context(NamedTuple):
     unknowns: Mapping[Unknown, int]
     layout: Layout
     backend: Backend
-    quadrature: Callable[[Domain], Rule]
+    quadrature: Callable[[Integral], Rule]
     nodes: Callable[[Integral], Rule]
     """For an integral of unknowns, which follows their cells."""
 

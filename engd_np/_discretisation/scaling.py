@@ -16,8 +16,9 @@ from .._geometry import Rule
 from .._language import Domain, Expression, Field, FieldValue, Parameter, Points
 from .._models import Formula
 from .._settings import Scaling
-from .choices import frame, quadrature
+from .choices import frame
 from .given import Site, call, check_integrals, given_values
+from .integrals import quadrature
 from .program import Program
 from .statement import Role, Statement
 
@@ -71,7 +72,7 @@ class Probe:
 
     def _nodes(self, program: Program, site: Site, sizes: Sizes) -> dict[Expression, Any]:
         if (program, site.count) not in self._given:
-            self._given[program, site.count] = given_values(program.roots, site, self._rule)
+            self._given[program, site.count] = given_values(program.roots, site, lambda leaf: self._rule(leaf._domain))
         values, ones = dict(self._given[program, site.count]), np.ones(site.count)
         for leaf in program.leaves:
             if isinstance(leaf, Parameter):

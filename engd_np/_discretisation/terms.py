@@ -16,6 +16,7 @@ from .._linalg import Block, FormedObjective, RowPoint, assemble
 from .._models import Matrix
 from .._settings import Algebra, Trials
 from .batches import Batch, EnergyBatch, curved_groups
+from .choices import plain_rule
 from .given import Site
 from .program import Context, Program
 from .sampling import Sampled, batch_size, batch_slices
@@ -77,7 +78,7 @@ class _Sampling:
         if isinstance(unknown, Parameter):
             return Rule.uniform({})
         rules = [piece.rule for piece in self.pieces if (unknown, unknown._args) in piece.program.sources]
-        return max(rules, key=len) if rules else self.context.quadrature(unknown.domain)
+        return max(rules, key=len) if rules else plain_rule(unknown.domain)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -79,7 +79,10 @@ def windows_of(evolution: Evolution, models: Models, theta: HostArray) -> Iterat
     pairs = zip(models, Layout(models).spans, strict=True)
     own = [(model, model.scale * theta[span]) for model, span in pairs if isinstance(model, Windows)]
     slabs, (low, high), spaces = own[0][0].mesh, own[0][0].reached, list(evolution.spaces.values())
-    times, direction = slabs.boxes[slabs.firsts[:-1], slabs.time_axis].tolist(), 1 if evolution.start < evolution.end else -1
+    times, direction = (
+        slabs.boxes[slabs.firsts[:-1], slabs.time_axis].tolist(),
+        1 if evolution.start < evolution.end else -1,
+    )
     factors = _factors(evolution, slabs.degrees[0, slabs.time_axis] + 1)
     starts = [numbering(model.mesh).starts.tolist() for model, _ in own]
     for window in range(len(times))[::direction] if low < high else ():
@@ -89,7 +92,8 @@ def windows_of(evolution: Evolution, models: Models, theta: HostArray) -> Iterat
             for start, stop in pairwise(every[model.mesh.firsts[window] : model.mesh.firsts[window + 1] + 1])
         ]
         meshes = tuple(
-            POINT if space is NOWHERE else own[spaces.index(space)][0].mesh.section(window) for space in evolution.groups
+            POINT if space is NOWHERE else own[spaces.index(space)][0].mesh.section(window)
+            for space in evolution.groups
         )
         start, end = times[window][::direction]
         yield Window(start, end, meshes, np.concatenate(cells, axis=1)[None] / factors, 0.0)

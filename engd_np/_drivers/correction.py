@@ -11,14 +11,13 @@ from numpy.polynomial import legendre
 
 from .._backend import EPS, HostArray
 from .._deadline import check_deadline
-from .._geometry import Mesh
 from .._linalg import Layout
 from .._models import Windows, lifted, numbering, raised
 from .._settings import Estimation, Marching
-from .assembly import Models, assembled, laid_out, windows_of
+from .assembly import Models, assembled, windows_of
 from .distributed import Distributed
 from .evolution import Evolution
-from .front import Front, Inputs, Sizes, Window, WindowSolver
+from .front import Inputs, Window, WindowSolver
 from .lumped import Lumped
 from .radau import Collocation, radau
 from .regions import Region
@@ -31,7 +30,10 @@ def _derivative(size: int) -> HostArray:
 
 def _levels(rule: Collocation, series: HostArray, places: HostArray) -> HostArray:
     """Depths × places in the window × columns, from the fields' series."""
-    found, table = np.zeros((len(rule.integrals), len(places), series.shape[1])), legendre.legvander(2 * places - 1, len(series) - 1)
+    found, table = (
+        np.zeros((len(rule.integrals), len(places), series.shape[1])),
+        legendre.legvander(2 * places - 1, len(series) - 1),
+    )
     for order in range(len(found)):
         own = np.flatnonzero(rule.orders >= order)
         found[rule.orders[own] - order, :, own] = (table @ series[:, own]).T
@@ -46,7 +48,9 @@ def _in_richer_space(evolution: Evolution, window: Window) -> Window:
     pairs = dict(zip(evolution.groups, zip(window.meshes, meshes, strict=True), strict=True))
     sizes = [numbering(pairs[space][0]).starts[-1] for space in evolution.spaces.values()]
     parts = zip(np.split(window.series, np.cumsum(sizes)[:-1], axis=-1), evolution.spaces.values(), strict=True)
-    return window._replace(meshes=meshes, series=np.concatenate([lifted(own, *pairs[at]) for own, at in parts], axis=-1))
+    return window._replace(
+        meshes=meshes, series=np.concatenate([lifted(own, *pairs[at]) for own, at in parts], axis=-1)
+    )
 
 
 def enriched(models: Models, richer: Models, theta: HostArray) -> HostArray:
@@ -61,7 +65,9 @@ def enriched(models: Models, richer: Models, theta: HostArray) -> HostArray:
     )
 
 
-def corrected(evolution: Evolution, models: Models, theta: HostArray, inputs: Inputs) -> tuple[Models, HostArray] | None:
+def corrected(
+    evolution: Evolution, models: Models, theta: HostArray, inputs: Inputs
+) -> tuple[Models, HostArray] | None:
     """The solution plus its correction, as far as its windows reach. None if that is not finite."""
     count = Marching.nodes[evolution.dimension] + Estimation.nodes
     regions = [Region.bare(evolution, space) for space in evolution.groups]

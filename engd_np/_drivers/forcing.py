@@ -9,8 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._adaptivity import PEAKS, breaks, is_rough, on_line
+from .._adaptivity import breaks, on_line
 from .._backend import EPS, HostArray
+from .._discretisation import PEAKS, is_rough
 from .._language import Call, Coordinate, Expression, Known, is_pointwise, walk
 from .._settings import Forcing, Marching, Survey
 from .evolution import Evolution

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._adaptivity import is_rough
 from .._backend import EPS, HostArray
+from .._discretisation import is_rough
 from .._geometry import Mesh
 from .._language import Expression, FieldValue, walk
 from .._settings import Marching

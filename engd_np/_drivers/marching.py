@@ -72,7 +72,9 @@ class March:
     def _solver_for(self, inputs: Inputs) -> WindowSolver:
         evolution, regions = self._course.evolution, self._course.regions
         count = Marching.nodes[evolution.dimension]
-        return Distributed(evolution, regions, inputs, count) if evolution.dimension else Lumped(evolution, inputs, count)
+        return (
+            Distributed(evolution, regions, inputs, count) if evolution.dimension else Lumped(evolution, inputs, count)
+        )
 
     def first(self) -> Front:
         return self._solver.first()

@@ -79,7 +79,9 @@ class Misfits:
         """The misfits of other fields, with the same derivatives."""
         context = context_of(self._statement.index, models, HOST, 1.0)
         pairs = zip(self._rules, shot.rows, strict=True)
-        return shot._replace(rows=[np.vstack([self._table(term, context, theta[None])[0], own[1:]]) for term, own in pairs])
+        return shot._replace(
+            rows=[np.vstack([self._table(term, context, theta[None])[0], own[1:]]) for term, own in pairs]
+        )
 
     def _table(self, term: int, context: Context, weights: Any) -> HostArray:
         """A misfit's values, their derivatives in θ, and last the data themselves: its values with no field."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._adaptivity import Projection
 from .._backend import HOST, HostArray
-from .._discretisation import SIDES, Program, Site, axes_in, axis_orders, given_values, jump, quadrature
+from .._discretisation import SIDES, Program, Site, axes_in, axis_orders, given_values, jump, plain_rule, quadrature
 from .._geometry import CellRule, Indices, Mesh, Rule, View, cell_rule, face_rule
 from .._language import Domain, Expression, Field, FieldValue, walk
 from .._linalg import Layout, as_slice
@@ -100,7 +100,7 @@ class Space:
         }
         if space and views and (found := cell_rule(space._clipper, space._dimension, tuple(views), density)):
             return found
-        rule = quadrature(1.0)(space) if space else Rule.uniform({})
+        rule = plain_rule(space) if space else Rule.uniform({})
         return CellRule(rule, np.zeros(len(rule), dtype=np.intp), True)
 
     def _rows(self, program: Program, found: CellRule) -> Rows:

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._backend import EPS, HOST, Backend, HostArray
 from .._discretisation import Probe, Program, Statement, context_of, evaluate
-from .._geometry import Rule
-from .._language import Field, Unknown
+from .._geometry import Mesh, Rule, Slabs, join
+from .._language import Domain, Field, Unknown
 from .._models import Formula, Model
 from .._settings import Estimation
 from .assessment import Assessment, Estimate, Finding
@@ -20,25 +20,43 @@ class Approximation(NamedTuple):
     theta: HostArray
 
 
-class Comparison:
-    """Scattered points pass over singular spots, where a pressure may have no L² norm."""
+def _scattered(domain: Domain, mesh: Mesh | None) -> Rule:
+    """Even points, and some more in each cell, so that an error in a thin layer or a short window has its share.
 
-    def __init__(self, statement: Statement, probe: Probe, backend: Backend) -> None:
-        self.statement, self.probe, self.backend = statement, probe, backend
+    They pass over singular corners and sudden starts, where a pressure may have no L² norm.
+    """
+    rng, names = np.random.default_rng(0), domain._names
+    rule = domain._rule(Estimation.points * len(names), rng, "random")
+    if mesh is None or len(mesh) == 1 or (isinstance(mesh, Slabs) and len(names) > 1):
+        return Rule(rule.points, rule.measure, rule.measure / rule.measure.sum())
+    counted = (mesh.shares.max(axis=1) >= Estimation.least_cell * (len(names) > 1)) * 1.0
+    repeats = min(Estimation.in_cell, Estimation.most_in_cells // len(mesh))
+    boxes = np.repeat(mesh.boxes[counted > 0], repeats, axis=0)
+    more = dict(zip(names, rng.uniform(boxes[..., 0], boxes[..., 1]).T, strict=True))
+    is_inside = domain._inside(more)
+    points = join([rule.points, {name: at[is_inside] for name, at in more.items()}])
+    cells = mesh.locate(np.array([points[name] for name in names]))
+    measure = 1 / (len(rule) / rule.measure.sum() + (repeats * counted / mesh.widths.prod(axis=1))[cells])
+    return Rule(points, measure, measure / measure.sum())
+
+
+class Comparison:
+    """Its points suit a solution of these `models`."""
+
+    def __init__(self, statement: Statement, probe: Probe, backend: Backend, models: Sequence[Model]) -> None:
+        self.statement, self.probe, self.backend, self._models = statement, probe, backend, models
         self._values: dict[int, tuple[HostArray, list[HostArray]]] = {}
 
     @cached_property
     def rules(self) -> list[Rule]:
         """One for each unknown, with weights that average."""
-
-        @cache
-        def scattered(domain: object) -> Rule:
-            field = next(one for one in self.statement.unknowns if isinstance(one, Field) and one.domain is domain)
-            rule = field.domain._rule(Estimation.points * len(field._names), np.random.default_rng(0), "random")
-            return Rule(rule.points, rule.measure, rule.measure / rule.measure.sum())
-
-        unknowns = self.statement.unknowns
-        return [scattered(one.domain) if isinstance(one, Field) else Rule.uniform({}) for one in unknowns]
+        scattered = cache(_scattered)
+        return [
+            scattered(one.domain, model.partition and model.partition[0])
+            if isinstance(one, Field)
+            else Rule.uniform({})
+            for one, model in zip(self.statement.unknowns, self._models, strict=True)
+        ]
 
     def sampled(self, program: Program, rule: Rule, at: Approximation) -> HostArray:
         """Only a user's own function can be tied to the device."""

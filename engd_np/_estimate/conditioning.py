@@ -60,7 +60,9 @@ class Conditioning:
             means = {at: self._sizes[at] * float(rules[at].mean @ values[at]) for at in fields}
             return constants(self._chosen.models, means)
 
-        values = [rng.normal(size=len(rule)) + (1 + rng.random()) * (at not in centred) for at, rule in enumerate(rules)]
+        values = [
+            rng.normal(size=len(rule)) + (1 + rng.random()) * (at not in centred) for at, rule in enumerate(rules)
+        ]
         for _ in range(Estimation.inverse_iterations):
             values = [own - (rules[at].mean @ own) * (at in centred) for at, own in enumerate(values)]
             right = [own.vjp(rule.mean * at) for own, rule, at in zip(self._tangents, rules, values, strict=True)]
@@ -108,5 +110,9 @@ def falls_along(objective: ProblemObjective, theta: HostArray, mode: Mode) -> bo
                 slopes.append(backend.to_host(sum(own.jvp(direction[spans[index]]) for index, own in parts)))
         every = np.concatenate(slopes)
         return bool(abs(every.sum()) > Estimation.unbalanced * abs(every).sum())
-    ahead, behind = (objective.evaluate(point.theta + step * direction) for step in (Estimation.probe, -Estimation.probe))
-    return ahead.energy + behind.energy - 2 * point.energy < -Estimation.unbalanced * (ahead.size**2 + behind.size**2) / 2
+    ahead, behind = (
+        objective.evaluate(point.theta + step * direction) for step in (Estimation.probe, -Estimation.probe)
+    )
+    return (
+        ahead.energy + behind.energy - 2 * point.energy < -Estimation.unbalanced * (ahead.size**2 + behind.size**2) / 2
+    )

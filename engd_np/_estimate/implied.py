@@ -9,8 +9,19 @@ import numpy as np
 from .._backend import HostArray
 from .._discretisation import Program, Statement, axis_orders
 from .._geometry import Rule
-from .._language import Box, Domain, Energy, Expression, Field, Points, Problem, Residual, Term, known
-from .._language import normal_derivative
+from .._language import (
+    Box,
+    Domain,
+    Energy,
+    Expression,
+    Field,
+    Points,
+    Problem,
+    Residual,
+    Term,
+    known,
+    normal_derivative,
+)
 from .._settings import Estimation, Meshing
 from .comparison import Approximation, Comparison
 
@@ -21,7 +32,9 @@ def _sides(domain: Domain) -> list[Domain]:
         return [side * right for side in _sides(left)] + [left * side for side in _sides(right)]
     if isinstance(domain, Box):
         return [domain.face(**{name: end}) for name, ends in domain._bounds.items() for end in ends]
-    return [Domain("a side", domain._bounds, partial(list, [[own]]), domain._dimension - 1) for own in domain._rim or ()]
+    return [
+        Domain("a side", domain._bounds, partial(list, [[own]]), domain._dimension - 1) for own in domain._rim or ()
+    ]
 
 
 def _candidates(statement: Statement, field: Field) -> Iterator[tuple[Expression, Domain]]:
@@ -42,7 +55,9 @@ def _candidates(statement: Statement, field: Field) -> Iterator[tuple[Expression
 def _implied(comparison: Comparison, solution: Approximation, field: Field) -> Iterator[Residual]:
     """Those that no change of θ disturbs."""
     rng, theta = np.random.default_rng(0), solution.theta
-    shaken = solution._replace(theta=theta + Estimation.shake * (abs(theta) + abs(theta).mean()) * rng.normal(size=len(theta)))
+    shaken = solution._replace(
+        theta=theta + Estimation.shake * (abs(theta) + abs(theta).mean()) * rng.normal(size=len(theta))
+    )
 
     def change(expression: Expression, domain: Domain) -> float:
         program, rule = Program(expression, 0), domain._rule(Meshing.probes, rng, "random")

@@ -10,7 +10,18 @@ from math import inf
 
 import numpy as np
 
-from .._adaptivity import LOST, Candidate, Driver, Piecewise, Refinement, Review, Training, fitted_cells, meshes_of, price
+from .._adaptivity import (
+    LOST,
+    Candidate,
+    Driver,
+    Piecewise,
+    Refinement,
+    Review,
+    Training,
+    fitted_cells,
+    meshes_of,
+    price,
+)
 from .._backend import SERIAL, HostArray
 from .._core import Budget, Loop, Status
 from .._discretisation import Discretisation, Discretiser, ProblemPoint, Program, suits_cells
@@ -18,9 +29,9 @@ from .._drivers import evolution_of
 from .._geometry import Rule
 from .._language import Field
 from .._methods import ENGD
-from .._models import Cells, Formula
+from .._models import Formula
 from .._settings import Estimation, Reviews, Verdict
-from .assessment import Assessment, Estimate, Finding
+from .assessment import Assessment, Finding
 from .comparison import Approximation, Comparison
 from .implied import restated
 from .on_cells import Correction, bounded
@@ -47,7 +58,11 @@ def assess(
     solution = Approximation(chosen.models, discretiser.backend.to_host(point.theta))
     if not chosen.is_piecewise:
         return _against_reference(discretiser, comparison, chosen, solution, review, ignored)
-    correction = cache(lambda: Correction(discretiser, comparison, chosen, solution.theta).assessed(solution, ignored, status in _FINAL))
+    correction = cache(
+        lambda: Correction(discretiser, comparison, chosen, solution.theta).assessed(
+            solution, ignored, status in _FINAL
+        )
+    )
     if review.defect <= Verdict.holds and (found := bounded(comparison, chosen, point)):
         return found._replace(estimate=lambda: correction().estimate())
     return correction()
@@ -83,7 +98,9 @@ def _against_reference(
     for _ in range(Estimation.rounds):
         driver, status = _solved(discretiser, start, tol, work)
         start = Refinement(driver.stage.chosen, discretiser.backend.to_host(driver.stage.run.progress.best))
-        found = Correction(discretiser, comparison, start.chosen, start.theta).assessed(solution, ignored, status in _FINAL)
+        found = Correction(discretiser, comparison, start.chosen, start.theta).assessed(
+            solution, ignored, status in _FINAL
+        )
         if status is not Status.converged or tol == least or not found.doubt > found.error:
             break
         tol = max(least, tol * Estimation.below_defect)
@@ -104,7 +121,9 @@ def _on_cells(
     """The same fields on their first meshes, each in its own offset and scale."""
     statement, values, sizes = discretiser.statement, comparison.values(solution), comparison.sizes(solution)
     frames = {
-        field: (float(values[at].mean()), sizes[at]) for field in statement.networks if (at := statement.index[field]) >= 0
+        field: (float(values[at].mean()), sizes[at])
+        for field in statement.networks
+        if (at := statement.index[field]) >= 0
     }
     more = len(statement.terms) - len(chosen.counts)
     chosen = chosen._replace(

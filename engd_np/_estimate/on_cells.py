@@ -7,8 +7,8 @@ until it is asked for wherever the cheap bound κ·ρ settles the verdict.
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache, cached_property
-from math import inf, isfinite, sqrt
+from functools import cached_property
+from math import hypot, inf, isfinite, sqrt
 from typing import Any
 
 import numpy as np
@@ -20,17 +20,22 @@ from .._linalg import Sparse
 from .._methods import least_damping
 from .._models import Cells, lifted, raised
 from .._settings import Estimation, Penalty, Verdict
-from .assessment import Assessment, Estimate, Finding
+from .assessment import Assessment, Finding
 from .comparison import Approximation, Comparison
 from .conditioning import Conditioning, constants, falls_along
 
 
 def _enriched(chosen: Discretisation, theta: HostArray) -> tuple[Discretisation, HostArray]:
+    """With higher degrees, and larger scales for any fields that have outgrown theirs."""
     new = {}
     for index, (model, span) in enumerate(zip(chosen.models, chosen.layout.spans, strict=True)):
         if isinstance(model, Cells):
             mesh = raised(model.mesh, Estimation.degrees)
-            new[index] = replace(model, mesh=mesh), lifted(theta[span], model.mesh, mesh)
+            growth = max(1.0, float(np.median(np.maximum.reduceat(abs(theta[span]), model.partition[1][:-1]))))
+            new[index] = (
+                replace(model, mesh=mesh, scale=model.scale * growth),
+                lifted(theta[span] / growth, model.mesh, mesh),
+            )
     chosen, theta, *_ = with_models(chosen.without_additions(), theta, new)
     return chosen._replace(relaxations=()), theta
 
@@ -43,6 +48,7 @@ class Correction:
         self._statement, self._backend = discretiser.statement, discretiser.backend
         if self._statement.is_constrained:  # so that the penalty's own bias shows
             chosen = stiffened(self._statement, chosen, min(Penalty.rise, Penalty.most / chosen.penalty))
+        self._is_relaxed = max(chosen.relaxations, default=1) > 1
         self._chosen, self._theta = _enriched(chosen, theta)
 
     @cached_property
@@ -54,7 +60,10 @@ class Correction:
         """The factor and the step, with the norms of what it removes from the residual and of what it leaves."""
         point, objective = self._point, self._point.objective
         linear = objective.by_qr(point)
-        damping = max(least_damping(point, linear.reference), Estimation.least_damping / sqrt(self._chosen.penalty)) * linear.units
+        damping = (
+            max(least_damping(point, linear.reference), Estimation.least_damping / sqrt(self._chosen.penalty))
+            * linear.units
+        )
         factor = linear.factor(damping)
         step = factor.solve(linear.residual, linear.remainder)
         for _ in range(Estimation.refinements):
@@ -74,8 +83,6 @@ class Correction:
         (factor, step, removed, left), here = self._step(), Approximation(chosen.models, self._theta)
         conditioning = Conditioning(comparison, chosen, self._theta, factor)
         level, mode = conditioning.constants, conditioning.softest
-        import os
-        if os.environ.get("DBG"): print(f"   [removed {removed:.1e} left {left:.1e} cond {mode.condition:.1e} level {level and level.condition} pen {chosen.penalty:.0e} {chosen.models[0].describe()}]")
         if statement.energies and any(falls_along(point.objective, self._theta, own) for own in (level, mode) if own):
             return Assessment(Finding.NO_MINIMUM, free=(level or mode).moved)
         is_harmless = min(mode.condition, 1 / Estimation.unnoticed) * left <= Estimation.sure * Verdict.accurate
@@ -84,7 +91,9 @@ class Correction:
             return Assessment(Finding.NO_SOLUTION if is_resolved else Finding.UNRESOLVED)
         if mode.is_free and not statement.has_parameters:
             return Assessment(Finding.NOT_UNIQUE, free=mode.moved)
-        reference = Approximation(chosen.models, self._theta + step)
+        # At a singularity the step mends only about that share of the error which it removes of the residual.
+        gain = 1.0 if statement.is_fit or not removed else min(hypot(removed, left) / removed, Estimation.most_gain)
+        reference = Approximation(chosen.models, self._theta + gain * step)
         if level:
             here, reference = (self._levelled(own, solution, level.moved) for own in (here, reference))
         ignored = {*ignored, *mode.moved * mode.is_free}
@@ -94,6 +103,8 @@ class Correction:
                 return Assessment(Finding.NO_MINIMUM)
             if is_final and statement.is_nonlinear and not statement.is_fit and not self._descends(step):
                 return Assessment(Finding.NO_SOLUTION)
+            if (statement.is_nonlinear or self._is_relaxed) and not doubt <= Estimation.linear:
+                return Assessment(Finding.UNRESOLVED)
         return _with_freedom(found._replace(doubt=doubt), conditioning)
 
     def _levelled(self, own: Approximation, other: Approximation, fields: Collection[int]) -> Approximation:
@@ -105,7 +116,9 @@ class Correction:
     def _descends(self, step: HostArray) -> bool:
         """Whether any part of the step lowers the true residual as it should. None does beyond a fold."""
         point = self._point
-        trials = (point.objective.evaluate(self._backend.asarray(self._theta + own * step)) for own in Estimation.lengths)
+        trials = (
+            point.objective.evaluate(self._backend.asarray(self._theta + own * step)) for own in Estimation.lengths
+        )
         pairs = zip(trials, Estimation.lengths, strict=True)
         return any(trial.significant_norm <= (1 - own / 2) * point.significant_norm for trial, own in pairs)
 
@@ -126,8 +139,6 @@ def bounded(comparison: Comparison, chosen: Discretisation, point: ProblemPoint)
     # A residual at a singular corner counts for little, unless the softest mode leans on that corner.
     leak = float(form.communicator.sum(abs(mode.rows * form.residual).sum()[None], form.backend)[0]) * mode.condition
     bound = max(mode.condition * max(point.significant_norm, leak), EPS)
-    import os
-    if os.environ.get("DBG"): print(f"   [bound {bound:.1e} cond {conditioning.softest.condition:.1e} sig {point.significant_norm:.1e}]")
     if conditioning.softest.is_free or not bound <= Estimation.sure * Verdict.accurate:
         return None
     return _with_freedom(Assessment(Finding.ESTIMATED, bound, is_bound=True), conditioning)

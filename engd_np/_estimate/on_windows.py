@@ -4,13 +4,13 @@ from math import inf
 
 import numpy as np
 
-from .._backend import SERIAL, HostArray
+from .._backend import SERIAL
 from .._core import Budget, Loop, Status
 from .._discretisation import Program, frame
 from .._drivers import Evolution, Inputs, Onwards, corrected, laid_out
 from .._geometry import Rule
 from .._settings import Estimation
-from .assessment import Assessment, Finding
+from .assessment import Assessment
 from .comparison import Approximation, Comparison
 
 

@@ -1,6 +1,7 @@
 """Points, weights and normals, as plain arrays."""
 
 from . import cuts
+from .adaptive import adapted
 from .clipping import Clipper, ProductClipper, SolidClipper, outline
 from .cuts import nudged, scatter
 from .mesh import Indices, Mesh, Slabs

@@ -110,7 +110,7 @@ def _clip(patch: Patch, box: Bounds) -> list[Patch]:
     if _is_curve(patch):
         return _arcs(patch, box)
     if isinstance(patch, Trimmed) and patch.window is None:
-        return [Trimmed(piece, patch.keep) for piece in _clip(patch.whole, box)]
+        return [Trimmed(piece, patch.keep, cutters=patch.cutters) for piece in _clip(patch.whole, box)]
     return _windowed(patch, box) if patch.periodic else [patch] * bool(_within(_middle(patch), box, -1)[0])
 
 

@@ -7,16 +7,29 @@ from typing import Protocol
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .patches import Bounds, Locations, Patch, Predicate, Trimmed
+from .patches import Bounds, Cap, Cell, Locations, Patch, Predicate, Product, Segment, Sphere, Trimmed
+from .sections import by_sections
+from .surfaces import crossings, surfaces_of
+from .sweep import unwrapped
 
 _SAMPLES = 4096
 _BISECTIONS = 42
+_SECTION_NODES = 3
+_FAR = 1e4
+"""A face that is so much larger than a solid is cut down first, as its parameters would lose digits."""
+_TOUCH = 1e-7
+"""Of the smaller of two curves: where they touch, they seem to cross so far apart."""
+_ROUNDING, _NUDGES = 16 * EPS, 64
+"""Of a coordinate; and so many of those are well beyond a nudge."""
 
 
 class Region(Protocol):
     _bounds: dict[str, tuple[float, float]]
     _inside: Predicate
     _rim: Sequence[Patch] | None
+
+    @property
+    def _outline(self) -> Sequence[Patch]: ...
 
 
 def beyond(holes: Sequence[Region]) -> Predicate:
@@ -31,21 +44,39 @@ def beyond(holes: Sequence[Region]) -> Predicate:
     return holds
 
 
-def trimmed(faces: Sequence[Sequence[Patch]], keep: Predicate) -> list[list[Patch]]:
-    return [kept for face in faces if (kept := [piece for patch in face for piece in _trim(patch, keep)])]
+def trimmed(faces: Sequence[Sequence[Patch]], holes: Sequence[Region]) -> list[list[Patch]]:
+    keep, cutters = beyond(holes), [patch for hole in holes for patch in hole._outline]
+    return [kept for face in faces if (kept := [piece for patch in face for piece in _trim(patch, keep, cutters)])]
 
 
 def rim_of_difference(solid: Region, hole: Region) -> list[Patch]:
     def uncovered(patch: Patch) -> list[Patch]:
         if _are_apart(patch.box, hole._bounds):
             return [patch]
-        return _trim(patch, lambda points: ~hole._inside(nudged(patch, points, solid._bounds, -1)))
+        return _trim(patch, lambda points: ~hole._inside(nudged(patch, points, solid._bounds, -1)), hole._outline)
 
     def exposed(patch: Patch) -> list[Patch]:
-        return _trim(patch, lambda points: solid._inside(nudged(patch, points, solid._bounds, 1)), sign=-1)
+        if isinstance(patch, Cell) and max(np.ptp(list(patch.box.values()), axis=1)) > _FAR * size_of(
+            Cell(solid._bounds)
+        ):
+            patch = _focused(patch, solid._bounds)
+        return _trim(patch, lambda points: solid._inside(nudged(patch, points, solid._bounds, 1)), solid._outline, -1)
 
     groups = *map(uncovered, solid._rim or ()), *map(exposed, hole._rim or ())
     return [piece for group in groups for piece in group]
+
+
+def size_of(patch: Patch) -> float:
+    """Its least extent, or that of the solid that it bounds."""
+    if isinstance(patch, Trimmed | Product):
+        return min(map(size_of, [patch.whole] if isinstance(patch, Trimmed) else [patch.left, patch.right]))
+    extents = np.ptp(list((patch.bounds if isinstance(patch, Cell) else patch.box).values() or [[0, np.inf]]), axis=1)
+    return float(extents.max() if isinstance(patch, Segment) else extents[extents > 0].min(initial=np.inf))
+
+
+def rounding_of(patch: Patch) -> float:
+    """Of its points, relative to its size."""
+    return _ROUNDING * max((abs(end) for ends in patch.box.values() for end in ends), default=0.0) / size_of(patch)
 
 
 def scatter(patch: Patch, count: int) -> Locations:
@@ -71,25 +102,67 @@ def _are_apart(one: Bounds, other: Bounds) -> bool:
     return False
 
 
-def _trim(patch: Patch, keep: Predicate, sign: float = 1.0) -> list[Patch]:
+def _focused(patch: Patch, box: Bounds) -> Patch:
+    """Its part around a much smaller box, which its own parameters would hardly find."""
+    wider = {name: (2 * low - high, 2 * high - low) for name, (low, high) in box.items()}
+    if isinstance(patch, Cell):
+        ranges = {
+            name: (max(low, wider[name][0]), min(high, wider[name][1])) for name, (low, high) in patch.bounds.items()
+        }
+        if patch.side and wider[patch.side[0]][0] == wider[patch.side[0]][1]:
+            ranges[patch.side[0]] = patch.bounds[patch.side[0]]
+        is_there = all(low < high for low, high in ranges.values())
+        is_same = is_there and (
+            not patch.side or Cell(ranges, patch.side).box[patch.side[0]] == patch.box[patch.side[0]]
+        )
+        return Cell(ranges, patch.side) if is_same else patch
+    if type(patch) is not Sphere or len(patch.centre) != 3:
+        return patch
+    (x, y, z), half = np.transpose(
+        [(np.mean(wider[name]) - at, np.ptp(wider[name]) / 2) for name, at in patch.centre.items()]
+    )
+    turn = np.arcsin(share) / (2 * np.pi) if (share := np.hypot(*half[:2]) / (np.hypot(x, y) + EPS)) < 1 else 0.5
+    heights = np.clip((1 + (z + np.array([-1, 1]) * half[2]) / patch.radius) / 2, 0, 1)
+    low, high = np.transpose([np.arctan2(y, x) / (2 * np.pi) + np.array([-turn, turn]), heights])
+    return Cap(patch.centre, patch.radius, low, high)
+
+
+def _trim(patch: Patch, keep: Predicate, cutters: Sequence[Patch], sign: float = 1.0) -> list[Patch]:
     """The pieces of a patch where `keep` holds. An untouched patch is returned itself."""
+    cutters = [own for own in cutters if not _are_apart(own.box, patch.box)]
     if len(patch.periodic) == 1:
-        windows = _kept_windows(patch, keep)
+        windows = _kept_windows(patch, keep, cutters)
     else:
-        kept = keep(scatter(patch, _SAMPLES))
+        cut, kept = Trimmed(patch, keep, sign, None, cutters), keep(scatter(patch, _SAMPLES))
         if kept.any() and not kept.all():
-            return [Trimmed(patch, keep, sign)]
+            return [cut]
+        # What the samples miss, the sections find: they have points between any two surfaces.
+        rest = cut if not kept.any() else Trimmed(patch, lambda points: ~keep(points), sign, None, cutters)
+        if cutters and (found := by_sections(rest, _SECTION_NODES)) and len(found[1]):
+            box = {name: (at.min(), at.max()) for name, at in found[0].items()}
+            return [cut if kept.any() else Trimmed(_focused(patch, box), keep, sign, None, cutters)]
         windows = [(0.0, 1.0)] if kept.any() else []
     if windows == [(0.0, 1.0)] and sign > 0:
         return [patch]
     return [Trimmed(patch, keep, sign, window) for window in windows]
 
 
-def _kept_windows(curve: Patch, keep: Predicate) -> list[tuple[float, float]]:
+def _between_crossings(curve: Patch, cutters: Sequence[Patch]) -> HostArray:
+    """A parameter in each piece that is more than a touch."""
+    whole, low, high = unwrapped(curve)
+    if not cutters or not (isinstance(whole, Cell | Segment) or (isinstance(whole, Sphere) and len(whole.box) == 2)):
+        return np.zeros(0)
+    found = crossings(whole, dict.fromkeys(own for cutter in cutters for own in surfaces_of(cutter)))
+    ends, length = np.unique(np.clip([low, *found, high], low, high)), whole.place(np.zeros((1, 1)))[1][0]
+    least = max(_TOUCH * min(length, *map(size_of, cutters)), _NUDGES * rounding_of(whole) * size_of(whole))
+    return np.asarray(((ends[1:] + ends[:-1])[np.diff(ends) * length > least] / 2 - low) / (high - low))
+
+
+def _kept_windows(curve: Patch, keep: Predicate, cutters: Sequence[Patch]) -> list[tuple[float, float]]:
     def holds(parameters: HostArray) -> np.ndarray:
         return keep(curve.place(parameters[None])[0])
 
-    grid = (np.arange(_SAMPLES) + 0.5) / _SAMPLES
+    grid = np.union1d((np.arange(_SAMPLES) + 0.5) / _SAMPLES, _between_crossings(curve, cutters))
     kept = holds(grid)
     changes = np.flatnonzero(kept[1:] != kept[:-1])
     low, high = grid[changes], grid[changes + 1]

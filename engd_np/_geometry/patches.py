@@ -1,7 +1,7 @@
 """Patches: smooth images of the unit cube, from which every domain is pieced together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import gamma, pi
@@ -166,6 +166,22 @@ class Sphere(Patch):
 
 
 @dataclass(eq=False, repr=False)
+class Cap(Sphere):
+    """A sphere in space that is parametrised only over these ranges of turns and of heights."""
+
+    low: HostArray
+    high: HostArray
+
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return False, False
+
+    def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
+        points, area = super().place(self.low[:, None] + (self.high - self.low)[:, None] * unit)
+        return points, area * (self.high - self.low).prod()
+
+
+@dataclass(eq=False, repr=False)
 class Shell(Patch):
     """The solid between a sphere and a smaller concentric one; a ball if that has no radius."""
 
@@ -175,6 +191,10 @@ class Shell(Patch):
     @property
     def periodic(self) -> tuple[bool, ...]:
         return (False, *self.outer.periodic)
+
+    @cached_property
+    def box(self) -> Bounds:
+        return self.outer.box
 
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         inner, outer, dimension = self.inner_radius, self.outer.radius, len(self.outer.centre)
@@ -203,6 +223,10 @@ class Product(Patch):
     def periodic(self) -> tuple[bool, ...]:
         return self.left.periodic + self.right.periodic
 
+    @cached_property
+    def box(self) -> Bounds:
+        return {**self.left.box, **self.right.box}
+
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         split = len(self.left.periodic)
         (left, first), (right, second) = self.left.place(unit[:split]), self.right.place(unit[split:])
@@ -227,6 +251,8 @@ class Trimmed(Patch):
     keep: Predicate
     sign: float = 1.0
     window: tuple[float, float] | None = None
+    cutters: Sequence[Patch] = ()
+    """On whose surfaces `keep` changes."""
 
     @property
     def smooth(self) -> bool:  # type: ignore[override]

@@ -101,8 +101,8 @@ def _values(statement: Statement, places: list[Any], backend: Backend) -> list[f
         for domain, at in zip(_domains(statement), places, strict=True)
     }
 
-    def nodes(domain: Domain) -> Rule:
-        return rules[domain] if isinstance(domain, Points) else rules[domain][:_NODES]
+    def nodes(leaf: Integral) -> Rule:
+        return rules[leaf._domain] if isinstance(leaf._domain, Points) else rules[leaf._domain][:_NODES]
 
     def site(domain: Domain | None) -> Site:
         rule = Rule.uniform({}) if domain is None else rules[domain]

@@ -40,7 +40,10 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
     "points": (Rule, {"coordinates": "points", "measure": "measure", "mean": "mean"}),
     "nesting": (Nesting, {"container": "container", "shape": "shape", "keys": "keys", "items": "items"}),
 }
-_DEFAULTS: dict[str, dict[str, Any]] = {"solution": {"nesting": None, "estimate": None}, "discretisation": {"relaxations": []}}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "solution": {"nesting": None, "estimate": None},
+    "discretisation": {"relaxations": []},
+}
 """For the keys that version 1 lacks."""
 _UNUSED = {"time_window"}
 """Keys of earlier files on which no value depends."""

@@ -17,7 +17,7 @@ import numpy as np
 
 from .._backend import Backend
 from .._discretisation import Site, Statement, given_values
-from .._geometry import Cell, Patch, Rule, join
+from .._geometry import Cell, Patch, Rule, Trimmed, join, scatter
 from .._language import (
     ZERO,
     Constant,
@@ -103,7 +103,7 @@ def _values(term: Term, site: Site, rule: Any, statement: Statement, backend: Ba
                 return backend.to_host(sampler(backend.asarray(theta)).values[leaf._orders])
             return scale * _waves(leaf, points, statement.index[leaf._field]) + (0.0 if any(leaf._orders) else offset)
 
-        return given_values(roots, site, rule, stand_in)
+        return given_values(roots, site, lambda leaf: rule(leaf._domain), stand_in)
 
     if not isinstance(term, Energy):
         return nodes([term.expression], 0.7, 0.2)[term.expression] * np.ones(site.count)
@@ -125,14 +125,21 @@ def _waves(leaf: FieldValue, points: Any, index: int) -> Any:
     return total
 
 
+def _as_sampled(patch: Patch) -> Patch:
+    """A cut that 4096 samples miss was not made."""
+    is_missed = isinstance(patch, Trimmed) and not patch.window and patch.keep(scatter(patch.whole, 4096)).all()
+    return _as_sampled(patch.whole) if isinstance(patch, Trimmed) and is_missed else patch
+
+
 def _rule(domain: Domain) -> Rule:
     """About 24 random points."""
     if isinstance(domain, Points):
         return Rule.uniform(domain._locations)
     rng, locations, measures = np.random.default_rng(0), [], []
-    demands = [[length**0.7 for length in _lengths(patch, domain)] for patch in domain._patches]
+    patches = list(map(_as_sampled, domain._patches))
+    demands = [[length**0.7 for length in _lengths(patch, domain)] for patch in patches]
     resolution = (24 / sum(map(prod, demands))) ** (1 / max(*map(len, demands), 1))
-    for patch, demand in zip(domain._patches, demands, strict=True):
+    for patch, demand in zip(patches, demands, strict=True):
         axes, count = len(demand), _count(demand, resolution)
         if axes and not patch.smooth:
             share = float(np.mean(patch.place(rng.random((axes, 4096)))[1] > 0))

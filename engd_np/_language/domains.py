@@ -93,7 +93,18 @@ class Domain(Portable):
         return self._dimension == len(self._names)
 
     def _touches(self, points: Locations) -> NDArray[np.bool_]:
-        return np.asarray(np.min([patch.distance(points) for patch in self._patches], axis=0) < TOUCHING)
+        pairs = zip(self._patches, self._roundings, strict=True)
+        return np.asarray(np.any([patch.distance(points) < TOUCHING + rounding for patch, rounding in pairs], axis=0))
+
+    @cached_property
+    def _roundings(self) -> list[float]:
+        return list(map(cuts.rounding_of, self._patches))
+
+    @property
+    def _outline(self) -> Sequence[Patch]:
+        """Patches on whose surfaces it begins and ends."""
+        parts = self._factors or self._parts
+        return self._rim or [patch for part in parts for patch in part._outline] or self._patches
 
     def _rule(self, count: int, rng: np.random.Generator, style: Style = "gauss") -> Rule:
         return rule(self._faces, self._lengths, count, rng, style)
@@ -154,7 +165,7 @@ class Domain(Portable):
             before, after = self._rim, (rim := cuts.rim_of_difference(self, other))
             faces = partial(_tiled, parts, after, inside)
         else:
-            left = cuts.trimmed(self._faces, cuts.beyond([other]))
+            left = cuts.trimmed(self._faces, [other])
             before, after, faces = self._patches, [patch for face in left for patch in face], partial(list, left)
         if after == list(before):
             raise ValueError(f"{other} is no part of {self}, so there is nothing to take away")
@@ -176,7 +187,7 @@ def _tiled(parts: Sequence[Domain], rim: Sequence[Patch], inside: Predicate) -> 
         return [strips(rim, whole._names, inside)]
     # A line's cuts are found one by one, each on a finer grid than the last.
     for some in [[hole] for hole in holes] if whole._dimension == 1 else [holes] * bool(holes):
-        faces = cuts.trimmed(faces, cuts.beyond(some))
+        faces = cuts.trimmed(faces, some)
     return faces
 
 

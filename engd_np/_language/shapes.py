@@ -8,7 +8,7 @@ import numpy as np
 
 from .._checks import positive_number, real_array, real_number, real_vector, whole_number
 from .._geometry import Bounds, Cell, Patch, Segment, Shell, Sphere, strips
-from .domains import Domain
+from .domains import TOUCHING, Domain
 
 
 def _sides(bounds: Bounds) -> list[Patch]:
@@ -100,6 +100,8 @@ class Polygon(Domain):
         shape = shapely.Polygon(corners)
         if not shape.is_valid:
             raise ValueError(f"the Polygon crosses itself or has no area: {shapely.is_valid_reason(shape)}")
+        if shape.area < TOUCHING * np.ptp(corners, axis=0).prod():
+            raise ValueError("the Polygon has no area: its vertices lie on one line")
         shapely.prepare(shape)
         direction = 1 if shape.exterior.is_ccw else -1
         extent = np.ptp(corners, axis=0)

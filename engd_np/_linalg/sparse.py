@@ -16,7 +16,6 @@ from .multifrontal import ADVICE, Elements, Multifrontal, Pattern
 from .rows import RowObjective, RowPoint
 
 
-
 class Sparse(Form):
     """Under MPI the ranks share the forming of A, and each factors all of it."""
 
