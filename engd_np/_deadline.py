@@ -1,12 +1,13 @@
-"""A time after which long work is abandoned between two batches of points."""
+"""A time, or an amount of counted work, after which long work is abandoned between two batches of points."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from math import inf
 from time import perf_counter
 
 _DEADLINE = ContextVar("deadline", default=inf)
+_ALLOWANCE = ContextVar("allowance", default=inf)
 
 
 class Overdue(BaseException):
@@ -29,3 +30,26 @@ def move_deadline(moment: float) -> None:
 def check_deadline() -> None:
     if perf_counter() > _DEADLINE.get():
         raise Overdue
+
+
+class Overspent(BaseException):
+    """Unlike `Overdue`, it comes at the same place in every run."""
+
+
+@contextmanager
+def allowance(seconds: float) -> Iterator[None]:
+    """Leave the block once it has spent so many seconds' worth."""
+    token = _ALLOWANCE.set(seconds)
+    try:
+        with suppress(Overspent):
+            yield
+    finally:
+        _ALLOWANCE.reset(token)
+
+
+def spend(seconds: float) -> None:
+    check_deadline()
+    if (left := _ALLOWANCE.get()) < inf:
+        if left < seconds:
+            raise Overspent
+        _ALLOWANCE.set(left - seconds)

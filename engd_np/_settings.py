@@ -245,10 +245,12 @@ class Estimation:
     runaway = 1e6  # times its unit: a field that is still growing there has no minimum to reach
     lengths = (1, 1 / 4, 1 / 16, 1 / 64)  # of a step, at one of which the residual must fall
     probe = 0.1  # of a field's variation: a step that shows an energy's curvature
-    below_defect, tolerances = 1e-3, (1e-13, 1e-4)  # a reference's tol: errors may lie two digits below defects
-    rounds = 2  # of lowering that tol, if the reference proves no better than the solution
-    work, first_work = (1.0, 10.0), 3  # seconds' worth, for a lost run and for others; a first mesh may take more
-    most_windows = (5000, 300)  # of a reference, without and with space: some seconds
+    below_defect, tolerances = 1e-3, (1e-13, 1e-3)  # a reference's tol: errors may lie two digits below defects
+    sharp, tightening = 0.5, 1e-4  # of the distance: a reference whose own error is larger gets a smaller tol
+    work = (0.4, 10.0)  # seconds' worth for a reference: at first, and where that leaves the verdict open
+    hopeless, few_iterations = 100, 20  # a run that is cut so short at such a score has failed, and its estimate waits
+    probe_degrees: Final = {1: 20, 2: 14}  # of one cell that resolves a free mode in time; in space it costs too much
+    unnoticed_in_time = 1e-7  # the rows of such a mode, which a cut cell's damping blurs
     poorer = 3  # cells with so many times a model's defect say nothing of that model
     shake, pinned = 1e-3, 1e-9  # a change of a user's θ, and a share of its effect that is only rounding
 

@@ -150,7 +150,7 @@ class Solution:
         if isinstance(parameter, Integral) and self._entry_errors is not None:
             return float(self._entry_errors[int(parameter)])
         expression = self._fields.expression(parameter)
-        label = self._fields.labels[self._fields.index(expression)] if isinstance(expression, Parameter) else None
+        label = self._fields.labels[self._fields.index(expression)] if isinstance(expression, Parameter) else ""
         if label in self._record.errors and points is None and not coordinates:
             return float(self._record.errors[label])
         if not (spread := self._spread):

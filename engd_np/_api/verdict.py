@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .._adaptivity import Review
 from .._core import Status
 from .._discretisation import Statement, is_chosen
-from .._estimate import Assessment, Finding
+from .._estimate import FINAL, Assessment, Finding
 from .._language import Field
 from .._settings import Verdict
 from .messages import STOPS, advice
@@ -55,6 +55,8 @@ class Judged(NamedTuple):
         sentences = [f"{stop}; {self._praise()}." if self.success else f"{stop}, but {self._fault()}"]
         if self.found.finding is Finding.UNCHECKED:
             sentences.append(f"There is no error estimate, as {self.found.why}: only residuals were checked.")
+        if self.found.finding is Finding.FAR:
+            sentences.append("So early in a run, only residuals were checked.")
         if self.found.free and self.found.finding is Finding.ESTIMATED:
             how = "a constant" if self.found.is_level else "a change"
             sentences.append(f"The solution is not unique: no term notices {how} in {self._labels(self.found.free)}.")
@@ -75,9 +77,8 @@ class Judged(NamedTuple):
     def _praise(self) -> str:
         found, fits = self.found, self._names(self.statement.misfits + self.statement.energies)
         if found.finding is Finding.ESTIMATED:
-            return (
-                f"its error is {'under' if found.is_bound else 'about'} {found.error:.0e} of each unknown's variation"
-            )
+            how = "under" if found.is_deferred else "about"
+            return f"its error is {how} {found.error:.0e} of each unknown's variation"
         held = [f"every equation holds on fresh points (largest defect {self.review.defect:.1e})"]
         return " and ".join(held * bool(self.review.defects) + [f"{fits} is stationary"] * bool(fits))
 
@@ -104,16 +105,17 @@ class Judged(NamedTuple):
                 remedy = "Check that the conditions agree with each other and with the sources"
                 fold = ", and that no coefficient is past a fold; a guess (start=) may find a distant solution."
                 remedy += fold if statement.is_nonlinear else ", and that no coefficient is on a resonance."
-                return f"the equations seem to have no solution: a residual is left that no step and no finer model removes.{self._misses()} {remedy}"
+                fault = "the equations seem to have no solution: a residual is left that no finer model removes."
+                return f"{fault}{self._misses()} {remedy}"
             case Finding.NOT_UNIQUE:
                 return (
-                    f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to working "
-                    "precision. Add the missing condition, or move off the resonance."
+                    f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to "
+                    "working precision. Add the missing condition, or move off the resonance."
                 )
-            case Finding.UNRESOLVED if self.status not in (Status.converged, Status.stalled):
+            case Finding.UNRESOLVED if self.status not in FINAL:
                 fault = "it is too far from a solution for an error estimate."
             case Finding.UNRESOLVED:
-                fault = "its error can't be estimated: either there is no solution, or it has a feature that is not resolved."
+                fault = "its error can't be estimated: there is no solution, or a feature of it is not resolved."
             case Finding.ESTIMATED if not found.is_accurate:
                 fault = (
                     f"the error of {self._labels([found.worst])} is about {found.error:.0e} of its variation, where a "

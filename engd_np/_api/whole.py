@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from .._adaptivity import Driver, DriverState, Refinement, parameter_errors
 from .._core import Loop, Status
 from .._discretisation import Discretisation, Statement, first_discretisation, first_theta
-from .._estimate import Approximation, Finding, assess
+from .._estimate import FINAL, Approximation, Finding, assess
 from .._io import Record
 from .._language import Field, Parameter
 from .._linalg import refuse_early
 from .._methods import ENGD, NGD
 from .._nesting import Nesting
-from .._settings import Verdict
+from .._settings import Estimation, Verdict
 from . import messages, warm_start
 from .evaluation import Fields, Snapshot
 from .request import Request
@@ -75,7 +76,9 @@ class Whole:
 
     def _judged(self, status: Status) -> Record:
         statement, (chosen, point, validation) = self._discretiser.statement, self._driver.result()
-        theta, review = self._discretiser.backend.to_host(point.theta), validation.review(point.theta, with_fit=False)
+        is_short = status not in FINAL and len(self._loop.history) <= Estimation.few_iterations
+        review = validation.review(point.theta, with_fit=is_short and statement.is_fit)
+        theta = self._discretiser.backend.to_host(point.theta)
         energies = point.objective.weighted(chosen.weights).evaluate(point.theta).energies
         entries, numbers, errors = {}, {}, {}
         for label, unknown, span in zip(statement.labels, statement.unknowns, chosen.layout.spans, strict=True):
@@ -84,15 +87,16 @@ class Whole:
                 numbers[label] = float(np.exp(theta[at]) if unknown.positive else theta[at])
         if entries and statement.misfits and not statement.energies:
             with suppress(MemoryError):  # no reason to lose the verdict
-                found = parameter_errors(self._discretiser, chosen, theta, list(entries.values()))
-                errors = dict(zip(entries, found.tolist(), strict=True))
+                spreads = parameter_errors(self._discretiser, chosen, theta, list(entries.values()))
+                errors = dict(zip(entries, spreads.tolist(), strict=True))
         unweighted = {term: energies[term] / weight for term, weight in enumerate(chosen.weights)}
         report = messages.report(statement, review, unweighted, numbers, errors)
         comparison, loose = self._request.comparison(chosen), undetermined(statement, errors)
+        run = status in FINAL, is_short
         found = self._request.assessed(
-            lambda: assess(self._discretiser, comparison, chosen, point, review, loose, status)
+            partial(assess, self._discretiser, comparison, chosen, point, review, loose, *run)
         )
-        if found.finding is Finding.UNCHECKED and statement.is_fit:
+        if found.finding is Finding.UNCHECKED and statement.is_fit and not is_short:
             review = validation.review(point.theta, with_fit=True)
         overfitted = [
             term for term, rms in review.residuals.items() if rms**2 > Verdict.overfitted * 2 * unweighted[term]
@@ -108,7 +112,7 @@ class Whole:
             status=status,
             success=judged.success,
             message=judged.message,
-            estimate=found.estimate if found.is_bound else found.estimate(),
+            estimate=found.estimate if found.is_deferred else found.estimate(),
             chosen=chosen,
             nesting=_nesting(statement, chosen),
             report=(*report, *messages.on_models(statement, chosen.models)),

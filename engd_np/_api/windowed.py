@@ -27,7 +27,7 @@ from .._drivers import (
     laid_out,
     unbounded,
 )
-from .._estimate import Approximation, Assessment, Finding
+from .._estimate import Approximation, assess_march
 from .._io import Record
 from .._language import Field
 from .._models import Windows
@@ -98,24 +98,18 @@ class InTime(ABC):
         return self._request.record(theta, energy, ROUTE, self._loop, state, self._chosen._replace(models=models))
 
     def _judged(
-        self, draft: Record, reference: Callable[[], _Result | None], errors: Mapping[str, float]
+        self, draft: Record, inputs: Inputs, reference: Callable[[], _Result | None], errors: Mapping[str, float]
     ) -> tuple[Record, Review]:
         assert draft.chosen
         discretiser, statement = self._request.discretiser._replace(backend=HOST, communicator=SERIAL), self._statement
         solution, comparison = Approximation(draft.chosen.models, draft.theta), self._request.comparison(draft.chosen)
         review = WindowValidation(discretiser, draft.chosen, self._loop.agree).review(HOST.asarray(draft.theta), False)
 
-        def assess() -> Assessment:
-            with self._threads():
-                better = reference()
-            loose = undetermined(statement, errors)
-            return (
-                comparison.assessed(solution, Approximation(*better), loose)
-                if better
-                else Assessment(Finding.UNRESOLVED)
+        loose = undetermined(statement, errors)
+        with self._threads():
+            found = self._request.assessed(
+                partial(assess_march, self._evolution, inputs, comparison, solution, reference, loose)
             )
-
-        found = self._request.assessed(assess)
         judged = Judged(statement, Status(draft.status), review, found, errors, is_zero=comparison.is_zero(solution))
         return draft._replace(success=judged.success, message=judged.message, estimate=found.estimate()), review
 
@@ -159,14 +153,17 @@ class Unfitted(InTime):
     def judged(self, status: Status) -> Record:
         draft, statement, front = self.draft(), self._statement, self._onwards.now.state.front
         assert draft.chosen
-        draft = draft._replace(status=status, report=tuple(messages.on_models(statement, draft.chosen.models)))
+        models = draft.chosen.models
+        draft = draft._replace(status=status, report=tuple(messages.on_models(statement, models)))
         if front.time != self._evolution.end:
             labels = [statement.labels[statement.index[field]] for field in unbounded(self._evolution, front)]
             return draft._replace(
                 message=messages.on_march(status, f"{self._evolution.time} = {front.time:.10g}", labels)
             )
-        models, inputs = draft.chosen.models, Inputs(self._loop.budget.tol, {}, self._guesses())
-        record, review = self._judged(draft, partial(corrected, self._evolution, models, draft.theta, inputs), {})
+        inputs = Inputs(self._loop.budget.tol, {}, self._guesses())
+        record, review = self._judged(
+            draft, inputs, partial(corrected, self._evolution, models, draft.theta, inputs), {}
+        )
         return record._replace(report=(*messages.report(statement, review, {}, {}, {}), *draft.report))
 
 
@@ -207,7 +204,9 @@ class Fitted(InTime):
             term: float(own[0] @ own[0]) / 2 / self._chosen.weights[term]
             for term, own in zip(statement.misfits, best.rows, strict=True)
         }
-        record, review = self._judged(draft, self._shooting.reference, errors)
+        record, review = self._judged(
+            draft, self._misfits.inputs(best.theta, self._loop.budget.tol), self._shooting.reference, errors
+        )
         if record.estimate is None:  # only the reference shows whether the fit is stationary
             record = record._replace(success=record.success and status is Status.converged)
         return record._replace(

@@ -47,6 +47,10 @@ def _hints(leaf: Integral) -> tuple[list[Expression], list[Expression]]:
         return [as_expression(1)], []
     outermost = [arg for node in nodes if not is_given(node) and isinstance(node, Call) for arg in node._args]
     factors = [as_expression(1), *filter(is_given, dict.fromkeys([integrand, *outermost]))]
+    quotients = (
+        node for node in nodes if isinstance(node, Call) and node._function is np.divide and not is_given(node)
+    )
+    factors += [1 / node._args[1] for node in quotients if not node._args[1]._varies and node._args[1]._free <= names]
     guides = [node for node in nodes if is_given(node) and is_rough(node) and node not in set(factors)]
     peaks = (node for node in nodes if is_given(node) and isinstance(node, Call) and node._function in PEAKS)
     widths = [node._args[0] for node in peaks]

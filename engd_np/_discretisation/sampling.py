@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import Array, Backend, HostArray
-from .._deadline import check_deadline
+from .._deadline import spend
 from .._geometry import Rule
 from .._language import Call, Expression, Parameter
 from .._models import Formula, Jet, Tangents, Tile
-from .._settings import Algebra
+from .._settings import Algebra, Cost
 from .given import Site, call, check_integrals, given_values
 from .program import Context, Program
 
@@ -57,7 +57,7 @@ class Values:
     result: Array
 
     def __init__(self, sampled: Sampled, theta: Array) -> None:
-        check_deadline()
+        spend(Cost.per_cell + Cost.per_entry * sampled.count * len(sampled.program.leaves))
         self.sampled, self.backend = sampled, sampled.context.backend
         self._known = dict(sampled.given)
         self._jets: list[Jet] = []
@@ -140,6 +140,7 @@ class _Integrated(NamedTuple):
     def tiles(self) -> Iterator[Tile]:
         inner: Any = self.inner
         for cell, nodes, matrix in inner.tiles():
+            spend(Cost.per_entry * matrix.size)
             copies, places = np.unique(nodes // self.nodes, return_inverse=True)
             sums = self.backend.xp.zeros((len(copies), len(matrix)))
             self.backend.add_at(sums, places, matrix.T)

@@ -8,4 +8,4 @@ from .misfits import Misfits
 from .onwards import MarchState, Onwards
 from .recognition import evolution_of
 from .shooting import Shooting, ShootingState
-from .verdict import WindowValidation, unbounded
+from .verdict import WindowValidation, lacks_conditions, unbounded

@@ -81,7 +81,18 @@ class Distributed:
     ) -> HostArray | None:
         start = front._replace(state=front.state * rule.is_carried)
         step = Step.at(self._space(front.meshes), rule, start, times, self._inputs.parameters)
-        return step and step.correction(levels, change)
+        return step.correction(levels, change) if step else None
+
+    def lacks_conditions(self, meshes: tuple[Mesh, ...], sizes: HostArray) -> bool:
+        """On one cell, over a time in which the terms in space are a match for those in time."""
+        evolution, state = self._evolution, initial_state(self._evolution, self._regions, meshes, self._inputs)
+        front, length = Front(evolution.start, meshes, state, Sizes.first(sizes)), evolution.end - evolution.start
+        for _ in range(2):
+            if not (step := self._step(front, length, np.full(self._count, evolution.start))):
+                return False
+            excess = max(float(own.max()) for own in step.scales.stiffness.values()) - 1
+            length /= (excess or 1.0) ** (1 / evolution.order)
+        return bool(step and step.has_free_mode())
 
     def attempt(self, front: Front, span: Span) -> Attempt:
         """Most tries at an onset fail, so there a rough solution is judged first, for errors well above its own."""

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import HOST, HostArray
-from .._deadline import check_deadline
+from .._deadline import spend
 from .._language import Expression
 from .._linalg import Elements, Pattern
-from .._models import Tile
-from .._settings import Estimation, Implicit, Marching
+from .._models import Tile, numbering
+from .._settings import Cost, Estimation, Implicit, Marching
 from .front import Front
 from .linearised import Bound, Coupling
 from .pointwise import Values
@@ -123,7 +123,7 @@ class Step:
 
         def product(vector: HostArray) -> HostArray:
             """A itself gives the identity, so only what the window's equations have beyond it is formed."""
-            check_deadline()
+            spend(Cost.per_cell * len(beyond))
             mixed = vector.reshape(right.shape) @ self._halfway.T
             change, rows, sampled = self._upper.backward(mixed).T, np.zeros((right.shape[1], len(self._weights))), {}
             for part, own, mean in beyond:
@@ -192,6 +192,14 @@ class Step:
     def correction(self, levels: HostArray, change: HostArray) -> HostArray | None:
         rows = [own.evaluate(levels) for own in self._equations]
         return self._response(change, rows, Estimation.share) if all(np.isfinite(own).all() for own in rows) else None
+
+    def has_free_mode(self) -> bool:
+        """Whether a smooth change of the fields goes unnoticed by the rows of an implicit Euler step."""
+        pairs = zip((own.mesh for own in self.space.projections), self.scales.units, strict=True)
+        smooth = np.concatenate([numbering(mesh).magnitudes / unit.max() for mesh, unit in pairs])
+        probe = smooth * np.random.default_rng(0).normal(size=len(smooth))
+        response = self.space.norms(self._upper.backward(self._upper.forward(probe)), self.scales.units)
+        return bool(response.max() > Estimation.unnoticed_in_time**-2)
 
     def nonconformity(self) -> HostArray:
         """The least change of the fields that accounts for what their seams and conditions miss at the start."""

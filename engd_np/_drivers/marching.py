@@ -6,8 +6,8 @@ from math import copysign, inf
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .._deadline import check_deadline
-from .._settings import Marching, Meshing
+from .._deadline import spend
+from .._settings import Cost, Marching, Meshing
 from .distributed import Distributed
 from .evolution import Evolution
 from .forcing import stops
@@ -91,7 +91,7 @@ class March:
     def _advance(self, front: Front) -> tuple[Front, Window] | None:
         length, rejections = front.length, 0
         while True:
-            check_deadline()
+            spend(Cost.per_term)
             span = self._course.span(front.time, length)
             tried = abs(span.end - front.time)
             front, excess, window = self._solver.attempt(front, span)

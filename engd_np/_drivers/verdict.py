@@ -7,12 +7,14 @@ import numpy as np
 from .._adaptivity import Review, Validation
 from .._backend import Array
 from .._discretisation import Stream
-from .._geometry import Rule
+from .._geometry import Mesh, Rule
 from .._language import Constant, Expression, Field, FieldValue
 from .._models import Windows
-from .._settings import Marching, Remeshing
-from .evolution import Evolution
-from .front import Front
+from .._settings import Estimation, Marching, Remeshing
+from .distributed import Distributed
+from .evolution import NOWHERE, POINT, Evolution
+from .front import Front, Inputs
+from .regions import Region
 
 
 class WindowValidation(Validation):
@@ -51,6 +53,20 @@ class WindowValidation(Validation):
     def _seams(self, theta: Array) -> dict[int, float]:
         """They are in each window's own indicator."""
         return {}
+
+
+def lacks_conditions(evolution: Evolution, inputs: Inputs, sizes: Sequence[float]) -> bool:
+    """Whether those on its boundary leave it free. `sizes` are its fields'."""
+    if not (degree := Estimation.probe_degrees.get(evolution.dimension)):
+        return False
+    meshes = tuple(
+        POINT
+        if space is NOWHERE
+        else Mesh(np.array([list(space._bounds.values())]), np.full((1, space._dimension), degree))
+        for space in evolution.groups
+    )
+    regions = [Region.bare(evolution, space) for space in evolution.groups]
+    return Distributed(evolution, regions, inputs, 2).lacks_conditions(meshes, np.array(sizes))
 
 
 def unbounded(evolution: Evolution, front: Front) -> Sequence[Field]:

@@ -1,5 +1,6 @@
 """The error of a solution, from a better one; and the verdict that rests on it."""
 
-from .assessment import Assessment, Estimate, Finding
+from .assessment import FINAL, Assessment, Estimate, Finding, unchecked
 from .comparison import Approximation, Comparison
-from .models import assess, unchecked
+from .models import assess
+from .on_windows import assess_march

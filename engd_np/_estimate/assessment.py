@@ -6,8 +6,12 @@ from math import nan
 from typing import NamedTuple
 
 from .._backend import HostArray
+from .._core import Status
 from .._models import Model
 from .._settings import Verdict
+
+FINAL = Status.converged, Status.stalled
+"""No larger budget would change such a run."""
 
 
 class Estimate(NamedTuple):
@@ -23,6 +27,8 @@ class Finding(Enum):
     ESTIMATED = auto()
     UNCHECKED = auto()
     """There is no richer space to look in, so residuals are all that is known."""
+    FAR = auto()
+    """The run has hardly begun."""
     UNRESOLVED = auto()
     """The richer space leaves most of the residual as it is,"""
     NO_SOLUTION = auto()
@@ -36,8 +42,8 @@ class Assessment(NamedTuple):
     error: float = nan
     """The largest of an unknown, relative to its variation."""
     estimate: Callable[[], Estimate | None] = lambda: None
-    """Where `error` is only a bound, this has work to do."""
-    is_bound: bool = False
+    is_deferred: bool = False
+    """Whether that has yet to be worked out, as the verdict is clear without it. `error` is then only a bound."""
     worst: int = 0
     place: Mapping[str, float] = {}
     """The unknown with that error, and where it is largest."""
@@ -53,3 +59,7 @@ class Assessment(NamedTuple):
     @property
     def is_accurate(self) -> bool:
         return self.finding is Finding.ESTIMATED and self.error <= Verdict.accurate
+
+
+def unchecked(why: str) -> Assessment:
+    return Assessment(Finding.UNCHECKED, why=why)

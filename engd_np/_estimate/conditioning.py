@@ -107,7 +107,7 @@ def falls_along(objective: ProblemObjective, theta: HostArray, mode: Mode) -> bo
         for some, batch in zip(objective.sampling.of_terms, point.batches(), strict=True):
             if objective.pieces[some.term].is_energy:
                 parts = batch.values.tangents(some.weights)
-                slopes.append(backend.to_host(sum(own.jvp(direction[spans[index]]) for index, own in parts)))
+                slopes.append(np.sum([backend.to_host(own.jvp(direction[spans[at]])) for at, own in parts], axis=0))
         every = np.concatenate(slopes)
         return bool(abs(every.sum()) > Estimation.unbalanced * abs(every).sum())
     ahead, behind = (

@@ -1,8 +1,8 @@
 """A problem as cells must see it, with the conditions that users' own functions have built in."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from .._geometry import Rule
 from .._language import (
     Box,
     Domain,
-    Energy,
     Expression,
     Field,
+    FieldValue,
     Points,
     Problem,
     Residual,
@@ -44,12 +44,11 @@ def _candidates(statement: Statement, field: Field) -> Iterator[tuple[Expression
         yield field, side
         if max(orders.values()) > 1:
             yield normal_derivative(field, side), side
-    for step in field.domain.coordinates if isinstance(field.domain, Box) else ():
-        name, own = repr(step), field
-        low, high = field.domain._bounds[name]
-        for order in range(orders[name]):
-            slope = own.diff(*[step] * order) if order else own
-            yield slope - slope.at(**{name: high}), field.domain.face(**{name: low})
+    if isinstance(box := field.domain, Box):
+        for step, (name, (low, high)) in zip(box.coordinates, box._bounds.items(), strict=True):
+            for order in range(orders[name]):
+                slope = field.diff(*[step] * order) if order else field
+                yield slope - slope.at(**{name: high}), box.face(**{name: low})
 
 
 def _implied(comparison: Comparison, solution: Approximation, field: Field) -> Iterator[Residual]:
@@ -68,18 +67,18 @@ def _implied(comparison: Comparison, solution: Approximation, field: Field) -> I
 
     for expression, side in _candidates(comparison.statement, field):
         program = Program(expression, 0)
-        inside = max(change(leaf._field._value(leaf._orders, *field._args), field.domain) for leaf in program.leaves)  # type: ignore[attr-defined]
+        leaf = program.leaves[0]
+        assert isinstance(leaf, FieldValue)
+        inside = change(field._value(leaf._orders, *field._args), field.domain)
         if change(expression, side) < Estimation.pinned * inside:
             yield Residual(expression - known(partial(values, program, side._names), *side.coordinates), side)
 
 
-def _anywhere(term: Any) -> Term:
+def _anywhere(term: Term) -> Term:
     """Without the points that were chosen for another model."""
-    if term.points is None:
-        return term  # type: ignore[no-any-return]
-    if isinstance(term, Energy):
-        return Energy(term.expression, term.domain)
-    return Residual(term.expression, term.domain, weight=term.weight)
+    term = copy(term)
+    term.points = None
+    return term
 
 
 def restated(comparison: Comparison, solution: Approximation) -> Statement | None:

@@ -141,4 +141,4 @@ def bounded(comparison: Comparison, chosen: Discretisation, point: ProblemPoint)
     bound = max(mode.condition * max(point.significant_norm, leak), EPS)
     if conditioning.softest.is_free or not bound <= Estimation.sure * Verdict.accurate:
         return None
-    return _with_freedom(Assessment(Finding.ESTIMATED, bound, is_bound=True), conditioning)
+    return _with_freedom(Assessment(Finding.ESTIMATED, bound, is_deferred=True), conditioning)

@@ -54,7 +54,7 @@ def _last_degrees(count: int) -> HostArray:
 
 
 def _measured(patches: Sequence[Patch], parts: Sequence[_Part], integrands: Integrands) -> list[_Measured]:
-    """A Gauss rule is exact to twice its degree, so its error is well below the last coefficients, if they are small."""
+    """A Gauss rule is exact to twice its degree, so its error is well below small last coefficients."""
     axes = len(parts[0].low)
     shape = (_NODES[axes],) * axes
     (unit, weights), placed = gauss_grid(shape, (False,) * axes), []
@@ -134,18 +134,18 @@ def _on_cut(patch: Patch, count: int) -> Nodes | None:
 def _by_order(
     patch: Patch, integrands: Integrands, tolerances: HostArray, most: int
 ) -> tuple[list[Nodes], HostArray, HostArray] | None:
-    before = np.array(np.inf)
+    before, kept = np.array(np.inf), []
     for count, following in zip(_SECTION_NODES, (*_SECTION_NODES[1:], np.inf), strict=True):
         if not (nodes := _on_cut(patch, count)):
             return None
-        values = integrands(nodes[0])
+        values, kept = integrands(nodes[0]), [nodes]
         sizes, errors, before = abs(values) @ nodes[1], abs(values @ nodes[1] - before), values @ nodes[1]
         if (errors <= np.sqrt(tolerances) * sizes).all() or (
             len(nodes[1]) * (following / count) ** len(patch.periodic) > most and count > _SECTION_NODES[0]
         ):
             break
     # Each step has half as many digits again.
-    return [nodes], sizes, errors * np.minimum(errors / (sizes + np.finfo(float).tiny), 1) ** 0.25
+    return kept, sizes, errors * np.minimum(errors / (sizes + np.finfo(float).tiny), 1) ** 0.25
 
 
 def adapted(patches: Sequence[Patch], integrands: Integrands, tolerances: HostArray, most: int) -> Adapted | None:

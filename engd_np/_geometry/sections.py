@@ -10,7 +10,7 @@ from math import pi, sqrt
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .patches import Bounds, Cell, Locations, Patch, Sphere, Trimmed
+from .patches import Bounds, Cell, Locations, Patch, Predicate, Sphere, Trimmed
 from .rules import gauss_grid, join
 from .surfaces import Plane, Round, Surface, crossings, events, meets, sliced, surfaces_of
 
@@ -95,9 +95,10 @@ def _on_sphere(sphere: Sphere, surfaces: Sequence[Surface], count: int) -> Itera
 
 def by_sections(patch: Patch, count: int) -> Nodes | None:
     """With so many nodes between each two events. None unless it is a cut box, ball, face or sphere in space."""
-    whole, keeps = patch, []
+    whole, keeps = patch, list[Predicate]()
     while isinstance(whole, Trimmed) and not whole.window:
-        whole, keeps = whole.whole, [*keeps, whole.keep]
+        keeps.append(whole.keep)
+        whole = whole.whole
     box, surfaces = whole.box, list(surfaces_of(patch))
     if not keeps or len(box) != 3 or len(whole.periodic) < 2:
         return None
@@ -105,14 +106,13 @@ def by_sections(patch: Patch, count: int) -> Nodes | None:
         parts = list(_on_sphere(whole, surfaces, count))
     elif len(whole.periodic) == 3:
         parts = list(_in_box(surfaces, box, count))
-        keeps += [] if isinstance(whole, Cell) else [lambda points: whole.distance(points) == 0]
     elif len(flat := [name for name, (low, high) in box.items() if low == high]) == 1:
         (name,), at = flat, box[flat[0]][0]
         plane = {own: ends for own, ends in box.items() if own != name}
         parts = [_at(found, name, at, 1.0) for found in _in_box(sliced(surfaces, name, at), plane, count)]
-        keeps += [] if isinstance(whole, Cell) else [lambda points: whole.distance(points) == 0]
     else:
         return None
     points, weights = join([own for own, _ in parts]), np.concatenate([own for _, own in parts])
+    keeps += [] if isinstance(whole, Cell | Sphere) else [lambda at: whole.distance(at) == 0]
     kept = np.all([keep(points) for keep in keeps], axis=0)
     return {name: points[name][kept] for name in box}, weights[kept]

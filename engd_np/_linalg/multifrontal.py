@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, Backend
-from .._deadline import check_deadline
+from .._deadline import spend
 from .._geometry import Indices
 from .._models import Tile
-from .._settings import Algebra
+from .._settings import Algebra, Cost
 from .fronts import Leaf, Plan, plan
 from .rows import Layout
 
@@ -39,7 +39,8 @@ class _Groups(NamedTuple):
         groups, places, size = list[list[Indices]](), {}, 0
         for runs in cells.values():
             if not groups or size >= least:
-                groups, size = [*groups, []], 0
+                groups.append([])
+                size = 0
             for index, cell, own in runs:
                 places[index, cell], size = (len(groups) - 1, size), size + len(own)
                 groups[-1].append(own)
@@ -82,6 +83,7 @@ class Elements:
         by_group: list[list[tuple[int, Tile]]] = [[] for _ in groups.columns]
         while tiles:
             index, tile = tiles.pop()
+            spend(Cost.per_entry * tile.matrix.size)
             if index < 0:
                 self._shared[:, tile.rows] = tile.matrix
             else:
@@ -150,7 +152,8 @@ class Elements:
         waiting: dict[int, tuple[Indices, Array]] = {}
         rows = []
         for index, (columns, pivots, children) in enumerate(order.fronts):
-            check_deadline()
+            own_rows = len(columns) if children else len(order.leaves[index].rows)
+            spend(Cost.per_cell + 2 * Cost.per_flop * own_rows * len(columns) ** 2)
             own = damping[columns[:pivots]] if columns[0] < self.size else None
             if children:
                 ranks, parts = order.ranks[columns], map(waiting.pop, children)
