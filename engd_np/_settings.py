@@ -234,14 +234,12 @@ class Estimation:
     part = 1e-3  # of a mode, below which an unknown only follows it by rounding
     explained = 0.1  # of a residual: two degrees remove more, even at a singularity or from noise
     unexplained = 1e-6  # they remove less only if it is smooth, and so lies in the equations themselves
+    unchanged = 0.99  # a march's defect that its correction leaves so large comes of conditions that disagree
     unbalanced = 1e-6  # of an energy's parts: a slope or a curvature beyond the error of quadrature
     most_gain = 4  # on a step that leaves most of its residual, as at a corner that no cell has yet closed in on
     linear = 0.1  # of a field's variation: a larger step says little of a nonlinear problem's error
-    in_cell, most_in_cells, least_cell = (
-        4,
-        50_000,
-        1e-2,
-    )  # points more; a cell that is smaller all ways holds a singularity
+    in_cell, most_in_cells = 4, 50_000  # more of them, for each cell and for all
+    least_cell = 1e-2  # of the domain: a cell that is smaller all ways is there for a singularity
     runaway = 1e6  # times its unit: a field that is still growing there has no minimum to reach
     lengths = (1, 1 / 4, 1 / 16, 1 / 64)  # of a step, at one of which the residual must fall
     probe = 0.1  # of a field's variation: a step that shows an energy's curvature

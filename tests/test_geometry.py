@@ -27,7 +27,7 @@ SOLIDS = {
     "bitten corner": (square - Ball(0.5, x=0, y=0), 1 - pi / 16, 3 + pi / 4, 1e-11),
     "shared edges": (square - Box(x=(0.5, 1), y=(0.5, 1)), 0.75, 4, 1e-11),
     "half disk": (disk - Box(x=(-2, 4), y=(-4, -1)), 2 * pi, 2 * pi + 4, 1e-11),
-    "cavity": (cube - Ball(0.3, x=0.5, y=0.5, z=1), 2 - 0.036 * pi, 10 + 0.36 * pi, 1e-2),
+    "cavity": (cube - Ball(0.3, x=0.5, y=0.5, z=1), 2 - 0.036 * pi, 10 + 0.36 * pi, 1e-11),
     "5-ball": (Ball(1, **dict.fromkeys("abcde", 0)), 8 * pi**2 / 15, 8 * pi**2 / 3, 1e-2),
 }
 
@@ -37,6 +37,7 @@ def value():
     return engd.solve(engd.Problem(engd.Residual(engd.Parameter(1) - 1)))
 
 
+@pytest.mark.filterwarnings("ignore:.*only scattered points")
 @pytest.mark.parametrize("name", SOLIDS)
 def test_measures_and_the_divergence_theorem(name, value):
     solid, volume, surface, accuracy = SOLIDS[name]

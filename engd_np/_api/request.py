@@ -12,7 +12,7 @@ from .._backend import HostArray
 from .._core import Budget, Loop
 from .._deadline import Overdue, move_deadline
 from .._discretisation import Discretisation, Discretiser, Inherited, Probe, warn_if_outside
-from .._estimate import Assessment, Comparison, unchecked
+from .._estimate import Assessment, Comparison, no_estimate, unchecked
 from .._geometry import Rule
 from .._io import Record, difference, sign
 from .._methods import describe
@@ -44,7 +44,7 @@ class Request:
             found = unchecked("max_time left no room for one")
         except MemoryError:
             found = unchecked("it would not fit in memory")
-        shared: Assessment = self._communicator.agree(found._replace(estimate=type(None)))
+        shared: Assessment = self._communicator.agree(found._replace(estimate=no_estimate))
         return shared._replace(estimate=found.estimate)
 
     def anew(self) -> "Request":

@@ -12,7 +12,7 @@ from .._discretisation import Discretisation, Statement, first_discretisation, f
 from .._estimate import FINAL, Approximation, Finding, assess
 from .._io import Record
 from .._language import Field, Parameter
-from .._linalg import refuse_early
+from .._linalg import Sparse, refuse_early
 from .._methods import ENGD, NGD
 from .._nesting import Nesting
 from .._settings import Estimation, Verdict
@@ -106,7 +106,7 @@ class Whole:
             overfitted=() if chosen.is_piecewise else overfitted,
             is_zero=comparison.is_zero(Approximation(chosen.models, theta)),
         )
-        return self.draft()._replace(
+        return (draft := self.draft())._replace(
             theta=theta,
             energy=sum(energies),
             status=status,
@@ -114,6 +114,7 @@ class Whole:
             message=judged.message,
             estimate=found.estimate if found.is_deferred else found.estimate(),
             chosen=chosen,
+            route=Sparse.name if chosen.is_piecewise and draft.route else draft.route,  # cells may win after a fallback
             nesting=_nesting(statement, chosen),
             report=(*report, *messages.on_models(statement, chosen.models)),
             errors=errors,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._adaptivity import Review, values_of
-from .._backend import HOST, SERIAL, HostArray
+from .._backend import HOST, HostArray
 from .._core import Loop, Status
 from .._discretisation import Discretisation, frame, model_of, start_of
 from .._drivers import (
@@ -22,12 +22,10 @@ from .._drivers import (
     Onwards,
     Shooting,
     ShootingState,
-    WindowValidation,
-    corrected,
     laid_out,
     unbounded,
 )
-from .._estimate import Approximation, assess_march
+from .._estimate import Approximation, Marched
 from .._io import Record
 from .._language import Field
 from .._models import Windows
@@ -98,18 +96,16 @@ class InTime(ABC):
         return self._request.record(theta, energy, ROUTE, self._loop, state, self._chosen._replace(models=models))
 
     def _judged(
-        self, draft: Record, inputs: Inputs, reference: Callable[[], _Result | None], errors: Mapping[str, float]
+        self, draft: Record, march: Marched, reference: Callable[[], _Result | None], errors: Mapping[str, float]
     ) -> tuple[Record, Review]:
-        assert draft.chosen
-        discretiser, statement = self._request.discretiser._replace(backend=HOST, communicator=SERIAL), self._statement
-        solution, comparison = Approximation(draft.chosen.models, draft.theta), self._request.comparison(draft.chosen)
-        review = WindowValidation(discretiser, draft.chosen, self._loop.agree).review(HOST.asarray(draft.theta), False)
-
-        loose = undetermined(statement, errors)
+        statement, review, comparison = (
+            self._statement,
+            self._loop.agree(march.review()),
+            self._request.comparison(march.chosen),
+        )
+        solution, loose = Approximation(march.chosen.models, march.theta), undetermined(statement, errors)
         with self._threads():
-            found = self._request.assessed(
-                partial(assess_march, self._evolution, inputs, comparison, solution, reference, loose)
-            )
+            found = self._request.assessed(partial(march.assessed, comparison, solution, review, reference, loose))
         judged = Judged(statement, Status(draft.status), review, found, errors, is_zero=comparison.is_zero(solution))
         return draft._replace(success=judged.success, message=judged.message, estimate=found.estimate()), review
 
@@ -161,9 +157,8 @@ class Unfitted(InTime):
                 message=messages.on_march(status, f"{self._evolution.time} = {front.time:.10g}", labels)
             )
         inputs = Inputs(self._loop.budget.tol, {}, self._guesses())
-        record, review = self._judged(
-            draft, inputs, partial(corrected, self._evolution, models, draft.theta, inputs), {}
-        )
+        march = Marched(self._evolution, inputs, self._chosen._replace(models=models), draft.theta)
+        record, review = self._judged(draft, march, march.corrected, {})
         return record._replace(report=(*messages.report(statement, review, {}, {}, {}), *draft.report))
 
 
@@ -204,9 +199,9 @@ class Fitted(InTime):
             term: float(own[0] @ own[0]) / 2 / self._chosen.weights[term]
             for term, own in zip(statement.misfits, best.rows, strict=True)
         }
-        record, review = self._judged(
-            draft, self._misfits.inputs(best.theta, self._loop.budget.tol), self._shooting.reference, errors
-        )
+        inputs = self._misfits.inputs(best.theta, self._loop.budget.tol)
+        march = Marched(self._evolution, inputs, self._chosen._replace(models=best.models), draft.theta)
+        record, review = self._judged(draft, march, self._shooting.reference, errors)
         if record.estimate is None:  # only the reference shows whether the fit is stationary
             record = record._replace(success=record.success and status is Status.converged)
         return record._replace(

@@ -79,11 +79,11 @@ def _gaps(function: Callable[[Locations], HostArray], rule: Rule, other: Rule) -
 
 def _warn(leaf: Integral, error: float) -> None:
     if not error <= Integration.resolved:
-        warnings.warn(
-            f"{leaf!r} over {leaf._domain} is not resolved: it may be off by {error:.0e} of its size. Check that it "
-            "exists; if so, split the domain where the integrand jumps, or map its singularity away",
-            stacklevel=2,
-        )
+        advice = "Check that it exists; if so, split the domain where the integrand jumps, or map its singularity away"
+        if leaf._domain._dimension > max(Meshing.first_degrees):
+            advice = "In so many dimensions there are only scattered points"
+        what = f"{leaf!r} over {leaf._domain} is not resolved"
+        warnings.warn(f"{what}: it may be off by {error:.0e} of its size. {advice}", stacklevel=2)
 
 
 @lru_cache(_KEPT_INTEGRALS)

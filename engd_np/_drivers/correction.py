@@ -24,27 +24,22 @@ from .regions import Region
 
 
 @cache
-def _derivative(size: int) -> HostArray:
-    return np.pad(legendre.legder(np.eye(size)), ((0, 1), (0, 0)))
+def _derivatives(count: int, order: int, degrees: int) -> HostArray:
+    """From a series in a window of length 1 to each of its derivatives, at the start and at Radau's points."""
+    places, series = 2 * np.append(0.0, radau(count, order).nodes) - 1, np.eye(degrees)
+    return np.array([legendre.legval(places, legendre.legder(series, own, 2)).T for own in range(order + 1)])
 
 
-def _levels(rule: Collocation, series: HostArray, places: HostArray) -> HostArray:
-    """Depths × places in the window × columns, from the fields' series."""
-    found, table = (
-        np.zeros((len(rule.integrals), len(places), series.shape[1])),
-        legendre.legvander(2 * places - 1, len(series) - 1),
-    )
-    for order in range(len(found)):
-        own = np.flatnonzero(rule.orders >= order)
-        found[rule.orders[own] - order, :, own] = (table @ series[:, own]).T
-        series = _derivative(len(series)) @ series * (2 / rule.length)
-    return found
+def _levels(rule: Collocation, series: HostArray) -> HostArray:
+    """Depths × (the start and the nodes) × columns. Depths beyond a field's order are zero."""
+    depths = np.arange(len(rule.integrals))
+    found = _derivatives(rule.count, depths[-1], len(series)) @ series / rule.length ** depths[:, None, None]
+    orders = (rule.orders - depths[:, None])[:, None]
+    return np.asarray(np.take_along_axis(found, np.maximum(orders, 0), axis=0) * (orders >= 0))
 
 
 def _in_richer_space(evolution: Evolution, window: Window) -> Window:
     meshes = tuple(raised(mesh, Estimation.degrees) for mesh in window.meshes)
-    if not evolution.dimension:
-        return window
     pairs = dict(zip(evolution.groups, zip(window.meshes, meshes, strict=True), strict=True))
     sizes = [numbering(pairs[space][0]).starts[-1] for space in evolution.spaces.values()]
     parts = zip(np.split(window.series, np.cumsum(sizes)[:-1], axis=-1), evolution.spaces.values(), strict=True)
@@ -75,18 +70,20 @@ def corrected(
         Distributed(evolution, regions, inputs, count) if evolution.dimension else Lumped(evolution, inputs, count)
     )
     nodes, orders = radau(count, evolution.order).nodes, np.array(list(evolution.orders.values()))
-    front, windows = None, []
-    for window in (_in_richer_space(evolution, own) for own in windows_of(evolution, models, theta)):
+    front, windows, columns = None, [], orders
+    for window in windows_of(evolution, models, theta):
         check_deadline()
-        meshes = dict(zip(evolution.groups, window.meshes, strict=True))
-        sizes = [numbering(meshes[space]).starts[-1] for space in evolution.spaces.values()]
-        rule = Collocation(count, np.repeat(orders, sizes), window.end - window.start)
-        levels = _levels(rule, window.series[0], np.append(0.0, nodes))
+        if evolution.dimension:
+            window = _in_richer_space(evolution, window)
+            meshes = dict(zip(evolution.groups, window.meshes, strict=True))
+            columns = np.repeat(orders, [numbering(meshes[space]).starts[-1] for space in evolution.spaces.values()])
+        rule = Collocation(count, columns, window.end - window.start)
+        levels = _levels(rule, window.series[0])
         times = window.start + rule.length * nodes
         times[-1] = window.end - np.sign(rule.length) * Marching.inside * EPS * abs(window.end)
         front = solver.carried(front, window.meshes, levels[:, 1:])
-        is_carried = rule.is_carried & (np.arange(len(levels)) > 0)[:, None]
-        change = np.where(is_carried, front.state[0] - levels[:, 0], 0.0)
+        change = (front.state[0] - levels[:, 0]) * rule.is_carried
+        change[0] = 0.0  # only a guess
         highest = solver.correction(front._replace(state=levels[None, :, 0]), rule, times, levels[:, 1:], change)
         if highest is None or not np.isfinite(highest).all():
             return None

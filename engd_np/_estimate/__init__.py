@@ -1,6 +1,6 @@
 """The error of a solution, from a better one; and the verdict that rests on it."""
 
-from .assessment import FINAL, Assessment, Estimate, Finding, unchecked
+from .assessment import FINAL, Assessment, Estimate, Finding, no_estimate, unchecked
 from .comparison import Approximation, Comparison
 from .models import assess
-from .on_windows import assess_march
+from .on_windows import Marched

@@ -37,11 +37,15 @@ class Finding(Enum):
     NOT_UNIQUE = auto()
 
 
+def no_estimate() -> None:
+    return None
+
+
 class Assessment(NamedTuple):
     finding: Finding
     error: float = nan
     """The largest of an unknown, relative to its variation."""
-    estimate: Callable[[], Estimate | None] = lambda: None
+    estimate: Callable[[], Estimate | None] = no_estimate
     is_deferred: bool = False
     """Whether that has yet to be worked out, as the verdict is clear without it. `error` is then only a bound."""
     worst: int = 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import EPS, HOST, Backend, HostArray
-from .._discretisation import Probe, Program, Statement, context_of, evaluate
+from .._discretisation import Context, Probe, Program, Statement, context_of, evaluate
 from .._geometry import Mesh, Rule, Slabs, join
 from .._language import Domain, Field, Unknown
 from .._models import Formula, Model
@@ -58,15 +58,21 @@ class Comparison:
             for one, model in zip(self.statement.unknowns, self._models, strict=True)
         ]
 
-    def sampled(self, program: Program, rule: Rule, at: Approximation) -> HostArray:
+    def _context(self, at: Approximation) -> Context:
         """Only a user's own function can be tied to the device."""
         backend = self.backend if any(isinstance(model, Formula) for model in at.models) else HOST
-        return evaluate(program, rule, at.theta, context_of(self.statement.index, at.models, backend, 1.0))
+        return context_of(self.statement.index, at.models, backend, 1.0)
+
+    def sampled(self, program: Program, rule: Rule, at: Approximation) -> HostArray:
+        return evaluate(program, rule, at.theta, self._context(at))
 
     def values(self, at: Approximation) -> list[HostArray]:
         if id(at.theta) not in self._values:
-            pairs = zip(self.statement.unknowns, self.rules, strict=True)
-            self._values[id(at.theta)] = at.theta, [self.sampled(Program(one, 0), rule, at) for one, rule in pairs]
+            pairs, context = zip(self.statement.unknowns, self.rules, strict=True), self._context(at)
+            self._values[id(at.theta)] = (
+                at.theta,
+                [evaluate(Program(one, 0), rule, at.theta, context) for one, rule in pairs],
+            )
         return self._values[id(at.theta)][1]
 
     def norm(self, index: int, values: HostArray) -> float:

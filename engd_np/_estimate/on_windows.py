@@ -2,36 +2,69 @@
 
 from collections.abc import Callable, Collection
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import SERIAL, HostArray
+from .._adaptivity import Review
+from .._backend import HOST, SERIAL, HostArray
 from .._core import Budget, Loop, Status
 from .._deadline import allowance
-from .._discretisation import Program, clips_exactly, frame
-from .._drivers import Evolution, Inputs, Models, Onwards, corrected, lacks_conditions, laid_out
+from .._discretisation import Discretisation, Discretiser, Program, clips_exactly, frame
+from .._drivers import Evolution, Inputs, Models, Onwards, WindowValidation, corrected, lacks_conditions, laid_out
 from .._geometry import Rule
+from .._settings import Estimation, Verdict
 from .assessment import Assessment, Finding
 from .comparison import Approximation, Comparison
 
 
-def assess_march(
-    evolution: Evolution,
-    inputs: Inputs,
-    comparison: Comparison,
-    solution: Approximation,
-    reference: Callable[[], tuple[Models, HostArray] | None],
-    ignored: Collection[int] = (),
-) -> Assessment:
-    fields, sizes = [evolution.statement.index[field] for field in evolution.fields], comparison.sizes(solution)
-    if lacks_conditions(evolution, inputs, [sizes[index] for index in fields]):
-        return Assessment(Finding.NOT_UNIQUE, free=tuple(fields))
-    better = reference()
-    return comparison.assessed(solution, Approximation(*better), ignored) if better else Assessment(Finding.UNRESOLVED)
+class Marched(NamedTuple):
+    """A march that has reached the end."""
+
+    evolution: Evolution
+    inputs: Inputs
+    chosen: Discretisation
+    theta: HostArray
+
+    def review(self, at: Approximation | None = None) -> Review:
+        """Of it, or of another solution in windows."""
+        models, theta = at or (self.chosen.models, self.theta)
+        discretiser = Discretiser(self.evolution.statement, HOST, SERIAL)
+        validation = WindowValidation(discretiser, self.chosen._replace(models=models), SERIAL.agree)
+        return validation.review(HOST.asarray(theta), with_fit=False)
+
+    def corrected(self) -> tuple[Models, HostArray] | None:
+        return corrected(self.evolution, self.chosen.models, self.theta, self.inputs)
+
+    def assessed(
+        self,
+        comparison: Comparison,
+        solution: Approximation,
+        review: Review,
+        reference: Callable[[], tuple[Models, HostArray] | None],
+        ignored: Collection[int] = (),
+    ) -> Assessment:
+        """Of any solution that it is no worse than. `review` is its own."""
+        evolution, sizes = self.evolution, comparison.sizes(solution)
+        fields = [evolution.statement.index[field] for field in evolution.fields]
+        if lacks_conditions(evolution, self.inputs, [sizes[index] for index in fields]):
+            return Assessment(Finding.NOT_UNIQUE, free=tuple(fields))
+        if not (found := reference()):
+            return Assessment(Finding.UNRESOLVED)
+        better, failing = Approximation(*found), [own for own in review.defects if review.defects[own] > Verdict.holds]
+        after = self.review(better).defects if failing else {}
+        if any(abs(after[term] / review.defects[term] - 1) < 1 - Estimation.unchanged for term in failing):
+            return Assessment(Finding.NO_SOLUTION)
+        return comparison.assessed(solution, better, ignored)
 
 
 def by_marching(
-    evolution: Evolution, comparison: Comparison, solution: Approximation, tol: float, work: float
+    evolution: Evolution,
+    comparison: Comparison,
+    chosen: Discretisation,
+    solution: Approximation,
+    tol: float,
+    work: float,
 ) -> Assessment | None:
     """Against windows. None if they give out, take more `work`, or would fix a free constant in their own way."""
     if any(part.term < 0 for part in evolution.equations) or not all(map(clips_exactly, evolution.groups)):
@@ -48,4 +81,5 @@ def by_marching(
     if status is not Status.converged:
         return None
     models, (theta,) = laid_out(evolution, onwards.now.pieces(), np.zeros(0))
-    return assess_march(evolution, inputs, comparison, solution, lambda: corrected(evolution, models, theta, inputs))
+    march = Marched(evolution, inputs, chosen._replace(models=models), theta)
+    return march.assessed(comparison, solution, march.review(), march.corrected)

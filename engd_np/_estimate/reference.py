@@ -66,7 +66,9 @@ class Reference(NamedTuple):
             np.clip(Estimation.below_defect * (1.0 if comparison.statement.is_fit else defect), *Estimation.tolerances)
         )
         evolution = statement and not statement.is_fit and evolution_of(statement)
-        if evolution and (found := by_marching(evolution, comparison, solution, tol, work)):
+        if evolution and (
+            found := by_marching(evolution, comparison, self._for(evolution.statement), solution, tol, work)
+        ):
             return found
         if not statement or (statement.networks and not suits_cells(statement)):
             return unchecked("cells can't hold this problem")
@@ -80,15 +82,17 @@ class Reference(NamedTuple):
             return unchecked("a reference on cells would take much longer")
         return self._against_cells(discretiser, start, tol)
 
+    def _for(self, statement: Statement) -> Discretisation:
+        """With a place for any conditions that it has gained."""
+        chosen, more = self.chosen, len(statement.terms) - len(self.chosen.counts)
+        counts, weights = chosen.counts + (1,) * more, chosen.weights + (1.0,) * more
+        return chosen._replace(counts=counts, weights=weights, ridges=(0.0,) * len(chosen.models)).without_additions()
+
     def _on_cells(self, statement: Statement) -> Refinement:
         """The same fields on their first meshes, each in its own offset and scale."""
-        comparison, chosen, solution = self.comparison, self.chosen, self.solution
+        comparison, chosen, solution = self.comparison, self._for(statement), self.solution
         pairs = zip(statement.unknowns, comparison.values(solution), comparison.sizes(solution), strict=True)
         frames = {one: (float(values.mean()), size) for one, values, size in pairs if isinstance(one, Field)}
-        more, ridges = len(statement.terms) - len(chosen.counts), (0.0,) * len(chosen.models)
-        chosen = chosen._replace(
-            counts=chosen.counts + (1,) * more, weights=chosen.weights + (1.0,) * more, ridges=ridges
-        )
 
         def sampled(field: Field, points: HostArray) -> HostArray:
             rule = Rule.uniform(dict(zip(field._names, points, strict=True)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .chain_rule import STEP_FUNCTIONS
 from .expressions import ONE, ZERO, Call, Expression, walk
 
 
@@ -11,6 +12,17 @@ def _is_varying_call(node: Expression) -> bool:
 
 def leaves_of(expression: Expression) -> list[Expression]:
     return [node for node in walk([expression], _is_varying_call) if node._varies and not isinstance(node, Call)]
+
+
+def has_slope(expression: Expression) -> bool:
+    """Whether an unknown enters it otherwise than through a step."""
+    sloped: set[Expression] = set()
+    for node in walk([expression], _is_varying_call):
+        if not isinstance(node, Call):
+            sloped.update([node] * node._varies)
+        elif node._function not in STEP_FUNCTIONS and sloped.intersection(node._args[node._function is np.where :]):
+            sloped.add(node)
+    return expression in sloped
 
 
 class Sensitivities:

@@ -6,8 +6,8 @@ from typing import Any
 from .._checks import positive_number, whole_number
 from .calculus import Integral, check_data
 from .domains import Domain, Points, as_domain
-from .expressions import ZERO, Expression, as_expression, walk
-from .leaves import Sensitivities
+from .expressions import Expression, as_expression, walk
+from .leaves import has_slope
 from .unknowns import Field, FieldValue, Unknown, unknowns_in
 
 
@@ -39,7 +39,7 @@ class Term:
         check_data(self.expression, self._given, where)
         if not self.expression._varies:
             raise ValueError(f"{where} has no unknown: it needs a Field or a Parameter")
-        if all(slope is ZERO for slope in Sensitivities().of(self.expression).values()):
+        if not has_slope(self.expression):
             raise ValueError(
                 f"{where} only jumps with its unknowns, so it has no slope to follow. For an inequality such as "
                 "u >= 0, write Residual(np.minimum(u, 0), domain), or build it in, as in np.exp(Field(domain))"
