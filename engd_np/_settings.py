@@ -245,6 +245,7 @@ class Estimation:
     probe = 0.1  # of a field's variation: a step that shows an energy's curvature
     below_defect, tolerances = 1e-3, (1e-13, 1e-3)  # a reference's tol: errors may lie two digits below defects
     sharp, tightening = 0.5, 1e-4  # of the distance: a reference whose own error is larger gets a smaller tol
+    above_tol, exact = 30, 1e-2  # as does one whose tol is nearer than this, unless its own error is far below
     work = (0.4, 10.0)  # seconds' worth for a reference: at first, and where that leaves the verdict open
     hopeless, few_iterations = 100, 20  # a run that is cut so short at such a score has failed, and its estimate waits
     probe_degrees: Final = {1: 20, 2: 14}  # of one cell that resolves a free mode in time; in space it costs too much

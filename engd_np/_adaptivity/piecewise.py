@@ -152,9 +152,14 @@ class Piecewise(NamedTuple):
     def _end(self, now: Diagnostics, status: Status, reason: str = "") -> Decision:
         """Networks get their turn where Newton's steps may merely have started in the wrong place."""
         may_help = status is Status.stalled or now.statement.is_nonlinear or now.statement.is_fit
-        if self.fallback and may_help and self.work < Cost.before_fallback and not now.review.score <= 1:
+        if self.fallback and may_help and self.work < Cost.before_fallback and not self._has_arrived(now):
             return self.fall_back(now, now.better(None))
         return self._replace(reason=reason), status
+
+    def _has_arrived(self, now: Diagnostics) -> bool:
+        """Where Newton's steps have settled on an energy, a linearisation on fresh points would only repeat that."""
+        is_settled = now.ended is Status.converged
+        return (now.validation.review(now.progress.best, with_fit=False) if is_settled else now.review).score <= 1
 
     def fall_back(self, now: Diagnostics, incumbent: Candidate | None) -> Decision:
         assert self.fallback

@@ -63,9 +63,8 @@ class Judged(NamedTuple):
         if loose := undetermined(self.statement, self.errors):
             sentences.append(f"The data don't determine {self._labels(loose)}: fix one of them, or add other data.")
         if self.is_zero:
-            sentences.append(
-                "Every field is zero: if you want another solution, add a load, a norm or a guess (start=)."
-            )
+            hint = ": for another solution, add a load, a norm or a guess (start=)" * self.success
+            sentences.append(f"Every field is zero{hint}.")
         return " ".join([*sentences, *[f"It went no further, as {self.reason}."] * bool(self.reason)])
 
     def _labels(self, unknowns: Sequence[int]) -> str:
@@ -107,10 +106,16 @@ class Judged(NamedTuple):
                 remedy += fold if statement.is_nonlinear else ", and that no coefficient is on a resonance."
                 fault = "the equations seem to have no solution: a residual is left that no finer model removes."
                 return f"{fault}{self._misses()} {remedy}"
-            case Finding.NOT_UNIQUE:
+            case Finding.NOT_UNIQUE if not self.review.failing or self.status not in FINAL:
                 return (
                     f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to "
-                    "working precision. Add the missing condition, or move off the resonance."
+                    "working precision. Add the missing condition, or move off the resonance; if it grows by ten digits "
+                    "or more in time, write its start with .at(...)."
+                )
+            case Finding.NOT_UNIQUE:
+                return (
+                    f"to working precision the solution is not unique, or there is no solution.{self._misses()} "
+                    "Add any missing condition."
                 )
             case Finding.UNRESOLVED if self.status not in FINAL:
                 fault = "it is too far from a solution for an error estimate."

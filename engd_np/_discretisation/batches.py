@@ -68,6 +68,26 @@ class EnergyBatch:
         block = Block(len(self._measure), self.values.tangents(self._measure), self._measure)
         return block.vjp(context.backend.xp.ones(block.count), context.layout, context.backend)
 
+    def dropped(self, direction: Array) -> Array:
+        """The negative curvature that its rows leave out, times a direction in θ."""
+        values, context = self.values, self.values.sampled.context
+        ones, leaves, place = (
+            context.backend.xp.ones(len(self._measure)),
+            values.sampled.program.leaves,
+            (context.layout, context.backend),
+        )
+        moves = {
+            leaf: Block(len(ones), values.leaf_tangents({leaf: ones}), ones).jvp(direction, *place) for leaf in leaves
+        }
+        forces = {
+            leaf: self._measure * sum(entry * moves[other] for other, entry in zip(leaves, row, strict=True))
+            for leaf, row in zip(leaves, values.curvatures, strict=True)
+        }
+        for column in self._factor:
+            along = sum(entry * moves[leaf] for leaf, entry in column.items())
+            forces |= {leaf: forces[leaf] - entry * along for leaf, entry in column.items()}
+        return Block(len(ones), values.leaf_tangents(forces), ones).vjp(ones, *place)
+
     def change(self, trial_state: Any) -> Array:
         xp, leaves = self.values.backend.xp, self.values.sampled.program.leaves
         moves = {leaf: new - old for leaf, new, old in zip(leaves, trial_state, self.state, strict=True)}

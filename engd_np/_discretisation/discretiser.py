@@ -71,8 +71,9 @@ class Discretiser(NamedTuple):
         rule = self.own_rule(chosen, term)
         return CellRule(rule, np.zeros(len(rule), dtype=np.intp), True)
 
-    def _on_cells(self, chosen: Discretisation, theta: HostArray, context: Context) -> ProblemObjective:
-        rules = [self.cell_rule(chosen, term) for term in range(len(self.statement.terms))]
+    def on_cells(self, chosen: Discretisation, theta: HostArray, density: float = 1.0) -> ProblemObjective:
+        context = self.context(chosen)
+        rules = [self.cell_rule(chosen, term, density) for term in range(len(self.statement.terms))]
         cells = cell_terms(self.statement, chosen, rules, theta, context)
         pieces, minimum = cells.pieces + [seam.piece for seam in cells.seams], None if self.statement.is_fit else 0.0
         bare = problem_objective(pieces, context, self.backend.asarray(theta), self.communicator, minimum)
@@ -81,9 +82,9 @@ class Discretiser(NamedTuple):
         )
 
     def objective(self, chosen: Discretisation, theta: HostArray, rules: Sequence[Rule] = ()) -> ProblemObjective:
-        statement, context = self.statement, self.context(chosen)
         if chosen.is_piecewise:
-            return self._on_cells(chosen, theta, context)
+            return self.on_cells(chosen, theta)
+        statement, context = self.statement, self.context(chosen)
         rules = rules or [self.own_rule(chosen, term) for term in range(len(statement.terms))]
         pieces = [
             Piece(program, rule, role is Role.ENERGY)

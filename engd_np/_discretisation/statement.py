@@ -15,6 +15,7 @@ from .._language import (
     unknowns_in,
     walk,
 )
+from .features import is_rough
 from .program import Program
 
 
@@ -85,6 +86,16 @@ class Statement:
     def is_nonlinear(self) -> bool:
         programs = [*self.programs, *(inner for program in self.programs for inner in program.integrands.values())]
         return any(slope._varies for program in programs for slope in program.slopes)
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """In its unknowns."""
+        return not any(is_rough(call) for program in self.programs for call in program.calls)
+
+    @property
+    def may_fold(self) -> bool:
+        """Whether a residual that Newton's steps can't lower suggests that there is no solution."""
+        return self.is_nonlinear and self.is_smooth and not self.is_fit
 
     @cached_property
     def can_resample(self) -> bool:

@@ -202,6 +202,11 @@ class ProblemPoint(RowPoint):
             total += block.vjp(block.residual, objective.layout, backend)
         return objective.communicator.sum(total, backend)
 
+    def dropped(self, direction: Array) -> Array:
+        """What the energies' second derivative has beyond AᵀA, times a direction."""
+        parts = (batch.dropped(direction) for batch in self.batches() if isinstance(batch, EnergyBatch))
+        return self.objective.communicator.sum(sum(parts, 0 * direction), self.objective.backend)
+
     def change(self, trial: Point) -> Array:
         assert isinstance(trial, ProblemPoint)
         xp = self.objective.backend.xp

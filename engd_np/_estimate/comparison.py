@@ -126,4 +126,4 @@ class Comparison:
             return Assessment(Finding.UNRESOLVED, estimate=lambda: estimate._replace(relative=np.nan))
         point = np.argmax(abs(self.values(solution)[worst] - values[worst]))
         place = {name: float(at[point]) for name, at in self.rules[worst].points.items()}
-        return Assessment(Finding.ESTIMATED, float(errors.max()), lambda: estimate, worst=worst, place=place)
+        return Assessment(Finding.ESTIMATED, max(float(errors.max()), EPS), lambda: estimate, worst=worst, place=place)

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from .._adaptivity import with_models
-from .._backend import EPS, SERIAL, HostArray
-from .._discretisation import Discretisation, Discretiser, ProblemPoint, stiffened
+from .._backend import EPS, SERIAL, Array, HostArray
+from .._discretisation import Discretisation, Discretiser, ProblemPoint, clips_exactly, stiffened
 from .._linalg import Sparse
 from .._methods import least_damping
 from .._models import Cells, lifted, raised
-from .._settings import Estimation, Penalty, Verdict
+from .._settings import Estimation, Implicit, Penalty, Verdict
 from .assessment import Assessment, Finding
 from .comparison import Approximation, Comparison
 from .conditioning import Conditioning, constants, falls_along
@@ -53,7 +53,11 @@ class Correction:
 
     @cached_property
     def _point(self) -> ProblemPoint:
-        objective = self._discretiser.objective(self._chosen, self._theta)
+        """On a sphere, the usual points may all be zeros of some polynomial."""
+        if all(clips_exactly(term.domain) for term in self._statement.terms) or not self._chosen.is_piecewise:
+            objective = self._discretiser.objective(self._chosen, self._theta)
+        else:
+            objective = self._discretiser.on_cells(self._chosen, self._theta, Verdict.density)
         return objective.evaluate(objective.theta0)
 
     def _step(self) -> tuple[Any, HostArray, float, float]:
@@ -68,12 +72,28 @@ class Correction:
         step = factor.solve(linear.residual, linear.remainder)
         for _ in range(Estimation.refinements):
             step = step + factor.solve(linear.residual + linear.jvp(step), linear.remainder)
+        if self._statement.energies:
+            step = self._with_true_curvature(factor, step)
         if objective.bounds and objective.norm(objective.clipped(point.theta + step) - point.theta - step) > 0:
             step = linear.factor_within(damping, {}).solve(linear.residual, linear.remainder)
         change = linear.jvp(step)
         weights = 1.0 if self._statement.is_fit else point.importance()
         removed, left = (self._backend.norm(weights * own) for own in (change, linear.residual + change))
         return factor, self._backend.to_host(step), removed, left
+
+    def _with_true_curvature(self, factor: Any, step: Array) -> Array:
+        """G lacks an energy's negative curvature N, which may nearly cancel it. Newton's s has s + G⁻¹N·s = step."""
+        from scipy.sparse.linalg import LinearOperator, gmres
+
+        backend, right = self._backend, self._backend.to_host(step)
+
+        def product(vector: HostArray) -> HostArray:
+            return vector + backend.to_host(factor.inverse_times(self._point.dropped(backend.asarray(vector))))
+
+        if not np.linalg.norm(product(right) - right) > Estimation.share * np.linalg.norm(right):
+            return step
+        operator = LinearOperator((len(right), len(right)), product, dtype=float)
+        return backend.asarray(gmres(operator, right, rtol=Estimation.share, restart=Implicit.restart, maxiter=1)[0])
 
     def assessed(self, solution: Approximation, ignored: Collection[int], is_final: bool) -> Assessment:
         """Of any solution that this one is no worse than. It `is_final` unless a budget cut its run short."""
@@ -83,11 +103,11 @@ class Correction:
         (factor, step, removed, left), here = self._step(), Approximation(chosen.models, self._theta)
         conditioning = Conditioning(comparison, chosen, self._theta, factor)
         level, mode = conditioning.constants, conditioning.softest
-        if statement.energies and any(falls_along(point.objective, self._theta, own) for own in (level, mode) if own):
-            return Assessment(Finding.NO_MINIMUM, free=(level or mode).moved)
+        if statement.energies and any(falls_along(point.objective, self._theta, one) for one in (level, mode) if one):
+            return Assessment(Finding.NO_MINIMUM, free=(own := level or mode).moved * own.is_free)
         is_harmless = min(mode.condition, 1 / Estimation.unnoticed) * left <= Estimation.sure * Verdict.accurate
         if not (statement.is_fit or is_harmless or removed > Estimation.explained * left):
-            is_resolved = is_final and removed < Estimation.unexplained * left
+            is_resolved = is_final and statement.is_smooth and removed < Estimation.unexplained * left
             return Assessment(Finding.NO_SOLUTION if is_resolved else Finding.UNRESOLVED)
         if mode.is_free and not statement.has_parameters:
             return Assessment(Finding.NOT_UNIQUE, free=mode.moved)
@@ -101,7 +121,7 @@ class Correction:
         if not (doubt := comparison.assessed(here, reference, ignored).error) <= Verdict.accurate:
             if statement.energies and comparison.has_run_away(here):
                 return Assessment(Finding.NO_MINIMUM)
-            if is_final and statement.is_nonlinear and not statement.is_fit and not self._descends(step):
+            if is_final and statement.may_fold and not self._descends(step):
                 return Assessment(Finding.NO_SOLUTION)
             if (statement.is_nonlinear or self._is_relaxed) and not doubt <= Estimation.linear:
                 return Assessment(Finding.UNRESOLVED)

@@ -108,15 +108,19 @@ class Reference(NamedTuple):
             end = Refinement(driver.stage.chosen, discretiser.backend.to_host(driver.stage.run.progress.best))
             correction = Correction(discretiser, self.comparison, end.chosen, end.theta)
             found = correction.assessed(self.solution, self.ignored, status in FINAL)
-            is_sharp = found.finding is Finding.ESTIMATED and found.doubt < Estimation.sharp * found.error
+            least, is_resolved = Estimation.tolerances[0], found.doubt < Estimation.sharp * found.error
+            is_sharp = is_resolved and (
+                tol * Estimation.above_tol < found.error or found.doubt < Estimation.exact * found.error
+            )
             is_named = found.finding not in (Finding.ESTIMATED, Finding.UNRESOLVED)
             if is_sharp or is_named or not self.may_be_right:
                 break
-            if status is Status.converged and tol > Estimation.tolerances[0]:
-                start, tol = end, max(Estimation.tolerances[0], tol * Estimation.tightening)
+            if status is Status.converged and tol > least:
+                wanted = Estimation.below_defect * found.error if is_resolved else tol * Estimation.tightening
+                start, tol = end, max(least, wanted)
             elif status is Status.converged or work == much:
                 break
-        if found.is_accurate or is_sharp or found.finding is Finding.NO_MINIMUM:
+        if found.is_accurate or is_resolved or found.finding is Finding.NO_MINIMUM:
             return found
         if found.free:
             is_own = any(isinstance(model, Formula) for model in self.solution.models)
@@ -125,4 +129,4 @@ class Reference(NamedTuple):
         is_poorer = validation.review(point.theta, False).defect > Estimation.poorer * review.defect
         if is_poorer and not review.failing and not discretiser.statement.is_fit:
             return unchecked("cells did worse than this model")
-        return Assessment(Finding.NO_SOLUTION) if driver.reason == LOST else found
+        return Assessment(Finding.NO_SOLUTION) if driver.reason == LOST and discretiser.statement.may_fold else found
