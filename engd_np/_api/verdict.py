@@ -109,8 +109,8 @@ class Judged(NamedTuple):
             case Finding.NOT_UNIQUE if not self.review.failing or self.status not in FINAL:
                 return (
                     f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to "
-                    "working precision. Add the missing condition, or move off the resonance; if it grows by ten digits "
-                    "or more in time, write its start with .at(...)."
+                    "working precision. Add the missing condition, or move off the resonance; if it grows by ten "
+                    "digits or more in time, write its start with .at(...)."
                 )
             case Finding.NOT_UNIQUE:
                 return (
