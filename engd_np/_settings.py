@@ -223,6 +223,7 @@ class Verdict:
 
 class Estimation:
     degrees, nodes = 2, 2  # more in space and in time, as a symmetric field has only every other
+    kept_degrees, least_kept = 0.6, 6  # a share of a window's that bounds its error; fewer would save nothing
     least_damping = 1e-12  # with less, a free constant would drown the other modes in its rounding
     refinements = 2  # of the step, which undo its damping and the rounding of the semi-normal equations
     share = 1e-3  # of its residual, that a window's step may leave, as these add up
@@ -230,6 +231,7 @@ class Estimation:
     level, level_rounding = 1e-9, 1e-12  # of its unit and of its own level: a smaller variation is noise
     inverse_iterations = 2  # enough for an order of magnitude, and for a free mode to swamp all others
     sure = 0.1  # of the largest error of a success: κ·ρ may be off by so much, and needs no closer look
+    rough, leak = 1 / 3, 2  # on κ·ρ, which is over 6 times a rough error; and on its part along the softest mode
     unnoticed, row_rounding = 1e-10, 100  # the rows of a free mode, and their rounding errors under a penalty
     part = 1e-3  # of a mode, below which an unknown only follows it by rounding
     explained = 0.1  # of a residual: two degrees remove more, even at a singularity or from noise

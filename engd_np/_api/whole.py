@@ -112,7 +112,7 @@ class Whole:
             status=status,
             success=judged.success,
             message=judged.message,
-            estimate=found.estimate if found.is_deferred else found.estimate(),
+            estimate=found.for_record(),
             chosen=chosen,
             route=Sparse.name if chosen.is_piecewise and draft.route else draft.route,  # cells may win after a fallback
             nesting=_nesting(statement, chosen),

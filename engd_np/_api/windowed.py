@@ -96,7 +96,7 @@ class InTime(ABC):
         return self._request.record(theta, energy, ROUTE, self._loop, state, self._chosen._replace(models=models))
 
     def _judged(
-        self, draft: Record, march: Marched, reference: Callable[[], _Result | None], errors: Mapping[str, float]
+        self, draft: Record, march: Marched, reference: Callable[[], _Result | None] | None, errors: Mapping[str, float]
     ) -> tuple[Record, Review]:
         statement, review, comparison = (
             self._statement,
@@ -107,7 +107,7 @@ class InTime(ABC):
         with self._threads():
             found = self._request.assessed(partial(march.assessed, comparison, solution, review, reference, loose))
         judged = Judged(statement, Status(draft.status), review, found, errors, is_zero=comparison.is_zero(solution))
-        return draft._replace(success=judged.success, message=judged.message, estimate=found.estimate()), review
+        return draft._replace(success=judged.success, message=judged.message, estimate=found.for_record()), review
 
 
 class Unfitted(InTime):
@@ -158,7 +158,7 @@ class Unfitted(InTime):
             )
         inputs = Inputs(self._loop.budget.tol, {}, self._guesses())
         march = Marched(self._evolution, inputs, self._chosen._replace(models=models), draft.theta)
-        record, review = self._judged(draft, march, march.corrected, {})
+        record, review = self._judged(draft, march, None, {})
         return record._replace(report=(*messages.report(statement, review, {}, {}, {}), *draft.report))
 
 

@@ -1,7 +1,7 @@
 """What solves a problem as a sequence of others: an initial-value problem, window after window."""
 
 from .assembly import Models, laid_out
-from .correction import corrected
+from .correction import corrected, poorer
 from .evolution import Evolution
 from .front import Inputs
 from .misfits import Misfits

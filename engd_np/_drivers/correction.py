@@ -4,6 +4,7 @@ With u the solution and δ its correction, the linearised equations r(u) + r′(
 u + δ ended in the last. So δ holds all earlier errors, rounding included, as the equations have grown or damped them.
 """
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.polynomial import legendre
 
 from .._backend import EPS, HostArray
 from .._deadline import check_deadline
+from .._geometry import Mesh
 from .._linalg import Layout
 from .._models import Windows, lifted, numbering, raised
 from .._settings import Estimation, Marching
@@ -38,8 +40,18 @@ def _levels(rule: Collocation, series: HostArray) -> HostArray:
     return np.asarray(np.take_along_axis(found, np.maximum(orders, 0), axis=0) * (orders >= 0))
 
 
-def _in_richer_space(evolution: Evolution, window: Window) -> Window:
-    meshes = tuple(raised(mesh, Estimation.degrees) for mesh in window.meshes)
+def richer(mesh: Mesh) -> Mesh:
+    return raised(mesh, Estimation.degrees)
+
+
+def poorer(mesh: Mesh) -> Mesh:
+    """With only some of its higher degrees. A correction on it gives a worse solution, and so a cheap bound."""
+    fewer = np.ceil(Estimation.kept_degrees * mesh.degrees).astype(mesh.degrees.dtype)
+    return Mesh(mesh.boxes, np.where(fewer < Estimation.least_kept, richer(mesh).degrees, fewer))
+
+
+def _in_space(evolution: Evolution, window: Window, changed: Callable[[Mesh], Mesh]) -> Window:
+    meshes = tuple(map(changed, window.meshes))
     pairs = dict(zip(evolution.groups, zip(window.meshes, meshes, strict=True), strict=True))
     sizes = [numbering(pairs[space][0]).starts[-1] for space in evolution.spaces.values()]
     parts = zip(np.split(window.series, np.cumsum(sizes)[:-1], axis=-1), evolution.spaces.values(), strict=True)
@@ -48,20 +60,20 @@ def _in_richer_space(evolution: Evolution, window: Window) -> Window:
     )
 
 
-def enriched(models: Models, richer: Models, theta: HostArray) -> HostArray:
+def enriched(models: Models, others: Models, theta: HostArray) -> HostArray:
     """A change of a solution's θ, as one of the θ of its corrected models."""
     return np.concatenate(
         [
             lifted(theta[span], old.mesh, new.mesh) * (old.scale / new.scale)
             if isinstance(old, Windows) and isinstance(new, Windows)
             else theta[span]
-            for old, new, span in zip(models, richer, Layout(models).spans, strict=True)
+            for old, new, span in zip(models, others, Layout(models).spans, strict=True)
         ]
     )
 
 
 def corrected(
-    evolution: Evolution, models: Models, theta: HostArray, inputs: Inputs
+    evolution: Evolution, models: Models, theta: HostArray, inputs: Inputs, changed: Callable[[Mesh], Mesh] = richer
 ) -> tuple[Models, HostArray] | None:
     """The solution plus its correction, as far as its windows reach. None if that is not finite."""
     count = Marching.nodes[evolution.dimension] + Estimation.nodes
@@ -74,7 +86,7 @@ def corrected(
     for window in windows_of(evolution, models, theta):
         check_deadline()
         if evolution.dimension:
-            window = _in_richer_space(evolution, window)
+            window = _in_space(evolution, window, changed)
             meshes = dict(zip(evolution.groups, window.meshes, strict=True))
             columns = np.repeat(orders, [numbering(meshes[space]).starts[-1] for space in evolution.spaces.values()])
         rule = Collocation(count, columns, window.end - window.start)

@@ -64,6 +64,9 @@ class Assessment(NamedTuple):
     def is_accurate(self) -> bool:
         return self.finding is Finding.ESTIMATED and self.error <= Verdict.accurate
 
+    def for_record(self) -> Estimate | Callable[[], Estimate | None] | None:
+        return self.estimate if self.is_deferred else self.estimate()
+
 
 def unchecked(why: str) -> Assessment:
     return Assessment(Finding.UNCHECKED, why=why)

@@ -149,6 +149,14 @@ def _with_freedom(found: Assessment, conditioning: Conditioning) -> Assessment:
     return found._replace(free=level.moved, is_level=True) if (level := conditioning.constants) else found
 
 
+def _is_least(factor: Any) -> bool:
+    """Whether no step on these cells would remove much of the residual, so that only rough modes can have made it."""
+    form = factor.form
+    parts = form.jvp(factor.solve(form.residual, form.remainder)), form.residual
+    removed, whole = form.communicator.sum(form.backend.xp.stack([(own * own).sum() for own in parts]), form.backend)
+    return bool(removed < Estimation.explained**2 * whole)
+
+
 def bounded(comparison: Comparison, chosen: Discretisation, point: ProblemPoint) -> Assessment | None:
     """For equations alone, if κ·ρ on the solve's last factorisation is small beyond doubt."""
     theta = point.objective.backend.to_host(point.theta)
@@ -158,7 +166,10 @@ def bounded(comparison: Comparison, chosen: Discretisation, point: ProblemPoint)
     mode, form = conditioning.softest, factor.form
     # A residual at a singular corner counts for little, unless the softest mode leans on that corner.
     leak = float(form.communicator.sum(abs(mode.rows * form.residual).sum()[None], form.backend)[0]) * mode.condition
-    bound = max(mode.condition * max(point.significant_norm, leak), EPS)
-    if conditioning.softest.is_free or not bound <= Estimation.sure * Verdict.accurate:
+    rough, most = point.significant_norm, Estimation.sure * Verdict.accurate
+    if mode.condition * max(rough, Estimation.leak * leak) > most and _is_least(factor):
+        rough, most = Estimation.rough * rough, Verdict.accurate
+    bound = max(mode.condition * max(rough, Estimation.leak * leak), EPS)
+    if mode.is_free or not bound <= most:
         return None
     return _with_freedom(Assessment(Finding.ESTIMATED, bound, is_deferred=True), conditioning)

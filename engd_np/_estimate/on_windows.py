@@ -11,10 +11,20 @@ from .._backend import HOST, SERIAL, HostArray
 from .._core import Budget, Loop, Status
 from .._deadline import allowance
 from .._discretisation import Discretisation, Discretiser, Program, clips_exactly, frame
-from .._drivers import Evolution, Inputs, Models, Onwards, WindowValidation, corrected, lacks_conditions, laid_out
+from .._drivers import (
+    Evolution,
+    Inputs,
+    Models,
+    Onwards,
+    WindowValidation,
+    corrected,
+    lacks_conditions,
+    laid_out,
+    poorer,
+)
 from .._geometry import Rule
 from .._settings import Estimation, Verdict
-from .assessment import Assessment, Finding
+from .assessment import Assessment, Estimate, Finding
 from .comparison import Approximation, Comparison
 
 
@@ -36,20 +46,36 @@ class Marched(NamedTuple):
     def corrected(self) -> tuple[Models, HostArray] | None:
         return corrected(self.evolution, self.chosen.models, self.theta, self.inputs)
 
+    def _bounded(self, comparison: Comparison, solution: Approximation, review: Review) -> Assessment | None:
+        """If lower degrees, which cost far less in a plane or in space, would still make a success."""
+        if self.evolution.dimension < 2 or not review.defect <= Verdict.holds:
+            return None
+        if not (worse := corrected(self.evolution, self.chosen.models, self.theta, self.inputs, poorer)):
+            return None
+        if not (found := comparison.assessed(solution, Approximation(*worse))).is_accurate:
+            return None
+
+        def estimate() -> Estimate | None:
+            return (better := self.corrected()) and comparison.assessed(solution, Approximation(*better)).estimate()
+
+        return found._replace(estimate=estimate, is_deferred=True)
+
     def assessed(
         self,
         comparison: Comparison,
         solution: Approximation,
         review: Review,
-        reference: Callable[[], tuple[Models, HostArray] | None],
+        reference: Callable[[], tuple[Models, HostArray] | None] | None = None,
         ignored: Collection[int] = (),
     ) -> Assessment:
-        """Of any solution that it is no worse than. `review` is its own."""
+        """Of any solution that it is no worse than. `review` is its own, and a fit has its own `reference`."""
         evolution, sizes = self.evolution, comparison.sizes(solution)
         fields = [evolution.statement.index[field] for field in evolution.fields]
         if lacks_conditions(evolution, self.inputs, [sizes[index] for index in fields]):
             return Assessment(Finding.NOT_UNIQUE, free=tuple(fields))
-        if not (found := reference()):
+        if reference is None and (bound := self._bounded(comparison, solution, review)):
+            return bound
+        if not (found := (reference or self.corrected)()):
             return Assessment(Finding.UNRESOLVED)
         better, failing = Approximation(*found), [own for own in review.defects if review.defects[own] > Verdict.holds]
         after = self.review(better).defects if failing else {}

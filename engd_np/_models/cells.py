@@ -64,11 +64,16 @@ def raised(mesh: Mesh, degrees: int) -> Mesh:
     return Mesh(mesh.boxes, mesh.degrees + degrees * (mesh.degrees > 0))
 
 
-def lifted(theta: HostArray, mesh: Mesh, richer: Mesh) -> HostArray:
-    """The same polynomials on the same cells with higher degrees, along θ's last axis."""
-    old, new = numbering(mesh), numbering(richer)
-    found, is_there = np.zeros((*theta.shape[:-1], new.starts[-1])), old.entries < old.starts[-1]
-    found[..., new.entries[*map(slice, old.entries.shape)][is_there]] = theta[..., old.entries[is_there]]
+def lifted(theta: HostArray, mesh: Mesh, other: Mesh) -> HostArray:
+    """The same polynomials on the same cells with other degrees, along θ's last axis. Lower ones cut them short."""
+    old, new = numbering(mesh), numbering(other)
+    common = tuple(map(slice, np.minimum(old.entries.shape, new.entries.shape)))
+    source, target = old.entries[common], new.entries[common]
+    found, is_shared = (
+        np.zeros((*theta.shape[:-1], new.starts[-1])),
+        (source < old.starts[-1]) & (target < new.starts[-1]),
+    )
+    found[..., target[is_shared]] = theta[..., source[is_shared]]
     return found
 
 
