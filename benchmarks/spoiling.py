@@ -1,18 +1,23 @@
 """The suite's problems, spoiled on purpose, with the true and the estimated error of each run."""
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 import engd_np as engd
 from engd_np._language import FieldValue, walk
+from engd_np._models import Cells
 from engd_np.suite import Case, problems
 
 ROUND_OFF = 1e-12
 """Below this, neither the true errors nor the estimates are known to a factor of 3."""
+POINTS, POINTS_IN_CELL = 3000, 20
+CORNER = 1e-2
+"""Of the domain: smaller cells are left out, as a pressure at a corner may have no L2 norm."""
 
 SPOILERS = {
+    "2 neurons": {"hidden": (2,), "max_iterations": 200},
     "4 neurons": {"hidden": (4,), "max_iterations": 60},
     "12 neurons": {"hidden": (12,), "max_iterations": 60},
     "12 neurons, shifted unit": {"hidden": (12,), "shift": 300, "max_iterations": 25},
@@ -58,23 +63,32 @@ def case_of(name):
 
 @cache
 def truths(name):
-    """Fresh points and true values for each unknown. Where the suite knows only a few values, the solution with no
-    options stands in, and its error at those is the least that can be measured."""
-    case, found, least = case_of(name), {}, ROUND_OFF
-    unknowns = [one for one in case.problem._unknowns if name != "reaction-undetermined" or one._free]
+    """For each unknown, its true values as a function of points. Where the suite knows only a few values, the solution
+    with no options stands in, and its error at those is the least that can be measured."""
+    case, least = case_of(name), ROUND_OFF
     if case.truth is None:
         return None, least
     known = dict(case.truth.items())
+    unknowns = [one for one in case.problem._unknowns if name != "reaction-undetermined" or one._free]
     if all(one in known for one in unknowns):
         best = engd.solve(engd.Problem(engd.Residual(engd.Parameter(1) - 1)))
     else:
         best = engd.solve(case.problem)
         least = max(least, 30 * case.error(best))
-    for one in unknowns:
-        rule = one.domain._rule(3000, np.random.default_rng(15), "random") if one._free else None
-        points = rule and engd.Points(**rule.points)
-        found[one] = points, rule.measure / rule.measure.sum() if rule else 1.0, best(known.get(one, one), points)
-    return found, least
+    return {one: partial(best, known.get(one, one)) for one in unknowns}, least
+
+
+def fresh_points(field, model):
+    """With their weights. On a line or in a box they go cell by cell, as an error may lie in a thin layer."""
+    rng, names = np.random.default_rng(15), field._names
+    if not (model.partition and isinstance(field.domain, engd.Box) and (len(names) == 1 or type(model) is Cells)):
+        rule = field.domain._rule(POINTS, rng, "random")
+        return engd.Points(**rule.points), rule.measure / rule.measure.sum()
+    mesh = model.partition[0]
+    shares = mesh.shares.prod(axis=1) * (mesh.shares.max(axis=1) > CORNER * (len(names) > 1))
+    counts = np.ceil(POINTS * shares + POINTS_IN_CELL * (shares > 0)).astype(int)
+    boxes, weights = np.repeat(mesh.boxes, counts, axis=0), np.repeat(shares / np.maximum(counts, 1), counts)
+    return engd.Points(**dict(zip(names, rng.uniform(*boxes.T), strict=True))), weights / weights.sum()
 
 
 def restated(problem, hidden=None, points=None, shift=0):
@@ -126,7 +140,10 @@ def run(name, spoiler, seed=0):
     changes = {key: options.pop(key) for key in ("hidden", "points", "shift") if key in options}
     problem, standing = restated(case_of(name).problem, **changes)
     solution, errors = engd.solve(problem, seed=seed, **options), [[np.inf, np.inf]] * (true is None)
-    for one, (points, weights, values) in (true or {}).items():
+    models = dict(zip(case_of(name).problem._unknowns, solution._fields.models, strict=True))
+    for one, truth in (true or {}).items():
+        points, weights = fresh_points(one, models[one]) if one._free else (None, 1.0)
+        values = truth(points)
         shift = changes.get("shift", 0) * bool(points and not one._formula)
         found = solution(standing[one], points)
         found = found * np.sign(np.sum(found * values)) if name == "eigenvalue" else found  # either sign is right

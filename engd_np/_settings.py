@@ -253,6 +253,9 @@ class Estimation:
     probe_degrees: Final = {1: 20, 2: 14}  # of one cell that resolves a free mode in time; in space it costs too much
     unnoticed_in_time = 1e-7  # the rows of such a mode, which a cut cell's damping blurs
     poorer = 3  # cells with so many times a model's defect say nothing of that model
+    underfit = 3e-3  # of the data's variation: a larger misfit that neighbouring samples share is the model's
+    neighbours, beyond_chance = 2000, 4  # pairs of them, and standard deviations
+    near_dimensions = 4  # in more, no sample has a near neighbour
     shake, pinned = 1e-3, 1e-9  # a change of a user's θ, and a share of its effect that is only rounding
 
 

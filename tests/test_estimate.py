@@ -1,6 +1,7 @@
 """The error estimate against true errors, and the verdict on problems that are chosen to trip it."""
 
 import pickle
+import re
 
 import autograd.numpy as anp
 import numpy as np
@@ -228,6 +229,41 @@ def test_the_remedy_for_a_small_network_works():
     assert not solution.success
     assert "Leave out hidden=" in solution.message
     assert engd.solve(wavy()[2]).success
+
+
+@pytest.mark.parametrize(("hidden", "noise", "success"), [(1, 0, False), (1, 0.1, False), (6, 0.1, True)])
+def test_a_network_that_is_too_small_for_its_data_fails(hidden, noise, success):
+    xs, u = np.random.default_rng(0).random(300), Field(line, hidden=(hidden,))
+    data = 293 + np.sin(7 * xs) + np.random.default_rng(1).normal(0, noise, len(xs))
+    solution = engd.solve(Problem(Residual(u - data, Points(x=xs))), max_iterations=200)
+    assert solution.success == success == (np.std(solution(u - np.sin(7 * x), x=xs)) < 0.05)
+    assert ("too smoothly for noise" in solution.message) != success
+
+
+def test_a_run_that_is_far_off_still_has_its_error():
+    case = problems["outflow"]
+    solution, ((u, truth), *_) = engd.solve(case.problem, max_iterations=2), case.truth.items()
+    assert not solution.success
+    assert_near(solution.error(u, x=XS), solution(u - truth, x=XS), 1.01)
+
+
+def test_a_loose_tol_is_not_taken_for_a_fold():
+    solution = engd.solve(problems["cavity-100"].problem, tol=0.1)
+    assert not solution.success
+    assert "seem to have no solution" not in solution.message
+
+
+@pytest.mark.parametrize("tol", [1e-5, 1e-8])
+def test_windows_in_a_plane_have_a_bound_and_then_their_error(tol):
+    box = square * Box(t=(0, 0.05))
+    (*_, t), u = box.coordinates, Field(box)
+    truth = np.exp(-5 * pi**2 * t) * np.sin(pi * x) * np.sin(2 * pi * y)
+    start, wall = Residual(u - truth, square * Box(t=(0, 0.05)).face(t=0)), square.boundary * Box(t=(0, 0.05))
+    solution = engd.solve(Problem(Residual(u.diff(t) - laplacian(u, x, y), box), start, Residual(u, wall)), tol=tol)
+    places = dict(zip("xyt", np.random.default_rng(0).random((3, 500)) * [[1], [1], [0.05]], strict=True))
+    assert solution.success
+    assert_near(solution.error(u, **places), solution(u - truth, **places), 3)
+    assert solution.error() < float(re.search(r"under (\S+)", solution.message)[1])
 
 
 def test_a_maximum_is_left():

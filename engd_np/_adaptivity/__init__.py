@@ -6,7 +6,7 @@ from .diagnostics import Candidate
 from .driver import Driver, DriverState
 from .fitting import guessed
 from .growth import with_models
-from .meshing import fitted_cells, meshes_of
+from .meshing import fitted_cells, meshes_of, on_cells
 from .phase import Refinement
 from .piecewise import Piecewise
 from .scope import Adaptivity

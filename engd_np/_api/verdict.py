@@ -35,6 +35,8 @@ class Judged(NamedTuple):
     """Whether the method is one for which the library chooses cells."""
     overfitted: Sequence[int] = ()
     """The terms that hold far better on the solver's points than on fresh ones."""
+    underfitted: Mapping[int, float] = {}
+    """The misfits that are more than noise, as shares of their data's variation."""
     is_zero: bool = False
     """Whether every field is."""
 
@@ -42,7 +44,7 @@ class Judged(NamedTuple):
     def success(self) -> bool:
         """Beside a fit, the correction can't tell equations that contradict each other from noise in data."""
         if self.found.finding is Finding.UNCHECKED:
-            return not self.review.failing and self.review.stationarity <= 1
+            return not (self.review.failing or self.underfitted) and self.review.stationarity <= 1
         return self.found.is_accurate and not self._is_violated
 
     @property
@@ -56,7 +58,7 @@ class Judged(NamedTuple):
         if self.found.finding is Finding.UNCHECKED:
             sentences.append(f"There is no error estimate, as {self.found.why}: only residuals were checked.")
         if self.found.finding is Finding.FAR:
-            sentences.append("So early in a run, only residuals were checked.")
+            sentences.append("So far from a solution, only residuals were checked.")
         if self.found.free and self.found.finding is Finding.ESTIMATED:
             how = "a constant" if self.found.is_level else "a change"
             sentences.append(f"The solution is not unique: no term notices {how} in {self._labels(self.found.free)}.")
@@ -118,9 +120,9 @@ class Judged(NamedTuple):
                     "Add any missing condition."
                 )
             case Finding.UNRESOLVED if self.status not in FINAL:
-                fault = "it is too far from a solution for an error estimate."
+                fault = "it is still far from a solution."
             case Finding.UNRESOLVED:
-                fault = "its error can't be estimated: there is no solution, or a feature of it is not resolved."
+                fault = "there is no solution, or a feature of it is not resolved."
             case Finding.ESTIMATED if not found.is_accurate:
                 fault = (
                     f"the error of {self._labels([found.worst])} is about {found.error:.0e} of its variation, where a "
@@ -128,6 +130,9 @@ class Judged(NamedTuple):
                 )
             case _ if self.review.failing:
                 fault = "the equations don't hold on fresh points."
+            case _ if self.underfitted:
+                missed = f"misses {max(self.underfitted.values()):.0e} of its data's variation"
+                fault = f"{self._names(list(self.underfitted))} {missed}, and too smoothly for noise."
             case _:
                 fault = f"{self._names(statement.misfits + statement.energies)} is not stationary."
         return f"{fault}{self._misses()} {advice(self.status, self._remedy())}"

@@ -9,7 +9,7 @@ import numpy as np
 from .._adaptivity import Driver, DriverState, Refinement, parameter_errors
 from .._core import Loop, Status
 from .._discretisation import Discretisation, Statement, first_discretisation, first_theta
-from .._estimate import FINAL, Approximation, Finding, assess
+from .._estimate import FINAL, Approximation, Finding, assess, stuck_above, underfitted
 from .._io import Record
 from .._language import Field, Parameter
 from .._linalg import Sparse, refuse_early
@@ -92,7 +92,7 @@ class Whole:
         unweighted = {term: energies[term] / weight for term, weight in enumerate(chosen.weights)}
         report = messages.report(statement, review, unweighted, numbers, errors)
         comparison, loose = self._request.comparison(chosen), undetermined(statement, errors)
-        run = status in FINAL, is_short
+        run, solution = (stuck_above(status, self._loop.budget.tol), is_short), Approximation(chosen.models, theta)
         found = self._request.assessed(
             partial(assess, self._discretiser, comparison, chosen, point, review, loose, *run)
         )
@@ -104,7 +104,8 @@ class Whole:
         judged = Judged(statement, status, review, found, errors, self._driver.reason, chosen.is_piecewise)._replace(
             may_refine=self._request.adaptivity.refines,
             overfitted=() if chosen.is_piecewise else overfitted,
-            is_zero=comparison.is_zero(Approximation(chosen.models, theta)),
+            underfitted=underfitted(comparison, solution) if found.finding is Finding.UNCHECKED else {},
+            is_zero=comparison.is_zero(solution),
         )
         return (draft := self.draft())._replace(
             theta=theta,

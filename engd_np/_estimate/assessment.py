@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
-from math import nan
+from math import inf, nan
 from typing import NamedTuple
 
 from .._backend import HostArray
@@ -12,6 +12,11 @@ from .._settings import Verdict
 
 FINAL = Status.converged, Status.stalled
 """No larger budget would change such a run."""
+
+
+def stuck_above(status: Status, tol: float) -> float:
+    """A larger residual is one that the run could not lower, as neither a budget nor `tol` ended it."""
+    return {Status.converged: tol, Status.stalled: 0.0}.get(status, inf)
 
 
 class Estimate(NamedTuple):
@@ -28,7 +33,7 @@ class Finding(Enum):
     UNCHECKED = auto()
     """There is no richer space to look in, so residuals are all that is known."""
     FAR = auto()
-    """The run has hardly begun."""
+    """The residuals are so large that they settle the verdict."""
     UNRESOLVED = auto()
     """The richer space leaves most of the residual as it is,"""
     NO_SOLUTION = auto()

@@ -84,12 +84,13 @@ class Comparison:
         return self.norm(index, values - (self.rules[index].mean @ values) * (len(values) > 1))
 
     @cached_property
-    def _expected(self) -> dict[Field, tuple[float, float]]:
+    def expected(self) -> dict[Field, tuple[float, float]]:
+        """The offset and the scale that the terms suggest."""
         return self.probe.sizes({})
 
     def unit(self, unknown: Unknown) -> float:
         """The size that the terms would lead one to expect of it."""
-        return self._expected.get(unknown, (0.0, 1.0))[1] if isinstance(unknown, Field) else abs(unknown.start) or 1.0
+        return self.expected.get(unknown, (0.0, 1.0))[1] if isinstance(unknown, Field) else abs(unknown.start) or 1.0
 
     def sizes(self, at: Approximation) -> list[float]:
         """Each unknown's variation. That of a level one is only noise, so its unit stands in."""

@@ -95,11 +95,12 @@ class Correction:
         operator = LinearOperator((len(right), len(right)), product, dtype=float)
         return backend.asarray(gmres(operator, right, rtol=Estimation.share, restart=Implicit.restart, maxiter=1)[0])
 
-    def assessed(self, solution: Approximation, ignored: Collection[int], is_final: bool) -> Assessment:
-        """Of any solution that this one is no worse than. It `is_final` unless a budget cut its run short."""
+    def assessed(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Assessment:
+        """Of any solution that this one is no worse than. Its run could not lower a residual above `stuck_above`."""
         statement, comparison, chosen, point = self._statement, self._comparison, self._chosen, self._point
         if not isfinite(point.energy):
             return Assessment(Finding.NO_MINIMUM if point.energy == -inf else Finding.UNRESOLVED)
+        is_stuck = point.significant_norm > stuck_above
         (factor, step, removed, left), here = self._step(), Approximation(chosen.models, self._theta)
         conditioning = Conditioning(comparison, chosen, self._theta, factor)
         level, mode = conditioning.constants, conditioning.softest
@@ -107,7 +108,7 @@ class Correction:
             return Assessment(Finding.NO_MINIMUM, free=(own := level or mode).moved * own.is_free)
         is_harmless = min(mode.condition, 1 / Estimation.unnoticed) * left <= Estimation.sure * Verdict.accurate
         if not (statement.is_fit or is_harmless or removed > Estimation.explained * left):
-            is_resolved = is_final and statement.is_smooth and removed < Estimation.unexplained * left
+            is_resolved = is_stuck and statement.is_smooth and removed < Estimation.unexplained * left
             return Assessment(Finding.NO_SOLUTION if is_resolved else Finding.UNRESOLVED)
         if mode.is_free and not statement.has_parameters:
             return Assessment(Finding.NOT_UNIQUE, free=mode.moved)
@@ -121,7 +122,7 @@ class Correction:
         if not (doubt := comparison.assessed(here, reference, ignored).error) <= Verdict.accurate:
             if statement.energies and comparison.has_run_away(here):
                 return Assessment(Finding.NO_MINIMUM)
-            if is_final and statement.may_fold and not self._descends(step):
+            if is_stuck and statement.may_fold and not self._descends(step):
                 return Assessment(Finding.NO_SOLUTION)
             if (statement.is_nonlinear or self._is_relaxed) and not doubt <= Estimation.linear:
                 return Assessment(Finding.UNRESOLVED)

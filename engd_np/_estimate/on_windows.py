@@ -24,7 +24,7 @@ from .._drivers import (
 )
 from .._geometry import Rule
 from .._settings import Estimation, Verdict
-from .assessment import Assessment, Estimate, Finding
+from .assessment import Assessment, Estimate, Finding, unchecked
 from .comparison import Approximation, Comparison
 
 
@@ -92,7 +92,7 @@ def by_marching(
     tol: float,
     work: float,
 ) -> Assessment | None:
-    """Against windows. None if they give out, take more `work`, or would fix a free constant in their own way."""
+    """Against windows. None if they give out, or would fix a free constant in their own way."""
     if any(part.term < 0 for part in evolution.equations) or not all(map(clips_exactly, evolution.groups)):
         return None
     guesses, status = {}, None
@@ -105,7 +105,7 @@ def by_marching(
     with allowance(work):
         status = (onwards := Onwards(evolution, loop, guesses, None, {})).run()
     if status is not Status.converged:
-        return None
+        return None if status else unchecked("a reference in windows would take much longer")
     models, (theta,) = laid_out(evolution, onwards.now.pieces(), np.zeros(0))
     march = Marched(evolution, inputs, chosen._replace(models=models), theta)
     return march.assessed(comparison, solution, march.review(), march.corrected)

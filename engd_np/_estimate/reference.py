@@ -20,6 +20,7 @@ from .._adaptivity import (
     Training,
     fitted_cells,
     meshes_of,
+    on_cells,
     price,
 )
 from .._backend import SERIAL, HostArray
@@ -32,7 +33,7 @@ from .._language import Field
 from .._methods import ENGD
 from .._models import Formula
 from .._settings import Estimation, Reviews
-from .assessment import FINAL, Assessment, Finding, unchecked
+from .assessment import Assessment, Finding, stuck_above, unchecked
 from .comparison import Approximation, Comparison
 from .implied import restated
 from .on_cells import Correction
@@ -56,6 +57,8 @@ class Reference(NamedTuple):
     review: Review
     ignored: Collection[int]
     may_be_right: bool
+    is_afresh: bool = False
+    """Whether it starts as a solve would, since from a wild solution Newton's method gets lost."""
 
     def assessed(self) -> Assessment:
         comparison, solution, defect = self.comparison, self.solution, self.review.defect
@@ -75,12 +78,14 @@ class Reference(NamedTuple):
         discretiser = Discretiser(statement, comparison.backend, SERIAL)
         if not statement.networks:  # parameters alone have no richer space, so their correction is all
             return Correction(discretiser, comparison, self.chosen, solution.theta).assessed(
-                solution, self.ignored, False
+                solution, self.ignored, inf
             )
         start = self._on_cells(statement)
         if price(statement, meshes_of(statement, start.chosen)).seconds > Estimation.work[-1]:
             return unchecked("a reference on cells would take much longer")
-        return self._against_cells(discretiser, start, tol)
+        found = self._against_cells(discretiser, start, tol)
+        may_be_lost = found.finding is Finding.NO_SOLUTION and statement.is_nonlinear and not self.may_be_right
+        return self._replace(is_afresh=True).assessed() if may_be_lost and not self.is_afresh else found
 
     def _for(self, statement: Statement) -> Discretisation:
         """With a place for any conditions that it has gained."""
@@ -98,7 +103,10 @@ class Reference(NamedTuple):
             rule = Rule.uniform(dict(zip(field._names, points, strict=True)))
             return comparison.sampled(Program(field, 0), rule, solution)
 
-        return fitted_cells(statement, Refinement(chosen, solution.theta), frames, sampled)
+        is_level = self.is_afresh and not statement.has_parameters
+        frames |= comparison.expected if is_level else {}
+        start = fitted_cells(statement, Refinement(chosen, solution.theta), frames, sampled)
+        return on_cells(statement, start, ()) if is_level else start
 
     def _against_cells(self, discretiser: Discretiser, start: Refinement, tol: float) -> Assessment:
         """Most verdicts are clear after little work. Only a run that may be right gets more."""
@@ -107,7 +115,7 @@ class Reference(NamedTuple):
             driver, status = _solved(discretiser, start, tol, work)
             end = Refinement(driver.stage.chosen, discretiser.backend.to_host(driver.stage.run.progress.best))
             correction = Correction(discretiser, self.comparison, end.chosen, end.theta)
-            found = correction.assessed(self.solution, self.ignored, status in FINAL)
+            found = correction.assessed(self.solution, self.ignored, stuck_above(status, tol))
             least, is_resolved = Estimation.tolerances[0], found.doubt < Estimation.sharp * found.error
             is_sharp = is_resolved and (
                 tol * Estimation.above_tol < found.error or found.doubt < Estimation.exact * found.error
