@@ -81,10 +81,13 @@ def truths(name):
 def fresh_points(field, model):
     """With their weights. On a line or in a box they go cell by cell, as an error may lie in a thin layer."""
     rng, names = np.random.default_rng(15), field._names
-    if not (model.partition and isinstance(field.domain, engd.Box) and (len(names) == 1 or type(model) is Cells)):
+    mesh = model.partition and model.partition[0]
+    is_tiled = (
+        mesh and isinstance(field.domain, engd.Box) and np.allclose(mesh.bounds, [*field.domain._bounds.values()])
+    )
+    if not (is_tiled and (len(names) == 1 or type(model) is Cells)):
         rule = field.domain._rule(POINTS, rng, "random")
         return engd.Points(**rule.points), rule.measure / rule.measure.sum()
-    mesh = model.partition[0]
     shares = mesh.shares.prod(axis=1) * (mesh.shares.max(axis=1) > CORNER * (len(names) > 1))
     counts = np.ceil(POINTS * shares + POINTS_IN_CELL * (shares > 0)).astype(int)
     boxes, weights = np.repeat(mesh.boxes, counts, axis=0), np.repeat(shares / np.maximum(counts, 1), counts)

@@ -240,6 +240,12 @@ def test_a_network_that_is_too_small_for_its_data_fails(hidden, noise, success):
     assert ("too smoothly for noise" in solution.message) != success
 
 
+def test_a_wild_network_is_not_taken_for_a_fold():
+    found = spoiling.run("steep-source", "4 neurons", 26)
+    assert "no solution" not in found.message
+    assert found.estimate == pytest.approx(found.error, rel=0.2)
+
+
 def test_a_run_that_is_far_off_still_has_its_error():
     case = problems["outflow"]
     solution, ((u, truth), *_) = engd.solve(case.problem, max_iterations=2), case.truth.items()

@@ -217,7 +217,9 @@ def test_a_shock_ends_the_solution():
 def test_conditions_that_disagree_are_no_success():
     box, x, t, u, sides = strip()
     terms = Residual(u.diff(t) - u.diff(x, x), box), Residual(u, box.face(t=0)), Residual(u, sides)
-    assert not engd.solve(Problem(*terms, Residual(u - t, box.face(x=0))), tol=1e-4).success
+    solution = engd.solve(Problem(*terms, Residual(u - t, box.face(x=0))), tol=1e-4)
+    assert not solution.success
+    assert "no solution" in solution.message
 
 
 def test_starts_that_disagree_are_no_success_however_large_the_field_grows():

@@ -79,9 +79,9 @@ class Marched(NamedTuple):
             return Assessment(Finding.UNRESOLVED)
         better, failing = Approximation(*found), [own for own in review.defects if review.defects[own] > Verdict.holds]
         after = self.review(better).defects if failing else {}
-        if any(abs(after[term] / review.defects[term] - 1) < 1 - Estimation.unchanged for term in failing):
-            return Assessment(Finding.NO_SOLUTION)
-        return comparison.assessed(solution, better, ignored)
+        stay = [abs(after[term] / review.defects[term] - 1) < 1 - Estimation.unchanged for term in failing]
+        assessment = comparison.assessed(solution, better, ignored)
+        return Assessment(Finding.NO_SOLUTION) if any(stay) and (all(stay) or assessment.is_accurate) else assessment
 
 
 def by_marching(

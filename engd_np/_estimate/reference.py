@@ -84,7 +84,7 @@ class Reference(NamedTuple):
         if price(statement, meshes_of(statement, start.chosen)).seconds > Estimation.work[-1]:
             return unchecked("a reference on cells would take much longer")
         found = self._against_cells(discretiser, start, tol)
-        may_be_lost = found.finding is Finding.NO_SOLUTION and statement.is_nonlinear and not self.may_be_right
+        may_be_lost = found.finding is Finding.NO_SOLUTION and statement.is_nonlinear
         return self._replace(is_afresh=True).assessed() if may_be_lost and not self.is_afresh else found
 
     def _for(self, statement: Statement) -> Discretisation:
@@ -115,7 +115,8 @@ class Reference(NamedTuple):
             driver, status = _solved(discretiser, start, tol, work)
             end = Refinement(driver.stage.chosen, discretiser.backend.to_host(driver.stage.run.progress.best))
             correction = Correction(discretiser, self.comparison, end.chosen, end.theta)
-            found = correction.assessed(self.solution, self.ignored, stuck_above(status, tol))
+            is_cut_short = driver.reason not in ("", LOST)
+            found = correction.assessed(self.solution, self.ignored, inf if is_cut_short else stuck_above(status, tol))
             least, is_resolved = Estimation.tolerances[0], found.doubt < Estimation.sharp * found.error
             is_sharp = is_resolved and (
                 tol * Estimation.above_tol < found.error or found.doubt < Estimation.exact * found.error
