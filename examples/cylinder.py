@@ -23,6 +23,6 @@ problem = engd.Problem(
 solution = engd.solve(problem, tol=1e-4)
 traction = viscosity * engd.normal_derivative(u, disk.boundary) - p * engd.normal(disk.boundary)[0]
 drag = solution(500 * engd.integral(traction, disk.boundary))
-print(solution, f"\ndrag coefficient {drag:.5f}")
+print(solution.message, f"\ndrag coefficient {drag:.5f}")
 axes = solution.plot(np.hypot(u, v), cells=True)
 axes.set(title="speed", xlim=(0, 0.7), aspect="equal")

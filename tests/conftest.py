@@ -9,6 +9,7 @@ import standin
 from hypothesis import settings
 
 from engd_np._backend import get_backend
+from engd_np._settings import Estimation
 
 settings.register_profile("quick", max_examples=12, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -16,6 +17,12 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU tests where they would be skipped")
+
+
+@pytest.fixture
+def brief_references(monkeypatch):
+    """Saving a run that was cut short would otherwise solve its whole problem, for the error estimate."""
+    monkeypatch.setattr(Estimation, "work", (0.2, 0.2))
 
 
 @pytest.fixture

@@ -50,6 +50,7 @@ BUILDS = [zoo.deep, zoo.energy, zoo.nonlocal_terms, zoo.inverse, cases.solid, wi
 
 
 @pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.usefixtures("brief_references")
 def test_a_problem_and_its_solution_travel_whole(build, elsewhere):
     problem = build()
     solution = engd.solve(problem, max_iterations=3)

@@ -186,6 +186,7 @@ def test_one_changed_datum_makes_another_problem():
     assert engd.solve(mean_of(2.0 + (np.arange(2000) == 777)), start=first)("mean") == pytest.approx(2.0005, rel=1e-12)
 
 
+@pytest.mark.usefixtures("brief_references")
 def test_identity_rests_on_no_heuristic(tmp_path, monkeypatch):
     engd.solve(zoo.shapes(), max_iterations=1).save(tmp_path / "run.npz")
     monkeypatch.setattr(Scaling, "points", 30)

@@ -191,14 +191,15 @@ class Validation:
     ) -> tuple[HostArray, float]:
         """Σ|∂e/∂leaf·leaf| at each point, and the turns of the solution over which errors add up.
 
-        A field's value counts from its mean, so that the zero of its unit doesn't matter.
+        A field's value counts from its mean, so that the zero of its unit doesn't matter. At a single point only its
+        natural size counts, as that mean may be far larger.
         """
         leaves = self._statement.programs[term].leaves
         parts, turns = np.zeros(len(mean)), 1.0
         for leaf, values, slopes in zip(leaves, table[1:], table[1 + len(leaves) :], strict=False):
             floor = integrals.get(leaf) or self._natural_size(leaf, spreads)
             if isinstance(leaf, FieldValue) and not any(leaf._orders):
-                values = values - spreads[self._statement.index[leaf._field]][0]
+                values = (values - spreads[self._statement.index[leaf._field]][0]) * (len(mean) > 1)
             elif isinstance(leaf, FieldValue) and floor:
                 turns = max(turns, float(abs(values) @ mean / floor) ** (1 / sum(leaf._orders)) / np.pi)
             parts += np.nan_to_num(abs(slopes) * np.maximum(abs(values), floor), posinf=0)

@@ -124,7 +124,7 @@ class Correction:
                 return Assessment(Finding.NO_MINIMUM)
             if is_stuck and statement.may_fold and not self._descends(step):
                 return Assessment(Finding.NO_SOLUTION)
-            # On the way from an easier problem, the steps for a steep nonlinearity are short however far they have to go.
+            # On the way from an easier problem, a steep nonlinearity has short steps however far they must go.
             hazards = statement.is_nonlinear, self._is_relaxed
             if all(hazards) or (any(hazards) and not doubt <= Estimation.linear):
                 return Assessment(Finding.UNRESOLVED)
