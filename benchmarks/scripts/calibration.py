@@ -63,7 +63,7 @@ def calibration():
     draw(runs, ROOT / "docs" / "images" / "calibration.png")
 
 
-def verdict_and_rest(name):
+def verdict_and_rest(name, options):
     """The seconds of each, in as many solves as a second holds, after one that warms the caches."""
     verdicts, wholes = [], []
 
@@ -77,16 +77,16 @@ def verdict_and_rest(name):
         kind.judged = partialmethod(timed, kind.judged)
     while sum(wholes) < 1 or (len(wholes) < 2 and wholes[0] < 5):
         began = perf_counter()
-        engd.solve(spoiling.case_of(name).problem, seed=len(wholes))
+        engd.solve(spoiling.case_of(name).problem, seed=len(wholes), **options)
         wholes.append(perf_counter() - began)
     return [median(own[len(own) > 1 :]) for own in (verdicts, np.subtract(wholes, verdicts))]
 
 
 def cost():
-    for name in spoiling.NAMES:
-        if name not in spoiling.PUSHED:
-            verdict, rest = apart(verdict_and_rest, name)
-            report(f"{name}: the verdict over the rest of the solve, which took {rest:.3f} s", verdict / rest, 1 / 3)
+    runs = [(name, {}) for name in spoiling.NAMES if name not in spoiling.PUSHED]
+    for name, options in [("poisson-2d", {"max_iterations": 20}), *runs]:  # so many reach the paper's error
+        verdict, rest = apart(verdict_and_rest, name, options)
+        report(f"{name} {options or ''}: the verdict over the rest, which took {rest:.3f} s", verdict / rest, 1 / 3)
 
 
 if __name__ == "__main__":

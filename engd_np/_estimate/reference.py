@@ -1,7 +1,7 @@
 """The error of a network or of a user's function.
 
 It is held against the same problem solved on cells from that solution, or in windows from its start. This reference
-gets only a few more digits than the solution has, and then its own correction.
+gets only a few more digits than the solution has, and then its own correction unless that can't matter.
 """
 
 from collections.abc import Collection
@@ -36,7 +36,7 @@ from .._settings import Estimation, Reviews
 from .assessment import Assessment, Finding, stuck_above, unchecked
 from .comparison import Approximation, Comparison
 from .implied import restated
-from .on_cells import Correction
+from .on_cells import Correction, bounded
 from .on_windows import by_marching
 
 
@@ -108,12 +108,22 @@ class Reference(NamedTuple):
         start = fitted_cells(statement, Refinement(chosen, solution.theta), frames, sampled)
         return on_cells(statement, start, ()) if is_level else start
 
+    def _uncorrected(self, driver: Driver, end: Refinement) -> Assessment | None:
+        """If the cells' own error is bounded far below their distance from the solution."""
+        bound = bounded(self.comparison, end.chosen, driver.stage.objective.evaluate(driver.stage.run.progress.best))
+        if not bound or bound.free:
+            return None
+        found = self.comparison.assessed(self.solution, Approximation(end.chosen.models, end.theta), self.ignored)
+        return found if bound.error < Estimation.exact * found.error else None
+
     def _against_cells(self, discretiser: Discretiser, start: Refinement, tol: float) -> Assessment:
         """Most verdicts are clear after little work. Only a run that may be right gets more."""
         (little, much), review = Estimation.work, self.review
         for work in (little, much, much):
             driver, status = _solved(discretiser, start, tol, work)
             end = Refinement(driver.stage.chosen, discretiser.backend.to_host(driver.stage.run.progress.best))
+            if status is Status.converged and (plain := self._uncorrected(driver, end)):
+                return plain
             correction = Correction(discretiser, self.comparison, end.chosen, end.theta)
             is_cut_short = driver.reason not in ("", LOST)
             found = correction.assessed(self.solution, self.ignored, inf if is_cut_short else stuck_above(status, tol))

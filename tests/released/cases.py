@@ -127,6 +127,7 @@ CASES = {
     "bounded": solving(bounded),
     "cells": solving(cells, tol=1e-4),
     "windows": solving(windows, tol=1e-4),
+    "estimated": solving(deep, max_iterations=25),
     "nested": fitting(engd.least_squares, lambda p: decay([*p[0], p[1]]) - DATA, ([1, 1], 0), bounds=(0, 1.9)),
 }
 """For each: what builds its problem, if it has one, and what runs it."""
@@ -145,6 +146,8 @@ def values(name, solution):
         found["x"] = [solution.x[0].tolist(), solution.x[1]]
     if build := CASES[name][0]:
         found["u"] = solution("u", **{axis: PLACES[axis] for axis in COORDINATES.get(build.__name__, "x")}).tolist()
+    if name == "estimated":
+        found["errors"] = [f"{own:.6e}" for own in (solution.error(), solution.error("u", x=0.1, y=0.2))]
     if build is inverse:
         found |= {label: [solution(label), solution.std(label)] for label in ("rate", "floor")}
     return found
