@@ -187,6 +187,15 @@ def test_ill_posed_problems_are_named(terms, hidden):
     assert np.isnan(solution.error())
 
 
+@MODELS
+def test_a_resonance_is_named_beside_singular_corners(hidden):
+    u = Field(square, hidden=hidden)
+    drum = Residual(laplacian(u, x, y) + 2 * pi**2 * u - 1, square), Residual(u, square.boundary)
+    solution = engd.solve(Problem(*drum), tol=1e-3, max_iterations=40)
+    assert not solution.success
+    assert all(words in solution.message for words in ("no solution", "move off the resonance"))
+
+
 def test_a_missing_condition_in_time_is_named():
     box = Box(x=(0, 1), t=(0, 0.01))
     (_, t), u = box.coordinates, Field(box)

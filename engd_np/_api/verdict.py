@@ -108,7 +108,7 @@ class Judged(NamedTuple):
                 remedy += fold if statement.is_nonlinear else ", and that no coefficient is on a resonance."
                 fault = "the equations seem to have no solution: a residual is left that no finer model removes."
                 return f"{fault}{self._misses()} {remedy}"
-            case Finding.NOT_UNIQUE if not self.review.failing or self.status not in FINAL:
+            case Finding.NOT_UNIQUE if not self.review.failing:
                 return (
                     f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to "
                     "working precision. Add the missing condition, or move off the resonance; if it grows by ten "
@@ -117,12 +117,13 @@ class Judged(NamedTuple):
             case Finding.NOT_UNIQUE:
                 return (
                     f"to working precision the solution is not unique, or there is no solution.{self._misses()} "
-                    "Add any missing condition."
+                    "Add any missing condition, or move off the resonance."
                 )
             case Finding.UNRESOLVED if self.status not in FINAL:
                 fault = "it is still far from a solution."
             case Finding.UNRESOLVED:
-                fault = "there is no solution, or a feature of it is not resolved."
+                why = "as past a fold" if statement.is_nonlinear else "as on a resonance"
+                fault = f"there is no solution, {why}, or a feature of it is not resolved."
             case Finding.ESTIMATED if not found.is_accurate:
                 fault = (
                     f"the error of {self._labels([found.worst])} is about {found.error:.0e} of its variation, where a "

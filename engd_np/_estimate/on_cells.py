@@ -107,11 +107,13 @@ class Correction:
         if statement.energies and any(falls_along(point.objective, self._theta, one) for one in (level, mode) if one):
             return Assessment(Finding.NO_MINIMUM, free=(own := level or mode).moved * own.is_free)
         is_harmless = min(mode.condition, 1 / Estimation.unnoticed) * left <= Estimation.sure * Verdict.accurate
-        if not (statement.is_fit or is_harmless or removed > Estimation.explained * left):
-            is_resolved = is_stuck and statement.is_smooth and removed < Estimation.unexplained * left
-            return Assessment(Finding.NO_SOLUTION if is_resolved else Finding.UNRESOLVED)
+        is_explained = statement.is_fit or is_harmless or removed > Estimation.explained * left
+        if not is_explained and is_stuck and statement.is_smooth and removed < Estimation.unexplained * left:
+            return Assessment(Finding.NO_SOLUTION)
         if mode.is_free and not statement.has_parameters:
             return Assessment(Finding.NOT_UNIQUE, free=mode.moved)
+        if not is_explained:
+            return Assessment(Finding.UNRESOLVED)
         # At a singularity the step mends only about that share of the error which it removes of the residual.
         gain = 1.0 if statement.is_fit or not removed else min(hypot(removed, left) / removed, Estimation.most_gain)
         reference = Approximation(chosen.models, self._theta + gain * step)

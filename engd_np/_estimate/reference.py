@@ -132,7 +132,7 @@ class Reference(NamedTuple):
                 tol * Estimation.above_tol < found.error or found.doubt < Estimation.exact * found.error
             )
             is_named = found.finding not in (Finding.ESTIMATED, Finding.UNRESOLVED)
-            if is_sharp or is_named or not self.may_be_right:
+            if is_sharp or is_named or driver.reason == LOST or not self.may_be_right:
                 break
             if status is Status.converged and tol > least:
                 wanted = Estimation.below_defect * found.error if is_resolved else tol * Estimation.tightening
