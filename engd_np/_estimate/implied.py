@@ -81,17 +81,17 @@ def _anywhere(term: Term) -> Term:
     return term
 
 
-def restated(comparison: Comparison, solution: Approximation) -> Statement | None:
-    """None if it can't be: in many dimensions, or where an equation exists only at its data."""
+def restated(comparison: Comparison, solution: Approximation) -> Statement | str:
+    """Or why it can't be."""
     statement = comparison.statement
     fields = [one for one in statement.unknowns if isinstance(one, Field)]
     if not all(one.domain._solid and len(one._names) <= max(Meshing.first_degrees) + 1 for one in fields):
-        return None
+        return "a field has too many coordinates, or lies on a boundary"
     pairs = zip(statement.terms, statement.programs, strict=True)
     if any(isinstance(term.points, Points) and program.has_data for term, program in pairs):
-        return None
+        return "an equation exists only at its data"
     plain = Statement(Problem(*map(_anywhere, statement.terms)), keeps_models=False)
     if plain.free_fields:
-        return None
+        return "only data determine a field"
     implied = [term for field in fields if field._formula for term in _implied(comparison, solution, field)]
     return Statement(Problem(*plain.terms, *implied), keeps_models=False) if implied else plain

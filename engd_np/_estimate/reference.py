@@ -65,15 +65,17 @@ class Reference(NamedTuple):
         if not isfinite(defect):
             return unchecked("a term is not finite")
         statement, work = restated(comparison, solution), Estimation.work[self.may_be_right]
+        if isinstance(statement, str):
+            return unchecked(statement)
         tol = float(
             np.clip(Estimation.below_defect * (1.0 if comparison.statement.is_fit else defect), *Estimation.tolerances)
         )
-        evolution = statement and not statement.is_fit and evolution_of(statement)
+        evolution = not statement.is_fit and evolution_of(statement)
         if evolution and (
             found := by_marching(evolution, comparison, self._for(evolution.statement), solution, tol, work)
         ):
             return found
-        if not statement or (statement.networks and not suits_cells(statement)):
+        if statement.networks and not suits_cells(statement):
             return unchecked("cells can't hold this problem")
         discretiser = Discretiser(statement, comparison.backend, SERIAL)
         if not statement.networks:  # parameters alone have no richer space, so their correction is all
