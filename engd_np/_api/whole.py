@@ -92,9 +92,9 @@ class Whole:
         unweighted = {term: energies[term] / weight for term, weight in enumerate(chosen.weights)}
         report = messages.report(statement, review, unweighted, numbers, errors)
         comparison, loose = self._request.comparison(chosen), undetermined(statement, errors)
-        run, solution = (stuck_above(status, self._loop.budget.tol), is_short), Approximation(chosen.models, theta)
+        solution, stuck = Approximation(chosen.models, theta), stuck_above(status, self._loop.budget.tol)
         found = self._request.assessed(
-            partial(assess, self._discretiser, comparison, chosen, point, review, loose, *run)
+            partial(assess, self._discretiser, comparison, chosen, point, solution, review, loose, stuck, is_short)
         )
         if found.finding is Finding.UNCHECKED and statement.is_fit and not is_short:
             review = validation.review(point.theta, with_fit=True)

@@ -17,6 +17,7 @@ def assess(
     comparison: Comparison,
     chosen: Discretisation,
     point: ProblemPoint,
+    solution: Approximation,
     review: Review,
     ignored: Collection[int],
     stuck_above: float,
@@ -26,7 +27,6 @@ def assess(
 
     A residual above `stuck_above` is one that the run could not lower. It `is_short` if a budget soon ended it.
     """
-    solution = Approximation(chosen.models, discretiser.backend.to_host(point.theta))
     is_hopeless = not review.score <= Estimation.hopeless
     has_had_all = point.significant_norm > stuck_above if chosen.is_piecewise else not is_hopeless
     reference = Reference(comparison, chosen, solution, review, ignored, not is_hopeless)

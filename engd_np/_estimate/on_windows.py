@@ -65,10 +65,13 @@ class Marched(NamedTuple):
         comparison: Comparison,
         solution: Approximation,
         review: Review,
-        reference: Callable[[], tuple[Models, HostArray] | None] | None = None,
+        reference: Callable[[], tuple[Models, HostArray] | None] | None,
         ignored: Collection[int] = (),
     ) -> Assessment:
-        """Of any solution that it is no worse than. `review` is its own, and a fit has its own `reference`."""
+        """Of any solution that it is no worse than. `review` is its own.
+
+        With no `reference`, its own correction is that, and it may wait where a bound settles the verdict.
+        """
         evolution, sizes = self.evolution, comparison.sizes(solution)
         fields = [evolution.statement.index[field] for field in evolution.fields]
         if lacks_conditions(evolution, self.inputs, [sizes[index] for index in fields]):

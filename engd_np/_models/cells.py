@@ -69,10 +69,8 @@ def lifted(theta: HostArray, mesh: Mesh, other: Mesh) -> HostArray:
     old, new = numbering(mesh), numbering(other)
     common = tuple(map(slice, np.minimum(old.entries.shape, new.entries.shape)))
     source, target = old.entries[common], new.entries[common]
-    found, is_shared = (
-        np.zeros((*theta.shape[:-1], new.starts[-1])),
-        (source < old.starts[-1]) & (target < new.starts[-1]),
-    )
+    is_shared = (source < old.starts[-1]) & (target < new.starts[-1])
+    found = np.zeros((*theta.shape[:-1], new.starts[-1]))
     found[..., target[is_shared]] = theta[..., source[is_shared]]
     return found
 
