@@ -2,11 +2,12 @@
 
 from importlib import import_module as _import_module
 
-from ._api import Solution, flow, least_squares, load, minimize, objective, solve
+from ._api import Solution, eigenmodes, flow, least_squares, load, minimize, objective, solve
 from ._core import GD
 from ._language import (
     Ball,
     Box,
+    Ellipsoid,
     Energy,
     Field,
     Parameter,
@@ -14,11 +15,14 @@ from ._language import (
     Polygon,
     Problem,
     Residual,
+    div,
+    grad,
     integral,
     known,
     laplacian,
     normal,
     normal_derivative,
+    tensor,
 )
 from ._methods import BFGS, ENGD, NGD, Adam
 
@@ -32,6 +36,7 @@ __all__ = [
     "Adam",
     "Ball",
     "Box",
+    "Ellipsoid",
     "Energy",
     "Field",
     "Parameter",
@@ -40,7 +45,10 @@ __all__ = [
     "Problem",
     "Residual",
     "Solution",
+    "div",
+    "eigenmodes",
     "flow",
+    "grad",
     "integral",
     "known",
     "laplacian",
@@ -51,6 +59,7 @@ __all__ = [
     "normal_derivative",
     "objective",
     "solve",
+    "tensor",
 ]
 
 

@@ -527,6 +527,24 @@ class Forcing:
     splits = 7  # halvings in the search for breaks: some 20,000 of them
 
 
+class Modes:
+    probes, rounding = 8, 1e-12  # points that show whether a term is linear; and a share that is as good as zero
+    spare, spare_weight = 3, 1e-4  # modes beyond those asked for, roughly resolved, so that a coarse mesh hides none
+    coefficients, copies = 4, 12  # of a first mesh for each mode; and the vectors that the search holds for each
+    offset = 7.3e-4  # of the first shift, in the eigenvalues' scale: odd, so that it lands on none
+    shifts, gap_share = (
+        tuple(step / 10 for step in range(-10, 11)),
+        0.3,
+    )  # to choose from, and how near to the widest gap is wide enough
+    damping, refinements = 1e-11, 1  # of a column's norm, as some modes of a cut cell vanish inside the domain
+    krylov, restarts = 10, 30  # vectors beyond twice the modes; a search that takes more has met a continuum
+    first_error, below_error, least_tol = 1e-8, 1e-6, 1e-14  # the next mesh may gain that much on the last one's error
+    rough_tol, margin = 1e-3, 3e-3  # of the search that only shows that the next eigenvalue is farther off
+    independent = 1e-10  # a vector with less beside the others is their copy
+    repeated = 30  # eigenvalues that differ by less than so many times their errors count as one
+    fitting_steps, fitting_density = 150, 1.5  # of a network to a mode, after which it gains slowly; on so many nodes
+
+
 class Redraw:
     momentum = 0.5  # carries over what the last points showed, without overshooting
     overfitted = 2  # with this much more energy on fresh points, a step has fitted only its own

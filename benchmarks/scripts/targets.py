@@ -55,3 +55,14 @@ IN_TIME = {
     "kuramoto-sivashinsky": Target(1e-6, 180),
     "quench": Target(1e-5, 60),
 }
+LANGUAGE = {
+    "l-shaped-drum": Target(1e-8, 20),
+    "round-drum": Target(1e-9, 10),
+    "orr-sommerfeld": Target(1e-9, 3),
+    "scattering": Target(1e-7, 20),
+    "cook": Target(0.005 / 23.965, 30),
+    "cook-energy": Target(0.005 / 23.965, 30),
+    "ellipse": Target(1e-11, 1),
+    "tabulated": Target(1e-8, 2),
+    "volterra": Target(1e-11, 1),
+}

@@ -1,7 +1,7 @@
-"""What an iteration on some meshes costs. It is counted, not timed, so that runs repeat."""
+"""What an iteration on some meshes costs, and which are affordable. Work is counted, not timed, so that runs repeat."""
 
-from collections.abc import Mapping
-from math import log10
+from collections.abc import Callable, Mapping
+from math import inf, log10
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,9 @@ from .._discretisation import Statement, axis_orders, by_domain
 from .._geometry import Mesh
 from .._language import Domain
 from .._models import numbering
-from .._settings import Cost
+from .._settings import Cost, Meshing
 from .diagnostics import Diagnostics
+from .resolution import Indicators
 from .transfer import is_cut, pieces_in
 
 
@@ -47,3 +48,31 @@ def has_room(now: Diagnostics, floats: float) -> bool:
 def allowance(error: float) -> float:
     """The seconds' worth that a solve may reach for the sake of this error."""
     return float(np.exp(np.interp(-log10(error), Cost.digits, np.log(Cost.allowances))))
+
+
+def finer_meshes(
+    statement: Statement,
+    found: Indicators,
+    tol: float,
+    work: float,
+    fits: Callable[[float], bool],
+    iterations: int = 1,
+    most_work: float = inf,
+) -> dict[Domain, Mesh] | str:
+    """The finest that are affordable after this `work`, or why none is. `fits` says whether so many floats do."""
+    least, present = Meshing.below_tol * max(tol, Meshing.round_off), price(statement, found.meshes).seconds
+    longest = Meshing.longest_reductions[max(mesh.dimension for mesh in found.meshes.values())]
+    for reduction in sorted({*Meshing.reductions, *[longest] * (found.error < Meshing.asymptotic)}):
+        aim = reduction * max(found.error, found.imbalance / Meshing.imbalances)
+        spare = min(max(allowance(aim) - work, Cost.slight * work) if tol else inf, most_work - work)
+        reason = "more digits would take much longer (tol=0 asks for them)"
+        if spare < Cost.least_share * present:
+            continue
+        if (meshes := found.refined(max(found.error * reduction, least))) == found.meshes:
+            return "no cell can be refined further"
+        seconds, floats = price(statement, meshes)
+        if not fits(floats):
+            reason = "a finer mesh would not fit in memory"
+        elif iterations * seconds <= spare:
+            return meshes
+    return reason

@@ -1,5 +1,6 @@
 """The phases on cells: solve, then refine, with continuation or networks where Newton's steps need them."""
 
+from functools import partial
 from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from .._methods import NewtonState
 from .._resumable import resumable
 from .._settings import Continuation, Cost, Meshing, Newton, Penalty
 from .continuation import Homotopy, first_stage
-from .cost import allowance, has_room, price
+from .cost import finer_meshes, has_room, price
 from .diagnostics import Candidate, Diagnostics
 from .effort import Effort
 from .growth import as_networks
@@ -128,26 +129,10 @@ class Piecewise(NamedTuple):
         return (self, stiffer) if stiffer else self._end(now, Status.stalled, reason)
 
     def _finer(self, now: Diagnostics, found: Resolution, start: Refinement) -> Refinement | str:
-        """On the finest meshes that are affordable, or why none is."""
         statement = now.statement
         iterations = min(max(now.progress.steps, 1), Cost.iterations) if statement.is_nonlinear else 1
-        least, present = Meshing.below_tol * max(now.tol, Meshing.round_off), price(statement, found.meshes).seconds
-        longest = Meshing.longest_reductions[max(mesh.dimension for mesh in found.meshes.values())]
-        for reduction in sorted({*Meshing.reductions, *[longest] * (found.error < Meshing.asymptotic)}):
-            aim = reduction * max(found.error, found.imbalance / Meshing.imbalances)
-            spare = max(allowance(aim) - self.work, Cost.slight * self.work) if now.tol else inf
-            spare = min(spare, self.most_work - self.work)
-            reason = "more digits would take much longer (tol=0 asks for them)"
-            if spare < Cost.least_share * present:
-                continue
-            if (meshes := found.refined(max(found.error * reduction, least))) == found.meshes:
-                return "no cell can be refined further"
-            seconds, floats = price(statement, meshes)
-            if not has_room(now, floats):
-                reason = "a finer mesh would not fit in memory"
-            elif iterations * seconds <= spare:
-                return moved_to(statement, start, meshes)
-        return reason
+        meshes = finer_meshes(statement, found, now.tol, self.work, partial(has_room, now), iterations, self.most_work)
+        return meshes if isinstance(meshes, str) else moved_to(statement, start, meshes)
 
     def _end(self, now: Diagnostics, status: Status, reason: str = "") -> Decision:
         """Networks get their turn where Newton's steps may merely have started in the wrong place."""

@@ -1,12 +1,13 @@
 """What a run on cells has shown of its meshes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from .._backend import HostArray
-from .._discretisation import ProblemObjective, by_domain, reach
+from .._discretisation import Discretisation, ProblemObjective, Statement, by_domain, reach
 from .._geometry import Mesh
 from .._language import Domain
 from .._models import Cells
@@ -28,43 +29,34 @@ def _size(projection: Projection, theta: HostArray) -> float:
     return float(np.sqrt(max(squares @ volumes / volumes.sum(), (squares * reach(mesh) ** 3).max())))
 
 
-class Resolution:
-    """Of the best iterate. `start` is that iterate in the scales that it has shown."""
+class Indicators:
+    """Of one or more solutions on the same meshes. A subclass gives their θ, their objective and their residuals."""
 
-    def __init__(self, now: Diagnostics) -> None:
-        self._now, self._statement = now, now.statement
-        self._groups, self.meshes = by_domain(now.statement), meshes_of(now.statement, now.chosen)
+    _thetas: list[HostArray]
+    _objective: ProblemObjective
+    _residuals: ResidualNorms
+
+    def __init__(self, statement: Statement, chosen: Discretisation) -> None:
+        self._statement, self._spans = statement, chosen.layout.spans
+        self._groups, self.meshes = by_domain(statement), meshes_of(statement, chosen)
         self._projections = {domain: Projection.on(domain, mesh) for domain, mesh in self.meshes.items()}
-        new = {}
+
+    def _sizes(self, theta: HostArray, scales: Sequence[float]) -> list[float]:
+        """Of each field, or of the largest component of its tensor, in its own scale."""
+        sizes = np.zeros(len(scales))
         for domain, fields in self._groups.items():
-            for index in map(now.statement.index.__getitem__, fields):
-                model, theta = now.chosen.models[index], now.theta[now.objective.layout.spans[index]]
-                assert isinstance(model, Cells)
-                size = _size(self._projections[domain], theta)
-                if size > Meshing.noise and not 1 / Meshing.rescaling < size < Meshing.rescaling:
-                    new[index] = replace(model, scale=model.scale * size), theta / size
-        self.start, self._is_rescaled = with_models(now.chosen.without_additions(), now.theta, new), bool(new)
-
-    @cached_property
-    def _objective(self) -> ProblemObjective:
-        """With its rows scaled for this iterate."""
-        if self._is_rescaled or self._statement.is_nonlinear:
-            return self._now.discretiser.objective(self.start.chosen, self.start.theta)
-        return self._now.objective
-
-    @cached_property
-    def _residuals(self) -> ResidualNorms:
-        now, objective = self._now, self._objective
-        point = now.point if objective is now.objective else objective.evaluate(objective.theta0)
-        return residual_norms(point, self._statement.must_hold)
+            for index in map(self._statement.index.__getitem__, fields):
+                sizes[index] = _size(self._projections[domain], theta[self._spans[index]])
+        pairs = zip(self._statement.components, scales, strict=True)
+        return [float(max(sizes[at] * (scales[at] / scale) for at in indices)) for indices, scale in pairs]
 
     @cached_property
     def _subdividers(self) -> dict[Domain, Subdivider]:
         found, statement, scales = {}, self._statement, self._objective.cells.scales
         for domain, fields in self._groups.items():
             mesh, indices = self.meshes[domain], [statement.index[field] for field in fields]
-            thetas = [self.start.theta[self._objective.layout.spans[index]] for index in indices]
-            weights = [scales.models[index].scale / scales.units[index] for index in indices]
+            thetas = [theta[self._objective.layout.spans[index]] for theta in self._thetas for index in indices]
+            weights = [scales.models[index].scale / scales.units[index] for index in indices] * len(self._thetas)
             residuals = self._residuals.by_cell[mesh]
             own = spectra(self._projections[domain], thetas, weights, residuals, max(map(statement.order, fields)))
             vertices, least = Surveyor(statement, domain, fields).vertices(), least_degrees(statement, fields)
@@ -81,6 +73,40 @@ class Resolution:
         """The largest scaled residual of an equation, with its seams."""
         return max(self._residuals.by_term.values(), default=0.0)
 
+    def refined(self, target: float) -> dict[Domain, Mesh]:
+        return {domain: own.refined(target) for domain, own in self._subdividers.items()}
+
+    def sharpened(self, bound: float) -> dict[Domain, Mesh]:
+        return {domain: own.sharpened(bound) for domain, own in self._subdividers.items()}
+
+
+class Resolution(Indicators):
+    """Of a run's best iterate. `start` is that iterate in the scales that it has shown."""
+
+    def __init__(self, now: Diagnostics) -> None:
+        super().__init__(now.statement, now.chosen)
+        self._now, new, models = now, {}, now.chosen.models
+        sizes = self._sizes(now.theta, [model.scale if isinstance(model, Cells) else 1.0 for model in models])
+        for index, (model, size) in enumerate(zip(models, sizes, strict=True)):
+            is_off = size > Meshing.noise and not 1 / Meshing.rescaling < size < Meshing.rescaling
+            if is_off and isinstance(model, Cells):
+                new[index] = replace(model, scale=model.scale * size), now.theta[self._spans[index]] / size
+        self.start, self._is_rescaled = with_models(now.chosen.without_additions(), now.theta, new), bool(new)
+        self._thetas = [self.start.theta]
+
+    @cached_property
+    def _objective(self) -> ProblemObjective:  # type: ignore[override]
+        """With its rows scaled for this iterate."""
+        if self._is_rescaled or self._statement.is_nonlinear:
+            return self._now.discretiser.objective(self.start.chosen, self.start.theta)
+        return self._now.objective
+
+    @cached_property
+    def _residuals(self) -> ResidualNorms:  # type: ignore[override]
+        now, objective = self._now, self._objective
+        point = now.point if objective is now.objective else objective.evaluate(objective.theta0)
+        return residual_norms(point, self._statement.must_hold)
+
     @property
     def is_unconverged(self) -> bool:
         """Whether Newton's steps were still under way."""
@@ -92,9 +118,3 @@ class Resolution:
         """Whether the fields are resolved, and yet the equations don't hold: a minimum that is no solution."""
         most = max(Continuation.unexplained * self.error, Continuation.least_wrong)
         return self._statement.is_nonlinear and not self._statement.is_fit and self.imbalance > most
-
-    def refined(self, target: float) -> dict[Domain, Mesh]:
-        return {domain: own.refined(target) for domain, own in self._subdividers.items()}
-
-    def sharpened(self, bound: float) -> dict[Domain, Mesh]:
-        return {domain: own.sharpened(bound) for domain, own in self._subdividers.items()}

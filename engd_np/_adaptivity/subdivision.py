@@ -76,6 +76,13 @@ def mesh_of(domain: Domain, cells: Iterable[tuple[Box, Sequence[int]]]) -> Mesh:
     return Mesh(np.array(boxes, dtype=float), np.array(degrees, dtype=np.intp))
 
 
+def halved(domain: Domain, mesh: Mesh) -> Mesh:
+    """Each cell, along every axis."""
+    cells = zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)
+    middles = {axis: [0.5] for axis in range(mesh.dimension)}
+    return mesh_of(domain, ((child, own) for box, own in cells for child in divided(box, _cuts(box, middles))))
+
+
 class Subdivider:
     """`importance` is that of each cell. `vertices` are where the boundary has a corner, or a condition ends.
 

@@ -22,9 +22,9 @@ from .._language import (
     Field,
     FieldValue,
     Integral,
-    Known,
     as_expression,
     is_pointwise,
+    is_table,
     walk,
 )
 from .._settings import Meshing, Survey
@@ -157,7 +157,7 @@ class Surveyor:
         nodes += [1 / (1 + node._args[0] ** 2) for node in given if isinstance(node, Call) and node._function in PEAKS]
         if not nodes or set(domain._names) != set(names) or not domain._dimension:
             return {}
-        is_hidden = any(is_rough(node) and (isinstance(node, Known) or len(node._free) > 1) for node in given)
+        is_hidden = any(is_rough(node) and (is_table(node) or len(node._free) > 1) for node in given)
         sums = []
         for density, least in ((1.0, 0), (Survey.density, Survey.hidden_points * is_hidden)):
             found = cell_rule(domain._clipper, domain._dimension, (View(mesh, names),), density, least)

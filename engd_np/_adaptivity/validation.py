@@ -165,7 +165,7 @@ class Validation:
         for unknown, sampled in self._fields.items():
             values = backend.to_host(sampled(theta).result)
             spreads[self._statement.index[unknown]] = float(values.mean()), float(values.std())
-        residuals, defects, local, places = {}, {}, {}, {}
+        residuals, defects, local, places, found = {}, {}, {}, {}, {}
         for term, batches in self._sampled.items():
             columns = []
             for sampled in batches:
@@ -175,8 +175,11 @@ class Validation:
             residuals[term] = float(np.nan_to_num(np.sqrt(table[0] ** 2 @ mean), nan=inf))
             if term in self._statement.must_hold:
                 parts, turns = self._parts(term, table, mean, spreads, own.integral_sizes())
-                defects[term], local[term], worst = _defects(turns * abs(table[0]), parts, mean)
-                places[term] = {name: float(at[worst]) for name, at in self._rules[term].points.items()}
+                found[term] = turns * abs(table[0]), parts, float(parts @ mean)
+        for term, (sizes, parts, typical) in found.items():
+            beside = max(found[other][2] for other in self._statement.siblings[term]) - typical
+            defects[term], local[term], worst = _defects(sizes, parts + beside, self._rules[term].mean)
+            places[term] = {name: float(at[worst]) for name, at in self._rules[term].points.items()}
         for term, jumps in self._seams(theta).items():
             defects[term] = max(defects.get(term, 0.0), jumps)
         return Review(*self._agree((residuals, defects, spreads, 0.0, local, places)))

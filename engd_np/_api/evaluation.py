@@ -10,8 +10,8 @@ import numpy as np
 from .._backend import HOST, Array, Backend, HostArray
 from .._checks import real_array
 from .._discretisation import Program, changes, context_of, evaluate, for_values, warn_if_outside
-from .._geometry import Rule
-from .._language import Data, Expression, Field, Integral, Points, Unknown, as_expression, check_data, unknowns_in, walk
+from .._geometry import Locations, Rule
+from .._language import Data, Expression, Field, Integral, Points, Unknown, as_operand, check_data, unknowns_in, walk
 from .._models import Formula, Model, Windows
 from .._settings import Verdict
 
@@ -48,9 +48,14 @@ class Fields:
                 return time if time in free & expression._free else None
         return None
 
-    def expression(self, expression: Any) -> Expression:
+    def expression(self, expression: Any) -> Any:
         """It may be the name of an unknown."""
-        return as_expression(self.unknowns[self.index(expression)] if isinstance(expression, str) else expression)
+        if not isinstance(expression, str):
+            return as_operand(expression)
+        for own, label in zip(self.unknowns, self.labels, strict=True):
+            if own._whole is not None and label == expression + own._suffix:
+                return own._whole
+        return self.unknowns[self.index(expression)]
 
     def evaluate(
         self,
@@ -62,19 +67,20 @@ class Fields:
         warns: bool = True,
     ) -> Any:
         """With `directions` in θ, its changes along those, on a first axis."""
-        expression = self.expression(expression)
-        indices = {unknown: self.index(unknown) for unknown in unknowns_in([expression])}
+        operand = self.expression(expression)
+        free = frozenset().union(*(scalar._free for scalar in operand._scalars))
         if points is not None and (coordinates or not isinstance(points, Points)):
             raise TypeError("give either named coordinates, as in solution(u, x=xs), or one Points")
-        check_data(expression, points, "the expression")
+        for scalar in operand._scalars:
+            check_data(scalar, points, "the expression")
         given = (
             points._locations
             if points is not None
             else {name: real_array(values, name) for name, values in coordinates.items()}
         )
-        if missing := sorted(expression._free - set(given)):
+        if missing := sorted(free - set(given)):
             raise ValueError(f"the expression depends on {missing[0]!r}, so give it a value: {missing[0]}=...")
-        known = expression._free.union(*(one.domain._names for one in self.unknowns if isinstance(one, Field)))
+        known = free.union(*(one.domain._names for one in self.unknowns if isinstance(one, Field)))
         if points is None and known and (strange := sorted(set(given) - known)):
             raise ValueError(f"the problem has no coordinate {strange[0]!r}")
         try:
@@ -82,21 +88,28 @@ class Fields:
         except ValueError as error:
             shapes = {name: values.shape for name, values in given.items()}
             raise ValueError(f"the coordinates' shapes don't broadcast together: {shapes}") from error
-        shape = arrays[0].shape if arrays else ()
+        places = dict(zip(given, arrays, strict=True))
+        return operand._shape.joined([self._scalar(theta, own, places, directions, warns) for own in operand._scalars])
+
+    def _scalar(
+        self, theta: HostArray, expression: Expression, places: Locations, directions: HostArray | None, warns: bool
+    ) -> Any:
+        indices = {unknown: self.index(unknown) for unknown in unknowns_in([expression])}
+        shape = next(iter(places.values())).shape if places else ()
         stack = () if directions is None else (len(directions),)
         if 0 in shape:
             return np.empty(stack + shape)
         if time := self._time_in_integrals(expression, indices):
-            values, times = np.empty(stack + shape), arrays[list(given).index(time)]
+            values, times = np.empty(stack + shape), places[time]
             for moment in np.unique(times):
-                others = {name: own[times == moment] for name, own in zip(given, arrays, strict=True)}
-                own = self.evaluate(theta, expression.at(**{time: moment}), None, others, directions, warns)
+                others = {name: own[times == moment] for name, own in places.items()}
+                own = self._scalar(theta, expression.at(**{time: moment}), others, directions, warns)
                 values[..., times == moment] = own
             return values if values.shape else float(values)
         # Only a user's own function can be tied to the device.
         backend = self.backend if any(isinstance(self.models[index], Formula) for index in indices.values()) else HOST
         context = context_of(indices, self.models, backend, Verdict.density * self.density)
-        rule = Rule.uniform({name: values.ravel() for name, values in zip(given, arrays, strict=True)})
+        rule = Rule.uniform({name: values.ravel() for name, values in places.items()})
         with np.errstate(all="ignore"):
             if warns:
                 warn_if_outside(expression, rule, "the expression")

@@ -7,6 +7,7 @@ from .._adaptivity import Review
 from .._core import Status
 from .._discretisation import Role, Statement
 from .._models import Model, Number
+from .._settings import Verdict
 
 _MOST_LISTED = 8
 STOPS = {
@@ -49,6 +50,24 @@ def on_march(status: Status, place: str, unbounded: Sequence[str]) -> str:
     return (
         f"The solution can't be continued beyond {place}: no window is short enough there. {kept} Check that the "
         "equations are finite and can be solved for their highest derivatives, and that no switch flips to and fro."
+    )
+
+
+def on_mode(success: bool, error: float, is_in_turn: bool, reason: str, is_on_cells: bool) -> str:
+    """`reason` is why refinement ended short of tol, if it did."""
+    stop = "The search stopped refining" if reason else "The search converged"
+    more = f" It went no further, as {reason}." * bool(reason)
+    if success:
+        return f"{stop}; this mode's error is about {error:.0e}.{more}"
+    if not is_in_turn:
+        return f"{stop}, but finer cells show a nearer mode that it lacks. Ask for more modes, or give near=.{more}"
+    if error <= Verdict.accurate:
+        return (
+            f"{stop}, but this mode fails its equations: its eigenvalue may be repeated and lack a second mode.{more}"
+        )
+    remedy = "Check that the conditions are complete, or try tol=0" if is_on_cells else "Try a larger or a plain Field"
+    return (
+        f"{stop}, but this mode's error is about {error:.0e}, where a success has {Verdict.accurate:g}. {remedy}.{more}"
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .._checks import real_number
-from .._language import Domain, Field, unknowns_in
+from .._language import Domain, Field, as_expression, unknowns_in
 from .._models import Cells
 from .evaluation import Fields
 
@@ -28,7 +28,7 @@ def _axes(ax: Axes | None) -> Axes:
 def plot_expression(
     fields: Fields, theta: HostArray, expression: Any, ax: Axes | None, fixed: Mapping[str, float], cells: bool
 ) -> Axes:
-    expression = fields.expression(expression)
+    expression = as_expression(fields.expression(expression))
     fixed = {name: real_number(value, name) for name, value in fixed.items()}
     own = [one for one in unknowns_in([expression]) if isinstance(one, Field)]
     domains = [one.domain for one in own]

@@ -16,8 +16,8 @@ from .._core import Status
 from .._discretisation import Statement
 from .._estimate import Estimate
 from .._io import PathLike, Record, difference, expect, read, write
-from .._language import Box, Field, Parameter, Points, Problem, Unknown
-from .._models import Formula, Model, Number
+from .._language import Box, Expression, Field, Parameter, Points, Problem, Shape, Unknown
+from .._models import Formula, Number
 from .._settings import Verdict
 from .evaluation import Fields
 from .uncertainty import spread_for
@@ -30,7 +30,7 @@ class Solution:
     """What `solve`, `minimize`, `least_squares` and `load` return.
 
     `solution(expression, x=xs, y=0.5)` broadcasts the coordinates and gives NumPy values.
-    It also takes a `Points`, and the name of an unknown in the place of an expression.
+    It also takes a `Points`, and the name of an unknown in the place of an expression. A tensor's axes come last.
     """
 
     def __init__(
@@ -75,8 +75,9 @@ class Solution:
     @property
     def weights(self) -> Mapping[str, float]:
         """The weight of each term in `energy`."""
-        chosen = self._record.chosen
-        return dict(zip(self._record.signature.terms, chosen.weights, strict=True)) if chosen else {}
+        chosen, signature = self._record.chosen, self._record.signature
+        groups = signature.groups or {name: [place] for place, name in enumerate(signature.terms)}
+        return {name: chosen.weights[places[0]] for name, places in groups.items()} if chosen else {}
 
     @property
     def iterations(self) -> int:
@@ -135,10 +136,10 @@ class Solution:
             return estimate.relative if isinstance(estimate, Estimate) else nan
         values = self._fields.evaluate(self._record.theta, expression, points, coordinates)
         if not isinstance(estimate, Estimate):
-            return values * nan
+            return abs(values) * nan
         richer = replace(self._fields, models=estimate.models, density=Verdict.density * self._fields.density)
         better = richer.evaluate(estimate.theta, expression, points, coordinates, warns=False)
-        errors = np.hypot(values - better, EPS * values)
+        errors = np.hypot(abs(values - better), EPS * abs(values))
         return errors if np.ndim(errors) else float(errors)
 
     def std(self, parameter: Any = None, points: Points | None = None, /, **coordinates: Any) -> Any:
@@ -149,7 +150,10 @@ class Solution:
         parameter = coordinates.pop("parameter", None) if parameter is None else parameter  # its released keyword
         if isinstance(parameter, Integral) and self._entry_errors is not None:
             return float(self._entry_errors[int(parameter)])
-        expression = self._fields.expression(parameter)
+        operand = self._fields.expression(parameter)
+        return operand._shape.joined([self._std(own, points, coordinates) for own in operand._scalars], are_errors=True)
+
+    def _std(self, expression: Expression, points: Points | None, coordinates: dict[str, Any]) -> Any:
         label = self._fields.labels[self._fields.index(expression)] if isinstance(expression, Parameter) else ""
         if label in self._record.errors and points is None and not coordinates:
             return float(self._record.errors[label])
@@ -206,8 +210,7 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
     """A saved solution. Without its problem, it evaluates fields and parameters by name."""
     record = read(path)
     if problem is None:
-        models = record.chosen.models if record.chosen else ()
-        return Solution(record, list(map(_stand_in, record.signature.labels, record.signature.bounds, models)))
+        return Solution(record, _stand_ins(record))
     with np.errstate(all="ignore"):
         reason = difference(record.signature, statement := Statement(problem), HOST)
     if reason:
@@ -218,9 +221,20 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
     return Solution(record, problem._unknowns, spread=spread_for(statement, record, HOST))
 
 
-def _stand_in(label: str, bounds: Mapping[str, list[float]], model: Model) -> Unknown:
-    if isinstance(model, Number):
-        return Parameter(1.0, positive=model.positive, name=label)
-    return Field(
-        Box(**{name: (low, high if low < high else low + 1) for name, (low, high) in bounds.items()}), name=label
-    )
+def _stand_ins(record: Record) -> list[Unknown]:
+    signature, found = record.signature, dict[str | None, Unknown]()
+    shapes = {stem: Shape(tuple(axes), is_complex) for stem, (axes, is_complex) in signature.compounds.items()}
+    stems = {stem + suffix: stem for stem, shape in shapes.items() for suffix in shape.suffixes}
+    models = record.chosen.models if record.chosen else ()
+    for label, bounds, model in zip(signature.labels, signature.bounds, models, strict=False):
+        if label in found:
+            continue
+        name = stems.get(label, label)
+        axes, is_complex = shapes.get(name, Shape())
+        if isinstance(model, Number):
+            whole: Any = Parameter(1j if is_complex else 1.0, positive=model.positive, name=name)
+        else:
+            box = Box(**{axis: (low, high if low < high else low + 1) for axis, (low, high) in bounds.items()})
+            whole = Field(box, name=name, shape=axes, dtype=complex if is_complex else float)
+        found |= {scalar.name: scalar for scalar in whole._scalars}
+    return [found[label] for label in signature.labels]

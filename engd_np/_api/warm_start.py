@@ -1,6 +1,6 @@
 """Starting from guesses, or from the solution of another problem."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,18 @@ from .._discretisation import (
 )
 from .._geometry import Rule
 from .._io import Signature
-from .._language import Field, Parameter, Unknown, as_expression, check_data
+from .._language import (
+    ZERO,
+    Compound,
+    Constant,
+    Field,
+    Parameter,
+    Unknown,
+    as_expression,
+    assembled,
+    check_data,
+    tensor,
+)
 from .._linalg import Layout
 from .._models import Cells, Formula, FourierFeatures, Model, Network, Number, Windows
 from .._settings import Growth
@@ -51,15 +62,28 @@ def _number(parameter: Parameter, value: float, label: str) -> tuple[Model, Host
     return Number(parameter.positive), np.array([np.log(value) if parameter.positive else value])
 
 
-def _from_guesses(guesses: Mapping[Any, Any], discretiser: Discretiser, probe: Probe, seed: int) -> Inherited:
-    statement, inherited = discretiser.statement, dict[Unknown, tuple[Model, HostArray]]()
-    by_label = dict(zip(statement.labels, statement.unknowns, strict=True))
+def _scalar_guesses(guesses: Mapping[Any, Any], statement: Statement) -> Iterator[tuple[Unknown, Any]]:
+    by_label = {**dict(zip(statement.labels, statement.unknowns, strict=True)), **statement.compounds}
     for key, guess in guesses.items():
-        unknown = by_label.get(key) if isinstance(key, str) else key
-        if unknown not in statement.index:
+        unknown: Any = by_label.get(key) if isinstance(key, str) else key
+        if not any(unknown is own for own in by_label.values()):
             raise ValueError(
                 f"start: {key!r} is not an unknown of this problem, which has {', '.join(statement.labels)}"
             )
+        if not isinstance(unknown, Compound):
+            yield unknown, guess
+            continue
+        spread = tensor(guess) + assembled(unknown._shape, [ZERO] * len(unknown._scalars))
+        if spread._shape != unknown._shape:
+            raise ValueError(f"start: the guess for {key!r} is complex or has more axes, and the unknown hasn't")
+        for scalar, own in zip(unknown._scalars, spread._scalars, strict=True):
+            if scalar in statement.index:
+                yield scalar, own._value if isinstance(own, Constant) else own
+
+
+def _from_guesses(guesses: Mapping[Any, Any], discretiser: Discretiser, probe: Probe, seed: int) -> Inherited:
+    statement, inherited = discretiser.statement, dict[Unknown, tuple[Model, HostArray]]()
+    for unknown, guess in _scalar_guesses(guesses, statement):
         label = statement.labels[statement.index[unknown]]
         if isinstance(unknown, Parameter):
             value = real_number(guess, f"start: the guess for {label!r}")

@@ -68,7 +68,7 @@ class Whole:
         state, (objective, _, run, *_) = self._driver.state(), self._driver.stage
         best = objective.backend.to_host(run.progress.best), run.progress.best_energy
         record = self._request.record(*best, objective.route, self._loop, state, state.chosen)
-        return record._replace(nesting=_nesting(self._discretiser.statement, state.chosen))
+        return record._replace(nesting=nesting_of(self._discretiser.statement, state.chosen))
 
     def judged(self, status: Status) -> Record:
         with self._discretiser.backend.threads_for(self._driver.stage.objective.flops):
@@ -116,13 +116,13 @@ class Whole:
             estimate=found.for_record(),
             chosen=chosen,
             route=Sparse.name if chosen.is_piecewise and draft.route else draft.route,  # cells may win after a fallback
-            nesting=_nesting(statement, chosen),
+            nesting=nesting_of(statement, chosen),
             report=(*report, *messages.on_models(statement, chosen.models)),
             errors=errors,
         )
 
 
-def _nesting(statement: Statement, chosen: Discretisation) -> Nesting | None:
+def nesting_of(statement: Statement, chosen: Discretisation) -> Nesting | None:
     """If a user's function has nested parameters: its nesting, or with more unknowns a dict by their labels."""
     items = tuple(
         one._formula[0].nesting if isinstance(one, Field) and one._formula else Nesting("array", (model.size,))

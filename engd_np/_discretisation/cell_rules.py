@@ -19,19 +19,19 @@ def axes_in(args: Iterable[Expression], domain: Domain) -> tuple[str | float | N
 
 
 def rule_on_cells(
-    expression: Expression,
+    expressions: Sequence[Expression],
     domain: Domain | None,
     index: Mapping[Unknown, int],
     models: Sequence[Model],
     density: float = 1.0,
     least: int = 0,
 ) -> CellRule | None:
-    """None where the expression has no field on cells, or the domain no points to choose."""
+    """None where the expressions have no field on cells, or the domain no points to choose."""
     if domain is None or isinstance(domain, Points) or domain._dimension > max(Meshing.first_degrees):
         return None
     views = {
         View(model.mesh, axes_in(node._args, domain)): None
-        for node in walk([expression])
+        for node in walk(expressions)
         if isinstance(node, FieldValue) and isinstance(model := models[index[node._field]], Cells)
     }
     return cell_rule(domain._clipper, domain._dimension, tuple(views), density, least) if views else None

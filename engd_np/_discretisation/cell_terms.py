@@ -110,10 +110,12 @@ def cell_terms(
         rules[term] = rules[term]._replace(rule=Rule(rule.points, rule.measure, rule.measure / rule.measure.sum()))
     scales = CellScales(programs, rules, inner_equations(statement, statement.networks), theta, context)
     unit, pieces = _soft_size(statement, chosen, rules, scales) if statement.is_fit else 1.0, []
+    sizes = {term: scales.sizes(term) for term in statement.must_hold}
     for term, (program, (rule, *_)) in enumerate(zip(programs, rules, strict=True)):
         if term in statement.must_hold:
             weight = unit / (statement.terms[term].weight or 1.0)
-            rule = Rule(rule.points, rule.measure, weight * rule.mean / scales.sizes(term) ** 2)
+            shared = np.max([sizes[own] for own in statement.siblings[term]], axis=0)
+            rule = Rule(rule.points, rule.measure, weight * rule.mean / shared**2)
         importance = scales.importance_of(scales.cells_of(term)) if term in statement.must_hold else None
         pieces.append(Piece(program, rule, statement.roles[term] is Role.ENERGY, importance))
     return CellTerms(pieces, list(_seams(statement, chosen, scales, unit)), scales, unit)

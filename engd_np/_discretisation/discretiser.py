@@ -66,7 +66,7 @@ class Discretiser(NamedTuple):
         least = stated.points if isinstance(stated.points, int) else 0
         self.backend.require(least * Meshing.floats_per_point, f"a term with {least:,} points", "reduce points=")
         density *= chosen.density * Meshing.integration if term in statement.soft and statement.is_fit else 1.0
-        if found := rule_on_cells(stated.expression, stated.domain, statement.index, chosen.models, density, least):
+        if found := rule_on_cells(stated._siblings, stated.domain, statement.index, chosen.models, density, least):
             return found
         rule = self.own_rule(chosen, term)
         return CellRule(rule, np.zeros(len(rule), dtype=np.intp), True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._language import STEP_FUNCTIONS, Call, Expression, Known
+from .._language import STEP_FUNCTIONS, Call, Expression, is_table
 
 _SWITCHES = STEP_FUNCTIONS | {np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin, np.remainder}
 PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
@@ -10,4 +10,4 @@ PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
 
 
 def is_rough(node: Expression) -> bool:
-    return isinstance(node, Known) or (isinstance(node, Call) and node._function in _SWITCHES)
+    return is_table(node) or (isinstance(node, Call) and node._function in _SWITCHES)

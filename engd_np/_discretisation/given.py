@@ -18,6 +18,7 @@ from .._language import (
     Expression,
     Integral,
     Known,
+    Tabulated,
     is_pointwise,
     walk,
 )
@@ -46,6 +47,8 @@ class Site:
 
 
 def call(node: Call, args: Sequence[Any], backend: Backend) -> Any:
+    if isinstance(node, Tabulated) and node._varies:  # SciPy evaluates it, on the host
+        return backend.asarray(node._function(backend.to_host(args[0])))
     result = backend.ufunc(node._function)(*args)
     return result * 1.0 if node._function in STEP_FUNCTIONS else result
 
@@ -88,7 +91,8 @@ def _known_values(node: Known, args: list[Any], count: int) -> HostArray:
     if np.ma.is_masked(result):
         raise ValueError(f"the function of {node} returns masked entries; fill them, or keep the domain off them")
     if result.dtype.kind not in "fiub":
-        raise TypeError(f"the function of {node} must return real numbers, not {result.dtype}")
+        parts = "; write known(real_part, x) + 1j * known(imaginary_part, x)" * (result.dtype.kind == "c")
+        raise TypeError(f"the function of {node} must return real numbers, not {result.dtype}{parts}")
     if result.shape not in ((), (count,), (count, 1)):
         raise ValueError(
             f"the function of {node} must return one number for each of {count} points, not {result.shape}"

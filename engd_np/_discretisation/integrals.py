@@ -130,7 +130,7 @@ def quadrature(density: float) -> Callable[[Integral], Rule]:
 def _usual(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model], density: float) -> Rule:
     """It follows the cells where that can be done exactly, and is nowhere sparser than the plain one."""
     plain = plain_rule(leaf._domain, density)
-    found = rule_on_cells(leaf._args[0], leaf._domain, index, models, density * Meshing.integration, len(plain))
+    found = rule_on_cells(leaf._args, leaf._domain, index, models, density * Meshing.integration, len(plain))
     is_whole = found and abs(found.rule.measure.sum() / plain.measure.sum() - 1) < 1 - Meshing.covered
     return found.rule if found and found.is_exact and is_whole else plain
 

@@ -140,14 +140,19 @@ class Probe:
                         (alone if len(fields) == 1 else coupled).append(scale)
                 scale = max(*alone, min(coupled, default=0.0))
                 sizes[field] = offset, scale if scale > Scaling.least_variation * abs(offset) else 0.0
-        return {field: (offset, scale or abs(offset) or 1.0) for field, (offset, scale) in sizes.items()}
+        shared = {}
+        for field, (offset, _) in sizes.items():
+            indices = statement.components[statement.index[field]]
+            own = [size for one, size in sizes.items() if statement.index[one] in indices]
+            level, scale = abs(np.array(own)).max(axis=0).tolist()
+            shared[field] = offset, scale or level or 1.0
+        return shared
 
     def misfit_weight(self, term: int, sizes: Sizes) -> float:
         """One over the mean square of the misfit before any fitting."""
         for scaled in (0.0, 1.0):
-            size = _rms(
-                self.values(term, {field: (offset, scaled * scale) for field, (offset, scale) in sizes.items()})
-            )
+            trial = {field: (offset, scaled * scale) for field, (offset, scale) in sizes.items()}
+            size = _rms(np.array([_rms(self.values(own, trial)) for own in self._statement.siblings[term]]))
             if 0 < size < np.inf:
                 return float(size**-2)
         return 1.0

@@ -50,6 +50,14 @@ class Statement:
         self.names, self.terms = list(problem._terms), list(problem._terms.values())
         self.unknowns, self.labels = problem._unknowns, problem._labels
         self.index = {unknown: index for index, unknown in enumerate(self.unknowns)}
+        self.written, self.groups, self.compounds = problem._written, problem._groups, problem._compounds
+        self.siblings = [group for group in self.groups.values() for _ in group]
+        """For each term: all those that stand for one tensor or complex term. They share a scale."""
+        by_whole: dict[object, list[int]] = {}
+        for index, unknown in enumerate(self.unknowns):
+            by_whole.setdefault(unknown if unknown._whole is None else unknown._whole, []).append(index)
+        self.components = [by_whole[one if one._whole is None else one._whole] for one in self.unknowns]
+        """The same for each unknown."""
         self.roles = [_role(term) for term in self.terms]
         self.programs = [Program(term.expression, 2 if isinstance(term, Energy) else 1) for term in self.terms]
         self.fields = [

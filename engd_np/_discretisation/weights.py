@@ -37,8 +37,9 @@ def balanced(statement: Statement, chosen: Discretisation, point: ProblemPoint) 
     sizes, weights = term_sizes(point), list(chosen.weights)
     target = chosen.penalty * (sizes[statement.soft].sum() or 1.0)
     for term in statement.equations:
-        if 0 < sizes[term] < np.inf:
-            weights[term] *= float(target * (1.0 if statement.is_interior(term) else Scaling.conditions) / sizes[term])
+        if 0 < (size := sizes[statement.siblings[term]].mean()) < np.inf:
+            is_inside = any(map(statement.is_interior, statement.siblings[term]))
+            weights[term] *= float(target * (1.0 if is_inside else Scaling.conditions) / size)
     return _reweighted(chosen, weights)
 
 

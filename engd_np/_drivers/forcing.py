@@ -12,7 +12,7 @@ import numpy as np
 from .._adaptivity import breaks, on_line
 from .._backend import EPS, HostArray
 from .._discretisation import PEAKS, is_rough
-from .._language import Call, Coordinate, Expression, Known, is_pointwise, walk
+from .._language import Call, Coordinate, Expression, is_pointwise, is_table, walk
 from .._settings import Forcing, Marching, Survey
 from .evolution import Evolution
 
@@ -71,9 +71,9 @@ def _pulses(roots: list[Expression], time: str, low: float, high: float) -> Iter
     arguments = [node._args[0] for node in nodes if isinstance(node, Call) and node._function in PEAKS]
     for node in _of_time(arguments, time):
         yield from _summits(partial(on_line, -abs(node), time), low, high, Forcing.line, False)
-    tables = [node for node in nodes if isinstance(node, Known) and node._free == {time}]
+    tables = [node for node in nodes if is_table(node) and node._free == {time}]
     for node in dict.fromkeys(_of_time(roots, time) + tables):
-        count = Forcing.table if any(isinstance(own, Known) for own in walk([node])) else Forcing.line
+        count = Forcing.table if any(map(is_table, walk([node]))) else Forcing.line
         for signed in (node, -node):
             yield from _summits(partial(on_line, signed, time), low, high, count, True)
 

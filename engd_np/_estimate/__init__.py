@@ -2,6 +2,8 @@
 
 from .assessment import FINAL, Assessment, Estimate, Finding, no_estimate, stuck_above, unchecked
 from .comparison import Approximation, Comparison
+from .implied import built_in_conditions
 from .models import assess
+from .on_modes import Checked, Mode, checked
 from .on_windows import Marched
 from .underfit import underfitted

@@ -1,7 +1,8 @@
 """The unknowns at scattered points, where two solutions are compared."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, cached_property
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -90,13 +91,19 @@ class Comparison:
 
     def unit(self, unknown: Unknown) -> float:
         """The size that the terms would lead one to expect of it."""
-        return self.expected.get(unknown, (0.0, 1.0))[1] if isinstance(unknown, Field) else abs(unknown.start) or 1.0
+        if isinstance(unknown, Field):
+            return self.expected.get(unknown, (0.0, 1.0))[1]
+        return abs(getattr(unknown._whole, "start", unknown.start)) or 1.0
+
+    def _pooled(self, measure: Callable[[int, HostArray], float], values: Sequence[HostArray]) -> list[float]:
+        """A component has the norm of its whole tensor or complex number."""
+        own = [measure(*pair) for pair in enumerate(values)]
+        return [hypot(*(own[index] for index in indices)) for indices in self.statement.components]
 
     def sizes(self, at: Approximation) -> list[float]:
         """Each unknown's variation. That of a level one is only noise, so its unit stands in."""
-        sizes = []
-        for index, (unknown, values) in enumerate(zip(self.statement.unknowns, self.values(at), strict=True)):
-            own, level, unit = self.variation(index, values), self.norm(index, values), self.unit(unknown)
+        variations, levels, sizes = *(self._pooled(own, self.values(at)) for own in (self.variation, self.norm)), []
+        for own, level, unit in zip(variations, levels, map(self.unit, self.statement.unknowns), strict=True):
             is_level = own <= Estimation.level * unit or own <= Estimation.level_rounding * level
             sizes.append(max(unit, level) if is_level else own)
         return sizes
@@ -114,14 +121,14 @@ class Comparison:
 
     def distances(self, one: Approximation, other: Approximation) -> list[float]:
         pairs = zip(self.values(one), self.values(other), strict=True)
-        return [self.norm(index, own - theirs) for index, (own, theirs) in enumerate(pairs)]
+        return self._pooled(self.norm, [own - theirs for own, theirs in pairs])
 
     def assessed(self, solution: Approximation, reference: Approximation, ignored: Collection[int] = ()) -> Assessment:
         """The errors of `ignored` unknowns mean nothing."""
         distances, sizes, values = self.distances(solution, reference), self.sizes(reference), self.values(reference)
         judged: Sequence[int] = [index for index in range(len(sizes)) if index not in ignored] or range(len(sizes))
         errors = np.divide(distances, sizes)[judged]
-        relative = float(np.max([distances[at] / max(self.norm(at, values[at]), sizes[at]) for at in judged]))
+        relative = float(np.max((distances / np.maximum(self._pooled(self.norm, values), sizes))[judged]))
         estimate, worst = Estimate(*reference, float(np.hypot(relative, EPS))), judged[int(np.argmax(errors))]
         if not np.isfinite(relative):
             return Assessment(Finding.UNRESOLVED, estimate=lambda: estimate._replace(relative=np.nan))

@@ -74,6 +74,11 @@ def _implied(comparison: Comparison, solution: Approximation, field: Field) -> I
             yield Residual(expression - known(partial(values, program, side._names), *side.coordinates), side)
 
 
+def built_in_conditions(comparison: Comparison, solution: Approximation) -> list[Residual]:
+    fields = [one for one in comparison.statement.unknowns if isinstance(one, Field) and one._formula]
+    return [term for field in fields for term in _implied(comparison, solution, field)]
+
+
 def _anywhere(term: Term) -> Term:
     """Without the points that were chosen for another model."""
     term = copy(term)
@@ -90,8 +95,8 @@ def restated(comparison: Comparison, solution: Approximation) -> Statement | str
     pairs = zip(statement.terms, statement.programs, strict=True)
     if any(isinstance(term.points, Points) and program.has_data for term, program in pairs):
         return "an equation exists only at its data"
-    plain = Statement(Problem(*map(_anywhere, statement.terms)), keeps_models=False)
+    plain = Statement(Problem(*map(_anywhere, statement.written.values())), keeps_models=False)
     if plain.free_fields:
         return "only data determine a field"
-    implied = [term for field in fields if field._formula for term in _implied(comparison, solution, field)]
-    return Statement(Problem(*plain.terms, *implied), keeps_models=False) if implied else plain
+    implied = built_in_conditions(comparison, solution)
+    return Statement(Problem(*plain.written.values(), *implied), keeps_models=False) if implied else plain

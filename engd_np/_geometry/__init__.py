@@ -2,7 +2,7 @@
 
 from . import cuts
 from .adaptive import adapted
-from .clipping import Clipper, ProductClipper, SolidClipper, outline
+from .clipping import Clipper, ProductClipper, SolidClipper, hull, outline
 from .cuts import nudged, scatter
 from .mesh import Indices, Mesh, Slabs
 from .overlay import CellRule, View, cell_rule, face_rule

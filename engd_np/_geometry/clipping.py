@@ -15,6 +15,7 @@ import numpy as np
 from .._backend import EPS, HostArray
 from .cuts import scatter
 from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Sphere, Trimmed
+from .rules import join
 from .sweep import strips, unwrapped
 
 _ROUNDING = 32 * EPS
@@ -51,7 +52,8 @@ def _crossings(curve: Patch, box: Bounds) -> list[float]:
     if isinstance(curve, Sphere):
         found = [0.25, 0.5, 0.75]
         for axis, (name, centre) in enumerate(curve.centre.items()):
-            turns = [acos(cos) / (2 * pi) for side in box[name] if abs(cos := (side - centre) / curve.radius) < 1]
+            cosines = [(side - centre) / curve.semi_axes[name] for side in box[name]]
+            turns = [acos(cos) / (2 * pi) for cos in cosines if abs(cos) < 1]
             found += [(axis / 4 + sign * turn) % 1 for turn in turns for sign in (-1, 1)]
         return found
     ends = {name: at.tolist() for name, at in curve.place(np.array([[0.0, 1.0]]))[0].items()}
@@ -178,6 +180,18 @@ def outline(patch: Patch) -> Locations:
     """The images of the cube's corners."""
     axes = len(patch.periodic)
     return patch.place(np.array(list(product((0.0, 1.0), repeat=axes))).reshape(2**axes, axes).T)[0]
+
+
+def hull(patches: Sequence[Patch], bounds: Bounds) -> Bounds:
+    """Narrower bounds for patches that are in these; the least, if they are points or curves."""
+    if any(len(patch.periodic) > 1 or isinstance(unwrapped(patch)[0], Product) for patch in patches):
+        return bounds
+    ends = join([outline(piece) for patch in patches for piece in _clip(patch, bounds)])
+    narrower = {}
+    for name, (low, high) in bounds.items():
+        least, most, snap = float(ends[name].min()), float(ends[name].max()), _SNAP * (high - low)
+        narrower[name] = low if least < low + snap else least, high if most > high - snap else most
+    return narrower
 
 
 class ProductClipper(Clipper):

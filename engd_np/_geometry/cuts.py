@@ -1,6 +1,6 @@
-"""Cutting patches: what is left of them once another domain is taken away."""
+"""Cutting patches: what is left of them inside or outside another domain."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Protocol
 
@@ -44,26 +44,56 @@ def beyond(holes: Sequence[Region]) -> Predicate:
     return holds
 
 
+def _reaching(patch: Patch, solid: Region) -> Predicate:
+    """Where a boundary is in a solid or on its rim, whichever way rounding falls."""
+    return lambda points: np.any([solid._inside(nudged(patch, points, solid._bounds, own)) for own in (-1, 1)], axis=0)
+
+
 def trimmed(faces: Sequence[Sequence[Patch]], holes: Sequence[Region]) -> list[list[Patch]]:
     keep, cutters = beyond(holes), [patch for hole in holes for patch in hole._outline]
     return [kept for face in faces if (kept := [piece for patch in face for piece in _trim(patch, keep, cutters)])]
 
 
+def parted(faces: Sequence[Sequence[Patch]], solid: Region, is_inside: bool) -> list[list[Patch]]:
+    """Their parts in a solid, or the others."""
+
+    def pieces(patch: Patch) -> list[Patch]:
+        reaches = _reaching(patch, solid)
+        return _trim(patch, lambda points: reaches(points) == is_inside, solid._outline)
+
+    return [kept for face in faces if (kept := [piece for patch in face for piece in pieces(patch)])]
+
+
+def _rim_where(own: Region, other: Region, sides: Mapping[int, bool], bounds: Bounds, sign: int = 1) -> list[Patch]:
+    """The parts of a rim that have the other solid, or haven't, just behind them (−1) and just ahead (1)."""
+
+    def pieces(patch: Patch) -> list[Patch]:
+        if _are_apart(patch.box, other._bounds):
+            return [] if any(sides.values()) else [patch]
+        is_large = isinstance(patch, Cell) and np.ptp(list(patch.box.values()), axis=1).max() > _FAR * least
+        near = _focused(patch, other._bounds) if is_large and any(sides.values()) else patch
+
+        def keep(points: Locations) -> np.ndarray:
+            tests = [other._inside(nudged(near, points, bounds, side)) == has for side, has in sides.items()]
+            return np.asarray(np.all(tests, axis=0))
+
+        return _trim(near, keep, other._outline, sign)
+
+    least = size_of(Cell(other._bounds))
+    return [piece for patch in own._rim or () for piece in pieces(patch)]
+
+
 def rim_of_difference(solid: Region, hole: Region) -> list[Patch]:
-    def uncovered(patch: Patch) -> list[Patch]:
-        if _are_apart(patch.box, hole._bounds):
-            return [patch]
-        return _trim(patch, lambda points: ~hole._inside(nudged(patch, points, solid._bounds, -1)), hole._outline)
+    return _rim_where(solid, hole, {-1: False}, solid._bounds) + _rim_where(hole, solid, {1: True}, solid._bounds, -1)
 
-    def exposed(patch: Patch) -> list[Patch]:
-        if isinstance(patch, Cell) and max(np.ptp(list(patch.box.values()), axis=1)) > _FAR * size_of(
-            Cell(solid._bounds)
-        ):
-            patch = _focused(patch, solid._bounds)
-        return _trim(patch, lambda points: solid._inside(nudged(patch, points, solid._bounds, 1)), solid._outline, -1)
 
-    groups = *map(uncovered, solid._rim or ()), *map(exposed, hole._rim or ())
-    return [piece for group in groups for piece in group]
+def rim_of_intersection(one: Region, other: Region, bounds: Bounds) -> list[Patch]:
+    """Where the two rims run together, it has the first one's."""
+    return _rim_where(one, other, {-1: True}, bounds) + _rim_where(other, one, {-1: True, 1: True}, bounds)
+
+
+def rim_of_union(one: Region, other: Region, bounds: Bounds) -> list[Patch]:
+    return _rim_where(one, other, {1: False}, bounds) + _rim_where(other, one, {-1: False, 1: False}, bounds)
 
 
 def size_of(patch: Patch) -> float:
@@ -120,11 +150,11 @@ def _focused(patch: Patch, box: Bounds) -> Patch:
         return patch
     (x, y, z), half = np.transpose(
         [(np.mean(wider[name]) - at, np.ptp(wider[name]) / 2) for name, at in patch.centre.items()]
-    )
+    ) / [patch.stretch.get(name, 1.0) for name in patch.centre]
     turn = np.arcsin(share) / (2 * np.pi) if (share := np.hypot(*half[:2]) / (np.hypot(x, y) + EPS)) < 1 else 0.5
     heights = np.clip((1 + (z + np.array([-1, 1]) * half[2]) / patch.radius) / 2, 0, 1)
     low, high = np.transpose([np.arctan2(y, x) / (2 * np.pi) + np.array([-turn, turn]), heights])
-    return Cap(patch.centre, patch.radius, low, high)
+    return Cap(patch.centre, patch.radius, low, high, stretch=patch.stretch)
 
 
 def _trim(patch: Patch, keep: Predicate, cutters: Sequence[Patch], sign: float = 1.0) -> list[Patch]:

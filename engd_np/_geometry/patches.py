@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from math import gamma, pi
+from math import gamma, pi, prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -119,10 +119,15 @@ class Segment(Patch):
 
 @dataclass(eq=False, repr=False)
 class Sphere(Patch):
-    """A circle or a sphere, in two dimensions or more."""
+    """A circle or a sphere, in two dimensions or more; or an ellipsoid, if it is stretched along some coordinates."""
 
     centre: Mapping[str, float]
     radius: float
+    stretch: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+
+    @cached_property
+    def semi_axes(self) -> dict[str, float]:
+        return {name: self.radius * self.stretch.get(name, 1.0) for name in self.centre}
 
     @property
     def periodic(self) -> tuple[bool, ...]:
@@ -130,7 +135,7 @@ class Sphere(Patch):
 
     @cached_property
     def box(self) -> Bounds:
-        return {name: (at - self.radius, at + self.radius) for name, at in self.centre.items()}
+        return {name: (at - self.semi_axes[name], at + self.semi_axes[name]) for name, at in self.centre.items()}
 
     def directions(self, unit: HostArray) -> HostArray:
         """Unit vectors, by a map that preserves measure."""
@@ -146,23 +151,35 @@ class Sphere(Patch):
         return np.vstack([circle * np.sqrt(1 - height**2), height])
 
     def at_radius(self, radius: float | HostArray, unit: HostArray) -> tuple[Locations, HostArray]:
+        """With the density of volume, for each unit of that radius."""
         dimension = len(self.centre)
         area = 2 * pi ** (dimension / 2) / gamma(dimension / 2) * radius ** (dimension - 1)
-        offsets = radius * self.directions(unit)
-        points = {name: at + offset for (name, at), offset in zip(self.centre.items(), offsets, strict=True)}
-        return points, area * np.ones(unit.shape[1])
+        pairs = zip(self.centre.items(), radius * self.directions(unit), strict=True)
+        points = {name: at + self.stretch.get(name, 1.0) * offset for (name, at), offset in pairs}
+        return points, area * prod(self.stretch.values()) * np.ones(unit.shape[1])
 
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
-        return self.at_radius(self.radius, unit)
+        points, density = self.at_radius(self.radius, unit)
+        return points, density * self.steepness(points)
+
+    def _relative(self, points: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: (points[name] - at) / self.semi_axes[name] for name, at in self.centre.items()}
+
+    def steepness(self, points: Mapping[str, Any]) -> Any:
+        """The length of the radius's gradient, on the surface."""
+        if not self.stretch:
+            return 1.0
+        return np.sqrt(sum((own / self.stretch[name]) ** 2 for name, own in self._relative(points).items()))
 
     def relative_radius(self, points: Locations) -> HostArray:
-        return np.asarray(np.sqrt(sum(part**2 for part in self.normal(points).values())))
+        return np.asarray(np.sqrt(sum(part**2 for part in self._relative(points).values())))
 
     def distance(self, points: Locations) -> HostArray:
         return abs(self.relative_radius(points) - 1)
 
     def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: (points[name] - at) / self.radius for name, at in self.centre.items()}
+        length = self.steepness(points)
+        return {name: own / (self.stretch.get(name, 1.0) * length) for name, own in self._relative(points).items()}
 
 
 @dataclass(eq=False, repr=False)

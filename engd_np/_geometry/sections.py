@@ -5,7 +5,7 @@ substitution removes (after Saye, 2015).
 """
 
 from collections.abc import Iterator, Sequence
-from math import pi, sqrt
+from math import pi, prod
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _MOST_ROUND, _MOST_HALVINGS = 2, 15
 """A box with more curved surfaces is halved, as the events of each would cut through all the others."""
 _APART = 1e3 * EPS
 """Of a coordinate: nearer events are one."""
+_EIGHTHS = np.arange(1, 8) / 8
+"""Of a turn, as an ellipsoid's area is densest at the ends of its axes."""
 
 Nodes = tuple[Locations, HostArray]
 
@@ -50,7 +52,7 @@ def _chords(surfaces: Sequence[Surface], box: Bounds, places: HostArray, weights
         if isinstance(own, Plane):
             ends.append((own.level - parts.get(first, 0.0) * places) / parts[second])
         else:
-            half = np.sqrt(np.maximum(own.radius**2 - (places - parts[first]) ** 2, 0))
+            half = own.along(second) * own.radius_at(first, places)
             ends += [parts[second] - half, parts[second] + half]
     nodes, own_weights = _nodes(np.sort(np.clip(ends, low, high).T), count, False)
     kept = own_weights > 0
@@ -82,15 +84,17 @@ def _in_box(surfaces: Sequence[Surface], box: Bounds, count: int, halvings: int 
 
 
 def _on_sphere(sphere: Sphere, surfaces: Sequence[Surface], count: int) -> Iterator[Nodes]:
-    """By Archimedes, its measure is the radius times those of height and angle."""
-    *across, (name, middle) = sphere.centre.items()
-    own, *_ = surfaces_of(sphere)
+    """By Archimedes, its measure is the radius times those of height and angle, but for any stretch."""
+    *across, (name, _) = sphere.centre.items()
+    own, around = Round.of(sphere), 2 * pi * sphere.radius * prod(sphere.stretch.get(axis, 1.0) for axis, _ in across)
     others = [other for other in dict.fromkeys(surfaces) if other != own and meets(other, sphere.box)]
     heights, weights = _between(events([own, *others], name, 3, own), *sphere.box[name], count)
     for at, weight in zip(heights.tolist(), weights.tolist(), strict=True):
-        circle = Sphere(dict(across), sqrt(max((sphere.radius - at + middle) * (sphere.radius + at - middle), 0)))
-        turns, shares = _between([0.5, *crossings(circle, sliced(others, name, at))], 0.0, 1.0, count, False)
-        yield _at((circle.place(turns[None])[0], shares), name, at, 2 * pi * sphere.radius * weight)
+        circle = own._replace(centre=tuple(across), radius=float(own.radius_at(name, at))).sphere
+        ends = [*(_EIGHTHS if sphere.stretch else [0.5]), *crossings(circle, sliced(others, name, at))]
+        turns, shares = _between(ends, 0.0, 1.0, count, False)
+        points, measure = _at((circle.at_radius(circle.radius, turns[None])[0], shares), name, at, around * weight)
+        yield points, measure * sphere.steepness(points)
 
 
 def by_sections(patch: Patch, count: int) -> Nodes | None:

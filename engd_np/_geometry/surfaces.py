@@ -1,9 +1,9 @@
-"""The planes, spheres and cylinders on which patches lie, and where they cross. All of it is in closed form."""
+"""The planes, ellipsoids and cylinders on which patches lie, and where they cross, in closed form."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
-from math import acos, atan2, hypot, pi, sqrt
-from typing import NamedTuple
+from math import acos, atan2, hypot, isclose, pi, sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from .patches import Bounds, Cell, Patch, Product, Segment, Shell, Sphere, Trimm
 
 _PARALLEL = 1e-9
 """A singular value of unit normals below which their planes don't meet."""
+_ALIKE = 1e-14
+"""Ratios of axes that differ by rounding."""
+_ON_CIRCLE = 1e-6
+"""A double root is found only to √ε, and one root too many does no harm."""
 
 
 class Plane(NamedTuple):
@@ -25,14 +29,31 @@ class Plane(NamedTuple):
 
 
 class Round(NamedTuple):
-    """A sphere in its own coordinates, and so a cylinder in more."""
+    """A sphere in its own coordinates, and so a cylinder in more. It may be stretched along them."""
 
     centre: tuple[tuple[str, float], ...]
     radius: float
+    stretch: tuple[tuple[str, float], ...] = ()
+
+    @staticmethod
+    def of(sphere: Sphere) -> "Round":
+        return Round(tuple(sphere.centre.items()), sphere.radius, tuple(sphere.stretch.items()))
 
     @property
     def names(self) -> set[str]:
         return {name for name, _ in self.centre}
+
+    @property
+    def sphere(self) -> Sphere:
+        return Sphere(dict(self.centre), self.radius, stretch={name: self.along(name) for name, _ in self.centre})
+
+    def along(self, name: str) -> float:
+        return dict(self.stretch).get(name, 1.0)
+
+    def radius_at(self, name: str, at: Any) -> Any:
+        """Of the slice where a coordinate has this value; 0 if there is none."""
+        gap = (at - dict(self.centre)[name]) / self.along(name)
+        return np.sqrt(np.maximum((self.radius - gap) * (self.radius + gap), 0))
 
 
 Surface = Plane | Round
@@ -57,9 +78,9 @@ def surfaces_of(patch: Patch) -> Iterator[Surface]:
             ):
                 yield _plane(direction, dict(zip(names, point, strict=True)))
         case Sphere():
-            yield Round(tuple(patch.centre.items()), patch.radius)
+            yield Round.of(patch)
         case Shell(outer, inner):
-            yield from (Round(tuple(outer.centre.items()), radius) for radius in (outer.radius, inner) if radius)
+            yield from (Round.of(outer)._replace(radius=radius) for radius in (outer.radius, inner) if radius)
         case Product(left, right):
             yield from (*surfaces_of(left), *surfaces_of(right))
         case Trimmed():
@@ -70,7 +91,7 @@ def meets(surface: Surface, box: Bounds) -> bool:
     if isinstance(surface, Plane):
         low, high = np.sum([sorted(part * end for end in box[name]) for name, part in surface.normal], axis=0)
         return bool(low <= surface.level <= high)
-    gaps = [(box[name][0] - at, at - box[name][1]) for name, at in surface.centre]
+    gaps = [np.divide((box[name][0] - at, at - box[name][1]), surface.along(name)) for name, at in surface.centre]
     return hypot(*(max(0.0, *own) for own in gaps)) <= surface.radius <= hypot(*(min(own) for own in gaps))
 
 
@@ -83,23 +104,40 @@ def sliced(surfaces: Iterable[Surface], name: str, at: float) -> list[Surface]:
             found.append(own)
         elif isinstance(own, Plane):
             found += [Plane(tuple(parts.items()), own.level - part * at)] * bool(parts)
-        elif abs(at - part) < own.radius:
-            radius = sqrt((own.radius - at + part) * (own.radius + at - part))
+        elif radius := float(own.radius_at(name, at)):
             pair = (
-                Plane(((other, 1.0),), middle + side) for other, middle in parts.items() for side in (-radius, radius)
+                Plane(((other, 1.0),), middle + side * own.along(other))
+                for other, middle in parts.items()
+                for side in (-radius, radius)
             )
-            found += [Round(tuple(parts.items()), radius)] if len(parts) > 1 else pair
+            found += [own._replace(centre=tuple(parts.items()), radius=radius)] if len(parts) > 1 else pair
     return found
 
 
-def _about(surface: Surface, origin: Mapping[str, float], radius: float) -> tuple[list[float], float]:
-    """The plane n·d = b in which it meets a sphere about the origin, with d measured from there."""
-    parts = dict(surface[0])
+def _about(surface: Surface, base: Round) -> tuple[list[float], float] | None:
+    """The plane n·d = b in which it meets `base`, with d from that one's centre and without its stretch.
+
+    Ellipsoids of different shapes meet in no plane.
+    """
+    parts, origin = dict(surface[0]), dict(base.centre)
     if isinstance(surface, Plane):
-        return [parts.get(name, 0.0) for name in origin], surface.level - sum(parts[own] * origin[own] for own in parts)
-    gaps = [parts[name] - at for name, at in origin.items()]
+        normal = [parts.get(name, 0.0) * base.along(name) for name in origin]
+        return normal, surface.level - sum(parts[own] * origin[own] for own in parts)
+    ratio, *others = (surface.along(name) / base.along(name) for name in origin)
+    if not all(isclose(own, ratio, rel_tol=_ALIKE) for own in others):
+        return None
+    gaps, radius = [(parts[name] - at) / base.along(name) for name, at in origin.items()], ratio * surface.radius
     distance = hypot(*gaps)
-    return gaps, ((distance - surface.radius) * (distance + surface.radius) + radius**2) / 2
+    return gaps, ((distance - radius) * (distance + radius) + base.radius**2) / 2
+
+
+def _turns(base: Round, other: Round) -> list[float]:
+    """At which an ellipse meets another. That one's equation is a polynomial in e^(iθ) on it."""
+    points = base.sphere.place(np.arange(5)[None] / 5)[0]
+    terms = np.fft.fftshift(np.fft.fft(other.sphere.relative_radius(points) ** 2 - 1))
+    roots = np.roots(terms[::-1])
+    turns: list[float] = (np.angle(roots[abs(abs(roots) - 1) < _ON_CIRCLE]) / (2 * pi) % 1).tolist()
+    return turns
 
 
 def _extremes(group: Sequence[Surface], name: str) -> list[float]:
@@ -108,22 +146,24 @@ def _extremes(group: Sequence[Surface], name: str) -> list[float]:
     rounds = sorted((own for own in group if isinstance(own, Round)), key=lambda own: own.radius)
     if name not in names or len(group) > len(names) or any(own.names != names for own in rounds):
         return []
-    origin, radius = (dict(rounds[0].centre), rounds[0].radius) if rounds else (dict.fromkeys(names, 0.0), 0.0)
-    planes = [_about(own, origin, radius) for own in group if not (rounds and own is rounds[0])]
-    if not planes:
-        return [origin[name] - radius, origin[name] + radius]
+    base = rounds[0] if rounds else Round(tuple(dict.fromkeys(names, 0.0).items()), 0.0)
+    origin, radius, stretch = dict(base.centre), base.radius, base.along(name)
+    others = [own for own in group if own is not base]
+    if not others:
+        return [origin[name] - stretch * radius, origin[name] + stretch * radius]
+    if len(planes := list(filter(None, (_about(own, base) for own in others)))) < len(others):
+        return list(base.sphere.place(np.array([_turns(base, rounds[1])]))[0][name]) if len(names) == 2 else []
     table = np.array([[*normal, level] for normal, level in planes])
     table /= np.linalg.norm(table[:, :-1], axis=1, keepdims=True) + np.finfo(float).tiny
     left, values, right = np.linalg.svd(table[:, :-1], full_matrices=False)
     if values[-1] < _PARALLEL:
         return []
     axis, nearest = list(origin).index(name), right.T @ (left.T @ table[:, -1] / values)
-    free, middle = max(1 - right[:, axis] @ right[:, axis], 0.0), origin[name] + nearest[axis]
+    free, middle = max(1 - right[:, axis] @ right[:, axis], 0.0), origin[name] + stretch * nearest[axis]
     if not rounds:
         return [middle] * bool(free < _PARALLEL)
-    return (
-        [middle + side * sqrt(room * free) for side in (-1, 1)] if (room := radius**2 - nearest @ nearest) >= 0 else []
-    )
+    room = radius**2 - nearest @ nearest
+    return [middle + side * stretch * sqrt(room * free) for side in (-1, 1)] if room >= 0 else []
 
 
 def events(surfaces: Sequence[Surface], name: str, dimension: int, on: Surface | None = None) -> list[float]:
@@ -136,11 +176,15 @@ def events(surfaces: Sequence[Surface], name: str, dimension: int, on: Surface |
 
 
 def crossings(curve: Patch, surfaces: Iterable[Surface]) -> list[float]:
-    """The parameters at which a whole line or circle meets them."""
+    """The parameters at which a whole line or ellipse meets them."""
     found: list[float] = []
     if isinstance(curve, Sphere):
         for own in surfaces:
-            (a, b), level = _about(own, curve.centre, curve.radius)
+            if not (plane := _about(own, Round.of(curve))):
+                assert isinstance(own, Round)
+                found += _turns(Round.of(curve), own)
+                continue
+            (a, b), level = plane
             if abs(level) < (reach := hypot(a, b) * curve.radius):
                 found += [(atan2(b, a) + side * acos(level / reach)) / (2 * pi) % 1 for side in (-1, 1)]
         return found
@@ -150,7 +194,9 @@ def crossings(curve: Patch, surfaces: Iterable[Surface]) -> list[float]:
         start, end = np.transpose([ends[name] for name, _ in own[0]])
         if isinstance(own, Plane):
             found += [(own.level - parts @ start) / slope] if (slope := parts @ (end - start)) else []
-        elif square := (end - start) @ (end - start):
+            continue
+        parts, start, end = np.array([parts, start, end]) / [own.along(name) for name, _ in own.centre]
+        if square := (end - start) @ (end - start):
             nearest = (parts - start) @ (end - start) / square
             room = own.radius**2 - ((start + nearest * (end - start) - parts) ** 2).sum()
             found += [nearest + side * sqrt(room / square) for side in (-1, 1)] if room > 0 else []

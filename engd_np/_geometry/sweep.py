@@ -73,7 +73,8 @@ def _line(x: HostArray, y: HostArray) -> Callable[[HostArray], HostArray]:
 
 def _arc(circle: Sphere, names: tuple[str, ...], through: float) -> Callable[[HostArray], HostArray]:
     x, y = (circle.centre[name] for name in names)
-    return lambda at: y + np.sign(through - y) * np.sqrt(np.maximum(circle.radius**2 - (at - x) ** 2, 0))
+    wide, high = (circle.semi_axes[name] for name in names)
+    return lambda at: y + np.sign(through - y) * high / wide * np.sqrt(np.maximum(wide**2 - (at - x) ** 2, 0))
 
 
 def strips(boundary: Sequence[Patch], names: tuple[str, ...], inside: Predicate) -> list[Patch]:

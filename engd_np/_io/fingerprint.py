@@ -80,6 +80,10 @@ def _constructions(domains: list[Domain]) -> dict[str, Any]:
         if isinstance(value, Domain):
             _, args, options = value._recipe
             return [value._construction, *map(words, args), *([name, words(one)] for name, one in options.items())]
+        if hasattr(value, "__geo_interface__"):
+            import shapely
+
+            value = shapely.get_coordinates(value).ravel()
         numbers.extend(np.ravel(value).tolist() if np.size(value) <= 2 else [_checksum(value)])
         return int(np.size(value))
 

@@ -24,6 +24,10 @@ class Signature(NamedTuple):
     named: tuple[bool, ...] = ()
     bounds: tuple[dict[str, list[float]], ...] = ()
     """Of each unknown's own coordinates."""
+    groups: Mapping[str, list[int]] = {}
+    """The places among `terms` of each term as it was written. Files of the first release have only scalar ones."""
+    compounds: Mapping[str, list[Any]] = {}
+    """The axes of each tensor or complex unknown, and whether it is complex."""
 
 
 class Record(NamedTuple):

@@ -27,7 +27,7 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
     "problem": (
         Signature,
         {"terms": "terms", "structure": "structure", "labels": "labels", "named": "named", "bounds": "bounds"}
-        | {"fingerprint": "fingerprint"},
+        | {"fingerprint": "fingerprint", "written_terms": "groups", "compound_unknowns": "compounds"},
     ),
     "discretisation": (
         Discretisation,
@@ -42,6 +42,7 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "solution": {"nesting": None, "estimate": None},
+    "problem": {"written_terms": {}, "compound_unknowns": {}},
     "discretisation": {"relaxations": []},
 }
 """For the keys that version 1 lacks."""

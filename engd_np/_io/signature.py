@@ -24,7 +24,9 @@ def _outline(statement: Statement) -> Signature:
     bounds = [
         {at: list(one.domain._bounds[at]) for at in one._names} if isinstance(one, Field) else {} for one in unknowns
     ]
-    return Signature({}, names, (*terms, *map(_kind, unknowns)), labels, named, tuple(bounds))
+    shapes = {label: [list(one._shape.axes), one._shape.is_complex] for label, one in statement.compounds.items()}
+    structure = *terms, *map(_kind, unknowns)
+    return Signature({}, names, structure, labels, named, tuple(bounds), statement.groups, shapes)
 
 
 def sign(statement: Statement, backend: Backend) -> Signature:

@@ -1,6 +1,6 @@
 """What users write: expressions, unknowns, domains and terms."""
 
-from .calculus import Integral, check_data, integral, laplacian
+from .calculus import Integral, check_data, div, grad, integral, laplacian
 from .chain_rule import STEP_FUNCTIONS
 from .domains import Domain, Points
 from .expressions import (
@@ -14,11 +14,13 @@ from .expressions import (
     as_expression,
     coordinate,
     is_pointwise,
-    known,
     walk,
 )
 from .leaves import Sensitivities, leaves_of
 from .normals import normal, normal_derivative
-from .shapes import Ball, Box, Polygon
+from .operands import Operand, Shape, as_operand
+from .shapes import Ball, Box, Ellipsoid, Polygon
+from .tables import Tabulated, is_table, known
+from .tensors import assembled, tensor
 from .terms import Energy, Problem, Residual, Term
-from .unknowns import Field, FieldValue, Parameter, Unknown, unknowns_in
+from .unknowns import Compound, Field, FieldValue, Parameter, Unknown, unknowns_in

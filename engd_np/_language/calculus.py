@@ -1,11 +1,17 @@
-"""Integrals of expressions, and the Laplacian."""
+"""Integrals of expressions, and the operators of vector calculus."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .domains import Domain, Points, as_domain
-from .expressions import ZERO, Data, Expression, as_expression, differentiate, is_pointwise, substitute, walk
+from .expressions import ZERO, Coordinate, Data, Expression, coordinate, differentiate, is_pointwise, substitute, walk
+from .operands import as_operand
+from .shapes import Box, VariableBox
+from .tensors import Tensor, entries_of, tensor
+from .unknowns import FieldValue
 
 
 class Integral(Expression):
@@ -13,31 +19,51 @@ class Integral(Expression):
     _is_pointwise = False
 
     def _maker(self) -> Callable[..., Expression]:
-        return partial(integral, domain=self._domain)
+        return partial(_integral, domain=self._domain)
 
     def _slope(self, name: str, slopes: Mapping[Expression, Expression]) -> Expression:
-        return integral(differentiate(self._args[0], name), self._domain)
+        return _integral(differentiate(self._args[0], name), self._domain)
 
     def _replaced(self, values: Mapping[str, Expression], done: Mapping[Expression, Expression]) -> Expression:
         outer = {name: value for name, value in values.items() if name in self._free}
         if any(value._free & set(self._domain._names) for value in outer.values()):
             raise ValueError("at: a coordinate can't be replaced by one that an integral runs over")
-        return integral(substitute(self._args[0], outer), self._domain)
+        return _integral(substitute(self._args[0], outer), self._domain)
 
     def __repr__(self) -> str:
         return f"integral({self._args[0]!r})"
 
 
-def integral(e: Any, domain: Domain) -> Expression:
+def integral(e: Any, domain: Domain) -> Any:
     """∫e over a domain, with its true measure (the mean, on `Points`).
 
-    The result depends only on the coordinates of `e` that the domain lacks.
+    The result depends only on the coordinates of `e` that the domain lacks, and on any in the limits of a `Box`.
     """
-    integrand, domain = as_expression(e), as_domain(domain, "integral")
+    if isinstance(domain, VariableBox):
+        return as_operand(e)._mapped(partial(_between_limits, limits=domain._limits))
+    return as_operand(e)._mapped(partial(_integral, domain=as_domain(domain, "integral")))
+
+
+def _integral(integrand: Expression, domain: Domain) -> Expression:
     check_data(integrand, domain if isinstance(domain, Points) else None, "integral")
     if integrand is ZERO:
         return ZERO
     return Integral._node((integrand,), id(domain), _domain=domain, _free=integrand._free - set(domain._names))
+
+
+def _between_limits(integrand: Expression, limits: Mapping[str, tuple[Expression, Expression]]) -> Expression:
+    """Over a unit box, by z = a + (b − a)·sin²(πs/2), which also removes an inverse square root at either limit."""
+    nodes, units = list(walk([integrand, *(end for ends in limits.values() for end in ends)])), {}
+    taken = {node.name for node in nodes if isinstance(node, Coordinate)}
+    taken |= {name for node in nodes if isinstance(node, Integral) for name in node._domain._names}
+    for name, (low, high) in limits.items():
+        unit = name + "′" * (1 + max((own.count("′") for own in taken), default=0))
+        angle, units[unit] = np.pi / 2 * coordinate(unit), (0, 1)
+        integrand = substitute(integrand, {name: low + (high - low) * np.sin(angle) ** 2})
+        integrand = integrand * ((high - low) * (np.pi / 2 * np.sin(2 * angle)))
+    if any(isinstance(node, FieldValue) and any(arg._varies for arg in node._args) for node in walk([integrand])):
+        raise ValueError("integral: a field's limits must not depend on an unknown; map its range to a fixed one")
+    return _integral(integrand, Box(**units))
 
 
 def check_data(expression: Expression, points: Points | None, where: str) -> None:
@@ -46,7 +72,7 @@ def check_data(expression: Expression, points: Points | None, where: str) -> Non
             if points is None:
                 raise ValueError(
                     f"{where}: an array of {len(node._values)} data is only legal over Points of that length; "
-                    "elsewhere write a formula in the coordinates, or engd.known(fn, x)"
+                    "elsewhere write a formula in the coordinates, engd.known(fn, x), or engd.tensor(a) for a constant"
                 )
             if len(node._values) != len(points):
                 raise ValueError(
@@ -54,8 +80,28 @@ def check_data(expression: Expression, points: Points | None, where: str) -> Non
                 )
 
 
-def laplacian(e: Any, /, *coordinates: Expression) -> Expression:
-    """The sum of the second derivatives in the given coordinates."""
+def _require_coordinates(name: str, coordinates: tuple[Expression, ...]) -> None:
     if not coordinates:
-        raise TypeError("laplacian needs its coordinates, as in laplacian(u, x, y), so that time never slips in")
-    return sum((as_expression(e).diff(step, step) for step in coordinates), start=as_expression(0))
+        raise TypeError(f"{name} needs its coordinates, as in {name}(u, x, y), so that time never slips in")
+
+
+def laplacian(e: Any, /, *coordinates: Expression) -> Any:
+    """The sum of the second derivatives in the given coordinates, of each component."""
+    _require_coordinates("laplacian", coordinates)
+    return sum(as_operand(e).diff(step, step) for step in coordinates)
+
+
+def grad(e: Any, /, *coordinates: Expression) -> Any:
+    """The derivatives in the given coordinates, along a new last axis: `grad(u, x, y)[i, j]` is ∂u_i/∂x_j."""
+    _require_coordinates("grad", coordinates)
+    return Tensor(np.stack([entries_of(as_operand(e).diff(step)) for step in coordinates], axis=-1))
+
+
+def div(e: Any, /, *coordinates: Expression) -> Any:
+    """The divergence over the last axis: `div(s, x, y)[i]` is Σ_j ∂s_ij/∂x_j."""
+    _require_coordinates("div", coordinates)
+    if (shape := entries_of(e).shape)[-1:] != (len(coordinates),):
+        raise ValueError(
+            f"div: the last axis of the shape {shape} doesn't match the coordinates' {(len(coordinates),)}"
+        )
+    return sum(tensor(e)[..., axis].diff(step) for axis, step in enumerate(coordinates))

@@ -24,6 +24,10 @@ def nonzero(a: Any) -> Any:
     return a + (a == 0)
 
 
+def modulus(real: Any, imag: Any) -> Any:
+    return (real * real + imag * imag) ** 0.5
+
+
 def _choice(first_wins: Any) -> tuple[Any, Any]:
     return np.where(first_wins, 1, 0), np.where(first_wins, 0, 1)
 
@@ -40,6 +44,7 @@ _OWN_RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {
     np.tanh: lambda result, a: (1 - result**2,),
     np.cbrt: lambda result, a: (1 / (3 * result**2),),
     np.hypot: lambda result, a, b: (a / result, b / result),
+    modulus: lambda result, a, b: (a / result._through(nonzero), b / result._through(nonzero)),
     np.maximum: lambda result, a, b: _choice(a >= b),
     np.minimum: lambda result, a, b: _choice(a <= b),
 }
@@ -50,6 +55,8 @@ def partial_derivative(function: Any, result: Any, args: tuple[Any, ...], positi
     """∂ result / ∂ args[position], where result = function(*args) and `one` is the expression 1."""
     if function in _OWN_RULES:
         return _OWN_RULES[function](result, *args)[position]
+    if function.__name__ in ("jv", "yv", "yn") and position == 1:  # Bessel's, whose orders autograd can't take
+        return (function(args[0] - 1, args[1]) - function(args[0] + 1, args[1])) / 2
     if function not in trace_primitives_map:
         import autograd.scipy.special  # noqa: F401  (slow to import)
     primitive = trace_primitives_map.get(function)

@@ -1,8 +1,8 @@
-"""Domains, and their differences and products."""
+"""Domains, and their unions, intersections, differences and products."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial, reduce
-from operator import attrgetter, mul, sub
+from operator import and_, attrgetter, mul, or_, sub
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ from .._geometry import (
     SolidClipper,
     Style,
     cuts,
+    hull,
     patch_lengths,
     rule,
     strips,
@@ -36,7 +37,10 @@ TOUCHING = 1e-9
 
 
 class Domain(Portable):
-    """A solid, or a part of a boundary. `a - b` cuts a hole or drops a part; `a * b` is a product."""
+    """A solid, or a part of a boundary.
+
+    `a | b` is a union, and `a & b` an intersection. `a - b` cuts a hole or drops a part; `a * b` is a product.
+    """
 
     def __init__(
         self,
@@ -117,9 +121,13 @@ class Domain(Portable):
     def _clipper(self) -> Clipper:
         if self._factors:
             return ProductClipper(*(factor._clipper for factor in self._factors))
-        if self._solid and self._dimension > 1 and not isinstance(self._patches[0], Cell):
+        if self._solid and self._dimension > 1 and not self._is_made_of_boxes:
             return SolidClipper(self._patches, self._bounds, self._rim or (), self._inside)
         return Clipper(self._patches, self._bounds)
+
+    @property
+    def _is_made_of_boxes(self) -> bool:
+        return all(isinstance(patch, Cell) for patch in self._patches)
 
     def _check_within(self, values: Mapping[str, Expression]) -> None:
         for name, value in values.items():
@@ -144,15 +152,58 @@ class Domain(Portable):
         result._factors = self, other
         return result._built("product", mul, self, other)
 
+    def __or__(self, other: "Domain") -> "Domain":
+        if not isinstance(other, Domain):
+            return NotImplemented
+        _require_alike(self, other)
+        if self._dimension != other._dimension:
+            raise ValueError(f"{self} and {other} differ in dimension, so their union has no measure")
+        bounds = _joint_bounds(self, other, min, max)
+        rim = cuts.rim_of_union(self, other, bounds) if self._rim and other._rim else None
+
+        def inside(points: Locations) -> NDArray[np.bool_]:
+            return self._inside(points) | other._inside(points)
+
+        def faces() -> Faces:
+            if rim and self._dimension == 2:
+                return [strips(rim, self._names, inside)]
+            both = [*self._faces, *cuts.trimmed(other._faces, [self])]
+            return [[patch for face in both for patch in face]] if self._solid else both
+
+        result = Domain(f"({self} | {other})", bounds, faces, self._dimension, inside, rim)
+        return result._built("union", or_, self, other)
+
+    def __and__(self, other: "Domain") -> "Domain":
+        if not isinstance(other, Domain):
+            return NotImplemented
+        _require_alike(self, other)
+        cut, solid = (self, other) if other._solid else (other, self)
+        if not solid._solid:
+            raise ValueError(f"neither {self} nor {other} is a solid; cut a boundary by a solid, as in wall & box")
+        bounds = _joint_bounds(cut, solid, max, min) if cut._solid else cut._bounds
+        if cut._rim and solid._rim:
+            rim = pieces = cuts.rim_of_intersection(cut, solid, bounds)
+        else:
+            rim, pieces = None, [patch for face in cuts.parted(cut._faces, solid, True) for patch in face]
+        if not pieces or (cut._solid and any(low >= high for low, high in bounds.values())):
+            raise ValueError(f"{self} and {other} have nothing in common")
+
+        def inside(points: Locations) -> NDArray[np.bool_]:
+            return cut._inside(points) & solid._inside(points)
+
+        def faces() -> Faces:
+            if rim and cut._dimension == 2:
+                return [strips(rim, cut._names, inside)]
+            return cuts.parted(cut._faces, solid, True)
+
+        narrow = hull(rim, bounds) if rim else bounds
+        result = Domain(f"({self} & {other})", narrow, faces, cut._dimension, inside if cut._solid else None, rim)
+        return result._built("intersection", and_, self, other)
+
     def __sub__(self, other: "Domain") -> "Domain":
         if not isinstance(other, Domain):
             return NotImplemented
-        _refuse_points(self, other)
-        if set(self._names) != set(other._names):
-            raise ValueError(
-                f"{self} and {other} have different coordinates; subtract first and multiply after: "
-                "(plate - hole) * time"
-            )
+        _require_alike(self, other)
         if other._dimension < self._dimension:
             raise ValueError(f"{other} is too thin to take anything from {self}")
         whole, *holes = parts = (*(self._parts or [self]), other)
@@ -165,7 +216,8 @@ class Domain(Portable):
             before, after = self._rim, (rim := cuts.rim_of_difference(self, other))
             faces = partial(_tiled, parts, after, inside)
         else:
-            left = cuts.trimmed(self._faces, [other])
+            is_cut = other._solid and not self._solid
+            left = cuts.parted(self._faces, other, False) if is_cut else cuts.trimmed(self._faces, [other])
             before, after, faces = self._patches, [patch for face in left for patch in face], partial(list, left)
         if after == list(before):
             raise ValueError(f"{other} is no part of {self}, so there is nothing to take away")
@@ -181,7 +233,7 @@ def _tiled(parts: Sequence[Domain], rim: Sequence[Patch], inside: Predicate) -> 
     whole, *holes = parts
     faces = whole._faces
     match whole._patches, holes[0]._patches:
-        case [Shell(outer, 0.0)], [Shell(inner, 0.0)] if outer.centre == inner.centre:
+        case [Shell(outer, 0.0)], [Shell(inner, 0.0)] if (outer.centre, outer.stretch) == (inner.centre, inner.stretch):
             faces, holes = [[Shell(outer, inner.radius)]], holes[1:]  # a better rule than other differences have
     if holes and whole._dimension == 2:
         return [strips(rim, whole._names, inside)]
@@ -195,9 +247,25 @@ def _difference(*parts: Domain) -> Domain:
     return reduce(sub, parts)
 
 
+def _joint_bounds(one: Domain, other: Domain, lower: Callable[..., float], upper: Callable[..., float]) -> Bounds:
+    theirs = other._bounds
+    return {
+        name: (lower(low, theirs[name][0]), upper(high, theirs[name][1])) for name, (low, high) in one._bounds.items()
+    }
+
+
+def _require_alike(one: Domain, other: Domain) -> None:
+    _refuse_points(one, other)
+    if set(one._names) != set(other._names):
+        raise ValueError(
+            f"{one} and {other} have different coordinates; join or cut them first and multiply after: "
+            "(plate - hole) * time"
+        )
+
+
 def _refuse_points(*domains: Domain) -> None:
     if any(isinstance(domain, Points) for domain in domains):
-        raise TypeError("Points can't be multiplied or subtracted; list all their coordinates: Points(x=xs, t=0)")
+        raise TypeError("Points can't be multiplied, joined or cut; list all their coordinates: Points(x=xs, t=0)")
 
 
 class Points(Domain):
@@ -236,5 +304,5 @@ class Points(Domain):
 
 def as_domain(domain: Any, where: str) -> Domain:
     if not isinstance(domain, Domain):
-        raise TypeError(f"{where} needs a domain, such as Box(x=(0, 1)) or Points(x=xs), not {domain!r:.60}")
+        raise TypeError(f"{where} needs a domain, such as Box(x=(0, 1)) or Points(x=xs), not {domain!r:.160}")
     return domain

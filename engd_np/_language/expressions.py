@@ -6,37 +6,50 @@ identity is the only equality that the library needs.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from .._checks import real_array, real_vector
-from .chain_rule import STEP_FUNCTIONS, partial_derivative
+from .chain_rule import STEP_FUNCTIONS, modulus, partial_derivative
+from .operands import Operand
 
 _NODES: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
 
-def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Any, Any], "Expression"]:
-    if reflected:
-        return lambda self, other: apply(ufunc, other, self)
-    return lambda self, other: apply(ufunc, self, other)
-
-
-class _OnClassOnly:
-    """NumPy looks `__array_ufunc__` up on the class. A masked array asks the instance, and defers only to None."""
-
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self._method = method
-
-    def __get__(self, instance: Any, owner: type) -> Any:
-        return self._method if instance is None else None
-
-
-class Expression:
+class Symbolic(Operand):
     """Coordinates, unknowns and numbers, joined by operators, NumPy ufuncs and `np.where`."""
 
-    __pandas_priority__ = 5000  # so that `column - u` is ours to answer
+    def diff(self, *coordinates: "Expression") -> Any:
+        """The derivative in these coordinates: `u.diff(x, x, y)` is ∂³u/∂x²∂y."""
+        if not coordinates:
+            raise TypeError("diff needs at least one coordinate, as in u.diff(x)")
+        result = self
+        for step in coordinates:
+            if not isinstance(step, Coordinate):
+                raise TypeError(
+                    f"diff takes coordinates, as in u.diff(x, x) with x from domain.coordinates, not {step!r:.60}"
+                )
+            result = result._mapped(partial(differentiate, name=step.name))
+        return result
+
+    def at(self, /, **coordinates: Any) -> Any:
+        """The expression with coordinates fixed, or replaced: `u.at(x=1)`, `u.at(x=1 - x)`."""
+        if not coordinates:
+            raise TypeError("at needs a coordinate, as in u.at(x=0)")
+        values = {name: as_expression(value) for name, value in coordinates.items()}
+        present = {node.name for node in walk(self._scalars) if isinstance(node, Coordinate)}
+        for name, value in values.items():
+            if present and name not in present:
+                raise ValueError(f"at: the expression has no coordinate {name!r}, only {', '.join(sorted(present))}")
+            if value._varies:
+                raise ValueError(f"at: {name} must not depend on an unknown; map the domain to a fixed one instead")
+        return self._mapped(partial(substitute, values=values))
+
+
+class Expression(Symbolic, is_kind=True):
+    """A real scalar."""
 
     _args: tuple["Expression", ...] = ()
     _free: frozenset[str] = frozenset()
@@ -73,100 +86,32 @@ class Expression:
     def _through(self, function: Any) -> "Expression":
         return apply(function, self)
 
-    def diff(self, *coordinates: "Expression") -> "Expression":
-        """The derivative in these coordinates: `u.diff(x, x, y)` is ∂³u/∂x²∂y."""
-        if not coordinates:
-            raise TypeError("diff needs at least one coordinate, as in u.diff(x)")
-        result = self
-        for step in coordinates:
-            if not isinstance(step, Coordinate):
-                raise TypeError(
-                    f"diff takes coordinates, as in u.diff(x, x) with x from domain.coordinates, not {step!r:.60}"
-                )
-            result = differentiate(result, step.name)
-        return result
+    @staticmethod
+    def _claims(function: Any, operands: Sequence[Any]) -> bool:
+        return True
 
-    def at(self, /, **coordinates: Any) -> "Expression":
-        """The expression with coordinates fixed, or replaced: `u.at(x=1)`, `u.at(x=1 - x)`."""
-        if not coordinates:
-            raise TypeError("at needs a coordinate, as in u.at(x=0)")
-        values = {name: as_expression(value) for name, value in coordinates.items()}
-        present = {node.name for node in walk([self]) if isinstance(node, Coordinate)}
-        for name, value in values.items():
-            if present and name not in present:
-                raise ValueError(f"at: the expression has no coordinate {name!r}, only {', '.join(sorted(present))}")
-            if value._varies:
-                raise ValueError(f"at: {name} must not depend on an unknown; map the domain to a fixed one instead")
-        return substitute(self, values)
+    @staticmethod
+    def _combined(function: Any, operands: Sequence[Any]) -> "Expression":
+        return as_expression(*operands) if function is np.conjugate else apply(function, *operands)
 
-    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
-    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
-    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
-    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
-    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
-    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
-    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, True)
-    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
-    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
-    __and__, __or__ = _operator(np.logical_and), _operator(np.logical_or)
+    @staticmethod
+    def _of(value: Any) -> "Expression":
+        return as_expression(value)
 
-    def __neg__(self) -> "Expression":
-        return apply(np.negative, self)
+    @property
+    def _scalars(self) -> list["Expression"]:
+        return [self]
 
-    def __pos__(self) -> "Expression":
+    def _mapped(self, linear: Callable[[Any], Any]) -> Any:
+        return linear(self)
+
+    @property
+    def real(self) -> "Expression":
         return self
 
-    def __abs__(self) -> "Expression":
-        return apply(np.absolute, self)
-
-    def __invert__(self) -> "Expression":
-        return apply(np.logical_not, self)
-
-    @_OnClassOnly
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> "Expression":
-        if ufunc in (np.equal, np.not_equal):
-            _refuse_equality()
-        if method != "__call__" or options or ufunc.nout != 1 or ufunc.signature:
-            raise TypeError(
-                f"{ufunc.__name__} can't be used like this: an expression is one number at each point. "
-                "Write `a = a + u` for `a += u`, and engd.integral(e, domain) for a sum over points"
-            )
-        return apply(ufunc, *inputs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "Expression":
-        if function is np.where and len(args) == 3:
-            return apply(np.where, *args)
-        raise TypeError(
-            f"np.{function.__name__} can't take an expression; only ufuncs and np.where can. Use "
-            "engd.known(fn, x) for another function of the coordinates, or engd.integral(e, domain) for a sum"
-        )
-
-    def __array__(self, *args: Any, **options: Any) -> NoReturn:
-        raise TypeError("an expression has no values yet; get them from a solution: solution(u, x=xs)")
-
-    def __float__(self) -> NoReturn:
-        raise TypeError(
-            "an expression is not a number; write np.sin(u) for math.sin(u), and solution(u, x=0.5) for a value"
-        )
-
-    __int__ = __complex__ = __float__
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError(
-            "an expression is neither true nor false; write np.where(u > 0, a, b) for `if`, "
-            "np.maximum for max, and (a < x) & (x < b) for a < x < b"
-        )
-
-    def __call__(self, *args: Any, **options: Any) -> NoReturn:
-        raise TypeError("an expression can't be called; write u.at(x=0) in a term, or solution(u, x=0) for a value")
-
-    def __eq__(self, other: object) -> NoReturn:
-        _refuse_equality()
-
-    __hash__ = object.__hash__
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
+    @property
+    def imag(self) -> "Expression":
+        return ZERO
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A flat list of nodes, as a long sum would exhaust pickle's recursion."""
@@ -179,13 +124,6 @@ def _rebuilt(nodes: list[tuple[Callable[..., Expression], list[int]]]) -> Expres
     for maker, places in nodes:
         built.append(maker(*(built[place] for place in places)))
     return built[-1]
-
-
-def _refuse_equality() -> NoReturn:
-    raise TypeError(
-        "expressions can't be compared with == or !=; write Residual(left - right, domain) for an "
-        "equation, and box.face(y=1) for the place where y is 1"
-    )
 
 
 class Constant(Expression):
@@ -247,11 +185,14 @@ class Call(Expression):
                 total = total + self._partial(position) * slope
         return total
 
+    def _jumps_with(self, name: str) -> bool:
+        return self._function in STEP_FUNCTIONS or (self._function is np.where and name in self._args[0]._free)
+
     def _slope(self, name: str, slopes: Mapping[Expression, Expression]) -> Expression:
-        if self._function in STEP_FUNCTIONS or (self._function is np.where and name in self._args[0]._free):
+        if self._jumps_with(name):
             raise ValueError(
-                f"can't differentiate in {name} through a jump (np.where, a comparison or a step that switches "
-                f"on {name}); use one field on each side with interface conditions, or write an Energy"
+                f"can't differentiate in {name} through a jump (np.where, a comparison, or a step in {name} of a "
+                "function or a spline); use one field on each side with interface conditions, or write an Energy"
             )
         return self._chain([slopes[arg] for arg in self._args])
 
@@ -266,12 +207,12 @@ class Known(Expression):
     _function: Callable[..., Any]
 
     def _maker(self) -> Callable[..., Expression]:
-        return partial(known, self._function)
+        return partial(opaque, self._function)
 
     def _slope(self, name: str, slopes: Mapping[Expression, Expression]) -> Expression:
         raise ValueError(
             f"can't differentiate in {name} through known(...) or the normal of several faces; "
-            "expand the product rule, and give the derivative as a second known(...)"
+            "give a table as a SciPy spline, or expand the product rule with the derivative as a second known(...)"
         )
 
     def __repr__(self) -> str:
@@ -292,10 +233,20 @@ ZERO, ONE = constant(0.0), constant(1.0)
 def as_expression(value: Any) -> Expression:
     if isinstance(value, Expression):
         return value
+    if isinstance(value, Operand):
+        kind = f"a tensor of shape {value._shape.axes}" if value._shape.axes else "complex"
+        raise TypeError(
+            f"one real value is needed here, but {value!r:.60} is {kind}; take an entry, .real, .imag or abs"
+        )
     if callable(value):
         raise TypeError("a function is not an expression; call it on the coordinates, or write engd.known(fn, x)")
     if np.ndim(value) == 0:
         return constant(float(real_array(value, "a number in an expression")))
+    if np.ndim(value) > 1:
+        raise ValueError(
+            f"data in an expression must be a vector, not of shape {np.shape(value)}; flatten it with np.ravel, "
+            "or write a constant matrix as engd.tensor(a)"
+        )
     values = real_vector(value, "data in an expression")
     return Data._node((), values.tobytes(), _values=values)
 
@@ -324,23 +275,22 @@ def apply(function: Any, *operands: Any) -> Expression:
         return last
     if function is np.power and last is ZERO:
         return ONE
-    if function is np.power and last is constant(2.0):
+    is_modulus = isinstance(first, Call) and first._function is modulus
+    if (function is np.power and last is constant(2.0)) or (function is np.multiply and first is last and is_modulus):
         return apply(np.square, first)
+    if function is np.square and is_modulus:  # which, unlike the modulus, is smooth at zero
+        return apply(np.add, *(apply(np.square, arg) for arg in first._args))
+    if function is np.power and is_modulus and isinstance(last, Constant) and last._value % 2 == 0:
+        return apply(np.power, apply(np.square, first), last._value / 2)
     return Call._node(args, function, _function=function)
 
 
-def known(fn: Callable[..., Any], /, *coordinates: Expression) -> Expression:
-    """A given function of the coordinates that has no derivative to offer, such as a table.
-
-    `fn` takes one NumPy vector for each coordinate and returns one.
-    """
-    if not callable(fn) or isinstance(fn, Expression):
-        raise TypeError(f"known takes a function first, as in known(fn, x, y), not {fn!r:.60}")
-    if not coordinates:
-        raise TypeError("known needs the coordinates that its function takes, as in known(fn, x, y)")
-    args = [as_expression(arg) for arg in coordinates]
+def opaque(fn: Callable[..., Any], *args: Expression) -> Expression:
     if any(arg._varies for arg in args):
-        raise ValueError("known can't take an unknown, as it has no derivative; write that function with NumPy ufuncs")
+        raise ValueError(
+            "known can't take an unknown, as it has no derivative, unless its function is a SciPy PPoly or BSpline; "
+            "make one with CubicSpline or make_interp_spline, or write that function with NumPy ufuncs"
+        )
     return Known._node(args, id(fn), _function=fn)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from .._backend import HostArray
 from .._geometry import Patch, nudged, scatter
 from .domains import TOUCHING, Domain, Points, as_domain
-from .expressions import ZERO, Expression, as_expression, known
+from .expressions import ZERO, Expression, as_expression, opaque
+from .operands import as_operand
 
 
 def normal(part: Domain, of: Domain | None = None) -> tuple[Expression, ...]:
@@ -28,7 +29,7 @@ def normal(part: Domain, of: Domain | None = None) -> tuple[Expression, ...]:
         first, *others = (as_expression(sign * n.get(name, 0.0)) for sign, n in zip(signs, normals, strict=True))
         if all(other is first for other in others):
             return first
-        return known(partial(_component, part, signs, name), *part.coordinates)
+        return opaque(partial(_component, part, signs, name), *part.coordinates)
 
     return tuple(map(expression, part._names))
 
@@ -65,7 +66,7 @@ def _side(patch: Patch, part: Domain, of: Domain) -> float:
     return 1.0 if leaves else -1.0
 
 
-def normal_derivative(e: Any, part: Domain, of: Domain | None = None) -> Expression:
+def normal_derivative(e: Any, part: Domain, of: Domain | None = None) -> Any:
     """n·∇e, with n as in `normal`."""
     pairs = zip(normal(part, of), part.coordinates, strict=True)
-    return sum((n * as_expression(e).diff(step) for n, step in pairs if n is not ZERO), start=as_expression(0))
+    return sum((n * as_operand(e).diff(step) for n, step in pairs if n is not ZERO), start=as_expression(0))

@@ -1,6 +1,7 @@
 """The solids from which domains are built."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from math import isclose
 from typing import Any
 
@@ -9,16 +10,49 @@ import numpy as np
 from .._checks import positive_number, real_array, real_number, real_vector, whole_number
 from .._geometry import Bounds, Cell, Patch, Segment, Shell, Sphere, strips
 from .domains import TOUCHING, Domain
+from .expressions import Data, Expression, as_expression, coordinate, walk
+from .operands import Operand
 
 
 def _sides(bounds: Bounds) -> list[Patch]:
     return [Cell(bounds, (name, sign)) for name in bounds for sign in (-1, 1)]
 
 
-class Box(Domain):
-    """An interval, a rectangle or a box of any dimension: `Box(x=(0, 1), t=(0, 10))`."""
+class VariableBox:
+    """What `Box` gives if a limit is an expression. It is no domain, and only `integral` takes it."""
 
-    def __init__(self, /, **bounds: Sequence[float]) -> None:
+    def __init__(self, bounds: dict[str, Any]) -> None:
+        for name, pair in bounds.items():
+            if not (np.iterable(pair) and len(list(pair)) == 2):
+                raise ValueError(f"Box: {name} needs a pair of bounds (low, high), not {pair!r:.60}")
+        left = {name: (as_expression(low), as_expression(high)) for name, (low, high) in bounds.items()}
+        if any(isinstance(node, Data) for node in walk(end for ends in left.values() for end in ends)):
+            raise ValueError("Box: a limit can't hold data; make them a coordinate of the Points")
+        self.coordinates = tuple(map(coordinate, bounds))
+        self._label = f"Box({', '.join(f'{name}={ends}' for name, ends in left.items())})"
+        self._limits: dict[str, tuple[Expression, Expression]] = {}
+        """From the innermost integral outwards."""
+        while left:
+            needed = {own for name, ends in left.items() for end in ends for own in end._free - {name}}
+            if not (inner := [name for name in left if name not in needed]):
+                raise ValueError(f"Box: the limits of {' and '.join(left)} depend on each other")
+            self._limits[inner[0]] = left.pop(inner[0])
+
+    def __repr__(self) -> str:
+        return f"{self._label}, whose limits vary, so that it is only for integral(e, box)"
+
+
+class Box(Domain):
+    """An interval, a rectangle or a box of any dimension: `Box(x=(0, 1), t=(0, 10))`.
+
+    For an `integral`, the limits may be expressions: `Box(z=(0, x))`.
+    """
+
+    def __new__(cls, /, *args: Any, **bounds: Any) -> Any:
+        ends = (end for pair in bounds.values() if isinstance(pair, list | tuple) for end in pair)
+        return VariableBox(bounds) if any(isinstance(end, Operand) for end in ends) else super().__new__(cls)
+
+    def __init__(self, /, **bounds: Sequence[Any]) -> None:
         if not bounds:
             raise ValueError("a Box needs at least one coordinate, as in Box(x=(0, 1))")
         ranges = {}
@@ -59,25 +93,46 @@ class Box(Domain):
         return face._built("face", Box.face, self, **{name: bound})
 
 
-class Ball(Domain):
+class _Round(Domain):
+    def __init__(self, label: str, centre: dict[str, Any], radius: float, stretch: dict[str, float]) -> None:
+        kind = type(self).__name__
+        self._centre = {name: real_number(value, f"{kind}: {name}") for name, value in centre.items()}
+        sphere, is_round = Sphere(self._centre, radius, stretch=stretch), len(centre) > 1
+        super().__init__(
+            f"{kind}({label}, {', '.join(f'{name}={value:g}' for name, value in self._centre.items())})",
+            sphere.box,
+            lambda: [[Shell(sphere) if is_round else Cell(sphere.box)]],
+            len(centre),
+            lambda points: sphere.relative_radius(points) <= 1,
+            [sphere] if is_round else _sides(sphere.box),
+        )
+
+
+class Ball(_Round):
     """A disk or a ball of any dimension, by radius and centre: `Ball(1, x=0, y=0)`."""
 
     def __init__(self, radius: float, **centre: float) -> None:
         radius = positive_number(radius, "a Ball's radius")
         if not centre:
             raise ValueError("a Ball needs the coordinates of its centre, as in Ball(1, x=0, y=0)")
-        middle = {name: real_number(value, f"Ball: {name}") for name, value in centre.items()}
-        bounds = {name: (value - radius, value + radius) for name, value in middle.items()}
-        sphere = Sphere(middle, radius)
-        super().__init__(
-            f"Ball({radius:g}, {', '.join(f'{name}={value:g}' for name, value in middle.items())})",
-            bounds,
-            lambda: [[Shell(sphere) if len(middle) > 1 else Cell(bounds)]],
-            len(middle),
-            lambda points: sphere.relative_radius(points) <= 1,
-            [sphere] if len(middle) > 1 else _sides(bounds),
-        )
-        self._built("ball", Ball, radius, **middle)
+        super().__init__(f"{radius:g}", centre, radius, {})
+        self._built("ball", Ball, radius, **self._centre)
+
+
+class Ellipsoid(_Round):
+    """An ellipse or an ellipsoid along the coordinates, by semi-axes and centre: `Ellipsoid((2, 1), x=0, y=0)`."""
+
+    def __init__(self, semi_axes: Sequence[float], /, **centre: float) -> None:
+        lengths = [positive_number(own, "each semi-axis") for own in real_vector(semi_axes, "an Ellipsoid's semi-axes")]
+        if len(lengths) != len(centre):
+            raise ValueError(
+                f"an Ellipsoid with {len(lengths)} semi-axes needs as many coordinates of its centre, not "
+                f"{len(centre)}, as in Ellipsoid((2, 1), x=0, y=0)"
+            )
+        radius = 2.0 ** np.floor(np.log2(min(lengths)))  # by which they divide exactly
+        stretch = {name: float(own / radius) for name, own in zip(centre, lengths, strict=True)}
+        super().__init__(f"({', '.join(f'{own:g}' for own in lengths)})", centre, float(radius), stretch)
+        self._built("ellipsoid", Ellipsoid, lengths, **self._centre)
 
 
 class Polygon(Domain):
@@ -97,27 +152,47 @@ class Polygon(Domain):
             corners = corners[:-1]
         if len(corners) < 3:
             raise ValueError("a Polygon needs at least three vertices")
-        shape = shapely.Polygon(corners)
+        self._bound_by(shapely.Polygon(np.vstack([corners, corners[:1]])), names)
+        self._built("polygon", Polygon, **dict(zip(names, (x, y), strict=True)))
+
+    @classmethod
+    def from_shapely(cls, shape: Any, /) -> "Polygon":
+        """A Shapely polygon in x and y, which may have holes and several parts. Edges are numbered ring after ring."""
+        import shapely
+
+        parts = shapely.get_parts(shape) if isinstance(shape, shapely.Geometry) else [shape]
+        if strays := [part for part in parts if not isinstance(part, shapely.Polygon)]:
+            raise TypeError(f"from_shapely needs a Shapely Polygon or MultiPolygon, not {strays[0]!r:.60}")
+        if shape.is_empty:
+            raise ValueError("from_shapely: the shape is empty")
+        polygon = cls.__new__(cls)
+        polygon._bound_by(shapely.multipolygons(shapely.force_2d(parts)), ("x", "y"))
+        return polygon._built("shapely", Polygon.from_shapely, shape)
+
+    def _bound_by(self, shape: Any, names: tuple[str, ...]) -> None:
+        import shapely
+
         if not shape.is_valid:
             raise ValueError(f"the Polygon crosses itself or has no area: {shapely.is_valid_reason(shape)}")
-        if shape.area < TOUCHING * np.ptp(corners, axis=0).prod():
+        corners = shapely.get_coordinates(shape)
+        if shape.area < TOUCHING * (extent := np.ptp(corners, axis=0)).prod():
             raise ValueError("the Polygon has no area: its vertices lie on one line")
         shapely.prepare(shape)
-        direction = 1 if shape.exterior.is_ccw else -1
-        extent = np.ptp(corners, axis=0)
-        self._edges = [
-            Segment(names, start, end, extent) if (start != end).any() else None
-            for start, end in zip(*(corners, np.roll(corners, -1, axis=0))[::direction], strict=True)
-        ]
+        self._edges: list[Segment | None] = []
+        for part in shapely.get_parts(shape):
+            for index, ring in enumerate(shapely.get_rings(part)):
+                direction = 1 if ring.is_ccw == (index == 0) else -1  # the first ring is the outer one
+                for ends in pairwise(shapely.get_coordinates(ring)):
+                    start, end = ends[::direction]
+                    self._edges.append(Segment(names, start, end, extent) if (start != end).any() else None)
         edges = [edge for edge in self._edges if edge]
 
         def inside(points: Any) -> Any:
             return shapely.intersects_xy(shape, points[names[0]], points[names[1]])
 
         bounds = {name: (float(at.min()), float(at.max())) for name, at in zip(names, corners.T, strict=True)}
-        label = f"Polygon({len(corners)} vertices in {', '.join(names)})"
+        label = f"Polygon({len(self._edges)} vertices in {', '.join(names)})"
         super().__init__(label, bounds, lambda: [strips(edges, names, inside)], 2, inside, edges)
-        self._built("polygon", Polygon, **dict(zip(names, (x, y), strict=True)))
 
     def edge(self, i: int) -> Domain:
         """The edge from vertex i to the next."""

@@ -1,22 +1,26 @@
 """Terms, and the problem that is their sum."""
 
 from collections import Counter
+from copy import copy
 from typing import Any
 
 from .._checks import positive_number, whole_number
 from .calculus import Integral, check_data
 from .domains import Domain, Points, as_domain
-from .expressions import Expression, as_expression, walk
+from .expressions import ZERO, Expression, walk
 from .leaves import has_slope
-from .unknowns import Field, FieldValue, Unknown, unknowns_in
+from .operands import as_operand
+from .unknowns import Compound, Field, FieldValue, Unknown, unknowns_in
 
 
 class Term:
     weight: float | None = None
+    _siblings: tuple[Expression, ...] = ()
+    """In a problem: all the real scalars of the term that the user wrote."""
 
     def __init__(self, e: Any, domain: Domain | None, points: int | Points | None) -> None:
         kind = type(self).__name__
-        self.expression: Expression = as_expression(e)
+        self.expression: Expression = as_operand(e)
         self.domain = None if domain is None else as_domain(domain, kind)
         self.points = points if points is None or isinstance(points, Points) else whole_number(points, "points", 1)
         if points is not None and (domain is None or isinstance(domain, Points)):
@@ -26,6 +30,16 @@ class Term:
     def _given(self) -> Points | None:
         """The points, where the user fixed them."""
         return next((place for place in (self.domain, self.points) if isinstance(place, Points)), None)
+
+    def _lowered(self, name: str) -> dict[str, "Term"]:
+        """One term for each real scalar, but for those that are zero as written."""
+        pairs = list(zip(self.expression._shape.suffixes, self.expression._scalars, strict=True))
+        pairs, terms = [pair for pair in pairs if pair[1] is not ZERO] or pairs[:1], {}
+        for suffix, scalar in pairs:
+            term = terms[name + suffix] = copy(self)
+            term.expression, term._siblings = scalar, tuple(own for _, own in pairs)
+            term._check(f"term {name + suffix!r}")
+        return terms
 
     def _check(self, where: str) -> None:
         names = self.domain._names if self.domain is not None else ()
@@ -38,7 +52,8 @@ class Term:
             )
         check_data(self.expression, self._given, where)
         if not self.expression._varies:
-            raise ValueError(f"{where} has no unknown: it needs a Field or a Parameter")
+            hint = " (a complex one, with dtype=complex or a complex start)" * where.endswith((".real'", ".imag'"))
+            raise ValueError(f"{where} has no unknown: it needs a Field or a Parameter{hint}")
         if not has_slope(self.expression):
             raise ValueError(
                 f"{where} only jumps with its unknowns, so it has no slope to follow. For an inequality such as "
@@ -47,7 +62,7 @@ class Term:
 
 
 class Residual(Term):
-    """The term ½·weight·mean(e²), with the Gauss-Newton metric.
+    """The term ½·weight·mean(|e|²), with the Gauss-Newton metric. `e` may be complex, or a tensor.
 
     With no `weight`, a residual on a domain is an equation that must hold, and one on
     `Points` is a misfit. With no domain, `e` is one number. `points` is an approximate
@@ -66,6 +81,11 @@ class Energy(Term):
 
     def __init__(self, e: Any, domain: Domain, *, points: int | Points | None = None) -> None:
         super().__init__(e, as_domain(domain, "Energy"), points)
+        if axes := self.expression._shape.axes:
+            raise ValueError(f"an Energy must be a scalar, of shape (), not {axes}; contract it with @ or .trace()")
+        if self.expression.imag is not ZERO:
+            raise ValueError("an Energy must be real, not complex; write abs(z)**2, or take .real")
+        self.expression = self.expression.real
         if any(isinstance(node, Integral) for node in walk([self.expression])):
             raise ValueError(
                 "an Energy can't hold an integral; state a constraint as Residual(integral(...) - value), "
@@ -77,36 +97,46 @@ class Problem:
     """The sum of its terms. Unnamed terms are called term0, term1, … by position."""
 
     def __init__(self, /, *terms: Term, **named_terms: Term) -> None:
-        self._terms = {f"term{index}": term for index, term in enumerate(terms)} | named_terms
-        if len(self._terms) < len(terms) + len(named_terms):
+        written = self._written = {f"term{index}": term for index, term in enumerate(terms)} | named_terms
+        if len(written) < len(terms) + len(named_terms):
             raise ValueError("term0, term1, … are the names of the unnamed terms; choose another")
-        if not self._terms:
+        if not written:
             raise ValueError("a Problem needs at least one Residual or Energy")
-        for name, term in self._terms.items():
+        self._terms: dict[str, Term] = {}
+        """Real and scalar."""
+        self._groups: dict[str, list[int]] = {}
+        """The places of those, for each term as it was written."""
+        for name, term in written.items():
             if not isinstance(term, Term):
                 raise TypeError(
                     f"term {name!r} must be a Residual or an Energy, not {term!r:.60}. Wrap an expression "
                     "as Residual(e, domain); options belong to solve"
                 )
-            term._check(f"term {name!r}")
+            lowered = term._lowered(name)
+            if shared := lowered.keys() & self._terms.keys():
+                raise ValueError(f"two terms have the name {min(shared)!r}")
+            self._groups[name] = list(range(len(self._terms), len(self._terms) + len(lowered)))
+            self._terms |= lowered
         self._unknowns = unknowns_in(term.expression for term in self._terms.values())
-        self._labels = _labels(self._unknowns)
+        self._labels, self._compounds = _labels(self._unknowns)
         for name, term in self._terms.items():
             _check_overlap(name, term)
 
     def __repr__(self) -> str:
-        return f"Problem(terms: {', '.join(self._terms)}; unknowns: {', '.join(self._labels)})"
+        return f"Problem(terms: {', '.join(self._groups)}; unknowns: {', '.join(self._labels)})"
 
 
-def _labels(unknowns: list[Unknown]) -> list[str]:
-    """A name for each unknown; an unnamed one is called after its kind and its place in θ."""
-    labels = [
-        unknown.name or f"{'field' if isinstance(unknown, Field) else 'parameter'}{index}"
-        for index, unknown in enumerate(unknowns)
-    ]
-    if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+def _labels(unknowns: list[Unknown]) -> tuple[list[str], dict[str, Compound]]:
+    """A name for each unknown, and for each tensor or complex one. An unnamed one goes by its kind and place in θ."""
+    labels, stems = [], dict[Compound, str]()
+    for index, unknown in enumerate(unknowns):
+        label = f"{'field' if isinstance(unknown, Field) else 'parameter'}{index}"
+        if (whole := unknown._whole) is not None:
+            label = stems.setdefault(whole, whole.name or label) + unknown._suffix
+        labels.append(unknown.name or label)
+    if repeated := [label for label, count in Counter([*stems.values(), *labels]).items() if count > 1]:
         raise ValueError(f"two unknowns have the name {repeated[0]!r}")
-    return labels
+    return labels, {stem: whole for whole, stem in stems.items()}
 
 
 def _check_overlap(name: str, term: Term) -> None:

@@ -10,9 +10,12 @@ import numpy as np
 from .._checks import real_bounds, real_number, whole_number
 from .._models import ACTIVATIONS, Orders, Traits
 from .._nesting import Flat, flattened
+from .complexes import Complex
 from .domains import Domain, as_domain
 from .expressions import ZERO, Expression, as_expression, coordinate, walk
+from .operands import Operand, Shape
 from .pickling import Portable
+from .tensors import Tensor, assembled
 
 
 class FieldValue(Expression):
@@ -42,16 +45,62 @@ class FieldValue(Expression):
         return (self._field.name or "field") + (f".diff({', '.join(steps)})" if steps else "")
 
 
+class Compound(Portable):
+    """An unknown tensor or complex number, whose scalars are unknowns of their own."""
+
+    name: str | None
+    _shape: Shape
+    _scalars: list[Any]
+
+    def __repr__(self) -> str:
+        return self.name or ("field" if isinstance(self._scalars[0], Field) else "parameter")
+
+
+class _UnknownTensor(Compound, Tensor):
+    pass
+
+
+class _UnknownComplex(Compound, Complex):
+    pass
+
+
+def _compound(shape: Shape, name: str | None, make: Callable[[int, str | None], "Unknown"]) -> Any:
+    """`make` gives the scalar at a place, with its name."""
+    scalars = [make(place, name and name + suffix) for place, suffix in enumerate(shape.suffixes)]
+    value = assembled(shape, scalars)
+    whole = _UnknownTensor(value._entries) if shape.axes else _UnknownComplex(*scalars)
+    whole.name = name
+    for place, (scalar, suffix) in enumerate(zip(scalars, shape.suffixes, strict=True)):
+        scalar._whole, scalar._suffix = whole, suffix
+        scalar._made_by(_scalar_of, whole, place)
+    return whole
+
+
+def _scalar_of(whole: Compound, place: int) -> Any:
+    return whole._scalars[place]
+
+
 class Field(Portable, FieldValue):
     """An unknown function on a domain.
 
     The library chooses its model: polynomials on adaptive cells where they suit, or else a network.
     `hidden`, the widths of the hidden layers, or `activation`, "tanh" or "sin", asks for a network.
-    `name` finds the field in a saved solution.
+    `name` finds the field in a saved solution. With a `shape` it is a tensor, and `dtype` may be complex.
     """
 
+    _whole: Compound | None = None
+    _suffix = ""
+    """Of which it is a scalar, and which one."""
     _traits: dict[str, Traits]
     """Of a user's own function, as each backend has found them."""
+
+    def __new__(cls, *args: Any, shape: Any = (), dtype: Any = float, **options: Any) -> Any:
+        if (form := Shape(_checked_axes(shape), _is_complex(dtype))) == Shape():
+            return super().__new__(cls)
+        name = _checked_name(options.pop("name", None))
+        whole = _compound(form, name, lambda _, own: cls(*args, name=own, **options))
+        whole.domain = whole._scalars[0].domain
+        return whole._made_by(Field, *args, shape=form.axes, dtype=dtype, name=name, **options)
 
     def __init__(
         self,
@@ -60,6 +109,8 @@ class Field(Portable, FieldValue):
         hidden: Sequence[int] | int | None = None,
         activation: str | None = None,
         name: str | None = None,
+        shape: Sequence[int] | int = (),
+        dtype: Any = float,
     ) -> None:
         self.domain = as_domain(domain, "Field")
         self.name = _checked_name(name)
@@ -83,9 +134,9 @@ class Field(Portable, FieldValue):
         It gets one vector for each coordinate, and must treat each point on its own. `theta0` may be
         nested lists, tuples and dicts of arrays, and `fn` then gets its parameters nested likewise.
         """
-        if not callable(fn) or isinstance(fn, Expression):
+        if not callable(fn) or isinstance(fn, Operand):
             raise TypeError(f"fn must be a function fn(theta, *coordinates), not {fn!r:.60}")
-        field = cls.__new__(cls)
+        field = object.__new__(cls)
         field.domain, field.name = as_domain(domain, "Field"), _checked_name(name)
         field._names, field._hidden, field._activation = domain._names, None, None
         theta, nesting = flattened(theta0)
@@ -100,11 +151,26 @@ class Field(Portable, FieldValue):
 
 
 class Parameter(Portable, Expression):
-    """An unknown number. A `positive` one is sought through its logarithm. `bounds` is (low, high)."""
+    """An unknown number. A `positive` one is sought through its logarithm. `bounds` is (low, high).
+
+    With a complex `start` it is complex.
+    """
 
     _varies = True
+    _whole: Compound | None = None
+    _suffix = ""
 
-    def __init__(self, start: float, *, positive: bool = False, bounds: Any = None, name: str | None = None) -> None:
+    def __new__(cls, start: Any = 0.0, *args: Any, **options: Any) -> Any:
+        if isinstance(start, Operand) or not np.iscomplexobj(start):
+            return super().__new__(cls)
+        name, parts = _checked_name(options.pop("name", None)), (np.real(start), np.imag(start))
+        if options.get("positive") or options.get("bounds") is not None:
+            raise ValueError("a complex Parameter has no sign or bounds; build it from two real ones, as a + 1j * b")
+        whole = _compound(Shape((), True), name, lambda place, own: cls(parts[place], *args, name=own, **options))
+        whole.start = complex(start)
+        return whole._made_by(Parameter, whole.start, name=name)
+
+    def __init__(self, start: complex, *, positive: bool = False, bounds: Any = None, name: str | None = None) -> None:
         self.start = real_number(start, "a Parameter's start")
         self.positive = bool(positive)
         self.name = _checked_name(name)
@@ -133,6 +199,16 @@ def _checked_name(name: Any) -> str | None:
     if name is not None and not (isinstance(name, str) and name):
         raise TypeError(f"name must be a non-empty string, not {name!r:.60}")
     return name
+
+
+def _checked_axes(shape: Any) -> tuple[int, ...]:
+    return tuple(whole_number(size, "each size in shape", 1) for size in (shape if np.iterable(shape) else [shape]))
+
+
+def _is_complex(dtype: Any) -> bool:
+    if np.dtype(dtype) not in (np.dtype(float), np.dtype(complex)):
+        raise ValueError(f"dtype must be float or complex, both in double precision, not {dtype!r}")
+    return bool(np.dtype(dtype).kind == "c")
 
 
 def _checked_bounds(bounds: Any, start: float) -> tuple[float, float]:

@@ -1,0 +1,88 @@
+"""Given functions that are no formulas."""
+
+import sys
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._backend import HostArray
+from .complexes import Complex
+from .expressions import ZERO, Call, Expression, Known, as_expression, opaque
+from .operands import Operand
+
+_JUMP = 1e-7
+"""Of a derivative's size: a smaller step at a knot is rounding."""
+
+
+class _Derivative:
+    """Of a SciPy spline's real or imaginary part. SciPy evaluates it, so it extrapolates as the spline does."""
+
+    __name__ = "known"
+
+    def __init__(self, spline: Any, part: Callable[[Any], Any], order: int) -> None:
+        self.spline, self.part, self.order = spline, part, order
+        self.knots: HostArray = spline.t if hasattr(spline, "t") else spline.x
+        self.degree: int = spline.k if hasattr(spline, "t") else len(spline.c) - 1
+
+    def __call__(self, values: HostArray) -> HostArray:
+        return np.asarray(self.part(self.spline(values, self.order))).reshape(np.shape(values))
+
+    @cached_property
+    def jumps(self) -> bool:
+        knots = np.unique(self.knots)
+        below, above = (self(np.nextafter(knots[1:-1], side)) for side in (-np.inf, np.inf))
+        size = np.fmax.reduce(abs(self(np.append(knots, (knots[1:] + knots[:-1]) / 2))))
+        return bool((abs(above - below) > _JUMP * size).any())
+
+
+class Tabulated(Call):
+    """A spline of any expression."""
+
+    _function: _Derivative
+
+    def _maker(self) -> Callable[..., Expression]:
+        return partial(_tabulated, self._function.spline, self._function.part, self._function.order)
+
+    def _partial(self, position: int) -> Expression:
+        return _tabulated(self._function.spline, self._function.part, self._function.order + 1, *self._args)
+
+    def _jumps_with(self, name: str) -> bool:
+        return self._function.jumps
+
+
+def _tabulated(spline: Any, part: Callable[[Any], Any], order: int, argument: Expression) -> Expression:
+    function = _Derivative(spline, part, order)
+    if order > function.degree:
+        return ZERO
+    return Tabulated._node([argument], (id(spline), part, order), _function=function)
+
+
+def is_table(node: Expression) -> bool:
+    return isinstance(node, Known | Tabulated)
+
+
+def _is_spline(fn: Any) -> bool:
+    """Whoever has one has imported that slow module."""
+    module = sys.modules.get("scipy.interpolate")
+    return module is not None and isinstance(fn, (module.PPoly, module.BPoly, module.BSpline))
+
+
+def known(fn: Any, /, *coordinates: Any) -> Any:
+    """A given function, such as a table.
+
+    A SciPy `PPoly` or `BSpline` takes any expression, unknowns included, and has its derivatives. Any other `fn`
+    has none. It takes one NumPy vector for each coordinate and returns one.
+    """
+    if not callable(fn) or isinstance(fn, Operand):
+        raise TypeError(f"known takes a function first, as in known(fn, x, y), not {fn!r:.60}")
+    if not coordinates:
+        raise TypeError("known needs the coordinates that its function takes, as in known(fn, x, y)")
+    args = [as_expression(arg) for arg in coordinates]
+    if not (_is_spline(fn) and len(args) == 1):
+        return opaque(fn, *args)
+    if (width := np.size(fn(0.0))) != 1:
+        raise ValueError(f"known: the spline has {width} values at each place; make one spline for each")
+    real = _tabulated(fn, np.real, 0, *args)
+    return Complex(real, _tabulated(fn, np.imag, 0, *args)) if np.iscomplexobj(fn.c) else real
