@@ -31,6 +31,7 @@ class Algebra:
     projection_copies = 5  # of the tangents, for a functional that couples them: Q, its products, and the modes
     eigenvalue_rounding = 1e-13  # of the largest, below which a negative one is taken for zero
     tiles_per_row = 4  # and model: a face makes two, so with more it is integrals that fill A
+    shared_rows = 0.15  # of a model's: with fewer, links between it and another cost less than one front for both
     undamped = 1e-6  # a sparse factor with less damping shows the problem's own conditioning
     front_flops = 100  # over P^1.5, in the largest front of a plane mesh
     floats_per_node = (4, 32)  # of an integral: its coordinates and values, and with a small network's pass
@@ -136,6 +137,7 @@ class Newton:
     round_off = 8 * EPS  # of the reference: a decrement or a residual that rounding explains
     noise = 1e3  # within this factor of that, a step that fails or gains nothing has met rounding too
     share = 0.1  # of the residual: a smaller decrement leaves only the model's own error
+    straight = 1e-2  # of a decrement: with a smaller share from any bend, new tangents would change nothing
     lengths = (1, 1 / 2, 1 / 4, 1 / 8)  # an evaluation is far cheaper than a factorisation
     contraction, most_chords = 0.5, 12  # slower chord steps, or more, cost more than a new factorisation
     first_damping, least_damping = 1e-5, 1e-7  # where no length gains; less is no different from none
@@ -536,10 +538,12 @@ class Modes:
         tuple(step / 10 for step in range(-10, 11)),
         0.3,
     )  # to choose from, and how near to the widest gap is wide enough
-    damping, refinements = 1e-11, 1  # of a column's norm, as some modes of a cut cell vanish inside the domain
+    damping = 3e-11  # of a column's norm, as some modes of a cut cell vanish inside the domain
     krylov, restarts = 10, 30  # vectors beyond twice the modes; a search that takes more has met a continuum
-    first_error, below_error, least_tol = 1e-8, 1e-6, 1e-14  # the next mesh may gain that much on the last one's error
-    rough_tol, margin = 1e-3, 3e-3  # of the search that only shows that the next eigenvalue is farther off
+    below_error, least_tol = 1e-3, 1e-14  # ARPACK's tolerance: below the cells' indicator, and near round-off
+    least_rough_tol = 1e-9  # where it only leads refinement, as two more solves smooth what it leaves
+    rough_tol, margin = 1e-3, 3e-3  # where it only shows that the next eigenvalue is farther off
+    effort, most_effort = 0.4, 6  # steps' prices for each mode; but many modes may take longer, and keep their digits
     independent = 1e-10  # a vector with less beside the others is their copy
     repeated = 30  # eigenvalues that differ by less than so many times their errors count as one
     fitting_steps, fitting_density = 150, 1.5  # of a network to a mode, after which it gains slowly; on so many nodes

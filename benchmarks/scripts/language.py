@@ -1,12 +1,11 @@
 """Problems in tensors, complex numbers and modes, on curved shapes, with tables and memory, against their targets."""
 
-import sys
 from time import perf_counter
 
 import numpy as np
 from harness import apart, geqrt_seconds, report
 from scipy.interpolate import CubicSpline
-from scipy.special import h1vp, hankel1, jn_zeros, jv, jvp, yv, yvp
+from scipy.special import h1vp, hankel1, jn_zeros, jv, jvp
 from targets import GEQRT_SECONDS, LANGUAGE
 
 import engd_np as engd
@@ -102,7 +101,9 @@ def cook_energy(seed):
 def ellipse(seed):
     shape = engd.Ellipsoid((2, 1), x=0, y=0)
     u = Field(shape)
-    yield [solution := engd.solve(Problem(Residual(laplacian(u, x, y) + 2, shape), Residual(u, shape.boundary)), seed=seed)]
+    yield [
+        solution := engd.solve(Problem(Residual(laplacian(u, x, y) + 2, shape), Residual(u, shape.boundary)), seed=seed)
+    ]
     yield l2_error(solution, u, lambda x, y: 0.8 * (1 - x**2 / 4 - y**2))
 
 
@@ -118,7 +119,9 @@ def tabulated(seed):
     )
     yield [solution := engd.solve(problem, seed=seed)]
     hot, cold = (potential := k.antiderivative())([1100, 290])
-    yield l2_error(solution, heat, lambda x: [potential.solve(own, extrapolate=False)[0] for own in hot + (cold - hot) * x / 0.1])
+    yield l2_error(
+        solution, heat, lambda x: [potential.solve(own, extrapolate=False)[0] for own in hot + (cold - hot) * x / 0.1]
+    )
 
 
 def volterra(seed):

@@ -19,5 +19,5 @@ from .statistics import Sample, parameter_errors, standard_errors
 from .subdivision import Subdivider, halved
 from .survey import Surveyor, breaks, on_line
 from .training import Training
-from .transfer import Projection, values_of
+from .transfer import Projection, is_cut, values_of
 from .validation import Review, Validation

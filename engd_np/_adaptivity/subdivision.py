@@ -161,7 +161,7 @@ class _Cell:
         if len(self._box) != 2 or len(self._places) != 1 or self._inner_vertex():
             return False
         leanings = np.multiply(self._sides, 2 * self._places[0] - 1)
-        return bool(max(self._shares) < Subdivision.small or leanings.min() > Subdivision.one_sided / 2)
+        return bool(self._is_cut or max(self._shares) < Subdivision.small or leanings.min() > Subdivision.one_sided / 2)
 
     def _inner_vertex(self) -> dict[int, list[float]]:
         """The cuts through the most central vertex that is no corner of the cell."""

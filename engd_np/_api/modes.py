@@ -8,6 +8,7 @@ import numpy as np
 from .._adaptivity import Validation, guessed
 from .._backend import SERIAL, get_backend
 from .._checks import positive_number, real_number, whole_number
+from .._core import Status
 from .._discretisation import (
     Discretiser,
     Probe,
@@ -127,11 +128,11 @@ class _Modes:
             solution.theta,
             sum(rms**2 for rms in review.residuals.values()) / 2,
             Sparse.name,
-            np.array([found.history[0][:1] + (began,), *found.history]) - [0, began],
+            np.array([(found.history[0][0], began), *found.history]) - [0, began],
             describe(ENGD()),
             self._signature,
             chosen=self._chosen._replace(models=solution.models),
-            status=found.status,
+            status=Status.stalled if found.reason else Status.converged,
             success=success,
             message=messages.on_mode(success, error, one.is_in_turn, found.reason, statement.is_open),
             report=(

@@ -1,5 +1,6 @@
 """A frozen choice of models, points, weights and multipliers, and the frozen objective that it makes."""
 
+from .batches import curved_groups
 from .cell_rules import axes_in, rule_on_cells
 from .cell_scales import reach
 from .cell_terms import SIDES, highest_derivatives, jump
@@ -16,6 +17,6 @@ from .sampling import Sampled, batch_slices, changes, evaluate
 from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled
 from .statement import Role, Statement, is_chosen
-from .suitability import axis_orders, by_domain, clips_exactly, inner_equations, is_governed, suits_cells
+from .suitability import axis_orders, by_domain, clips_exactly, governing, inner_equations, is_governed, suits_cells
 from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
 from .weights import balanced, soft_share, stiffened, with_multipliers_updated

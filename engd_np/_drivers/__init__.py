@@ -11,5 +11,5 @@ from .onwards import MarchState, Onwards
 from .pencil import Pencil
 from .recognition import evolution_of
 from .shooting import Shooting, ShootingState
-from .spectrum import Spectrum
+from .spectrum import Spectrum, vectors_of
 from .verdict import WindowValidation, lacks_conditions, unbounded

@@ -20,15 +20,14 @@ from .._adaptivity import (
     price,
 )
 from .._backend import Backend
-from .._core import Status
 from .._discretisation import Statement, by_domain
 from .._geometry import Mesh
-from .._language import Domain
+from .._language import Domain, Field
 from .._models import Cells, numbering
 from .._settings import Cost, Meshing, Modes
 from .eigenproblem import Eigenproblem
 from .pencil import Pencil
-from .spectrum import Spectrum, nearest
+from .spectrum import Spectrum, Subspace, mixture
 
 
 class Found(NamedTuple):
@@ -36,9 +35,8 @@ class Found(NamedTuple):
     spectrum: Spectrum
     error: float
     """The cells' largest indicator."""
-    status: Status
     reason: str
-    """Why refinement ended short of `tol`."""
+    """Why refinement ended short of `tol`, if it did."""
     history: list[tuple[float, float]]
     """For each mesh: the energy of the modes' residuals, and the clock."""
 
@@ -49,17 +47,14 @@ class _Resolution(Indicators):
     def __init__(self, pencil: Pencil, spectrum: Spectrum, count: int) -> None:
         super().__init__(pencil.statement, pencil.chosen)
         self._objective, self._thetas, squares = pencil.objective, [], np.zeros(pencil.objective.rows)
-        scales = [model.scale for model in pencil.models]
-        self.sizes = np.zeros(len(pencil.models))
+        scales, self.sizes = [model.scale for model in pencil.models], np.zeros(len(pencil.models))
         """Of each field in its scale, in the mode that has most of it."""
-        for index, (value, vector) in enumerate(zip(spectrum.values, spectrum.vectors.T, strict=True)):
-            sizes = np.max([self._sizes(theta, scales) for theta in pencil.thetas(vector)], axis=0)
+        for index, (vector, source) in enumerate(zip(spectrum.vectors.T, spectrum.sources.T, strict=True)):
+            sizes = np.max([self._sizes(theta, scales) for theta in pencil.columns.split(vector)], axis=0)
             weight = (1.0 if index < count else Modes.spare_weight) / sizes.max()
-            self._thetas += pencil.thetas(weight * vector)
-            self.sizes, squares = (
-                np.maximum(self.sizes, weight * sizes),
-                squares + abs(weight * pencil.rows(value, vector)) ** 2,
-            )
+            self._thetas += pencil.columns.split(weight * vector)
+            self.sizes = np.maximum(self.sizes, weight * sizes)
+            squares += abs(weight * pencil.residual(vector, source)) ** 2
         by_piece = np.split(squares, np.cumsum([piece.rows for piece in pencil.objective.pieces]))
         self._residuals = norms_of(pencil.objective, by_piece.__getitem__, pencil.statement.must_hold)
 
@@ -68,21 +63,32 @@ class Search:
     def __init__(self, problem: Eigenproblem, count: int, near: complex, backend: Backend, seed: int) -> None:
         self.problem, self.count, self.near, self._backend = problem, count, near, backend
         self._masses, self._rng = problem.masses(), np.random.default_rng(seed)
+        self._effort = min(1 + Modes.effort * count, Modes.most_effort)
 
-    def pencil(self, shift: complex, models: list[Cells]) -> Pencil:
+    def _pencil(self, shift: complex, models: list[Cells]) -> Pencil:
         return Pencil(self.problem.shifted(shift), self._masses, shift, models, self._backend)
 
-    def solved(self, pencil: Pencil, start: Any, error: float) -> Spectrum:
-        """`error` is roughly that of the cells."""
-        tol = max(Modes.below_error * error, Modes.least_tol)
-        with self._backend.threads_for(pencil.objective.flops):
-            spectrum = nearest(pencil, self.near, self.count, start, tol, self._rng)
+    def _checked(self, spectrum: Spectrum) -> Spectrum:
         if len(spectrum.values) < self.count:
             raise ValueError(f"eigenmodes: only {len(spectrum.values)} modes can be found, not {self.count}")
         return spectrum
 
-    def _first_models(self, statement: Statement) -> list[Cells]:
-        meshes, wanted = {}, Modes.coefficients * (self.count + Modes.spare)
+    def _roughly(self, pencil: Pencil, start: Any, error: float) -> Spectrum:
+        """Well enough to show what the cells lack, whose last ones had this `error`. Cut cells would show rounding."""
+        tol, count = max(Modes.below_error * min(error, 1.0), Modes.least_rough_tol), self.count + Modes.spare
+        with self._backend.threads_for(pencil.objective.flops):
+            subspace = Subspace(pencil, self.near)
+            return self._checked(subspace.extended(count, pencil.source(start), tol, not pencil.is_cut))
+
+    def thoroughly(self, pencil: Pencil, start: Any, error: float) -> Spectrum:
+        """`error` is that of the cells."""
+        tol = max(Modes.below_error * min(error, 1.0), Modes.least_tol)
+        with self._backend.threads_for(pencil.objective.flops):
+            return self._checked(Subspace(pencil, self.near).complete(self.count, pencil.source(start), tol, self._rng))
+
+    def _first_models(self) -> list[Cells]:
+        statement, meshes = self.problem.shifted(self.near), dict[Field, Mesh]()
+        wanted = Modes.coefficients * (self.count + Modes.spare)
         self._backend.require(Modes.copies * wanted * self.count, f"a search for {self.count:,} modes", "ask for fewer")
         for domain, fields in by_domain(statement).items():
             mesh = Surveyor(statement, domain, fields).first_mesh(least_degrees(statement, fields))
@@ -91,73 +97,70 @@ class Search:
             meshes |= dict.fromkeys(fields, mesh)
         return [Cells(meshes[field]) for field in statement.networks]
 
-    def _smooth(self, pencil: Pencil) -> Any:
+    def _first(self) -> tuple[Pencil, Any]:
+        """A first look, from beside `near`, which may well be an eigenvalue, shows a gap and the fields' scales."""
+        pencil = self._pencil(self.near, self._first_models())
         sizes = np.concatenate([numbering(model.mesh).magnitudes for model in pencil.models])
-        return pencil.vector(sizes * self._rng.normal(size=len(sizes)))
+        start = pencil.columns.joined(sizes * self._rng.normal(size=len(sizes)))
+        source = pencil.source(start)
+        spread = np.linalg.norm(pencil.residual(start, 0 * source)) / np.linalg.norm(source)
+        if not np.isfinite(spread):
+            raise ValueError("eigenmodes: a coefficient is not finite, or the level has no effect")
+        pencil = self._pencil(self.near - Modes.offset * float(spread), pencil.models)
+        spectrum = self._roughly(pencil, start, 1.0)
+        sizes = _Resolution(pencil, spectrum, self.count).sizes
+        scales = np.where((sizes > Meshing.noise) & (sizes < 1 / Meshing.rescaling), sizes, 1.0).tolist()
+        models = [replace(model, scale=scale) for model, scale in zip(pencil.models, scales, strict=True)]
+        return self._pencil(self._shift(spectrum, pencil.shift), models), start
 
-    def _first(self) -> Pencil:
-        """Its shift is just beside `near`, which may well be an eigenvalue."""
-        pencil = self.pencil(self.near, self._first_models(self.problem.shifted(self.near)))
-        return self.pencil(self.near - Modes.offset * pencil.spread(self._smooth(pencil)), list(pencil.models))
-
-    def _shift(self, values: Any, shift: complex) -> complex:
+    def _shift(self, spectrum: Spectrum, shift: complex) -> complex:
         """One in a gap, as least squares loses a mode whose eigenvalue is nearer to it than the cells' error."""
-        distances = abs(values - self.near)
+        distances = abs(spectrum.values - self.near)
         room = (distances[-1] - distances[: self.count].max()) / 2
         shifts = np.append(self.near + room * np.array(Modes.shifts), shift)
-        gaps = abs(shifts[:, None] - values).min(axis=1)
-        is_good = gaps >= Modes.gap_share * gaps.max()
-        return complex(min(shifts[is_good], key=lambda own: abs(own - self.near)))
+        gaps = abs(shifts[:, None] - spectrum.values).min(axis=1)
+        return complex(min(shifts[gaps >= Modes.gap_share * gaps.max()], key=lambda own: abs(own - self.near)))
+
+    def _fits(self, floats: float) -> bool:
+        return self._backend.has_room(Cost.memory_margin * floats) and floats < Cost.most_floats
 
     def run(self, tol: float) -> Found:
-        pencil, history = self._first(), list[tuple[float, float]]()
-        start, error, least, idle, work = self._smooth(pencil), Modes.first_error, inf, 0, 0.0
+        (pencil, start), history = self._first(), list[tuple[float, float]]()
+        least, idle, work = inf, 0, 0.0
         while True:
-            spectrum, statement = self.solved(pencil, start, error), pencil.statement
-            found, shift = _Resolution(pencil, spectrum, self.count), self._shift(spectrum.values, pencil.shift)
+            spectrum, statement = self._roughly(pencil, start, least if history else 0.0), pencil.statement
+            found, shift = _Resolution(pencil, spectrum, self.count), self._shift(spectrum, pencil.shift)
+            work += self._effort * price(statement, found.meshes).seconds
+            least, idle = (found.error, 0) if found.error < least / Meshing.clear_gain else (least, idle + 1)
             history.append((found.imbalance**2 / 2, perf_counter()))
-            is_off = (found.sizes > Meshing.noise) & (found.sizes < 1 / Meshing.rescaling) & (len(history) == 1)
-            if len(history) == 1 and (
-                is_off.any() or _gap(spectrum, pencil.shift) < Modes.gap_share * _gap(spectrum, shift)
-            ):
-                factors = np.where(is_off, found.sizes, 1.0).tolist()
-                pencil = self.pencil(
-                    shift, [replace(one, scale=own) for one, own in zip(pencil.models, factors, strict=True)]
-                )
-                continue
-            error, work = found.error, work + price(statement, found.meshes).seconds
-            least, idle = (error, 0) if error < least / Meshing.clear_gain else (least, idle + 1)
-            is_idle = idle >= Meshing.patience[error > Meshing.rough]
-            if error <= max(tol, Meshing.round_off) or (is_idle and error < Meshing.rounding):
-                return Found(pencil, spectrum, error, Status.converged, "", history)
-            meshes = (
-                "refinement no longer lowers it"
-                if is_idle
-                else finer_meshes(statement, found, tol, work, self._has_room)
-            )
-            if isinstance(meshes, str):
-                return Found(
-                    pencil,
-                    spectrum,
-                    error,
-                    Status.stalled,
-                    f"the cells' indicator is {error:.0e}, and {meshes}",
-                    history,
-                )
+            if isinstance(meshes := self._finer(statement, found, tol, work, idle), str):
+                rough, spectrum = spectrum, self.thoroughly(pencil, mixture(pencil, spectrum), found.error)
+                found = _Resolution(pencil, spectrum, self.count)  # it may hold modes that the rough search missed
+                before, after = (abs(own.values[: self.count] - shift) for own in (rough, spectrum))
+                is_same = np.allclose(np.sort(before), np.sort(after), rtol=Modes.margin, atol=0)
+                meshes = meshes if is_same else self._finer(statement, found, tol, work, idle)
+                if isinstance(meshes, str):
+                    history[-1] = history[-1][0], perf_counter()
+                    return Found(pencil, spectrum, found.error, meshes, history)
             pencil, start = self.moved(pencil, spectrum, shift, meshes)
 
-    def _has_room(self, floats: float) -> bool:
-        return self._backend.has_room(Cost.memory_margin * floats) and floats < Cost.most_floats
+    def _finer(
+        self, statement: Statement, found: Indicators, tol: float, work: float, idle: int
+    ) -> dict[Domain, Mesh] | str:
+        """Or why there are none: no words, if none are needed."""
+        is_idle = idle >= Meshing.patience[found.error > Meshing.rough]
+        if found.error <= max(tol, Meshing.round_off) or (is_idle and found.error < Meshing.rounding):
+            return ""
+        if is_idle:
+            return f"refinement no longer lowered the cells' indicator, {found.error:.0e}"
+        meshes = finer_meshes(statement, found, tol, work, self._fits, self._effort)
+        return f"the cells' indicator is {found.error:.0e}, and {meshes}" if isinstance(meshes, str) else meshes
 
     def moved(
         self, pencil: Pencil, spectrum: Spectrum, shift: complex, meshes: Mapping[Domain, Mesh]
     ) -> tuple[Pencil, Any]:
         """On other meshes, with a start that holds all these modes."""
-        mixture = (spectrum.vectors / np.linalg.norm(spectrum.vectors, axis=0)).sum(axis=1)
-        chosen, theta, *_ = moved_to(pencil.statement, Refinement(pencil.chosen, pencil.thetas(mixture)[0]), meshes)
-        finer = self.pencil(shift, [model for model in chosen.models if isinstance(model, Cells)])
-        return finer, finer.vector(theta)
-
-
-def _gap(spectrum: Spectrum, shift: complex) -> float:
-    return float(abs(spectrum.values - shift).min())
+        start = Refinement(pencil.chosen, pencil.columns.split(mixture(pencil, spectrum))[0])
+        chosen, theta, *_ = moved_to(pencil.statement, start, meshes)
+        finer = self._pencil(shift, [model for model in chosen.models if isinstance(model, Cells)])
+        return finer, finer.columns.joined(theta)

@@ -1,5 +1,6 @@
 """The eigenvalues of a pencil that are nearest to a number, by ARPACK, with every copy of a repeated one."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,50 +11,72 @@ from .pencil import Pencil
 
 
 class Spectrum(NamedTuple):
-    """The nearest first. It has some more than were asked for."""
+    """The nearest first. Each vector, and each source, is a column."""
 
     values: Any
     vectors: Any
-    """One to a column."""
+    sources: Any
 
 
-def _largest(pencil: Pencil, locked: Any, count: int, start: Any, tol: float) -> tuple[Any, Any]:
-    """Beside the invariant subspace that has been found so far."""
-    from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
+class Subspace:
+    """The sources of the modes that have been found, with an orthonormal basis."""
 
-    def beside(vector: Any) -> Any:
-        return vector - locked @ (locked.conj().T @ vector)
+    def __init__(self, pencil: Pencil, near: complex) -> None:
+        self._pencil, self._near = pencil, near
+        self._basis = np.zeros((pencil.size, 0), pencil.dtype)
 
-    operator = LinearOperator(
-        (pencil.size,) * 2, lambda vector: beside(pencil.inverse_times(beside(vector))), dtype=pencil.dtype
-    )
-    room = min(2 * count + Modes.krylov, pencil.size)
-    try:
-        values, vectors = eigs(operator, count, v0=start, ncv=room, tol=tol, maxiter=Modes.restarts)
-    except ArpackNoConvergence as error:
-        values, vectors = error.eigenvalues, error.eigenvectors
-    return values, vectors if pencil.dtype is complex else np.hstack([vectors.real, vectors.imag])
+    def _beside(self, sources: Any) -> Any:
+        return sources - self._basis @ (self._basis.conj().T @ sources)
 
+    def _next(self, source: Any, is_rough: bool = True) -> Any:
+        return self._beside(self._pencil.source(self._pencil.solved(self._beside(source), is_rough)))
 
-def nearest(pencil: Pencil, near: complex, count: int, start: Any, tol: float, rng: np.random.Generator) -> Spectrum:
-    """One Krylov space holds one vector of each eigenspace. So the search starts anew until it finds nothing nearer."""
-    basis = images = np.zeros((pencil.size, 0), pencil.dtype)
-    found, wanted = Spectrum(np.zeros(0), basis), count + Modes.spare
-    while wanted + basis.shape[1] + Modes.krylov < pencil.size:
-        new = _largest(pencil, basis, wanted, start, tol)[1]
-        if not (new := scipy.linalg.orth(new - basis @ (basis.conj().T @ new), Modes.independent)).size:
-            break
-        basis, images = np.hstack([basis, new]), np.column_stack([images, *map(pencil.inverse_times, new.T)])
-        inverses, mixtures = scipy.linalg.eig(basis.conj().T @ images)
+    def _largest(self, count: int, start: Any, tol: float, is_rough: bool) -> tuple[Any, Any]:
+        from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
+
+        product = partial(self._next, is_rough=is_rough)
+        operator = LinearOperator((self._pencil.size,) * 2, product, dtype=self._pencil.dtype)
+        room = min(count + max(count, Modes.krylov), self._pencil.size)
+        try:
+            values, sources = eigs(operator, count, v0=start, ncv=room, tol=tol, maxiter=Modes.restarts)
+        except ArpackNoConvergence as error:
+            values, sources = error.eigenvalues, error.eigenvectors
+        return values, sources if self._pencil.dtype is complex else np.hstack([sources.real, sources.imag])
+
+    def extended(self, count: int, start: Any, tol: float, is_rough: bool = False) -> Spectrum:
+        """By so many more modes, or by all that are left."""
+        pencil, new = self._pencil, self._beside(self._largest(count, start, tol, is_rough)[1])
+        self._basis = np.hstack([self._basis, scipy.linalg.orth(new, Modes.independent) if new.size else new])
+        if not self._basis.size:
+            return Spectrum(np.zeros(0), None, None)
+        images = pencil.source(pencil.solved(self._basis))
+        inverses, mixtures = scipy.linalg.eig(self._basis.conj().T @ images)
         is_finite = abs(inverses) > Modes.rounding * abs(inverses).max()
         values = pencil.shift + 1 / inverses[is_finite]
-        order = np.lexsort((-values.imag, abs(values - near)))
-        found = Spectrum(values[order], (images @ mixtures)[:, is_finite][:, order])
-        if not is_finite.all():
-            break
-        start, wanted = pencil.inverse_times(rng.normal(size=pencil.size)), Modes.spare
-        reach = abs(found.values[:count] - near).max() + abs(pencil.shift - near)
-        following = _largest(pencil, basis, 1, start, Modes.rough_tol)[0]
-        if len(values) >= count and (abs(following) * reach < 1 - Modes.margin).all():
-            break
-    return found
+        order = np.lexsort((-values.imag, abs(values - self._near)))
+        sources = (images @ (mixtures / inverses))[:, is_finite][:, order]
+        return Spectrum(values[order], pencil.solved(sources), sources)
+
+    def complete(self, count: int, start: Any, tol: float, rng: np.random.Generator) -> Spectrum:
+        """A Krylov space has one vector of each eigenspace, so this starts anew until it finds nothing nearer."""
+        found = self.extended(count, start, tol)
+        while count <= len(found.values) == self._basis.shape[1] < self._pencil.size - Modes.krylov:
+            reach = abs(found.values[:count] - self._near).max() + abs(self._pencil.shift - self._near)
+            start = self._next(rng.normal(size=self._pencil.size))
+            if (abs(self._largest(1, start, Modes.rough_tol, True)[0]) * reach < 1 - Modes.margin).all():
+                break
+            found, before = self.extended(Modes.spare, start, tol), found
+            if len(found.values) == len(before.values):
+                break
+        return found
+
+
+def vectors_of(pencil: Pencil, spectrum: Spectrum) -> Any:
+    """For real fields, a conjugate pair gives a real and an imaginary part. A repeated eigenvalue may split so."""
+    vectors = spectrum.vectors
+    return vectors if pencil.dtype is complex else np.where(spectrum.values.imag < 0, vectors.imag, vectors.real)
+
+
+def mixture(pencil: Pencil, spectrum: Spectrum) -> Any:
+    """A vector whose source has as much of each mode."""
+    return vectors_of(pencil, spectrum) @ abs(spectrum.values - pencil.shift)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._adaptivity import meshes_of
 from .._backend import EPS, HostArray
-from .._drivers import Found, Pencil, Search, Spectrum
+from .._drivers import Found, Pencil, Search, Spectrum, vectors_of
 from .._models import lifted, raised
 from .._settings import Estimation, Modes, Verdict
 from .comparison import Approximation
@@ -28,16 +28,16 @@ class Checked(NamedTuple):
 
 
 def _lifted(vector: Any, pencil: Pencil, richer: Pencil) -> Any:
-    (theta,), spans = pencil.thetas(vector), pencil.chosen.layout.spans
+    (theta,), spans = pencil.columns.split(vector), pencil.chosen.layout.spans
     triples = zip(spans, pencil.models, richer.models, strict=True)
-    return richer.vector(np.concatenate([lifted(theta[span], old.mesh, new.mesh) for span, old, new in triples]))
+    return richer.columns.joined(
+        np.concatenate([lifted(theta[span], old.mesh, new.mesh) for span, old, new in triples])
+    )
 
 
 def _orthonormal(pencil: Pencil, spectrum: Spectrum, blurs: HostArray) -> list[Any]:
     """Within each repeated eigenvalue. A mode's largest value is positive."""
-    values, vectors = spectrum.values[: len(blurs)], spectrum.vectors[:, : len(blurs)]
-    if pencil.dtype is float:  # a repeated eigenvalue may have split into a conjugate pair
-        vectors = np.where(values.imag < 0, vectors.imag, vectors.real)
+    values, vectors = spectrum.values, vectors_of(pencil, spectrum)[:, : len(blurs)]
     vectors, samples = vectors.T.copy(), pencil.samples(vectors).T.copy()
     for index, blur in enumerate(blurs):
         for other in np.flatnonzero(abs(values[:index] - values[index]) <= blur):
@@ -49,9 +49,10 @@ def _orthonormal(pencil: Pencil, spectrum: Spectrum, blurs: HostArray) -> list[A
     return list(vectors)
 
 
-def _gain(richer: Pencil, old: Any, new: Any) -> float:
+def _gain(richer: Pencil, *modes: tuple[complex, Any]) -> float:
     """As for a step: at a singularity, it mends only that share of the error which it removes of the residual."""
     weights = richer.objective.backend.to_host(richer.objective.evaluate(richer.objective.theta0).importance())
+    old, new = (richer.residual(own, (value - richer.shift) * richer.source(own)) for value, own in modes)
     removed, left = (float(np.linalg.norm(weights * own)) for own in (old - new, new))
     return min(hypot(removed, left) / removed, Estimation.most_gain) if removed else 1.0
 
@@ -62,7 +63,7 @@ def checked(search: Search, found: Found) -> list[Checked]:
     pencil, spectrum, count = found.pencil, found.spectrum, search.count
     meshes = {key: raised(own, Estimation.degrees) for key, own in meshes_of(pencil.statement, pencil.chosen).items()}
     richer, start = search.moved(pencil, spectrum, pencil.shift, meshes)
-    better, values = search.solved(richer, start, found.error), spectrum.values[:count]
+    better, values = search.thoroughly(richer, start, found.error), spectrum.values[:count]
     _, matches = linear_sum_assignment(abs(values[:, None] - better.values) ** 2)
     sizes = np.maximum(abs(values), abs(values - pencil.shift))
     worst = max(float((abs(values - better.values[matches]) / sizes).max()), Modes.least_tol)
@@ -80,8 +81,8 @@ def checked(search: Search, found: Found) -> list[Checked]:
         mixture = np.linalg.lstsq(samples[:, cluster], richer.samples(own[:, None])[:, 0])[0]
         closest = better.vectors[:, cluster] @ mixture / np.linalg.norm(samples[:, cluster] @ mixture)
         closest, truer = closest.real if pencil.dtype is float else closest, better.values[matches[index]]
-        gain = _gain(richer, richer.rows(value, own), richer.rows(truer, closest))
-        (theta,), (reference,) = pencil.thetas(vector), richer.thetas(own + gain * (closest - own))
+        gain = _gain(richer, (value, own), (truer, closest))
+        (theta,), (reference,) = pencil.columns.split(vector), richer.columns.split(own + gain * (closest - own))
         result.append(
             Checked(
                 Mode(value, Approximation(tuple(pencil.models), theta)),

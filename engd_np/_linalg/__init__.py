@@ -2,7 +2,7 @@
 
 from .choice import FormedObjective, refuse_early
 from .form import chunk_rows
-from .multifrontal import Elements, Pattern, as_slice
+from .multifrontal import Elements, Multifrontal, Pattern, as_slice, connected
 from .row_space import RowSpace
 from .rows import Block, Layout, RowObjective, RowPoint, assemble
 from .sparse import Sparse

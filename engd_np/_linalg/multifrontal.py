@@ -21,21 +21,21 @@ ADVICE = "ask for less with tol=, or use networks (hidden=)"
 
 
 class _Groups(NamedTuple):
-    """The columns that are eliminated together: those of all models on one cell."""
+    """The columns that are eliminated together: on one cell, those of all models that share many rows."""
 
     columns: list[Indices]
     places: dict[tuple[int, int], tuple[int, int]]
     """For a model and its cell: the group, and the first column in it."""
 
     @staticmethod
-    def of(layout: Layout, least: float) -> "_Groups":
+    def of(layout: Layout, systems: Indices, least: float) -> "_Groups":
         """Cells that follow each other are joined until they have so many columns."""
         cells: dict[Hashable, list[tuple[int, int, Indices]]] = {}
         for index, (model, span) in enumerate(zip(layout.models, layout.spans, strict=True)):
             if model.partition:
                 mesh, starts = model.partition
                 for cell, own in enumerate(np.split(np.arange(span.start, span.stop), starts[1:-1])):
-                    cells.setdefault((mesh, cell), []).append((index, cell, own))
+                    cells.setdefault((mesh, cell, systems[index]), []).append((index, cell, own))
         groups, places, size = list[list[Indices]](), {}, 0
         for runs in cells.values():
             if not groups or size >= least:
@@ -45,6 +45,24 @@ class _Groups(NamedTuple):
                 places[index, cell], size = (len(groups) - 1, size), size + len(own)
                 groups[-1].append(own)
         return _Groups([np.concatenate(own) for own in groups], places)
+
+
+def _systems(tiles: list[tuple[int, Tile]], models: int, rows: int) -> Indices:
+    """A label for each model. Two that only meet on a boundary cost a quarter as much apart, with links there."""
+    has_row = np.zeros((models, rows))
+    for index, tile in tiles:
+        has_row[index, tile.rows] = 1.0
+    shared = has_row @ has_row.T
+    return connected(shared > Algebra.shared_rows * np.minimum.outer(shared.diagonal(), shared.diagonal()))
+
+
+def connected(are_tied: np.ndarray) -> Indices:
+    """The components of a graph, as labels."""
+    if len(are_tied) == 1 or are_tied.all():
+        return np.zeros(len(are_tied), dtype=np.intp)
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
+    return np.asarray(connected_components(are_tied, directed=False)[1])
 
 
 class Pattern(NamedTuple):
@@ -63,7 +81,8 @@ class Pattern(NamedTuple):
         spans = (span for model, span in zip(layout.models, layout.spans, strict=True) if not model.partition)
         shared = np.array([entry for span in spans for entry in range(span.start, span.stop)], dtype=np.intp)
         rows = np.concatenate([np.zeros(0, np.intp), *(tile.rows for _, tile in local)])
-        groups = _Groups.of(layout, np.inf if len(rows) > Algebra.tiles_per_row * len(layout.models) * count else least)
+        is_dense = len(rows) > Algebra.tiles_per_row * len(layout.models) * count
+        groups = _Groups.of(layout, _systems(local, len(layout.models), count), np.inf if is_dense else least)
         owners = np.repeat(
             [groups.places[index, tile.cell][0] for index, tile in local], [len(tile.rows) for _, tile in local]
         )
@@ -105,6 +124,14 @@ class Elements:
             squares[columns] = xp.einsum("ij,ij->i", element, element)
         squares[self.pattern.shared] = (self._shared * self._shared).sum(axis=1)
         return squares
+
+    def times(self, step: Array) -> Array:
+        """A·step."""
+        groups, order, shared, _ = self.pattern
+        result = self._shared.T @ step[shared]
+        for columns, leaf, element in zip(groups.columns, order.leaves, self._elements, strict=True):
+            result[leaf.rows] += self.backend.matmul(element.T, step[columns])
+        return result
 
     def transposed_times(self, right: Array) -> Array:
         """Aᵀ·right."""

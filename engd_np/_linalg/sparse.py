@@ -53,7 +53,7 @@ class Sparse(Form):
                 yield -1, Tile(0, start + np.arange(block.count), xp.concatenate(matrices))
             start += block.count
 
-    def _tiles(self) -> list[tuple[int, Tile]]:
+    def tiles(self) -> list[tuple[int, Tile]]:
         if self.communicator.size == 1:
             return list(self._own_tiles())
         own = [(index, cell, rows, self.backend.to_host(matrix)) for index, (cell, rows, matrix) in self._own_tiles()]
@@ -63,7 +63,7 @@ class Sparse(Form):
     @cached_property
     def _elements(self) -> Elements:
         self.objective.kept.pop("factor", None)  # it is the largest thing in memory
-        tiles = self._tiles()
+        tiles = self.tiles()
         if self._l2:
             return Elements(Pattern.of(self.layout, tiles, self.backend), tiles, self.backend)
         if "pattern" not in (kept := self.objective.kept):

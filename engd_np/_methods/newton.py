@@ -86,10 +86,15 @@ class _Iteration:
 
     def is_straight(self) -> bool:
         """Whether the rows have kept to their tangents, so that new tangents would give the same step."""
-        if self.objective.minimum != 0:
+        linear = self.linear
+        predicted = linear.jvp(self.point.theta - linear.point.theta)
+        if self.objective.minimum == 0:
+            return linear.squared_miss(self.point, predicted) <= self.enough**2
+        if not self.factor or self.decrement < Newton.contraction * self.first:
             return False
-        predicted = self.linear.jvp(self.point.theta - self.linear.point.theta)
-        return self.linear.squared_miss(self.point, predicted) <= self.enough**2
+        # Above zero: whether what is left is the damping's doing, in modes that a cut cell hardly shows.
+        miss = self.point.gradient() - linear.gradient - linear.vjp(predicted)
+        return abs(self.objective.dot(miss, self.factor.solve(None, miss))) <= (Newton.straight * self.decrement) ** 2
 
     def polish(self) -> None:
         for _ in range(Newton.most_chords):
@@ -122,7 +127,8 @@ def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iter
             iteration.polish()
         point, is_zero = iteration.point, objective.minimum == 0
         slow = (state.slow + 1) * (iteration.first > Newton.slow * state.first)
-        is_noise = slow and iteration.decrement < Newton.noise * iteration.floor
+        is_stuck = not is_zero and iteration.decrement > Newton.contraction * iteration.first
+        is_noise = (slow or is_stuck) and iteration.decrement < Newton.noise * iteration.floor
         is_repeat = length == 1 and least_damping(point, reference) > least / Newton.factor and iteration.is_straight()
         is_settled = slow >= Newton.patience[is_zero] or (
             not mu and (is_noise or is_repeat or iteration.decrement <= iteration.enough)
