@@ -534,18 +534,19 @@ class Modes:
     spare, spare_weight = 3, 1e-4  # modes beyond those asked for, roughly resolved, so that a coarse mesh hides none
     coefficients, copies = 4, 12  # of a first mesh for each mode; and the vectors that the search holds for each
     offset = 7.3e-4  # of the first shift, in the eigenvalues' scale: odd, so that it lands on none
-    shifts, gap_share = (
-        tuple(step / 10 for step in range(-10, 11)),
-        0.3,
-    )  # to choose from, and how near to the widest gap is wide enough
+    shifts, gap_share = 21, 0.3  # to choose from, and the share of the widest gap that is wide enough
     damping = 3e-11  # of a column's norm, as some modes of a cut cell vanish inside the domain
     krylov, restarts = 10, 30  # vectors beyond twice the modes; a search that takes more has met a continuum
     below_error, least_tol = 1e-3, 1e-14  # ARPACK's tolerance: below the cells' indicator, and near round-off
-    least_rough_tol = 1e-9  # where it only leads refinement, as two more solves smooth what it leaves
+    first_error, gain, slack = 1e-8, 1e-2, 100  # to expect of a first mesh and of a finer one; and what needs no rerun
+    unrefined = 1e-10  # above this tolerance, one solve will do for a product, unless cells are cut
+    most_if_alone, rise = 18, (2, 4)  # degrees of one cell in space, and how many more for a few digits and for many
     rough_tol, margin = 1e-3, 3e-3  # where it only shows that the next eigenvalue is farther off
     effort, most_effort = 0.4, 6  # steps' prices for each mode; but many modes may take longer, and keep their digits
+    effort_if_cut = 2  # as each product then takes three solves
     independent = 1e-10  # a vector with less beside the others is their copy
-    repeated = 30  # eigenvalues that differ by less than so many times their errors count as one
+    repeated = 3000  # times their errors: the modes of nearer eigenvalues mix too much to be told apart
+    beyond_error = 30  # an imaginary part of so many times an eigenvalue's error is its own
     fitting_steps, fitting_density = 150, 1.5  # of a network to a mode, after which it gains slowly; on so many nodes
 
 

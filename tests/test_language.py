@@ -114,7 +114,7 @@ BAD = {
     "no values yet": [lambda: np.asarray(u), lambda: np.array([u, u])],
     "only ufuncs": [lambda: np.sum(u), lambda: np.interp(x, [0, 1], [0, 1])],
     "can't be called": [lambda: u(0.5)],
-    "complex": [lambda: 1j * u, lambda: u + np.array([1j])],
+    "is complex": [lambda: Points(x=[1j]), lambda: u.at(x=1j), lambda: solving(fine).plot(1j * u)],
     "can't hold an integral": [lambda: Energy(engd.integral(u, square) * u, square)],
     "no .boundary": [lambda: (line * Box(t=(0, 1))).boundary],
     "through a data array": [lambda: (u * [1, 2]).diff(x)],

@@ -132,6 +132,16 @@ def test_a_fit_on_cells_agrees(cupy):
     assert (device("rate"), device.std("rate")) == pytest.approx((host("rate"), host.std("rate")), rel=1e-6)
 
 
+@pytest.mark.parametrize("hidden", [None, (8,)])
+def test_complex_modes_agree(hidden, cupy):
+    u, level = engd.Field(zoo.line, dtype=complex, hidden=hidden), engd.Parameter(0j)
+    equation = engd.Residual(u.diff(zoo.x, zoo.x) + (level - 3j * zoo.x) * u, zoo.line)
+    problem = engd.Problem(equation, engd.Residual(u, zoo.line.boundary))
+    ((host,), (device,)) = (engd.eigenmodes(problem, level, 1, near=9, backend=name) for name in ("numpy", "cupy"))
+    assert device.success and device(level) == pytest.approx(host(level), rel=1e-12)
+    assert_close(abs(device(u, x=TIMES / 2)), abs(host(u, x=TIMES / 2)), 1e-5 if hidden else 1e-11)
+
+
 def test_a_free_field_and_a_guess(cupy):
     u, xs = engd.Field(zoo.line), np.linspace(0, 1, 60)
     noisy = np.sin(5 * xs) + 0.02 * np.random.default_rng(0).normal(size=60)

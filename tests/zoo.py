@@ -2,6 +2,7 @@
 
 import autograd.numpy as anp
 import numpy as np
+import scipy.interpolate
 import scipy.special
 
 import engd_np as engd
@@ -114,7 +115,24 @@ def own_network():
     )
 
 
+def tensors(hidden=(2,)):
+    """A complex vector on an ellipse and a box, with a complex parameter and a table of an unknown."""
+    shape = engd.Ellipsoid((0.5, 0.8), x=0.5, y=0) | engd.Box(x=(0.3, 1), y=(0, 1))
+    u, c = engd.Field(shape, shape=(2,), dtype=complex, hidden=hidden), engd.Parameter(1 - 0.5j)
+    table = engd.known(scipy.interpolate.CubicSpline([-9, -2, 1, 9], [1, 2, 4, 3]), u[0].real)
+    return engd.Problem(
+        engd.Residual(engd.div(table * engd.grad(u, x, y), x, y) + c * abs(u[1]) ** 2 * u - 1j, shape, points=40),
+        engd.Residual(u @ engd.tensor(engd.normal(shape.boundary)) - np.exp(1j * x), shape.boundary, points=20),
+    )
+
+
+def memory(hidden=(4,)):
+    u, past = engd.Field(line, hidden=hidden), engd.Box(y=(x / 2, x))
+    return engd.Problem(engd.Residual(u - 1 + engd.integral((x - y) * u.at(x=y) ** 2, past), line, points=12))
+
+
 PROBLEMS = [poisson, deep, energy, deep_energy, constrained, nonlocal_terms, shapes, inverse, formula, own_network]
+PROBLEMS += [tensors, memory]
 NETWORK_FORMS = [form for form in FORMS if form is not Sparse]
 
 
@@ -131,7 +149,7 @@ def coupled(hidden):
     )
 
 
-ON_CELLS = [poisson, energy, constrained, nonlocal_terms, shapes, inverse, coupled]
+ON_CELLS = [poisson, energy, constrained, nonlocal_terms, shapes, inverse, coupled, tensors, memory]
 
 
 def on_cells(build, backend="numpy"):

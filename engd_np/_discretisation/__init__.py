@@ -12,7 +12,7 @@ from .functions import FunctionObjective, function_objective
 from .given import Site, call, given_values
 from .integrals import for_values, quadrature
 from .outside import warn_if_outside
-from .program import Context, Program
+from .program import Context, Program, ignores_level
 from .sampling import Sampled, batch_slices, changes, evaluate
 from .scaling import Probe
 from .start import Inherited, first_discretisation, first_point, first_theta, settled

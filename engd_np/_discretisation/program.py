@@ -1,6 +1,6 @@
 """An expression, compiled to a pointwise function of its leaves."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from .._backend import Backend
@@ -87,6 +87,20 @@ class Program:
                 if leaf._free
             )
         )
+
+
+def ignores_level(programs: Iterable[Program], field: Unknown) -> bool:
+    """Whether none of them notices a constant that is added to a field."""
+    for program in programs:
+        pairs = zip(program.leaves, program.slopes, strict=True)
+        slopes = [
+            own
+            for leaf, own in pairs
+            if isinstance(leaf, FieldValue) and leaf._field is field and not any(leaf._orders)
+        ]
+        if sum(slopes, ZERO) is not ZERO or not ignores_level(program.integrands.values(), field):
+            return False
+    return True
 
 
 def _varying_calls(roots: Sequence[Expression]) -> list[Call]:

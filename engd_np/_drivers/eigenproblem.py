@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._discretisation import Site, Statement, given_values, is_governed, quadrature
+from .._discretisation import Site, Statement, given_values, ignores_level, is_governed, quadrature
 from .._geometry import Rule
 from .._language import (
     ZERO,
@@ -24,6 +24,7 @@ from .._language import (
     Residual,
     Term,
     as_expression,
+    integral,
     walk,
 )
 from .._settings import Meshing, Modes
@@ -32,6 +33,11 @@ _Degrees = frozenset[tuple[float, float]]
 """In the fields and in λ, of each product that an expression sums."""
 _TINY = 1e-100
 """In the place of a zero, which would take its product out of a term, and so change the order of the unknowns."""
+
+
+def _nonlinear(arguments: Sequence[_Degrees]) -> _Degrees:
+    fields, levels = np.max([(0, 0), *(pair for some in arguments for pair in some)], axis=0)
+    return frozenset([(np.inf if fields else 0, np.inf if levels else 0)])
 
 
 def _degrees(expression: Expression) -> _Degrees:
@@ -46,11 +52,11 @@ def _degrees(expression: Expression) -> _Degrees:
             found[node] = frozenset().union(*own)
         elif function is np.where and not node._args[0]._varies:
             found[node] = own[1] | own[2]
-        elif function is np.multiply or (function is np.divide and not node._args[1]._varies):
-            found[node] = frozenset((a + c, b + d) for a, b in own[0] for c, d in own[1])
+        elif function in (np.multiply, np.divide):
+            second = own[1] if function is np.multiply else _nonlinear(own[1:])
+            found[node] = frozenset((a + c, b + d) for a, b in own[0] for c, d in second)
         else:
-            fields, levels = np.max([pair for some in own for pair in some], axis=0)
-            found[node] = frozenset([(np.inf if fields else 0, np.inf if levels else 0)])
+            found[node] = _nonlinear(own)
     return found[expression]
 
 
@@ -97,6 +103,13 @@ def _as_equations(name: str, term: Term) -> Iterator[tuple[str, Residual]]:
         yield f"{name} at point {index}", Residual(term.expression.at(**place) if place else term.expression)
 
 
+def _gauges(statement: Statement) -> Iterator[tuple[str, Residual]]:
+    """A field of which only differences matter, such as a pressure, has a mean of zero."""
+    for field, label in zip(statement.unknowns, statement.labels, strict=True):
+        if isinstance(field, Field) and ignores_level(statement.programs, field):
+            yield f"mean of {label}", Residual(integral(field, field.domain))
+
+
 class Eigenproblem:
     def __init__(self, stated: Statement, level: Any, implied: Sequence[Residual] = ()) -> None:
         """`implied` are the conditions that users' own functions have built in."""
@@ -109,6 +122,7 @@ class Eigenproblem:
             self._check(f"eigenmodes: term {name!r}", term)
         equations = dict(pair for name, term in stated.written.items() for pair in _as_equations(name, term))
         equations |= {f"built-in condition {index}": term for index, term in enumerate(implied)}
+        equations |= dict(_gauges(Statement(Problem(**equations), keeps_models=False)))
         self.statement = Statement(Problem(**equations), keeps_models=False)
         self.is_complex = self._has_complex_fields()
         for field, label in zip(stated.unknowns, stated.labels, strict=True):

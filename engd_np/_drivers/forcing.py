@@ -71,7 +71,7 @@ def _pulses(roots: list[Expression], time: str, low: float, high: float) -> Iter
     arguments = [node._args[0] for node in nodes if isinstance(node, Call) and node._function in PEAKS]
     for node in _of_time(arguments, time):
         yield from _summits(partial(on_line, -abs(node), time), low, high, Forcing.line, False)
-    tables = [node for node in nodes if is_table(node) and node._free == {time}]
+    tables = [node for node in nodes if is_table(node) and node._free == {time} and not node._varies]
     for node in dict.fromkeys(_of_time(roots, time) + tables):
         count = Forcing.table if any(map(is_table, walk([node]))) else Forcing.line
         for signed in (node, -node):

@@ -20,10 +20,10 @@ from .._adaptivity import (
     price,
 )
 from .._backend import Backend
-from .._discretisation import Statement, by_domain
+from .._discretisation import by_domain, clips_exactly
 from .._geometry import Mesh
 from .._language import Domain, Field
-from .._models import Cells, numbering
+from .._models import Cells, numbering, raised
 from .._settings import Cost, Meshing, Modes
 from .eigenproblem import Eigenproblem
 from .pencil import Pencil
@@ -58,33 +58,41 @@ class _Resolution(Indicators):
         by_piece = np.split(squares, np.cumsum([piece.rows for piece in pencil.objective.pieces]))
         self._residuals = norms_of(pencil.objective, by_piece.__getitem__, pencil.statement.must_hold)
 
+    def refined(self, target: float) -> dict[Domain, Mesh]:
+        """In space, one cell is far cheaper than eight, and on a curved solid only one has a Gauss rule."""
+        meshes = super().refined(target)
+        for domain, mesh in self.meshes.items():
+            is_alone = mesh.dimension == 3 and len(mesh) == 1 < len(meshes[domain])
+            if is_alone and (mesh.degrees.max() < Modes.most_if_alone or not clips_exactly(domain)):
+                meshes[domain] = raised(mesh, Modes.rise[target < self.error * Modes.gain])
+        return meshes
+
 
 class Search:
     def __init__(self, problem: Eigenproblem, count: int, near: complex, backend: Backend, seed: int) -> None:
         self.problem, self.count, self.near, self._backend = problem, count, near, backend
         self._masses, self._rng = problem.masses(), np.random.default_rng(seed)
-        self._effort = min(1 + Modes.effort * count, Modes.most_effort)
 
     def _pencil(self, shift: complex, models: list[Cells]) -> Pencil:
         return Pencil(self.problem.shifted(shift), self._masses, shift, models, self._backend)
 
-    def _checked(self, spectrum: Spectrum) -> Spectrum:
+    def _searched(self, pencil: Pencil, start: Any, count: int, tol: float) -> tuple[Subspace, Spectrum]:
+        subspace = Subspace(pencil, self.near, tol)
+        with self._backend.threads_for(pencil.objective.flops):
+            spectrum = subspace.extended(count, pencil.source(start))
         if len(spectrum.values) < self.count:
             raise ValueError(f"eigenmodes: only {len(spectrum.values)} modes can be found, not {self.count}")
-        return spectrum
+        return subspace, spectrum
 
-    def _roughly(self, pencil: Pencil, start: Any, error: float) -> Spectrum:
-        """Well enough to show what the cells lack, whose last ones had this `error`. Cut cells would show rounding."""
-        tol, count = max(Modes.below_error * min(error, 1.0), Modes.least_rough_tol), self.count + Modes.spare
-        with self._backend.threads_for(pencil.objective.flops):
-            subspace = Subspace(pencil, self.near)
-            return self._checked(subspace.extended(count, pencil.source(start), tol, not pencil.is_cut))
-
-    def thoroughly(self, pencil: Pencil, start: Any, error: float) -> Spectrum:
-        """`error` is that of the cells."""
+    def thoroughly(
+        self, pencil: Pencil, start: Any, error: float, begun: tuple[Subspace, Spectrum] | None = None
+    ) -> Spectrum:
+        """With all copies, and well below the cells' `error`. A search that has `begun` may be accurate enough."""
         tol = max(Modes.below_error * min(error, 1.0), Modes.least_tol)
+        if not (begun and begun[0].tol <= Modes.slack * tol):
+            begun = self._searched(pencil, start, self.count, tol)
         with self._backend.threads_for(pencil.objective.flops):
-            return self._checked(Subspace(pencil, self.near).complete(self.count, pencil.source(start), tol, self._rng))
+            return begun[0].completed(begun[1], self.count, self._rng)
 
     def _first_models(self) -> list[Cells]:
         statement, meshes = self.problem.shifted(self.near), dict[Field, Mesh]()
@@ -107,7 +115,7 @@ class Search:
         if not np.isfinite(spread):
             raise ValueError("eigenmodes: a coefficient is not finite, or the level has no effect")
         pencil = self._pencil(self.near - Modes.offset * float(spread), pencil.models)
-        spectrum = self._roughly(pencil, start, 1.0)
+        _, spectrum = self._searched(pencil, start, self.count + Modes.spare, Modes.rough_tol)
         sizes = _Resolution(pencil, spectrum, self.count).sizes
         scales = np.where((sizes > Meshing.noise) & (sizes < 1 / Meshing.rescaling), sizes, 1.0).tolist()
         models = [replace(model, scale=scale) for model, scale in zip(pencil.models, scales, strict=True)]
@@ -117,9 +125,12 @@ class Search:
         """One in a gap, as least squares loses a mode whose eigenvalue is nearer to it than the cells' error."""
         distances = abs(spectrum.values - self.near)
         room = (distances[-1] - distances[: self.count].max()) / 2
-        shifts = np.append(self.near + room * np.array(Modes.shifts), shift)
+        shifts = np.append(self.near + room * np.linspace(-1, 1, Modes.shifts), shift)
         gaps = abs(shifts[:, None] - spectrum.values).min(axis=1)
         return complex(min(shifts[gaps >= Modes.gap_share * gaps.max()], key=lambda own: abs(own - self.near)))
+
+    def _effort(self, pencil: Pencil) -> float:
+        return min(1 + Modes.effort * self.count, Modes.most_effort) * (Modes.effort_if_cut if pencil.is_cut else 1)
 
     def _fits(self, floats: float) -> bool:
         return self._backend.has_room(Cost.memory_margin * floats) and floats < Cost.most_floats
@@ -128,32 +139,32 @@ class Search:
         (pencil, start), history = self._first(), list[tuple[float, float]]()
         least, idle, work = inf, 0, 0.0
         while True:
-            spectrum, statement = self._roughly(pencil, start, least if history else 0.0), pencil.statement
+            expected = Modes.gain * min(least, 1.0) if history else Modes.first_error
+            begun = self._searched(pencil, start, self.count + Modes.spare, Modes.below_error * expected)
+            spectrum, statement = begun[1], pencil.statement
             found, shift = _Resolution(pencil, spectrum, self.count), self._shift(spectrum, pencil.shift)
-            work += self._effort * price(statement, found.meshes).seconds
+            work += self._effort(pencil) * price(statement, found.meshes).seconds
             least, idle = (found.error, 0) if found.error < least / Meshing.clear_gain else (least, idle + 1)
             history.append((found.imbalance**2 / 2, perf_counter()))
-            if isinstance(meshes := self._finer(statement, found, tol, work, idle), str):
-                rough, spectrum = spectrum, self.thoroughly(pencil, mixture(pencil, spectrum), found.error)
-                found = _Resolution(pencil, spectrum, self.count)  # it may hold modes that the rough search missed
-                before, after = (abs(own.values[: self.count] - shift) for own in (rough, spectrum))
-                is_same = np.allclose(np.sort(before), np.sort(after), rtol=Modes.margin, atol=0)
-                meshes = meshes if is_same else self._finer(statement, found, tol, work, idle)
+            if isinstance(meshes := self._finer(pencil, found, tol, work, idle), str):
+                spectrum = self.thoroughly(pencil, mixture(pencil, spectrum), found.error, begun)
+                before, after = (np.sort(abs(own.values[: self.count] - shift)) for own in (begun[1], spectrum))
+                if not np.allclose(before, after, rtol=Modes.margin, atol=0):  # modes that the cells may not suit yet
+                    found = _Resolution(pencil, spectrum, self.count)
+                    meshes = self._finer(pencil, found, tol, work, idle)
                 if isinstance(meshes, str):
                     history[-1] = history[-1][0], perf_counter()
                     return Found(pencil, spectrum, found.error, meshes, history)
             pencil, start = self.moved(pencil, spectrum, shift, meshes)
 
-    def _finer(
-        self, statement: Statement, found: Indicators, tol: float, work: float, idle: int
-    ) -> dict[Domain, Mesh] | str:
+    def _finer(self, pencil: Pencil, found: Indicators, tol: float, work: float, idle: int) -> dict[Domain, Mesh] | str:
         """Or why there are none: no words, if none are needed."""
         is_idle = idle >= Meshing.patience[found.error > Meshing.rough]
         if found.error <= max(tol, Meshing.round_off) or (is_idle and found.error < Meshing.rounding):
             return ""
         if is_idle:
             return f"refinement no longer lowered the cells' indicator, {found.error:.0e}"
-        meshes = finer_meshes(statement, found, tol, work, self._fits, self._effort)
+        meshes = finer_meshes(pencil.statement, found, tol, work, self._fits, self._effort(pencil))
         return f"the cells' indicator is {found.error:.0e}, and {meshes}" if isinstance(meshes, str) else meshes
 
     def moved(

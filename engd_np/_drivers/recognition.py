@@ -11,9 +11,9 @@ from operator import mul
 
 import numpy as np
 
-from .._discretisation import Program, Site, Statement, by_domain, given_values, is_governed, quadrature
+from .._discretisation import Program, Site, Statement, by_domain, given_values, ignores_level, is_governed, quadrature
 from .._geometry import Cell
-from .._language import ZERO, Box, Constant, Domain, Expression, Field, FieldValue, Integral, coordinate, walk
+from .._language import Box, Constant, Domain, Expression, Field, FieldValue, Integral, coordinate, walk
 from .._settings import Marching, Meshing
 from .evolution import NOWHERE, Evolution, Part, at_time
 
@@ -123,11 +123,7 @@ def _grows_without_bound(evolution: Evolution, part: Part) -> bool:
 def _gauges(evolution: Evolution) -> Iterator[Part]:
     """A field of which only differences matter, such as a pressure, is set to zero at one place."""
     for field, space in evolution.spaces.items():
-        levels = (
-            sum((own for leaf, own in _slopes(program).items() if leaf._field is field and not any(leaf._orders)), ZERO)
-            for program in evolution.programs
-        )
-        if space is not NOWHERE and not evolution.orders[field] and all(slope is ZERO for slope in levels):
+        if space is not NOWHERE and not evolution.orders[field] and ignores_level(evolution.programs, field):
             points = space._rule(Meshing.probes, np.random.default_rng(0), "random").points
             yield Part(-1, Program(field.at(**{name: at[0] for name, at in points.items()}), 1), None)
 

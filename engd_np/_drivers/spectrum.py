@@ -19,10 +19,10 @@ class Spectrum(NamedTuple):
 
 
 class Subspace:
-    """The sources of the modes that have been found, with an orthonormal basis."""
+    """The sources of the modes that have been found, with an orthonormal basis. `tol` is ARPACK's."""
 
-    def __init__(self, pencil: Pencil, near: complex) -> None:
-        self._pencil, self._near = pencil, near
+    def __init__(self, pencil: Pencil, near: complex, tol: float) -> None:
+        self._pencil, self._near, self.tol = pencil, near, max(tol, Modes.least_tol)
         self._basis = np.zeros((pencil.size, 0), pencil.dtype)
 
     def _beside(self, sources: Any) -> Any:
@@ -43,9 +43,10 @@ class Subspace:
             values, sources = error.eigenvalues, error.eigenvectors
         return values, sources if self._pencil.dtype is complex else np.hstack([sources.real, sources.imag])
 
-    def extended(self, count: int, start: Any, tol: float, is_rough: bool = False) -> Spectrum:
+    def extended(self, count: int, start: Any) -> Spectrum:
         """By so many more modes, or by all that are left."""
-        pencil, new = self._pencil, self._beside(self._largest(count, start, tol, is_rough)[1])
+        pencil = self._pencil
+        new = self._beside(self._largest(count, start, self.tol, self.tol > Modes.unrefined and not pencil.is_cut)[1])
         self._basis = np.hstack([self._basis, scipy.linalg.orth(new, Modes.independent) if new.size else new])
         if not self._basis.size:
             return Spectrum(np.zeros(0), None, None)
@@ -57,15 +58,14 @@ class Subspace:
         sources = (images @ (mixtures / inverses))[:, is_finite][:, order]
         return Spectrum(values[order], pencil.solved(sources), sources)
 
-    def complete(self, count: int, start: Any, tol: float, rng: np.random.Generator) -> Spectrum:
+    def completed(self, found: Spectrum, count: int, rng: np.random.Generator) -> Spectrum:
         """A Krylov space has one vector of each eigenspace, so this starts anew until it finds nothing nearer."""
-        found = self.extended(count, start, tol)
         while count <= len(found.values) == self._basis.shape[1] < self._pencil.size - Modes.krylov:
             reach = abs(found.values[:count] - self._near).max() + abs(self._pencil.shift - self._near)
             start = self._next(rng.normal(size=self._pencil.size))
             if (abs(self._largest(1, start, Modes.rough_tol, True)[0]) * reach < 1 - Modes.margin).all():
                 break
-            found, before = self.extended(Modes.spare, start, tol), found
+            found, before = self.extended(Modes.spare, start), found
             if len(found.values) == len(before.values):
                 break
         return found

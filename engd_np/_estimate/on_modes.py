@@ -68,7 +68,7 @@ def checked(search: Search, found: Found) -> list[Checked]:
     sizes = np.maximum(abs(values), abs(values - pencil.shift))
     worst = max(float((abs(values - better.values[matches]) / sizes).max()), Modes.least_tol)
     blurs = min(Modes.repeated * worst, Verdict.accurate) * sizes
-    if len(search.problem.level) == 1 and (abs(values.imag) > Modes.repeated * worst * sizes).any():
+    if len(search.problem.level) == 1 and (abs(values.imag) > Modes.beyond_error * worst * sizes).any():
         raise ValueError(
             f"eigenmodes: the eigenvalue {values[abs(values.imag / sizes).argmax()]:.6g} is complex; "
             "write Parameter(0j) for the level, and give the fields dtype=complex"

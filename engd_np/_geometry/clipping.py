@@ -104,6 +104,8 @@ def _is_curve(patch: Patch) -> bool:
 
 
 def _clip(patch: Patch, box: Bounds) -> list[Patch]:
+    if isinstance(patch, Trimmed) and len(patch.box) == len(patch.periodic) == 1:  # so that a flat box gives a point
+        patch = Cell({name: (float(at[0]), float(at[1])) for name, at in outline(patch).items()})
     if isinstance(patch, Cell):
         ranges = {name: (max(low, box[name][0]), min(high, box[name][1])) for name, (low, high) in patch.box.items()}
         return [Cell(ranges)] if all(low <= high for low, high in ranges.values()) else []

@@ -1,7 +1,7 @@
 """Cutting patches: what is left of them inside or outside another domain."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Protocol
 
 import numpy as np
@@ -89,11 +89,31 @@ def rim_of_difference(solid: Region, hole: Region) -> list[Patch]:
 
 def rim_of_intersection(one: Region, other: Region, bounds: Bounds) -> list[Patch]:
     """Where the two rims run together, it has the first one's."""
-    return _rim_where(one, other, {-1: True}, bounds) + _rim_where(other, one, {-1: True, 1: True}, bounds)
+    return as_boxes(_rim_where(one, other, {-1: True}, bounds) + _rim_where(other, one, {-1: True, 1: True}, bounds))
 
 
 def rim_of_union(one: Region, other: Region, bounds: Bounds) -> list[Patch]:
-    return _rim_where(one, other, {1: False}, bounds) + _rim_where(other, one, {-1: False, 1: False}, bounds)
+    return as_boxes(_rim_where(one, other, {1: False}, bounds) + _rim_where(other, one, {-1: False, 1: False}, bounds))
+
+
+def as_boxes(patches: Sequence[Patch]) -> list[Patch]:
+    """In space, a box or a face that only boxes cut is a few of its kind, which have Gauss rules."""
+
+    def pieces(patch: Patch) -> list[Patch]:
+        if not (isinstance(patch, Trimmed) and len(patch.box) == 3 and isinstance(whole := patch.whole, Cell)):
+            return [patch]
+        if not all(isinstance(own, Cell) for own in patch.cutters):
+            return [patch]
+        ranges = [
+            pairwise(np.unique(np.clip([low, high, *(at for own in patch.cutters for at in own.box[name])], low, high)))
+            if low < high
+            else [whole.bounds[name]]
+            for name, (low, high) in whole.box.items()
+        ]
+        cells = [Cell(dict(zip(whole.box, own, strict=True)), whole.side) for own in product(*ranges)]
+        return [own for own in cells if patch.keep(own.place(np.full((len(own.periodic), 1), 0.5))[0])[0]]
+
+    return [piece for patch in patches for piece in pieces(patch)]
 
 
 def size_of(patch: Patch) -> float:

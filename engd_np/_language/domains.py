@@ -167,7 +167,7 @@ class Domain(Portable):
         def faces() -> Faces:
             if rim and self._dimension == 2:
                 return [strips(rim, self._names, inside)]
-            both = [*self._faces, *cuts.trimmed(other._faces, [self])]
+            both = [*self._faces, *map(cuts.as_boxes, cuts.trimmed(other._faces, [self]))]
             return [[patch for face in both for patch in face]] if self._solid else both
 
         result = Domain(f"({self} | {other})", bounds, faces, self._dimension, inside, rim)
@@ -194,7 +194,7 @@ class Domain(Portable):
         def faces() -> Faces:
             if rim and cut._dimension == 2:
                 return [strips(rim, cut._names, inside)]
-            return cuts.parted(cut._faces, solid, True)
+            return list(map(cuts.as_boxes, cuts.parted(cut._faces, solid, True)))
 
         narrow = hull(rim, bounds) if rim else bounds
         result = Domain(f"({self} & {other})", narrow, faces, cut._dimension, inside if cut._solid else None, rim)
