@@ -169,6 +169,8 @@ class Integration:
     most_nodes = 400_000  # for a value: a second or so
     most_in_terms: Final = {1: 4000, 2: 20_000, 3: 30_000}  # by dimension, as each iteration pays for them,
     fewer_if_repeated = 4  # and for each of a term's points if the integral varies with them
+    in_panel, least_panel = 1.5, 1e-10  # nodes over a cell's degree between variable limits; a thinner part is merged
+    most_panels = (300, 12)  # on a line and beyond, as each point of a term has them all
 
 
 class Scaling:

@@ -28,6 +28,7 @@ from .cell_rules import rule_on_cells
 from .choices import plain_rule
 from .features import PEAKS, is_rough
 from .given import Site, given_values
+from .panels import Panels, panels
 from .program import Context, Program
 from .sampling import evaluate
 
@@ -111,7 +112,7 @@ def _usual_gap(leaf: Integral, usual: Rule) -> float:
 
 def _in_term(leaf: Integral, usual: Rule) -> Rule:
     """It can't follow the unknowns, which have no values yet."""
-    if not (found := _for_factors(leaf)) or _usual_gap(leaf, usual) <= Integration.agreed:
+    if isinstance(usual, Panels) or not (found := _for_factors(leaf)) or _usual_gap(leaf, usual) <= Integration.agreed:
         return usual
     if not leaf._varies:
         _warn(leaf, found[1])
@@ -130,6 +131,8 @@ def quadrature(density: float) -> Callable[[Integral], Rule]:
 def _usual(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model], density: float) -> Rule:
     """It follows the cells where that can be done exactly, and is nowhere sparser than the plain one."""
     plain = plain_rule(leaf._domain, density)
+    if following := panels(leaf, index, models, len(plain), density):
+        return following
     found = rule_on_cells(leaf._args, leaf._domain, index, models, density * Meshing.integration, len(plain))
     is_whole = found and abs(found.rule.measure.sum() / plain.measure.sum() - 1) < 1 - Meshing.covered
     return found.rule if found and found.is_exact and is_whole else plain
@@ -137,6 +140,12 @@ def _usual(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model]
 
 def integral_nodes(index: Mapping[Unknown, int], models: Sequence[Model], density: float) -> Callable[[Integral], Rule]:
     return cache(lambda leaf: _in_term(leaf, _usual(leaf, index, models, density)))
+
+
+def _agree(leaf: Integral, rules: Sequence[Rule], outer: Rule, theta: HostArray, context: Context) -> bool:
+    contexts = (context._replace(nodes=partial(lambda rule, _: rule, own)) for own in rules)
+    one, other = (evaluate(Program(leaf, 0), outer, theta, own) for own in contexts)
+    return bool(abs(one - other).max() <= Integration.agreed * abs(other).max())
 
 
 def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool) -> Rule:
@@ -152,6 +161,8 @@ def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context,
     usual, denser = (
         _usual(leaf, context.unknowns, context.layout.models, density * own) for own in (1, Integration.denser)
     )
+    if isinstance(usual, Panels) and _agree(leaf, (usual, denser), outer, theta, context):
+        return denser
     gap = max(float(np.fmax.reduce(_gaps(integrands, usual, denser), initial=0.0)), _usual_gap(leaf, denser))
     found, most = None, max(Integration.most_nodes // site.count, len(denser))
     if gap > Integration.agreed:

@@ -14,6 +14,7 @@ from .._language import Call, Expression, Parameter
 from .._models import Formula, Jet, Tangents, Tile
 from .._settings import Algebra, Cost
 from .given import Site, call, check_integrals, given_values
+from .panels import Panels
 from .program import Context, Program
 
 Parts = list[tuple[int, Tangents]]
@@ -42,10 +43,14 @@ class Sampled:
                 row[:] = given[arg]
             self.samplers.append((index, context.layout.models[index].at(points, list(leaves), backend), leaves))
         self.integrals = {}
+        """Each integrand, with a row of weights for all points or for each."""
         for leaf, integrand in program.integrands.items():
             rule = context.nodes(leaf)
-            inner = Sampled(integrand, site.times(rule, leaf._free), context)
-            self.integrals[leaf] = inner, backend.asarray(rule.measure)
+            if isinstance(rule, Panels):
+                nodes, measure = rule.at(site, leaf, context.quadrature)
+            else:
+                nodes, measure = site.times(rule, leaf._free), rule.measure[None]
+            self.integrals[leaf] = Sampled(integrand, nodes, context), backend.asarray(measure)
 
     def __call__(self, theta: Array) -> "Values":
         return Values(self, theta)
@@ -66,7 +71,7 @@ class Values:
             self._known.update({leaf: self._jets[-1].values[orders] for orders, leaf in leaves.items()})
         self._integrands = {leaf: inner(theta) for leaf, (inner, _) in sampled.integrals.items()}
         for leaf, (_, measure) in sampled.integrals.items():
-            self._known[leaf] = (self._integrands[leaf].result.reshape(-1, len(measure)) * measure).sum(axis=1)
+            self._known[leaf] = (self._integrands[leaf].result.reshape(-1, measure.shape[1]) * measure).sum(axis=1)
         self._run(sampled.program.calls)
         self.result = self.spread(self._known[sampled.program.expression])
 
@@ -101,7 +106,7 @@ class Values:
     def integral_sizes(self) -> dict[Expression, float]:
         """∫|e| for each integral among the leaves."""
         return {
-            leaf: float((abs(self._integrands[leaf].result).reshape(-1, len(measure)) * measure).sum(axis=1).mean())
+            leaf: float((abs(self._integrands[leaf].result).reshape(-1, measure.shape[1]) * measure).sum(axis=1).mean())
             for leaf, (_, measure) in self.sampled.integrals.items()
         }
 
@@ -117,9 +122,10 @@ class Values:
             if own := {orders: adjoints[leaf] for orders, leaf in leaves.items() if leaf in adjoints}:
                 parts.append((index, jet.tangents(own)))
         for leaf, (inner, measure) in self.sampled.integrals.items():
-            copies = inner.count // len(measure)
-            for index, tangents in self._integrands[leaf].tangents(self.backend.xp.tile(measure, copies)):
-                parts.append((index, _Integrated(tangents, copies, len(measure), adjoints[leaf], self.backend)))
+            copies = inner.count // (nodes := measure.shape[1])
+            weights = self.backend.xp.tile(measure.reshape(-1), copies // len(measure))
+            for index, tangents in self._integrands[leaf].tangents(weights):
+                parts.append((index, _Integrated(tangents, copies, nodes, adjoints[leaf], self.backend)))
         return parts
 
 

@@ -112,6 +112,11 @@ class Statement:
         return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
 
     @cached_property
+    def has_kernels(self) -> bool:
+        """Whether an integral of unknowns varies from point to point, so that no rule is sure to resolve it."""
+        return any(leaf._free for program in self.programs for leaf in program.integrands)
+
+    @cached_property
     def has_parameters(self) -> bool:
         return any(isinstance(unknown, Parameter) for unknown in self.unknowns)
 

@@ -19,7 +19,7 @@ from .._discretisation import Discretisation, Discretiser, ProblemPoint, clips_e
 from .._linalg import Sparse
 from .._methods import least_damping
 from .._models import Cells, lifted, raised
-from .._settings import Estimation, Implicit, Penalty, Verdict
+from .._settings import Estimation, Implicit, Integration, Penalty, Verdict
 from .assessment import Assessment, Finding
 from .comparison import Approximation, Comparison
 from .conditioning import Conditioning, constants, falls_along
@@ -48,6 +48,8 @@ class Correction:
         self._statement, self._backend = discretiser.statement, discretiser.backend
         if self._statement.is_constrained:  # so that the penalty's own bias shows
             chosen = stiffened(self._statement, chosen, min(Penalty.rise, Penalty.most / chosen.penalty))
+        if self._statement.has_kernels:  # so that the error of their rules shows
+            chosen = chosen._replace(density=Integration.denser * chosen.density)
         self._is_relaxed = max(chosen.relaxations, default=1) > 1
         self._chosen, self._theta = _enriched(chosen, theta)
 
@@ -165,7 +167,8 @@ def _is_least(factor: Any) -> bool:
 def bounded(comparison: Comparison, chosen: Discretisation, point: ProblemPoint) -> Assessment | None:
     """For equations alone, if κ·ρ on the solve's last factorisation is small beyond doubt."""
     theta = point.objective.backend.to_host(point.theta)
-    if comparison.statement.is_fit or not (factor := Sparse(point.objective, point).last_factor()):
+    statement = comparison.statement
+    if statement.is_fit or statement.has_kernels or not (factor := Sparse(point.objective, point).last_factor()):
         return None
     conditioning = Conditioning(comparison, chosen, theta, factor)
     mode, form = conditioning.softest, factor.form

@@ -7,5 +7,5 @@ from .cuts import nudged, scatter
 from .mesh import Indices, Mesh, Slabs
 from .overlay import CellRule, View, cell_rule, face_rule
 from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere, Trimmed
-from .rules import Rule, Style, join, patch_lengths, rule
+from .rules import Rule, Style, gauss_grid, join, patch_lengths, rule
 from .sweep import strips

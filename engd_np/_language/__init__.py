@@ -19,7 +19,7 @@ from .expressions import (
 from .leaves import Sensitivities, leaves_of
 from .normals import normal, normal_derivative
 from .operands import Operand, Shape, as_operand
-from .shapes import Ball, Box, Ellipsoid, Polygon
+from .shapes import Ball, Box, Ellipsoid, Polygon, UnitInterval
 from .tables import Tabulated, is_table, known
 from .tensors import assembled, tensor
 from .terms import Energy, Problem, Residual, Term

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .domains import Domain, Points, as_domain
-from .expressions import ZERO, Coordinate, Data, Expression, coordinate, differentiate, is_pointwise, substitute, walk
+from .expressions import ZERO, Data, Expression, differentiate, is_pointwise, substitute, walk
 from .operands import as_operand
-from .shapes import Box, VariableBox
+from .shapes import UnitInterval, VariableBox
 from .tensors import Tensor, entries_of, tensor
 from .unknowns import FieldValue
 
@@ -52,18 +52,16 @@ def _integral(integrand: Expression, domain: Domain) -> Expression:
 
 
 def _between_limits(integrand: Expression, limits: Mapping[str, tuple[Expression, Expression]]) -> Expression:
-    """Over a unit box, by z = a + (b − a)·sin²(πs/2), which also removes an inverse square root at either limit."""
-    nodes, units = list(walk([integrand, *(end for ends in limits.values() for end in ends)])), {}
-    taken = {node.name for node in nodes if isinstance(node, Coordinate)}
-    taken |= {name for node in nodes if isinstance(node, Integral) for name in node._domain._names}
+    """Each as an integral over a fixed interval, in a coordinate of its own."""
     for name, (low, high) in limits.items():
-        unit = name + "′" * (1 + max((own.count("′") for own in taken), default=0))
-        angle, units[unit] = np.pi / 2 * coordinate(unit), (0, 1)
-        integrand = substitute(integrand, {name: low + (high - low) * np.sin(angle) ** 2})
-        integrand = integrand * ((high - low) * (np.pi / 2 * np.sin(2 * angle)))
-    if any(isinstance(node, FieldValue) and any(arg._varies for arg in node._args) for node in walk([integrand])):
-        raise ValueError("integral: a field's limits must not depend on an unknown; map its range to a fixed one")
-    return _integral(integrand, Box(**units))
+        nodes = list(walk([integrand, low, high]))
+        taken = [own for node in nodes for own in (node._domain._names if isinstance(node, Integral) else node._free)]
+        unit = UnitInterval(name + "′" * (1 + max((own.count("′") for own in taken), default=0)))
+        integrand = substitute(integrand, {name: low + (high - low) * unit.share})
+        if any(isinstance(node, FieldValue) and any(arg._varies for arg in node._args) for node in walk([integrand])):
+            raise ValueError("integral: a field's limits must not depend on an unknown; map its range to a fixed one")
+        integrand = _integral(integrand * ((high - low) * unit.share.diff(*unit.coordinates)), unit)
+    return integrand
 
 
 def check_data(expression: Expression, points: Points | None, where: str) -> None:

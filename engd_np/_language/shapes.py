@@ -93,6 +93,27 @@ class Box(Domain):
         return face._built("face", Box.face, self, **{name: bound})
 
 
+class UnitInterval(Domain):
+    """Of s, for an integral from a to b in z = a + (b − a)·sin²(πs/2). That removes an inverse root at either limit."""
+
+    def __init__(self, name: str) -> None:
+        cell = Cell({name: (0.0, 1.0)})
+        super().__init__("its limits", cell.box, lambda: [[cell]], 1)
+        self._built("limits", _unit_interval, **{name: 0})
+
+    @property
+    def share(self) -> Any:
+        return np.sin(np.pi / 2 * self.coordinates[0]) ** 2
+
+    @staticmethod
+    def inverse(shares: Any) -> Any:
+        return 2 / np.pi * np.arcsin(np.sqrt(shares))
+
+
+def _unit_interval(**named: int) -> UnitInterval:
+    return UnitInterval(*named)
+
+
 class _Round(Domain):
     def __init__(self, label: str, centre: dict[str, Any], radius: float, stretch: dict[str, float]) -> None:
         kind = type(self).__name__
