@@ -337,6 +337,7 @@ class Meshing:
     longest_reductions: Final = {1: 1e-6, 2: 1e-4, 3: 1e-3}  # so these are tried first, by dimension
     below_tol = 1e-2  # the last refinement aims this far below tol, so that it is the last
     round_off, rounding = 20 * EPS, 1e-10  # a tail that only chance could lower, and one that rounding may explain
+    unsettled, explained = 1e-4, 100  # a change from mesh to mesh that endangers a success, and one over the indicator
     imbalances = 10  # over the error, beyond which it is the imbalance that says how many digits are right
     clear_gain = 2  # in the error
     rough, patience = 1e-9, (2, 5)  # rounds without one; above this error, cells may only be closing in on a feature
@@ -421,6 +422,7 @@ class Penalty:
 
 class Cost:
     per_term, per_cell, per_entry, per_flop = 1.5e-3, 3.5e-4, 2e-8, 3e-11  # rough seconds on one core
+    per_kernel_entry = 6e-8  # likewise, for a point, a node of its integral, and a mode there
     fronts: Final = {1: 0.0, 2: 0.8, 3: 0.4}  # the largest, over the links on a cut across the mesh
     cut = 1.5  # the rows of a cut cell over those of a whole one, beyond one for each of its pieces
     squares = 6  # of the largest front, which the factors of all fronts take

@@ -53,6 +53,9 @@ def price(statement: Statement, meshes: Mapping[Domain, Mesh]) -> Price:
             flops = 2 * (rows * sizes**2 + links * (sizes + links) ** 2 + links**3).sum() + front**3
             seconds += Cost.per_flop * flops + Cost.per_entry * ((rows + links) * sizes).sum()
             seconds += Cost.per_cell * len(mesh) * (len(fields) + orders.sum())
+            for dimension in statement.kernels:  # each row sums over the nodes of an integral
+                entries = rows.sum() * Meshing.integration * rows.sum() ** (dimension / mesh.dimension) * sizes.mean()
+                seconds += Cost.per_kernel_entry * entries
             floats += ((rows + links) * (2 * sizes + links)).sum() + Cost.squares * front**2
     return Price(float(seconds), float(floats))
 
@@ -81,7 +84,7 @@ def finer_meshes(
     least, present = Meshing.below_tol * max(tol, Meshing.round_off), price(statement, found.meshes).seconds
     longest = Meshing.longest_reductions[max(mesh.dimension for mesh in found.meshes.values())]
     for reduction in sorted({*Meshing.reductions, *[longest] * (found.error < Meshing.asymptotic)}):
-        aim = reduction * max(found.error, found.imbalance / Meshing.imbalances)
+        aim = reduction * max(found.error * found.amplification, found.imbalance / Meshing.imbalances)
         spare = min(max(allowance(aim) - work, Cost.slight * work) if tol else inf, most_work - work)
         reason = "more digits would take much longer (tol=0 asks for them)"
         if spare < Cost.least_share * present:

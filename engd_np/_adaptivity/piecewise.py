@@ -74,7 +74,7 @@ class Piecewise(NamedTuple):
         self = self._replace(work=self.work + price(statement, meshes_of(statement, now.chosen)).seconds)
         if not now.ended and now.reviews < Continuation.most_iterations[statement.is_fit]:
             return self, None
-        found, is_first, self = Resolution(now), self.is_first, self._replace(is_first=False)
+        found, is_first, self = Resolution(now, self.least_error), self.is_first, self._replace(is_first=False)
         if self.start and (is_first or found.is_wrong) and (easier := first_stage(now, found, self.start, is_first)):
             homotopy = Homotopy(Candidate(easier.chosen, easier.theta, inf))
             return self._replace(start=None, homotopy=homotopy, least_error=inf), easier

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class Indicators:
     _thetas: list[HostArray]
     _objective: ProblemObjective
     _residuals: ResidualNorms
+    amplification = 1.0
+    """The true error over the indicator, where that is known to be large."""
 
     def __init__(self, statement: Statement, chosen: Discretisation) -> None:
         self._statement, self._spans = statement, chosen.layout.spans
@@ -74,7 +77,7 @@ class Indicators:
         return max(self._residuals.by_term.values(), default=0.0)
 
     def refined(self, target: float) -> dict[Domain, Mesh]:
-        return {domain: own.refined(target) for domain, own in self._subdividers.items()}
+        return {domain: own.refined(target, (), self.amplification) for domain, own in self._subdividers.items()}
 
     def sharpened(self, bound: float) -> dict[Domain, Mesh]:
         return {domain: own.sharpened(bound) for domain, own in self._subdividers.items()}
@@ -83,16 +86,24 @@ class Indicators:
 class Resolution(Indicators):
     """Of a run's best iterate. `start` is that iterate in the scales that it has shown."""
 
-    def __init__(self, now: Diagnostics) -> None:
+    def __init__(self, now: Diagnostics, last_error: float = inf) -> None:
+        """`last_error` is the indicator of the solution that it started from, if that was of the same problem."""
         super().__init__(now.statement, now.chosen)
         self._now, new, models = now, {}, now.chosen.models
-        sizes = self._sizes(now.theta, [model.scale if isinstance(model, Cells) else 1.0 for model in models])
+        scales = [model.scale if isinstance(model, Cells) else 1.0 for model in models]
+        sizes = self._sizes(now.theta, scales)
         for index, (model, size) in enumerate(zip(models, sizes, strict=True)):
             is_off = size > Meshing.noise and not 1 / Meshing.rescaling < size < Meshing.rescaling
             if is_off and isinstance(model, Cells):
                 new[index] = replace(model, scale=model.scale * size), now.theta[self._spans[index]] / size
         self.start, self._is_rescaled = with_models(now.chosen.without_additions(), now.theta, new), bool(new)
         self._thetas = [self.start.theta]
+        if last_error < inf and not now.statement.is_fit:
+            # In a slender body, least squares leaks much of a load through corners whose residuals are tiny.
+            moved = self._sizes(now.theta - now.objective.backend.to_host(now.objective.theta0), scales)
+            ratio = max(moved) / max(sizes) / last_error if max(sizes) else 0.0
+            if ratio > Meshing.explained and ratio * self.error > Meshing.unsettled:
+                self.amplification = ratio
 
     @cached_property
     def _objective(self) -> ProblemObjective:  # type: ignore[override]

@@ -118,10 +118,10 @@ class Subdivider:
         """The estimate of each cell."""
         return [cell.error for cell in self._cells]
 
-    def refined(self, target: float, without: Collection[int] = ()) -> Mesh:
-        """One on which that should be about `target`."""
+    def refined(self, target: float, without: Collection[int] = (), amplification: float = 1.0) -> Mesh:
+        """One on which that should be about `target`, and less by the `amplification` at singular corners."""
         cells = (cell for index, cell in enumerate(self._cells) if index not in without)
-        return mesh_of(self.domain, (child for cell in cells for child in cell.refined(target)))
+        return mesh_of(self.domain, (child for cell in cells for child in cell.refined(target, amplification)))
 
     def sharpened(self, bound: float) -> Mesh:
         """One for layers a few times thinner, whose tails will be what their middle degrees are now."""
@@ -196,9 +196,10 @@ class _Cell:
             return [1 - Subdivision.ratio if side > 0 else Subdivision.ratio]
         return [Subdivision.ratio, 1 - Subdivision.ratio] if self._ends[axis] > Subdivision.one_sided else [0.5]
 
-    def refined(self, target: float) -> Iterable[tuple[Box, list[int]]]:
+    def refined(self, target: float, amplification: float = 1.0) -> Iterable[tuple[Box, list[int]]]:
         if self._is_singular:
-            return self._towards_corner(target) if self.error > target else [(self._box, self._degrees)]
+            excess = amplification * self.error / target
+            return self._towards_corner(target, excess) if excess > 1 else [(self._box, self._degrees)]
         degrees, shares = [self._wanted(axis, target) for axis in self._axes], {}
         for axis, rate in enumerate(self._rates):
             is_slow = rate < Subdivision.smooth_rate and degrees[axis] > self._degrees[axis] + Subdivision.small_rise
@@ -222,12 +223,12 @@ class _Cell:
         degrees = self._clipped(min(own, Subdivision.layer_degrees[len(self._box)]) for own in self._degrees)
         return ((child, degrees) for child in divided(self._box, self._inner_vertex() or _cuts(self._box, shares)))
 
-    def _towards_corner(self, target: float) -> Iterator[tuple[Box, list[int]]]:
+    def _towards_corner(self, target: float, excess: float) -> Iterator[tuple[Box, list[int]]]:
         """Each level cuts up the last one's cell at the vertex. One that is already small has shown that it pays."""
         box, are_upper = self._box, (self._places[0] > 0.5).tolist()
         shares = {axis: [1 - Subdivision.ratio if own else Subdivision.ratio] for axis, own in enumerate(are_upper)}
         depth, gain = log(max(self._shares)) / log(Subdivision.ratio), Subdivision.gain_per_level
-        for level in range(min(ceil(log(self.error / target) / gain), round(1 + depth))):
+        for level in range(min(ceil(log(excess) / gain), round(1 + depth))):
             fall = log(self._head / target) - level * gain + Subdivision.near_field
             degrees = self._clipped([Subdivision.head_degree + fall / Subdivision.graded_rate] * len(box))
             children = list(divided(box, _cuts(box, shares)))

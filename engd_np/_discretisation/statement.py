@@ -112,9 +112,9 @@ class Statement:
         return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
 
     @cached_property
-    def has_kernels(self) -> bool:
-        """Whether an integral of unknowns varies from point to point, so that no rule is sure to resolve it."""
-        return any(leaf._free for program in self.programs for leaf in program.integrands)
+    def kernels(self) -> list[int]:
+        """The dimension of each integral of unknowns that varies from point to point. No rule is sure to resolve it."""
+        return [leaf._domain._dimension for program in self.programs for leaf in program.integrands if leaf._free]
 
     @cached_property
     def has_parameters(self) -> bool:

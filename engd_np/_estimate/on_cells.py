@@ -48,7 +48,7 @@ class Correction:
         self._statement, self._backend = discretiser.statement, discretiser.backend
         if self._statement.is_constrained:  # so that the penalty's own bias shows
             chosen = stiffened(self._statement, chosen, min(Penalty.rise, Penalty.most / chosen.penalty))
-        if self._statement.has_kernels:  # so that the error of their rules shows
+        if self._statement.kernels:  # so that the error of their rules shows
             chosen = chosen._replace(density=Integration.denser * chosen.density)
         self._is_relaxed = max(chosen.relaxations, default=1) > 1
         self._chosen, self._theta = _enriched(chosen, theta)
@@ -168,7 +168,7 @@ def bounded(comparison: Comparison, chosen: Discretisation, point: ProblemPoint)
     """For equations alone, if κ·ρ on the solve's last factorisation is small beyond doubt."""
     theta = point.objective.backend.to_host(point.theta)
     statement = comparison.statement
-    if statement.is_fit or statement.has_kernels or not (factor := Sparse(point.objective, point).last_factor()):
+    if statement.is_fit or statement.kernels or not (factor := Sparse(point.objective, point).last_factor()):
         return None
     conditioning = Conditioning(comparison, chosen, theta, factor)
     mode, form = conditioning.softest, factor.form
