@@ -548,6 +548,7 @@ class Modes:
     rough_tol, margin = 1e-3, 3e-3  # where it only shows that the next eigenvalue is farther off
     effort, most_effort = 0.4, 6  # steps' prices for each mode; but many modes may take longer, and keep their digits
     effort_if_cut = 2  # as each product then takes three solves
+    most_copies = 24  # of the last eigenvalue: a cube's have 6 or 12, and with more there is a continuum
     independent = 1e-10  # a vector with less beside the others is their copy
     repeated = 3000  # times their errors: the modes of nearer eigenvalues mix too much to be told apart
     beyond_error = 30  # an imaginary part of so many times an eigenvalue's error is its own

@@ -7,22 +7,19 @@ import engd_np as engd
 channel, disk, viscosity = engd.Box(x=(0, 2.2), y=(0, 0.41)), engd.Ball(0.05, x=0.2, y=0.2), 1e-3
 fluid = channel - disk
 x, y = fluid.coordinates
-u, v, p = (engd.Field(fluid, name=name) for name in "uvp")
+u, p = engd.Field(fluid, shape=(2,), name="u"), engd.Field(fluid, name="p")
 inlet, outlet = channel.face(x=0), channel.face(x=2.2)
+stress = viscosity * engd.grad(u, x, y) - p * engd.tensor(np.eye(2))
 
 problem = engd.Problem(
-    along=engd.Residual(u * u.diff(x) + v * u.diff(y) + p.diff(x) - viscosity * engd.laplacian(u, x, y), fluid),
-    across=engd.Residual(u * v.diff(x) + v * v.diff(y) + p.diff(y) - viscosity * engd.laplacian(v, x, y), fluid),
-    mass=engd.Residual(u.diff(x) + v.diff(y), fluid),
-    inflow=engd.Residual(u - 1.2 * y * (0.41 - y) / 0.41**2, inlet),
-    wall_u=engd.Residual(u, fluid.boundary - inlet - outlet),
-    wall_v=engd.Residual(v, fluid.boundary - outlet),
-    outflow_u=engd.Residual(viscosity * u.diff(x) - p, outlet),
-    outflow_v=engd.Residual(v.diff(x), outlet),
+    momentum=engd.Residual(engd.grad(u, x, y) @ u - engd.div(stress, x, y), fluid),
+    mass=engd.Residual(engd.div(u, x, y), fluid),
+    inflow=engd.Residual(u - engd.tensor([1.2 * y * (0.41 - y) / 0.41**2, 0]), inlet),
+    walls=engd.Residual(u, fluid.boundary - inlet - outlet),
+    outflow=engd.Residual(stress @ engd.normal(outlet), outlet),
 )
 solution = engd.solve(problem, tol=1e-4)
-traction = viscosity * engd.normal_derivative(u, disk.boundary) - p * engd.normal(disk.boundary)[0]
-drag = solution(500 * engd.integral(traction, disk.boundary))
-print(solution.message, f"\ndrag coefficient {drag:.5f}")
-axes = solution.plot(np.hypot(u, v), cells=True)
+drag, lift = solution(500 * engd.integral(stress @ engd.normal(disk.boundary), disk.boundary))
+print(solution.message, f"\ndrag coefficient {drag:.5f}, lift coefficient {lift:.5f}")
+axes = solution.plot(np.hypot(*u), cells=True)
 axes.set(title="speed", xlim=(0, 0.7), aspect="equal")

@@ -8,8 +8,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import zoo
+from scipy.special import jn_zeros
 
 import engd_np as engd
+from benchmarks.wider import scattered
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,7 +22,8 @@ EXPECTED = {
     "bracket": ("T", {"x": 0.25, "y": 0.25}, 0.4, 1e-4),
     "predator_prey": ("prey", {"t": 10}, 100.327927618, 1e-6),
     "cooling_rate": ("rate", {}, 1 / 900, 0.07),  # three standard errors
-    "oscillator_state": ("level", {}, 2.5, 1e-9),
+    "drum_modes": ("level", {}, jn_zeros(0, 2)[1] ** 2, 1e-9),
+    "scattering": ("u", {"x": -2, "y": 0.5}, scattered(6, -2, 0.5)[0], 1e-4),
     "hanging_chain": ("height", {"x": 0}, 1, 1e-8),
     "periodic_wave": ("u", {"x": 0.75, "t": 0.5}, 1, 1e-6),
     "moving_front": ("u", {"x": 0.6, "t": 1}, 0.5, 1e-6),
@@ -29,6 +32,12 @@ EXPECTED = {
 }
 OTHERS = {
     "cylinder": lambda names: names["drag"] == pytest.approx(5.57953523384, rel=1e-4),
+    "plate_stress": lambda names: (
+        names["solution"](  # statics: the ligament carries the whole load
+            engd.integral(names["stress"][0, 0].at(x=0), engd.Box(y=(0.1, 0.4)))
+        )
+        == pytest.approx(4e5, rel=1e-5)
+    ),
     "classifier": lambda names: names["accuracy"] > 0.95,
     "bounded_fit": lambda names: names["solution"].x["heights"] == pytest.approx([900, 400, 0, 650], rel=0.03, abs=0),
 }

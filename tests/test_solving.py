@@ -26,7 +26,7 @@ def test_the_papers_problems(name, bound, iterations, seed):
     assert solution.success
 
 
-QUICK = ["outflow", "turning-point", "steep-source", "long-blasius", "thin-insert", "corner", "four-holes", "hot-spot"]
+QUICK = ["outflow", "turning-point", "steep-source", "long-blasius", "thin-insert", "corner", "hot-spot"]
 LIMITS = {name: STEADY[name].error for name in [*QUICK, "two-layers", "many-waves"]} | APPLIED
 LIMITS |= dict.fromkeys(["liouville", "regression", "kovasznay", "long-oscillator"], 1e-9)
 

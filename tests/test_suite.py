@@ -21,7 +21,7 @@ def broken(objective):
     raise RuntimeError("<b>no luck</b>")
 
 
-def test_every_problem_is_described_and_measurable():
+def test_every_problem_is_described_and_measurable(brief_references):
     kinds = {tag for case in suite.problems.values() for tag in case.tags}
     assert kinds >= {"regression", "parametric", "linear", "nonlinear", "energy", "time-dependent", "high-dimensional"}
     for name, case in suite.problems.items():
@@ -104,7 +104,7 @@ def test_poisson_converges_from_the_command_line():
     assert result["iterations"] > 0 < result["seconds"]
 
 
-def test_list_and_bench(tmp_path, capsys):
+def test_list_and_bench(tmp_path, capsys, brief_references):
     assert main(["list"]) == 0
     assert len(capsys.readouterr().out.splitlines()) == len(suite.problems) >= 12
     assert main(["bench", "--out", str(tmp_path), "--paper", "--seeds", "1", "--max-iterations", "1"]) == 0

@@ -62,9 +62,7 @@ def on_mode(success: bool, error: float, is_in_turn: bool, reason: str, is_on_ce
     if not is_in_turn:
         return f"{stop}, but finer cells show a nearer mode that it lacks. Ask for more modes, or give near=.{more}"
     if error <= Verdict.accurate:
-        return (
-            f"{stop}, but this mode fails its equations: its eigenvalue may be repeated and lack a second mode.{more}"
-        )
+        return f"{stop}, but this mode fails its equations: there is a condition too many, or a Jordan block.{more}"
     remedy = "Check that the conditions are complete, or try tol=0" if is_on_cells else "Try a larger or a plain Field"
     return (
         f"{stop}, but this mode's error is about {error:.0e}, where a success has {Verdict.accurate:g}. {remedy}.{more}"

@@ -121,7 +121,7 @@ class _Modes:
         chosen = first_discretisation(equations, None, self._chosen.seed, {})._replace(models=on_cells.models)
         validation = Validation(Discretiser(equations, self.backend, SERIAL), chosen, lambda own: own)
         review = validation.review(self.backend.asarray(on_cells.theta), with_fit=False)
-        success = error <= Verdict.accurate and one.is_in_turn and review.defect <= Verdict.lost
+        success = error <= Verdict.accurate and one.is_in_turn and review.defect <= Verdict.holds
         parts = zip(self.problem.level, (one.mode.value.real, one.mode.value.imag), strict=False)
         numbers = {statement.labels[statement.index[part]]: float(value) for part, value in parts}
         return Record(

@@ -81,7 +81,8 @@ class Search:
         with self._backend.threads_for(pencil.objective.flops):
             spectrum = subspace.extended(count, pencil.source(start))
         if len(spectrum.values) < self.count:
-            raise ValueError(f"eigenmodes: only {len(spectrum.values)} modes can be found, not {self.count}")
+            found = f"only {len(spectrum.values)} modes can be found, not {self.count}"
+            raise ValueError(f"eigenmodes: {found}; ask for fewer, or check the conditions")
         return subspace, spectrum
 
     def thoroughly(

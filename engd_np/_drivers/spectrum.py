@@ -60,7 +60,12 @@ class Subspace:
 
     def completed(self, found: Spectrum, count: int, rng: np.random.Generator) -> Spectrum:
         """A Krylov space has one vector of each eigenspace, so this starts anew until it finds nothing nearer."""
-        while count <= len(found.values) == self._basis.shape[1] < self._pencil.size - Modes.krylov:
+        while (
+            count
+            <= len(found.values)
+            == self._basis.shape[1]
+            < min(self._pencil.size - Modes.krylov, count + Modes.most_copies)
+        ):
             reach = abs(found.values[:count] - self._near).max() + abs(self._pencil.shift - self._near)
             start = self._next(rng.normal(size=self._pencil.size))
             if (abs(self._largest(1, start, Modes.rough_tol, True)[0]) * reach < 1 - Modes.margin).all():

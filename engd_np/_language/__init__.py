@@ -17,9 +17,10 @@ from .expressions import (
     walk,
 )
 from .leaves import Sensitivities, leaves_of
+from .limits import UnitInterval
 from .normals import normal, normal_derivative
 from .operands import Operand, Shape, as_operand
-from .shapes import Ball, Box, Ellipsoid, Polygon, UnitInterval
+from .shapes import Ball, Box, Ellipsoid, Polygon
 from .tables import Tabulated, is_table, known
 from .tensors import assembled, tensor
 from .terms import Energy, Problem, Residual, Term

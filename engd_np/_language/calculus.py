@@ -8,8 +8,8 @@ import numpy as np
 
 from .domains import Domain, Points, as_domain
 from .expressions import ZERO, Data, Expression, differentiate, is_pointwise, substitute, walk
+from .limits import UnitInterval, VariableBox
 from .operands import as_operand
-from .shapes import UnitInterval, VariableBox
 from .tensors import Tensor, entries_of, tensor
 from .unknowns import FieldValue
 
@@ -56,7 +56,7 @@ def _between_limits(integrand: Expression, limits: Mapping[str, tuple[Expression
     for name, (low, high) in limits.items():
         nodes = list(walk([integrand, low, high]))
         taken = [own for node in nodes for own in (node._domain._names if isinstance(node, Integral) else node._free)]
-        unit = UnitInterval(name + "′" * (1 + max((own.count("′") for own in taken), default=0)))
+        unit = UnitInterval(**{name + "′" * (1 + max((own.count("′") for own in taken), default=0)): (0.0, 1.0)})
         integrand = substitute(integrand, {name: low + (high - low) * unit.share})
         if any(isinstance(node, FieldValue) and any(arg._varies for arg in node._args) for node in walk([integrand])):
             raise ValueError("integral: a field's limits must not depend on an unknown; map its range to a fixed one")

@@ -10,36 +10,12 @@ import numpy as np
 from .._checks import positive_number, real_array, real_number, real_vector, whole_number
 from .._geometry import Bounds, Cell, Patch, Segment, Shell, Sphere, strips
 from .domains import TOUCHING, Domain
-from .expressions import Data, Expression, as_expression, coordinate, walk
+from .limits import VariableBox
 from .operands import Operand
 
 
 def _sides(bounds: Bounds) -> list[Patch]:
     return [Cell(bounds, (name, sign)) for name in bounds for sign in (-1, 1)]
-
-
-class VariableBox:
-    """What `Box` gives if a limit is an expression. It is no domain, and only `integral` takes it."""
-
-    def __init__(self, bounds: dict[str, Any]) -> None:
-        for name, pair in bounds.items():
-            if not (np.iterable(pair) and len(list(pair)) == 2):
-                raise ValueError(f"Box: {name} needs a pair of bounds (low, high), not {pair!r:.60}")
-        left = {name: (as_expression(low), as_expression(high)) for name, (low, high) in bounds.items()}
-        if any(isinstance(node, Data) for node in walk(end for ends in left.values() for end in ends)):
-            raise ValueError("Box: a limit can't hold data; make them a coordinate of the Points")
-        self.coordinates = tuple(map(coordinate, bounds))
-        self._label = f"Box({', '.join(f'{name}={ends}' for name, ends in left.items())})"
-        self._limits: dict[str, tuple[Expression, Expression]] = {}
-        """From the innermost integral outwards."""
-        while left:
-            needed = {own for name, ends in left.items() for end in ends for own in end._free - {name}}
-            if not (inner := [name for name in left if name not in needed]):
-                raise ValueError(f"Box: the limits of {' and '.join(left)} depend on each other")
-            self._limits[inner[0]] = left.pop(inner[0])
-
-    def __repr__(self) -> str:
-        return f"{self._label}, whose limits vary, so that it is only for integral(e, box)"
 
 
 class Box(Domain):
@@ -91,27 +67,6 @@ class Box(Domain):
         cell = Cell(self._bounds, (name, sign))
         face = Domain(f"{self}.face({name}={bound:g})", cell.box, lambda: [[cell]], self._dimension - 1)
         return face._built("face", Box.face, self, **{name: bound})
-
-
-class UnitInterval(Domain):
-    """Of s, for an integral from a to b in z = a + (b − a)·sin²(πs/2). That removes an inverse root at either limit."""
-
-    def __init__(self, name: str) -> None:
-        cell = Cell({name: (0.0, 1.0)})
-        super().__init__("its limits", cell.box, lambda: [[cell]], 1)
-        self._built("limits", _unit_interval, **{name: 0})
-
-    @property
-    def share(self) -> Any:
-        return np.sin(np.pi / 2 * self.coordinates[0]) ** 2
-
-    @staticmethod
-    def inverse(shares: Any) -> Any:
-        return 2 / np.pi * np.arcsin(np.sqrt(shares))
-
-
-def _unit_interval(**named: int) -> UnitInterval:
-    return UnitInterval(*named)
 
 
 class _Round(Domain):

@@ -3,7 +3,8 @@
 It keeps no Q. In the plane, n cells cost about n^1.5 in time and n·log n in memory.
 """
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,14 +29,14 @@ class _Groups(NamedTuple):
     """For a model and its cell: the group, and the first column in it."""
 
     @staticmethod
-    def of(layout: Layout, systems: Indices, least: float) -> "_Groups":
+    def of(layout: Layout, systems: Mapping[int, int], least: float) -> "_Groups":
         """Cells that follow each other are joined until they have so many columns."""
         cells: dict[Hashable, list[tuple[int, int, Indices]]] = {}
         for index, (model, span) in enumerate(zip(layout.models, layout.spans, strict=True)):
             if model.partition:
                 mesh, starts = model.partition
                 for cell, own in enumerate(np.split(np.arange(span.start, span.stop), starts[1:-1])):
-                    cells.setdefault((mesh, cell, systems[index]), []).append((index, cell, own))
+                    cells.setdefault((mesh, cell, systems.get(index)), []).append((index, cell, own))
         groups, places, size = list[list[Indices]](), {}, 0
         for runs in cells.values():
             if not groups or size >= least:
@@ -47,22 +48,22 @@ class _Groups(NamedTuple):
         return _Groups([np.concatenate(own) for own in groups], places)
 
 
-def _systems(tiles: list[tuple[int, Tile]], models: int, rows: int) -> Indices:
+def _systems(tiles: list[tuple[int, Tile]], rows: int) -> dict[int, int]:
     """A label for each model. Two that only meet on a boundary cost a quarter as much apart, with links there."""
-    has_row = np.zeros((models, rows))
+    has_row: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(rows))
     for index, tile in tiles:
-        has_row[index, tile.rows] = 1.0
-    shared = has_row @ has_row.T
-    return connected(shared > Algebra.shared_rows * np.minimum.outer(shared.diagonal(), shared.diagonal()))
+        has_row[index][tile.rows] = 1.0
+    table = np.reshape(list(has_row.values()), (len(has_row), rows))
+    shared, counts = table @ table.T, table.sum(axis=1)
+    labels = connected(shared > Algebra.shared_rows * np.minimum.outer(counts, counts))
+    return dict(zip(has_row, labels.tolist(), strict=True))
 
 
 def connected(are_tied: np.ndarray) -> Indices:
-    """The components of a graph, as labels."""
-    if len(are_tied) == 1 or are_tied.all():
-        return np.zeros(len(are_tied), dtype=np.intp)
-    from scipy.sparse.csgraph import connected_components  # slow to import
-
-    return np.asarray(connected_components(are_tied, directed=False)[1])
+    """For each node of a small graph, the first one that it reaches."""
+    return np.asarray(
+        np.linalg.matrix_power(are_tied | np.eye(len(are_tied), dtype=bool), len(are_tied)).argmax(axis=1)
+    )
 
 
 class Pattern(NamedTuple):
@@ -82,7 +83,7 @@ class Pattern(NamedTuple):
         shared = np.array([entry for span in spans for entry in range(span.start, span.stop)], dtype=np.intp)
         rows = np.concatenate([np.zeros(0, np.intp), *(tile.rows for _, tile in local)])
         is_dense = len(rows) > Algebra.tiles_per_row * len(layout.models) * count
-        groups = _Groups.of(layout, _systems(local, len(layout.models), count), np.inf if is_dense else least)
+        groups = _Groups.of(layout, _systems(local, count), np.inf if is_dense else least)
         owners = np.repeat(
             [groups.places[index, tile.cell][0] for index, tile in local], [len(tile.rows) for _, tile in local]
         )

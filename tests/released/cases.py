@@ -87,6 +87,13 @@ def windows(c=1.0):
     )
 
 
+def compound(c=1.0):
+    shape = engd.Ellipsoid((1, 0.5), x=0.4, y=0) & (square | Ball(0.5, x=0, y=0))
+    u, rate = Field(shape, shape=(2,), dtype=complex, hidden=(3,), name="u"), Parameter(1j, name="rate")
+    past = integral(u.at(x=y), Box(y=(0, x / 2)))
+    return Problem(Residual(u + rate * past - engd.tensor([c, 1j * y]), shape, points=20), Residual(rate - 2j))
+
+
 def decay(theta):
     return theta[0] * anp.exp(-theta[1] * XS) + theta[2]
 
@@ -128,13 +135,14 @@ CASES = {
     "cells": solving(cells, tol=1e-4),
     "windows": solving(windows, tol=1e-4),
     "estimated": solving(deep, max_iterations=25),
+    "compound": solving(compound, max_iterations=3),
     "nested": fitting(engd.least_squares, lambda p: decay([*p[0], p[1]]) - DATA, ([1, 1], 0), bounds=(0, 1.9)),
 }
 """For each: what builds its problem, if it has one, and what runs it."""
 
 PLACES = {"x": [0.1, 0.6], "y": [0.2, 0.1], "z": 0.9, "t": [0.3, 0.8]}
 COORDINATES = {"deep": "xy", "fourier": "xy", "shapes": "xy", "cells": "xy", "marching": "t", "solid": "xyzt"}
-COORDINATES |= {"windows": "xt"}
+COORDINATES |= {"windows": "xt", "compound": "xy"}
 
 
 def values(name, solution):
@@ -145,7 +153,8 @@ def values(name, solution):
     if name == "nested":
         found["x"] = [solution.x[0].tolist(), solution.x[1]]
     if build := CASES[name][0]:
-        found["u"] = solution("u", **{axis: PLACES[axis] for axis in COORDINATES.get(build.__name__, "x")}).tolist()
+        own = solution("u", **{axis: PLACES[axis] for axis in COORDINATES.get(build.__name__, "x")})
+        found["u"] = np.ravel(own).view(float).tolist()
     if name == "estimated":
         found["errors"] = [f"{own:.6e}" for own in (solution.error(), solution.error("u", x=0.1, y=0.2))]
     if build is inverse:
