@@ -15,6 +15,8 @@ from benchmarks.wider import scattered
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SCRIPTS = sorted(script.stem for script in (ROOT / "examples").glob("*.py"))
+SLOW = {"cavity", "classifier", "cylinder", "scattering"}
 
 # For each script: an unknown, a place, its true value there, and the relative tolerance.
 EXPECTED = {
@@ -49,7 +51,7 @@ def close_figures():
     plt.close("all")
 
 
-@pytest.mark.parametrize("name", sorted(script.stem for script in (ROOT / "examples").glob("*.py")))
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in SCRIPTS])
 def test_example(name):
     names = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert names["solution"].success

@@ -158,6 +158,7 @@ def test_a_process_limit_counts():
     assert 0 < int(subprocess.check_output([sys.executable, "-c", code])) < 2**30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scenario", "ranks"),
     [

@@ -27,11 +27,13 @@ def test_the_papers_problems(name, bound, iterations, seed):
 
 
 QUICK = ["outflow", "turning-point", "steep-source", "long-blasius", "thin-insert", "corner", "hot-spot"]
-LIMITS = {name: STEADY[name].error for name in [*QUICK, "two-layers", "many-waves"]} | APPLIED
+LIMITS = {name: STEADY[name].error for name in [*QUICK, "four-holes", "two-layers", "many-waves"]} | APPLIED
 LIMITS |= dict.fromkeys(["liouville", "regression", "kovasznay", "long-oscillator"], 1e-9)
 
 
-@pytest.mark.parametrize("name", LIMITS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("four-holes", "two-layers"))) for name in LIMITS]
+)
 def test_the_library(name):
     case = problems[name]
     solution = engd.solve(case.problem)
@@ -192,6 +194,7 @@ def test_an_equation_beside_noisy_data_holds_without_bias(weight):
     assert network.std(rate) == pytest.approx(closed.std(rate), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_standard_errors_cover_the_truth():
     scores = []
     for seed in range(60):

@@ -60,8 +60,8 @@ LANGUAGE = {
     "round-drum": Target(1e-9, 10),
     "orr-sommerfeld": Target(1e-9, 3),
     "scattering": Target(1e-7, 20),
-    "cook": Target(0.005 / 23.965, 30),
-    "cook-energy": Target(0.005 / 23.965, 30),
+    "cook": Target(2.08e-4, 30),  # half the width of the published range
+    "cook-energy": Target(2.08e-4, 30),
     "ellipse": Target(1e-11, 1),
     "tabulated": Target(1e-8, 2),
     "volterra": Target(1e-11, 1),
