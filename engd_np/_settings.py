@@ -540,7 +540,7 @@ class Modes:
     offset = 7.3e-4  # of the first shift, in the eigenvalues' scale: odd, so that it lands on none
     shifts, gap_share = 21, 0.3  # to choose from, and the share of the widest gap that is wide enough
     damping = 3e-11  # of a column's norm, as some modes of a cut cell vanish inside the domain
-    krylov, restarts = 10, 30  # vectors beyond twice the modes; a search that takes more has met a continuum
+    krylov, restarts = 10, 30  # the fewest vectors beyond the modes; a search that takes more has met a continuum
     below_error, least_tol = 1e-3, 1e-14  # ARPACK's tolerance: below the cells' indicator, and near round-off
     first_error, gain, slack = 1e-8, 1e-2, 100  # to expect of a first mesh and of a finer one; and what needs no rerun
     unrefined = 1e-10  # above this tolerance, one solve will do for a product, unless cells are cut

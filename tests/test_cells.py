@@ -9,6 +9,8 @@ import scipy.special
 from zoo import assert_close, line, x, y
 
 import engd_np as engd
+from benchmarks import wider
+from benchmarks.scripts.targets import LANGUAGE
 from engd_np import (
     Ball,
     Box,
@@ -336,3 +338,18 @@ def test_the_plot_outlines_the_cells():
     with pytest.raises(ValueError, match="needs a field on cells"):
         named.plot(v, cells=True)
     plt.close("all")
+
+
+def test_a_quadratic_energy_on_a_cut_cell_takes_few_factorisations():
+    triangle = Polygon(x=[-1, 1, 0], y=[0, 0, 3**0.5])
+    u = Field(triangle)
+    density = (u.diff(x) ** 2 + u.diff(y) ** 2) / 2 - u * np.cos(9 * x)
+    rough = engd.solve(Problem(Energy(density, triangle), Residual(u, triangle.boundary)), tol=1e-3)
+    assert rough.success and rough.iterations <= 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("as_energy", [False, True])
+def test_cooks_membrane_has_its_published_deflection(as_energy):
+    (solution,), (miss, _) = wider.cook(0, as_energy)
+    assert solution.success and miss < LANGUAGE["cook"].error

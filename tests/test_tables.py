@@ -94,6 +94,19 @@ def test_a_nonlinear_volterra_equation(hidden, bound):
     assert_close(solution(u, x=XS), np.exp(XS), bound)
 
 
+def test_a_jump_in_the_past_costs_no_digits():
+    u = Field(line)
+    solution = engd.solve(Problem(Residual(u - integral(u.at(x=z), Box(z=(0, x))) - (x > 0.4), line)))
+    assert_close(solution(u, x=XS), np.exp(XS - 0.4) * (XS > 0.4), 1e-13)
+
+
+def test_a_kernel_that_no_rule_resolves_is_no_success():
+    u, k = Field(line), 3000
+    equation = u - 1 + k * integral(np.cos(k * (x - z)) * u.at(x=z), Box(z=(0, x))) - np.sin(k * x)  # u = 1
+    solution = engd.solve(Problem(Residual(equation, line)), max_iterations=2)
+    assert abs(solution(u, x=XS) - 1).max() > 1e-2 and not solution.success
+
+
 def test_a_long_memory():
     """u′ = −∫u over twenty periods, which no fixed number of nodes would follow."""
     span = Box(x=(0, 130))

@@ -5,8 +5,9 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from harness import apart, geqrt_seconds, main, report
-from targets import GEQRT_SECONDS, LANGUAGE
+from harness import apart, geqrt_seconds, main, peak_memory, report
+from outcomes import against_targets
+from targets import LANGUAGE
 
 import engd_np as engd
 
@@ -18,18 +19,13 @@ from benchmarks.pairs import PAIRS
 def outcome(name, seed):
     began, stages = perf_counter(), getattr(wider, name.replace("-", "_"))(seed)
     solutions, taken = next(stages), perf_counter() - began
-    model = solutions[0]._record.report[-1].partition(": ")[2]
-    return [taken, geqrt_seconds((1020, 257)), *map(float, next(stages)), all(own.success for own in solutions), model]
+    peak, unit, (error, estimate) = peak_memory(), geqrt_seconds((1020, 257)), next(stages)
+    model = f"{solutions[0]._record.report[-1].partition(': ')[2]}, with an estimated error of {estimate:.1e}"
+    return [taken, unit, float(error), peak, all(own.success for own in solutions), model]
 
 
 def problems():
-    for name, target in LANGUAGE.items():
-        runs = [apart(outcome, name, seed) for seed in range(3)]
-        taken, units, errors, estimates, verdicts, models = zip(*runs, strict=True)
-        print(f"{name}: {'; '.join(sorted(set(models)))}; largest estimated error {max(estimates):.1e}")
-        report(f"{name}: worst error of 3 seeds, {sum(verdicts)} with success", max(errors), target.error)
-        scaling = f"scaled from {max(taken):.2f} by geqrt's {1e3 * min(units):.1f} ms"
-        report(f"{name}: most seconds, {scaling}", max(np.divide(taken, units)) * GEQRT_SECONDS, target.seconds)
+    against_targets(LANGUAGE, outcome)
 
 
 def ratio(name, hidden):

@@ -17,7 +17,7 @@ def outcome(name, seed):
     return [taken, geqrt_seconds((1020, 257)), case.error(solution), peak, solution.success, model]
 
 
-def against_targets(targets):
+def against_targets(targets, outcome=outcome):
     for name, target in targets.items():
         runs = [apart(outcome, name, seed) for seed in range(3)]
         taken, units, errors, peaks, verdicts, models = zip(*runs, strict=True)

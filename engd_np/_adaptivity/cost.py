@@ -53,7 +53,7 @@ def price(statement: Statement, meshes: Mapping[Domain, Mesh]) -> Price:
             flops = 2 * (rows * sizes**2 + links * (sizes + links) ** 2 + links**3).sum() + front**3
             seconds += Cost.per_flop * flops + Cost.per_entry * ((rows + links) * sizes).sum()
             seconds += Cost.per_cell * len(mesh) * (len(fields) + orders.sum())
-            for dimension in statement.kernels:  # each row sums over the nodes of an integral
+            for dimension in (own._domain._dimension for own in statement.kernels if own._varies):
                 entries = rows.sum() * Meshing.integration * rows.sum() ** (dimension / mesh.dimension) * sizes.mean()
                 seconds += Cost.per_kernel_entry * entries
             floats += ((rows + links) * (2 * sizes + links)).sum() + Cost.squares * front**2

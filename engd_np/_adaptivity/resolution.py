@@ -100,8 +100,10 @@ class Resolution(Indicators):
         self._thetas = [self.start.theta]
         if last_error < inf and not now.statement.is_fit:
             # In a slender body, least squares leaks much of a load through corners whose residuals are tiny.
+            # That moves every field, whereas a singular pressure changes by itself.
             moved = self._sizes(now.theta - now.objective.backend.to_host(now.objective.theta0), scales)
-            ratio = max(moved) / max(sizes) / last_error if max(sizes) else 0.0
+            shares = [own / size for own, size in zip(moved, sizes, strict=True) if size > Meshing.noise]
+            ratio = min(shares, default=0.0) / last_error
             if ratio > Meshing.explained and ratio * self.error > Meshing.unsettled:
                 self.amplification = ratio
 

@@ -152,16 +152,23 @@ class _Cell:
         self._importance, self._head = importance, importance * max(heads)
         self.error, power = max(self._tails), Subdivision.algebraic_power
         is_algebraic = max(tails) > max(heads) * (Subdivision.head_degree / max(degrees)) ** power
-        self._is_singular = is_algebraic and self._points_at_vertex()
+        self._is_singular = is_algebraic and self._points_at_vertex(owner.domain)
         if self._is_singular:  # a vertex spreads the square of its strength, and a jump in data the cell's size
             self.error = min(max(self.error, (Subdivision.strength * residual) ** 2), Subdivision.jump * max(shares))
 
-    def _points_at_vertex(self) -> bool:
-        """Whether a plane cell has one vertex, at its corner, and is too small to hold anything else or says so."""
+    def _points_at_vertex(self, domain: Domain) -> bool:
+        """Whether a plane cell has one vertex, at its corner, and is too small to hold anything else or says so.
+
+        A cut cell can't say, so there a vertex is blamed unless it is the plain corner of a box.
+        """
         if len(self._box) != 2 or len(self._places) != 1 or self._inner_vertex():
             return False
         leanings = np.multiply(self._sides, 2 * self._places[0] - 1)
-        return bool(self._is_cut or max(self._shares) < Subdivision.small or leanings.min() > Subdivision.one_sided / 2)
+        if max(self._shares) < Subdivision.small or leanings.min() > Subdivision.one_sided / 2:
+            return True
+        around = self._vertices[0][:, None] + np.outer(np.ptp(self._box, axis=1), [-1, 1]) * Subdivision.small**2
+        low, high = np.transpose(list(domain._bounds.values()))[..., None]
+        return self._is_cut and is_cut(domain, np.clip(around, low, high).tolist())
 
     def _inner_vertex(self) -> dict[int, list[float]]:
         """The cuts through the most central vertex that is no corner of the cell."""

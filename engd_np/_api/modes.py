@@ -68,7 +68,7 @@ class _Modes:
     """From what the search finds on cells, to solutions of the problem as it was stated."""
 
     def __init__(self, discretiser: Discretiser, level: Any, seed: int) -> None:
-        self._discretiser, (self._statement, self.backend, _) = discretiser, discretiser
+        self._statement, self.backend, _ = discretiser
         statement, self.problem = self._statement, Eigenproblem(self._statement, level)
         self._probe, self._signature = Probe(statement, self.backend), sign(statement, self.backend)
         self._chosen = first_discretisation(statement, None, seed, {})
@@ -91,18 +91,14 @@ class _Modes:
 
     def _as_asked(self, on_cells: Approximation, comparison: Comparison) -> Approximation:
         """A network, or a user's function, is fitted to its field on cells."""
-        parts = []
-        for index, (unknown, span) in enumerate(
-            zip(self._statement.unknowns, Layout(on_cells.models).spans, strict=True)
-        ):
-            parts.append((on_cells.models[index], on_cells.theta[span]))
-            if isinstance(unknown, Field) and not (is_chosen(unknown) and not unknown._activation):
-                rule, rng = (
-                    plain_rule(unknown.domain, Modes.fitting_density),
-                    self._chosen.random(Stream.WEIGHTS, index),
-                )
+        spans = Layout(on_cells.models).spans
+        parts = [(model, on_cells.theta[span]) for model, span in zip(on_cells.models, spans, strict=True)]
+        for index, unknown in enumerate(self._statement.unknowns):
+            if isinstance(unknown, Field) and (unknown._activation or not is_chosen(unknown)):
+                rule = plain_rule(unknown.domain, Modes.fitting_density)
                 values = comparison.sampled(Program(unknown, 0), rule, on_cells)
-                parts[-1] = guessed(unknown, rule, values, self._probe, rng, self.backend, Modes.fitting_steps)
+                rng = self._chosen.random(Stream.WEIGHTS, index)
+                parts[index] = guessed(unknown, rule, values, self._probe, rng, self.backend, Modes.fitting_steps)
         models, thetas = zip(*parts, strict=True)
         return Approximation(models, np.concatenate(thetas))
 

@@ -23,10 +23,8 @@ class Panels(Rule):
 
     def at(self, site: Site, leaf: Integral, quadrature: Callable[[Integral], Rule]) -> tuple[Site, HostArray]:
         """The nodes for each point, and a row of weights."""
-        (name,), ends = (
-            self.points,
-            site.times(Rule.uniform({name: np.array([0.0, 1.0]) for name in self.points}), leaf._free),
-        )
+        (name,) = self.points
+        ends = site.times(Rule.uniform({name: np.array([0.0, 1.0])}), leaf._free)
         values, count = given_values(self.edges, ends, quadrature), ends.count // 2
         breaks = [np.zeros((count, 1)), np.ones((count, 1))]
         for argument, edges in self.edges.items():
@@ -35,10 +33,8 @@ class Panels(Rule):
             is_inside = abs(shares - 0.5) < 0.5 - Integration.least_panel
             breaks.append(UnitInterval.inverse(np.where(is_inside, shares, 0.0)))
         sides = np.sort(np.hstack(breaks))
-        widths, ((unit,), weights) = (
-            np.diff(sides)[..., None],
-            gauss_grid((len(self) // (sides.shape[1] - 1),), (False,)),
-        )
+        widths = np.diff(sides)[..., None]
+        (unit,), weights = gauss_grid((len(self) // widths.shape[1],), (False,))
         nodes = np.where(widths > 0, sides[:, :-1, None] + widths * unit, 0.5)  # a kernel may be infinite at a limit
         inner = site.times(self, leaf._free)
         inner.points[name] = nodes.ravel()

@@ -7,6 +7,7 @@ from .._language import (
     Energy,
     Field,
     FieldValue,
+    Integral,
     Parameter,
     Points,
     Problem,
@@ -112,9 +113,10 @@ class Statement:
         return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
 
     @cached_property
-    def kernels(self) -> list[int]:
-        """The dimension of each integral of unknowns that varies from point to point. No rule is sure to resolve it."""
-        return [leaf._domain._dimension for program in self.programs for leaf in program.integrands if leaf._free]
+    def kernels(self) -> list[Integral]:
+        """The integrals that vary from point to point. No rule is sure to resolve them."""
+        nodes = walk(term.expression for term in self.terms)
+        return [node for node in nodes if isinstance(node, Integral) and node._free]
 
     @cached_property
     def has_parameters(self) -> bool:
