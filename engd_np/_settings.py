@@ -321,6 +321,7 @@ class Restarts:
 
 class Meshing:
     first_degrees: Final = {1: 24, 2: 18, 3: 10}  # by dimension: one cell solves a smooth problem, in milliseconds
+    first_total_degree = 14  # around a curved solid in space, with about as many modes as a box's first cell
     above_order = 3  # degrees beyond an equation's order, so that a spectrum shows a rate
     probes, covered = 200, 0.99  # points that show whether domains cover another, and the share that they must
     integration = 1.5  # nodes over the degree: an energy or an integral must be integrated, not only collocated
@@ -348,7 +349,9 @@ class Subdivision:
     most_after_cut: Final = {1: 30, 2: 20, 3: 8}  # a cut gains more than its rate promises, and all its parts cost
     most_if_cut: Final = {1: 32, 2: 18, 3: 12}  # such a cell has more rows, and its modes are nearly dependent
     most_if_alone: Final = {1: 64, 2: 32, 3: 14}  # a second cell brings seams, which cost more than these degrees
+    most_total_degree = 21  # around a curved solid in space; with more, the error estimate would take over 2 GiB
     smooth_rate = 0.65  # with a slower decay for each degree, a singularity is near, and cutting gains more
+    total_rate = 0.4  # the same around a curved solid in space, where networks would take over
     flat = 0.15  # a slower one is none: the cell has not begun to resolve its field
     least_rise, small_rise = 6, 2  # degrees that a rate may be trusted for, and that are cheaper than any cut
     slack, falling_rate = 2.0, 1.5  # a degree falls only beyond e² below the target, and as if the decay were fast
@@ -425,6 +428,7 @@ class Cost:
     per_kernel_entry = 6e-8  # likewise, for a point, a node of its integral, and a mode there
     fronts: Final = {1: 0.0, 2: 0.8, 3: 0.4}  # the largest, over the links on a cut across the mesh
     cut = 1.5  # the rows of a cut cell over those of a whole one, beyond one for each of its pieces
+    total_degree_rows = 0.6  # of that, in a cell with only the modes up to a total degree
     squares = 6  # of the largest front, which the factors of all fronts take
     digits = (3, 5, 6, 7, 8, 10, 12, 14)  # that a finer mesh aims for,
     allowances = (40, 25, 13, 8, 4, 2.2, 1.6, 1)  # and the seconds' worth that a solve may reach for them

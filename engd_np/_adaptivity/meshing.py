@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._backend import HostArray
-from .._discretisation import Discretisation, Statement, Stream, axis_orders, by_domain
-from .._geometry import Mesh, Slabs
+from .._discretisation import Discretisation, Statement, Stream, axis_orders, by_domain, clips_exactly
+from .._geometry import Mesh, Slabs, TotalDegreeCell
 from .._language import Domain, Field
-from .._models import Cells, Network, numbering
+from .._models import Cells, Network, lifted, numbering
 from .._settings import Meshing, Penalty
 from .growth import with_models
 from .phase import Refinement
@@ -23,6 +23,13 @@ def least_degrees(statement: Statement, fields: Sequence[Field]) -> list[int]:
     return least
 
 
+def first_mesh(statement: Statement, domain: Domain, fields: Sequence[Field]) -> Mesh:
+    mesh = Surveyor(statement, domain, fields).first_mesh(least_degrees(statement, fields))
+    if len(mesh) > 1 or clips_exactly(domain):
+        return mesh
+    return TotalDegreeCell(mesh.boxes, np.full_like(mesh.degrees, max(mesh.degrees.max(), Meshing.first_total_degree)))
+
+
 def meshes_of(statement: Statement, chosen: Discretisation) -> dict[Domain, Mesh]:
     return {
         domain: model.mesh
@@ -30,6 +37,12 @@ def meshes_of(statement: Statement, chosen: Discretisation) -> dict[Domain, Mesh
         for field in fields
         if isinstance(model := chosen.models[statement.index[field]], Cells)
     }
+
+
+def _is_raised(mesh: Mesh, other: Mesh) -> bool:
+    """Whether only degrees have risen, so that no projection is needed."""
+    is_alike = type(mesh) is type(other) and mesh != other and np.array_equal(mesh.boxes, other.boxes)
+    return is_alike and bool((mesh.degrees <= other.degrees).all())
 
 
 def moved_to(
@@ -45,6 +58,8 @@ def moved_to(
             model = Cells(meshes[domain], old.offset, old.scale)
             if index in level:
                 new[index] = model, np.zeros(model.size)
+            elif isinstance(old, Cells) and _is_raised(old.mesh, model.mesh):
+                new[index] = model, lifted(theta[chosen.layout.spans[index]], old.mesh, model.mesh)
             elif not (isinstance(old, Cells) and old.mesh == model.mesh):
                 projection = projection or Projection.on(domain, model.mesh)
                 values = values_of(replace(old, offset=0.0, scale=1.0), theta[chosen.layout.spans[index]])
@@ -70,7 +85,7 @@ def on_cells(statement: Statement, start: Refinement, given: Collection[int]) ->
     for domain, fields in by_domain(statement).items():
         least, mesh = least_degrees(statement, fields), meshes.get(domain)
         if mesh is None or isinstance(mesh, Slabs) or not ((mesh.degrees >= least).all() and _tiles(mesh, domain)):
-            meshes[domain] = Surveyor(statement, domain, fields).first_mesh(least)
+            meshes[domain] = first_mesh(statement, domain, fields)
     # An eigenvalue's or a coefficient's tangent vanishes with its field, so that needs a start of some size.
     level = set() if statement.has_parameters else {statement.index[one] for one in statement.networks} - set(given)
     chosen, theta, *_ = moved_to(statement, start, meshes, level)
@@ -93,7 +108,7 @@ def fitted_cells(
     """First meshes for fields of any model, from their offsets and scales and their values at any points."""
     new = {}
     for domain, fields in by_domain(statement).items():
-        mesh = Surveyor(statement, domain, fields).first_mesh(least_degrees(statement, fields))
+        mesh = first_mesh(statement, domain, fields)
         projection = Projection.on(domain, mesh)
         for field in fields:
             model = Cells(mesh, *frames[field])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import HOST, HostArray
+from .._geometry import TotalDegreeCell
 from .._models import Cells, modes, numbering
 from .._settings import Subdivision
 from .transfer import Projection
@@ -34,7 +35,10 @@ def _inside(projection: Projection, cell: int, thetas: HostArray) -> HostArray:
     """A cut cell's squared spectrum by the norm of its modes, made orthonormal on the part inside the domain."""
     span, degrees = slice(*numbering(projection.mesh).starts[cell : cell + 2]), projection.mesh.degrees[cell]
     upper = HOST.to_host(HOST.triangle(HOST.asarray(projection.cut[cell][1])))
-    shells = np.minimum(np.round(modes(tuple(degrees.tolist()))[1] * (degrees.max() + 0.5)), degrees.max())
+    if isinstance(projection.mesh, TotalDegreeCell):
+        shells = numbering(projection.mesh).modes[cell].sum(axis=0)
+    else:
+        shells = np.minimum(np.round(modes(tuple(degrees.tolist()))[1] * (degrees.max() + 0.5)), degrees.max())
     return np.bincount(shells.astype(int), ((thetas[:, span] @ upper.T) ** 2).sum(axis=0)).astype(float)
 
 
@@ -66,7 +70,9 @@ def spectra(
         signs = np.array([_correlation(lines, squares, middles, lag) for lag in (1, 2)])
         for cell, shells in inside.items():
             own = shells[np.round(np.linspace(0, len(shells) - 1, degrees[cell] + 1)).astype(int)]
-            squares[cell, : len(own)], signs[:, cell] = np.minimum(squares[cell, : len(own)], own), 0.0
+            if not isinstance(mesh, TotalDegreeCell):  # whose last degree along an axis is a single mode
+                own = np.minimum(squares[cell, : len(own)], own)
+            squares[cell, : len(own)], signs[:, cell] = own, 0.0
         places = degrees, middles, np.minimum(degrees, 4)
         sizes = [np.sqrt(squares[cells, at] + squares[cells, at - 1]) + Subdivision.tiny for at in places]
         found[..., axis] = *sizes, degrees - middles, *signs

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .._geometry import Mesh
+from .._geometry import Mesh, TotalDegreeCell
 from .._language import Domain
 from .._settings import Subdivision
 from .spectra import Spectra
@@ -101,6 +101,7 @@ class Subdivider:
         uncut: int = 0,
     ) -> None:
         self.domain, self.least_degrees, self.vertices, self.uncut = domain, least, vertices, uncut
+        self.is_total = isinstance(mesh, TotalDegreeCell)
         rows = zip(*(own.tolist() for own in spectra), strict=True)
         cells = zip(
             boxes_of(mesh),
@@ -121,11 +122,17 @@ class Subdivider:
     def refined(self, target: float, without: Collection[int] = (), amplification: float = 1.0) -> Mesh:
         """One on which that should be about `target`, and less by the `amplification` at singular corners."""
         cells = (cell for index, cell in enumerate(self._cells) if index not in without)
-        return mesh_of(self.domain, (child for cell in cells for child in cell.refined(target, amplification)))
+        return self._mesh(child for cell in cells for child in cell.refined(target, amplification))
 
     def sharpened(self, bound: float) -> Mesh:
         """One for layers a few times thinner, whose tails will be what their middle degrees are now."""
-        return mesh_of(self.domain, (child for cell in self._cells for child in cell.sharpened(bound)))
+        return self._mesh(child for cell in self._cells for child in cell.sharpened(bound))
+
+    def _mesh(self, cells: Iterable[tuple[Box, Sequence[int]]]) -> Mesh:
+        mesh = mesh_of(self.domain, cells)
+        if not (self.is_total and len(mesh) == 1):
+            return mesh
+        return TotalDegreeCell(mesh.boxes, np.minimum(mesh.degrees, Subdivision.most_total_degree))
 
 
 class _Cell:
@@ -145,6 +152,9 @@ class _Cell:
         self._axes, self._is_cut = range(len(box)), is_cut(owner.domain, box)
         self._most = (Subdivision.most_if_cut if self._is_cut else Subdivision.most_degrees)[len(box)]
         self._most_uncut = Subdivision.most_if_alone[len(box)] if min(shares) == 1 else self._most
+        self._smooth_rate = Subdivision.smooth_rate
+        if owner.is_total:  # its parts would have no Gauss rules, so only a very slow decay is a reason to cut
+            self._most_uncut, self._smooth_rate = 2 * Subdivision.most_total_degree, Subdivision.total_rate
         self._uncut = owner.uncut * (min(shares) == 1 and not self._is_cut)
         places = (owner.vertices - [low for low, _ in box]) / [high - low for low, high in box]
         is_held = (abs(places - 0.5) <= 0.5 + Subdivision.touching).all(axis=1)
@@ -209,7 +219,7 @@ class _Cell:
             return self._towards_corner(target, excess) if excess > 1 else [(self._box, self._degrees)]
         degrees, shares = [self._wanted(axis, target) for axis in self._axes], {}
         for axis, rate in enumerate(self._rates):
-            is_slow = rate < Subdivision.smooth_rate and degrees[axis] > self._degrees[axis] + Subdivision.small_rise
+            is_slow = rate < self._smooth_rate and degrees[axis] > self._degrees[axis] + Subdivision.small_rise
             is_high = degrees[axis] > max(self._most_uncut, self._degrees[axis])
             if (is_slow or is_high) and self._degrees[axis] >= self._uncut:
                 shares[axis] = self._shares_to_cut(axis)

@@ -11,10 +11,9 @@ import numpy as np
 from .._adaptivity import (
     Indicators,
     Refinement,
-    Surveyor,
     finer_meshes,
+    first_mesh,
     halved,
-    least_degrees,
     moved_to,
     norms_of,
     price,
@@ -100,7 +99,7 @@ class Search:
         wanted = Modes.coefficients * (self.count + Modes.spare)
         self._backend.require(Modes.copies * wanted * self.count, f"a search for {self.count:,} modes", "ask for fewer")
         for domain, fields in by_domain(statement).items():
-            mesh = Surveyor(statement, domain, fields).first_mesh(least_degrees(statement, fields))
+            mesh = first_mesh(statement, domain, fields)
             while numbering(mesh).starts[-1] < wanted:
                 mesh = halved(domain, mesh)
             meshes |= dict.fromkeys(fields, mesh)

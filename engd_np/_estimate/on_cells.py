@@ -15,7 +15,7 @@ import numpy as np
 
 from .._adaptivity import with_models
 from .._backend import EPS, SERIAL, Array, HostArray
-from .._discretisation import Discretisation, Discretiser, ProblemPoint, clips_exactly, stiffened
+from .._discretisation import Discretisation, Discretiser, ProblemPoint, stiffened
 from .._linalg import Sparse
 from .._methods import least_damping
 from .._models import Cells, lifted, raised
@@ -55,11 +55,7 @@ class Correction:
 
     @cached_property
     def _point(self) -> ProblemPoint:
-        """On a sphere, the usual points may all be zeros of some polynomial."""
-        if all(clips_exactly(term.domain) for term in self._statement.terms) or not self._chosen.is_piecewise:
-            objective = self._discretiser.objective(self._chosen, self._theta)
-        else:
-            objective = self._discretiser.on_cells(self._chosen, self._theta, Verdict.density)
+        objective = self._discretiser.objective(self._chosen, self._theta)
         return objective.evaluate(objective.theta0)
 
     def _step(self) -> tuple[Any, HostArray, float, float]:

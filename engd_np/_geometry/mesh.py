@@ -25,13 +25,13 @@ class Mesh:
         return len(self.boxes)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Mesh) and self._key == other._key
+        return isinstance(other, Mesh) and type(other) is type(self) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self._key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mesh, (self.boxes, self.degrees)
+        return type(self), (self.boxes, self.degrees)
 
     @cached_property
     def _key(self) -> bytes:
@@ -85,6 +85,13 @@ class Mesh:
         shared = intersection(self.boxes[below], self.boxes[above])
         touch = (shared[..., 0] < shared[..., 1]).sum(axis=1) == self.dimension - 1
         return below[touch], above[touch], shared[touch]
+
+
+class TotalDegreeCell(Mesh):
+    """One cell around a curved solid in space, with the polynomials up to a total degree.
+
+    On a ball they resolve all directions alike. A box's further modes would serve only its empty corners.
+    """
 
 
 @dataclass(frozen=True, eq=False, repr=False)

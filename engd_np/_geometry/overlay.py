@@ -1,16 +1,16 @@
 """Gauss rules that follow the cells of meshes: on a domain, and on the faces between cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise, product
 from math import ceil, hypot, sqrt
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._backend import HostArray
 from .clipping import Clipper
-from .mesh import Indices, Mesh, Slabs, intersection
+from .mesh import Indices, Mesh, Slabs, TotalDegreeCell, intersection
 from .patches import Bounds, Cell, Locations, Patch
 from .rules import Rule, gauss_grid, join, spans
 
@@ -21,6 +21,9 @@ _CURVE, _FILTERED = 1.4, 1.4
 _MOST_OVERLAID = (1, 1000, 12, 3)
 """Edges along each axis, by dimension, where the cells of all windows of time are laid over each other."""
 _KEPT_RULES = 24
+
+_Norm: TypeAlias = Callable[..., float]
+"""From the nodes that each coordinate needs on a path, to the path's: the dual of the norm that bounds the degrees."""
 
 
 class View(NamedTuple):
@@ -69,7 +72,9 @@ def _share(length: float) -> float:
     return max(length, sqrt(length))
 
 
-def _placed(patch: Patch, nodes: Mapping[str, float], widths: Mapping[str, float]) -> tuple[Locations, HostArray]:
+def _placed(
+    patch: Patch, nodes: Mapping[str, float], widths: Mapping[str, float], norm: _Norm
+) -> tuple[Locations, HostArray]:
     """A polynomial takes so many `nodes` across such `widths`."""
     if isinstance(patch, Cell):
         needs = [
@@ -78,7 +83,8 @@ def _placed(patch: Patch, nodes: Mapping[str, float], widths: Mapping[str, float
     else:
         factor = _FILTERED if not patch.smooth else _CURVE if len(patch.periodic) == 1 else 1.0
         needs = [
-            1 + factor * hypot(*(nodes[name] * _share(length / widths[name]) for name, length in own.items() if length))
+            1
+            + factor * norm(0, *(nodes[name] * _share(length / widths[name]) for name, length in own.items() if length))
             for own in spans(patch)
         ]
     unit, weights = gauss_grid(tuple(max(2, ceil(need - 1e-6)) for need in needs), patch.periodic)
@@ -95,12 +101,14 @@ class _Part(NamedTuple):
     is_smooth: bool
 
 
-def _parts(clipper: Clipper, dimension: int, boxes: HostArray, nodes: HostArray, widths: HostArray) -> list[_Part]:
+def _parts(
+    clipper: Clipper, dimension: int, boxes: HostArray, nodes: HostArray, widths: HostArray, norm: _Norm = hypot
+) -> list[_Part]:
     parts = []
     for region, tables in enumerate(zip(boxes.tolist(), nodes.tolist(), widths.tolist(), strict=True)):
         box, counts, lengths = (dict(zip(clipper.bounds, table, strict=True)) for table in tables)
         for patch in clipper(box):
-            if len(patch.periodic) == dimension and len((placed := _placed(patch, counts, lengths))[1]):
+            if len(patch.periodic) == dimension and len((placed := _placed(patch, counts, lengths, norm))[1]):
                 parts.append(_Part(region, *placed, patch.smooth))
     return parts
 
@@ -132,7 +140,8 @@ def cell_rule(
         cells = np.column_stack([cells[old], own_cells[new]])
     evenly = least ** (1 / max(dimension, 1)) * np.sqrt(widths / np.maximum(np.ptp(bounds, axis=2), 1e-300))
     nodes = np.maximum(density * (np.where(degrees, degrees, _OTHER_DEGREE) + 1), evenly)
-    parts = _parts(clipper, dimension, boxes, nodes, np.where(widths > 0, widths, np.inf))
+    norm: _Norm = max if all(isinstance(view.mesh, TotalDegreeCell) for view in views) else hypot
+    parts = _parts(clipper, dimension, boxes, nodes, np.where(widths > 0, widths, np.inf), norm)
     # A part that lies on a face between cells has been found from both sides.
     owners, kept = cells[[part.region for part in parts]].T, [np.ones(len(parts), dtype=bool)]
     for (mesh, axes), own in zip(views, owners, strict=True):

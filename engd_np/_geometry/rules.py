@@ -73,9 +73,16 @@ def patch_lengths(patch: Patch, bounds: Bounds) -> Lengths:
 def spans(patch: Patch) -> list[dict[str, float]]:
     """Along each axis of a patch, the most that each coordinate travels."""
     axes = len(patch.periodic)
-    points = patch.place(_lines(axes))[0] if axes else {}
-    travels = {name: abs(np.diff(at.reshape(axes, 3, 17))).sum(axis=2).max(axis=1) for name, at in points.items()}
+    points = patch.place(_grid_lines(axes))[0] if axes else {}
+    travels = {name: abs(np.diff(at.reshape(axes, -1, 17))).sum(axis=2).max(axis=1) for name, at in points.items()}
     return [{name: float(own[axis]) for name, own in travels.items()} for axis in range(axes)]
+
+
+@cache
+def _grid_lines(axes: int) -> HostArray:
+    """Through three places on each other axis, so that one is near a ball's equator, which `_lines` all miss."""
+    lines = np.array(np.meshgrid(*[[0.05, 0.5, 0.95]] * (axes - 1), np.linspace(0, 1, 17), indexing="ij"))
+    return np.hstack([np.roll(lines, axis + 1, axis=0).reshape(axes, -1) for axis in range(axes)])
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._discretisation import Discretisation
 from .._estimate import Estimate
-from .._geometry import Mesh, Rule, Slabs
+from .._geometry import Mesh, Rule, Slabs, TotalDegreeCell
 from .._models import MODELS
 from .._nesting import Nesting
 from .._resumable import REVISION, STATES
@@ -36,6 +36,7 @@ _KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
         | {"integral_density": "density", "relaxations": "relaxations"},
     ),
     "mesh": (Mesh, {"boxes": "boxes", "degrees": "degrees"}),
+    "total_degree_cell": (TotalDegreeCell, {"boxes": "boxes", "degrees": "degrees"}),
     "slabs": (Slabs, {"boxes": "boxes", "degrees": "degrees", "time_axis": "time_axis"}),
     "points": (Rule, {"coordinates": "points", "measure": "measure", "mean": "mean"}),
     "nesting": (Nesting, {"container": "container", "shape": "shape", "keys": "keys", "items": "items"}),

@@ -4,6 +4,7 @@
 p has the modes with ‖k/(p + ½)‖ ≤ 1, which resolve all directions alike (Trefethen, 2017). θ lists the
 cells in turn, each with its modes in order of that norm. Nothing here makes neighbouring cells agree.
 In a window of time, the cell has those modes of space for each degree in time, one degree after another.
+A `TotalDegreeCell` has those of them with Σ k ≤ p, in order of that sum.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from .._backend import Array, Backend, HostArray, Namespace
-from .._geometry import Indices, Mesh, Slabs
+from .._geometry import Indices, Mesh, Slabs, TotalDegreeCell
 from .base import Model, Orders, Sampler, Tile
 
 _DECAY = 4
@@ -31,6 +32,13 @@ def modes(degrees: tuple[int, ...]) -> tuple[Indices, HostArray]:
     squares = ((2 * every * (odd.prod() // odd)[:, None]) ** 2).sum(axis=0)
     order = np.argsort(squares, kind="stable")[: np.count_nonzero(squares <= odd.prod() ** 2)]
     return every[:, order], np.sqrt(squares[order]) / odd.prod()
+
+
+@cache
+def _total_degree_modes(degrees: tuple[int, ...]) -> Indices:
+    every = modes(degrees)[0]
+    totals = every.sum(axis=0)
+    return every[:, np.argsort(totals, kind="stable")[: np.count_nonzero(totals <= max(degrees))]]
 
 
 @cache
@@ -52,7 +60,10 @@ class Numbering(NamedTuple):
 @lru_cache(_KEPT_NUMBERINGS)
 def numbering(mesh: Mesh) -> Numbering:
     rows = map(tuple, mesh.degrees.tolist())
-    own = [_modes_in_window(row, mesh.time_axis) if isinstance(mesh, Slabs) else modes(row)[0] for row in rows]
+    if isinstance(mesh, Slabs):
+        own = [_modes_in_window(row, mesh.time_axis) for row in rows]
+    else:
+        own = [_total_degree_modes(row) if isinstance(mesh, TotalDegreeCell) else modes(row)[0] for row in rows]
     sizes, every = [some.shape[1] for some in own], np.concatenate(own, axis=1)
     entries = np.full((len(mesh), *(mesh.degrees.max(axis=0) + 1)), sum(sizes))
     entries[np.repeat(np.arange(len(mesh)), sizes), *every] = np.arange(sum(sizes))
@@ -61,7 +72,8 @@ def numbering(mesh: Mesh) -> Numbering:
 
 def raised(mesh: Mesh, degrees: int) -> Mesh:
     """With so many more degrees. A constant stays one."""
-    return Mesh(mesh.boxes, mesh.degrees + degrees * (mesh.degrees > 0))
+    kind = TotalDegreeCell if isinstance(mesh, TotalDegreeCell) else Mesh
+    return kind(mesh.boxes, mesh.degrees + degrees * (mesh.degrees > 0))
 
 
 def lifted(theta: HostArray, mesh: Mesh, other: Mesh) -> HostArray:
