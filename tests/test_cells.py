@@ -353,3 +353,14 @@ def test_a_quadratic_energy_on_a_cut_cell_takes_few_factorisations():
 def test_cooks_membrane_has_its_published_deflection(as_energy):
     (solution,), (miss, _) = wider.cook(0, as_energy)
     assert solution.success and miss < LANGUAGE["cook"].error
+
+
+def test_a_ball_in_space_gets_one_cell_of_total_degree(tmp_path):
+    ball = Ball(1, x=0, y=0, z=0)
+    z = ball.coordinates[2]
+    problem, miss = manufactured(lambda u: laplacian(u, x, y, z), np.exp(x) * np.sin(y + z), ball)
+    solution = engd.solve(problem, tol=1e-6)
+    assert solution.success and solution.theta.size == scipy.special.comb(14 + 3, 3)
+    solution.save(tmp_path / "ball.npz")
+    points = ball._rule(200, np.random.default_rng(0)).points
+    assert abs(engd.load(tmp_path / "ball.npz", problem)(miss, **points)).max() < 1e-10

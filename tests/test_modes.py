@@ -214,3 +214,11 @@ BAD = {
 def test_bad_input_names_its_cause(message, mistake):
     with pytest.raises((ValueError, TypeError, MemoryError), match=message):
         mistake()
+
+
+@pytest.mark.slow
+def test_a_ball_has_one_radial_mode_and_then_three_alike():
+    modes = engd.eigenmodes(*drum(Ball(1, x=0, y=0, z=0)), 4, tol=1e-5)
+    wavenumber = brentq(lambda k: np.tan(k) - k, 4.4, 4.6, xtol=1e-15)
+    assert all(mode.success for mode in modes)
+    assert_close([mode("level") for mode in modes], [pi**2, *[wavenumber**2] * 3], 1e-10)

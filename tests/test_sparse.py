@@ -13,7 +13,7 @@ from zoo import assert_close, central_difference
 from engd_np import Ball, Box, Polygon
 from engd_np._adaptivity.subdivision import divided, mesh_of
 from engd_np._backend import HOST
-from engd_np._geometry import Mesh, View, cell_rule
+from engd_np._geometry import Mesh, TotalDegreeCell, View, cell_rule
 from engd_np._linalg import Sparse
 from engd_np._models import Cells, modes
 
@@ -74,3 +74,14 @@ def test_cut_cells_tile_a_domain_and_its_boundary(domain, area, length, across, 
     views = (View(mesh_of(domain, product(boxes, [(16, 16)])), ("x", "y")),)
     for part, measure in ((domain, area), (domain.boundary, length)):
         assert cell_rule(part._clipper, part._dimension, views).rule.measure.sum() == pytest.approx(measure, rel=1e-9)
+
+
+@pytest.mark.parametrize("kind", [Mesh, TotalDegreeCell])
+def test_the_rule_on_a_sphere_tells_its_highest_harmonics_apart(kind):
+    sphere, degree = Ball(1, x=0, y=0, z=0).boundary, 14
+    views = (View(kind(np.array([[(-1.0, 1.0)] * 3]), np.full((1, 3), degree)), ("x", "y", "z")),)
+    rule = cell_rule(sphere._clipper, 2, views).rule
+    harmonics = (rule.points["x"] + 1j * rule.points["y"]) ** np.arange(degree + 1)[:, None]
+    harmonics = np.vstack([harmonics.real, harmonics.imag[1:]]) * np.sqrt(rule.measure)
+    harmonics /= np.linalg.norm(harmonics, axis=1, keepdims=True)
+    assert_close(harmonics @ harmonics.T, np.eye(2 * degree + 1), 1e-12)

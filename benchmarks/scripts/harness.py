@@ -53,7 +53,7 @@ def apart(function, *args, threads=1, launcher=()):
 def report(work, value, bound, at_least=False):
     met = value >= bound if at_least else value <= bound
     print(
-        f"{work:<72}{value:>10.3g}  target {'≥' if at_least else '≤'} {bound:<8g}{'met' if met else 'MISSED'}",
+        f"{work:<72}{value:>10.3g}  target {'≥' if at_least else '≤'} {bound:<10g}{'met' if met else 'MISSED'}",
         flush=True,
     )
 
