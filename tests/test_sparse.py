@@ -77,10 +77,10 @@ def test_cut_cells_tile_a_domain_and_its_boundary(domain, area, length, across, 
 
 
 @pytest.mark.parametrize("kind", [Mesh, TotalDegreeCell])
-def test_the_rule_on_a_sphere_tells_its_highest_harmonics_apart(kind):
-    sphere, degree = Ball(1, x=0, y=0, z=0).boundary, 14
+def test_the_rule_on_a_ball_tells_its_highest_harmonics_apart(kind):
+    ball, degree = Ball(1, x=0, y=0, z=0), 14
     views = (View(kind(np.array([[(-1.0, 1.0)] * 3]), np.full((1, 3), degree)), ("x", "y", "z")),)
-    rule = cell_rule(sphere._clipper, 2, views).rule
+    rule = cell_rule(ball._clipper, 3, views).rule
     harmonics = (rule.points["x"] + 1j * rule.points["y"]) ** np.arange(degree + 1)[:, None]
     harmonics = np.vstack([harmonics.real, harmonics.imag[1:]]) * np.sqrt(rule.measure)
     harmonics /= np.linalg.norm(harmonics, axis=1, keepdims=True)
