@@ -36,6 +36,7 @@ def test_multipliers_alone_enforce_a_condition_beside_an_energy():
     assert abs(solution(u - truth, x=XS)).max() < 5e-9
 
 
+@pytest.mark.slow
 def test_multipliers_alone_enforce_an_equation_beside_noisy_data():
     data = 2 * np.exp(-1.3 * XS) + 0.05 * np.random.default_rng(0).normal(size=len(XS))
     u, rate = Field(line), Parameter(0.5)
@@ -46,6 +47,7 @@ def test_multipliers_alone_enforce_an_equation_beside_noisy_data():
     assert solution(rate) == pytest.approx(closed(rate), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_by_default_only_engd_adapts_but_any_method_may():
     u = Field(line)
     problem = Problem(Residual(u.diff(x) - 110 * np.cos(110 * x), line), Residual(u.at(x=0)))

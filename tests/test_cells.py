@@ -355,6 +355,7 @@ def test_cooks_membrane_has_its_published_deflection(as_energy):
     assert solution.success and miss < LANGUAGE["cook"].error
 
 
+@pytest.mark.slow
 def test_a_ball_in_space_gets_one_cell_of_total_degree(tmp_path):
     ball = Ball(1, x=0, y=0, z=0)
     z = ball.coordinates[2]

@@ -22,6 +22,7 @@ def assert_near(estimate, true, factor=1.5):
     assert 1 / factor < np.linalg.norm(estimate) / np.linalg.norm(true) < factor
 
 
+@pytest.mark.slow
 def test_the_calibration_on_quick_problems():
     names = ["ritz-1d", "liouville", "predator-prey", "beam", "fokker-planck", "eigenvalue", "thin-insert", "growth"]
     names += ["polynomial-ritz", "advection", "fold at 0.999", "resonance at 0.001", "resonance at 0"]
@@ -249,6 +250,7 @@ def test_a_network_that_is_too_small_for_its_data_fails(hidden, noise, success):
     assert ("too smoothly for noise" in solution.message) != success
 
 
+@pytest.mark.slow
 def test_a_wild_network_is_not_taken_for_a_fold():
     found = spoiling.run("steep-source", "4 neurons", 26)
     assert "no solution" not in found.message
@@ -262,6 +264,7 @@ def test_a_run_that_is_far_off_still_has_its_error():
     assert_near(solution.error(u, x=XS), solution(u - truth, x=XS), 1.01)
 
 
+@pytest.mark.slow
 def test_a_loose_tol_is_not_taken_for_a_fold():
     solution = engd.solve(problems["cavity-100"].problem, tol=0.1)
     assert not solution.success

@@ -16,7 +16,7 @@ from benchmarks.wider import scattered
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCRIPTS = sorted(script.stem for script in (ROOT / "examples").glob("*.py"))
-SLOW = {"cavity", "classifier", "cylinder", "scattering"}
+SLOW = {"cavity", "classifier", "cylinder", "moving_front", "own_network", "scattering"}
 
 # For each script: an unknown, a place, its true value there, and the relative tolerance.
 EXPECTED = {

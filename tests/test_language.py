@@ -59,6 +59,7 @@ def test_a_power_with_a_varying_exponent_has_every_derivative(value):
     assert value((x ** (2 + y)).diff(y, y), x=0) == pytest.approx(0)
 
 
+@pytest.mark.slow
 def test_a_thousand_parameters_take_as_many_derivatives(monkeypatch):
     calls, chain = [], Call._chain
     monkeypatch.setattr(Call, "_chain", lambda *args: calls.append(1) or chain(*args))

@@ -120,6 +120,7 @@ def test_the_error_estimate_follows_the_error(tol):
     assert mode.error() == pytest.approx(np.sqrt(18 * np.mean(misses**2)), rel=0.5)
 
 
+@pytest.mark.slow
 def test_a_narrow_well_far_from_a_wide_one_is_not_skipped():
     """Pöschl and Teller's: −l(l + 1)a²/cosh²(ax) has the levels −a²(l − n)²."""
     wells = -12 / np.cosh(x - 8) ** 2 - 2 * 40**2 / np.cosh(40 * (x + 7)) ** 2

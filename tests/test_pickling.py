@@ -73,6 +73,7 @@ def test_domains_keep_their_points(name, elsewhere):
         np.testing.assert_equal(*(one._rule(50, np.random.default_rng(0)).points for one in (other, domain)))
 
 
+@pytest.mark.slow
 def test_long_sums_and_many_holes_need_no_recursion(elsewhere):
     holes = square
     for index in range(400):

@@ -77,6 +77,7 @@ def test_many_parameters_go_to_row_space(hidden):
     assert case.error(solution) < 1e-7
 
 
+@pytest.mark.slow
 def test_new_points_keep_a_large_network_from_fitting_only_its_own(monkeypatch):
     case = poisson_5d((24, 24), 150, 60)
     first = engd.solve(case.problem, max_iterations=30)
@@ -102,6 +103,7 @@ def test_the_estimate_of_memory_covers_a_step(form, mu):
     assert peak < 8 * form.floats(objective) < 4 * peak
 
 
+@pytest.mark.slow
 def test_many_points_never_hold_the_jacobian():
     case = poisson_2d((64,), 100_000, 400)
     tracemalloc.start()

@@ -14,7 +14,7 @@ from engd_np.suite import problems
 XS = np.linspace(0, 1, 41)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 @pytest.mark.parametrize(
     ("name", "bound", "iterations"),
     [("poisson-2d", 2.4e-7, 100), ("heat-1d", 6.3e-6, 100), ("ritz-1d", 5e-8, 200), ("poisson-5d", 1e-4, 30)],
@@ -29,11 +29,10 @@ def test_the_papers_problems(name, bound, iterations, seed):
 QUICK = ["outflow", "turning-point", "steep-source", "long-blasius", "thin-insert", "corner", "hot-spot"]
 LIMITS = {name: STEADY[name].error for name in [*QUICK, "four-holes", "two-layers", "many-waves"]} | APPLIED
 LIMITS |= dict.fromkeys(["liouville", "regression", "kovasznay", "long-oscillator"], 1e-9)
+SLOW = {"four-holes", "two-layers", "many-waves", "hot-spot", "steep-source", "cooling-slab", "l-shape", "plate"}
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("four-holes", "two-layers"))) for name in LIMITS]
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in LIMITS])
 def test_the_library(name):
     case = problems[name]
     solution = engd.solve(case.problem)

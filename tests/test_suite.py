@@ -21,6 +21,7 @@ def broken(objective):
     raise RuntimeError("<b>no luck</b>")
 
 
+@pytest.mark.slow
 def test_every_problem_is_described_and_measurable(brief_references):
     kinds = {tag for case in suite.problems.values() for tag in case.tags}
     assert kinds >= {"regression", "parametric", "linear", "nonlinear", "energy", "time-dependent", "high-dimensional"}
@@ -45,6 +46,7 @@ def test_failures_are_recorded_and_text_stays_text(tmp_path):
     assert page.count("<img") == page.count('src="data:image/png') == 2
 
 
+@pytest.mark.slow
 def test_an_interrupted_suite_keeps_its_runs_and_resumes(tmp_path):
     calls = []
 
@@ -104,6 +106,7 @@ def test_poisson_converges_from_the_command_line():
     assert result["iterations"] > 0 < result["seconds"]
 
 
+@pytest.mark.slow
 def test_list_and_bench(tmp_path, capsys, brief_references):
     assert main(["list"]) == 0
     assert len(capsys.readouterr().out.splitlines()) == len(suite.problems) >= 12

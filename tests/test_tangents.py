@@ -223,6 +223,7 @@ STEPS = [
 
 @settings(max_examples=150)
 @given(st.lists(st.sampled_from(STEPS), min_size=1, max_size=6), st.integers(0, 99))
+@pytest.mark.slow
 def test_any_composition_agrees_with_forward_passes(steps, seed):
     def model(theta):
         rng, values = np.random.default_rng(seed), hidden(theta)[:12]

@@ -207,6 +207,7 @@ def test_chattering_is_no_blow_up():
     assert "can't be continued beyond t = 1:" in solution.message
 
 
+@pytest.mark.slow
 def test_a_shock_ends_the_solution():
     box, x, t, u, _ = strip(-1)
     equation, start = Residual(u.diff(t) + (u + 0.5) * u.diff(x), box), Residual(u + sin(pi * x), box.face(t=0))
@@ -229,6 +230,7 @@ def test_starts_that_disagree_are_no_success_however_large_the_field_grows():
         assert not engd.solve(Problem(*problem._terms.values(), Residual(other.at(t=0) - 1.1))).success
 
 
+@pytest.mark.slow
 def test_a_radiating_wall_takes_few_windows_and_loses_what_it_radiates():
     box, x, t, u, _ = strip(end=0.2)
     flux, loss = (1 + u / 300) * u.diff(x), 2e-8 * (u**4 - 300**4)
@@ -241,6 +243,7 @@ def test_a_radiating_wall_takes_few_windows_and_loses_what_it_radiates():
     assert solution.iterations < 40
 
 
+@pytest.mark.slow
 def test_data_that_clash_in_the_plane_leave_no_trace():
     square, time = Box(x=(0, 1), y=(0, 1)), Box(t=(0, 0.05))
     (x, y, t), u = (square * time).coordinates, Field(square * time)
@@ -274,6 +277,7 @@ def front():
     return Problem(equation, Residual(u - truth, box.boundary - box.face(t=0.4))), u, truth
 
 
+@pytest.mark.slow
 def test_cells_follow_a_front_and_merge_behind_it():
     problem, u, truth = front()
     solution, places = solved(problem, tol=1e-9), np.linspace(0, 1, 201)
@@ -290,6 +294,7 @@ def test_cells_follow_a_front_and_merge_behind_it():
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_a_jump_at_the_boundary_in_mid_run():
     box, x, t, u, _ = strip(0, 10, 2)
     conditions = Residual(u, box.face(t=0)), Residual(u - (t > 1), box.face(x=0)), Residual(u, box.face(x=10))
