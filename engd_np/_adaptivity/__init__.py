@@ -7,7 +7,7 @@ from .driver import Driver, DriverState
 from .fitting import guessed
 from .growth import with_models
 from .imbalance import norms_of
-from .meshing import first_mesh, fitted_cells, least_degrees, meshes_of, moved_to, on_cells
+from .meshing import first_mesh, fitted_cells, meshes_of, moved_to, on_cells
 from .phase import Refinement
 from .piecewise import Piecewise
 from .resolution import Indicators

@@ -41,7 +41,7 @@ def meshes_of(statement: Statement, chosen: Discretisation) -> dict[Domain, Mesh
 
 def _is_raised(mesh: Mesh, other: Mesh) -> bool:
     """Whether only degrees have risen, so that no projection is needed."""
-    is_alike = type(mesh) is type(other) and mesh != other and np.array_equal(mesh.boxes, other.boxes)
+    is_alike = type(mesh) is type(other) and np.array_equal(mesh.boxes, other.boxes)
     return is_alike and bool((mesh.degrees <= other.degrees).all())
 
 
@@ -58,9 +58,11 @@ def moved_to(
             model = Cells(meshes[domain], old.offset, old.scale)
             if index in level:
                 new[index] = model, np.zeros(model.size)
+            elif isinstance(old, Cells) and old.mesh == model.mesh:
+                continue
             elif isinstance(old, Cells) and _is_raised(old.mesh, model.mesh):
                 new[index] = model, lifted(theta[chosen.layout.spans[index]], old.mesh, model.mesh)
-            elif not (isinstance(old, Cells) and old.mesh == model.mesh):
+            else:
                 projection = projection or Projection.on(domain, model.mesh)
                 values = values_of(replace(old, offset=0.0, scale=1.0), theta[chosen.layout.spans[index]])
                 new[index] = model, projection.coefficients(values(projection.points))

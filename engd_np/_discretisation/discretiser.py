@@ -71,9 +71,9 @@ class Discretiser(NamedTuple):
         rule = self.own_rule(chosen, term)
         return CellRule(rule, np.zeros(len(rule), dtype=np.intp), True)
 
-    def on_cells(self, chosen: Discretisation, theta: HostArray, density: float = 1.0) -> ProblemObjective:
+    def on_cells(self, chosen: Discretisation, theta: HostArray) -> ProblemObjective:
         context = self.context(chosen)
-        rules = [self.cell_rule(chosen, term, density) for term in range(len(self.statement.terms))]
+        rules = [self.cell_rule(chosen, term) for term in range(len(self.statement.terms))]
         cells = cell_terms(self.statement, chosen, rules, theta, context)
         pieces, minimum = cells.pieces + [seam.piece for seam in cells.seams], None if self.statement.is_fit else 0.0
         bare = problem_objective(pieces, context, self.backend.asarray(theta), self.communicator, minimum)

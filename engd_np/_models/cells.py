@@ -8,7 +8,7 @@ A `TotalDegreeCell` has those of them with Σ k ≤ p, in order of that sum.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import ClassVar, NamedTuple
 from weakref import WeakValueDictionary
@@ -72,8 +72,7 @@ def numbering(mesh: Mesh) -> Numbering:
 
 def raised(mesh: Mesh, degrees: int) -> Mesh:
     """With so many more degrees. A constant stays one."""
-    kind = TotalDegreeCell if isinstance(mesh, TotalDegreeCell) else Mesh
-    return kind(mesh.boxes, mesh.degrees + degrees * (mesh.degrees > 0))
+    return replace(mesh, degrees=mesh.degrees + degrees * (mesh.degrees > 0))
 
 
 def lifted(theta: HostArray, mesh: Mesh, other: Mesh) -> HostArray:
