@@ -1,9 +1,11 @@
 """Released programs run, and released files open whole."""
 
+import hashlib
 import json
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from released.cases import CASES, values
@@ -16,6 +18,8 @@ FOLDERS = sorted(path.parent for path in SAMPLES.glob("*/values.json"))
 each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 FIRST = sorted(json.loads((SAMPLES / "version-1" / "values.json").read_text(encoding="utf-8")))
 CHANGED = {"formula", "least-squares", "minimize", "fourier-checkpoint", "marching-checkpoint"}
+IN_THEIR_OWN_WAY = {"mode", "windows-checkpoint"}
+"""A search doesn't resume, and a march's energy rises with each window."""
 
 
 def each_sample(names):
@@ -23,10 +27,27 @@ def each_sample(names):
     return pytest.mark.parametrize(("folder", "name"), pairs, ids=lambda value: getattr(value, "name", value))
 
 
-@pytest.mark.parametrize("program", sorted(PROGRAMS.glob("*.py")), ids=lambda path: path.stem)
+def test_what_was_released_is_unchanged():
+    """A new release adds its files to the list: `sha256sum samples/new/* >> released/SHA256SUMS`, in `tests`."""
+    tests = SAMPLES.parent
+    lines = (tests / "released" / "SHA256SUMS").read_text(encoding="utf-8").splitlines()
+    listed = {name: digest for digest, name in map(str.split, lines)}
+    files = [path for path in (*SAMPLES.rglob("*"), *PROGRAMS.glob("0*")) if path.is_file()]
+    found = {path.relative_to(tests).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+    assert found == listed
+
+
+def as_parameter(program):
+    """The examples and the README take long, and the quick tests run today's examples."""
+    is_slow = program.stem.startswith(("0.2_example", "0.2_readme"))
+    return pytest.param(program, id=program.stem, marks=[pytest.mark.slow] if is_slow else [])
+
+
+@pytest.mark.parametrize("program", [as_parameter(program) for program in sorted(PROGRAMS.glob("*.py"))])
 def test_a_released_program_runs(program, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(program))  # each asserts its own results
+    plt.close("all")
 
 
 def test_the_released_commands_parse():
@@ -52,7 +73,7 @@ def test_a_sample_gives_its_values_and_keeps_them_when_saved_again(folder, name,
             assert values(name, engd.load(path)) == expected
 
 
-@each_sample(CASES)
+@each_sample([name for name in CASES if name not in IN_THEIR_OWN_WAY])
 def test_a_sample_carries_on_from_its_theta(folder, name):
     saved, run = engd.load(folder / f"{name}.npz"), CASES[name][1]
     if name != "marching-checkpoint":  # over the whole span of time, an earlier iterate may be the better result
@@ -76,6 +97,14 @@ def test_a_checkpoint_runs_to_its_solution(folder, name, place, expected, tolera
     solution = CASES[name][1](start=engd.load(folder / f"{name}.npz"), max_iterations=5000)
     assert solution.success
     assert solution("u", **place) == pytest.approx(expected, abs=tolerance)
+
+
+@each_sample(["windows-checkpoint"])
+def test_a_march_in_space_runs_on_to_its_solution(folder, name):
+    resumed = CASES[name][1](start=engd.load(folder / f"{name}.npz"), max_iterations=100)
+    whole = engd.load(folder / "windows.npz")
+    assert resumed.success
+    assert resumed("u", x=0.3, t=0.8) == pytest.approx(whole("u", x=0.3, t=0.8), rel=1e-4)
 
 
 @each_sample([name for name, (build, _) in CASES.items() if build])

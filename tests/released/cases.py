@@ -107,6 +107,24 @@ def bounded(c=1.0):
     return Problem(Residual(gain * u - DATA, Points(x=XS)), Residual(u.at(x=0) - 1))
 
 
+def rate_in_time(c=1.0):
+    u, rate = Field(line, name="u"), Parameter(1, positive=True, name="rate")
+    decay = Residual(u.diff(x) + rate * (u - 0.5), line), Residual(u.at(x=0) - 1.5)
+    return Problem(*decay, readings=Residual(u - c * DATA, Points(x=XS)))
+
+
+LEVEL = Parameter(0, name="level")
+
+
+def string(c=1.0):
+    u = Field(line, name="u")
+    return Problem(Residual(u.diff(x, x) + LEVEL * (c + x) * u, line), Residual(u, line.boundary))
+
+
+def second_mode():
+    return engd.eigenmodes(string(), LEVEL, 2)[1]
+
+
 def solving(build, method=None, **options):
     def run(**more):
         return engd.solve(build(), method or engd.ENGD(), **options | more)
@@ -137,6 +155,9 @@ CASES = {
     "estimated": solving(deep, max_iterations=25),
     "compound": solving(compound, max_iterations=3),
     "nested": fitting(engd.least_squares, lambda p: decay([*p[0], p[1]]) - DATA, ([1, 1], 0), bounds=(0, 1.9)),
+    "fit-in-time": solving(rate_in_time),
+    "windows-checkpoint": solving(windows, tol=1e-4, max_iterations=3),
+    "mode": (string, second_mode),
 }
 """For each: what builds its problem, if it has one, and what runs it."""
 
@@ -153,10 +174,15 @@ def values(name, solution):
     if name == "nested":
         found["x"] = [solution.x[0].tolist(), solution.x[1]]
     if build := CASES[name][0]:
-        own = solution("u", **{axis: PLACES[axis] for axis in COORDINATES.get(build.__name__, "x")})
+        places = PLACES | {"t": [0.001, 0.01]} if name == "windows-checkpoint" else PLACES
+        own = solution("u", **{axis: places[axis] for axis in COORDINATES.get(build.__name__, "x")})
         found["u"] = np.ravel(own).view(float).tolist()
     if name == "estimated":
         found["errors"] = [f"{own:.6e}" for own in (solution.error(), solution.error("u", x=0.1, y=0.2))]
     if build is inverse:
         found |= {label: [solution(label), solution.std(label)] for label in ("rate", "floor")}
+    if build is rate_in_time:
+        found["rate"] = [solution("rate"), solution.std("rate")]
+    if build is string:
+        found["level"] = [solution("level"), solution.error()]
     return found
