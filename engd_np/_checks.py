@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+class MisstatedError(ValueError):
+    """The problem must be written in another way. Even a verdict, which survives other errors, passes it on."""
+
+
 def _not_numbers(values: Any, what: str) -> TypeError:
     return TypeError(f"{what} must hold real numbers, not {type(values).__name__} {values!r:.60}")
 

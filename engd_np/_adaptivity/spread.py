@@ -10,7 +10,7 @@ from .._discretisation import Discretisation, Discretiser
 from .._linalg import Chunked, Sparse
 from .._models import Model
 from .._settings import Statistics
-from .statistics import Sample, linearised, noise_of
+from .statistics import Sample, holding_fixed, is_fixed, linearised, noise_of
 
 
 class Spread(NamedTuple):
@@ -32,7 +32,7 @@ class Spread(NamedTuple):
 def directions_of(
     linear: Chunked | Sparse, samples: Sequence[Sample], share: float = 1.0
 ) -> tuple[HostArray, HostArray]:
-    backend, damping = linear.backend, Statistics.dampings[1] * share * linear.units
+    backend, damping = linear.backend, holding_fixed(linear, Statistics.dampings[1] * share)
     factor: Any = linear.factor(damping)
     noises = [noise_of(sample, factor) ** 0.5 for sample in samples]
     directions = np.concatenate(
@@ -43,6 +43,8 @@ def directions_of(
     )
     shakes = np.random.default_rng(0).normal(size=(linear.layout.size, Statistics.shakes)) / Statistics.shakes**0.5
     slack = backend.to_host(factor.inverse_times(damping[:, None] * backend.asarray(shakes))).T
+    are_fixed = backend.to_host(is_fixed(linear)) > 0
+    directions[:, are_fixed] = slack[:, are_fixed] = 0.0
     level = min(noises)
     return directions, slack * level if np.isfinite(level) else 0 * slack
 

@@ -17,7 +17,7 @@ from .._discretisation import (
     stiffened,
 )
 from .._linalg import Chunked, Sparse
-from .._settings import Statistics
+from .._settings import Bounds, Statistics
 
 
 class Sample(NamedTuple):
@@ -37,6 +37,18 @@ def noise_of(sample: Sample, factor: Any) -> float:
     return 1.0 if sample.is_known else sample.squares / freedom if freedom > Statistics.least_freedom else np.inf
 
 
+def is_fixed(linear: Chunked | Sparse) -> Array:
+    """Mark the entries of θ whose bounds are equal. They are constants, which no noise moves."""
+    if bounds := linear.objective.bounds:
+        return bounds[0] == bounds[1]
+    return linear.backend.xp.zeros(linear.layout.size) > 0
+
+
+def holding_fixed(linear: Chunked | Sparse, mu: float) -> Array:
+    """Return the damping μ·D, but with one that lets no fixed entry move."""
+    return linear.backend.xp.where(is_fixed(linear), Bounds.pin, mu) * linear.units
+
+
 def standard_errors(
     linear: Chunked | Sparse, samples: Sequence[Sample], indices: Sequence[int], share: float = 1.0
 ) -> HostArray:
@@ -47,7 +59,7 @@ def standard_errors(
     """
     backend = linear.backend
     picks = backend.asarray(np.arange(linear.layout.size)[:, None] == np.array(indices))
-    loose, tight = (linear.factor(mu * share * linear.units) for mu in Statistics.dampings)
+    loose, tight = (linear.factor(holding_fixed(linear, mu * share)) for mu in Statistics.dampings)
     responses = tight.inverse_times(picks)
     growth = backend.to_host((responses * picks).sum(axis=0) / (loose.inverse_times(picks) * picks).sum(axis=0))
     variances = np.zeros(len(indices))
@@ -56,7 +68,8 @@ def standard_errors(
             (backend.matmul(sample.gram_root, responses) ** 2).sum(axis=0)
         )
     errors = np.sqrt(np.nan_to_num(variances, nan=np.inf, posinf=np.inf))
-    return np.where(growth > Statistics.most_growth, np.inf, errors)
+    errors = np.where(growth > Statistics.most_growth, np.inf, errors)
+    return np.where(backend.to_host(is_fixed(linear))[list(indices)], 0.0, errors)
 
 
 def _on_cells(statement: Statement, point: ProblemPoint, term: int) -> Sample:

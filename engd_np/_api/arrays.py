@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import isclose
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from . import messages
 from .evaluation import Fields, Snapshot
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
+from .waiting import Waiting
 
 Function = Callable[[Any], Any]
 
@@ -46,9 +48,9 @@ def minimize(
     """
     if functional is None:
         raise TypeError("the functional must be a function, not None")
+    session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint, start is not None)
     with np.errstate(all="ignore"):
         objective = function_objective(functional, model, theta0, get_backend(backend), bounds)
-        session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint)
         return _minimise(objective, method, start, session)
 
 
@@ -79,17 +81,26 @@ def least_squares(
 
     The other options are those of `solve`.
     """
+    session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint, start is not None)
     with np.errstate(all="ignore"):
         objective = function_objective(None, residual, theta0, get_backend(backend), bounds, jac)
-        session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint)
         return _minimise(objective, method, start, session)
 
 
 def _minimise(objective: FunctionObjective, method: Any, start: Solution | None, session: Session) -> Solution:
     task = _Task(objective, as_method(method), start, session.loop)
     with objective.backend.threads_for(objective.flops):
-        record = session.complete(task, start is not None)
-    return Solution(record, errors=partial(_errors, objective, record.theta) if objective.squares_only else None)
+        record = session.complete(task)
+        if not objective.squares_only:
+            return Solution(record)
+        errors = Waiting(partial(_errors, objective, record.theta), partial(_has_changed, objective, record))
+        if not objective.is_redundant:  # for a network they are dear, and say little
+            session.if_possible(errors.finish)
+    return Solution(record, errors=errors)
+
+
+def _has_changed(objective: FunctionObjective, record: Record) -> bool:
+    return not isclose(objective.evaluate(objective.backend.asarray(record.theta)).energy, record.energy)
 
 
 class _Task:

@@ -6,6 +6,7 @@ from math import isclose
 from .._adaptivity import Review
 from .._core import Status
 from .._discretisation import Role, Statement
+from .._estimate import FINAL
 from .._models import Model, Number
 from .._settings import Verdict
 
@@ -28,6 +29,10 @@ def advice(status: Status, otherwise: str) -> str:
 
 def unjudged(reason: str) -> str:
     return f"This is the best iterate, but it has no verdict: {reason}. Carry on with start=solution."
+
+
+def unjudged_mode(reason: str) -> str:
+    return f"This is the latest that the search found, but it has no verdict: {reason}."
 
 
 def on_function(status: Status, success: bool, held: Sequence[int]) -> str:
@@ -53,12 +58,14 @@ def on_march(status: Status, place: str, unbounded: Sequence[str]) -> str:
     )
 
 
-def on_mode(success: bool, error: float, is_in_turn: bool, reason: str, is_on_cells: bool) -> str:
+def on_mode(status: Status, success: bool, error: float, is_in_turn: bool, reason: str, is_on_cells: bool) -> str:
     """`reason` is why refinement ended short of tol, if it did."""
-    stop = "The search stopped refining" if reason else "The search converged"
+    stop = "The search stopped refining" if reason else STOPS[status].replace("The run", "The search")
     more = f" It went no further, as {reason}." * bool(reason)
     if success:
         return f"{stop}; this mode's error is about {error:.0e}.{more}"
+    if status not in FINAL:
+        return f"{stop}, but this mode is not yet settled: its error is about {error:.0e}. Allow a larger budget."
     if not is_in_turn:
         return f"{stop}, but finer cells show a nearer mode that it lacks. Ask for more modes, or give near=.{more}"
     if error <= Verdict.accurate:

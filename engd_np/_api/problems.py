@@ -1,6 +1,7 @@
 """`solve`."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._adaptivity import Adaptivity
 from .._backend import communicating, get_backend
 from .._checks import whole_number
 from .._discretisation import Discretiser, Statement
-from .._io import PathLike
+from .._io import PathLike, Record, difference
 from .._language import Problem
 from .._methods import ENGD, as_method
 from .in_time import in_time
@@ -17,6 +18,7 @@ from .request import Request
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
 from .uncertainty import spread_for
+from .waiting import Waiting
 from .whole import Whole
 
 
@@ -59,7 +61,8 @@ def solve(
             `ENGD()`. With False, the run keeps to `objective(problem, seed)`.
     """
     with communicating(comm) as communicator, np.errstate(all="ignore"):
-        session = Session(budget(tol, max_iterations, max_time), communicator, callback, progress, checkpoint)
+        limits = budget(tol, max_iterations, max_time)
+        session = Session(limits, communicator, callback, progress, checkpoint, isinstance(start, Solution))
         if adapt is not None and not isinstance(adapt, bool | np.bool_):
             raise TypeError(f"adapt must be True, False or None, not {adapt!r:.60}")
         discretiser = Discretiser(Statement(problem), get_backend(backend, communicator), communicator)
@@ -67,6 +70,19 @@ def solve(
         request.check_ranks(session.loop.budget)
         request.check_points()
         task = in_time(request, session.loop, max_iterations is None) or Whole(request, session.loop)
-        record = session.complete(task, isinstance(start, Solution))
-    spread = spread_for(discretiser.statement, record, discretiser.backend)
-    return Solution(record, problem._unknowns, discretiser.backend, saves=communicator.rank == 0, spread=spread)
+        record = session.complete(task)
+    return _solution(record, discretiser, session)
+
+
+def _solution(record: Record, discretiser: Discretiser, session: Session) -> Solution:
+    """Wrap a record. A success with a `known` function gets its estimates now, while that is still what was solved."""
+    statement, backend, communicator = discretiser
+    estimate, spread = None, spread_for(statement, record, backend)
+    if callable(record.estimate):
+        estimate = Waiting(record.estimate, partial(difference, record.signature, statement, backend))
+        record = record._replace(estimate=estimate)
+    if record.success and statement.has_known_functions:
+        for waiting in (estimate, spread):
+            if waiting:
+                session.if_possible(waiting.finish)
+    return Solution(record, statement.unknowns, backend, saves=communicator.rank == 0, spread=spread)

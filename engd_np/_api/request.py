@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ import numpy as np
 from .._adaptivity import Adaptivity
 from .._backend import HostArray
 from .._core import Budget, Loop
-from .._deadline import Overdue, move_deadline
+from .._deadline import Overdue
 from .._discretisation import Discretisation, Discretiser, Inherited, Probe, warn_if_outside
-from .._estimate import Assessment, Comparison, no_estimate, unchecked
+from .._estimate import Assessment, Comparison, Finding, no_estimate, unchecked
 from .._geometry import Rule
 from .._io import Record, difference, sign
 from .._methods import describe
@@ -36,12 +35,11 @@ class Request:
         return Comparison(self._statement, self.probe, self._backend, chosen.models)
 
     def assessed(self, assess: Callable[[], Assessment]) -> Assessment:
-        """The first rank's, so that all agree. Without the time or the memory for it, residuals are still judged."""
+        """The first rank's, so that all agree. Without the memory for it, residuals are still judged."""
         try:
             found = assess()
         except Overdue:
-            move_deadline(inf)
-            found = unchecked("max_time left no room for one")
+            found = Assessment(Finding.OUT_OF_TIME)
         except MemoryError:
             found = unchecked("it would not fit in memory")
         shared: Assessment = self._communicator.agree(found._replace(estimate=no_estimate))

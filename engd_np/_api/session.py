@@ -3,18 +3,18 @@
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from math import inf, isfinite
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from .._backend import Communicator
-from .._checks import positive_number, whole_number
+from .._checks import MisstatedError, positive_number, whole_number
 from .._core import Budget, Loop, Status
 from .._deadline import Overdue, deadline, move_deadline
-from .._io import PathLike, Record, check_writable, write
+from .._io import PathLike, Record, check_path, write
 from . import messages
 from .evaluation import Snapshot, State
 
@@ -25,9 +25,10 @@ _BAR_OF_SHARES = "{l_bar}{bar}| [{elapsed}{postfix}]"
 _GRACE, _LEAST_GRACE = 0.1, 0.5
 """The share of `max_time`, and the least seconds, by which an iteration may overrun it."""
 _VERDICT_GRACES = 3
-"""The verdict gets so many of those: about the third that it may add to a solve."""
+"""The verdict ends so many of those after `max_time`: about the third that it may add to a solve."""
 
 Callback = Callable[[State], Any]
+T = TypeVar("T")
 
 
 def budget(tol: float, max_iterations: int | None, max_time: float | None) -> Budget:
@@ -40,7 +41,7 @@ def budget(tol: float, max_iterations: int | None, max_time: float | None) -> Bu
     return Budget(positive_number(tol, "tol", or_zero=True), iterations, seconds)
 
 
-class Task(Protocol):
+class Work(Protocol):
     def run(self) -> Status: ...
 
     def snapshot(self) -> Snapshot:
@@ -49,6 +50,10 @@ class Task(Protocol):
     def standing(self) -> tuple[str, float | None]:
         """For the bar: a few words, and the share that is done where it is known."""
 
+
+class Task(Work, Protocol):
+    """Work that ends in one solution."""
+
     def draft(self) -> Record:
         """The best iterate, without a verdict."""
 
@@ -56,52 +61,64 @@ class Task(Protocol):
 
 
 class Session:
+    """One call of a solver.
+
+    A call that `is_continued` from a solution finishes at least one iteration and its verdict, whatever `max_time`
+    is, so that a loop of such calls gets on.
+    """
+
     def __init__(
         self,
         limits: Budget,
         communicator: Communicator,
         callback: Callback | None,
         progress: bool | None,
-        checkpoint: PathLike | None,
+        checkpoint: PathLike | None = None,
+        is_continued: bool = False,
     ) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of the state, not {callback!r:.60}")
         self._callback, self._checkpoint = callback, None if communicator.rank else checkpoint
         if self._checkpoint is not None:
-            check_writable(self._checkpoint)
+            check_path(self._checkpoint)
         is_wanted = sys.stderr and sys.stderr.isatty() if progress is None else progress
         self._shows_bar = is_wanted and not communicator.rank
+        self._communicator = communicator
         # Ranks may be in different collectives, so they can't carry on from an interruption.
         self._survivable = (KeyboardInterrupt, MemoryError) if communicator.size == 1 else ()
-        self._grace = max(_LEAST_GRACE, _GRACE * limits.max_time) if communicator.size == 1 else inf
-        self._deadline, self._saved = perf_counter() + limits.max_time + self._grace, -inf
+
+        grace = max(_LEAST_GRACE, _GRACE * limits.max_time) if communicator.size == 1 else inf
+        end = perf_counter() + limits.max_time
+        self._deadline = end + grace
+        self._first_deadline = inf if is_continued else self._deadline
+        self._verdict_deadline = inf if is_continued else end + _VERDICT_GRACES * grace
+
+        self._draft: Callable[[], Record] | None = None
+        self._saved = -inf
         self._bar: Any = None
         self.loop = Loop(limits, communicator, self._observe)
 
-    def complete(self, task: Task, is_continued: bool) -> Record:
-        """Run, judge and save. A continued run finishes at least one iteration, so that a loop of calls gets on."""
-        self._task = task
-        status = self._run(inf if is_continued else self._deadline)
-        try:
-            with deadline(
-                perf_counter() + _VERDICT_GRACES * self._grace
-                if status is Status.max_time and not is_continued
-                else inf
-            ):
-                record = task.judged(status)
-        except Overdue:
-            record = task.draft()._replace(status=status, message=messages.unjudged("max_time left no room for one"))
-        except self._survivable as error:
-            status = status if isinstance(error, MemoryError) else Status.stopped
-            record = task.draft()._replace(status=status, message=messages.unjudged(str(error) or "it was interrupted"))
-        self._save(lambda: record, *self._survivable)
-        return record
+    def complete(self, task: Task) -> Record:
+        """Run, judge and save."""
 
-    def _run(self, until: float) -> Status:
+        def unjudged(status: Status, reason: str) -> Record:
+            return task.draft()._replace(status=status, message=messages.unjudged(reason))
+
+        self._draft = task.draft
+        record = self.judge(self.run(task), task.judged, unjudged)
+        if self._checkpoint is None:
+            return record
+        settled = self.if_possible(record.settled)
+        self._save(lambda: settled or record._replace(estimate=None), *self._survivable)
+        return settled or record
+
+    def run(self, work: Work) -> Status:
+        """Run until the work ends, or a budget, Ctrl-C or a lack of memory ends it."""
+        self._work = work
         from_before = len(self.loop.history)
         try:
-            with deadline(until), self._progress_bar() as self._bar:
-                return self._task.run()
+            with deadline(self._first_deadline), self._progress_bar() as self._bar:
+                return work.run()
         except Overdue:
             return Status.max_time
         except self._survivable as error:
@@ -112,6 +129,27 @@ class Session:
             warnings.warn(f"the run ends early: {error}", stacklevel=2)
             return Status.stalled
 
+    def judge(self, status: Status, judged: Callable[[Status], T], unjudged: Callable[[Status, str], T]) -> T:
+        """Return the result with its verdict. If that fails in any way, return it without one, and say why."""
+        try:
+            with deadline(self._verdict_deadline), self._communicator.failing_together():
+                return judged(status)
+        except MisstatedError:
+            raise
+        except Overdue:
+            reason = "max_time left no room for one"
+        except Exception as error:
+            reason = f"it failed with {type(error).__name__}: {error}"
+        except self._survivable:
+            status, reason = Status.stopped, "it was interrupted"
+        return unjudged(status, reason)
+
+    def if_possible(self, work: Callable[[], T]) -> T | None:
+        """Do work that could also wait, in the time that the verdict has left. Return None if it doesn't finish."""
+        with suppress(Overdue, Exception, *self._survivable), deadline(self._verdict_deadline):
+            return work()
+        return None
+
     def _progress_bar(self) -> Any:
         if not self._shows_bar:
             return nullcontext()
@@ -121,18 +159,18 @@ class Session:
 
     def _observe(self, energy: float) -> bool:
         if (bar := self._bar) is not None:
-            words, share = self._task.standing()
+            words, share = self._work.standing()
             bar.set_postfix_str(words, refresh=False)
             if share is not None:
                 bar.total, bar.bar_format, bar.miniters = 1.0, _BAR_OF_SHARES, 0
             bar.update(1 if share is None else share - bar.n)
-        if perf_counter() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
-            self._save(self._task.draft)
+        if self._draft and perf_counter() - self._saved > _SECONDS_BETWEEN_CHECKPOINTS:
+            self._save(self._draft)
         move_deadline(self._deadline)
         if self._callback is None:
             return False
         with deadline(inf):
-            answer = self._callback(State(len(self.loop.history) - 1, energy, self._task.snapshot()))
+            answer = self._callback(State(len(self.loop.history) - 1, energy, self._work.snapshot()))
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _save(self, record: Callable[[], Record], *survivable: type[BaseException]) -> None:

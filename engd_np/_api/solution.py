@@ -50,7 +50,7 @@ class Solution:
     def __reduce__(self) -> tuple[Any, ...]:
         """Without a residual's function, and without a device unless a field's own function is tied to it."""
         fields, errors, spread = self._fields, None, None
-        with suppress(MemoryError):
+        with suppress(Exception):  # the solution must get through, and `std` says what it lacks
             errors, spread = self._entry_errors, self._spread
         backend = fields.backend if any(isinstance(model, Formula) for model in fields.models) else HOST
         return _unpickled, (self._settled, fields.unknowns, backend.name, errors, spread)

@@ -1,6 +1,5 @@
 """What a fit's noise does to all its unknowns, worked out when it is first asked for."""
 
-from collections.abc import Callable
 from functools import partial
 from math import inf
 
@@ -10,9 +9,10 @@ from .._adaptivity import Spread, spread_of
 from .._backend import SERIAL, Backend
 from .._discretisation import Discretiser, Statement
 from .._drivers import Misfits, evolution_of
-from .._io import Record
+from .._io import Record, difference
 from .._models import Windows
 from .._settings import Fitting
+from .waiting import Waiting
 
 
 def _spread(statement: Statement, record: Record, backend: Backend) -> Spread | None:
@@ -29,6 +29,9 @@ def _spread(statement: Statement, record: Record, backend: Backend) -> Spread | 
         return shot and misfits.spread(shot)
 
 
-def spread_for(statement: Statement, record: Record, backend: Backend) -> Callable[[], Spread | None] | None:
+def spread_for(statement: Statement, record: Record, backend: Backend) -> Waiting[Spread | None] | None:
     """None unless it is a fit to data alone."""
-    return partial(_spread, statement, record, backend) if statement.misfits and not statement.energies else None
+    if statement.energies or not statement.misfits:
+        return None
+    has_changed = partial(difference, record.signature, statement, backend)
+    return Waiting(partial(_spread, statement, record, backend), has_changed)

@@ -119,6 +119,9 @@ class Judged(NamedTuple):
                     f"to working precision the solution is not unique, or there is no solution.{self._misses()} "
                     "Add any missing condition, or move off the resonance."
                 )
+            case Finding.OUT_OF_TIME:
+                remedy = "Carry on with start=solution, which always gets one."
+                return f"it has no verdict: max_time left no room for an error estimate.{self._misses()} {remedy}"
             case Finding.UNRESOLVED if self.status not in FINAL:
                 fault = "it is still far from a solution."
             case Finding.UNRESOLVED:

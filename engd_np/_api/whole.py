@@ -93,6 +93,7 @@ class Whole:
         report = messages.report(statement, review, unweighted, numbers, errors)
         comparison, loose = self._request.comparison(chosen), undetermined(statement, errors)
         solution, stuck = Approximation(chosen.models, theta), stuck_above(status, self._loop.budget.tol)
+        is_zero = comparison.is_zero(solution)
         found = self._request.assessed(
             partial(assess, self._discretiser, comparison, chosen, point, solution, review, loose, stuck, is_short)
         )
@@ -105,7 +106,7 @@ class Whole:
             may_refine=self._request.adaptivity.refines,
             overfitted=() if chosen.is_piecewise else overfitted,
             underfitted=underfitted(comparison, solution) if found.finding is Finding.UNCHECKED else {},
-            is_zero=comparison.is_zero(solution),
+            is_zero=is_zero,
         )
         return (draft := self.draft())._replace(
             theta=theta,

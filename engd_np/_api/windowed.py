@@ -104,9 +104,10 @@ class InTime(ABC):
             self._request.comparison(march.chosen),
         )
         solution, loose = Approximation(march.chosen.models, march.theta), undetermined(statement, errors)
+        is_zero = comparison.is_zero(solution)
         with self._threads():
             found = self._request.assessed(partial(march.assessed, comparison, solution, review, reference, loose))
-        judged = Judged(statement, Status(draft.status), review, found, errors, is_zero=comparison.is_zero(solution))
+        judged = Judged(statement, Status(draft.status), review, found, errors, is_zero=is_zero)
         return draft._replace(success=judged.success, message=judged.message, estimate=found.for_record()), review
 
 

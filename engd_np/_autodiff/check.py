@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backend import EPS, Array, Backend
 from .jacobian import Jacobian
-from .tape import Tape, ancestry, forward, tracing
+from .tape import Tape, ancestry, forward
 
 Function = Callable[[Array], Array]
 
@@ -22,7 +22,7 @@ def _slope(function: Function, at: Array, direction: Array, backend: Backend) ->
     tape = Tape(function, at, backend)
     (value,), (end,) = tape.values, tape.outputs
     try:
-        with tracing(backend):
+        with backend.guard():
             return backend.asarray(forward(ancestry([end]), {tape.theta: direction})[end] if end else 0 * value), None
     except NotImplementedError:
         weights = backend.asarray(np.random.default_rng(0).normal(size=value.shape))
@@ -46,7 +46,7 @@ def check_derivative(
         direction = xp.where(above > below, xp.minimum(sizes, above), -xp.minimum(sizes, below))
     # A generic point nearby, as the start may sit on a kink, or where a faulty term vanishes.
     nearby = (at + offset * direction * backend.asarray(rng.uniform(0.5, 1, at.shape)) for offset in (1e-3, 1e-9, 0))
-    with tracing(backend):
+    with backend.guard():
         near = next((point for point in nearby if bool(xp.isfinite(backend.asarray(function(point))).all())), at)
     if bounds:  # the longest step below then goes halfway to the nearer bound
         direction = xp.sign(direction) * xp.minimum(abs(direction), 50 * xp.minimum(near - bounds[0], bounds[1] - near))

@@ -3,12 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from autograd import grad
+from autograd.extend import vspace
 
 from .._backend import Array, Backend
 from .parts import Indices
 from .probing import irregular
-from .tape import Tape, ancestry, backward, forward, tracing
+from .rules import pullback
+from .tape import Tape, ancestry, backward, forward
 
 Partition = list[Indices]
 """The blocks, by size. For each size, a matrix with the entries of one block in each row."""
@@ -24,7 +25,11 @@ class Hessian(NamedTuple):
 
     @classmethod
     def at(cls, functional: Any, rho: Array, backend: Backend) -> "Hessian":
-        return cls(Tape(grad(functional), rho, backend))
+        def gradient(values: Array) -> Any:
+            value, pull = pullback(functional, values)
+            return pull(vspace(value).ones())
+
+        return cls(Tape(gradient, rho, backend))
 
     @property
     def slope(self) -> Array:
@@ -34,7 +39,7 @@ class Hessian(NamedTuple):
         (end,), backend = self.tape.outputs, self.tape.backend
         if end is None:
             return backend.xp.zeros(len(vector))
-        with tracing(backend):
+        with backend.guard():
             try:
                 product: Array = forward(ancestry([end]), {self.tape.theta: vector})[end]
             except NotImplementedError:

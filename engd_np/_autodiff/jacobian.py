@@ -14,7 +14,7 @@ from .adjoints import Adjoint, NotRowwiseError
 from .parts import Indices, Parts, add_at, as_slice, dense_parts
 from .probing import irregular, is_close
 from .rowwise import Allowance, Sweep
-from .tape import Call, Tape, ancestry, backward, forward, tracing, units
+from .tape import Call, Tape, ancestry, backward, forward, units
 
 
 class Seed(NamedTuple):
@@ -43,7 +43,7 @@ class Jacobian:
 
     @cached_property
     def parts(self) -> Parts:
-        with tracing(self._backend), np.errstate(all="ignore"):
+        with self._backend.guard(), np.errstate(all="ignore"):
             return self._in_one_pass() or self._by_passes()
 
     def _in_one_pass(self) -> Parts | None:
@@ -119,7 +119,7 @@ class Jacobian:
 
     def gradient(self, weights: Array) -> Array:
         """Of the weighted sum of the rows, by one plain reverse pass if that works."""
-        with suppress(NotImplementedError, ValueError, AssertionError), tracing(self._backend):
+        with suppress(NotImplementedError, ValueError, AssertionError), self._backend.guard():
             if bool(self._backend.xp.isfinite(found := self._backward(weights)).all()):
                 return found
         return self.parts.vjp(weights)

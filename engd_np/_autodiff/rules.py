@@ -5,10 +5,9 @@ from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
-from autograd import make_vjp
-from autograd.core import add_outgrads, primitive_jvps, primitive_vjps
-from autograd.extend import VSpace, primitive, vspace
-from autograd.tracer import getval, isbox
+from autograd.core import add_outgrads, backward_pass, primitive_jvps, primitive_vjps
+from autograd.extend import VJPNode, VSpace, primitive, vspace
+from autograd.tracer import getval, isbox, new_box, trace_stack
 
 Args = tuple[Any, ...]
 Maps = dict[int, Callable[[Any], Any]]
@@ -116,6 +115,19 @@ def jvp(function: Any, moves: dict[int, Any], result: Any, args: Args, options: 
     return total
 
 
+def pullback(function: Callable[[Any], Any], at: Any) -> tuple[Any, Callable[[Any], Any]]:
+    """Return a function's value, and the map from weights on that to a gradient.
+
+    autograd's `make_vjp` does the same, but warns of a constant function, and no thread can filter a warning for
+    itself alone.
+    """
+    with trace_stack.new_trace() as level:
+        result = function(new_box(at, level, VJPNode.new_root()))
+    if isbox(result) and result._trace == level:
+        return result._value, lambda weights: backward_pass(weights, result._node)
+    return result, lambda weights: vspace(at).zeros()
+
+
 def _transposed(function: Any, position: int, result: Any, args: Args, options: dict[str, Any]) -> Callable[[Any], Any]:
     """A forward rule from the reverse one, if autograd can see into that."""
 
@@ -124,7 +136,7 @@ def _transposed(function: Any, position: int, result: Any, args: Args, options: 
 
     space, failure = vspace(result), NotImplementedError(f"{function.__name__} has no forward rule")
     try:
-        forward: Callable[[Any], Any] = make_vjp(reverse)(space.zeros())[0]
+        _, forward = pullback(reverse, space.zeros())
         if is_real_array(value := getval(result)) and is_real_array(arg := getval(args[position])):
             weights, move = 1.5 + anp.cos(value), 1.5 + anp.sin(arg)
             if not are_adjoint(weights, getval(forward(move)), getval(reverse(weights)), move, _INNER_TOLERANCE):

@@ -4,9 +4,7 @@ A derivative in a coordinate is recorded on the same tape, by autograd's forward
 all orders share their common calls, as in Taylor mode, and are differentiated in θ like any other value.
 """
 
-import warnings
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
@@ -20,13 +18,6 @@ from .._deadline import check_deadline
 from . import rules
 
 _SERIAL_NUMBERS = count()
-
-
-@contextmanager
-def tracing(backend: Backend) -> Iterator[None]:
-    with warnings.catch_warnings(), backend.guard():
-        warnings.filterwarnings("ignore", "Output seems independent of input")
-        yield
 
 
 class Call(Node):  # type: ignore[misc]
@@ -151,7 +142,7 @@ class Tape:
         needed = [axis for axis in range(len(coordinates)) if any(alpha[axis] for alpha in orders)]
         inputs = {axis: Call.given(coordinates[axis], False) for axis in needed}
         slopes = {axis: {call: backend.xp.ones(call.shape)} for axis, call in inputs.items()}
-        with tracing(backend), trace_stack.new_trace() as level:
+        with backend.guard(), trace_stack.new_trace() as level:
             boxes = (new_box(at, level, inputs[axis]) if axis in inputs else at for axis, at in enumerate(coordinates))
             value, ends = function(new_box(theta, level, self.theta), *boxes), list[Any]()
             for alpha in orders:

@@ -41,6 +41,11 @@ class Communicator:
     def agree_on_array(self, array: Array, backend: Backend) -> Array:
         return array
 
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """A context in which an error on one process is raised on all, which are then in step again."""
+        yield
+
 
 SERIAL = Communicator()
 
@@ -102,6 +107,17 @@ class _Ranks(Communicator):
             self._comm.Bcast(piece)
         return backend.asarray(agreed)
 
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        try:
+            yield
+        except _ElsewhereError:
+            raise
+        except BaseException as error:
+            self.gather(None, failure=f"{type(error).__name__}: {error}")
+            raise
+        self.gather(None)
+
 
 @contextmanager
 def communicating(comm: Any) -> Iterator[Communicator]:
@@ -113,13 +129,7 @@ def communicating(comm: Any) -> Iterator[Communicator]:
         return
     ranks = _Ranks(own := comm.Dup())  # so that no message of the user's is taken for ours
     try:
-        yield ranks
-    except _ElsewhereError:
-        raise
-    except BaseException as error:
-        ranks.gather(None, failure=f"{type(error).__name__}: {error}")
-        raise
-    else:
-        ranks.gather(None)
+        with ranks.failing_together():
+            yield ranks
     finally:
         own.Free()

@@ -4,17 +4,18 @@ NumPy and SciPy each bundle a BLAS whose idle threads spin, so alternating betwe
 them is several times slower than either alone. Every large call goes to SciPy's.
 """
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.linalg
 
+from .._deadline import check_deadline
 from .arrays import HostArray
 from .base import Backend
 from .memory import free_host_memory
+from .threads import single_threaded
 
 Array: TypeAlias = Any
 """Only here is a backend's array known to be NumPy's."""
@@ -25,17 +26,21 @@ lapack: Any = scipy.linalg.lapack
 _TERMS_WORTH_BLAS = 4
 _FLOPS_WORTH_THREADS = 1e9
 _KEPT_HEAP = 2**24
+_FLOPS_BETWEEN_CHECKS = 4e9
+"""A call into LAPACK can't be interrupted. This much takes under 0.2 s, which is well inside `max_time`'s grace."""
+_LEAST_STRIP = 128
+"""Rows or columns. On a thinner strip, LAPACK is a third slower."""
 
 
-@cache
-def _idle_pools(is_large: bool) -> Any:
-    """Those to keep to one thread. Beside large calls that is the BLAS in NumPy's wheel, which users' code wakes."""
-    from threadpoolctl import ThreadpoolController
+def _strips(count: int, flops_for_each: float) -> Iterator[slice]:
+    """Split so many rows or columns into short pieces of work, and check the deadline before each.
 
-    pools = ThreadpoolController().select(user_api="blas")
-    paths = [Path(pool["filepath"]) for pool in pools.info()]
-    bundled = [str(path) for path in paths if {"numpy", "numpy.libs"} & set(path.parts[-3:-1])]
-    return pools.select(filepath=bundled) if is_large else pools
+    The pieces don't depend on the deadline, so neither does the rounding.
+    """
+    width = max(_LEAST_STRIP, int(_FLOPS_BETWEEN_CHECKS / max(flops_for_each, 1)))
+    for start in range(0, count, width):
+        check_deadline()
+        yield slice(start, min(start + width, count))
 
 
 def _block(size: int) -> int:
@@ -45,6 +50,15 @@ def _block(size: int) -> int:
 def _fortran(matrix: Array) -> tuple[Array, bool]:
     """A column-major view of the matrix, and whether that view is its transpose."""
     return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)
+
+
+def _without_first_rows(matrix: Array, count: int) -> Array:
+    """Move the other rows of a column-major matrix together, in its own memory, as a copy might not fit."""
+    rows, columns = len(matrix) - count, matrix.shape[1]
+    compact = matrix.ravel(order="F")[: rows * columns].reshape((rows, columns), order="F")
+    for column in range(columns):
+        compact[:, column] = matrix[count:, column]
+    return compact
 
 
 class Host(Backend):
@@ -86,13 +100,15 @@ class Host(Backend):
             out[...] = products.transpose(1, 2, 0)
 
     def gram(self, vectors: Array, onto: Array | None = None, single: bool = False) -> Array:
-        matrix, flipped = _fortran(vectors)
-        if single:
-            product = blas.ssyrk(1.0, matrix, trans=flipped)
-            return product.astype(float) if onto is None else np.add(onto, product, out=onto)
-        if onto is None:
-            return blas.dsyrk(1.0, matrix, trans=flipped)
-        return blas.dsyrk(1.0, matrix, beta=1.0, c=onto, trans=flipped, overwrite_c=True)
+        size, count = vectors.shape
+        syrk, dtype = (blas.ssyrk, np.float32) if single else (blas.dsyrk, np.float64)
+        total = np.zeros((size, size), dtype, order="F") if single or onto is None else onto
+        for strip in _strips(count, size**2):
+            matrix, flipped = _fortran(vectors[:, strip])
+            total = syrk(1.0, matrix, beta=1.0, c=total, trans=flipped, overwrite_c=True)
+        if not single:
+            return total
+        return total.astype(float) if onto is None else np.add(onto, total, out=onto)
 
     def cholesky(self, gram: Array, diagonal: Array) -> Array | None:
         shifted = np.array(gram, order="F")
@@ -102,9 +118,16 @@ class Host(Backend):
 
     def triangle(self, vectors: Array) -> Array:
         size, rank = len(vectors), min(vectors.shape)
-        packed = lapack.dgeqrt(_block(rank), vectors.T)[0]
-        upper = np.zeros((size, size), order="F")
-        np.copyto(upper[:rank], packed[:rank], where=np.tri(size, rank, dtype=bool).T)
+        upper, remaining = np.zeros((size, size), order="F"), np.array(vectors.T, order="F")
+        for strip in _strips(rank, 4 * vectors.size):
+            width = strip.stop - strip.start
+            packed, reflectors, _ = lapack.dgeqrt(_block(width), remaining[:, :width], overwrite_a=True)
+            np.copyto(upper[strip, strip], packed[:width], where=np.tri(width, dtype=bool).T)
+            if strip.stop < size:
+                remaining, _ = lapack.dgemqrt(packed, reflectors, remaining[:, width:], trans="T", overwrite_c=True)
+                upper[strip, strip.stop :] = remaining[:width]
+            if strip.stop < rank:
+                remaining = _without_first_rows(remaining, width)
         return upper
 
     def merge(self, upper: Array, other: Array) -> Array:
@@ -113,7 +136,9 @@ class Host(Backend):
 
     def absorb(self, upper: Array, vectors: Array) -> Array:
         block = max(1, _block(len(upper)) // 2)
-        return lapack.dtpqrt(0, block, upper, vectors.T, overwrite_a=True)[0] if vectors.size else upper
+        for strip in _strips(vectors.shape[1] if len(upper) else 0, 2 * upper.size):
+            upper = lapack.dtpqrt(0, block, upper, vectors[:, strip].T, overwrite_a=True)[0]
+        return upper
 
     def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
         if right.ndim == 1:
@@ -139,5 +164,5 @@ class Host(Backend):
         """NumPy queues nothing."""
 
     def threads_for(self, flops: float) -> AbstractContextManager[object]:
-        limit: AbstractContextManager[object] = _idle_pools(flops >= _FLOPS_WORTH_THREADS).limit(limits=1)
-        return limit
+        """Beside large calls, only the BLAS in NumPy's wheel keeps to one thread. Users' code would wake it."""
+        return single_threaded(only_numpys=flops >= _FLOPS_WORTH_THREADS)

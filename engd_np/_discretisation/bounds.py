@@ -40,25 +40,42 @@ def _checked(low: Any, high: Any, start: HostArray, nesting: Nesting, backend: B
     return low, high
 
 
+def _readings(given: Any, size: int, takes_pairs: bool) -> list[tuple[Any, Any]]:
+    """Return each (low, high) that it could mean."""
+    if hasattr(given, "lb"):
+        return [(given.lb, given.ub)]
+    items = list(given) if isinstance(given, list | tuple | np.ndarray) and np.iterable(given) else []
+    are_pairs = all(hasattr(item, "__len__") and not isinstance(item, Mapping) and len(item) == 2 for item in items)
+    readings = []
+    if takes_pairs and len(items) == size and are_pairs:
+        readings.append(([low for low, _ in items], [high for _, high in items]))
+    if len(items) == 2:
+        readings.append((items[0], items[1]))
+    if not readings:
+        pairs = ", or a (low, high) for each entry of theta0" if takes_pairs else ""
+        raise ValueError(f"bounds must be (low, high), each a number or shaped like theta0{pairs}, not {given!r:.60}")
+    return readings
+
+
 def as_bounds(given: Any, start: HostArray, nesting: Nesting, backend: Backend, takes_pairs: bool) -> Bounds | None:
-    """(low, high) or SciPy's `Bounds`. If it `takes_pairs`, a (low, high) for each entry is the first reading."""
+    """Read (low, high), SciPy's `Bounds`, or, if it `takes_pairs`, a (low, high) for each entry of θ.
+
+    With two parameters, two pairs can be read either way. The start decides, and where it can't, they are refused.
+    """
     if given is None:
         return None
-    given = (given.lb, given.ub) if hasattr(given, "lb") else backend.from_user(given)
-    items = list(given) if isinstance(given, list | tuple | np.ndarray) and np.iterable(given) else []
-    is_pair = [hasattr(item, "__len__") and not isinstance(item, Mapping) and len(item) == 2 for item in items]
-    readings = [items] if len(items) == 2 else []
-    if takes_pairs and len(items) == len(start) and all(is_pair):
-        readings.insert(0, [[item[side] for item in items] for side in (0, 1)])
-    if not readings:
-        pairs = ", or a (low, high) for each entry of theta0" * takes_pairs
-        raise ValueError(f"bounds must be (low, high), each a number or shaped like theta0{pairs}, not {given!r:.60}")
-    errors = []
-    for low, high in readings:
+    fitting, errors = [], []
+    for low, high in _readings(backend.from_user(given), len(start), takes_pairs):
         try:
-            bounds = _checked(low, high, start, nesting, backend)
+            fitting.append(_checked(low, high, start, nesting, backend))
         except ValueError as error:
             errors.append(error)
-        else:
-            return bounds if np.isfinite(bounds).any() else None
-    raise errors[0]
+    if not fitting:
+        raise errors[0]
+    if not np.array_equal(fitting[0], fitting[-1]):
+        by_entry, by_side = (f"Bounds({low.tolist()}, {high.tolist()})" for low, high in fitting)
+        raise ValueError(
+            f"bounds={given!r:.60} could be a (low, high) for each parameter, which is {by_entry}, or all lows and "
+            f"all highs, which is {by_side}; give the one that you mean as scipy.optimize.Bounds"
+        )
+    return fitting[0] if np.isfinite(fitting[0]).any() else None

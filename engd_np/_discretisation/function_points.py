@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._autodiff import NOBODY, Call, Hessian, Jacobian, Partition, Parts, Seed, Tape, compact, dense_parts, tracing
+from .._autodiff import NOBODY, Call, Hessian, Jacobian, Partition, Parts, Seed, Tape, compact, dense_parts
 from .._backend import EPS, Array
 from .._core import Point
 from .._counting import count
@@ -32,7 +32,7 @@ class FunctionPoint(RowPoint):
         self.objective, self.backend, self._functions, self.theta = objective, objective.backend, functions, theta
         check_deadline()
         count("energies")
-        with tracing(self.backend):
+        with self.backend.guard():
             rho = self.backend.asarray(functions.model(theta))
         if rho.shape != functions.shape:
             raise ValueError(f"the model's values had the shape {functions.shape}, and now have {rho.shape}")
@@ -116,7 +116,7 @@ class FunctionalPoint(FunctionPoint):
     def __init__(self, objective: RowObjective, functions: Functions, theta: Array) -> None:
         super().__init__(objective, functions, theta)
         assert functions.value
-        with tracing(self.backend):
+        with self.backend.guard():
             self.energy = float(functions.value(self.rho))
         self.other_size = abs(self.energy)
         self.residual_norm = sqrt(2 * self.other_size) if isfinite(self.energy) else self.energy

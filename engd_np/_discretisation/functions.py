@@ -8,7 +8,7 @@ from typing import Any
 import autograd.numpy as anp
 import numpy as np
 
-from .._autodiff import Hessian, Partition, Tape, check_derivative, tracing
+from .._autodiff import Hessian, Partition, Tape, check_derivative
 from .._backend import Array, Backend
 from .._linalg import FormedObjective, Layout, RowPoint, chunk_rows
 from .._models import Formula, Traits, traits_of
@@ -64,7 +64,7 @@ def function_objective(
         result = Flat(model, nesting)(theta)
         return anp.array(result) if isinstance(result, list | tuple | float | int) else result
 
-    with tracing(backend):
+    with backend.guard():
         _check_values(first := array(theta), name, backend)
     if not first.size:
         raise ValueError(f"the {name} returns no values")
@@ -103,7 +103,7 @@ def _checked_functional(
     def value(rho: Array) -> Any:
         return functional(anp.reshape(rho, first.shape))
 
-    with tracing(backend):
+    with backend.guard():
         _check_values(found := functional(first), "functional", backend)
     if np.ndim(found):
         raise ValueError(f"the functional must return one number, not shape {np.shape(found)}")

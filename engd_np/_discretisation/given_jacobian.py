@@ -2,18 +2,28 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import comb, sqrt
 from typing import Any
 
 import numpy as np
 
 from .._autodiff import check_derivative
-from .._backend import EPS, Array, Backend
+from .._backend import EPS, Array, Backend, HostArray
 from .._nesting import Flat, Nesting
 
 Function = Callable[[Any], Any]
 
-_STEPS = {"2-point": EPS ** (1 / 2), "3-point": EPS ** (1 / 3), "cs": EPS}
-"""Relative to θ. They balance truncation against rounding."""
+_POWERS = {"2-point": 1 / 2, "3-point": 1 / 3, "cs": 1}
+"""A relative step of the residual's precision to this power balances truncation against rounding."""
+_OFFSET = 1e-2
+"""From the start to where the precision is measured, as a parameter that starts at zero may switch a part off."""
+_SPACING = 1e-6
+"""Of those measurements: single precision resolves it, and a smooth function's high differences vanish over it."""
+_ORDERS = (4, 5, 6)
+_SAME_LEVEL = 4
+"""Noise has one level in the differences of all those orders, to within this factor (Moré and Wild, 2011)."""
+_DOUBLE = 1e3 * EPS
+"""Less noise is the ordinary rounding of a computation in double precision."""
 
 
 def given_jacobian(
@@ -26,10 +36,11 @@ def given_jacobian(
 
     shape = len(vector(theta0)), len(theta0)
     backend.require(3 * shape[0] * shape[1], f"a {shape[0]:,} × {shape[1]:,} Jacobian", "leave jac= to autograd")
-    if isinstance(jac, str) and jac in _STEPS:
-        return partial(_quotients, jac, residual, theta0, bounds, backend)
+    if isinstance(jac, str) and jac in _POWERS:
+        precision = EPS if jac == "cs" else _precision(vector, theta0, bounds, backend)
+        return partial(_quotients, jac, precision ** _POWERS[jac], residual, theta0, bounds, backend)
     if not callable(jac):
-        raise TypeError(f"jac must be a function of θ, or one of {', '.join(map(repr, _STEPS))}, not {jac!r:.60}")
+        raise TypeError(f"jac must be a function of θ, or one of {', '.join(map(repr, _POWERS))}, not {jac!r:.60}")
 
     def jacobian(theta: Array) -> Array:
         given = Flat(jac, nesting)(theta)
@@ -45,13 +56,45 @@ def given_jacobian(
     return jacobian
 
 
+def _sizes(at: HostArray, start: HostArray) -> HostArray:
+    """Return the size of each parameter, to which its steps are relative."""
+    return np.asarray(np.maximum(abs(at), np.where(start != 0, np.minimum(abs(start), 1), 1)))
+
+
+def _precision(residual: Function, theta0: Array, bounds: tuple[Array, Array] | None, backend: Backend) -> float:
+    """Measure the relative change of θ that the residual's own noise hides.
+
+    The noise may come from single precision anywhere inside it, or from a solver's tolerance, so no dtype shows it.
+    """
+    start = backend.to_host(theta0)
+    low, high = map(backend.to_host, bounds) if bounds else (start - np.inf, start + np.inf)
+    sizes = _sizes(start, start) * np.random.default_rng(0).uniform(0.5, 1, len(start))
+    direction = np.where(high - start >= start - low, np.minimum(sizes, high - start), -np.minimum(sizes, start - low))
+    places = [start + (_OFFSET + _SPACING * index) * direction for index in range(max(_ORDERS) + 2)]
+    values = np.array([backend.to_host(residual(backend.asarray(place))) for place in places])
+
+    def rms_difference(order: int) -> float:
+        return float(np.sqrt(np.mean(np.diff(values, order, axis=0) ** 2)))
+
+    levels = [rms_difference(order) / sqrt(comb(2 * order, order)) for order in _ORDERS]
+    slope = rms_difference(1) / _SPACING
+    is_noise = 0 < max(levels) <= _SAME_LEVEL * min(levels)
+    return max(levels) / slope if is_noise and max(levels) > _DOUBLE * slope else EPS
+
+
 def _quotients(
-    scheme: str, residual: Function, theta0: Array, bounds: tuple[Array, Array] | None, backend: Backend, theta: Array
+    scheme: str,
+    relative_step: float,
+    residual: Function,
+    theta0: Array,
+    bounds: tuple[Array, Array] | None,
+    backend: Backend,
+    theta: Array,
 ) -> Array:
     """Near a bound they are one-sided."""
-    at, start = backend.to_host(theta), abs(backend.to_host(theta0))
+    at = backend.to_host(theta)
     low, high = map(backend.to_host, bounds) if bounds else (at - np.inf, at + np.inf)
-    steps = _STEPS[scheme] * np.maximum(abs(at), np.where(start > 0, np.minimum(start, 1), 1))
+    steps = relative_step * _sizes(at, backend.to_host(theta0))
     is_central = (np.minimum(at - low, high - at) >= steps) & (scheme == "3-point")
     steps = np.where(
         high - at >= np.minimum(2 * steps, at - low),

@@ -11,7 +11,7 @@ from .._backend import Array, Backend, HostArray
 from .._deadline import spend
 from .._geometry import Rule
 from .._language import Call, Expression, Parameter
-from .._models import Formula, Jet, Tangents, Tile
+from .._models import Jet, Tangents, Tile
 from .._settings import Algebra, Cost
 from .given import Site, call, check_integrals, given_values
 from .panels import Panels
@@ -163,8 +163,7 @@ class _Integrated(NamedTuple):
 
 def batch_size(program: Program, context: Context) -> int:
     """So many points stay near the cache, unless recording a user's function would then take most of the time."""
-    is_recorded = any(isinstance(model, Formula) for model in context.layout.models)
-    room = context.backend.batch_bytes * (Algebra.recorded_batches if is_recorded else 1)
+    room = context.backend.batch_bytes * (Algebra.recorded_batches if context.layout.has_formulas else 1)
     return max(Algebra.least_batch_rows, room // (8 * program.floats_per_point(context)))
 
 

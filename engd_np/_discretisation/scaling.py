@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import HOST, Backend, HostArray
+from .._deadline import check_deadline
 from .._geometry import Rule
 from .._language import Domain, Expression, Field, FieldValue, Parameter, Points
 from .._models import Formula
@@ -53,13 +54,13 @@ class Probe:
                 needs_slopes, what = self._statement.order(field) > 0, f"the function of {label!r}"
                 Formula(len(theta), function).check(theta, points, needs_slopes, what, self._backend)
 
-    def _wave(self, leaf: FieldValue, points: list[Any], sizes: Sizes) -> Any:
+    def _stand_in(self, leaf: FieldValue, points: list[Any]) -> Any:
+        """Return the values of a user's own function, or for any other field those of waves of scale 1."""
         field = leaf._field
         if field._formula:
             function, theta = field._formula
             sampler = Formula(len(theta), function).at(np.array(points), [leaf._orders], self._backend)
             return self._backend.to_host(sampler(self._backend.asarray(theta)).values[leaf._orders])
-        offset, scale = sizes[field]
         index, total = self._statement.index[field], 0.0
         # Two waves cross, as one alone has no Gaussian curvature and no vorticity to advect.
         for turn, amplitude in ((1, 1.3), (-1, 0.5)):
@@ -68,17 +69,27 @@ class Probe:
                 wavenumber = turn**axis * (1.6 + 0.3 * turn * np.cos(2.4 * axis + index)) / half_width
                 phase, factor = phase + wavenumber * (points[axis] - centre), factor * wavenumber ** leaf._orders[axis]
             total = total + factor * np.sin(phase)
-        return scale * total + (0.0 if any(leaf._orders) else offset)
+        return total
+
+    def _unscaled(self, program: Program, site: Site) -> dict[Expression, Any]:
+        """Return the values that no size changes: what is given, the parameters' starts and the stand-ins."""
+        if (program, site.count) not in self._given:
+            values, ones = given_values(program.roots, site, lambda leaf: self._rule(leaf._domain)), np.ones(site.count)
+            for leaf in program.leaves:
+                if isinstance(leaf, Parameter):
+                    values[leaf] = leaf.start * ones
+                elif isinstance(leaf, FieldValue):
+                    values[leaf] = self._stand_in(leaf, [values[arg] * ones for arg in leaf._args])
+            self._given[program, site.count] = values
+        return self._given[program, site.count]
 
     def _nodes(self, program: Program, site: Site, sizes: Sizes) -> dict[Expression, Any]:
-        if (program, site.count) not in self._given:
-            self._given[program, site.count] = given_values(program.roots, site, lambda leaf: self._rule(leaf._domain))
-        values, ones = dict(self._given[program, site.count]), np.ones(site.count)
+        check_deadline()
+        values, ones = dict(self._unscaled(program, site)), np.ones(site.count)
         for leaf in program.leaves:
-            if isinstance(leaf, Parameter):
-                values[leaf] = leaf.start * ones
-            elif isinstance(leaf, FieldValue):
-                values[leaf] = self._wave(leaf, [values[arg] * ones for arg in leaf._args], sizes)
+            if isinstance(leaf, FieldValue) and not leaf._field._formula:
+                offset, scale = sizes[leaf._field]
+                values[leaf] = scale * values[leaf] + (0.0 if any(leaf._orders) else offset)
         for integral, integrand in program.integrands.items():
             rule = self._rule(integral._domain)
             inner = self._nodes(integrand, site.times(rule, integral._free), sizes)[integrand.expression]
@@ -99,8 +110,9 @@ class Probe:
         )
 
     def _offset(self, field: Field) -> float:
-        implied, zero = [], dict.fromkeys(self._statement.networks, (0.0, 0.0))
-        for term, program in enumerate(self._statement.programs):
+        implied, zero = [], {field: (0.0, 0.0)}
+        for term in self._statement.terms_with[field]:
+            program = self._statement.programs[term]
             leaf, slope = program.leaves[0], program.slopes[0]
             gives_values = isinstance(leaf, FieldValue) and leaf._field is field and not any(leaf._orders)
             if gives_values and len(program.leaves) == 1 and not slope._varies:
@@ -113,6 +125,7 @@ class Probe:
     def _balance(self, term: int, field: Field, sizes: Sizes) -> float:
         """The scale at which a field makes up for a term's imbalance, or 0 if there is none."""
         offset = sizes[field][0]
+        sizes = {one: sizes[one] for one in self._statement.fields[term] if one in sizes}
         resting = self.values(term, {**sizes, field: (offset, 0.0)})
         if not (imbalance := _rms(resting)) > 0:
             return 0.0
@@ -135,15 +148,14 @@ class Probe:
         for _ in range(min(len(sizes), Scaling.sweeps)):
             for field, (offset, _) in sizes.items():
                 alone, coupled = [0.0], list[float]()
-                for term, fields in enumerate(statement.fields):
-                    if any(own is field for own in fields) and (scale := self._balance(term, field, sizes)):
-                        (alone if len(fields) == 1 else coupled).append(scale)
+                for term in statement.terms_with[field]:
+                    if scale := self._balance(term, field, sizes):
+                        (alone if len(statement.fields[term]) == 1 else coupled).append(scale)
                 scale = max(*alone, min(coupled, default=0.0))
                 sizes[field] = offset, scale if scale > Scaling.least_variation * abs(offset) else 0.0
-        shared = {}
+        shared, by_index = {}, {statement.index[field]: size for field, size in sizes.items()}
         for field, (offset, _) in sizes.items():
-            indices = statement.components[statement.index[field]]
-            own = [size for one, size in sizes.items() if statement.index[one] in indices]
+            own = [by_index[index] for index in statement.components[statement.index[field]]]
             level, scale = abs(np.array(own)).max(axis=0).tolist()
             shared[field] = offset, scale or level or 1.0
         return shared

@@ -1,5 +1,6 @@
 """What the structure of a problem says, before any number is computed."""
 
+from collections import defaultdict
 from enum import Enum, auto
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from .._language import (
     Problem,
     Term,
     Unknown,
+    is_users_own,
     unknowns_in,
     walk,
 )
@@ -64,6 +66,11 @@ class Statement:
         self.fields = [
             [unknown for unknown in unknowns_in([term.expression]) if isinstance(unknown, Field)] for term in self.terms
         ]
+        self.terms_with: dict[Field, list[int]] = defaultdict(list)
+        """For each field, the terms that hold it."""
+        for term, held in enumerate(self.fields):
+            for field in held:
+                self.terms_with[field].append(term)
         fields, self._keeps_models = [one for one in self.unknowns if isinstance(one, Field)], keeps_models
         self.networks = [field for field in fields if not (field._formula and keeps_models)]
         self.is_open = all(
@@ -88,7 +95,7 @@ class Statement:
         return domain is not None and any(domain._dimension >= len(field._names) for field in self.fields[term])
 
     def order(self, field: Field) -> int:
-        nodes = walk(term.expression for term in self.terms)
+        nodes = walk(self.terms[term].expression for term in self.terms_with[field])
         return max(sum(node._orders) for node in nodes if isinstance(node, FieldValue) and node._field is field)
 
     @cached_property
@@ -119,6 +126,11 @@ class Statement:
         return [node for node in nodes if isinstance(node, Integral) and node._free]
 
     @cached_property
+    def has_known_functions(self) -> bool:
+        """Whether a term holds a function or a spline that the user gave to `known`."""
+        return any(map(is_users_own, walk(term.expression for term in self.terms)))
+
+    @cached_property
     def has_parameters(self) -> bool:
         return any(isinstance(unknown, Parameter) for unknown in self.unknowns)
 
@@ -134,8 +146,6 @@ class Statement:
         ]
         governing = len(collocated) + sum(map(self.is_interior, self.on_domains))
         fields = list(self.networks)
-        fields.sort(
-            key=lambda field: (self.order(field), sum(any(own is field for own in term) for term in self.fields))
-        )
+        fields.sort(key=lambda field: (self.order(field), len(self.terms_with[field])))
         free = fields[: max(0, len(fields) - governing)]
         return [field for field in free if field._hidden is None or not self._keeps_models]

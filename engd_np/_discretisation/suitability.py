@@ -17,9 +17,9 @@ def governing(statement: Statement, field: Field) -> list[int]:
     """The equations and energies that hold inside a field's domain."""
     return [
         term
-        for term, (stated, program) in enumerate(zip(statement.terms, statement.programs, strict=True))
-        if stated.domain is not None and stated.domain._dimension >= len(field._names)
-        if (field, field._args) in program.sources
+        for term in statement.terms_with[field]
+        if (domain := statement.terms[term].domain) is not None and domain._dimension >= len(field._names)
+        if (field, field._args) in statement.programs[term].sources
     ]
 
 

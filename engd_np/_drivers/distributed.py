@@ -23,7 +23,7 @@ from .states import first_meshes, initial_state, least_variation, transferred, v
 class Distributed:
     def __init__(self, evolution: Evolution, regions: Sequence[Region], inputs: Inputs, count: int) -> None:
         self._count = count
-        self._evolution, self._regions, self._tol = evolution, regions, inputs.tol * Remeshing.over_tol
+        self._evolution, self._regions, self._tol = evolution, regions, inputs.attainable_tol * Remeshing.over_tol
         self._inputs = inputs._replace(tol=self._tol)
         self._compiled: dict[Program, Pointwise] = {}
         self._last: Space | None = None

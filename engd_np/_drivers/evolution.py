@@ -53,7 +53,10 @@ class Evolution:
     @cached_property
     def groups(self) -> dict[Domain, list[Field]]:
         """The fields of each space."""
-        return {own: [field for field, space in self.spaces.items() if space is own] for own in self.spaces.values()}
+        groups: dict[Domain, list[Field]] = {}
+        for field, space in self.spaces.items():
+            groups.setdefault(space, []).append(field)
+        return groups
 
     @cached_property
     def parameters(self) -> list[Parameter]:

@@ -10,7 +10,7 @@ from .._backend import HostArray
 from .._geometry import Mesh
 from .._language import Field
 from .._resumable import resumable
-from .._settings import Remeshing
+from .._settings import Meshing, Remeshing
 from .pointwise import Values
 from .radau import Collocation
 
@@ -22,6 +22,11 @@ class Inputs(NamedTuple):
     parameters: Values
     guesses: Mapping[Field, float]
     """They choose among the solutions of algebraic equations."""
+
+    @property
+    def attainable_tol(self) -> float:
+        """`tol=0` asks for round-off."""
+        return max(self.tol, Meshing.round_off)
 
 
 @resumable

@@ -11,6 +11,21 @@ from .front import Inputs
 from .pointwise import Pointwise
 
 
+def _least_squares(matrices: HostArray, right: HostArray) -> HostArray:
+    """Return A⁺·right for each of a stack of matrices. Most conditions give one value outright, and need no SVD."""
+    pattern = (matrices != 0).any(axis=0)
+    is_alone = pattern & (pattern.sum(axis=0) == 1) & (pattern.sum(axis=1, keepdims=True) == 1)
+    result = np.zeros((len(matrices), matrices.shape[2], right.shape[2]))
+
+    rows, columns = np.nonzero(is_alone)
+    slopes = matrices[:, rows, columns, None]
+    result[:, columns] = right[:, rows] / np.where(slopes != 0, slopes, np.inf)
+
+    other_rows, other_columns = ~is_alone.any(axis=1), ~is_alone.any(axis=0)
+    result[:, other_columns] = np.linalg.pinv(matrices[:, other_rows][..., other_columns]) @ right[:, other_rows]
+    return result
+
+
 def initial_values(evolution: Evolution, space: Domain, points: Locations, inputs: Inputs) -> HostArray:
     """(1 + parameters) × depths × the space's fields × points: the values, and their derivatives in the parameters.
 
@@ -18,7 +33,7 @@ def initial_values(evolution: Evolution, space: Domain, points: Locations, input
     """
     _, parameters, guesses = inputs
     fields, count = {field: place for place, field in enumerate(evolution.groups[space])}, len(points[space._names[0]])
-    parts = [part for part in evolution.initial if set(evolution.statement.fields[part.term]) <= set(fields)]
+    parts = [part for part in evolution.initial if fields.keys() >= set(evolution.statement.fields[part.term])]
     leaves = list({leaf: None for part in parts for leaf in part.program.leaves if isinstance(leaf, FieldValue)})
     found, columns = np.zeros((1 + len(parameters), len(leaves), count)), [*leaves, *parameters]
     pointwise, places = Pointwise([part.program for part in parts]), {leaf: at for at, leaf in enumerate(columns)}
@@ -40,7 +55,7 @@ def initial_values(evolution: Evolution, space: Domain, points: Locations, input
             break
         slopes = table[..., 1 : 1 + len(leaves)]
         sizes = np.maximum(abs(slopes).max(axis=2, keepdims=True), np.finfo(float).tiny)
-        steps = (np.linalg.pinv(slopes / sizes) @ (np.delete(table, slice(1, 1 + len(leaves)), axis=2) / sizes)).T
+        steps = _least_squares(slopes / sizes, np.delete(table, slice(1, 1 + len(leaves)), axis=2) / sizes).T
         found[0], found[1:] = found[0] - steps[0], -steps[1:]
         if (abs(steps[0]) <= Marching.roundings * EPS * abs(found[0])).all():
             break

@@ -98,7 +98,7 @@ class Lumped:
         halves = abs(levels).reshape(len(levels), 2, self._count // 2, -1).max(axis=2)
         spread = levels.max(axis=1) - levels.min(axis=1)
         floors = front.sizes.floors / abs(rule.length) ** (self._orders - np.arange(len(levels))[:, None])
-        tolerance = self._inputs.tol * np.maximum(np.minimum(halves.min(axis=1), spread), floors)
+        tolerance = self._inputs.attainable_tol * np.maximum(np.minimum(halves.min(axis=1), spread), floors)
         if self._pointwise.free:  # the nodes' times are rounded too
             tolerance += spread * min(Marching.roundings * EPS * abs(front.time / rule.length), Marching.rough)
         return np.asarray(tolerance + noise + Marching.roundings * EPS * halves.max(axis=1) + Marching.tiny)

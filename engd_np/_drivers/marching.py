@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import EPS, HostArray
 from .._deadline import spend
-from .._settings import Cost, Marching, Meshing
+from .._settings import Cost, Marching
 from .distributed import Distributed
 from .evolution import Evolution
 from .forcing import stops
@@ -66,7 +66,7 @@ class Schedule:
 
 class March:
     def __init__(self, schedule: Schedule, inputs: Inputs) -> None:
-        self._schedule, self._inputs = schedule, inputs._replace(tol=max(inputs.tol, Meshing.round_off))
+        self._schedule, self._inputs = schedule, inputs
         self._solver = self._solver_for(self._inputs)
 
     def _solver_for(self, inputs: Inputs) -> WindowSolver:

@@ -121,8 +121,9 @@ class Misfits:
         for term, own in zip(self._rules, shot.rows, strict=True):
             is_known = self._statement.terms[term].weight is not None
             samples.append(Sample(HOST.asarray(own[1:].T), own.shape[1], float(own[0] @ own[0]), is_known))
+        room = np.where(self.bounds[0] == self.bounds[1], 0.0, np.inf)
         tangent = function_objective(
-            None, lambda step: residual + jacobian @ step, 0 * shot.theta, HOST, None, lambda _: jacobian
+            None, lambda step: residual + jacobian @ step, 0 * shot.theta, HOST, (-room, room), lambda _: jacobian
         )
         return tangent.by_qr(tangent.evaluate(tangent.theta0)), samples
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from math import inf
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from .._adaptivity import (
     price,
 )
 from .._backend import Backend
+from .._core import Loop, Status
 from .._discretisation import by_domain, clips_exactly
 from .._geometry import Mesh
 from .._language import Domain, Field
@@ -34,10 +34,10 @@ class Found(NamedTuple):
     spectrum: Spectrum
     error: float
     """The cells' largest indicator."""
-    reason: str
+    energy: float
+    """Of the modes' residuals."""
+    reason: str = ""
     """Why refinement ended short of `tol`, if it did."""
-    history: list[tuple[float, float]]
-    """For each mesh: the energy of the modes' residuals, and the clock."""
 
 
 class _Resolution(Indicators):
@@ -68,6 +68,11 @@ class _Resolution(Indicators):
 
 
 class Search:
+    """An iteration is one mesh."""
+
+    found: Found | None = None
+    """The latest modes. It is replaced whole, so Ctrl-C can't tear it."""
+
     def __init__(self, problem: Eigenproblem, count: int, near: complex, backend: Backend, seed: int) -> None:
         self.problem, self.count, self.near, self._backend = problem, count, near, backend
         self._masses, self._rng = problem.masses(), np.random.default_rng(seed)
@@ -76,7 +81,7 @@ class Search:
         return Pencil(self.problem.shifted(shift), self._masses, shift, models, self._backend)
 
     def _searched(self, pencil: Pencil, start: Any, count: int, tol: float) -> tuple[Subspace, Spectrum]:
-        subspace = Subspace(pencil, self.near, tol)
+        subspace = Subspace(pencil, self.near, tol, self._rng)
         with self._backend.threads_for(pencil.objective.flops):
             spectrum = subspace.extended(count, pencil.source(start))
         if len(spectrum.values) < self.count:
@@ -92,7 +97,7 @@ class Search:
         if not (begun and begun[0].tol <= Modes.slack * tol):
             begun = self._searched(pencil, start, self.count, tol)
         with self._backend.threads_for(pencil.objective.flops):
-            return begun[0].completed(begun[1], self.count, self._rng)
+            return begun[0].completed(begun[1], self.count)
 
     def _first_models(self) -> list[Cells]:
         statement, meshes = self.problem.shifted(self.near), dict[Field, Mesh]()
@@ -116,7 +121,7 @@ class Search:
             raise ValueError("eigenmodes: a coefficient is not finite, or the level has no effect")
         pencil = self._pencil(self.near - Modes.offset * float(spread), pencil.models)
         _, spectrum = self._searched(pencil, start, self.count + Modes.spare, Modes.rough_tol)
-        sizes = _Resolution(pencil, spectrum, self.count).sizes
+        sizes = self._noted(pencil, spectrum).sizes
         scales = np.where((sizes > Meshing.noise) & (sizes < 1 / Meshing.rescaling), sizes, 1.0).tolist()
         models = [replace(model, scale=scale) for model, scale in zip(pencil.models, scales, strict=True)]
         return self._pencil(self._shift(spectrum, pencil.shift), models), start
@@ -135,26 +140,41 @@ class Search:
     def _fits(self, floats: float) -> bool:
         return self._backend.has_room(Cost.memory_margin * floats) and floats < Cost.most_floats
 
-    def run(self, tol: float) -> Found:
-        (pencil, start), history = self._first(), list[tuple[float, float]]()
-        least, idle, work = inf, 0, 0.0
+    def _noted(self, pencil: Pencil, spectrum: Spectrum) -> _Resolution:
+        """Keep these modes as the latest, and return how well the cells resolve them."""
+        resolution = _Resolution(pencil, spectrum, self.count)
+        self.found = Found(pencil, spectrum, resolution.error, resolution.imbalance**2 / 2)
+        return resolution
+
+    def run(self, loop: Loop) -> Status:
+        if status := loop.interruption():
+            return status
+        pencil, start = self._first()
+        assert self.found
+        loop.begin([(self.found.energy, 0.0)])
+        tol, least, idle, work, expected = loop.budget.tol, inf, 0, 0.0, Modes.first_error
         while True:
-            expected = Modes.gain * min(least, 1.0) if history else Modes.first_error
             begun = self._searched(pencil, start, self.count + Modes.spare, Modes.below_error * expected)
-            spectrum, statement = begun[1], pencil.statement
-            found, shift = _Resolution(pencil, spectrum, self.count), self._shift(spectrum, pencil.shift)
-            work += self._effort(pencil) * price(statement, found.meshes).seconds
-            least, idle = (found.error, 0) if found.error < least / Meshing.clear_gain else (least, idle + 1)
-            history.append((found.imbalance**2 / 2, perf_counter()))
-            if isinstance(meshes := self._finer(pencil, found, tol, work, idle), str):
-                spectrum = self.thoroughly(pencil, mixture(pencil, spectrum), found.error, begun)
+            spectrum = begun[1]
+            resolution, shift = self._noted(pencil, spectrum), self._shift(spectrum, pencil.shift)
+            work += self._effort(pencil) * price(pencil.statement, resolution.meshes).seconds
+            least, idle = (resolution.error, 0) if resolution.error < least / Meshing.clear_gain else (least, idle + 1)
+            expected = Modes.gain * min(least, 1.0)
+
+            meshes = self._finer(pencil, resolution, tol, work, idle)
+            if isinstance(meshes, str):
+                spectrum = self.thoroughly(pencil, mixture(pencil, spectrum), resolution.error, begun)
+                self.found = self.found._replace(spectrum=spectrum)
                 before, after = (np.sort(abs(own.values[: self.count] - shift)) for own in (begun[1], spectrum))
                 if not np.allclose(before, after, rtol=Modes.margin, atol=0):  # modes that the cells may not suit yet
-                    found = _Resolution(pencil, spectrum, self.count)
-                    meshes = self._finer(pencil, found, tol, work, idle)
-                if isinstance(meshes, str):
-                    history[-1] = history[-1][0], perf_counter()
-                    return Found(pencil, spectrum, found.error, meshes, history)
+                    meshes = self._finer(pencil, self._noted(pencil, spectrum), tol, work, idle)
+            loop.count(self.found.energy)
+
+            if isinstance(meshes, str):
+                self.found = self.found._replace(reason=meshes)
+                return Status.stalled if meshes else Status.converged
+            if status := loop.interruption():
+                return status
             pencil, start = self.moved(pencil, spectrum, shift, meshes)
 
     def _finer(self, pencil: Pencil, found: Indicators, tol: float, work: float, idle: int) -> dict[Domain, Mesh] | str:

@@ -15,7 +15,7 @@ import numpy as np
 from .._adaptivity import is_cut, meshes_of
 from .._backend import HOST, SERIAL, Array, Backend, HostArray
 from .._discretisation import Discretiser, Program, Statement, first_discretisation, problem_objective, rule_on_cells
-from .._geometry import Indices
+from .._geometry import Indices, Rule
 from .._language import ZERO, Expression
 from .._linalg import Elements, Multifrontal, Pattern, Sparse
 from .._models import Cells
@@ -100,6 +100,15 @@ class Pencil:
         """B·v, without the seams' rows, which are zero."""
         return self._rows.joined(self._each(self._matrices[1].times, self.columns.split(vector)))
 
+    def has_source(self, vectors: Any) -> Any:
+        """For each column, whether B·v is more than rounding. If it isn't, its eigenvalue is infinite."""
+        models = [self.models[self.statement.index[field]] for field in self._entries]
+        counts = np.concatenate([np.diff(model.partition[1]) for model in models])
+        by_cell = np.repeat(np.maximum.reduceat(abs(vectors), np.cumsum(counts) - counts), counts, axis=0)
+        shaken = by_cell * np.random.default_rng(0).normal(size=(len(vectors), 1))
+        norms, usual = (np.linalg.norm(self.source(own), axis=0) for own in (vectors, shaken))
+        return norms > Modes.rounding * usual
+
     def residual(self, vector: Any, source: Any) -> Any:
         """A·v + w, in all rows."""
         return self._each(self._matrices[0].times, self.columns.split(vector)) + _summed(self._rows.split(source))
@@ -123,18 +132,37 @@ class Pencil:
 
         return self.columns.joined(self._each(solution, self._rows.split(source)))
 
+    @cached_property
+    def _rules(self) -> list[Rule]:
+        """For each field, a rule that integrates the product of two modes."""
+        rules = []
+        for field in self._entries:
+            placed = rule_on_cells([field], field.domain, self.statement.index, self.models, Meshing.integration)
+            assert placed
+            rules.append(placed.rule)
+        return rules
+
     def samples(self, vectors: Any) -> Any:
         """For each column, the fields' values with such weights that their products sum to L² products."""
         found, start = [], 0
-        for field in self._entries:
+        for field, rule in zip(self._entries, self._rules, strict=True):
             model = self.models[self.statement.index[field]]
-            placed = rule_on_cells([field], field.domain, self.statement.index, self.models, Meshing.integration)
-            assert placed
-            at = model.at(np.array([placed.rule.points[name] for name in field._names]), [field._orders], HOST)
+            at = model.at(np.array([rule.points[name] for name in field._names]), [field._orders], HOST)
             own, start = vectors[start : start + model.size].T, start + model.size
             real, imag = (np.array([at(one).values[field._orders] for one in part]) for part in (own.real, own.imag))
-            found.append((real + 1j * imag if np.iscomplexobj(own) else real) * np.sqrt(placed.rule.measure))
+            found.append((real + 1j * imag if np.iscomplexobj(own) else real) * np.sqrt(rule.measure))
         return np.hstack(found).T
+
+    def tilt(self) -> HostArray:
+        """Return the `samples` of a positive function that has no symmetry, and falls from each field to the next."""
+        found = []
+        for place, (field, rule) in enumerate(zip(self._entries, self._rules, strict=True)):
+            exponent = np.full(len(rule), float(place))
+            for axis, name in enumerate(field._names):
+                low, high = field.domain._bounds[name]
+                exponent += np.sqrt(1 + axis) * (rule.points[name] - low) / (high - low)
+            found.append(np.exp(-exponent) * np.sqrt(rule.measure))
+        return np.concatenate(found)
 
 
 def _summed(parts: Sequence[HostArray]) -> Any:

@@ -81,9 +81,9 @@ def _has_its_start(evolution: Evolution) -> bool:
     """Whether the conditions at the start are enough, nearly everywhere."""
     for space, fields in evolution.groups.items():
         points = space._rule(Meshing.probes, np.random.default_rng(0), "random").points
-        given, counts = set(), np.zeros(len(points[space._names[0]]))
+        members, given, counts = set(fields), set(), np.zeros(len(points[space._names[0]]))
         for part in evolution.initial:
-            if (leaves := _values_in(part.program.expression))[0]._field in set(fields):
+            if (leaves := _values_in(part.program.expression))[0]._field in members:
                 given |= {(leaf._field, evolution.time_order(leaf)) for leaf in leaves}
                 counts += part.space._inside(points) if part.space else 1
         needed = {(field, order) for field in fields for order in range(evolution.orders[field])}
@@ -151,11 +151,10 @@ def _along(statement: Statement, time: str, start: float, end: float) -> Evoluti
         return None
     if not all(_is_present(part.program.expression, time) for part in equations):
         return None
-    leaves = [leaf for part in equations for leaf in _values_in(part.program.expression)]
-    orders = {
-        field: max((leaf._orders[field._names.index(time)] for leaf in leaves if leaf._field is field), default=0)
-        for field in statement.networks
-    }
+    orders = dict.fromkeys(statement.networks, 0)
+    for part in equations:
+        for leaf in _values_in(part.program.expression):
+            orders[leaf._field] = max(orders[leaf._field], leaf._orders[leaf._field._names.index(time)])
     spaces = {field: spaces[field] for field in statement.networks}
     evolution = Evolution(statement, time, start, end, spaces, orders, equations, initial)
     return replace(evolution, equations=[*equations, *_gauges(evolution)]) if _is_well_posed(evolution) else None

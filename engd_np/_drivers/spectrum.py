@@ -1,11 +1,13 @@
 """The eigenvalues of a pencil that are nearest to a number, by ARPACK, with every copy of a repeated one."""
 
 from functools import partial
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 
+from .._deadline import check_deadline
 from .._settings import Modes
 from .pencil import Pencil
 
@@ -21,26 +23,31 @@ class Spectrum(NamedTuple):
 class Subspace:
     """The sources of the modes that have been found, with an orthonormal basis. `tol` is ARPACK's."""
 
-    def __init__(self, pencil: Pencil, near: complex, tol: float) -> None:
-        self._pencil, self._near, self.tol = pencil, near, max(tol, Modes.least_tol)
+    def __init__(self, pencil: Pencil, near: complex, tol: float, rng: np.random.Generator) -> None:
+        self._pencil, self._near, self.tol, self._rng = pencil, near, max(tol, Modes.least_tol), rng
         self._basis = np.zeros((pencil.size, 0), pencil.dtype)
 
     def _beside(self, sources: Any) -> Any:
         return sources - self._basis @ (self._basis.conj().T @ sources)
 
     def _next(self, source: Any, is_rough: bool = True) -> Any:
+        check_deadline()
         return self._beside(self._pencil.source(self._pencil.solved(self._beside(source), is_rough)))
 
     def _largest(self, count: int, start: Any, tol: float, is_rough: bool) -> tuple[Any, Any]:
-        from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs
+        from scipy.sparse.linalg import ArpackError, ArpackNoConvergence, LinearOperator, eigs
 
         product = partial(self._next, is_rough=is_rough)
         operator = LinearOperator((self._pencil.size,) * 2, product, dtype=self._pencil.dtype)
         room = min(count + max(count, Modes.krylov), self._pencil.size)
+        # ARPACK draws a vector whenever its space closes. Before SciPy 1.17, it had a fixed seed of its own.
+        seeded = {"rng": self._rng.spawn(1)[0]} if "rng" in signature(eigs).parameters else {}
         try:
-            values, sources = eigs(operator, count, v0=start, ncv=room, tol=tol, maxiter=Modes.restarts)
+            values, sources = eigs(operator, count, v0=start, ncv=room, tol=tol, maxiter=Modes.restarts, **seeded)
         except ArpackNoConvergence as error:
             values, sources = error.eigenvalues, error.eigenvectors
+        except ArpackError:  # the map takes all that is left to zero, so there is no further finite eigenvalue
+            values, sources = np.zeros(0), np.zeros((self._pencil.size, 0), self._pencil.dtype)
         return values, sources if self._pencil.dtype is complex else np.hstack([sources.real, sources.imag])
 
     def extended(self, count: int, start: Any) -> Spectrum:
@@ -56,9 +63,11 @@ class Subspace:
         values = pencil.shift + 1 / inverses[is_finite]
         order = np.lexsort((-values.imag, abs(values - self._near)))
         sources = (images @ (mixtures / inverses))[:, is_finite][:, order]
-        return Spectrum(values[order], pencil.solved(sources), sources)
+        vectors = pencil.solved(sources)
+        kept = pencil.has_source(vectors)
+        return Spectrum(values[order][kept], vectors[:, kept], sources[:, kept])
 
-    def completed(self, found: Spectrum, count: int, rng: np.random.Generator) -> Spectrum:
+    def completed(self, found: Spectrum, count: int) -> Spectrum:
         """A Krylov space has one vector of each eigenspace, so this starts anew until it finds nothing nearer."""
         while (
             count
@@ -67,7 +76,7 @@ class Subspace:
             < min(self._pencil.size - Modes.krylov, count + Modes.most_copies)
         ):
             reach = abs(found.values[:count] - self._near).max() + abs(self._pencil.shift - self._near)
-            start = self._next(rng.normal(size=self._pencil.size))
+            start = self._next(self._rng.normal(size=self._pencil.size))
             if (abs(self._largest(1, start, Modes.rough_tol, True)[0]) * reach < 1 - Modes.margin).all():
                 break
             found, before = self.extended(Modes.spare, start), found

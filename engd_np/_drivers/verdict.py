@@ -41,7 +41,7 @@ class WindowValidation(Validation):
             model = self.chosen.models[index := self.discretiser.statement.index[leaf._field]]
             assert isinstance(model, Windows)
             (window,) = model.mesh.locate(np.array([[moment._value]]))
-            series = self._theta[self.chosen.layout.spans[index]].reshape(len(model.mesh), -1)[window]
+            series = self._theta[self._context.layout.spans[index]].reshape(len(model.mesh), -1)[window]
             size = Marching.start_floor * model.scale * abs(series).max()
             return float(size / model.mesh.widths[window, 0] ** leaf._orders[0])
         return super()._natural_size(leaf, spreads)

@@ -32,6 +32,8 @@ class Finding(Enum):
     ESTIMATED = auto()
     UNCHECKED = auto()
     """There is no richer space to look in, so residuals are all that is known."""
+    OUT_OF_TIME = auto()
+    """`max_time` ended the estimate. It might have shown a failure, so the run is no success."""
     FAR = auto()
     """The residuals are so large that they settle the verdict."""
     UNRESOLVED = auto()

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._adaptivity import meshes_of
 from .._backend import EPS, HostArray
+from .._checks import MisstatedError
 from .._drivers import Found, Pencil, Search, Spectrum, vectors_of
 from .._models import lifted, raised
 from .._settings import Estimation, Modes, Verdict
@@ -36,15 +37,20 @@ def _lifted(vector: Any, pencil: Pencil, richer: Pencil) -> Any:
 
 
 def _orthonormal(pencil: Pencil, spectrum: Spectrum, blurs: HostArray) -> list[Any]:
-    """Within each repeated eigenvalue. A mode's largest value is positive."""
+    """Within each repeated eigenvalue.
+
+    A mode's product with one fixed, lopsided function is positive. That settles its sign, or its phase, even where
+    its largest values are equal and opposite.
+    """
+    tilt = pencil.tilt()
     values, vectors = spectrum.values, vectors_of(pencil, spectrum)[:, : len(blurs)]
     vectors, samples = vectors.T.copy(), pencil.samples(vectors).T.copy()
     for index, blur in enumerate(blurs):
         for other in np.flatnonzero(abs(values[:index] - values[index]) <= blur):
             share = np.vdot(samples[other], samples[index])
             vectors[index], samples[index] = (own[index] - share * own[other] for own in (vectors, samples))
-        largest = samples[index, abs(samples[index]).argmax()]
-        factor = abs(largest) / largest / np.linalg.norm(samples[index])
+        product = tilt @ samples[index] or 1.0
+        factor = abs(product) / product / np.linalg.norm(samples[index])
         vectors[index], samples[index] = factor * vectors[index], factor * samples[index]
     return list(vectors)
 
@@ -55,6 +61,16 @@ def _gain(richer: Pencil, *modes: tuple[complex, Any]) -> float:
     old, new = (richer.residual(own, (value - richer.shift) * richer.source(own)) for value, own in modes)
     removed, left = (float(np.linalg.norm(weights * own)) for own in (old - new, new))
     return min(hypot(removed, left) / removed, Estimation.most_gain) if removed else 1.0
+
+
+def as_found(found: Found, count: int) -> list[Mode]:
+    """Return the modes with their norms of 1, and with no check."""
+    pencil, values = found.pencil, found.spectrum.values[:count]
+    blurs = Verdict.accurate * np.maximum(abs(values), abs(values - pencil.shift))
+    return [
+        Mode(value, Approximation(tuple(pencil.models), pencil.columns.split(vector)[0]))
+        for value, vector in zip(values, _orthonormal(pencil, found.spectrum, blurs), strict=True)
+    ]
 
 
 def checked(search: Search, found: Found) -> list[Checked]:
@@ -69,7 +85,7 @@ def checked(search: Search, found: Found) -> list[Checked]:
     worst = max(float((abs(values - better.values[matches]) / sizes).max()), Modes.least_tol)
     blurs = min(Modes.repeated * worst, Verdict.accurate) * sizes
     if len(search.problem.level) == 1 and (abs(values.imag) > Modes.beyond_error * worst * sizes).any():
-        raise ValueError(
+        raise MisstatedError(
             f"eigenmodes: the eigenvalue {values[abs(values.imag / sizes).argmax()]:.6g} is complex; "
             "write Parameter(0j) for the level, and give the fields dtype=complex"
         )

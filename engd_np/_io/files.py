@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import schema, version_1
-from .atomic import replacing
+from .atomic import check_writable, replacing
 from .record import Record
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -20,12 +20,30 @@ PathLike: TypeAlias = str | os.PathLike[str]
 FORMAT, VERSION = "engd_np solution", 2
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, TypeError, AttributeError
+_OTHER_FORMATS = {
+    *("vtk", "vtu", "vti", "vtp", "vtr", "vts", "pvd", "pvtu", "xdmf", "xmf", "msh", "exo", "cgns", "stl", "ply"),
+    *("csv", "tsv", "txt", "json", "xml", "yaml", "xls", "xlsx", "parquet", "h5", "hdf5", "nc", "mat", "npy"),
+    *("pkl", "pickle", "pt", "png", "jpg", "jpeg", "gif", "svg", "pdf", "html", "mp4"),
+}
+"""Of meshes, tables and pictures. Any other name is the user's own choice, as `run.ckpt` and `run-0.5` are."""
 _ENTRY = "npz entry"
 _EXPECTED: dict[Path, Record] = {}
 _LONGEST_WAIT, _PAUSE = 30.0, 0.02
 
 
+def check_path(path: PathLike) -> None:
+    """Refuse a place where no solution can be written, and a name that promises another format."""
+    check_writable(path)
+    suffix = Path(path).suffix
+    if suffix.lower().removeprefix(".") in _OTHER_FORMATS:
+        raise ValueError(
+            f"a solution is saved as .npz, which no reader of {suffix} files could open; name it "
+            f"{Path(path).with_suffix('.npz')}. For another format, evaluate the solution and write its values"
+        )
+
+
 def write(record: Record, path: PathLike) -> None:
+    check_path(path)
     arrays: dict[str, Any] = {}
 
     def refer(value: Any) -> Any:

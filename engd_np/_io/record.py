@@ -1,7 +1,7 @@
 """The plain data of a solution: all that is saved."""
 
+import warnings
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,9 +57,14 @@ class Record(NamedTuple):
     """Of A, for the suite. No file holds it."""
 
     def settled(self) -> "Record":
-        """With that estimate, if there is the memory for it."""
+        """Return it with that estimate worked out. If that fails, warn and return it with none."""
         if not callable(self.estimate):
             return self
-        with suppress(MemoryError), np.errstate(all="ignore"):
-            return self._replace(estimate=self.estimate())
-        return self._replace(estimate=None)
+        try:
+            with np.errstate(all="ignore"):
+                return self._replace(estimate=self.estimate())
+        except Exception as error:  # the solution must still be printed, saved and pickled
+            warnings.warn(
+                f"there is no error estimate, as it failed with {type(error).__name__}: {error}", stacklevel=2
+            )
+            return self._replace(estimate=None)

@@ -21,7 +21,7 @@ from .limits import UnitInterval
 from .normals import normal, normal_derivative
 from .operands import Operand, Shape, as_operand
 from .shapes import Ball, Box, Ellipsoid, Polygon
-from .tables import Tabulated, is_table, known
+from .tables import Tabulated, is_table, is_users_own, known
 from .tensors import assembled, tensor
 from .terms import Energy, Problem, Residual, Term
 from .unknowns import Compound, Field, FieldValue, Parameter, Unknown, free_in, unknowns_in

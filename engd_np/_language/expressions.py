@@ -205,9 +205,10 @@ class Known(Expression):
     """A function that can be evaluated and nothing more."""
 
     _function: Callable[..., Any]
+    _is_users_own: bool
 
     def _maker(self) -> Callable[..., Expression]:
-        return partial(opaque, self._function)
+        return partial(opaque, self._function, is_users_own=self._is_users_own)
 
     def _slope(self, name: str, slopes: Mapping[Expression, Expression]) -> Expression:
         raise ValueError(
@@ -285,13 +286,13 @@ def apply(function: Any, *operands: Any) -> Expression:
     return Call._node(args, function, _function=function)
 
 
-def opaque(fn: Callable[..., Any], *args: Expression) -> Expression:
+def opaque(fn: Callable[..., Any], *args: Expression, is_users_own: bool = False) -> Expression:
     if any(arg._varies for arg in args):
         raise ValueError(
             "known can't take an unknown, as it has no derivative, unless its function is a SciPy PPoly or BSpline; "
             "make one with CubicSpline or make_interp_spline, or write that function with NumPy ufuncs"
         )
-    return Known._node(args, id(fn), _function=fn)
+    return Known._node(args, id(fn), _function=fn, _is_users_own=is_users_own)
 
 
 def walk(roots: Iterable[Expression], enter: Callable[[Expression], bool] = lambda _: True) -> Iterator[Expression]:

@@ -63,6 +63,11 @@ def is_table(node: Expression) -> bool:
     return isinstance(node, Known | Tabulated)
 
 
+def is_users_own(node: Expression) -> bool:
+    """Whether it came from `known`. The library's own opaque functions, such as normals, never change."""
+    return isinstance(node, Tabulated) or (isinstance(node, Known) and node._is_users_own)
+
+
 def _is_spline(fn: Any) -> bool:
     """Whoever has one has imported that slow module."""
     module = sys.modules.get("scipy.interpolate")
@@ -81,7 +86,7 @@ def known(fn: Any, /, *coordinates: Any) -> Any:
         raise TypeError("known needs the coordinates that its function takes, as in known(fn, x, y)")
     args = [as_expression(arg) for arg in coordinates]
     if not (_is_spline(fn) and len(args) == 1):
-        return opaque(fn, *args)
+        return opaque(fn, *args, is_users_own=True)
     if (width := np.size(fn(0.0))) != 1:
         raise ValueError(f"known: the spline has {width} values at each place; make one spline for each")
     real = _tabulated(fn, np.real, 0, *args)

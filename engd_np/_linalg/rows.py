@@ -13,7 +13,7 @@ import numpy as np
 from .._backend import SERIAL, Array, Backend, Communicator, Namespace
 from .._core import Objective, Point
 from .._deadline import check_deadline
-from .._models import Model, Tangents
+from .._models import Formula, Model, Tangents
 from .._settings import Algebra
 
 
@@ -27,6 +27,7 @@ class Layout:
         self.redundant = [index for index, model in enumerate(self.models) if model.is_redundant]
         self.logarithms = [start for start, model in zip(ends, self.models, strict=False) if model.is_logarithm]
         self.is_piecewise = any(model.partition for model in self.models)
+        self.has_formulas = any(isinstance(model, Formula) for model in self.models)
 
     def pooled(self, values: Array, xp: Namespace) -> Array:
         return xp.concatenate(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._autodiff import Jacobian, Seed, Tape, check_derivative, tracing
+from .._autodiff import Jacobian, Seed, Tape, check_derivative
 from .._backend import Array, Backend, HostArray, Namespace
 from .._settings import OwnModels
 from .base import Model, Orders, Sampler
@@ -67,7 +67,7 @@ class Formula(Model, saved_as="function"):
 
     def check(self, start: HostArray, points: HostArray, needs_slopes: bool, what: str, backend: Backend) -> None:
         theta, coordinates = backend.asarray(start), backend.asarray(points)
-        with tracing(backend):
+        with backend.guard():
             shape = getattr(self.function(theta, *coordinates), "shape", ())
         if shape not in ((), coordinates[0].shape):
             raise ValueError(f"{what} must return one number for each of {points.shape[1]} points, not shape {shape}")

@@ -4,12 +4,16 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from .common import EPS, Matrix, Vector, start
+
+_FILTERING = Lock()
+"""Two threads that filter warnings at once would leave one's filter in place for good."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class SSBroyden:
             if is_fresh:
                 inverse: Matrix = np.eye(len(theta), order="F") / max(1.0, float(np.linalg.norm(gradient)))
             direction = -(inverse @ gradient)
-            with warnings.catch_warnings(action="ignore"):  # it says the same by returning None
+            with _FILTERING, warnings.catch_warnings(action="ignore"):  # it says the same by returning None
                 length, _, _, lower, _, following = line_search(
                     objective.energy,
                     objective.gradient,
