@@ -4,6 +4,7 @@ import sys
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests run side by side
 os.environ.setdefault("MPLBACKEND", "Agg")
 
+import cupy_on_cpu
 import pytest
 import standin
 from hypothesis import settings
@@ -17,6 +18,13 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail the GPU tests where they would be skipped")
+    parser.addoption("--cupy-on-cpu", action="store_true", help="run the GPU tests on the real CuPy, without a GPU")
+
+
+def pytest_configure(config):
+    if config.getoption("--cupy-on-cpu"):
+        cupy_on_cpu.install()
+        config.option.require_gpu = True
 
 
 @pytest.fixture

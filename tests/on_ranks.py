@@ -101,6 +101,9 @@ def messages():
     request = comm.isend("mine", 1 - comm.rank)
     alone, shared = (engd.solve(zoo.poisson(), method, max_iterations=2, comm=one) for one in (None, comm))
     zoo.assert_close(shared.theta, alone.theta, 1e-8)
+    alone, shared = (engd.solve(zoo.poisson(None), max_iterations=1, comm=one) for one in (None, comm))
+    assert shared.route == "sparse"
+    zoo.assert_close(shared.theta, alone.theta, 1e-8)
     assert comm.recv(source=1 - comm.rank) == "mine"
     request.wait()
 

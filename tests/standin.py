@@ -2,7 +2,8 @@
 
 Like CuPy, it refuses NumPy arrays as operands (0-d ones too), traced arrays, implicit conversion to NumPy, a
 Python scalar as a condition and `order=None`, and its Cholesky factorisation raises only inside `errstate`.
-It offers only names that CuPy 14 has. It counts each copy between host and device, and each wait for a value.
+It offers only names that CuPy 14 has, and not `add.at`, whose atomic sums round differently in each run.
+ It counts each copy between host and device, index arrays too, and each wait for a value.
 """
 
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ logical_and logical_not logical_or matmul maximum minimum multiply negative not_
 sin sinh sqrt square subtract tan tanh"""
 FUNCTIONS = """amax amin asfortranarray ascontiguousarray atleast_1d atleast_2d clip concatenate cumsum diag diff dot
 einsum expand_dims iscomplexobj max mean min ndim prod ravel real repeat reshape result_type shape size squeeze stack
-std sum swapaxes tile transpose triu var zeros_like"""
+std sum swapaxes tile transpose tril triu var zeros_like"""
 METHODS = "all any copy diagonal max mean min ravel reshape sum transpose"
 
 
@@ -57,6 +58,9 @@ def _index(index):
     parts = index if isinstance(index, tuple) else (index,)
     if any(isinstance(part, ndarray) and part.dtype == bool for part in parts):
         _note(0)  # the size of the result has to come back
+    for part in parts:
+        if isinstance(part, np.ndarray | list):
+            _note(part)  # CuPy uploads it
     return tuple(part._data if isinstance(part, ndarray) else part for part in parts)
 
 
@@ -169,10 +173,9 @@ def _qr(matrix, mode="reduced"):
 cupy, cublas, cupyx, special, linalg = map(
     ModuleType, ("cupy", "cupy.cublas", "cupyx", "cupyx.scipy.special", "cupyx.scipy.linalg")
 )
-for _name in [*UFUNCS.split(), *FUNCTIONS.split(), "eye", "full", "linspace", "ones", "zeros"]:
+for _name in [*UFUNCS.split(), *FUNCTIONS.split(), "arange", "eye", "full", "linspace", "ones", "zeros"]:
     setattr(cupy, _name, partial(_call, getattr(np, _name)))
 cupy.empty = lambda shape: ndarray(np.full(shape, np.nan))
-cupy.add.at = lambda total, index, values: np.add.at(total._data, _index(index), _unwrap(values))
 cupy.where, cublas.syrk = _where, _syrk
 cupy.ndarray, cupy.asarray, cupy.asnumpy = ndarray, _asarray, ndarray.get
 cupy.linalg = SimpleNamespace(
@@ -190,7 +193,8 @@ cupy.cuda = SimpleNamespace(
 pool = SimpleNamespace(free_bytes=lambda: 0, used_bytes=lambda: 0, get_limit=lambda: 0)
 cupy.get_default_memory_pool = lambda: pool
 cupyx.errstate = _errstate
-special.erf = partial(_call, scipy.special.erf)
+for _name in ("erf", "j0", "j1", "logsumexp"):
+    setattr(special, _name, partial(_call, getattr(scipy.special, _name)))
 linalg.solve_triangular = partial(_call, scipy.linalg.solve_triangular)
 
 MODULES = {module.__name__: module for module in (cupy, cublas, cupyx, special, linalg)}

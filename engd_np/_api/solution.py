@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._adaptivity import Spread
-from .._backend import EPS, HOST, Backend, HostArray, get_backend
+from .._backend import EPS, HOST, Backend, HostArray, get_backend, mixes_arrays
 from .._core import Status
-from .._discretisation import Statement
+from .._discretisation import Statement, formula_of
 from .._estimate import Estimate
 from .._io import PathLike, Record, difference, expect, read, write
 from .._language import Box, Expression, Field, Parameter, Points, Problem, Shape, Unknown
@@ -212,13 +212,28 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
     if problem is None:
         return Solution(record, _stand_ins(record))
     with np.errstate(all="ignore"):
-        reason = difference(record.signature, statement := Statement(problem), HOST)
+        statement = Statement(problem)
+        backend = _backend_for(statement)
+        reason = difference(record.signature, statement, backend)
     if reason:
         raise ValueError(
             f"{path} does not match this problem: {reason}. To start from it all the same, "
             "write solve(problem, start=load(path))"
         )
-    return Solution(record, problem._unknowns, spread=spread_for(statement, record, HOST))
+    return Solution(record, problem._unknowns, backend, spread=spread_for(statement, record, backend))
+
+
+def _backend_for(statement: Statement) -> Backend:
+    """Return the host, unless a field's own function refuses NumPy's arrays because it closes over CuPy's."""
+    try:
+        for field in statement.unknowns:
+            if isinstance(field, Field) and field._formula:
+                formula_of(field, HOST)
+    except (TypeError, ValueError) as error:
+        if not mixes_arrays(error):
+            raise
+        return get_backend("cupy")
+    return HOST
 
 
 def _stand_ins(record: Record) -> list[Unknown]:

@@ -47,3 +47,13 @@ else:
     Array = Namespace = object
 
 AnyArray = TypeVar("AnyArray", Array, HostArray)
+
+_WORDS_OF_A_MIX = (
+    *("Unsupported type", "Implicit conversion to a NumPy array", "Only cupy arrays", "incorrect type"),
+    *("cannot be used for copyto", "cupy.linalg only supports"),
+)
+
+
+def mixes_arrays(error: Exception) -> bool:
+    """Whether it is how CuPy refuses a call that has arrays of both libraries."""
+    return any(words in str(error) for words in _WORDS_OF_A_MIX)

@@ -82,6 +82,14 @@ class Backend(ABC):
         """Eigenvalues and eigenvectors (columns) of a symmetric matrix."""
 
     @abstractmethod
+    def eigh_of_each(self, stack: Array) -> tuple[Array, Array]:
+        """The same for a stack of small, whole matrices."""
+
+    @abstractmethod
+    def add_at(self, total: Array, index: Any, values: Array) -> None:
+        """total[index] += values, where the indices are on the host and may repeat. It rounds alike in every run."""
+
+    @abstractmethod
     def svd(self, matrix: Array) -> tuple[Array, Array]:
         """Singular values, largest first, and right singular vectors (rows)."""
 
@@ -104,11 +112,6 @@ class Backend(ABC):
     def from_user(self, values: Any) -> Any:
         """Whatever was given, but on the host."""
         return values
-
-    def add_at(self, total: Array, index: Any, values: Array) -> None:
-        """total[index] += values, where indices may repeat."""
-        add: Any = self.xp.add
-        add.at(total, index, values)
 
     def symmetric(self, gram: Array) -> Array:
         """The full matrix from its upper triangle."""

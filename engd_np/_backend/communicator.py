@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,6 +35,10 @@ class Communicator:
     def gather(self, value: T) -> list[T]:
         return [value]
 
+    def gather_arrays(self, arrays: list[Array], backend: Backend) -> list[Array]:
+        """Everyone's arrays, rank after rank. Unlike a pickle, they may hold more than 2 GiB."""
+        return arrays
+
     def agree(self, value: T) -> T:
         """The first process's value, so that rounding never sends the ranks down different branches."""
         return value
@@ -54,10 +59,15 @@ class _ElsewhereError(RuntimeError):
     """Another rank failed."""
 
 
+def _pieces(whole: HostArray) -> list[HostArray]:
+    """Views that each fit a message."""
+    return np.split(whole.reshape(-1), range(_MESSAGE_FLOATS, whole.size, _MESSAGE_FLOATS))
+
+
 def _buffer(array: Array, backend: Backend) -> tuple[HostArray, list[HostArray]]:
-    """A copy on the host, and views of it that each fit a message."""
+    """A copy on the host, and its pieces."""
     whole = np.asarray(backend.to_host(array), order="C")
-    return whole, np.split(whole.reshape(-1), range(_MESSAGE_FLOATS, whole.size, _MESSAGE_FLOATS))
+    return whole, _pieces(whole)
 
 
 class _Ranks(Communicator):
@@ -72,6 +82,21 @@ class _Ranks(Communicator):
             if reported and not failure:
                 raise _ElsewhereError(f"rank {rank} failed with {reported}")
         return [value for value, _ in answers]
+
+    def gather_arrays(self, arrays: list[Array], backend: Backend) -> list[Array]:
+        own = np.concatenate([np.zeros(0), *(backend.to_host(array).ravel() for array in arrays)])
+        every_shapes = self.gather([array.shape for array in arrays])
+        every_size = [[prod(shape) for shape in shapes] for shapes in every_shapes]
+        messages = [own if rank == self.rank else np.empty(sum(sizes)) for rank, sizes in enumerate(every_size)]
+        self.gather(None)
+        for rank, message in enumerate(messages):
+            for piece in _pieces(message):
+                self._comm.Bcast(piece, rank)
+        return [
+            backend.asarray(part.reshape(shape))
+            for message, sizes, shapes in zip(messages, every_size, every_shapes, strict=True)
+            for part, shape in zip(np.split(message, np.cumsum(sizes, dtype=int)), shapes, strict=False)
+        ]
 
     def sum(self, array: Array, backend: Backend) -> Array:
         total, pieces = _buffer(array, backend)

@@ -4,23 +4,27 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import HostArray
+from .arrays import HostArray, mixes_arrays
 from .base import Backend
 from .communicator import Communicator
-from .device_autograd import teach_autograd
+from .device_autograd import BESSEL_FUNCTIONS, by_way_of_host, teach_autograd
+from .device_sums import add_in_order
 
 Array: TypeAlias = Any
 """Only here is a backend's array known to be CuPy's."""
 
 _INSTALL = "pip install '.[cuda12]' or '.[cuda13]' in the project's folder, to match your driver"
-_HOST_ARRAY_ERRORS = ("Unsupported type", "Implicit conversion to a NumPy array", "Only cupy arrays", "incorrect type")
+_PANEL = 256
+"""Columns that `merge` eliminates at once: enough for products to run at full speed, and few beside a large P."""
+_MATRICES_AT_ONCE = 2**14
+"""cuSOLVER's batched `eigh` takes over a thousand numbers of workspace for each matrix, so this is about 130 MiB."""
 
 
 class BackendUnavailableError(RuntimeError):
@@ -51,7 +55,7 @@ class Device(Backend):
     name = "cupy"
     xp: Any
     batch_bytes = 2**30
-    merge_squares = 5  # the two stacked, QR's copy of those, and the result
+    merge_squares = 5  # working copies of the two, and the products of a panel
 
     def __init__(self, communicator: Communicator) -> None:
         self.xp = _load("cupy", "CuPy (cupy-cuda12x or cupy-cuda13x)")
@@ -89,6 +93,8 @@ class Device(Backend):
         name = function.__name__
         if isinstance(function, FunctionType):  # written with operators, so it runs anywhere
             return function
+        if name in BESSEL_FUNCTIONS:
+            return partial(by_way_of_host, self.xp, function)
         library = self.xp if hasattr(np, name) else import_module("cupyx.scipy.special")
         if not hasattr(library, name):
             raise TypeError(f"{name} of an unknown can't run on backend 'cupy': CuPy has no such function")
@@ -98,8 +104,8 @@ class Device(Backend):
     def guard(self) -> Iterator[None]:
         try:
             yield
-        except TypeError as error:
-            if not any(words in str(error) for words in _HOST_ARRAY_ERRORS):
+        except (TypeError, ValueError) as error:
+            if not mixes_arrays(error):
                 raise
             raise TypeError(
                 f"your function mixes NumPy's arrays with CuPy's ({error}). On backend 'cupy' the arrays that it "
@@ -125,12 +131,34 @@ class Device(Backend):
             return None
 
     def triangle(self, vectors: Array) -> Array:
-        upper = self.xp.linalg.qr(vectors.T, mode="r")
-        missing = self.xp.zeros((len(vectors) - len(upper), len(vectors)))
-        return self.xp.concatenate([upper, missing])
+        """Triangles are column-major, as each triangular solve would otherwise copy them."""
+        upper, found = self.xp.zeros((len(vectors),) * 2, order="F"), self.xp.linalg.qr(vectors.T, mode="r")
+        upper[: len(found)] = found
+        return upper
 
     def merge(self, upper: Array, other: Array) -> Array:
-        return self.xp.linalg.qr(self.xp.concatenate([upper, other]), mode="r")
+        """cuSOLVER has no QR of two triangles. Leaving out their zeros, panel by panel, saves up to 4/5 of the work."""
+        xp, upper, other = self.xp, upper.copy(order="F"), other.copy(order="F")
+        for start in range(0, len(upper), _PANEL):
+            stop = min(start + _PANEL, len(upper))
+            width = stop - start
+            rows = xp.concatenate([upper[start:stop, start:], other[:stop, start:]])
+            packed, factors = xp.linalg.qr(rows[:, :width], mode="raw")
+            upper[start:stop, start:stop] = xp.triu(packed.T[:width])
+            if stop < len(upper):
+                reflected = self._reflected(packed.T, factors, rows[:, width:])
+                upper[start:stop, stop:], other[:stop, stop:] = reflected[:width], reflected[width:]
+        return upper
+
+    def _reflected(self, packed: Array, factors: Array, matrix: Array) -> Array:
+        """Return Qᵀ·matrix, for the Q whose reflectors I − τ·v·vᵀ are `packed` below a diagonal, with these τ.
+
+        Q = I − V·T·Vᵀ, where T⁻¹ is the part of VᵀV above its diagonal, with 1/τ on it. A τ of 0 is no reflection.
+        """
+        xp, reflects = self.xp, factors != 0
+        vectors = (xp.tril(packed, -1) + xp.eye(*packed.shape)) * reflects
+        inverse = xp.triu(vectors.T @ vectors, 1) + xp.diag(1 / xp.where(reflects, factors, 1.0))
+        return matrix - vectors @ self.solve_triangular(inverse, vectors.T @ matrix, transposed=True)
 
     def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
         return self._linalg.solve_triangular(upper, right, trans=int(transposed), check_finite=False)
@@ -138,6 +166,14 @@ class Device(Backend):
     def eigh(self, gram: Array) -> tuple[Array, Array]:
         values, vectors = self.xp.linalg.eigh(self.symmetric(gram))
         return values, vectors
+
+    def eigh_of_each(self, stack: Array) -> tuple[Array, Array]:
+        xp, starts = self.xp, range(0, len(stack) or 1, _MATRICES_AT_ONCE)
+        values, vectors = zip(*(xp.linalg.eigh(stack[at : at + _MATRICES_AT_ONCE]) for at in starts), strict=True)
+        return xp.concatenate(values), xp.concatenate(vectors)
+
+    def add_at(self, total: Array, index: Any, values: Array) -> None:
+        add_in_order(total, index, values)
 
     def svd(self, matrix: Array) -> tuple[Array, Array]:
         _, values, vectors = self.xp.linalg.svd(matrix)

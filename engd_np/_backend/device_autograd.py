@@ -6,7 +6,8 @@ libraries. This touches autograd's internals, which is why its version is bounde
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
 from math import prod
 from typing import Any
 
@@ -17,9 +18,19 @@ from autograd.extend import VSpace, defjvp, defjvp_argnum, defvjp, defvjp_argnum
 from autograd.numpy import numpy_wrapper
 from autograd.numpy.numpy_boxes import ArrayBox
 from autograd.numpy.numpy_jvps import broadcast
-from autograd.numpy.numpy_vjps import unbroadcast_f
+from autograd.numpy.numpy_vjps import unbroadcast, unbroadcast_f
 from autograd.numpy.numpy_vspaces import ArrayVSpace
-from autograd.tracer import getval
+from autograd.tracer import getval, trace_primitives_map
+
+from .device_sums import add_in_order
+
+BESSEL_FUNCTIONS = ("jv", "yv", "yn", "iv", "ive")
+"""The derivatives of j0, j1 and their like need these, which CuPy lacks, or has only for some orders."""
+
+
+def by_way_of_host(cupy: Any, function: Any, *args: Any) -> Any:
+    """Return SciPy's values of a function of device arrays."""
+    return cupy.asarray(function(*(cupy.asnumpy(arg) if isinstance(arg, cupy.ndarray) else arg for arg in args)))
 
 
 @cache
@@ -45,10 +56,13 @@ def teach_autograd(cupy: Any) -> None:
     _mend_indexing(cupy, on_device)
     _mend_joining(cupy, on_device)
     _mend_dot(on_device)
+    _mend_einsum(on_device)
+    _mend_special_functions(cupy, on_device)
 
 
 def _mend_where(cupy: Any, on_device: Callable[..., bool]) -> None:
-    where, on_host = anp._original_where, anp.where
+    """`anp.where` looks this up at each call. So it stays the object that users have imported, and can pickle."""
+    where, on_host = trace_primitives_map[np.where], anp._original_where
 
     def anywhere(*args: Any, **options: Any) -> Any:
         if on_device(*args):
@@ -56,7 +70,7 @@ def _mend_where(cupy: Any, on_device: Callable[..., bool]) -> None:
         result = on_host(*args, **options)
         return result[()] if isinstance(result, np.ndarray) else result  # CuPy takes scalars, but no 0-d arrays
 
-    numpy_wrapper.where = anp.where = anywhere
+    anp._original_where = anywhere
     defjvp(
         where,
         None,
@@ -69,6 +83,12 @@ def _mend_where(cupy: Any, on_device: Callable[..., bool]) -> None:
         lambda ans, c, x, y: unbroadcast_f(x, lambda g: where(c, g, 0.0)),
         lambda ans, c, x, y: unbroadcast_f(y, lambda g: where(c, 0.0, g)),
     )
+
+
+def _reduced(shape: tuple[int, ...], axis: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the axes of a reduction, and the shape of its result with those axes kept."""
+    axes = tuple(range(len(shape)) if axis is None else (np.atleast_1d(axis) % len(shape)).tolist())
+    return axes, tuple(1 if index in axes else size for index, size in enumerate(shape))
 
 
 def _mend_reductions(on_device: Callable[..., bool]) -> None:
@@ -87,9 +107,7 @@ def _mend_reductions(on_device: Callable[..., bool]) -> None:
 
     def mend(function: Any) -> None:
         def rule(ans: Any, x: Any, axis: Any = None, *, ddof: float = 0, **_: Any) -> Any:
-            shape = anp.shape(x)
-            axes = tuple(range(len(shape)) if axis is None else (np.atleast_1d(axis) % len(shape)).tolist())
-            kept = tuple(1 if index in axes else size for index, size in enumerate(shape))
+            axes, kept = _reduced(anp.shape(x), axis)
             return lambda g: anp.reshape(g, kept) * weights(function, x, anp.reshape(ans, kept), axes, ddof)
 
         _replace_on_device(function, rule, on_device)
@@ -126,8 +144,13 @@ def _mend_indexing(cupy: Any, on_device: Callable[..., bool]) -> None:
     @primitive  # type: ignore[untyped-decorator]
     def scatter(values: Any, index: Any, space: Any) -> Any:
         def add_to(total: Any) -> Any:
-            cupy.add.at(total, index, values)
-            return total
+            if not any(np.ndim(part) for part in (index if isinstance(index, tuple) else [index])):  # no repeats
+                total[index] += values
+                return total
+            places = cupy.arange(total.size).reshape(total.shape)[index]
+            sums = cupy.zeros(total.size, dtype=total.dtype)
+            add_in_order(sums, cupy.asnumpy(places), values + cupy.zeros(places.shape))
+            return total + sums.reshape(total.shape)
 
         return SparseObject(space, add_to)
 
@@ -139,10 +162,10 @@ def _mend_indexing(cupy: Any, on_device: Callable[..., bool]) -> None:
 def _mend_joining(cupy: Any, on_device: Callable[..., bool]) -> None:
     @primitive  # type: ignore[untyped-decorator]
     def join(axis: int, *arrays: Any) -> Any:
-        return cupy.concatenate(arrays, axis)
+        return cupy.concatenate([cupy.asarray(array) for array in arrays], axis)  # hstack puts a number on the host
 
     def forward(argnum: int, g: Any, ans: Any, args: Any, _: Any) -> Any:
-        return join(args[0], *(g if at == argnum else vspace(args[at]).zeros() for at in range(1, len(args))))
+        return join(args[0], *(g if at == argnum else cupy.zeros(anp.shape(args[at])) for at in range(1, len(args))))
 
     def backward(argnum: int, ans: Any, args: Any, _: Any) -> Any:
         axis = args[0] % anp.ndim(ans)
@@ -151,25 +174,23 @@ def _mend_joining(cupy: Any, on_device: Callable[..., bool]) -> None:
 
     defjvp_argnum(join, forward)
     defvjp_argnum(join, backward)
-    host_join, host_array = numpy_wrapper.concatenate_args, numpy_wrapper.array
+    host_join = numpy_wrapper.concatenate_args
+    host_of_items, host_of_one = numpy_wrapper.array_from_args, numpy_wrapper._array_from_scalar_or_array
 
-    def holds_device(value: Any) -> bool:
-        return any(map(holds_device, value)) if isinstance(value, list | tuple) else on_device(value)
+    def with_least_axes(array: Any, options: dict[str, Any]) -> Any:
+        return array[(None,) * (options.get("ndmin", 0) - anp.ndim(array))]
 
-    def device_array(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return join(0, *(device_array(item)[None] for item in value))
-        return value if on_device(value) else cupy.full((), value, dtype=float)
+    def of_items(args: Any, options: dict[str, Any], *items: Any) -> Any:
+        if not on_device(*items):
+            return host_of_items(args, options, *items)
+        return with_least_axes(join(0, *(item[None] for item in items)), options)
 
-    def array(value: Any, *args: Any, **options: Any) -> Any:
-        if not holds_device(value):
-            return host_array(value, *args, **options)
-        result = device_array(value)
-        return result[(None,) * (options.get("ndmin", 0) - anp.ndim(result))]
+    def of_one(args: Any, options: dict[str, Any], value: Any) -> Any:
+        return with_least_axes(value, options) if on_device(value) else host_of_one(args, options, value)
 
-    # stack, hstack and the like look these two up at each call.
+    # array, stack, hstack and the like look these three up at each call.
     numpy_wrapper.concatenate_args = lambda axis, *arrays: (join if on_device(*arrays) else host_join)(axis, *arrays)
-    numpy_wrapper.array = anp.array = array
+    numpy_wrapper.array_from_args, numpy_wrapper._array_from_scalar_or_array = of_items, of_one
 
 
 def _mend_dot(on_device: Callable[..., bool]) -> None:
@@ -180,3 +201,47 @@ def _mend_dot(on_device: Callable[..., bool]) -> None:
         return (primitive_vjps[anp.matmul] if like_matmul else on_host)(argnums, ans, args, options)
 
     primitive_vjps[anp.dot] = rule
+
+
+def _mend_einsum(on_device: Callable[..., bool]) -> None:
+    on_host = primitive_vjps[anp.einsum]
+
+    def pulled(argnum: int, args: Any, weights: Any) -> Any:
+        """The operand's place is taken by ones, so that an index which only it has can stay in the result."""
+        has_subscripts = isinstance(args[0], str)
+        places = range(1, len(args)) if has_subscripts else range(0, len(args) - 1, 2)
+        shapes_only = [np.broadcast_to(0, anp.shape(arg)) if at in places else arg for at, arg in enumerate(args)]
+        inputs, output, _ = anp.parse_einsum_input(*shapes_only)
+        operands = [vspace(args[at]).ones() if at == argnum else args[at] for at in places]
+        own = inputs.split(",")[places.index(argnum)]
+        return unbroadcast(anp.einsum(f"{inputs},{output}->{own}", *operands, weights), anp.metadata(args[argnum]))
+
+    def rule(argnums: Any, ans: Any, args: Any, options: Any) -> Any:
+        if not on_device(*args):
+            return on_host(argnums, ans, args, options)
+        return lambda g: tuple(pulled(argnum, args, g) for argnum in argnums)
+
+    primitive_vjps[anp.einsum] = rule
+
+
+def _call_on_device(function: Any, replacement: Callable[..., Any], on_device: Callable[..., bool]) -> None:
+    """Give a primitive another function to call for device arrays. It stays the object that users have imported."""
+    cell = function.__closure__[function.__code__.co_freevars.index("f_raw")]
+    on_host = cell.cell_contents
+    cell.cell_contents = lambda *args, **options: (replacement if on_device(*args) else on_host)(*args, **options)
+
+
+def _mend_special_functions(cupy: Any, on_device: Callable[..., bool]) -> None:
+    from autograd.scipy import special
+
+    def logsumexp(*args: Any, **options: Any) -> Any:
+        return import_module("cupyx.scipy.special").logsumexp(*args, **options)
+
+    def softmax_rule(ans: Any, x: Any, axis: Any = None, b: Any = 1.0, keepdims: bool = False) -> Any:
+        _, kept = _reduced(anp.shape(x), axis)
+        return lambda g: anp.reshape(g, kept) * b * anp.exp(x - anp.reshape(ans, kept))
+
+    _call_on_device(special.logsumexp, logsumexp, on_device)
+    _replace_on_device(special.logsumexp, softmax_rule, on_device)
+    for function in (special.jn, special.yn, special.iv, special.ive):
+        _call_on_device(function, partial(by_way_of_host, cupy, function.fun), on_device)

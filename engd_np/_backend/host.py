@@ -149,6 +149,12 @@ class Host(Backend):
         values, vectors = scipy.linalg.eigh(gram, lower=False, driver="evd", check_finite=False)
         return values, vectors
 
+    def eigh_of_each(self, stack: Array) -> tuple[Array, Array]:
+        return np.linalg.eigh(stack)
+
+    def add_at(self, total: Array, index: Any, values: Array) -> None:
+        np.add.at(total, index, values)
+
     def svd(self, matrix: Array) -> tuple[Array, Array]:
         _, values, vectors = scipy.linalg.svd(matrix, lapack_driver="gesvd", check_finite=False)
         return values, vectors

@@ -4,7 +4,7 @@ from .batches import curved_groups
 from .cell_rules import axes_in, rule_on_cells
 from .cell_scales import reach
 from .cell_terms import SIDES, highest_derivatives, jump
-from .choices import default_counts, frame, model_of, plain_rule, start_of
+from .choices import default_counts, formula_of, frame, model_of, plain_rule, start_of
 from .discretisation import Discretisation, Stream
 from .discretiser import Discretiser, context_of
 from .features import PEAKS, is_rough

@@ -53,7 +53,7 @@ class EnergyBatch:
             diagonal = xp.sqrt(abs(xp.stack([matrix[i, i] for i in range(len(group))])))
             units = xp.where(diagonal > 0, diagonal, 1.0)
             scaled = (matrix / units / units[:, None]).transpose(2, 0, 1)
-            eigenvalues, vectors = xp.linalg.eigh(xp.where(xp.isfinite(scaled), scaled, 0.0))
+            eigenvalues, vectors = self.values.backend.eigh_of_each(xp.where(xp.isfinite(scaled), scaled, 0.0))
             factor = (vectors * xp.sqrt(xp.maximum(eigenvalues, 0.0))[:, None]).transpose(2, 1, 0) * units
             columns += [dict(zip(leaves, column, strict=True)) for column in factor]
         return columns

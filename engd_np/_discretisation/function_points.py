@@ -136,7 +136,7 @@ class FunctionalPoint(FunctionPoint):
             blocks = (partition := hessian.partition(len(self.theta))) and hessian.blocks(partition)
         if not (partition and blocks):
             return None
-        eigh = self.backend.xp.linalg.eigh
+        eigh = self.backend.eigh_of_each
         pairs = (eigh(stack) if stack.shape[1] > 1 else (stack[:, 0], 0 * stack + 1) for stack in blocks)
         return [_Modes(members, *pair) for members, pair in zip(partition, pairs, strict=True)]
 

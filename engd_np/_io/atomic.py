@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 _LONGEST_SAVE = 24 * 3600
 """An older draft is abandoned, whichever machine began it."""
+_RETRIES, _PAUSE = 40, 0.05
+"""Two seconds, in which a reader gets through some hundreds of megabytes."""
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -34,9 +36,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses to replace a file that a reader has open, so wait a little for the reader to finish."""
+    for _ in range(_RETRIES):
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(_PAUSE)
+    draft.replace(target)
 
 
 def _remove_abandoned(folder: Path, host: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,11 +55,11 @@ class Sparse(Form):
             start += block.count
 
     def tiles(self) -> list[tuple[int, Tile]]:
-        if self.communicator.size == 1:
-            return list(self._own_tiles())
-        own = [(index, cell, rows, self.backend.to_host(matrix)) for index, (cell, rows, matrix) in self._own_tiles()]
-        every = (tile for tiles in self.communicator.gather(own) for tile in tiles)
-        return [(index, Tile(cell, rows, self.backend.asarray(matrix))) for index, cell, rows, matrix in every]
+        own = list(self._own_tiles())
+        places = self.communicator.gather([(index, tile.cell, tile.rows) for index, tile in own])
+        matrices = self.communicator.gather_arrays([tile.matrix for _, tile in own], self.backend)
+        pairs = zip(chain.from_iterable(places), matrices, strict=True)
+        return [(index, Tile(cell, rows, matrix)) for (index, cell, rows), matrix in pairs]
 
     @cached_property
     def _elements(self) -> Elements:
