@@ -7,13 +7,14 @@ from engd_np._methods.damping import DampingState
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 from .common import BACKENDS, Benchmark
+from .iterations import CHOLESKY_DAMPING, QR_DAMPING
 
 NETWORKS = {
     "2-64-1": lambda: poisson_2d((64,), 900, 120),
     "5-64-1": lambda: poisson_5d((64,), 3000, 500),
     "2-20-20-20-1": lambda: poisson_2d((20, 20, 20), 2700, 300),
 }
-BY_CHOLESKY, BY_QR = DampingState(mu=1e-3), DampingState(mu=1e-8)
+BY_CHOLESKY, BY_QR = DampingState(mu=CHOLESKY_DAMPING), DampingState(mu=QR_DAMPING)
 CALLS = 5
 """Of the quickest parts, so that a sample outlasts the clock's own readings."""
 

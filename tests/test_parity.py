@@ -21,8 +21,7 @@ from autograd.scipy.special import j0, logsumexp
 from zoo import assert_close
 
 import engd_np as engd
-from benchmarks import own_models
-from benchmarks.scripts import gpu
+from benchmarks import iterations, own_models
 from engd_np._autodiff import Jacobian
 from engd_np._backend import HOST, get_backend
 from engd_np._backend import device as on_cupy
@@ -412,7 +411,21 @@ def test_the_stand_in_is_as_strict_as_cupy(stand_in):
 
 
 def test_the_gpu_script_times_an_iteration(cupy):
-    assert all(seconds > 0 for seconds in gpu.measure(8, 200, "cupy").values())
+    found = iterations.measure(8, 200, "cupy")
+    assert all(seconds > 0 for name in ("Cholesky", "QR") for seconds in found[name].values())
+
+
+@pytest.mark.gpu
+def test_cupy_on_the_cpu_runs_real_kernels_and_counts_transfers(request):
+    if not request.config.getoption("--cupy-on-cpu"):
+        pytest.skip("only cupy_on_cpu counts")
+    from cupy_on_cpu.runtime import Counts, counts
+
+    marks = []
+    engd.solve(zoo.poisson(), max_iterations=9, backend="cupy", callback=lambda _: marks.append(counts()))
+    most = Counts(*np.diff(marks, axis=0).max(axis=0))
+    assert most.launches > 100
+    assert 0 < most.uploads + most.downloads <= 16
 
 
 def test_a_function_that_cupy_lacks_is_named(stand_in):

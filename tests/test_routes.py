@@ -91,10 +91,16 @@ def test_new_points_keep_a_large_network_from_fitting_only_its_own(monkeypatch):
     assert case.error(whole) < case.error(engd.solve(case.problem, max_iterations=100)) / 5
 
 
-@pytest.mark.parametrize("form", zoo.NETWORK_FORMS[1:])
+@pytest.mark.parametrize(
+    ("form", "hidden", "points"),
+    [
+        *((form, (150,), 12_000) for form in zoo.NETWORK_FORMS[1:]),
+        *((zoo.NETWORK_FORMS[0], hidden, 300) for hidden in [(900,), (100, 100), (40, 40, 40, 40)]),
+    ],
+)
 @pytest.mark.parametrize("mu", [0.0, 1e-3])
-def test_the_estimate_of_memory_covers_a_step(form, mu):
-    objective = engd.objective(poisson_2d((150,), 12_000, 400).problem)._objective
+def test_the_estimate_of_memory_covers_a_step(form, hidden, points, mu):
+    objective = engd.objective(poisson_2d(hidden, points, points // 30).problem)._objective
     tracemalloc.start()
     linear = form(objective, objective.evaluate(objective.theta0), mu)
     damped_direction(linear, 1e-3 * linear.scales)

@@ -1,96 +1,127 @@
 """The parity tests on a GPU, then CPU against GPU over sizes: `python benchmarks/scripts/gpu.py [FILE]`.
 
+It runs from a clone, with nothing of the project installed. For a machine that has CuPy, NumPy, SciPy and pip but no
+package index, first fetch what else it may lack, and take the folder `wheels` along:
+
+    python benchmarks/scripts/gpu.py --fetch 3.12    # that machine's Python; it must be on the same kind of system
+
 FILE (gpu.json) is rewritten after the tests and after each size. Sizes that would start after six minutes are left out.
 """
 
+import argparse
 import json
+import os
 import subprocess
 import sys
-from itertools import islice
+import tempfile
+from importlib.util import find_spec
 from pathlib import Path
-from statistics import median
 from time import perf_counter
 
-import engd_np as engd
-from engd_np._backend import get_backend
-from engd_np._backend.device import BackendUnavailableError
-from engd_np._methods.damping import DampingState
-from engd_np.suite._library.paper import poisson_2d
-from engd_np.suite._results import machine
-
+ROOT = Path(__file__).resolve().parents[2]
+WHEELS = ROOT / "wheels"
+NEEDED = {
+    "autograd": "autograd>=1.9.1,<1.10",
+    "psutil": "psutil",
+    "shapely": "shapely",
+    "threadpoolctl": "threadpoolctl",
+    "tqdm": "tqdm",
+    "hypothesis": "hypothesis",
+    "sortedcontainers": "sortedcontainers",
+    "pytest": "pytest",
+    "iniconfig": "iniconfig",
+    "packaging": "packaging",
+    "pluggy": "pluggy",
+    "pygments": "pygments",
+    "xdist": "pytest-xdist",
+    "execnet": "execnet",
+}
+"""By module: all that the package and the parity tests import, beside CuPy, NumPy and SciPy."""
 SIZES = [(64, 1000), (1000, 20_000), (125, 2500), (250, 5000), (500, 10_000)]
 """Widths and points: a small size, which shows a fault at once, and then the target's."""
+SECONDS_FOR_TESTS, SECONDS_IN_ALL = 270, 360
 
 
-def timed(backend, work):
-    """The median of three calls, after one that warms up."""
-    times = []
-    for _ in range(4):
-        backend.synchronize()
-        began = perf_counter()
-        work()
-        backend.synchronize()
-        times.append(perf_counter() - began)
-    return median(times[1:])
+def pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", *map(str, arguments), "--quiet", "--no-deps"], check=True)
 
 
-def measure(width, points, name):
-    backend = get_backend(name)
-    objective = engd.objective(poisson_2d((width,), points, points // 50).problem, backend=name)._objective
-    start = objective.evaluate(objective.theta0)
-    matrix, damping = start.tangent_matrix(), 1e-3 * objective.linearise(start).scales
-    mid_run = DampingState(mu=1e-3)  # the damping of a typical iteration
-    steps = engd.ENGD()._steps(objective, start, mid_run, 0.0)
-
-    def linear_algebra():
-        backend.cholesky_solve(backend.cholesky(backend.gram(matrix), damping**2), damping)
-
-    return {
-        "iteration": timed(backend, lambda: list(islice(steps, 1))),
-        "linear algebra": timed(backend, linear_algebra),
-    }
+def fetch(python_version):
+    pip("download", "--only-binary=:all:", "--python-version", python_version, "--dest", WHEELS, *NEEDED.values())
 
 
-def main(path):
-    began, cupy = perf_counter(), get_backend("cupy").xp
-    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
-    results = {"card": card, "cupy": cupy.__version__, "host": machine(), "parity": "timed out", "sizes": []}
+def make_importable(folder):
+    """Put the clone on the path, and beside it a folder into which the lacking packages are unpacked."""
+    if lacking := [requirement for module, requirement in NEEDED.items() if not find_spec(module)]:
+        if not WHEELS.is_dir():
+            sys.exit(f"This machine lacks {', '.join(lacking)}. Install them, or see --help on bringing them along.")
+        pip("install", "--no-index", "--find-links", WHEELS, "--target", folder, *lacking)
+    sys.path[:0] = [str(ROOT), folder]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), folder, os.environ.get("PYTHONPATH")]))
+
+
+def parity(*options):
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--require-gpu", "-n", "4", *options]
     try:
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "-m",
-            "gpu",
-            "--require-gpu",
-            "-n",
-            "4",
-            "tests/test_parity.py",
-        ]
-        results["parity"] = (
-            "failed" if subprocess.call(command, cwd=Path(__file__).parents[2], timeout=270) else "passed"
-        )
+        failed = subprocess.call([*command, "tests/test_parity.py"], cwd=ROOT, timeout=SECONDS_FOR_TESTS)
     except subprocess.TimeoutExpired:
-        pass
-    print(f"{card}: the parity tests {results['parity']}")
+        return "timed out"
+    return "failed" if failed else "passed"
+
+
+def run(path, is_rehearsal):
+    """Return what went wrong, if anything did."""
+    if is_rehearsal:
+        sys.path.append(str(ROOT / "tests"))
+        import cupy_on_cpu
+
+        cupy_on_cpu.install()
+
+    from benchmarks.iterations import measure
+    from engd_np._backend import get_backend
+    from engd_np._backend.device import BackendUnavailableError
+    from engd_np.suite._results import machine
+
+    began = perf_counter()
+    try:
+        cupy = get_backend("cupy").xp
+    except BackendUnavailableError as error:
+        return str(error)
+    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
+    outcome = parity("--cupy-on-cpu", "-k", "first_iterates") if is_rehearsal else parity()
+    print(f"{card}: the parity tests {outcome}")
+    results = {"card": card, "cupy": cupy.__version__, "host": machine(), "parity": outcome, "sizes": []}
     path.write_text(json.dumps(results, indent=1))
-    for width, points in SIZES:
-        if perf_counter() - began < 360:
-            cpu, gpu = (measure(width, points, name) for name in ("numpy", "cupy"))
-            results["sizes"].append({"parameters": 4 * width + 1, "points": points, "numpy": cpu, "cupy": gpu})
+
+    for width, points in SIZES[:1] if is_rehearsal else SIZES:
+        if perf_counter() - began > SECONDS_IN_ALL:
+            break
+        cpu, gpu = (measure(width, points, name) for name in ("numpy", "cupy"))
+        results["sizes"].append({"parameters": 4 * width + 1, "points": points, "numpy": cpu, "cupy": gpu})
+        path.write_text(json.dumps(results, indent=1))
+        for factorisation, seconds in gpu.items():
+            iteration = seconds["iteration"]
             print(
-                f"{4 * width + 1:>5} parameters, {points:>6} points: {gpu['iteration'] * 1e3:.1f} ms an iteration, "
-                f"{gpu['iteration'] / gpu['linear algebra']:.2f} times its linear algebra, "
-                f"{cpu['iteration'] / gpu['iteration']:.1f} times faster than NumPy",
+                f"{4 * width + 1:>5} parameters, {points:>6} points, by {factorisation}: {iteration * 1e3:.1f} ms an "
+                f"iteration, {iteration / seconds['linear algebra']:.2f} times its linear algebra, "
+                f"{cpu[factorisation]['iteration'] / iteration:.1f} times faster than NumPy",
                 flush=True,
             )
-        path.write_text(json.dumps(results, indent=1))
-    return results["parity"] != "passed"
+    return None if outcome == "passed" else f"the parity tests {outcome}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("file", nargs="?", type=Path, default=Path("gpu.json"))
+    parser.add_argument("--fetch", metavar="PYTHON", help="only download wheels, for this version of Python")
+    parser.add_argument("--rehearse", action="store_true", help="try a small part with no GPU; its times mean nothing")
+    arguments = parser.parse_args()
+    if arguments.fetch:
+        return fetch(arguments.fetch)
+    with tempfile.TemporaryDirectory() as folder:
+        make_importable(folder)
+        return run(arguments.file, arguments.rehearse)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main(Path(sys.argv[1] if len(sys.argv) > 1 else "gpu.json")))
-    except BackendUnavailableError as error:  # any other error keeps its traceback
-        sys.exit(str(error))
+    sys.exit(main())

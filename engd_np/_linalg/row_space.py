@@ -28,11 +28,13 @@ class RowSpace(Form):
 
     @staticmethod
     def floats(objective: RowObjective) -> float:
+        """Beside a run of columns there is the last run, and the products that fill it or the copy that QR takes."""
         rows, parameters = objective.rows, objective.layout.size
         squares = (Algebra.squares + objective.backend.merge_squares) * rows**2
-        columns = rows * (objective.floats_per_row + 2 * min(parameters, chunk_rows(rows)))
+        columns = rows * (Algebra.workspace * objective.floats_per_row + 3 * min(parameters, chunk_rows(rows)))
         others = parameters - sum(objective.layout.models[index].size for index in objective.layout.redundant)
-        return squares + columns + 3 * rows * others + Algebra.vectors * parameters
+        kept = Algebra.live_points * objective.kept_floats
+        return squares + columns + kept + 3 * rows * others + Algebra.vectors * parameters
 
     def __init__(self, objective: RowObjective, point: RowPoint, mu: float | None = None, l2: bool = False) -> None:
         super().__init__(objective, point, mu, l2)
