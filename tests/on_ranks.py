@@ -1,4 +1,4 @@
-"""The scenarios that test_routes.py runs under mpiexec."""
+"""The scenarios that test_routes.py and test_options.py run under mpiexec."""
 
 import contextlib
 import io
@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 import standin
 import zoo
+from engines import ENGINES
 from mpi4py import MPI
 
 import engd_np as engd
+from engd_np._api.request import Request
 from engd_np._backend import communicator
 from engd_np._settings import Estimation
 from engd_np.suite import problems
@@ -115,5 +117,20 @@ def devices():
         assert standin.cupy.cuda.runtime.getDevice() == comm.rank
 
 
-globals()[sys.argv[1]]()
+def engine(name):
+    """The ranks agree on the right answer, and keep it if the verdict fails on one of them."""
+    own = ENGINES[name]()
+    solution = own.call(comm=comm)
+    assert solution.success
+    assert own.miss(solution) < own.accuracy
+    np.testing.assert_array_equal(*comm.allgather(solution.theta))
+    if comm.rank == 1:
+        Request.comparison = lambda *_: 1 / 0
+    solution = own.call(comm=comm)
+    assert not solution.success
+    assert "ZeroDivisionError" in solution.message
+    assert own.miss(solution) < own.accuracy
+
+
+globals()[sys.argv[1]](*sys.argv[3:])
 print("passed")

@@ -1,16 +1,13 @@
 """Chunks, row space and ranks all give the dense step; and sizes that can't fit are refused."""
 
-import importlib.util
-import os
-import shutil
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
 import zoo
+from ranks import on_ranks
 from zoo import assert_close
 
 import engd_np as engd
@@ -182,10 +179,4 @@ def test_a_process_limit_counts():
     ],
 )
 def test_under_mpi(scenario, ranks, tmp_path):
-    launcher = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    if not (launcher and importlib.util.find_spec("mpi4py")):
-        (pytest.fail if os.environ.get("ENGD_NP_REQUIRE_MPI") else pytest.skip)("mpi4py or mpiexec is not installed")
-    command = [launcher, "-n", str(ranks), sys.executable, Path(__file__).with_name("on_ranks.py"), scenario, tmp_path]
-    finished = subprocess.run(command, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL)
-    assert finished.returncode == 0, finished.stderr
-    assert finished.stdout.count("passed") == ranks
+    on_ranks(ranks, scenario, tmp_path)

@@ -35,6 +35,10 @@ def unjudged_mode(reason: str) -> str:
     return f"This is the latest that the search found, but it has no verdict: {reason}."
 
 
+def on_unfinished_fit(status: Status) -> str:
+    return f"{STOPS[status]} before any march had reached the end of time, so there is no verdict. {advice(status, '')}"
+
+
 def on_function(status: Status, success: bool, held: Sequence[int]) -> str:
     """`held` are the entries of θ that are at a bound."""
     if success:

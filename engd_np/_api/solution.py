@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from math import nan
+from math import isnan, nan
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -133,7 +133,7 @@ class Solution:
         if expression is None:
             if points is not None or coordinates:
                 raise TypeError("error needs an expression to go with coordinates, as in solution.error(u, x=0.5)")
-            return estimate.relative if isinstance(estimate, Estimate) else nan
+            return float(estimate.relative) if isinstance(estimate, Estimate) else nan
         values = self._fields.evaluate(self._record.theta, expression, points, coordinates)
         if not isinstance(estimate, Estimate):
             return abs(values) * nan
@@ -194,7 +194,9 @@ class Solution:
             f"Solution: {record.status} after {self.iterations} iterations and {record.history[-1, 1]:.3g} s "
             f"({len(record.theta):,} parameters{route}), energy {record.energy:.6g}, success={record.success}"
         )
-        lines = [*record.report, *[f"estimated relative L2 error {self.error():.1e}"] * (self.error() >= 0)]
+        lines = list(record.report)
+        if not isnan(self.error()):
+            lines.append(f"estimated relative L2 error {self.error():.1e}")
         return "\n".join([head, *(f"  {line}" for line in lines), record.message])
 
 

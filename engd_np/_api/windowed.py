@@ -192,7 +192,7 @@ class Fitted(InTime):
     def judged(self, status: Status) -> Record:
         draft, statement, best = self.draft()._replace(status=status), self._statement, self._shooting.best
         if not best:
-            return draft._replace(message=messages.unjudged("no march has reached the end of time"))
+            return draft._replace(message=messages.on_unfinished_fit(status))
         labels = [statement.labels[statement.index[one]] for one in self._evolution.parameters]
         numbers = dict(zip(labels, self._misfits.values(best.theta).tolist(), strict=True))
         errors = dict(zip(labels, self._misfits.standard_errors(best).tolist(), strict=True))
