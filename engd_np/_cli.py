@@ -17,7 +17,7 @@ from .suite._runner import DEFAULT_METHODS, DEFAULT_PROBLEMS
 from .suite._summary import Comparison
 from .suite._tables import overview
 
-_USUAL = {"problems": DEFAULT_PROBLEMS, "methods": DEFAULT_METHODS, "seeds": 3, "max_time": 1.0}
+_USUAL = {"problems": DEFAULT_PROBLEMS, "methods": DEFAULT_METHODS, "seeds": 3}
 _PAPER = {
     "problems": ["paper"],
     "methods": ["gd", "adam", "bfgs", "engd-paper", "engd-fixed", "engd"],
@@ -47,12 +47,13 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("--tol", type=float)
     solve.add_argument("--json", action="store_true", help="print one JSON object")
 
-    bench = commands.add_parser("bench", help="run each method on each problem and seed, and write a report")
+    bench = commands.add_parser("bench", help="run each method on each problem and seed, and compare them")
     bench.set_defaults(command=_bench)
-    bench.add_argument("--out", required=True, metavar="DIR", help="for the results; runs that it holds are kept")
+    bench.add_argument("--out", metavar="DIR", help="for the report, figures and results; runs that it holds are kept")
     bench.add_argument("--problems", nargs="+", metavar="NAME", help="names, tags, all, or module:attribute")
     bench.add_argument("--methods", nargs="+", metavar="NAME", help=f"all, {methods}")
     bench.add_argument("--seeds", type=int, metavar="N", help="use the seeds 0 to N - 1")
+    bench.add_argument("--max-passes", type=int, metavar="N", help="a budget that the machine's load doesn't change")
     bench.add_argument("--jobs", type=int, metavar="N", help="make so many runs at once, each on one thread")
     presets = bench.add_mutually_exclusive_group()
     for flag, preset, text in (
@@ -98,8 +99,10 @@ def _solve(arguments: argparse.Namespace) -> None:
 
 
 def _bench(arguments: argparse.Namespace) -> None:
-    names = "problems", "methods", "seeds", "max_iterations", "max_time", "backend", "out", "jobs"
+    names = "problems", "methods", "seeds", "max_iterations", "max_time", "max_passes", "backend", "out", "jobs"
     options = arguments.preset | _given(arguments, *names)
+    if arguments.max_passes is not None:  # it takes the place of a preset's time
+        options["max_time"] = arguments.max_time
     tags = {name: {"all", *case.tags} for name, case in suite.problems.items()}
     options["problems"] = [
         name
@@ -109,7 +112,10 @@ def _bench(arguments: argparse.Namespace) -> None:
     options["methods"] = [name for word in options["methods"] for name in (suite.methods if word == "all" else [word])]
     for table in overview(Comparison(suite.run(**options))):
         print(as_text(table), end="\n\n")
-    print(f"The report is {arguments.out}/report.html")
+    if arguments.out is None:
+        print("With --out DIR, it also keeps the results, and writes a report with figures.")
+    else:
+        print(f"The report is {arguments.out}/report.html, and its figures are in {arguments.out}/figures")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,9 +12,14 @@ from pathlib import Path
 import pytest
 
 import engd_np as engd
-from engd_np import suite
+from engd_np import _deadline, suite
+from engd_np._api import session
 from engd_np._cli import main
+from engd_np._core import loop
+from engd_np.suite import _measure
+from engd_np.suite._figures import convergence
 from engd_np.suite._published import PUBLISHED
+from engd_np.suite._summary import Comparison
 
 
 def broken(objective):
@@ -50,8 +55,48 @@ def test_failures_are_recorded_and_text_stays_text(tmp_path):
     assert r"\textless{}i\textgreater{}\$x\textasciicircum{}\$\_ñ (adaptive) &" in latex
     stems = ("01-mine", "data-profiles", "performance-profiles")
     assert {path.name for path in (tmp_path / "figures").iterdir()} == {
-        f"{stem}.{kind}" for stem in stems for kind in ("pdf", "svg")
+        f"{stem}.{kind}" for stem in stems for kind in ("pdf", "png", "svg")
     }
+
+
+def test_a_budget_in_passes_gives_the_same_runs_on_a_slow_machine(monkeypatch):
+    def errors():
+        records = suite.run(["poisson-2d"], ["engd-fixed", "gd"], 1, max_passes=3000)
+        assert [record["status"] for record in records] == ["max_passes", "max_passes"]
+        assert all(3000 - 2 * 257 < record["trace"]["passes"][-1] <= 3000 for record in records)
+        assert all(record["l2_error"] == record["trace"]["error"][-1] for record in records)
+        return [record["l2_error"] for record in records]
+
+    by_engd, by_gd = errors()
+    assert by_engd < 1e-3 * by_gd
+    for module in (loop, session, _deadline, _measure):
+        monkeypatch.setattr(module, "perf_counter", lambda: 1000 * time.perf_counter())
+    assert errors() == [by_engd, by_gd]
+
+
+def test_bench_needs_no_folder_and_passes_replace_a_presets_time(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    arguments = ["bench", "--paper", "--problems", "decay", "--methods", "gd", "--seeds", "1", "--max-passes", "50"]
+    assert main(arguments) == 0
+    assert "Median relative L2 error" in capsys.readouterr().out
+    assert not list(tmp_path.iterdir())
+    assert main([*arguments, "--out", "kept"]) == 0
+    budget = json.loads((tmp_path / "kept" / "results.json").read_text())["budget"]
+    assert (budget["max_time"], budget["max_passes"]) == (None, 50)
+    assert "at most\n50 passes" in (tmp_path / "kept" / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_figure_names_its_problem_and_a_method_keeps_its_colour():
+    records = suite.run({"$my_fit": "decay"}, {"gd": "gd", "mine": "lm", "engd-fixed": "engd-fixed"}, 1, max_passes=20)
+
+    def colours(some):
+        figure = convergence(Comparison(some), "$my_fit", "passes")
+        assert figure.get_suptitle() == "$my_fit"
+        (legend,) = figure.legends
+        return {text.get_text(): line.get_color() for text, line in zip(legend.texts, legend.get_lines(), strict=True)}
+
+    assert len(set(colours(records).values())) == 3
+    assert colours(records[:0:-1]).items() < colours(records).items()
 
 
 @pytest.mark.slow
@@ -168,7 +213,7 @@ def test_own_problems_and_methods_by_name(tmp_path, monkeypatch, capsys):
         ("solve beam --seed -1", "seed must be at least 0"),
         ("solve beam --seed x", "invalid int"),
         ("solve beam --backend tpu", "backend must be"),
-        ("bench", "--out"),
+        ("bench --max-passes 0", "max_passes must be at least 1"),
         ("bench --out never --jobs 0", "jobs must be at least 1"),
     ],
 )

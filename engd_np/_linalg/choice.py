@@ -4,7 +4,7 @@ from functools import cached_property
 
 from .._backend import Backend
 from .._core import Point
-from .._counting import count
+from .._counting import count_tangents
 from .._settings import Algebra
 from .form import Form
 from .row_space import RowSpace
@@ -50,7 +50,7 @@ class FormedObjective(RowObjective):
     def linearise(self, point: Point, mu: float | None = None, square: bool = False, l2: bool = False) -> Form:
         assert isinstance(point, RowPoint)
         self.check_memory(square)
-        count("tangents")
+        count_tangents(self.rows, self.layout.size)
         return self._chosen[square](self, point, mu, l2)
 
     def by_qr(self, point: RowPoint) -> Chunked | Sparse:

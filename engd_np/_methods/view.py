@@ -7,7 +7,7 @@ import numpy as np
 from .._backend import Array
 from .._checks import real_array, whole_number
 from .._core import Objective, Point
-from .._counting import count
+from .._counting import count, count_tangents
 
 
 class Products(Protocol):
@@ -89,7 +89,7 @@ class ObjectiveView:
         objective = self._objective
         what = f"the {objective.rows:,} × {len(self._theta0):,} matrix of tangents"
         objective.backend.require(objective.rows * len(self._theta0), what, "reduce points= or hidden=")
-        count("tangents")
+        count_tangents(objective.rows, len(self._theta0))
         return self._point(theta).tangent_matrix().T
 
     def jvp(self, theta: Any, v: Any) -> Array:

@@ -1,7 +1,7 @@
 """One run of one method on one problem, with its errors."""
 
 from importlib import import_module
-from math import isfinite
+from math import inf, isfinite
 from time import perf_counter, process_time
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from .._adaptivity import Adaptivity, Scope
 from .._api.messages import labels_by_model
 from .._backend import EPS
 from .._core import Method, Status
-from .._counting import KINDS, Kind, counting
+from .._counting import KINDS, counting
 from .._models import Formula
 from ._case import Case
 from ._order import convergence_order
@@ -41,14 +41,16 @@ class _Moment(NamedTuple):
     iteration: int
     seconds: float
     cpu_seconds: float
-    counts: dict[Kind, int]
+    counts: dict[str, int]
 
 
 class _Watch:
     """A callback that keeps the iterates which were ready within the budget."""
 
-    def __init__(self, counts: dict[Kind, int], max_time: float) -> None:
-        self._counts, self._max_time, self._began = counts, max_time, (perf_counter(), process_time())
+    def __init__(self, counts: dict[str, int], max_time: float, max_passes: float) -> None:
+        self._counts, self._began = counts, (perf_counter(), process_time())
+        self._max_time, self._max_passes = max_time, max_passes
+        self.is_out_of_passes = False
         self._kept: list[_Moment] = []
         self.last: _Moment | None = None
         self.late: _Moment | None = None
@@ -58,22 +60,33 @@ class _Watch:
             state, iteration, perf_counter() - self._began[0], process_time() - self._began[1], {**self._counts}
         )
 
-    def __call__(self, state: Any) -> None:
+    def __call__(self, state: Any) -> bool:
+        """Return whether to stop the run. It keeps to `max_time` by itself."""
         moment = self.now(state, state.iteration)
-        if moment.seconds > self._max_time:
+        self.is_out_of_passes = moment.counts.get("passes", 0) > self._max_passes
+        if self.is_out_of_passes or moment.seconds > self._max_time:
             self.late = moment
-            return
+            return self.is_out_of_passes
         self.last = moment
         if len(self._kept) < _CONSECUTIVE or moment.iteration >= _STRIDE * self._kept[-1].iteration:
             self._kept.append(moment)
+        return False
 
     @property
     def moments(self) -> list[_Moment]:
         return self._kept + [self.last] * (self.last is not self._kept[-1]) if self.last else []
 
 
-def measure(case: Case, method: Method[Any], seed: int, max_iterations: int, max_time: float, backend: str) -> Record:
-    """The clock runs from the call of the solver to its last iterate within `max_time`."""
+def measure(
+    case: Case,
+    method: Method[Any],
+    seed: int,
+    max_iterations: int,
+    max_time: float | None,
+    backend: str,
+    max_passes: int | None = None,
+) -> Record:
+    """The clock runs from the call of the solver to its last iterate within `max_time` and `max_passes`."""
     options: dict[str, Any] = {"seed": seed, "backend": backend, "progress": False}
     if not _adapts(method):
         options["tol"] = _ROUND_OFF
@@ -83,20 +96,20 @@ def measure(case: Case, method: Method[Any], seed: int, max_iterations: int, max
         import_module(module)
 
     with counting() as counts:
-        watch = _Watch(counts, max_time)
+        watch = _Watch(counts, max_time or inf, max_passes or inf)
         solution = case.solve(method, max_iterations=max_iterations, max_time=max_time, callback=watch, **options)
     whole = watch.now(solution, solution.iterations)
-    if solution.status is Status.stopped:
+    if solution.status is Status.stopped and not watch.is_out_of_passes:
         raise KeyboardInterrupt  # solve has caught it
-    last, status, result = watch.last or _Moment(None, 0, 0.0, 0.0, {}), solution.status, solution
+    last, status, result = watch.last or _Moment(None, 0, 0.0, 0.0, {}), str(solution.status), solution
     if watch.late:
-        status = Status.max_time
+        status = "max_passes" if watch.is_out_of_passes else "max_time"
         if not watch.last:
             result = solution = case.solve(method, max_iterations=0, **options)
         elif np.array_equal(watch.late.state.theta, solution.theta):
             result = last.state
 
-    record = {"status": str(status), "success": solution.success, "message": solution.message}
+    record = {"status": status, "success": solution.success, "message": solution.message}
     record |= {"iterations": last.iteration, "seconds": last.seconds, "cpu_seconds": last.cpu_seconds}
     record |= {"verdict_seconds": whole.seconds - (watch.late or last).seconds, "loss": finite(result.energy)}
     record |= {f"{norm}_error": finite(error) for norm, error in case._errors(result).items()}
@@ -109,7 +122,7 @@ def measure(case: Case, method: Method[Any], seed: int, max_iterations: int, max
         "seconds": [moment.seconds for moment in watch.moments],
         "error": list(map(finite, errors)),
         "loss": [finite(moment.state.energy) for moment in watch.moments],
-        "passes": [_passes(moment.counts, record) if is_counted else None for moment in watch.moments],
+        "passes": [moment.counts.get("passes", 0) if is_counted else None for moment in watch.moments],
     }
     return record | _order(case, errors[:_CONSECUTIVE], backend) | {"trace": trace}
 
@@ -120,12 +133,6 @@ def _sizes(solution: Solution) -> Record:
     parts = [f"{words} for {', '.join(labels)}" if fields.labels[1:] else words for words, labels in by_model.items()]
     model = "; ".join(parts) or Formula(len(solution.theta)).describe()
     return {"model": model, "rows": solution._record.rows, "parameters": len(solution.theta)}
-
-
-def _passes(counts: dict[Kind, int], sizes: Record) -> int:
-    """Through the model. A whole matrix of tangents counts as its rows or its columns, whichever are fewer."""
-    each = {"tangents": min(sizes["rows"], sizes["parameters"])}
-    return sum(number * each.get(kind, 1) for kind, number in counts.items())
 
 
 def _order(case: Case, errors: list[float], backend: str) -> Record:

@@ -22,6 +22,7 @@ except ImportError as error:
 _STYLE: Any = {"font.size": 9, "pdf.fonttype": 42, "text.usetex": False}
 """Journals refuse Matplotlib's usual Type 3 fonts."""
 _LONGEST_STEM = 60
+_DOTS_PER_INCH = 120
 
 
 def write(results: dict[str, Any], folder: Path) -> None:
@@ -33,10 +34,11 @@ def write(results: dict[str, Any], folder: Path) -> None:
     latex = "\n\\clearpage\n".join("\n".join(map(as_latex, page)) for page in pages)  # LaTeX holds few floats at once
     (folder / "tables.tex").write_text(latex + "\n", encoding="utf-8")
 
+    unit = "passes" if "max_passes" in results["budget"] else "seconds"
     (drawn := folder / "figures").mkdir(exist_ok=True)
     with matplotlib.rc_context(_STYLE):
         figures = {
-            problem: _saved(_figures.convergence(comparison, problem), drawn, f"{number:02}-{problem}")
+            problem: _saved(_figures.convergence(comparison, problem, unit), drawn, f"{number:02}-{problem}")
             for number, problem in enumerate(comparison.table, 1)
         }
         kinds = (
@@ -61,9 +63,10 @@ def write(results: dict[str, Any], folder: Path) -> None:
 
 
 def _saved(figure: Figure, folder: Path, name: str) -> str:
-    """As PDF and SVG. The result is the latter, as an address that holds it."""
+    """Save it as PDF, PNG and SVG, and return an address that holds the SVG."""
     stem = re.sub(r"[^A-Za-z0-9]+", "-", name)[:_LONGEST_STEM].rstrip("-")
     figure.savefig(folder / f"{stem}.pdf")
     figure.set_layout_engine("none")  # it is done, and takes most of the time
+    figure.savefig(folder / f"{stem}.png", dpi=_DOTS_PER_INCH)
     figure.savefig(vector := folder / f"{stem}.svg")
     return "data:image/svg+xml;base64," + base64.b64encode(vector.read_bytes()).decode()

@@ -24,6 +24,7 @@ DEFAULT_PROBLEMS = (
     *("regression", "liouville", "beam", "reaction-rate", "eigenvalue"),
 )
 DEFAULT_METHODS = ("engd", "engd-fixed", "engd-paper", "bfgs", "adam", "gd")
+DEFAULT_SECONDS = 1.0
 
 
 class _Entry(NamedTuple):
@@ -55,7 +56,8 @@ def run(
     *,
     out: str | os.PathLike[str] | None = None,
     max_iterations: int = 100_000,
-    max_time: float = 1.0,
+    max_time: float | None = None,
+    max_passes: int | None = None,
     backend: str = "numpy",
     progress: bool | None = None,
     jobs: int = 1,
@@ -66,17 +68,16 @@ def run(
     `ENGD()` get one and the same objective. A run that raises is recorded with the status "failed". With `out`, that
     folder gets results.json after every run, and the report, tables and figures at the end; runs that it already
     holds are not repeated. `jobs` runs are made at once, each in a process with one thread.
+
+    A run has `max_time` seconds, or `max_passes` passes through its model, or both. With neither, it has one second.
+    A budget in passes gives the same errors however busy the machine is.
     """
     from tqdm import tqdm
 
     cases, solvers = _entries(problems, as_case), _entries(methods, as_named_method)
     numbers = seeds if isinstance(seeds, Iterable) else range(whole_number(seeds, "seeds", 1))
     numbers = dict.fromkeys(whole_number(seed, "a seed", 0) for seed in numbers)
-    budget = {
-        "max_iterations": whole_number(max_iterations, "max_iterations", 1),
-        "max_time": positive_number(max_time, "max_time"),
-        "backend": get_backend(backend).name,
-    }
+    budget = _budget(max_iterations, max_time, max_passes, backend)
     jobs = whole_number(jobs, "jobs", 1)
     if lacking := [entry.name for entry in cases if entry.found.truth is None]:
         raise ValueError(
@@ -102,6 +103,20 @@ def run(
             write_csv(results["runs"], folder)
             report.write(results, folder)
     return [records[task.key] for task in tasks]
+
+
+def _budget(max_iterations: int, max_time: float | None, max_passes: int | None, backend: str) -> dict[str, Any]:
+    """Return it as results.json holds it."""
+    if max_time is None and max_passes is None:
+        max_time = DEFAULT_SECONDS
+    budget = {
+        "max_iterations": whole_number(max_iterations, "max_iterations", 1),
+        "max_time": None if max_time is None else positive_number(max_time, "max_time"),
+        "backend": get_backend(backend).name,
+    }
+    if max_passes is not None:
+        budget["max_passes"] = whole_number(max_passes, "max_passes", 1)
+    return budget
 
 
 def _key(record: Record) -> tuple[str, str, int]:

@@ -1,0 +1,76 @@
+"""Count how the solver fares on random problems and on the suite's, in every wording.
+
+    python -m benchmarks.families                        # the families, on the seeds 0 to 9
+    python -m benchmarks.families --seeds 100 120 layer  # one of them, on fresh seeds
+    python -m benchmarks.families suite --seeds 0 1      # the suite's problems
+
+Each run that isn't solved is listed as it comes. `Trial(source, seed, rewriting).posed()` gives its problem.
+"""
+
+import argparse
+from collections import Counter
+from statistics import median
+
+import joblib
+
+import engd_np as engd
+from engd_np import suite
+
+from . import FAMILIES, REWRITINGS, Outcome, attempt, trials
+
+
+def suite_problems():
+    """Return those whose errors the solver sets. In PINNacle's inverse problems, the noise of the data does."""
+    return [
+        name
+        for name, case in suite.problems.items()
+        if isinstance(case.problem, engd.Problem) and not {"inverse", "pinnacle"} <= set(case.tags)
+    ]
+
+
+def print_counts(title, groups):
+    """Print a table in Markdown, with a row for each group of results."""
+    print(f"\n| {title} | runs | {' | '.join(Outcome)} | median error of the solved |\n{'|---' * (len(Outcome) + 3)}|")
+    for name, results in groups.items():
+        counts = Counter(result.outcome for result in results)
+        errors = [result.error for result in results if result.outcome is Outcome.solved]
+        cells = [
+            name,
+            len(results),
+            *(counts[outcome] for outcome in Outcome),
+            f"{median(errors):.0e}" if errors else "",
+        ]
+        print(f"| {' | '.join(map(str, cells))} |")
+
+
+def grouped(results, part):
+    names = dict.fromkeys(getattr(result.trial, part) for result in results)
+    return {name: [result for result in results if getattr(result.trial, part) == name] for name in names}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("sources", nargs="*", default=list(FAMILIES), help="families, problems of the suite, or suite")
+    parser.add_argument("--seeds", nargs=2, type=int, default=(0, 10), metavar=("FIRST", "STOP"))
+    parser.add_argument("--rewritings", nargs="+", default=list(REWRITINGS), choices=REWRITINGS, metavar="NAME")
+    parser.add_argument("--max-time", type=float, default=60, metavar="SECONDS", help="for each run")
+    parser.add_argument("--jobs", type=int, default=1, help="make so many runs at once, each on one thread")
+    arguments = parser.parse_args()
+    sources = [name for word in arguments.sources for name in (suite_problems() if word == "suite" else [word])]
+    if unknown := set(sources) - set(FAMILIES) - set(suite.problems):
+        parser.error(f"{min(unknown)!r} is no problem of the suite, and none of {', '.join(FAMILIES)}")
+
+    results, chosen = [], trials(sources, range(*arguments.seeds), arguments.rewritings)
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        runs = (joblib.delayed(attempt)(trial, max_time=arguments.max_time) for trial in chosen)
+        for result in joblib.Parallel(arguments.jobs, return_as="generator", batch_size=1)(runs):
+            results.append(result)
+            if result.outcome is not Outcome.solved:
+                figures = f"error {result.error:.0e} after {result.seconds:.1f} s"
+                print(*result.trial, f"[{result.outcome}] {figures}: {result.message[:150]}", flush=True)
+    print_counts("problem", grouped(results, "source") | {"all": results})
+    print_counts("wording", grouped(results, "rewriting"))
+
+
+if __name__ == "__main__":
+    main()
