@@ -2,6 +2,10 @@
 
 import re
 import runpy
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 docs = Path(__file__).parent
@@ -15,9 +19,15 @@ def save(names, name, size):
 
 
 def draw_readme():
-    block = re.search(r"```python\n(.*?)```", (docs.parent / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    exec(block[1], names := {})
+    text, names = (docs.parent / "README.md").read_text(encoding="utf-8"), {}
+    for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(block, names)
     save(names, "chaos", (8, 3.6))
+
+    arguments = re.search(r"engd-np (bench .*) --out race", text)[1].split()
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-m", "engd_np", *arguments, "--out", folder], check=True)
+        shutil.copy(Path(folder, "figures", "01-poisson-2d.png"), docs / "images" / "engd-against-gd.png")
 
 
 if __name__ == "__main__":

@@ -81,6 +81,7 @@ def test_the_commands_in_the_docs_parse():
     text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
     blocks = "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
     commands = re.findall(r"engd-np ([^#\n]+)", blocks)
+    commands += re.findall(r"`engd-np ((?:bench|solve) [^`]+)`", text)
     assert len(commands) > 4
     assert all(_parser().parse_args(command.split()).command for command in commands)
 

@@ -1,4 +1,4 @@
-"""A quick part of the families and the rewritings. `python -m benchmarks.families` runs all of them."""
+"""A quick part of the families and the rewritings. `benchmarks/scripts/families.py` runs all of them."""
 
 import numpy as np
 import pytest

@@ -78,8 +78,8 @@ def test_standard_errors_are_of_the_data_that_were_fitted(jac):
     assert [fit.std(0) for fit in fits] == pytest.approx([expected, 10 * expected], rel=1e-7)
 
 
-def test_a_networks_standard_errors_are_refused_once_its_data_have_changed():
-    data, start = np.sin(TIMES), np.random.default_rng(0).normal(size=(3, 12))
+def test_a_large_models_standard_errors_are_refused_once_its_data_have_changed():
+    data, start = np.sin(TIMES), np.random.default_rng(0).normal(size=(3, 200))
     fit = engd.least_squares(lambda p: anp.tanh(TIMES[:, None] * p[0] + p[1]) @ p[2] - data, start, max_iterations=3)
     data += 1
     with pytest.raises(ValueError, match="gives other values than it did"):

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,9 @@ import engd_np as engd
 from engd_np import _deadline
 from engd_np._adaptivity import Driver
 from engd_np._api import arrays, session
+from engd_np._api import whole as solved_whole
 from engd_np._backend import HOST, base
+from engd_np._estimate.on_cells import Correction
 from engd_np._linalg import Elements
 from engd_np.suite import problems
 
@@ -96,3 +99,40 @@ def test_max_time_abandons_a_long_iteration_and_a_resumed_run_still_moves(slow_b
         solution = engd.solve(zoo.poisson(), start=solution, max_time=60, callback=lambda state: state("u", x=0, y=0))
         assert (solution.status, solution.iterations) == ("max_time", iterations)
     np.testing.assert_array_equal(solution.theta, whole.theta)
+
+
+def test_an_estimate_that_max_time_cuts_short_is_no_success(monkeypatch):
+    """Its residuals alone would pass, though a wall has no condition."""
+    square = engd.Box(x=(0, 1), y=(0, 1))
+    u = engd.Field(square)
+    walls = engd.Residual(u, square.boundary - square.face(x=1))
+    problem = engd.Problem(engd.Residual(engd.laplacian(u, zoo.x, zoo.y), square), walls)
+    monkeypatch.setattr(solved_whole, "assess", raising(_deadline.Overdue()))
+    solution = engd.solve(problem, max_time=60, max_iterations=3)
+    assert not solution.success
+    assert "max_time left no room for an error estimate" in solution.message
+    assert "rms residual" in str(solution)
+
+
+def test_an_estimate_that_fails_when_it_is_asked_for_loses_nothing(monkeypatch, tmp_path):
+    solution = problems["liouville"].solve(engd.ENGD())
+    monkeypatch.setattr(Correction, "assessed", raising(ZeroDivisionError("a slip")))
+    with pytest.warns(UserWarning, match="no error estimate, as it failed with ZeroDivisionError: a slip"):
+        solution.save(tmp_path / "run.npz")
+    assert np.isnan(solution.error())
+    np.testing.assert_array_equal(engd.load(tmp_path / "run.npz").theta, solution.theta)
+
+
+def test_a_save_waits_for_a_reader_that_has_the_file_open(monkeypatch, tmp_path):
+    """Windows refuses to replace such a file."""
+    replace, refusals = Path.replace, [PermissionError("in use")] * 3
+
+    def replace_unless_in_use(draft, target):
+        if refusals:
+            raise refusals.pop()
+        replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", replace_unless_in_use)
+    engd.solve(zoo.poisson(), max_iterations=1, checkpoint=tmp_path / "run.npz")
+    assert engd.load(tmp_path / "run.npz").iterations == 1
+    assert not refusals

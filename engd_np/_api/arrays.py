@@ -16,6 +16,7 @@ from .._discretisation import FunctionObjective, function_objective
 from .._io import PathLike, Record, Signature
 from .._methods import ENGD, as_method, describe
 from .._resumable import moved
+from .._settings import Algebra
 from . import messages
 from .evaluation import Fields, Snapshot
 from .session import TOL, Callback, Session, budget
@@ -94,7 +95,7 @@ def _minimise(objective: FunctionObjective, method: Any, start: Solution | None,
         if not objective.squares_only:
             return Solution(record)
         errors = Waiting(partial(_errors, objective, record.theta), partial(_has_changed, objective, record))
-        if not objective.is_redundant:  # for a network they are dear, and say little
+        if len(record.theta) <= Algebra.cheap_square:  # they then cost about one iteration
             session.if_possible(errors.finish)
     return Solution(record, errors=errors)
 

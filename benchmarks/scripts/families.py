@@ -1,14 +1,16 @@
 """Count how the solver fares on random problems and on the suite's, in every wording.
 
-    python -m benchmarks.families                        # the families, on the seeds 0 to 9
-    python -m benchmarks.families --seeds 100 120 layer  # one of them, on fresh seeds
-    python -m benchmarks.families suite --seeds 0 1      # the suite's problems
+    python benchmarks/scripts/families.py                        # the families, on the seeds 0 to 9
+    python benchmarks/scripts/families.py --seeds 100 120 layer  # one of them, on fresh seeds
+    python benchmarks/scripts/families.py suite --seeds 0 1      # the suite's problems
 
 Each run that isn't solved is listed as it comes. `Trial(source, seed, rewriting).posed()` gives its problem.
 """
 
 import argparse
+import sys
 from collections import Counter
+from pathlib import Path
 from statistics import median
 
 import joblib
@@ -16,7 +18,9 @@ import joblib
 import engd_np as engd
 from engd_np import suite
 
-from . import FAMILIES, REWRITINGS, Outcome, attempt, trials
+sys.path.insert(0, str(Path(__file__).parents[2]))
+
+from benchmarks.families import FAMILIES, REWRITINGS, Outcome, attempt, trials
 
 
 def suite_problems():
@@ -53,7 +57,7 @@ def main():
     parser.add_argument("sources", nargs="*", default=list(FAMILIES), help="families, problems of the suite, or suite")
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 10), metavar=("FIRST", "STOP"))
     parser.add_argument("--rewritings", nargs="+", default=list(REWRITINGS), choices=REWRITINGS, metavar="NAME")
-    parser.add_argument("--max-time", type=float, default=60, metavar="SECONDS", help="for each run")
+    parser.add_argument("--max-time", type=float, default=20, metavar="SECONDS", help="for each run")
     parser.add_argument("--jobs", type=int, default=1, help="make so many runs at once, each on one thread")
     arguments = parser.parse_args()
     sources = [name for word in arguments.sources for name in (suite_problems() if word == "suite" else [word])]
