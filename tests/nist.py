@@ -1,14 +1,13 @@
 """The nonlinear regression problems of NIST's Statistical Reference Datasets (public domain).
 
-The files are read from the folder that NIST_STRD_DIR names.
+The files in `nist_strd/` are NIST's, and each names the study that it comes from. NIST publishes them at
+https://www.itl.nist.gov/div898/strd/nls/nls_main.shtml.
 """
 
-import os
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 from numpy import arctan, cos, exp, pi, sin
 
 
@@ -49,9 +48,7 @@ MODELS = {name: model for names, model in _FAMILIES.items() for name in names.sp
 
 
 def read(name):
-    if "NIST_STRD_DIR" not in os.environ:
-        pytest.skip("NIST_STRD_DIR does not name a folder with NIST's nonlinear regression data sets")
-    lines = (Path(os.environ["NIST_STRD_DIR"]) / f"{name}.dat").read_text().splitlines()
+    lines = (Path(__file__).parent / "nist_strd" / f"{name}.dat").read_text().splitlines()
     table = np.array([line.split("=")[1].split() for line in lines[40:60] if "=" in line], dtype=float)
     y, *x = np.loadtxt(lines[60:]).T
     return SimpleNamespace(
