@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, Backend
-from .._deadline import spend
+from .._deadline import check_deadline, spend
 from .._geometry import Indices
 from .._models import Tile
 from .._settings import Algebra, Cost
@@ -114,6 +114,7 @@ class Elements:
             self._elements.append(element := xp.zeros((len(columns), len(leaf.rows))))
             places[leaf.rows] = np.arange(len(leaf.rows))
             while own:
+                check_deadline()
                 first, (_, rows, matrix) = own.pop()
                 element[first : first + len(matrix), as_slice(places[rows])] += matrix
 
@@ -122,6 +123,7 @@ class Elements:
         """The squared norm of each column of A."""
         xp, squares = self.backend.xp, self.backend.xp.zeros(self.size)
         for columns, element in zip(self.pattern.groups.columns, self._elements, strict=True):
+            check_deadline()
             squares[columns] = xp.einsum("ij,ij->i", element, element)
         squares[self.pattern.shared] = (self._shared * self._shared).sum(axis=1)
         return squares
