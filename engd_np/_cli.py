@@ -127,7 +127,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has had enough, as `head` soon has
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's own last flush would complain
-        return 141
+        return 141  # as a shell reports an end by SIGPIPE
     except KeyboardInterrupt:
         print("engd-np: interrupted; the same command resumes a suite", file=sys.stderr)
         return 130

@@ -3,7 +3,7 @@
 Like CuPy, it refuses NumPy arrays as operands (0-d ones too), traced arrays, implicit conversion to NumPy, a
 Python scalar as a condition and `order=None`, and its Cholesky factorisation raises only inside `errstate`.
 It offers only names that CuPy 14 has, and not `add.at`, whose atomic sums round differently in each run.
- It counts each copy between host and device, index arrays too, and each wait for a value.
+It counts each copy between host and device, index arrays too, and each wait for a value.
 """
 
 from contextlib import contextmanager

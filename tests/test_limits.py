@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import warnings
+from math import ceil
 
 import autograd.numpy as anp
 import numpy as np
@@ -61,7 +62,8 @@ def test_a_band_is_of_the_known_function_that_was_fitted(is_in_time):
     u, rate = Field(line), Parameter(1)
     law = Residual(u.diff(x) + rate * engd.known(lambda at: factor[0] + at, x) * u, line)
     readings = Residual(u - np.exp(-xs - xs**2 / 2) - NOISE, Points(x=xs))
-    problem = Problem(law, readings, *[Residual(u.at(x=0) - 1)] * is_in_time)
+    starts = [Residual(u.at(x=0) - 1)] if is_in_time else []
+    problem = Problem(law, readings, *starts)
     expected, fit = engd.solve(problem).std(u, x=0.5), engd.solve(problem)
     factor[0] = 50.0
     assert fit.std(u, x=0.5) == expected
@@ -227,7 +229,7 @@ def test_factorisations_in_strips_are_right_and_look_at_the_deadline(shape, monk
     for found in (upper.T @ upper, absorbed.T @ absorbed, HOST.symmetric(HOST.gram(vectors))):
         assert_close(found, vectors @ vectors.T, 1e-13)
     assert not np.tril(upper, -1).any()
-    assert len(checks) == 2 * -(-shape[1] // 128) + -(-min(shape) // 128)
+    assert len(checks) == 2 * ceil(shape[1] / 128) + ceil(min(shape) / 128)
 
 
 def test_the_sizes_of_fields_are_not_sought_beyond_the_deadline():

@@ -74,9 +74,8 @@ def by_at(terms):
         if not is_face:
             result.append(term)
             continue
-        (patch,) = term.domain._patches
-        fixed = {name: low for name, (low, high) in patch.box.items() if low == high}
-        others = {name: ends for name, ends in patch.box.items() if name not in fixed}
+        fixed = _fixed(term.domain)
+        others = {name: ends for name, ends in term.domain._bounds.items() if name not in fixed}
         result.append(with_expression(term, term.expression.at(**fixed), Box(**others) if others else None))
     return result
 

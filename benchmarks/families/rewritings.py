@@ -16,7 +16,7 @@ from .translation import Axis, Rewritten, Translation, field_like, wholes_of, wi
 _DECADES = 6
 """Factors and units lie between 1e-6 and 1e6, as they do between micrometres and megapascals."""
 _ZERO = 300
-"""Of a field's new unit, as kelvins have beside degrees Celsius."""
+"""A field's zero moves by so many of its old units, about as it does from degrees Celsius to kelvins."""
 
 
 def _terms(problem):
@@ -24,6 +24,7 @@ def _terms(problem):
 
 
 def _with_terms(problem, terms):
+    """Return the problem of these terms, or None if they are the ones that it has."""
     return None if terms == _terms(problem) else Rewritten(Problem(*terms), Translation())
 
 

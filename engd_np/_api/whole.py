@@ -93,7 +93,7 @@ class Whole:
         report = messages.report(statement, review, unweighted, numbers, errors)
         comparison, loose = self._request.comparison(chosen), undetermined(statement, errors)
         solution, stuck = Approximation(chosen.models, theta), stuck_above(status, self._loop.budget.tol)
-        is_zero = comparison.is_zero(solution)
+        is_zero = comparison.is_zero(solution)  # first, as the estimate may use up the time
         found = self._request.assessed(
             partial(assess, self._discretiser, comparison, chosen, point, solution, review, loose, stuck, is_short)
         )

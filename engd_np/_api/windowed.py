@@ -104,7 +104,7 @@ class InTime(ABC):
             self._request.comparison(march.chosen),
         )
         solution, loose = Approximation(march.chosen.models, march.theta), undetermined(statement, errors)
-        is_zero = comparison.is_zero(solution)
+        is_zero = comparison.is_zero(solution)  # first, as the estimate may use up the time
         with self._threads():
             found = self._request.assessed(partial(march.assessed, comparison, solution, review, reference, loose))
         judged = Judged(statement, Status(draft.status), review, found, errors, is_zero=is_zero)

@@ -117,6 +117,7 @@ class Host(Backend):
         return None if failed else upper
 
     def triangle(self, vectors: Array) -> Array:
+        """Factor one strip of columns at a time, and apply its reflections to the columns that remain."""
         size, rank = len(vectors), min(vectors.shape)
         upper, remaining = np.zeros((size, size), order="F"), np.array(vectors.T, order="F")
         for strip in _strips(rank, 4 * vectors.size):
@@ -135,8 +136,10 @@ class Host(Backend):
         return lapack.dtpqrt(size, max(1, _block(size) // 2), upper, other)[0]
 
     def absorb(self, upper: Array, vectors: Array) -> Array:
+        if not vectors.size:
+            return upper
         block = max(1, _block(len(upper)) // 2)
-        for strip in _strips(vectors.shape[1] if len(upper) else 0, 2 * upper.size):
+        for strip in _strips(vectors.shape[1], 2 * upper.size):
             upper = lapack.dtpqrt(0, block, upper, vectors[:, strip].T, overwrite_a=True)[0]
         return upper
 

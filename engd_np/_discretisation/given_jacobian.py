@@ -22,7 +22,7 @@ _SPACING = 1e-6
 _ORDERS = (4, 5, 6)
 _SAME_LEVEL = 4
 """Noise has one level in the differences of all those orders, to within this factor (Moré and Wild, 2011)."""
-_DOUBLE = 1e3 * EPS
+_LEAST_NOISE = 1e3 * EPS
 """Less noise is the ordinary rounding of a computation in double precision."""
 
 
@@ -37,8 +37,10 @@ def given_jacobian(
     shape = len(vector(theta0)), len(theta0)
     backend.require(3 * shape[0] * shape[1], f"a {shape[0]:,} × {shape[1]:,} Jacobian", "leave jac= to autograd")
     if isinstance(jac, str) and jac in _POWERS:
-        precision = EPS if jac == "cs" else _precision(vector, theta0, bounds, backend)
-        return partial(_quotients, jac, precision ** _POWERS[jac], residual, theta0, bounds, backend)
+        start = backend.to_host(theta0)
+        low, high = map(backend.to_host, bounds) if bounds else (start - np.inf, start + np.inf)
+        precision = EPS if jac == "cs" else _precision(vector, start, low, high, backend)
+        return partial(_quotients, jac, precision ** _POWERS[jac], residual, start, low, high, backend)
     if not callable(jac):
         raise TypeError(f"jac must be a function of θ, or one of {', '.join(map(repr, _POWERS))}, not {jac!r:.60}")
 
@@ -61,13 +63,12 @@ def _sizes(at: HostArray, start: HostArray) -> HostArray:
     return np.asarray(np.maximum(abs(at), np.where(start != 0, np.minimum(abs(start), 1), 1)))
 
 
-def _precision(residual: Function, theta0: Array, bounds: tuple[Array, Array] | None, backend: Backend) -> float:
+def _precision(residual: Function, start: HostArray, low: HostArray, high: HostArray, backend: Backend) -> float:
     """Measure the relative change of θ that the residual's own noise hides.
 
     The noise may come from single precision anywhere inside it, or from a solver's tolerance, so no dtype shows it.
+    It is read from the high differences of the residual along a short line that stays within the bounds.
     """
-    start = backend.to_host(theta0)
-    low, high = map(backend.to_host, bounds) if bounds else (start - np.inf, start + np.inf)
     sizes = _sizes(start, start) * np.random.default_rng(0).uniform(0.5, 1, len(start))
     direction = np.where(high - start >= start - low, np.minimum(sizes, high - start), -np.minimum(sizes, start - low))
     places = [start + (_OFFSET + _SPACING * index) * direction for index in range(max(_ORDERS) + 2)]
@@ -76,25 +77,26 @@ def _precision(residual: Function, theta0: Array, bounds: tuple[Array, Array] | 
     def rms_difference(order: int) -> float:
         return float(np.sqrt(np.mean(np.diff(values, order, axis=0) ** 2)))
 
+    # A difference of order k multiplies the variance of independent noise by (2k choose k).
     levels = [rms_difference(order) / sqrt(comb(2 * order, order)) for order in _ORDERS]
     slope = rms_difference(1) / _SPACING
     is_noise = 0 < max(levels) <= _SAME_LEVEL * min(levels)
-    return max(levels) / slope if is_noise and max(levels) > _DOUBLE * slope else EPS
+    return max(levels) / slope if is_noise and max(levels) > _LEAST_NOISE * slope else EPS
 
 
 def _quotients(
     scheme: str,
     relative_step: float,
     residual: Function,
-    theta0: Array,
-    bounds: tuple[Array, Array] | None,
+    start: HostArray,
+    low: HostArray,
+    high: HostArray,
     backend: Backend,
     theta: Array,
 ) -> Array:
     """Near a bound they are one-sided."""
     at = backend.to_host(theta)
-    low, high = map(backend.to_host, bounds) if bounds else (at - np.inf, at + np.inf)
-    steps = relative_step * _sizes(at, backend.to_host(theta0))
+    steps = relative_step * _sizes(at, start)
     is_central = (np.minimum(at - low, high - at) >= steps) & (scheme == "3-point")
     steps = np.where(
         high - at >= np.minimum(2 * steps, at - low),

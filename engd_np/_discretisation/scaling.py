@@ -36,7 +36,7 @@ class Probe:
         self._statement, self._backend = statement, backend
         self._rule = cache(lambda domain: domain._rule(Scaling.points, np.random.default_rng(0), "random"))
         self._sites = [self._site(term._given or term.domain) for term in statement.terms]
-        self._given: dict[tuple[Program, int], dict[Expression, Any]] = {}
+        self._unscaled_values: dict[tuple[Program, int], dict[Expression, Any]] = {}
         for program in statement.programs:
             if program.has_integrals:
                 check_integrals(program.expression, Scaling.points, quadrature(1.0), backend)
@@ -73,15 +73,15 @@ class Probe:
 
     def _unscaled(self, program: Program, site: Site) -> dict[Expression, Any]:
         """Return the values that no size changes: what is given, the parameters' starts and the stand-ins."""
-        if (program, site.count) not in self._given:
+        if (program, site.count) not in self._unscaled_values:
             values, ones = given_values(program.roots, site, lambda leaf: self._rule(leaf._domain)), np.ones(site.count)
             for leaf in program.leaves:
                 if isinstance(leaf, Parameter):
                     values[leaf] = leaf.start * ones
                 elif isinstance(leaf, FieldValue):
                     values[leaf] = self._stand_in(leaf, [values[arg] * ones for arg in leaf._args])
-            self._given[program, site.count] = values
-        return self._given[program, site.count]
+            self._unscaled_values[program, site.count] = values
+        return self._unscaled_values[program, site.count]
 
     def _nodes(self, program: Program, site: Site, sizes: Sizes) -> dict[Expression, Any]:
         check_deadline()

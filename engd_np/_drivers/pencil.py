@@ -101,13 +101,18 @@ class Pencil:
         return self._rows.joined(self._each(self._matrices[1].times, self.columns.split(vector)))
 
     def has_source(self, vectors: Any) -> Any:
-        """For each column, whether B·v is more than rounding. If it isn't, its eigenvalue is infinite."""
+        """For each column v, whether B·v is more than rounding. If it isn't, its eigenvalue is infinite.
+
+        B·v is compared with B·w, for a random w that is as large as v on each cell.
+        """
         models = [self.models[self.statement.index[field]] for field in self._entries]
         counts = np.concatenate([np.diff(model.partition[1]) for model in models])
-        by_cell = np.repeat(np.maximum.reduceat(abs(vectors), np.cumsum(counts) - counts), counts, axis=0)
-        shaken = by_cell * np.random.default_rng(0).normal(size=(len(vectors), 1))
-        norms, usual = (np.linalg.norm(self.source(own), axis=0) for own in (vectors, shaken))
-        return norms > Modes.rounding * usual
+        largest_on_cell = np.maximum.reduceat(abs(vectors), np.cumsum(counts) - counts)
+        noise = np.random.default_rng(0).normal(size=(len(vectors), 1))
+        random_vectors = np.repeat(largest_on_cell, counts, axis=0) * noise
+        norms = np.linalg.norm(self.source(vectors), axis=0)
+        typical_norms = np.linalg.norm(self.source(random_vectors), axis=0)
+        return norms > Modes.rounding * typical_norms
 
     def residual(self, vector: Any, source: Any) -> Any:
         """A·v + w, in all rows."""

@@ -34,6 +34,10 @@ _LONGEST_WAIT, _PAUSE = 30.0, 0.02
 def check_path(path: PathLike) -> None:
     """Refuse a place where no solution can be written, and a name that promises another format."""
     check_writable(path)
+    _check_suffix(path)
+
+
+def _check_suffix(path: PathLike) -> None:
     suffix = Path(path).suffix
     if suffix.lower().removeprefix(".") in _OTHER_FORMATS:
         raise ValueError(
@@ -43,7 +47,7 @@ def check_path(path: PathLike) -> None:
 
 
 def write(record: Record, path: PathLike) -> None:
-    check_path(path)
+    _check_suffix(path)
     arrays: dict[str, Any] = {}
 
     def refer(value: Any) -> Any:
