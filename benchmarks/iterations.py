@@ -5,7 +5,7 @@ from time import perf_counter
 
 import engd_np as engd
 from engd_np._backend import get_backend
-from engd_np._methods.damping import DampingState
+from engd_np._methods import DampingState
 from engd_np.suite._library.paper import poisson_2d
 
 CHOLESKY_DAMPING, QR_DAMPING = 1e-3, 1e-8

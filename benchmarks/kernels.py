@@ -3,7 +3,7 @@
 from functools import cache
 
 import engd_np as engd
-from engd_np._methods.damping import DampingState
+from engd_np._methods import DampingState
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 from .common import BACKENDS, Benchmark

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 import engd_np as engd
+from engd_np._cells.polynomials import Cells
 from engd_np._language import FieldValue, walk
-from engd_np._models import Cells
 from engd_np.suite import Case, problems
 
 ROUND_OFF = 1e-12

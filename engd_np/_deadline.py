@@ -1,13 +1,12 @@
-"""A time, or an amount of counted work, after which long work is abandoned between two batches of points."""
+"""The moment after which long work is abandoned, wherever it next looks at the clock."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from math import inf
 from time import perf_counter
 
 _DEADLINE = ContextVar("deadline", default=inf)
-_ALLOWANCE = ContextVar("allowance", default=inf)
 
 
 class Overdue(BaseException):
@@ -30,26 +29,3 @@ def move_deadline(moment: float) -> None:
 def check_deadline() -> None:
     if perf_counter() > _DEADLINE.get():
         raise Overdue
-
-
-class Overspent(BaseException):
-    """Unlike `Overdue`, it comes at the same place in every run."""
-
-
-@contextmanager
-def allowance(seconds: float) -> Iterator[None]:
-    """Leave the block once it has spent so many seconds' worth."""
-    token = _ALLOWANCE.set(seconds)
-    try:
-        with suppress(Overspent):
-            yield
-    finally:
-        _ALLOWANCE.reset(token)
-
-
-def spend(seconds: float) -> None:
-    check_deadline()
-    if (left := _ALLOWANCE.get()) < inf:
-        if left < seconds:
-            raise Overspent
-        _ALLOWANCE.set(left - seconds)

@@ -19,11 +19,11 @@ def resumable(state: type[T]) -> type[T]:
     return state
 
 
-def moved(state: T, move: Callable[[Any], Any]) -> T:
-    """With its arrays taken to the host, or to the device."""
+def with_arrays_moved(state: T, move: Callable[[Any], Any]) -> T:
+    """Return a state with its arrays taken to the host, or to the device."""
     held: Any = state
     if type(held).__name__ in STATES:
-        held = held._make(moved(value, move) for value in held)
+        held = held._make(with_arrays_moved(value, move) for value in held)
     elif getattr(held, "ndim", 0):
         held = move(held)
     result: T = held

@@ -10,7 +10,6 @@ import standin
 from hypothesis import settings
 
 from engd_np._backend import get_backend
-from engd_np._settings import Estimation
 
 settings.register_profile("quick", max_examples=12, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -30,7 +29,8 @@ def pytest_configure(config):
 @pytest.fixture
 def brief_references(monkeypatch):
     """Saving a run that was cut short would otherwise solve its whole problem, for the error estimate."""
-    monkeypatch.setattr(Estimation, "work", (0.2, 0.2))
+    for name in ("_LITTLE_WORK", "_MUCH_WORK"):
+        monkeypatch.setattr(f"engd_np._steady.reference.{name}", 0.2)
 
 
 @pytest.fixture

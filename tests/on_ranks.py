@@ -14,9 +14,9 @@ from engines import ENGINES
 from mpi4py import MPI
 
 import engd_np as engd
-from engd_np._api.request import Request
+from engd_np._adaptivity.request import Request
 from engd_np._backend import communicator
-from engd_np._settings import Estimation
+from engd_np._steady import reference
 from engd_np.suite import problems
 
 comm = MPI.COMM_WORLD
@@ -25,7 +25,7 @@ folder = Path(sys.argv[2])
 
 def steps():
     """A third rank only makes the shares uneven, which one method shows."""
-    Estimation.work = 0.0, 0.0  # the verdicts would take most of the time
+    reference._LITTLE_WORK = reference._MUCH_WORK = 0.0  # the verdicts would take most of the time
     methods = engd.ENGD(), engd.ENGD(damping=1e-4, step=1), engd.GD(), engd.NGD(damping=1e-3, step=0.1)
     for build in zoo.PROBLEMS:
         for method in methods if comm.size == 2 else methods[:1]:

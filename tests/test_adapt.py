@@ -24,7 +24,7 @@ def test_without_it_every_iterate_is_one_of_the_first_objective(name, method):
 
 def assert_on_its_first_objective(solution, problem):
     assert solution.success
-    assert solution.weights == engd.solve(problem, max_iterations=0).weights
+    assert solution.weights == engd.solve(problem, adapt=False, max_iterations=0).weights
     assert solution.energy == engd.objective(problem).energy(solution.theta)
 
 

@@ -334,7 +334,9 @@ def test_the_plot_outlines_the_cells():
     named = engd.solve(
         Problem(Residual((v := Field(box := Box(x=(0, 1), cells=(0, 1)), hidden=3)) - x, box)), max_iterations=1
     )
-    assert named.plot(v, cells=0.5).get_title() == "cells = 0.5"
+    with pytest.raises(TypeError, match=r"plot\(u.at\(cells="):
+        named.plot(v, cells=0.5)
+    assert named.plot(v.at(cells=0.5)).get_xlabel() == "x"
     with pytest.raises(ValueError, match="needs a field on cells"):
         named.plot(v, cells=True)
     plt.close("all")

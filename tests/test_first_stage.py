@@ -6,8 +6,8 @@ from zoo import assert_close, central_difference
 
 import engd_np as engd
 from engd_np._backend import HOST
-from engd_np._models import FourierFeatures
-from engd_np._settings import Damping
+from engd_np._methods import damping
+from engd_np._networks.fourier import FourierFeatures
 from engd_np.suite import problems
 
 
@@ -34,7 +34,7 @@ def test_the_linear_step_saves_iterations(monkeypatch):
         return engd.solve(case.problem, callback=lambda state: case.error(state) < 1e-5).iterations
 
     with_it = iterations()
-    monkeypatch.setattr(Damping, "most_amplitude", 0)
+    monkeypatch.setattr(damping, "_MOST_AMPLITUDE", 0)
     assert with_it < 0.7 * iterations()
 
 
@@ -43,6 +43,6 @@ def test_a_run_to_round_off_does_without_the_linear_step(monkeypatch):
         return engd.solve(problems["poisson-2d"].problem, max_iterations=1, **options).theta
 
     linear_step, to_round_off = first_step(), first_step(tol=0)
-    monkeypatch.setattr(Damping, "most_amplitude", 0)
+    monkeypatch.setattr(damping, "_MOST_AMPLITUDE", 0)
     assert np.array_equal(to_round_off, first_step())
     assert not np.array_equal(to_round_off, linear_step)

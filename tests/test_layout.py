@@ -1,32 +1,36 @@
 """Imports point one way, and a model, a method or a form of A is one class and one line."""
 
 import ast
+import subprocess
+import sys
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 from types import SimpleNamespace
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 import scipy.sparse
 import scipy.sparse.linalg
+import splines
 import zoo
 from zoo import assert_close, line, x
 
 import engd_np as engd
-from engd_np._core import Method, Step, energy_gram, engd_direction, gradient
-from engd_np._discretisation import choices
-from engd_np._linalg import assemble, choice
-from engd_np._linalg.form import Form
-from engd_np._models import Matrix, Model
+from engd_np._core import Method, Step, energy_gram, gradient
+from engd_np._core.direction import engd_direction
+from engd_np._linalg import Form, assemble, choice
+from engd_np._models import MODELS
 from engd_np._resumable import resumable
+from engd_np._steady import spaces
 
 ROOT = Path(engd.__file__).parent
 FILES = {".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path for path in ROOT.rglob("*.py")}
-LAYERS = """_backend _autodiff _geometry _models _language _core _linalg _methods _discretisation _adaptivity _drivers
-_estimate _io _api suite _cli"""
+LAYERS = """_backend _core _autodiff _geometry _models _language _linalg _sparse _methods _assembly _io _evidence
+_functions _adaptivity _networks _cells _time _modes _steady _api suite _cli"""
 
 
 def imports(module):
@@ -53,25 +57,91 @@ def test_imports_point_down(package):
 
 
 def test_step_rules_see_only_the_core():
-    plumbing = {"_backend", "_checks", "_counting", "_resumable", "_settings"}
+    plumbing = {"_backend", "_checks", "_counting", "_resumable"}
     assert packages_used_by("_methods") <= {"_methods", "_core", *plumbing}
-    assert packages_used_by("_core") <= {"_core", "_backend", "_resumable", "_settings"}
+    assert packages_used_by("_core") <= {"_core", "_backend", "_resumable"}
     rules = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "_methods").glob("*.py"))
     assert not any(word in rules for word in ("communicator", ".route", ".layout"))
 
 
 def test_the_core_is_short():
-    assert sum(len(path.read_text(encoding="utf-8").splitlines()) for path in (ROOT / "_core").glob("*.py")) <= 500
+    """It is measured in calls and operations, so that explanations and line breaks are free."""
+    trees = [tree for module, tree in nodes_by_module().items() if module.startswith("engd_np._core.")]
+    kinds = ast.Call | ast.BinOp | ast.Compare | ast.BoolOp | ast.Subscript
+    assert 100 < sum(isinstance(node, kinds) for tree in trees for node in ast.walk(tree)) <= 240
 
 
-def test_each_setting_has_a_reason_and_a_use():
-    source = "".join(path.read_text(encoding="utf-8") for path in FILES.values())
-    text = FILES["engd_np._settings"].read_text(encoding="utf-8")
-    for group in (node for node in ast.parse(text).body if isinstance(node, ast.ClassDef)):
-        for row in group.body:
-            assert "  # " in text.splitlines()[row.lineno - 1]
-            for name in ast.walk(row.target if isinstance(row, ast.AnnAssign) else row.targets[0]):
-                assert not isinstance(name, ast.Name) or f"{group.name}.{name.id}" in source
+def nodes_by_module():
+    return {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in FILES.items() if "suite" not in name}
+
+
+def test_each_constant_has_a_use():
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in FILES.values()]
+    statements = [statement for tree in trees for statement in tree.body if isinstance(statement, ast.Assign)]
+    names = [node for statement in statements for node in ast.walk(statement.targets[0]) if isinstance(node, ast.Name)]
+    constants = {name.id for name in names if name.id.isupper()}
+    every_name = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    assert len(constants) > 100
+    assert constants - {name.id for name in every_name if isinstance(name.ctx, ast.Load)} == set()
+
+
+def test_no_code_asks_which_kind_of_model_it_has():
+    for module in nodes_by_module().keys() - {"engd_np.__main__"}:
+        if module.split(".")[1] in ("_models", "_networks", "_cells", "_time"):
+            import_module(module.removesuffix(".__init__"))
+    kinds = {"Model", "MeshModel", "Network", *(model.__name__ for model in MODELS.values())}
+    asking = [
+        module
+        for module, tree in nodes_by_module().items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance"
+        if kinds & {name.id for name in ast.walk(node.args[1]) if isinstance(name, ast.Name)}
+    ]
+    assert {"Cells", "Windows", "Formula", "Number", "Shallow"} <= kinds
+    assert asking == ["engd_np._networks.network"]  # where training picks out its own
+
+
+def loaded_by(program):
+    """Return the modules of the package that a program loads in a new process."""
+    listing = "import sys; print(*(name for name in sys.modules if name.startswith('engd_np.')))"
+    source = f"import engd_np as engd\n{program}\n{listing}"
+    return subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True).stdout.split()
+
+
+ON_A_LINE = "line = engd.Box(x=(0, 1)); (x,) = line.coordinates; u = engd.Field(line); R = engd.Residual\n"
+
+
+@pytest.mark.parametrize(
+    ("program", "needed", "needless"),
+    [
+        ("", [], ["_"]),
+        (
+            "assert engd.least_squares(lambda p: p - 1, [0.0]).success",
+            ["_core"],
+            ["_language", "_geometry", "_assembly", "_sparse", "_networks", "_cells", "_time", "_modes"],
+        ),
+        (
+            ON_A_LINE + "assert engd.solve(engd.Problem(R(u.diff(x, x) - 1, line), R(u, line.boundary))).success",
+            ["_cells"],
+            ["_networks", "_time.marching", "_modes", "_functions"],
+        ),
+        (
+            ON_A_LINE + "assert engd.solve(engd.Problem(R(u.diff(x) + u, line), R(u.at(x=0) - 1))).success",
+            ["_time.marching"],
+            ["_networks", "_modes", "_steady.engine"],
+        ),
+    ],
+    ids=["import", "least_squares", "cells", "time"],
+)
+def test_a_subject_is_loaded_only_when_it_is_needed(program, needed, needless):
+    loaded = [name.removeprefix("engd_np.") for name in loaded_by(program)]
+    assert set(needed) <= set(loaded)
+    assert not [name for name in loaded if name.startswith(tuple(needless))]
+
+
+def test_every_public_name_can_be_found():
+    assert set(engd.__all__) <= set(dir(engd))
+    assert all(getattr(engd, name).__name__ == name for name in engd.__all__)
 
 
 def test_objectives_are_frozen():
@@ -91,30 +161,48 @@ def test_the_cores_formulas_are_those_of_the_manual():
     assert_close(engd_direction(gram, slope, objective.backend), np.linalg.lstsq(rows, -linear.residual)[0], 1e-10)
 
 
-@dataclass(frozen=True)
-class Legendre(Model, saved_as="a test's polynomial"):
-    degree: int
-    saved_fields: ClassVar = {"degree": "degree"}
-    size = property(lambda self: self.degree + 1)
-
-    def at(self, points, orders, backend):
-        basis = [np.polynomial.Legendre.basis(degree, (0, 1)) for degree in range(self.size)]
-        rows = {alpha: np.array([one.deriv(*alpha)(points[0]) for one in basis]) for alpha in orders}
-        return lambda theta: SimpleNamespace(
-            values={alpha: theta @ rows[alpha] for alpha in orders},
-            tangents=lambda adjoints: Matrix(sum(rows[alpha] * adjoints[alpha] for alpha in adjoints), backend),
-        )
+@pytest.fixture
+def on_splines(monkeypatch):
+    monkeypatch.setattr(spaces, "SPACES", [splines.open_on_splines, *spaces.SPACES])
 
 
-def test_a_new_model(monkeypatch, tmp_path):
-    monkeypatch.setattr(choices, "FIELD_MODELS", [lambda *_: Legendre(14), *choices.FIELD_MODELS])
-    u = engd.Field(line, name="u")
-    problem = engd.Problem(engd.Residual(u.diff(x) + u**2, line), engd.Residual(u.at(x=0) - 1))
-    engd.solve(problem, max_iterations=2).save(tmp_path / "run.npz")
-    solution = engd.solve(problem, start=engd.load(tmp_path / "run.npz"))
-    assert (solution.success, len(solution.theta)) == (True, 15)
-    assert solution(u, x=1) == pytest.approx(0.5, rel=1e-13)
-    assert engd.solve(problem, engd.GD(), start=solution, max_iterations=0)(u, x=1) == solution(u, x=1)
+def bratu():
+    """Return Bratu's problem, its field, and its solution as a function."""
+    u, steepness = engd.Field(line, name="u"), 1.5
+    load = steepness**2 / (2 * np.cosh(steepness / 4) ** 2)
+    problem = engd.Problem(engd.Residual(u.diff(x, x) + load * np.exp(u), line), engd.Residual(u, line.boundary))
+    return problem, u, lambda at: -2 * np.log(np.cosh((at - 0.5) * steepness / 2) / np.cosh(steepness / 4))
+
+
+@pytest.mark.usefixtures("on_splines")
+def test_a_new_kind_of_model_is_solved_on_and_judged():
+    problem, u, exact = bratu()
+    solution, places = engd.solve(problem), np.linspace(0, 1, 1001)
+    error = np.linalg.norm(solution(u, x=places) - exact(places)) / np.linalg.norm(exact(places))
+    assert solution.success and "splines of degree 5" in str(solution)
+    assert 1e-12 < error < 1e-7
+    assert solution.error() == pytest.approx(error, rel=0.2)
+
+
+@pytest.mark.usefixtures("on_splines")
+def test_a_new_kind_of_model_is_saved_and_resumed(tmp_path):
+    problem, u, _ = bratu()
+    engd.solve(problem, max_iterations=1).save(tmp_path / "run.npz")
+    resumed = engd.solve(problem, start=engd.load(tmp_path / "run.npz"))
+    np.testing.assert_array_equal(resumed.theta, engd.solve(problem).theta)
+    resumed.save(tmp_path / "run.npz")
+    assert engd.load(tmp_path / "run.npz")("u", x=0.3) == resumed(u, x=0.3)
+
+
+def test_a_new_kind_of_model_starts_another_kind(monkeypatch):
+    problem, u, exact = bratu()
+    with monkeypatch.context() as patch:
+        patch.setattr(spaces, "SPACES", [splines.open_on_splines])
+        on_splines = engd.solve(problem)
+    on_cells = engd.solve(problem, start={u: exact(x)}, max_iterations=0)
+    from_splines = engd.solve(engd.Problem(*problem._terms.values()), engd.ENGD(step=1), start=on_splines)
+    assert "cell" in str(on_cells) and on_cells(u, x=0.3) == pytest.approx(exact(0.3), rel=1e-13)
+    assert from_splines(u, x=0.3) == pytest.approx(exact(0.3), rel=1e-7)
 
 
 @resumable

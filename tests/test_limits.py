@@ -18,8 +18,9 @@ from zoo import assert_close, line, x
 
 import engd_np as engd
 from engd_np import Box, Field, Parameter, Points, Problem, Residual, _deadline
+from engd_np._assembly.scaling import Probe
+from engd_np._assembly.statement import Statement
 from engd_np._backend import HOST, host
-from engd_np._discretisation import Probe, Statement
 
 TIMES = np.linspace(0, 10, 30)
 NOISE = 0.01 * np.cos(40 * TIMES)

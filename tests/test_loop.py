@@ -58,7 +58,7 @@ def test_budgets_callbacks_and_tolerance_stop_a_run():
 
 @pytest.mark.parametrize("calls", [3, 11, 37])
 def test_ctrl_c_returns_the_best_so_far(calls, monkeypatch):
-    from engd_np._discretisation import ProblemObjective
+    from engd_np._assembly.terms import ProblemObjective
 
     evaluate, countdown = ProblemObjective.evaluate, iter(range(calls, -99, -1))
 

@@ -10,18 +10,19 @@ import zoo
 
 import engd_np as engd
 from engd_np import _deadline
-from engd_np._adaptivity import Driver
-from engd_np._api import arrays, session
-from engd_np._api import whole as solved_whole
+from engd_np._adaptivity.driver import Driver
+from engd_np._api import session
 from engd_np._backend import HOST, base
-from engd_np._estimate.on_cells import Correction
-from engd_np._linalg import Elements
+from engd_np._cells.correction import Correction
+from engd_np._functions import engine as function_engine
+from engd_np._sparse.multifrontal import Elements
+from engd_np._steady.estimate import Outcome
 from engd_np.suite import problems
 
 ROSENBROCK = problems["rosenbrock"].problem
 SOLVERS = {
     "solve": (lambda **options: engd.solve(zoo.poisson(), max_iterations=6, **options), (Driver, "result")),
-    "least_squares": (lambda **options: engd.least_squares(*ROSENBROCK, **options), (arrays, "stationarity")),
+    "least_squares": (lambda **options: engd.least_squares(*ROSENBROCK, **options), (function_engine, "stationarity")),
 }
 
 
@@ -107,7 +108,7 @@ def test_an_estimate_that_max_time_cuts_short_is_no_success(monkeypatch):
     u = engd.Field(square)
     walls = engd.Residual(u, square.boundary - square.face(x=1))
     problem = engd.Problem(engd.Residual(engd.laplacian(u, zoo.x, zoo.y), square), walls)
-    monkeypatch.setattr(solved_whole, "assess", raising(_deadline.Overdue()))
+    monkeypatch.setattr(Outcome, "evidence", raising(_deadline.Overdue()))
     solution = engd.solve(problem, max_time=60, max_iterations=3)
     assert not solution.success
     assert "max_time left no room for an error estimate" in solution.message
@@ -116,7 +117,7 @@ def test_an_estimate_that_max_time_cuts_short_is_no_success(monkeypatch):
 
 def test_an_estimate_that_fails_when_it_is_asked_for_loses_nothing(monkeypatch, tmp_path):
     solution = problems["liouville"].solve(engd.ENGD())
-    monkeypatch.setattr(Correction, "assessed", raising(ZeroDivisionError("a slip")))
+    monkeypatch.setattr(Correction, "evidence", raising(ZeroDivisionError("a slip")))
     with pytest.warns(UserWarning, match="no error estimate, as it failed with ZeroDivisionError: a slip"):
         solution.save(tmp_path / "run.npz")
     assert np.isnan(solution.error())

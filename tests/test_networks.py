@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from zoo import assert_close, central_difference
 
 from engd_np._backend import HOST
-from engd_np._models import activations, deep, network, widen
+from engd_np._networks import activations, deep
+from engd_np._networks.resizing import network, widen
 
 POINTS = np.random.default_rng(0).uniform(0, 2, (2, 4))
 ORDERS = [(0, 0), (1, 0), (0, 2), (1, 1), (2, 1), (0, 3), (2, 2), (1, 3), (4, 0)]

@@ -12,7 +12,6 @@ from benchmarks import own_models
 from engd_np._autodiff import Hessian
 from engd_np._backend import HOST
 from engd_np._core import damped_direction
-from engd_np._settings import Algebra
 
 RNG = np.random.default_rng(0)
 X, Y, LABELS = RNG.normal(size=(30, 4)), RNG.normal(size=(30, 3)), RNG.integers(0, 3, 30)
@@ -107,8 +106,8 @@ def objectives():
 @pytest.mark.parametrize("form", NETWORK_FORMS)
 @pytest.mark.parametrize("index", range(3))
 def test_every_form_gives_the_damped_step(form, index, monkeypatch):
-    monkeypatch.setattr(Algebra, "least_chunk_rows", 16)
-    monkeypatch.setattr(Algebra, "chunk_aspect", 1)
+    monkeypatch.setattr("engd_np._linalg.form._LEAST_CHUNK_ROWS", 16)
+    monkeypatch.setattr("engd_np._linalg.form.CHUNK_ASPECT", 1)
     view = list(objectives())[index]
     linear = form(view._objective, view._point(view.theta0), 1e-3)
     damping = 1e-3 * linear.units

@@ -28,7 +28,7 @@ from engd_np._backend import device as on_cupy
 from engd_np._core import damped_direction
 from engd_np._linalg.choice import FORMS
 from engd_np._linalg.square import Dense
-from engd_np._models import shallow
+from engd_np._networks import shallow
 from engd_np.suite import problems
 
 EPS = np.finfo(float).eps

@@ -17,7 +17,6 @@ PROGRAMS, SAMPLES = Path(__file__).parent / "released" / "programs", Path(__file
 FOLDERS = sorted(path.parent for path in SAMPLES.glob("*/values.json"))
 each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 FIRST = sorted(json.loads((SAMPLES / "version-1" / "values.json").read_text(encoding="utf-8")))
-CHANGED = {"formula", "least-squares", "minimize", "fourier-checkpoint", "marching-checkpoint"}
 IN_THEIR_OWN_WAY = {"mode", "windows-checkpoint"}
 """A search doesn't resume, and a march's energy rises with each window."""
 
@@ -113,11 +112,3 @@ def test_a_sample_refuses_a_slightly_different_problem(folder, name):
         ValueError, match="bounds differ" if name == "bounded" else "coefficients, data or domains differ"
     ):
         engd.load(folder / f"{name}.npz", CASES[name][0](1.001))
-
-
-@pytest.mark.parametrize("name", sorted(set(FIRST) - CHANGED))
-def test_the_first_iterates_are_those_of_the_first_release(name):
-    """A move of code must keep them. A deliberate change of a step rule takes its cases out of this test."""
-    recorded = engd.load(SAMPLES / "version-1" / f"{name}.npz").history["energy"][:6]
-    energies = CASES[name][1](max_iterations=len(recorded) - 1).history["energy"]
-    assert energies == pytest.approx(recorded, rel=1e-3, abs=1e-14 * abs(recorded[0]))

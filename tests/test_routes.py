@@ -11,10 +11,10 @@ from ranks import on_ranks
 from zoo import assert_close
 
 import engd_np as engd
+from engd_np._assembly.statement import Statement
 from engd_np._backend import HOST, memory
 from engd_np._core import damped_direction
-from engd_np._discretisation import Statement
-from engd_np._settings import Algebra
+from engd_np._linalg import row_space
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 EPS = np.finfo(float).eps
@@ -23,8 +23,8 @@ EPS = np.finfo(float).eps
 @pytest.fixture
 def tiny_chunks(monkeypatch):
     monkeypatch.setattr(HOST, "batch_bytes", 64)
-    monkeypatch.setattr(Algebra, "chunk_floats", 0)
-    monkeypatch.setattr(Algebra, "least_chunk_rows", 7)
+    monkeypatch.setattr("engd_np._linalg.form.CHUNK_FLOATS", 0)
+    monkeypatch.setattr("engd_np._linalg.form._LEAST_CHUNK_ROWS", 7)
 
 
 @pytest.mark.parametrize("form", zoo.NETWORK_FORMS)
@@ -46,9 +46,9 @@ def test_every_route_solves_the_damped_problem(build, mu, precise, form, tiny_ch
     assert_close(stacked @ step, stacked @ expected, 1000 * EPS / (mu if precise and rest is None else mu**2))
 
 
-@pytest.mark.parametrize("mu", [1e-2, Algebra.single_floor])
+@pytest.mark.parametrize("mu", [1e-2, row_space._SINGLE_FLOOR])
 def test_a_kernel_in_single_precision_gives_nearly_the_same_step(mu, monkeypatch):
-    monkeypatch.setattr(Algebra, "single_flops", 0)
+    monkeypatch.setattr("engd_np._linalg.row_space._SINGLE_FLOPS", 0)
     objective = engd.objective(poisson_5d((40, 40), 500, 100).problem)._objective
     point = objective.evaluate(objective.theta0)
     exact, rough = objective.linearise(point), objective.linearise(point, mu)
@@ -58,7 +58,7 @@ def test_a_kernel_in_single_precision_gives_nearly_the_same_step(mu, monkeypatch
 
 
 def test_chunks_lose_no_accuracy(tiny_chunks, monkeypatch):
-    monkeypatch.setattr(Algebra, "least_chunk_rows", 200)
+    monkeypatch.setattr("engd_np._linalg.form._LEAST_CHUNK_ROWS", 200)
     u = engd.Field(zoo.line, hidden=(12,))
     problem = engd.Problem(engd.Residual(u.diff(zoo.x) - u, zoo.line, points=400), engd.Residual(u.at(x=0) - 1))
     solution = engd.solve(problem, tol=1e-14, max_iterations=150)

@@ -14,8 +14,8 @@ from zoo import line, x
 import engd_np as engd
 from engd_np import _resumable
 from engd_np._geometry import rules
-from engd_np._io import fingerprint, replacing
-from engd_np._settings import Scaling, Sizes
+from engd_np._io import fingerprint
+from engd_np._io.atomic import replacing
 from engd_np.suite import problems
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -189,8 +189,8 @@ def test_one_changed_datum_makes_another_problem():
 @pytest.mark.usefixtures("brief_references")
 def test_identity_rests_on_no_heuristic(tmp_path, monkeypatch):
     engd.solve(zoo.shapes(), max_iterations=1).save(tmp_path / "run.npz")
-    monkeypatch.setattr(Scaling, "points", 30)
-    monkeypatch.setattr(Sizes, "nodes", (1, 90, 900, 900))
+    monkeypatch.setattr("engd_np._assembly.scaling._POINTS", 30)
+    monkeypatch.setattr("engd_np._assembly.points._NODES", (1, 90, 900, 900))
     monkeypatch.setattr(fingerprint, "_PATCHES", 2)
     monkeypatch.setattr(rules, "_shapes", None)
     assert engd.load(tmp_path / "run.npz", zoo.shapes()).iterations == 1

@@ -11,11 +11,11 @@ from numpy.polynomial import Legendre
 from zoo import assert_close, central_difference
 
 from engd_np import Ball, Box, Polygon
-from engd_np._adaptivity.subdivision import divided, mesh_of
 from engd_np._backend import HOST
+from engd_np._cells.polynomials import Cells, modes
+from engd_np._cells.subdivision import divided, mesh_of
 from engd_np._geometry import Mesh, TotalDegreeCell, View, cell_rule
-from engd_np._linalg import Sparse
-from engd_np._models import Cells, modes
+from engd_np._sparse.form import Sparse
 
 EPS = np.finfo(float).eps
 

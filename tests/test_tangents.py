@@ -15,7 +15,6 @@ from zoo import assert_close, central_difference
 
 from engd_np._autodiff import Jacobian, Tape
 from engd_np._backend import HOST
-from engd_np._settings import Passes
 
 RNG = np.random.default_rng(0)
 N, SIZE = 40, 60
@@ -232,7 +231,7 @@ def test_any_composition_agrees_with_forward_passes(steps, seed):
         return values
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Passes, "share", 1e3)
+        patch.setattr("engd_np._autodiff.jacobian._SHARE_OF_CALLS", 1e3)
         found = jacobian_of(model).parts.formed()
     np.testing.assert_allclose(found, jacobian_of(model)._forwards(), rtol=1e-9, atol=1e-12 * max(1, abs(found).max()))
 

@@ -1,6 +1,7 @@
 """Tensors and complex numbers, against NumPy's arithmetic and against the same problems in real scalars."""
 
 import pickle
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,7 @@ from zoo import assert_close, central_difference, line, square, x, y
 
 import engd_np as engd
 from benchmarks.pairs import PAIRS, XS, YS, navier_stokes, t, time, waves
-from engd_np import Energy, Field, Parameter, Points, Problem, Residual, div, grad, laplacian, tensor
-from engd_np._deadline import _ALLOWANCE, allowance
+from engd_np import Energy, Field, Parameter, Points, Problem, Residual, _deadline, div, grad, laplacian, tensor
 
 
 @pytest.fixture(scope="module")
@@ -79,14 +79,16 @@ def test_vector_calculus(value):
 
 
 @pytest.mark.parametrize("name", PAIRS)
-def test_the_answer_and_the_work_are_those_of_the_scalar_form(name):
-    """Work is counted here; `benchmarks/scripts/language.py` times it."""
+def test_the_answer_and_the_work_are_those_of_the_scalar_form(name, monkeypatch):
+    """Work is counted here, by the looks at the clock. `benchmarks/scripts/language.py` times it."""
     *builds, places = PAIRS[name]
     found, work = [], []
     for build in builds:
         problem, unknown, error = build()
-        with allowance(1e3):
-            solution, spent = engd.solve(problem), 1e3 - _ALLOWANCE.get()
+        looks = count()
+        monkeypatch.setattr(_deadline, "perf_counter", lambda looks=looks: 0 * next(looks))
+        solution = engd.solve(problem)
+        spent = next(looks)
         assert solution.success and abs(solution(error, **places)).max() < 1e-11
         found.append(solution(unknown, **places))
         work.append((spent, solution.iterations, len(solution.theta)))

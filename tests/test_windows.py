@@ -17,9 +17,9 @@ from scipy.special import erf, erfc
 
 import engd_np as engd
 from engd_np import Ball, Box, Field, Parameter, Points, Problem, Residual, integral, known, laplacian, suite
-from engd_np._discretisation import Statement
-from engd_np._drivers import evolution_of
-from engd_np._drivers.radau import radau
+from engd_np._assembly.statement import Statement
+from engd_np._time.radau import radau
+from engd_np._time.recognition import evolution_of
 from engd_np.suite._library import in_time
 from engd_np.suite._library.spectral import periodic_reference
 
@@ -282,7 +282,7 @@ def test_cells_follow_a_front_and_merge_behind_it():
     problem, u, truth = front()
     solution, places = solved(problem, tol=1e-9), np.linspace(0, 1, 201)
     assert abs(solution(u - truth, x=places[:, None], t=np.linspace(0, 0.4, 23))).max() < 1e-6
-    mesh = solution._record.chosen.models[0].mesh
+    mesh = solution._record.discretisation.models[0].mesh
     for moment in (0.1, 0.4):
         ahead, behind = mesh.widths[mesh.locate(np.array([[0.1 + moment, 0.02], [moment] * 2])), 0]
         assert ahead < behind

@@ -6,14 +6,18 @@ import scipy.interpolate
 import scipy.special
 
 import engd_np as engd
-from engd_np._adaptivity import Refinement
-from engd_np._adaptivity.meshing import moved_to
-from engd_np._adaptivity.subdivision import divided, mesh_of
-from engd_np._backend import SERIAL, get_backend
-from engd_np._discretisation import Discretiser, Probe, Statement, by_domain, first_discretisation, first_theta
-from engd_np._linalg import Sparse
+from engd_np._assembly.assembler import Assembler
+from engd_np._assembly.scaling import Probe
+from engd_np._assembly.start import Beginning, Start, beginning, first_discretisation
+from engd_np._assembly.statement import Statement
+from engd_np._assembly.suitability import by_domain
+from engd_np._backend import get_backend
+from engd_np._cells.start import on_cells as start_on_cells
+from engd_np._cells.subdivision import divided, mesh_of
+from engd_np._cells.transfer import on_meshes
 from engd_np._linalg.choice import FORMS
-from engd_np._methods.view import ObjectiveView
+from engd_np._methods import ObjectiveView
+from engd_np._networks.start import on_networks
 
 square, line = engd.Box(x=(0, 1), y=(-1, 2)), engd.Box(x=(0, 1))
 x, y = square.coordinates
@@ -133,7 +137,7 @@ def memory(hidden=(4,)):
 
 PROBLEMS = [poisson, deep, energy, deep_energy, constrained, nonlocal_terms, shapes, inverse, formula, own_network]
 PROBLEMS += [tensors, memory]
-NETWORK_FORMS = [form for form in FORMS if form is not Sparse]
+NETWORK_FORMS = list(FORMS)
 
 
 def coupled(hidden):
@@ -154,7 +158,7 @@ ON_CELLS = [poisson, energy, constrained, nonlocal_terms, shapes, inverse, coupl
 
 def on_cells(build, backend="numpy"):
     """The objective on a few cells of different sizes and degrees, whose corners don't all meet."""
-    discretiser = Discretiser(statement := Statement(build(None)), get_backend(backend), SERIAL)
+    assembler = Assembler(statement := Statement(build(None)), get_backend(backend))
     meshes = {}
     for domain in by_domain(statement):
         whole = tuple(domain._bounds.values())
@@ -166,10 +170,11 @@ def on_cells(build, backend="numpy"):
         ]
         meshes[domain] = mesh_of(domain, cells)
     with np.errstate(all="ignore"):
-        chosen = first_discretisation(statement, Probe(statement, discretiser.backend), 0, {})
-        start = moved_to(statement, Refinement(chosen, first_theta(discretiser, chosen, {})), meshes)
-        theta = start.theta + 0.01 * np.random.default_rng(0).normal(size=len(start.theta))
-        objective = discretiser.objective(start.chosen, theta)
+        first = beginning(statement, Probe(statement, assembler.backend), Start(), seed=0)
+        start = start_on_cells(Beginning.of(statement, on_networks(first, assembler.backend)))
+        fields = on_meshes(statement, start.approximation, meshes)
+        theta = fields.theta + 0.01 * np.random.default_rng(0).normal(size=len(fields.theta))
+        objective = assembler.objective(first_discretisation(statement, fields.at(theta), 0, first.weights))
     return ObjectiveView(objective, objective.theta0)
 
 

@@ -12,7 +12,7 @@ from scipy.integrate import solve_ivp
 from threadpoolctl import threadpool_limits
 
 import engd_np as engd
-from engd_np._discretisation import Site, given_values
+from engd_np._assembly.evaluator import Site, given_values
 from engd_np.suite import problems
 from engd_np.suite._library import in_time
 

@@ -13,8 +13,8 @@ from harness import apart, main, report
 from matplotlib.figure import Figure
 
 import engd_np as engd
-from engd_np._api.whole import Whole
-from engd_np._api.windowed import Fitted, Unfitted
+from engd_np._steady.engine import SteadyEngine
+from engd_np._time.engines import MarchEngine, ShootingEngine
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT))
@@ -73,7 +73,7 @@ def verdict_and_rest(name, options):
         verdicts.append(perf_counter() - began)
         return record
 
-    for kind in (Whole, Fitted, Unfitted):
+    for kind in (SteadyEngine, MarchEngine, ShootingEngine):
         kind.judged = partialmethod(timed, kind.judged)
     while sum(wholes) < 1 or (len(wholes) < 2 and wholes[0] < 5):
         began = perf_counter()

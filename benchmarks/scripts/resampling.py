@@ -1,17 +1,17 @@
 """What new points at each step, and momentum, gain when P > N: `python benchmarks/scripts/resampling.py`."""
 
+from contextlib import nullcontext
 from statistics import median
 from unittest.mock import patch
 
 import engd_np as engd
-from engd_np._discretisation import Statement
-from engd_np._settings import Redraw
+from engd_np._assembly.statement import Statement
 from engd_np.suite._library.paper import poisson_5d
 
 VARIANTS = {
     "fixed points": patch.object(Statement, "can_resample", False),
-    "new points": patch.object(Redraw, "momentum", 0.0),
-    "new points and momentum": patch.object(Redraw, "momentum", Redraw.momentum),
+    "new points": patch("engd_np._networks.resampling._MOMENTUM", 0.0),
+    "new points and momentum": nullcontext(),
 }
 
 if __name__ == "__main__":

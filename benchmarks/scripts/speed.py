@@ -10,7 +10,7 @@ from harness import apart, geqrt_seconds, iteration_seconds, main, peak_memory, 
 
 import engd_np as engd
 from engd_np._cli import main as command_line
-from engd_np._settings import Algebra
+from engd_np._linalg import form
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 NETWORKS = {
@@ -33,7 +33,7 @@ def to_tolerance():
 
 
 def iteration_in_geqrts(name, seed, factorisation):
-    Algebra.cholesky_floor = {"Cholesky": 0, "QR": np.inf}[factorisation]
+    form.CHOLESKY_FLOOR = {"Cholesky": 0, "QR": np.inf}[factorisation]
     problem = NETWORKS[name][0]().problem
     view = engd.objective(problem)
     return iteration_seconds(problem, 12, seed=seed)[2:].mean() / geqrt_seconds(view.tangents(view.theta0).shape)

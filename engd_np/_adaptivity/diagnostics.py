@@ -1,45 +1,68 @@
 """What is known when a phase reviews a run."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
 from typing import NamedTuple
 
+from .._assembly.assembler import Assembler
+from .._assembly.discretisation import Discretisation
+from .._assembly.statement import Statement
+from .._assembly.terms import ProblemObjective, ProblemPoint
 from .._backend import HostArray
 from .._core import Progress, Status
-from .._discretisation import Discretisation, ProblemObjective, ProblemPoint, Statement, is_chosen, suits_cells
-from .._language import Field
-from .._models import Network
+from .._evidence.validation import LOST_DEFECT, Review, Validation
 from .._resumable import resumable
-from .._settings import Verdict, Work
-from .validation import Review, Validation
 
 
 @resumable
 class Candidate(NamedTuple):
-    """An iterate, with the discretisation that gives it meaning and its score on fresh points."""
+    """An iterate with its score on fresh points."""
 
-    chosen: Discretisation
-    theta: HostArray
+    discretisation: Discretisation
     score: float
 
 
-class Diagnostics:
-    """Read only. Each figure is computed when it is first asked for."""
+class Pace(NamedTuple):
+    """A run is slower than this if its distance from the minimum falls by less than `factor` over so many reviews."""
 
-    def __init__(
-        self,
-        validation: Validation,
-        objective: ProblemObjective,
-        progress: Progress,
-        energies: tuple[float, ...],
-        ended: Status | None,
-        tol: float,
-    ) -> None:
-        """`energies` are from the start of this objective and each review since. `ended` is the run's status."""
-        self.validation, self.discretiser, self.chosen = validation, validation.discretiser, validation.chosen
-        self.statement, self.objective, self.progress = self.discretiser.statement, objective, progress
-        self.energies, self.reviews, self.ended, self.tol = energies, len(energies) - 1, ended, tol
-        self.theta, self.reference = objective.backend.to_host(progress.best), progress.reference
+    factor: float
+    reviews: int
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """Each figure is computed when it is first asked for."""
+
+    validation: Validation
+    objective: ProblemObjective
+    progress: Progress
+    energies: tuple[float, ...]
+    """The best energy at the start of this objective, and at each review since."""
+    ended: Status | None
+    """The run's status, if the method has stopped."""
+    tol: float
+
+    @property
+    def assembler(self) -> Assembler:
+        return self.validation.assembler
+
+    @property
+    def statement(self) -> Statement:
+        return self.assembler.statement
+
+    @property
+    def reviews(self) -> int:
+        return len(self.energies) - 1
+
+    @property
+    def reference(self) -> float:
+        return self.progress.reference
+
+    @cached_property
+    def discretisation(self) -> Discretisation:
+        """The present one, at the best θ."""
+        return self.validation.discretisation.at(self.objective.backend.to_host(self.progress.best))
 
     @cached_property
     def point(self) -> ProblemPoint:
@@ -51,37 +74,27 @@ class Diagnostics:
 
     @property
     def is_lost(self) -> bool:
-        return self.review.defect > Verdict.lost and not self.statement.misfits
+        return self.review.defect > LOST_DEFECT and not self.statement.misfits
 
     def better(self, incumbent: Candidate | None) -> Candidate | None:
-        """The best iterate on fresh points. Misfits have none."""
+        """Return the iterate that does best on fresh points. Misfits have none."""
         if self.statement.misfits or (incumbent and not self.review.score < incumbent.score):
             return incumbent
-        return Candidate(self.chosen, self.theta, self.review.score)
-
-    @cached_property
-    def networks(self) -> dict[int, tuple[Field, Network]]:
-        return own_networks(self.statement, self.chosen)
-
-    @cached_property
-    def patience(self) -> float:
-        """The factor on all allowances of work."""
-        is_spatial = any(model.dimension > 2 for _, model in self.networks.values())
-        return Work.without_cells if is_spatial and not suits_cells(self.statement) else 1.0
+        return Candidate(self.discretisation, self.review.score)
 
     @cached_property
     def equation_values(self) -> dict[int, HostArray]:
         return {term: self.point.term_values(term) for term in self.statement.equations}
 
     def own_energy(self, term: int) -> float:
-        """A term's energy on the solver's points, without any multiplier."""
-        if self.chosen.multipliers[term] is None:
+        """Return a term's energy on the solver's points, without any multiplier."""
+        if self.discretisation.multipliers[term] is None:
             return self.point.energies[term]
         mean = self.objective.pieces[term].rule.mean
-        return self.chosen.weights[term] * float(mean @ self.equation_values[term] ** 2) / 2
+        return self.discretisation.weights[term] * float(mean @ self.equation_values[term] ** 2) / 2
 
     def fresh_energy(self, term: int) -> float:
-        return self.chosen.weights[term] * self.review.residuals[term] ** 2 / 2
+        return self.discretisation.weights[term] * self.review.residuals[term] ** 2 / 2
 
     @property
     def fresh_norm(self) -> float:
@@ -89,22 +102,14 @@ class Diagnostics:
         return sqrt(2 * sum(map(self.fresh_energy, self.review.residuals)))
 
     def drop(self, reviews: int = 1, ago: int = 0) -> float:
+        """Return by how much the energy fell over so many reviews, which ended so many reviews `ago`."""
         return max(self.energies[-1 - ago - reviews] - self.energies[-1 - ago], 0.0)
 
-    def gained_less(self, factor: float, reviews: int) -> bool:
-        """Whether the distance to the minimum fell by less than `factor` over so many reviews."""
+    def is_slower_than(self, pace: Pace) -> bool:
+        factor, reviews = pace
         if self.ended:
             return True
         if not self.statement.is_fit:
             return self.reviews >= reviews and self.energies[-1] * factor**2 > self.energies[-1 - reviews]
         half = max(reviews // 2, 1)  # the minimum is unknown, so compare successive drops
         return self.reviews > 2 * half and self.drop(half) * factor >= self.drop(half, ago=half)
-
-
-def own_networks(statement: Statement, chosen: Discretisation) -> dict[int, tuple[Field, Network]]:
-    """The networks that the library is free to change."""
-    return {
-        index: (field, model)
-        for index, (field, model) in enumerate(zip(statement.unknowns, chosen.models, strict=True))
-        if isinstance(field, Field) and isinstance(model, Network) and is_chosen(field)
-    }

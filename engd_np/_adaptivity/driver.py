@@ -1,25 +1,31 @@
 """The outer loop of a solve: iterate, let the phase review the run, and do as it decides."""
 
-from functools import partial
 from math import sqrt
 from typing import Any, NamedTuple
 
-from .._backend import HostArray
+from .._assembly.assembler import Assembler
+from .._assembly.discretisation import Discretisation
+from .._assembly.start import settled
+from .._assembly.terms import ProblemObjective, ProblemPoint
+from .._backend import Array
 from .._core import Loop, Method, Progress, Run, Status
-from .._discretisation import Discretisation, Discretiser, ProblemObjective, ProblemPoint, settled
-from .._resumable import moved, resumable
-from .._settings import Verdict
-from .diagnostics import Diagnostics
-from .phase import Phase, Refinement
-from .validation import Validation
+from .._evidence.validation import Validation
+from .._evidence.verdict import FINAL
+from .._resumable import resumable, with_arrays_moved
+from .diagnostics import Candidate, Diagnostics
+from .phase import Phase, Restart, Stop
+
+_CLOSE_CALL = 1.5
+"""The last iterate wins against the incumbent if its score is within this factor."""
+_CLOSE_CALL_OF_ENERGY, _GOOD_SCORE_OF_ENERGY = 10, 0.1
+"""An energy's score is rough, so there it wins within a larger factor, and whenever its score is good."""
 
 
 @resumable
 class DriverState(NamedTuple):
     """All that a solve must remember in order to carry on exactly, in host arrays."""
 
-    chosen: Discretisation
-    theta0: HostArray
+    discretisation: Discretisation
     progress: Progress
     phase: Phase
     energies: tuple[float, ...]
@@ -31,11 +37,11 @@ class _Stage(NamedTuple):
     run: Run
     phase: Phase
     energies: tuple[float, ...]
-    """At the start of this objective, and at each review since."""
+    """The best energy at the start of this objective, and at each review since."""
 
     @property
-    def chosen(self) -> Discretisation:
-        return self.validation.chosen
+    def discretisation(self) -> Discretisation:
+        return self.validation.discretisation
 
 
 class Driver:
@@ -45,74 +51,90 @@ class Driver:
     reason = ""
     """Why the last phase ended the run, if it says."""
 
-    def __init__(self, discretiser: Discretiser, method: Method[Any], loop: Loop) -> None:
-        self._discretiser, self._backend, self._method, self._loop = discretiser, discretiser.backend, method, loop
+    def __init__(self, assembler: Assembler, method: Method[Any], loop: Loop) -> None:
+        self._assembler = assembler
+        self._backend = assembler.backend
+        self._method = method
+        self._loop = loop
 
     def run(self) -> Status:
         while True:
-            objective, validation, run, phase, energies = self.stage
-            with self._backend.threads_for(objective.flops):
-                status = self._loop.advance(run, until=phase.interval * len(energies))
-                if status not in (None, Status.converged, Status.stalled):
-                    return status
-                energies = (*energies, run.progress.best_energy)
-                now = Diagnostics(validation, objective, run.progress, energies, status, self._loop.budget.tol)
-                phase, action = phase.review(now)
-            if isinstance(action, Status):
-                self.reason = getattr(phase, "reason", "")
-                return action
-            if action is None:
-                self.stage = self.stage._replace(phase=phase, energies=energies)
-            elif interruption := self._loop.interruption():
-                return interruption  # a resumed solve comes to the same decision
-            else:
-                self.enter(phase, action, run.progress)
+            action = self._iterate_and_review()
+            if isinstance(action, Stop):
+                self.reason = action.reason
+                return action.status
 
-    def enter(self, phase: Phase, refinement: Refinement, before: Progress | None = None) -> None:
+    def _iterate_and_review(self) -> Restart | Stop | None:
+        objective, validation, run, phase, energies = self.stage
+        with self._backend.threads_for(objective.flops):
+            status = self._loop.advance(run, until=phase.interval * len(energies))
+            if status is not None and status not in FINAL:
+                return Stop(status)
+            energies = (*energies, run.progress.best_energy)
+            now = Diagnostics(validation, objective, run.progress, energies, status, self._loop.budget.tol)
+            phase, action = phase.review(now)
+        if action is None:
+            self.stage = self.stage._replace(phase=phase, energies=energies)
+        elif isinstance(action, Restart):
+            if interruption := self._loop.interruption():
+                return Stop(interruption)  # a resumed solve comes to the same decision
+            self.enter(phase, action, run.progress)
+        return action
+
+    def enter(self, phase: Phase, restart: Restart, before: Progress | None = None) -> None:
         """Start on another objective."""
-        chosen, theta, caution, rebalance, least_damping, state = self._loop.agree(refinement)
-        objective = self._discretiser.objective(chosen, theta)
+        discretisation, caution, rebalance, least_damping, state = self._loop.agree(restart)
+        objective = self._assembler.objective(discretisation)
         self._method._prepare(objective)  # before any evaluation; rebalancing then makes another objective
         with self._backend.threads_for(objective.flops):
             if rebalance:
-                chosen, point = settled(self._discretiser.statement, chosen, objective)
+                discretisation, point = settled(self._assembler.statement, discretisation, objective)
             else:
                 point = objective.evaluate(objective.theta0)
         if before and caution and before.state is not None:
-            jump = sqrt(point.energy / before.best_energy) if objective.squares_only and before.best_energy else 1.0
-            state = self._method._restart(before.state, max(caution, jump), least_damping)
-        self._begin(chosen, point, Progress(point.theta, point.theta, point.energy, state), phase, (point.energy,))
+            if objective.squares_only and before.best_energy:
+                caution = max(caution, sqrt(point.energy / before.best_energy))
+            state = self._method._restart(before.state, caution, least_damping)
+        progress = Progress(point.theta, point.theta, point.energy, state)
+        self._begin(DriverState(discretisation, progress, phase, (point.energy,)), point)
 
     def resume(self, saved: DriverState) -> None:
-        objective = self._discretiser.objective(saved.chosen, saved.theta0)
-        progress = moved(saved.progress, self._backend.asarray)
-        self._begin(saved.chosen, objective.evaluate(progress.theta), progress, saved.phase, saved.energies)
+        progress = with_arrays_moved(saved.progress, self._backend.asarray)
+        point = self._assembler.objective(saved.discretisation).evaluate(progress.theta)
+        self._begin(saved._replace(progress=progress), point)
 
-    def _begin(
-        self, chosen: Discretisation, point: ProblemPoint, progress: Progress, phase: Phase, energies: tuple[float, ...]
-    ) -> None:
+    def _begin(self, state: DriverState, point: ProblemPoint) -> None:
         self._method._prepare(point.objective)
-        run = Run(point.objective, self._method, point, progress, self._loop.budget.tol)
-        validation = Validation(self._discretiser, chosen, self._loop.agree)
-        self.stage = _Stage(point.objective, validation, run, phase, energies)
+        run = Run(point.objective, self._method, point, state.progress, self._loop.budget.tol)
+        validation = Validation(self._assembler, state.discretisation)
+        self.stage = _Stage(point.objective, validation, run, state.phase, state.energies)
 
     def state(self) -> DriverState:
-        stage, to_host = self.stage, self._backend.to_host
-        progress = moved(stage.run.progress, to_host)
-        return DriverState(stage.chosen, to_host(stage.objective.theta0), progress, stage.phase, stage.energies)
+        stage = self.stage
+        progress = with_arrays_moved(stage.run.progress, self._backend.to_host)
+        return DriverState(stage.discretisation, progress, stage.phase, stage.energies)
+
+    def best(self) -> Discretisation:
+        """Return the present discretisation at its best θ."""
+        return self.stage.discretisation.at(self._backend.to_host(self.stage.run.progress.best))
 
     def result(self) -> tuple[Discretisation, ProblemPoint, Validation]:
-        """The best iterate, on the objective of the problem itself, with its fresh points."""
+        """Return the best iterate, on the objective of the problem itself, with its fresh points."""
         objective, validation, run, phase, _ = self.stage
-        backend, statement = self._backend, self._discretiser.statement
-        chosen, best = validation.chosen, run.progress.best
-        if max(chosen.relaxations, default=1) > 1:
-            validation = validation.of(chosen._replace(relaxations=()))
-        factor, floor = Verdict.close_calls[bool(statement.energies)]
-        review = partial(validation.review, best, with_fit=statement.is_fit)
-        if (incumbent := phase.incumbent) and not review().score <= max(factor * incumbent.score, floor):
-            chosen, best = incumbent.chosen, backend.asarray(incumbent.theta)
-            validation = validation.of(chosen._replace(relaxations=()))
+        discretisation, theta = self.best(), run.progress.best
+        if discretisation.is_relaxed:
+            validation = Validation(self._assembler, discretisation._replace(relaxations=()))
+        if phase.incumbent and not self._wins(validation, theta, phase.incumbent):
+            discretisation = phase.incumbent.discretisation
+            theta = self._backend.asarray(discretisation.theta)
+            validation = Validation(self._assembler, discretisation._replace(relaxations=()))
         if validation is not self.stage.validation:
-            objective = self._discretiser.objective(validation.chosen, backend.to_host(best))
-        return chosen, objective.evaluate(best), validation
+            objective = self._assembler.objective(validation.discretisation)
+        return discretisation, objective.evaluate(theta), validation
+
+    def _wins(self, validation: Validation, theta: Array, incumbent: Candidate) -> bool:
+        statement = self._assembler.statement
+        score = validation.review(theta, with_fit=statement.is_fit).score
+        if statement.energies:
+            return score <= max(_CLOSE_CALL_OF_ENERGY * incumbent.score, _GOOD_SCORE_OF_ENERGY)
+        return score <= _CLOSE_CALL * incumbent.score

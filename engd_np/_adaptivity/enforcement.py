@@ -3,13 +3,33 @@
 from math import inf, sqrt
 from typing import NamedTuple
 
+from .._assembly.weights import stiffened, with_multipliers_updated
 from .._core import Status
-from .._discretisation import stiffened, with_multipliers_updated
+from .._evidence.spread import evidence_ridges
 from .._resumable import resumable
-from .._settings import Constraints
 from .diagnostics import Diagnostics
-from .phase import Decision, Refinement
-from .statistics import smoothed
+from .phase import Decision, Restart, Stop, stop_if_ended
+
+FULL_PENALTY = 1e6
+"""At this penalty, the rows' spread costs a network three digits."""
+
+_PENALTY_RISE = 10.0
+"""The penalty rises by steps that a run can follow."""
+_LEAST_GAIN = 4
+"""An update that no longer quarters the violation's energy has met the model's own error."""
+_MOST_UPDATES = 30
+"""This ends ridges that never settle."""
+_EXACT = 1e-9
+"""With a smaller scaled residual the data are exact, and nothing pulls against the equations."""
+_RIDGE_SLACK = 1.5
+"""The evidence is flat over such a factor on a ridge."""
+
+_GAIN_AT_FIXED_WEIGHTS = 0.9
+"""At fixed weights multipliers converge only linearly, so this fall of the violation counts as a gain."""
+_MOST_IDLE_UPDATES, _MOST_IDLE_UPDATES_BESIDE_DATA = 20, 200
+"""Beside data each update gets few steps, and the violation has long swings."""
+_DAMPING_BESIDE_DATA = 1e-3
+"""With less damping, a network would chase the noise."""
 
 
 def _violation(now: Diagnostics) -> float:
@@ -17,7 +37,7 @@ def _violation(now: Diagnostics) -> float:
 
 
 def _can_still_gain(now: Diagnostics, energy: float) -> bool:
-    """Whether the run has more to gain on its present objective than a change of this size would."""
+    """Return whether the run has more to gain on its present objective than a change of this size would."""
     return not now.ended and max(now.drop(), now.progress.decrement**2 / 2) > energy / 2
 
 
@@ -26,39 +46,44 @@ class Enforcement(NamedTuple):
     """The augmented Lagrangian method with a rising penalty, and the ridges."""
 
     violation: float = inf
-    """Of the equations over their penalty, at the last update."""
+    """The energy of the equations over their penalty, at the last update."""
     updates: int = 0
     is_done: bool = False
 
     def reopened(self) -> "Enforcement":
         return Enforcement(updates=self.updates)
 
-    def review(self, now: Diagnostics) -> tuple["Enforcement", Refinement | None]:
-        statement, chosen, most = now.statement, now.chosen, Constraints.most_penalty
-        if not (statement.is_constrained or statement.free_fields) or self.is_done:
+    def review(self, now: Diagnostics) -> tuple["Enforcement", Restart | None]:
+        statement, present = now.statement, now.discretisation
+        if self.is_done or not (statement.is_constrained or statement.free_fields):
             return self, None
-        is_exact = now.point.residual_norm < Constraints.exact * now.reference / sqrt(chosen.penalty)
+        is_exact = now.point.residual_norm < _EXACT * now.reference / sqrt(present.penalty)
         if is_exact and not statement.energies:
             return self, None
+
         # While it is this free, a network chases the noise in data, and there is no waiting for that to end.
-        is_unsmoothed = statement.free_fields and not any(chosen.ridges)
-        is_loose = is_unsmoothed or (statement.is_constrained and chosen.penalty < most)
-        is_early, ridge_energy = is_loose and not statement.energies, now.point.energy - sum(now.point.energies)
+        is_unsmoothed = statement.free_fields and not any(present.ridges)
+        is_loose = statement.is_constrained and present.penalty < FULL_PENALTY
+        is_early = (is_unsmoothed or is_loose) and not statement.energies
+        ridge_energy = now.point.energy - sum(now.point.energies)
         if _can_still_gain(now, now.point.energy if is_early else _violation(now) + ridge_energy):
             return self, None
 
-        violation = _violation(now) / chosen.penalty
-        holds = not violation or (chosen.penalty >= most and violation > self.violation / Constraints.least_gain)
+        updated = present
         if statement.is_constrained:
-            chosen = chosen if is_early else with_multipliers_updated(chosen, now.equation_values)
-            chosen = stiffened(statement, chosen, min(Constraints.rise, most / chosen.penalty))
+            if not is_early:
+                updated = with_multipliers_updated(updated, now.equation_values)
+            updated = stiffened(statement, updated, min(_PENALTY_RISE, FULL_PENALTY / present.penalty))
         if statement.free_fields:
-            chosen = chosen._replace(ridges=smoothed(statement, now.chosen, now.point))
-        pairs, slack = zip(now.chosen.ridges, chosen.ridges, strict=True), Constraints.ridge_slack
-        is_smooth = all(old / slack <= new <= old * slack for old, new in pairs)
-        if (holds and is_smooth) or self.updates >= Constraints.most_updates:
+            updated = updated._replace(ridges=evidence_ridges(statement, present, now.point))
+
+        violation = _violation(now) / present.penalty
+        holds = not violation or (present.penalty >= FULL_PENALTY and violation > self.violation / _LEAST_GAIN)
+        ridges = zip(present.ridges, updated.ridges, strict=True)
+        are_ridges_settled = all(old / _RIDGE_SLACK <= new <= old * _RIDGE_SLACK for old, new in ridges)
+        if (holds and are_ridges_settled) or self.updates >= _MOST_UPDATES:
             return self._replace(is_done=True), None
-        return Enforcement(violation, self.updates + 1), Refinement(chosen, now.theta, caution=1.0)
+        return Enforcement(violation, self.updates + 1), Restart(updated, caution=1.0)
 
 
 @resumable
@@ -70,8 +95,8 @@ class Penalised(NamedTuple):
     incumbent: None = None
 
     def review(self, now: Diagnostics) -> Decision:
-        enforcement, refinement = self.enforcement.review(now)
-        return self._replace(enforcement=enforcement), refinement or now.ended
+        enforcement, restart = self.enforcement.review(now)
+        return self._replace(enforcement=enforcement), restart or stop_if_ended(now)
 
 
 @resumable
@@ -86,21 +111,31 @@ class Fixed(NamedTuple):
     interval_beside_data: float
     least_violation: float = inf
     idle: int = 0
-    """Updates since that last fell."""
+    """The updates since that last fell."""
     incumbent: None = None
 
     def review(self, now: Diagnostics) -> Decision:
         if not now.statement.is_constrained:
-            return self, now.ended
-        violation, is_data = _violation(now), not now.statement.energies
+            return self, stop_if_ended(now)
+        violation = _violation(now)
         if violation <= (now.tol * now.reference) ** 2 / 2:
-            return self, now.ended
-        if self.idle >= Constraints.most_idle_updates[is_data]:
-            return self, now.ended or (Status.stalled if is_data else None)
-        if not (is_data and self.least_violation < inf) and _can_still_gain(now, violation):
+            return self, stop_if_ended(now)
+
+        if now.statement.energies:
+            if self.idle >= _MOST_IDLE_UPDATES or _can_still_gain(now, violation):
+                return self, stop_if_ended(now)
+            return self._update(now, violation, least_damping=0.0)
+
+        if self.idle >= _MOST_IDLE_UPDATES_BESIDE_DATA:
+            return self, Stop(now.ended or Status.stalled)
+        if self.least_violation == inf and _can_still_gain(now, violation):
             return self, None
-        self = self._replace(interval=self.interval_beside_data if is_data else self.interval, idle=self.idle + 1)
-        if violation < Constraints.fixed_gain * self.least_violation:
-            self = self._replace(least_violation=violation, idle=0)
-        chosen = with_multipliers_updated(now.chosen, now.equation_values)
-        return self, Refinement(chosen, now.theta, 1.0, least_damping=Constraints.damping_beside_data * is_data)
+        return self._replace(interval=self.interval_beside_data)._update(now, violation, _DAMPING_BESIDE_DATA)
+
+    def _update(self, now: Diagnostics, violation: float, least_damping: float) -> Decision:
+        if violation < _GAIN_AT_FIXED_WEIGHTS * self.least_violation:
+            phase = self._replace(least_violation=violation, idle=0)
+        else:
+            phase = self._replace(idle=self.idle + 1)
+        updated = with_multipliers_updated(now.discretisation, now.equation_values)
+        return phase, Restart(updated, caution=1.0, least_damping=least_damping)

@@ -1,52 +1,42 @@
-"""A model fitted to given values: for a guess, or for one network to take over from another."""
+"""A model fitted to given values: for a guess, or for one model to take over from another."""
 
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
+from .._assembly.assembler import context_of
+from .._assembly.points import stacked
+from .._assembly.program import Program
+from .._assembly.start import FieldFunction, guess_rule
+from .._assembly.terms import Piece, problem_objective
 from .._backend import SERIAL, Backend, HostArray
 from .._core import Point
-from .._discretisation import Piece, Probe, Program, context_of, model_of, problem_objective, start_of
 from .._geometry import Rule
 from .._language import Field
 from .._methods import ENGD
-from .._models import Model, Network, with_output_scaled
-from .._settings import Growth
+from .._models import Part
+
+FITTING_STEPS = 12
+"""A start need not be exact."""
 
 
 def fitted(
-    field: Field,
-    model: Model,
-    theta: HostArray,
-    rule: Rule,
-    values: HostArray,
-    backend: Backend,
-    steps: int = Growth.fitting_steps,
-) -> HostArray:
-    pieces, context = [Piece(Program(field - values, 1), rule, False)], context_of({field: 0}, [model], backend, 1.0)
-    objective = problem_objective(pieces, context, backend.asarray(theta), SERIAL)
+    field: Field, start: Part, rule: Rule, values: HostArray, backend: Backend, steps: int = FITTING_STEPS
+) -> Part:
+    model, theta = start
+    misfit = Piece(Program(field - values, 1), rule, is_energy=False)
+    objective = problem_objective([misfit], context_of({field: 0}, [model], backend), backend.asarray(theta), SERIAL)
     point: Point = objective.evaluate(objective.theta0)
     for step in islice(ENGD()._steps(objective, point, None, 0.0), steps):
         point = step.point
-    return backend.to_host(point.theta)
+    return model, backend.to_host(point.theta)
 
 
-def guessed(
-    field: Field,
-    rule: Rule,
-    values: HostArray,
-    probe: Probe,
-    rng: np.random.Generator,
-    backend: Backend,
-    steps: int = Growth.fitting_steps,
-) -> tuple[Model, HostArray]:
-    """A model in the units of a guess, and its weights. A level guess is met exactly."""
-    model, is_level = model_of(field), not np.ptp(values)
-    if isinstance(model, Network):
-        level = float(values[0] if is_level else values.mean())
-        scale = probe.sizes({field: level})[field][1] if is_level else float(values.std())
-        model = replace(model, offset=level, scale=scale)
-        if is_level:
-            return model, with_output_scaled(model, model.draw(rng), 0.0)
-    return model, fitted(field, model, start_of(field, model, rng), rule, values, backend, steps)
+def fitted_to(field: Field, start: Part, function: FieldFunction, rng: np.random.Generator, backend: Backend) -> Part:
+    """Fit a model to a function, on two points for each of its parameters, or those of an integral if they are more."""
+    model, theta = start
+    rule = max(field.domain._rule(2 * model.size, rng), guess_rule(field), key=len)
+    values = function(stacked(rule.points, field._names))
+    if (values == model.level()).all() and model.typical_size():  # a level guess is met exactly
+        return model, model.shrunk(theta, 0.0)
+    return fitted(field, start, rule, values, backend)

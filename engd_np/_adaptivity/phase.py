@@ -5,27 +5,31 @@ Every decision rests on iterates and counted work, never on the clock or the bud
 
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from .._backend import HostArray
+from .._assembly.discretisation import Discretisation
 from .._core import Status
-from .._discretisation import Discretisation
 from .diagnostics import Candidate, Diagnostics
 
 
-class Refinement(NamedTuple):
-    """Another objective, and where to start on it."""
+class Restart(NamedTuple):
+    """An order to start on another objective."""
 
-    chosen: Discretisation
-    theta: HostArray
+    discretisation: Discretisation
     caution: float | None = None
     """The factor on the method's damping, or None to start the method afresh."""
     rebalance: bool = False
     """Whether to weight the equations anew."""
     least_damping: float = 0.0
     state: Any = None
-    """For a method that starts afresh."""
+    """The state of a method that starts afresh."""
 
 
-Decision: TypeAlias = tuple["Phase", Refinement | Status | None]
+class Stop(NamedTuple):
+    status: Status
+    reason: str = ""
+    """Why refinement ends short of `tol`, if it does."""
+
+
+Decision: TypeAlias = tuple["Phase", Restart | Stop | None]
 """The next phase, and what to do: change the objective, stop, or (None) carry on."""
 
 
@@ -39,3 +43,7 @@ class Phase(Protocol):
         """The iterate that has done best on fresh points."""
 
     def review(self, now: Diagnostics) -> Decision: ...
+
+
+def stop_if_ended(now: Diagnostics) -> Stop | None:
+    return Stop(now.ended) if now.ended else None

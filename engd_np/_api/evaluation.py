@@ -1,21 +1,26 @@
 """Expressions evaluated at one θ, for solutions and callbacks."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from .._backend import HOST, Array, Backend, HostArray
+from .._assembly.assembler import context_of
+from .._assembly.integrals import for_values
+from .._assembly.outside import warn_if_outside
+from .._assembly.program import Program
+from .._assembly.sampling import changes, evaluate
+from .._backend import HOST, Backend, HostArray
 from .._checks import real_array
-from .._discretisation import Program, changes, context_of, evaluate, for_values, warn_if_outside
+from .._evidence.validation import FRESH_DENSITY
 from .._geometry import Locations, Rule
 from .._language import (
     Data,
     Expression,
     Field,
     Integral,
+    Parameter,
     Points,
     Unknown,
     as_operand,
@@ -24,19 +29,22 @@ from .._language import (
     unknowns_in,
     walk,
 )
-from .._models import Formula, Model, Windows
-from .._settings import Verdict
+from .._models import Approximation, Model
 
 
 @dataclass(eq=False, repr=False)
 class Fields:
-    """The unknowns of a problem, with their labels and their models."""
+    """The unknowns of a problem, with their labels and what stands for them."""
 
+    approximation: Approximation
     unknowns: Sequence[Unknown] = ()
     labels: Sequence[str] = ()
-    models: Sequence[Model] = ()
     density: float = 1.0
     backend: Backend = HOST
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return self.approximation.models
 
     def index(self, unknown: Any) -> int:
         for index, (own, label) in enumerate(zip(self.unknowns, self.labels, strict=True)):
@@ -49,14 +57,24 @@ class Fields:
             "A loaded solution knows your own objects only after load(path, problem)"
         )
 
+    def label_of_parameter(self, expression: Expression) -> str:
+        """Return an empty one for any other expression."""
+        return self.labels[self.index(expression)] if isinstance(expression, Parameter) else ""
+
+    def richer(self, reference: Approximation) -> "Fields":
+        """Return those of a better solution, with other nodes in its integrals."""
+        return replace(self, approximation=reference, density=FRESH_DENSITY * self.density)
+
     def _time_in_integrals(self, expression: Expression, indices: dict[Unknown, int]) -> str | None:
         """Each window has its own cells, so such integrals are taken at one time after another."""
         nodes = list(walk([expression]))
+        if any(isinstance(node, Data) for node in nodes):
+            return None
         free = {name for node in nodes if isinstance(node, Integral) and node._varies for name in node._free}
-        for unknown, index in indices.items() if not any(isinstance(node, Data) for node in nodes) else ():
-            model = self.models[index]
-            if isinstance(model, Windows) and isinstance(unknown, Field) and len(unknown._names) > 1:
-                time = unknown._names[model.mesh.time_axis]
+        for unknown, index in indices.items():
+            model = self.models[index].meshed
+            if model and model.time_axis is not None and isinstance(unknown, Field) and len(unknown._names) > 1:
+                time = unknown._names[model.time_axis]
                 return time if time in free & expression._free else None
         return None
 
@@ -71,14 +89,13 @@ class Fields:
 
     def evaluate(
         self,
-        theta: HostArray,
         expression: Any,
         points: Points | None,
         coordinates: dict[str, Any],
         directions: HostArray | None = None,
         warns: bool = True,
     ) -> Any:
-        """With `directions` in θ, its changes along those, on a first axis."""
+        """Return an expression's values; or with `directions` in θ, its changes along those, on a first axis."""
         operand = self.expression(expression)
         free = free_in(operand._scalars)
         if points is not None and (coordinates or not isinstance(points, Points)):
@@ -101,11 +118,9 @@ class Fields:
             shapes = {name: values.shape for name, values in given.items()}
             raise ValueError(f"the coordinates' shapes don't broadcast together: {shapes}") from error
         places = dict(zip(given, arrays, strict=True))
-        return operand._shape.joined([self._scalar(theta, own, places, directions, warns) for own in operand._scalars])
+        return operand._shape.joined([self._scalar(own, places, directions, warns) for own in operand._scalars])
 
-    def _scalar(
-        self, theta: HostArray, expression: Expression, places: Locations, directions: HostArray | None, warns: bool
-    ) -> Any:
+    def _scalar(self, expression: Expression, places: Locations, directions: HostArray | None, warns: bool) -> Any:
         indices = {unknown: self.index(unknown) for unknown in unknowns_in([expression])}
         shape = next(iter(places.values())).shape if places else ()
         stack = () if directions is None else (len(directions),)
@@ -115,44 +130,20 @@ class Fields:
             values, times = np.empty(stack + shape), places[time]
             for moment in np.unique(times):
                 others = {name: own[times == moment] for name, own in places.items()}
-                own = self._scalar(theta, expression.at(**{time: moment}), others, directions, warns)
+                own = self._scalar(expression.at(**{time: moment}), others, directions, warns)
                 values[..., times == moment] = own
             return values if values.shape else float(values)
         # Only a user's own function can be tied to the device.
-        backend = self.backend if any(isinstance(self.models[index], Formula) for index in indices.values()) else HOST
-        context = context_of(indices, self.models, backend, Verdict.density * self.density)
+        backend = self.backend if any(self.models[index].is_users_function for index in indices.values()) else HOST
+        theta = self.approximation.theta
+        context = context_of(indices, self.models, backend, FRESH_DENSITY * self.density)
         rule = Rule.uniform({name: values.ravel() for name, values in places.items()})
         with np.errstate(all="ignore"):
             if warns:
                 warn_if_outside(expression, rule, "the expression")
-            context = for_values(expression, rule, theta, context, Verdict.density * self.density, warns)
+            context = for_values(expression, rule, theta, context, FRESH_DENSITY * self.density, warns)
             if directions is None:
                 values = evaluate(Program(expression, 0), rule, theta, context)
             else:
                 values = changes(Program(expression, 1), rule, theta, directions, context)
         return values.reshape(stack + shape) if stack + shape else float(values[0])
-
-
-Snapshot: TypeAlias = Callable[[], tuple[Array, Fields]]
-"""Of θ and its fields. It is put together only if it is looked at."""
-
-
-@dataclass(frozen=True, eq=False)
-class State:
-    """What a callback sees after an iteration. Call it like a solution."""
-
-    iteration: int
-    energy: float
-    _snapshot: Snapshot = field(repr=False)
-
-    @cached_property
-    def _taken(self) -> tuple[HostArray, Fields]:
-        theta, fields = self._snapshot()
-        return fields.backend.to_host(theta), fields
-
-    @property
-    def theta(self) -> HostArray:
-        return self._taken[0]
-
-    def __call__(self, expression: Any, points: Points | None = None, /, **coordinates: Any) -> Any:
-        return self._taken[1].evaluate(self.theta, expression, points, coordinates)

@@ -8,7 +8,6 @@ import numpy as np
 from .._backend import HostArray
 from .._checks import real_number
 from .._language import Domain, Field, as_expression, unknowns_in
-from .._models import Cells
 from .evaluation import Fields
 
 try:
@@ -25,9 +24,7 @@ def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def plot_expression(
-    fields: Fields, theta: HostArray, expression: Any, ax: Axes | None, fixed: Mapping[str, float], cells: bool
-) -> Axes:
+def plot_expression(fields: Fields, expression: Any, ax: Axes | None, fixed: Mapping[str, float], cells: bool) -> Axes:
     expression = as_expression(fields.expression(expression))
     fixed = {name: real_number(value, name) for name, value in fixed.items()}
     own = [one for one in unknowns_in([expression]) if isinstance(one, Field)]
@@ -41,7 +38,7 @@ def plot_expression(
         raise ValueError(f"a plot needs one or two free coordinates, not {names}; fix others, as in plot(u, t=0.5)")
     lines = [np.linspace(*bounds[name], 1001 if len(names) == 1 else 301) for name in names]
     grid = dict(zip(names, np.meshgrid(*lines), strict=True))
-    values = fields.evaluate(theta, expression, None, grid | fixed, warns=False)
+    values = fields.evaluate(expression, None, grid | fixed, warns=False)
     points = {name: np.broadcast_to(at, values.shape).ravel() for name, at in (grid | fixed).items()}
     for domain in domains:
         if domain._solid and set(domain._names) <= set(points):
@@ -70,8 +67,8 @@ def _outlines(fields: Fields, own: list[Field], names: list[str], fixed: Mapping
     """The cells that the plot meets: cells × its coordinates × their two ends."""
     found = []
     for field in own:
-        model = fields.models[fields.index(field)]
-        if isinstance(model, Cells) and set(names) <= set(field._names):
+        model = fields.models[fields.index(field)].meshed
+        if model and set(names) <= set(field._names):
             boxes = model.mesh.boxes
             for axis, name in enumerate(field._names):
                 if name in fixed:

@@ -6,20 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from .._adaptivity import Adaptivity
+from .._adaptivity.request import Request
+from .._adaptivity.scope import Adaptivity
+from .._assembly.assembler import Assembler
+from .._assembly.outside import warn_if_outside
+from .._assembly.scaling import Probe
+from .._assembly.statement import Statement
 from .._backend import communicating, get_backend
 from .._checks import whole_number
-from .._discretisation import Discretiser, Statement
-from .._io import PathLike, Record, difference
+from .._core import Budget
+from .._geometry import Rule
+from .._io.files import PathLike
+from .._io.record import Record
+from .._io.signature import difference, sign
 from .._language import Problem
-from .._methods import ENGD, as_method
-from .in_time import in_time
-from .request import Request
+from .._methods import ENGD, as_method, describe
+from .engines import Attempts, engines_for
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
+from .start import with_start
 from .uncertainty import spread_for
 from .waiting import Waiting
-from .whole import Whole
 
 
 def solve(
@@ -65,18 +72,38 @@ def solve(
         session = Session(limits, communicator, callback, progress, checkpoint, isinstance(start, Solution))
         if adapt is not None and not isinstance(adapt, bool | np.bool_):
             raise TypeError(f"adapt must be True, False or None, not {adapt!r:.60}")
-        discretiser = Discretiser(Statement(problem), get_backend(backend, communicator), communicator)
-        request = Request(discretiser, Adaptivity(as_method(method), adapt), whole_number(seed, "seed", 0), start)
-        request.check_ranks(session.loop.budget)
-        request.check_points()
-        task = in_time(request, session.loop, max_iterations is None) or Whole(request, session.loop)
-        record = session.complete(task)
-    return _solution(record, discretiser, session)
+        assembler = Assembler(Statement(problem), get_backend(backend, communicator), communicator)
+        adaptivity = Adaptivity(as_method(method), adapt)
+        request = _request(assembler, adaptivity, whole_number(seed, "seed", 0), start, limits)
+        attempts = Attempts(engines_for(request, session.loop, has_default_budget=max_iterations is None))
+        record = session.complete(attempts, assembler)
+    return _solution(record, assembler, session)
 
 
-def _solution(record: Record, discretiser: Discretiser, session: Session) -> Solution:
+def _request(assembler: Assembler, adaptivity: Adaptivity, seed: int, start: Any, limits: Budget) -> Request:
+    statement, backend, _ = assembler
+    request = Request(assembler, adaptivity, seed, Probe(statement, backend), sign(statement, backend))
+    _check_ranks(request, limits)
+    for name, term in zip(statement.names, statement.terms, strict=True):
+        if term._given:
+            warn_if_outside(term.expression, Rule.uniform(term._given._locations), f"term {name!r}")
+    return with_start(request, start)
+
+
+def _check_ranks(request: Request, limits: Budget) -> None:
+    statement, backend, communicator = request.assembler
+    if communicator.size == 1:
+        return
+    method, adapt = request.adaptivity
+    options = describe(method), adapt, request.seed, limits.tol, limits.max_iterations
+    first_signature, first_options = communicator.agree((request.signature, options))
+    if any(communicator.gather(options != first_options or difference(first_signature, statement, backend))):
+        raise ValueError("every rank must solve the same problem, with the same data, method, seed and budget")
+
+
+def _solution(record: Record, assembler: Assembler, session: Session) -> Solution:
     """Wrap a record. A success with a `known` function gets its estimates now, while that is still what was solved."""
-    statement, backend, communicator = discretiser
+    statement, backend, communicator = assembler
     estimate, spread = None, spread_for(statement, record, backend)
     if callable(record.estimate):
         estimate = Waiting(record.estimate, partial(difference, record.signature, statement, backend))

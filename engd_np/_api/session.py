@@ -6,17 +6,21 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from math import inf, isfinite
 from time import perf_counter
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from .._backend import Communicator
+from .._backend import HOST, Communicator
 from .._checks import MisstatedError, positive_number, whole_number
 from .._core import Budget, Loop, Status
 from .._deadline import Overdue, deadline, move_deadline
-from .._io import PathLike, Record, check_path, write
-from . import messages
-from .evaluation import Snapshot, State
+from .._io.files import PathLike, check_path, write
+from .._io.record import Record
+from .._models import Approximation
+
+if TYPE_CHECKING:
+    from .._assembly.assembler import Assembler
+from .state import State
 
 TOL = 1e-12
 _ITERATIONS = 5000
@@ -41,21 +45,23 @@ def budget(tol: float, max_iterations: int | None, max_time: float | None) -> Bu
     return Budget(positive_number(tol, "tol", or_zero=True), iterations, seconds)
 
 
-class Work(Protocol):
+class Runner(Protocol):
+    """It counts its iterations on the session's loop, and can be looked at after each."""
+
     def run(self) -> Status: ...
 
-    def snapshot(self) -> Snapshot:
-        """Of the present iterate."""
+    def snapshot(self) -> Callable[[], Approximation]:
+        """Return a function that gives the present iterate, however far the run goes on."""
 
     def standing(self) -> tuple[str, float | None]:
-        """For the bar: a few words, and the share that is done where it is known."""
+        """Return a few words for the bar, and the share that is done where it is known."""
 
 
-class Task(Work, Protocol):
-    """Work that ends in one solution."""
+class Engine(Runner, Protocol):
+    """A runner that ends in one solution."""
 
     def draft(self) -> Record:
-        """The best iterate, without a verdict."""
+        """Return the best iterate, without a verdict."""
 
     def judged(self, status: Status) -> Record: ...
 
@@ -98,27 +104,29 @@ class Session:
         self._bar: Any = None
         self.loop = Loop(limits, communicator, self._observe)
 
-    def complete(self, task: Task) -> Record:
-        """Run, judge and save."""
+    def complete(self, engine: Engine, assembler: "Assembler | None" = None) -> Record:
+        """Run, judge and save. The `assembler` of a problem lets a callback evaluate its expressions."""
 
         def unjudged(status: Status, reason: str) -> Record:
-            return task.draft()._replace(status=status, message=messages.unjudged(reason))
+            message = f"This is the best iterate, but it has no verdict: {reason}. Carry on with start=solution."
+            return engine.draft()._replace(status=status, message=message)
 
-        self._draft = task.draft
-        record = self.judge(self.run(task), task.judged, unjudged)
+        self._draft = engine.draft
+        record = self.judge(self.run(engine, assembler), engine.judged, unjudged)
         if self._checkpoint is None:
             return record
         settled = self.if_possible(record.settled)
         self._save(lambda: settled or record._replace(estimate=None), *self._survivable)
         return settled or record
 
-    def run(self, work: Work) -> Status:
-        """Run until the work ends, or a budget, Ctrl-C or a lack of memory ends it."""
-        self._work = work
+    def run(self, runner: Runner, assembler: "Assembler | None" = None) -> Status:
+        """Run until the runner ends, or a budget, Ctrl-C or a lack of memory ends it."""
+        self._runner = runner
+        self._problem = (assembler.statement, assembler.backend) if assembler else (None, HOST)
         from_before = len(self.loop.history)
         try:
             with deadline(self._first_deadline), self._progress_bar() as self._bar:
-                return work.run()
+                return runner.run()
         except Overdue:
             return Status.max_time
         except self._survivable as error:
@@ -159,7 +167,7 @@ class Session:
 
     def _observe(self, energy: float) -> bool:
         if (bar := self._bar) is not None:
-            words, share = self._work.standing()
+            words, share = self._runner.standing()
             bar.set_postfix_str(words, refresh=False)
             if share is not None:
                 bar.total, bar.bar_format, bar.miniters = 1.0, _BAR_OF_SHARES, 0
@@ -170,7 +178,7 @@ class Session:
         if self._callback is None:
             return False
         with deadline(inf):
-            answer = self._callback(State(len(self.loop.history) - 1, energy, self._work.snapshot()))
+            answer = self._callback(State(len(self.loop.history) - 1, energy, self._runner.snapshot(), *self._problem))
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _save(self, record: Callable[[], Record], *survivable: type[BaseException]) -> None:

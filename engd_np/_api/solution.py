@@ -1,29 +1,26 @@
 """The result of a solve."""
 
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from math import isnan, nan
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._adaptivity import Spread
-from .._backend import EPS, HOST, Backend, HostArray, get_backend, mixes_arrays
+from .._backend import EPS, HOST, Backend, HostArray, get_backend
 from .._core import Status
-from .._discretisation import Statement, formula_of
-from .._estimate import Estimate
-from .._io import PathLike, Record, difference, expect, read, write
-from .._language import Box, Expression, Field, Parameter, Points, Problem, Shape, Unknown
-from .._models import Formula, Number
-from .._settings import Verdict
-from .evaluation import Fields
-from .uncertainty import spread_for
+from .._evidence.statistics import Spread
+from .._io.files import PathLike, expect, write
+from .._io.record import Estimate, Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from .._language import Expression, Points, Unknown
+    from .evaluation import Fields
 
 
 class Solution:
@@ -36,27 +33,37 @@ class Solution:
     def __init__(
         self,
         record: Record,
-        unknowns: Sequence[Unknown] = (),
+        unknowns: Sequence["Unknown"] = (),
         backend: Backend = HOST,
         errors: Callable[[], HostArray] | None = None,
         saves: bool = True,
         spread: Callable[[], Spread | None] | None = None,
     ) -> None:
+        self._record = record
+        self._unknowns = unknowns
+        self._backend = backend
+        self._find_entry_errors = errors
+        self._saves = saves
         self._find_spread = spread
-        self._record, self._errors, self._saves, chosen = record, errors, saves, record.chosen
-        models, density = (chosen.models, chosen.density) if chosen else ((), 1.0)
-        self._fields = Fields(unknowns, record.signature.labels, models, density, backend)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without a residual's function, and without a device unless a field's own function is tied to it."""
-        fields, errors, spread = self._fields, None, None
+        """It goes without a residual's function, and without a device unless a field's own function is tied to it."""
+        errors, spread = None, None
         with suppress(Exception):  # the solution must get through, and `std` says what it lacks
             errors, spread = self._entry_errors, self._spread
-        backend = fields.backend if any(isinstance(model, Formula) for model in fields.models) else HOST
-        return _unpickled, (self._settled, fields.unknowns, backend.name, errors, spread)
+        backend = self._backend if self._record.approximation.layout.has_users_functions else HOST
+        return _unpickled, (self._settled, self._unknowns, backend.name, errors, spread)
 
-    def __call__(self, expression: Any, points: Points | None = None, /, **coordinates: Any) -> Any:
-        return self._fields.evaluate(self._record.theta, expression, points, coordinates)
+    @cached_property
+    def _fields(self) -> "Fields":
+        from .evaluation import Fields
+
+        record = self._record
+        density = record.discretisation.density if record.discretisation else 1.0
+        return Fields(record.approximation, self._unknowns, record.signature.labels, density, self._backend)
+
+    def __call__(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:
+        return self._fields.evaluate(expression, points, coordinates)
 
     @property
     def theta(self) -> HostArray:
@@ -75,9 +82,11 @@ class Solution:
     @property
     def weights(self) -> Mapping[str, float]:
         """The weight of each term in `energy`."""
-        chosen, signature = self._record.chosen, self._record.signature
+        discretisation, signature = self._record.discretisation, self._record.signature
+        if not discretisation:
+            return {}
         groups = signature.groups or {name: [place] for place, name in enumerate(signature.terms)}
-        return {name: chosen.weights[places[0]] for name, places in groups.items()} if chosen else {}
+        return {name: discretisation.weights[places[0]] for name, places in groups.items()}
 
     @property
     def iterations(self) -> int:
@@ -113,7 +122,7 @@ class Solution:
 
     @cached_property
     def _entry_errors(self) -> HostArray | None:
-        return None if self._errors is None else self._errors()
+        return self._find_entry_errors() if self._find_entry_errors else None
 
     @cached_property
     def _settled(self) -> Record:
@@ -123,10 +132,10 @@ class Solution:
     def _spread(self) -> Spread | None:
         return self._find_spread() if self._find_spread else None
 
-    def error(self, expression: Any = None, points: Points | None = None, /, **coordinates: Any) -> Any:
-        """The estimated absolute error of an expression, broadcast as its values are; NaN where there is none.
+    def error(self, expression: Any = None, points: "Points | None" = None, /, **coordinates: Any) -> Any:
+        """Return the estimated absolute error of an expression, broadcast as its values are; NaN where there is none.
 
-        With no arguments, the largest estimated relative L2 error of an unknown. It is the distance from the
+        With no arguments, return the largest estimated relative L2 error of an unknown. It is the distance from the
         problem's exact solution, so it holds no noise of data: see `std`.
         """
         estimate = self._settled.estimate
@@ -134,36 +143,37 @@ class Solution:
             if points is not None or coordinates:
                 raise TypeError("error needs an expression to go with coordinates, as in solution.error(u, x=0.5)")
             return float(estimate.relative) if isinstance(estimate, Estimate) else nan
-        values = self._fields.evaluate(self._record.theta, expression, points, coordinates)
+        values = self._fields.evaluate(expression, points, coordinates)
         if not isinstance(estimate, Estimate):
             return abs(values) * nan
-        richer = replace(self._fields, models=estimate.models, density=Verdict.density * self._fields.density)
-        better = richer.evaluate(estimate.theta, expression, points, coordinates, warns=False)
+        better = self._fields.richer(estimate.reference).evaluate(expression, points, coordinates, warns=False)
         errors = np.hypot(abs(values - better), EPS * abs(values))
         return errors if np.ndim(errors) else float(errors)
 
-    def std(self, parameter: Any = None, points: Points | None = None, /, **coordinates: Any) -> Any:
-        """The linearised standard error of any expression, broadcast as its values are; inf if the data don't fix it.
+    def std(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:
+        """Return the linearised standard error of an expression, broadcast as its values are.
 
-        After `least_squares`, give an index into `theta`.
+        It is inf if the data don't fix the expression. After `least_squares`, give an index into `theta`.
         """
-        parameter = coordinates.pop("parameter", None) if parameter is None else parameter  # its released keyword
-        if isinstance(parameter, Integral) and self._entry_errors is not None:
-            return float(self._entry_errors[int(parameter)])
-        operand = self._fields.expression(parameter)
-        return operand._shape.joined([self._std(own, points, coordinates) for own in operand._scalars], are_errors=True)
+        if isinstance(expression, numbers.Integral) and self._entry_errors is not None:
+            return float(self._entry_errors[int(expression)])
+        operand = self._fields.expression(expression)
+        errors = [self._std(scalar, points, coordinates) for scalar in operand._scalars]
+        return operand._shape.joined(errors, are_errors=True)
 
-    def _std(self, expression: Expression, points: Points | None, coordinates: dict[str, Any]) -> Any:
-        label = self._fields.labels[self._fields.index(expression)] if isinstance(expression, Parameter) else ""
+    def _std(self, expression: "Expression", points: "Points | None", coordinates: dict[str, Any]) -> Any:
+        label = self._fields.label_of_parameter(expression)
         if label in self._record.errors and points is None and not coordinates:
             return float(self._record.errors[label])
-        if not (spread := self._spread):
+        spread = self._spread
+        if not spread:
             raise ValueError(
                 "std needs a finished fit to data: a Residual on Points and no Energy. "
                 "A saved fit keeps those of its parameters; for others, write load(path, problem)"
             )
-        fields, directions = replace(self._fields, models=spread.models), np.vstack([spread.directions, spread.slack])
-        errors = spread.standard_errors(fields.evaluate(spread.theta, expression, points, coordinates, directions))
+        fields = replace(self._fields, approximation=spread.at)
+        changes = fields.evaluate(expression, points, coordinates, np.vstack([spread.directions, spread.slack]))
+        errors = spread.standard_errors(changes)
         return errors if errors.ndim else float(errors)
 
     def save(self, path: PathLike) -> None:
@@ -171,15 +181,21 @@ class Solution:
 
         After a solve with `comm`, only rank 0 writes, and on the others `load` waits for it.
         """
-        write(self._settled, path) if self._saves else expect(self._record, path)
+        if self._saves:
+            write(self._settled, path)
+        else:
+            expect(self._record, path)
 
     def plot(self, expression: Any, /, *, ax: "Axes | None" = None, cells: bool = False, **fixed: float) -> "Axes":
         """Plot an expression over one or two coordinates; fix any others for a slice. `cells` outlines its cells."""
         from .plots import plot_expression
 
-        if not isinstance(cells, bool | np.bool_):  # the value of a coordinate of that name
-            cells, fixed = False, fixed | {"cells": cells}
-        return plot_expression(self._fields, self._record.theta, expression, ax, fixed, cells)
+        if not isinstance(cells, bool | np.bool_):
+            raise TypeError(
+                f"cells must be True or False, not {cells!r:.60}; to fix a coordinate of that name, "
+                "write plot(u.at(cells=...))"
+            )
+        return plot_expression(self._fields, expression, ax, fixed, cells)
 
     def plot_history(self, *, ax: "Axes | None" = None) -> "Axes":
         """Plot the energy against the iterations."""
@@ -201,57 +217,7 @@ class Solution:
 
 
 def _unpickled(
-    record: Record, unknowns: Sequence[Unknown], backend: str, errors: HostArray | None, spread: Spread | None
+    record: Record, unknowns: Sequence["Unknown"], backend: str, errors: HostArray | None, spread: Spread | None
 ) -> Solution:
-    return Solution(
-        record, unknowns, get_backend(backend), None if errors is None else errors.copy, spread=lambda: spread
-    )
-
-
-def load(path: PathLike, problem: Problem | None = None) -> Solution:
-    """A saved solution. Without its problem, it evaluates fields and parameters by name."""
-    record = read(path)
-    if problem is None:
-        return Solution(record, _stand_ins(record))
-    with np.errstate(all="ignore"):
-        statement = Statement(problem)
-        backend = _backend_for(statement)
-        reason = difference(record.signature, statement, backend)
-    if reason:
-        raise ValueError(
-            f"{path} does not match this problem: {reason}. To start from it all the same, "
-            "write solve(problem, start=load(path))"
-        )
-    return Solution(record, problem._unknowns, backend, spread=spread_for(statement, record, backend))
-
-
-def _backend_for(statement: Statement) -> Backend:
-    """Return the host, unless a field's own function refuses NumPy's arrays because it closes over CuPy's."""
-    try:
-        for field in statement.unknowns:
-            if isinstance(field, Field) and field._formula:
-                formula_of(field, HOST)
-    except (TypeError, ValueError) as error:
-        if not mixes_arrays(error):
-            raise
-        return get_backend("cupy")
-    return HOST
-
-
-def _stand_ins(record: Record) -> list[Unknown]:
-    signature, found = record.signature, dict[str | None, Unknown]()
-    shapes = {stem: Shape(tuple(axes), is_complex) for stem, (axes, is_complex) in signature.compounds.items()}
-    stems = {stem + suffix: stem for stem, shape in shapes.items() for suffix in shape.suffixes}
-    models = record.chosen.models if record.chosen else ()
-    for label, bounds, model in zip(signature.labels, signature.bounds, models, strict=False):
-        if label in found:
-            continue
-        name = stems.get(label, label)
-        axes, is_complex = shapes.get(name, Shape())
-        if isinstance(model, Number):
-            whole: Any = Parameter(1j if is_complex else 1.0, positive=model.positive, name=name)
-        else:
-            box = Box(**{axis: (low, high if low < high else low + 1) for axis, (low, high) in bounds.items()})
-            whole = Field(box, name=name, shape=axes, dtype=complex if is_complex else float)
-        found |= {scalar.name: scalar for scalar in whole._scalars}
-    return [found[label] for label in signature.labels]
+    find_errors = None if errors is None else errors.copy
+    return Solution(record, unknowns, get_backend(backend), find_errors, spread=lambda: spread)

@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import SERIAL, HostArray, get_backend
+from .._assembly.assembler import Assembler
+from .._assembly.scaling import Probe
+from .._assembly.start import Start, beginning, settled
+from .._assembly.statement import Statement
+from .._backend import HostArray, get_backend
 from .._checks import real_array, whole_number
 from .._core import undamped_direction
-from .._discretisation import Discretiser, Statement, first_point, function_objective
+from .._functions.objective import function_objective
 from .._language import Problem
 from .._methods import ObjectiveView
+from .._networks.start import on_networks
 
 _MOST_EVALUATIONS = 20_000
 
@@ -20,8 +25,8 @@ def objective(
     """`objective(problem, seed=0)`, `objective(residual, theta0)` or `objective(functional, model, theta0)`.
 
     The result has `.theta0`, `.rows` and `.resampled(seed)`, and at any θ `.energy`, `.gradient`, `.residual`,
-    `.tangents`, `.gram`, `.jvp` and `.vjp`. For a problem it has the networks, points and weights with which `solve`
-    starts, and to which `solve(..., adapt=False)` keeps.
+    `.tangents`, `.gram`, `.jvp` and `.vjp`. For a problem it has the networks, points and weights to which
+    `solve(..., adapt=False)` keeps.
     """
     with np.errstate(all="ignore"):
         if not isinstance(problem, Problem):
@@ -34,8 +39,11 @@ def objective(
             return ObjectiveView(plain, plain.theta0)
         if theta0 is not None:
             raise TypeError("objective(problem, seed) takes no theta0")
-        discretiser = Discretiser(Statement(problem), get_backend(backend), SERIAL)
-        point = first_point(discretiser, whole_number(seed if model is None else model, "seed", 0))
+        statement = Statement(problem)
+        assembler = Assembler(statement, get_backend(backend))
+        seed = whole_number(seed if model is None else model, "seed", 0)
+        first = on_networks(beginning(statement, Probe(statement, assembler.backend), Start(), seed), assembler.backend)
+        _, point = settled(statement, first, assembler.objective(first))
         return ObjectiveView(point.objective, point.theta)
 
 

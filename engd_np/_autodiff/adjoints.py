@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Backend
-from .parts import Indices
+from .._backend import Array, Backend, Indices
 
 NOBODY = -1
 """The owner of an entry that affects no row. Its weight is zero."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .parts import Indices
+from .._backend import Indices
 from .tape import Call, Tape, ancestry
 
 _CUTS = {"__getitem__", "container_take", "split", "array_split", "reshape", "ravel", "transpose"}

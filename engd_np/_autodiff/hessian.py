@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from autograd.extend import vspace
 
-from .._backend import Array, Backend
-from .parts import Indices
+from .._backend import Array, Backend, Indices
 from .probing import irregular
 from .rules import pullback
 from .tape import Tape, ancestry, backward, forward

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array
-from .._settings import Passes
+from .._backend import Array, Indices
 from .adjoints import Adjoint, NotRowwiseError
-from .parts import Indices, Parts, add_at, as_slice, dense_parts
+from .parts import Parts, add_at, as_slice, dense_parts
 from .probing import irregular, is_close
 from .rowwise import Allowance, Sweep
 from .tape import Call, Tape, ancestry, backward, forward, units
+
+_FEW_PASSES = 8
+"""So many plain passes through a user's function cost less than finding its rows' structure."""
+_SHARE_OF_CALLS = 0.3
+"""If the one pass needs more of the calls that all plain passes would make, it is the slower."""
 
 
 class Seed(NamedTuple):
@@ -33,7 +37,7 @@ class Jacobian:
         self._seeds = [(call, Adjoint(weights, owners)) for call, weights, owners in seeds if call]
         self._calls = ancestry(call for call, _ in self._seeds)
         self._passes = min(self._size, count)
-        self._allowance = Allowance(Passes.share * self._passes * len(self._calls))
+        self._allowance = Allowance(_SHARE_OF_CALLS * self._passes * len(self._calls))
         self._inner: dict[Call, Array] = {}
 
     @classmethod
@@ -47,7 +51,7 @@ class Jacobian:
             return self._in_one_pass() or self._by_passes()
 
     def _in_one_pass(self) -> Parts | None:
-        if self._passes <= Passes.few:
+        if self._passes <= _FEW_PASSES:
             return None
         # autograd reports a missing or unfit rule in any of these ways.
         with suppress(NotRowwiseError, RecursionError, NotImplementedError, TypeError, ValueError, AssertionError):
@@ -67,7 +71,7 @@ class Jacobian:
             inner = Jacobian.of(self._tape, call, call.shape)
             inner._allowance, inner._inner = self._allowance, self._inner
             if not (parts := inner._in_one_pass()):
-                self._allowance.spend(Passes.share * inner._passes * len(inner._calls))
+                self._allowance.spend(_SHARE_OF_CALLS * inner._passes * len(inner._calls))
             self._inner[call] = (parts or inner._by_passes()).formed()
         return self._inner[call]
 

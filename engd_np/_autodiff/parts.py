@@ -1,14 +1,12 @@
 """A matrix of tangents as a sum of parts, from which any of its rows or columns can be formed."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._backend import Array, Backend
+from .._backend import Array, Backend, Indices
 
-Indices: TypeAlias = NDArray[np.intp]
 """They stay on the host."""
 
 

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Backend, HostArray
+from .._backend import Array, Backend, HostArray, Indices
 from . import rules
 from .adjoints import NOBODY, Adjoint, NotRowwiseError, compact
 from .arrays import indices_in_theta
-from .parts import Indices
 from .tape import Call, ancestry, forward
 
 _ROUNDING, _UNDERFLOW = 1e-11, 1e-280

@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 HostArray: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+
+TINY = 1e-300
+"""It keeps a quotient or a logarithm finite, and leaves room for a factor or two before overflow."""
 
 if TYPE_CHECKING:
 

@@ -1,6 +1,6 @@
 """The method itself, as in docs/mathematics.md. It knows nothing of PDEs, networks or how a matrix is stored."""
 
 from .descent import GD, DescentState, line_descent, line_minimum, natural_steps
-from .direction import damped_direction, energy_gram, engd_direction, gradient, undamped_direction
+from .direction import damped_direction, energy_gram, gradient, refined, undamped_direction
 from .loop import Budget, Loop, Method, Progress, Run, State, Status, Step
-from .objective import Factorisation, Linearisation, Objective, Point
+from .objective import CHOLESKY_FLOOR, SMALL_MODEL, Factorisation, Linearisation, Objective, Point

@@ -7,10 +7,24 @@ from typing import NamedTuple
 
 from .._backend import Array
 from .._resumable import resumable
-from .._settings import Search
 from .direction import damped_direction, undamped_direction
 from .loop import Method, Step
 from .objective import Objective, Point
+
+_HALVINGS = 30
+"""The paper's grid of lengths has so many."""
+_FIRST_PARTS = 10
+"""With no length to go by, the first trial aims to change the energy by a tenth."""
+_MOST_RATIO = 100.0
+"""A parabola is not trusted farther than this factor from its own length."""
+_MOST_TRIALS = 60
+"""At that ratio, they are enough for any choice of units."""
+_MOST_PARABOLAS = 3
+"""One is exact on a quadratic, and each costs an evaluation."""
+_FIRST_TOLERANCE, _LATER_TOLERANCE = 1e-3, 0.1
+"""On a parabola's length. The rate of gradient descent needs the first."""
+_INVISIBLE_DECREMENT, _ENERGY_NOISE = 1e-7, 1e-14
+"""Within about √ε of a minimum the energy can't see a gain, so it only must not rise by more than its noise."""
 
 
 def natural_steps(
@@ -27,7 +41,7 @@ def natural_steps(
         else:
             direction = undamped_direction(linear, by_qr=not as_published)
 
-        lengths = [length] if length else [2.0**-power for power in range(Search.halvings + 1)]
+        lengths = [length] if length else [2.0**-power for power in range(_HALVINGS + 1)]
         trials = (objective.evaluate(point.theta + one * direction) for one in lengths)
         before, point = point, min(trials, key=lambda trial: trial.energy if isfinite(trial.energy) else inf)
         if not (length or isfinite(point.energy)):
@@ -35,8 +49,8 @@ def natural_steps(
 
         decrement = sqrt(abs(objective.dot(linear.gradient, direction)))
         distance = min(point.residual_norm if objective.squares_only else inf, inf if damping or l2 else decrement)
-        noise = Search.energy_noise * (point.other_size + point.residual_norm**2)
-        is_best = decrement < Search.invisible_decrement * reference and point.energy - before.energy < noise
+        noise = _ENERGY_NOISE * (point.other_size + point.residual_norm**2)
+        is_best = decrement < _INVISIBLE_DECREMENT * reference and point.energy - before.energy < noise
         yield Step(point, remaining=distance / reference if reference else inf, is_best=is_best)
 
 
@@ -78,10 +92,10 @@ def line_minimum(
     It is exact on a quadratic, and the length has no upper bound, so that steepest descent
     gets the rate (κ − 1)/(κ + 1) that theory gives it. None if no length lowers the energy.
     """
-    slope, most = objective.dot(gradient, direction), Search.most_ratio
-    length = guess or (point.other_size + point.residual_norm**2 or 1.0) / (abs(slope) or 1.0) / Search.first_parts
+    slope, most = objective.dot(gradient, direction), _MOST_RATIO
+    length = guess or (point.other_size + point.residual_norm**2 or 1.0) / (abs(slope) or 1.0) / _FIRST_PARTS
     best, best_length, parabolas = point, 0.0, 0
-    for _ in range(Search.most_trials if slope < 0 else 0):
+    for _ in range(_MOST_TRIALS if slope < 0 else 0):
         trial = objective.evaluate(point.theta + length * direction)
         if trial.energy < best.energy and isfinite(trial.energy):
             best, best_length = trial, length
@@ -92,7 +106,10 @@ def line_minimum(
         ratio = min(max(ratio, 1 / most), most)
         if best is not point:
             parabolas += ratio < most
-            if abs(ratio - 1) < Search.tolerances[parabolas > 1] or parabolas > Search.most_parabolas:
+            if (
+                abs(ratio - 1) < (_LATER_TOLERANCE if parabolas > 1 else _FIRST_TOLERANCE)
+                or parabolas > _MOST_PARABOLAS
+            ):
                 break
         length *= ratio
     return None if best is point else (best, best_length)

@@ -7,7 +7,7 @@ from math import inf, isfinite
 from time import perf_counter
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from .._backend import Array, Communicator
+from .._backend import SERIAL, Array, Communicator
 from .._resumable import resumable
 from .objective import Objective, Point
 
@@ -84,10 +84,24 @@ class Loop:
     """Advances runs, one after another, under one budget. `observe` may stop it by returning True."""
 
     def __init__(self, budget: Budget, communicator: Communicator, observe: Callable[[float], bool]) -> None:
-        self.budget, self.agree, self._gather, self._observe = budget, communicator.agree, communicator.gather, observe
+        self.budget = budget
+        self.agree = communicator.agree
         self.history: list[tuple[float, float]] = []
         """The energy and the seconds spent, at the start and after each iteration."""
-        self._iterations, self._stop, self._began, self._earlier = 0, False, perf_counter(), 0.0
+        self._gather = communicator.gather
+        self._observe = observe
+        self._iterations = 0
+        self._stop = False
+        self._began = perf_counter()
+        self._earlier = 0.0
+        """The seconds of the run that this one carries on."""
+
+    @staticmethod
+    def unobserved(tol: float) -> "Loop":
+        """Return one for the library's own side calculations, which only `tol` ends."""
+        loop = Loop(Budget(tol, inf, inf), SERIAL, lambda _: False)
+        loop.begin([(0.0, 0.0)])
+        return loop
 
     def begin(self, history: list[tuple[float, float]]) -> None:
         self.history, self._earlier = list(history), history[-1][1]

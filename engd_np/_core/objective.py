@@ -13,8 +13,14 @@ from functools import cached_property
 from math import hypot, sqrt
 from typing import Protocol
 
-from .._backend import Array, Backend
-from .._settings import Damping
+from .._backend import EPS, Array, Backend
+
+CHOLESKY_FLOOR = 1e-7
+"""Below this μ a damping is lost in the rounding errors of G, so QR takes over and the step is Newton's."""
+SMALL_MODEL = 24
+"""The minima of a model with no more parameters differ, so it must keep to its own."""
+_RESIDUAL_SHARE = 0.01
+"""Far from a solution θ's own effect may be no measure, so this share of the residual joins it."""
 
 
 class Point(ABC):
@@ -117,7 +123,7 @@ class Linearisation(ABC):
     @property
     def response(self) -> float:
         """The same, but positive even where θ or G vanishes."""
-        return self.reference + Damping.residual_share * self.point.size or 1.0
+        return self.reference + _RESIDUAL_SHARE * self.point.size or 1.0
 
     @property
     def relative_scales(self) -> Array:
@@ -167,7 +173,9 @@ class Objective(ABC):
     is_linear: bool
     """Whether any entry is redundant, and whether all are amplitudes."""
     is_piecewise: bool = False
-    """Whether its fields are polynomials on cells."""
+    """Whether its fields are on meshes."""
+    precision: float = EPS
+    """The relative error of its values, which is larger if they come from a solver of their own."""
     bounds: tuple[Array, Array] | None = None
     """On θ. `evaluate` clips θ to them."""
 

@@ -4,7 +4,7 @@ from . import cuts
 from .adaptive import adapted
 from .clipping import Clipper, ProductClipper, SolidClipper, hull, outline
 from .cuts import nudged, scatter
-from .mesh import Indices, Mesh, Slabs, TotalDegreeCell
+from .mesh import Mesh, Slabs, TotalDegreeCell
 from .overlay import CellRule, View, cell_rule, face_rule
 from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere, Trimmed
 from .rules import Rule, Style, gauss_grid, join, patch_lengths, rule

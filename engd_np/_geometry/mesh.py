@@ -1,15 +1,13 @@
 """Boxes that cover a domain without overlapping, each with a polynomial degree along each axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._backend import HostArray
-
-Indices: TypeAlias = NDArray[np.intp]
+from .._backend import HostArray, Indices
 
 _PAIRS_AT_ONCE = 2**20
 
@@ -80,6 +78,10 @@ class Mesh:
             at = points.T[some, None]
             cells[some] = (np.maximum(low - at, at - high) / np.ptp(self.bounds, axis=1)).max(axis=2).argmin(axis=1)
         return cells
+
+    def raised(self, degrees: int) -> Self:
+        """Return it with so many more degrees. A constant stays one."""
+        return replace(self, degrees=self.degrees + degrees * (self.degrees > 0))
 
     def faces(self, axis: int) -> tuple[Indices, Indices, HostArray]:
         """The cells below and above each shared face across this axis, and its flat box."""

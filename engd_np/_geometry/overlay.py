@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend import HostArray
+from .._backend import HostArray, Indices
 from .clipping import Clipper
-from .mesh import Indices, Mesh, Slabs, intersection
+from .mesh import Mesh, Slabs, intersection
 from .patches import Bounds, Cell, Locations, Patch
 from .rules import Rule, gauss_grid, join, spans
 

@@ -1,6 +1,1 @@
-"""Solution files, and how they recognise their problems."""
-
-from .atomic import replacing
-from .files import PathLike, check_path, expect, read, write
-from .record import Record, Signature
-from .signature import difference, sign
+"""The record of a solution, its file, and how that file recognises its problem."""

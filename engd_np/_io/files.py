@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import schema, version_1
 from .atomic import check_writable, replacing
 from .record import Record
 
@@ -47,6 +46,8 @@ def _check_suffix(path: PathLike) -> None:
 
 
 def write(record: Record, path: PathLike) -> None:
+    from . import schema
+
     _check_suffix(path)
     arrays: dict[str, Any] = {}
 
@@ -78,6 +79,8 @@ def read(path: PathLike) -> Record:
 
 
 def _read(path: PathLike) -> Record:
+    from . import schema, version_1
+
     def referred(value: dict[str, Any]) -> Any:
         return archive[value[_ENTRY]] if isinstance(value.get(_ENTRY), str) else value
 

@@ -2,7 +2,7 @@
 
 They depend only on what the user wrote: each domain's construction, the data, and each term's values
 with fixed stand-ins for the unknowns. The points for those values are saved with them, so it doesn't
-matter how they were chosen. Nor does the form that the library gives an expression.
+matter how they were discretisation. Nor does the form that the library gives an expression.
 """
 
 import zlib
@@ -11,8 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from .._assembly.assembler import context_of
+from .._assembly.evaluator import Site, given_values
+from .._assembly.program import Program
+from .._assembly.sampling import evaluate
+from .._assembly.stated_models import stated_part
+from .._assembly.statement import Statement
 from .._backend import Backend
-from .._discretisation import Program, Site, Statement, context_of, evaluate, given_values, model_of
 from .._geometry import Rule, join, scatter
 from .._language import Call, Constant, Data, Domain, Field, FieldValue, Integral, Parameter, Points, walk
 
@@ -127,7 +132,7 @@ def _values(statement: Statement, places: list[Any], backend: Backend) -> list[f
     ]
     for field in statement.unknowns:
         if isinstance(field, Field) and field._formula:
-            theta, context = field._formula[1], context_of({field: 0}, [model_of(field)], backend, 1.0)
+            theta, context = field._formula[1], context_of({field: 0}, [stated_part(field)[0]], backend)
             values += map(
                 _checksum, (theta, evaluate(Program(field, 0), rules[field.domain][:_POINTS], theta, context))
             )

@@ -2,14 +2,24 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._backend import HostArray
-from .._discretisation import Discretisation
-from .._estimate import Estimate
+from .._models import Approximation
 from .._nesting import Nesting
+
+if TYPE_CHECKING:
+    from .._assembly.discretisation import Discretisation
+
+
+class Estimate(NamedTuple):
+    """The error of a solution. That of any expression is its distance from its value in a better solution."""
+
+    reference: Approximation
+    relative: float
+    """The largest relative L² distance of an unknown."""
 
 
 class Signature(NamedTuple):
@@ -40,7 +50,8 @@ class Record(NamedTuple):
     signature: Signature
     state: Any = None
     """From which to resume exactly; None if another version saved it."""
-    chosen: Discretisation | None = None
+    discretisation: "Discretisation | None" = None
+    """That of a `Problem`, at this θ."""
     adapt: bool | None = None
     status: str = "stopped"
     success: bool = False
@@ -55,6 +66,11 @@ class Record(NamedTuple):
     """Of the error. A function stands for one that waits until it is asked for."""
     rows: int | None = None
     """Of A, for the suite. No file holds it."""
+
+    @property
+    def approximation(self) -> Approximation:
+        """A plain function has θ, but no models."""
+        return Approximation(self.discretisation.models if self.discretisation else (), self.theta)
 
     def settled(self) -> "Record":
         """Return it with that estimate worked out. If that fails, warn and return it with none."""

@@ -4,42 +4,79 @@ The keys here, and those in the models' `saved_fields`, are the format. The attr
 for may be renamed freely. Only `state` holds private names; where they no longer fit, it is left out.
 """
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from operator import attrgetter
+from pkgutil import iter_modules
+from typing import Any, NamedTuple
 
-from .._discretisation import Discretisation
-from .._estimate import Estimate
+import numpy as np
+
+from .._assembly.discretisation import Discretisation
+from .._backend import HostArray
 from .._geometry import Mesh, Rule, Slabs, TotalDegreeCell
-from .._models import MODELS
+from .._models import MODELS, Approximation, Model
 from .._nesting import Nesting
 from .._resumable import REVISION, STATES
-from .record import Record, Signature
+from .record import Estimate, Record, Signature
 
-_KINDS: dict[str, tuple[type, Mapping[str, str]]] = {
-    "solution": (
+_PACKAGES_WITH_KINDS = "_adaptivity", "_networks", "_cells", "_time", "_steady"
+"""Their models and states make themselves known when they are imported, and a file may hold any of them."""
+
+
+class _Kind(NamedTuple):
+    type: type
+    keys: Mapping[str, str]
+    """The attribute that each key stands for."""
+    make: Callable[..., Any] | None = None
+    """It takes the values by their attributes' last names. By default it is the type."""
+
+
+def _estimate(models: tuple[Model, ...], theta: HostArray, relative: float) -> Estimate:
+    return Estimate(Approximation(models, theta), relative)
+
+
+def _discretisation(models: tuple[Model, ...], **others: Any) -> Discretisation:
+    """Its θ is the solution's, which `_record` puts in."""
+    return Discretisation(Approximation(models, np.empty(0)), **others)
+
+
+def _record(theta: HostArray, discretisation: Discretisation | None, **others: Any) -> Record:
+    return Record(theta=theta, discretisation=discretisation and discretisation.at(theta), **others)
+
+
+def _keys(*same: str, **other: str) -> dict[str, str]:
+    return {key: key for key in same} | other
+
+
+_KINDS = {
+    "solution": _Kind(
         Record,
-        {"theta": "theta", "energy": "energy", "status": "status", "success": "success", "message": "message"}
-        | {"route": "route", "history": "history", "report": "report", "standard_errors": "errors"}
-        | {"method": "method", "adapt": "adapt", "problem": "signature", "discretisation": "chosen"}
-        | {"nesting": "nesting", "estimate": "estimate"},
+        _keys("theta", "energy", "status", "success", "message", "route", "history", "report", "method", "adapt")
+        | _keys("discretisation", "nesting", "estimate", standard_errors="errors", problem="signature"),
+        _record,
     ),
-    "estimate": (Estimate, {"models": "models", "theta": "theta", "relative_error": "relative"}),
-    "problem": (
+    "estimate": _Kind(
+        Estimate, _keys(models="reference.models", theta="reference.theta", relative_error="relative"), _estimate
+    ),
+    "problem": _Kind(
         Signature,
-        {"terms": "terms", "structure": "structure", "labels": "labels", "named": "named", "bounds": "bounds"}
-        | {"fingerprint": "fingerprint", "written_terms": "groups", "compound_unknowns": "compounds"},
+        _keys("terms", "structure", "labels", "named", "bounds", "fingerprint")
+        | _keys(written_terms="groups", compound_unknowns="compounds"),
     ),
-    "discretisation": (
+    "discretisation": _Kind(
         Discretisation,
-        {"seed": "seed", "models": "models", "points": "counts", "added_points": "added", "draw": "draw"}
-        | {"weights": "weights", "multipliers": "multipliers", "penalty": "penalty", "ridges": "ridges"}
-        | {"integral_density": "density", "relaxations": "relaxations"},
+        _keys("seed", "models", "draw", "weights", "multipliers", "penalty", "ridges", "relaxations")
+        | _keys(points="counts", added_points="added", integral_density="density"),
+        _discretisation,
     ),
-    "mesh": (Mesh, {"boxes": "boxes", "degrees": "degrees"}),
-    "total_degree_cell": (TotalDegreeCell, {"boxes": "boxes", "degrees": "degrees"}),
-    "slabs": (Slabs, {"boxes": "boxes", "degrees": "degrees", "time_axis": "time_axis"}),
-    "points": (Rule, {"coordinates": "points", "measure": "measure", "mean": "mean"}),
-    "nesting": (Nesting, {"container": "container", "shape": "shape", "keys": "keys", "items": "items"}),
+    "mesh": _Kind(Mesh, _keys("boxes", "degrees")),
+    "total_degree_cell": _Kind(TotalDegreeCell, _keys("boxes", "degrees")),
+    "slabs": _Kind(Slabs, _keys("boxes", "degrees", "time_axis")),
+    "points": _Kind(Rule, _keys("measure", "mean", coordinates="points")),
+    "nesting": _Kind(Nesting, _keys("container", "shape", "keys", "items")),
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "solution": {"nesting": None, "estimate": None},
@@ -49,38 +86,63 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 """For the keys that version 1 lacks."""
 _UNUSED = {"time_window"}
 """Keys of earlier files on which no value depends."""
+_EARLIER_NAMES = {"Front": "WindowStart", "Sizes": "FieldSizes", "Concessions": "RelaxedTolerances"}
+"""Those of a march's states in release 0.2. A march can't carry on from θ alone, so they are still read."""
 
 
-def _kinds() -> dict[str, tuple[type, Mapping[str, str]]]:
-    states = {name: (state, {field: field for field in state._fields}) for name, state in STATES.items()}
-    return states | {name: (model, model.saved_fields) for name, model in MODELS.items()} | _KINDS
+def _kinds_of_solution() -> dict[str, _Kind]:
+    return {name: _Kind(model, model.saved_fields) for name, model in MODELS.items()} | _KINDS
+
+
+def _kinds_of_state() -> dict[str, _Kind]:
+    return _kinds_of_solution() | {name: _Kind(state, _keys(*state._fields)) for name, state in STATES.items()}
+
+
+def _encoded(whole: Any, kinds: Mapping[str, _Kind]) -> Any:
+    names = {kind.type: name for name, kind in kinds.items()}
+
+    def encoded(value: Any) -> Any:
+        if type(value) is tuple:
+            return list(map(encoded, value))
+        if type(value) not in names:
+            return value
+        name = names[type(value)]
+        return {"kind": name} | {key: encoded(attrgetter(path)(value)) for key, path in kinds[name].keys.items()}
+
+    return encoded(whole)
+
+
+def _decoded(value: Any, kinds: Mapping[str, _Kind]) -> Any:
+    if isinstance(value, list):
+        return tuple(_decoded(item, kinds) for item in value)
+    if not (isinstance(value, dict) and isinstance(value.get("kind"), str)):
+        return value
+    name: str = value["kind"]
+    kind = kinds[_EARLIER_NAMES.get(name, name)]
+    value = _DEFAULTS.get(value["kind"], {}) | value
+    if set(value) - _UNUSED != {"kind", *kind.keys}:
+        raise KeyError(f"the entries of a {value['kind']}")
+    arguments = {path.rpartition(".")[2]: _decoded(value[key], kinds) for key, path in kind.keys.items()}
+    return (kind.make or kind.type)(**arguments)
+
+
+@cache
+def _import_all_kinds() -> None:
+    for name in _PACKAGES_WITH_KINDS:
+        package = import_module(f"..{name}", __package__)
+        for module in iter_modules(package.__path__):
+            import_module(f".{module.name}", package.__name__)
 
 
 def document(saved: Record) -> dict[str, Any]:
-    kinds = {kind: (name, keys) for name, (kind, keys) in _kinds().items()}
-
-    def encoded(value: Any) -> Any:
-        if type(value) not in kinds:
-            return list(map(encoded, value)) if type(value) is tuple else value
-        name, keys = kinds[type(value)]
-        return {"kind": name} | {key: encoded(getattr(value, attribute)) for key, attribute in keys.items()}
-
-    return {"solution": encoded(saved.settled()), "state": encoded(saved.state), "state_revision": REVISION}
+    solution = _encoded(saved.settled(), _kinds_of_solution())
+    return {"solution": solution, "state": _encoded(saved.state, _kinds_of_state()), "state_revision": REVISION}
 
 
 def record(content: Mapping[str, Any]) -> Record:
-    kinds = _kinds()
-
-    def decoded(value: Any) -> Any:
-        if not (isinstance(value, dict) and isinstance(value.get("kind"), str)):
-            return tuple(map(decoded, value)) if isinstance(value, list) else value
-        (kind, keys), value = kinds[value["kind"]], _DEFAULTS.get(value["kind"], {}) | value
-        if set(value) - _UNUSED != {"kind", *keys}:
-            raise KeyError(f"the entries of a {value['kind']}")
-        return kind(**{attribute: decoded(value[key]) for key, attribute in keys.items()})
-
-    saved: Record = decoded(content["solution"])
-    try:
-        return saved._replace(state=decoded(content["state"]) if content["state_revision"] == REVISION else None)
-    except KeyError:
-        return saved
+    _import_all_kinds()
+    saved: Record = _decoded(content["solution"], _kinds_of_solution())
+    if content["state_revision"] == REVISION:
+        with suppress(KeyError):
+            return saved._replace(state=_decoded(content["state"], _kinds_of_state()))
+    return saved

@@ -1,7 +1,7 @@
 """Telling whether a problem is the one that was saved."""
 
+from .._assembly.statement import Statement
 from .._backend import Backend
-from .._discretisation import Statement
 from .._language import Energy, Field, Unknown
 from . import fingerprint, version_1_fingerprint
 from .record import Signature

@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from .._assembly.evaluator import Site, given_values
+from .._assembly.statement import Statement
 from .._backend import Backend
-from .._discretisation import Site, Statement, given_values
 from .._geometry import Cell, Patch, Rule, Trimmed, join, scatter
 from .._language import (
     ZERO,

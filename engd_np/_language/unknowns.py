@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._checks import real_bounds, real_number, whole_number
-from .._models import ACTIVATIONS, Orders, Traits
+from .._models import Orders, Traits
 from .._nesting import Flat, flattened
 from .complexes import Complex
 from .domains import Domain, as_domain
@@ -16,6 +16,8 @@ from .expressions import ZERO, Expression, as_expression, coordinate, walk
 from .operands import Operand, Shape
 from .pickling import Portable
 from .tensors import Tensor, assembled
+
+_ACTIVATIONS = ("tanh", "sin")
 
 
 class FieldValue(Expression):
@@ -237,6 +239,6 @@ def _checked_widths(hidden: Any) -> tuple[int, ...]:
 
 def _checked_activation(activation: Any) -> str | None:
     name = "sin" if activation == "sine" else getattr(activation, "__name__", activation)
-    if name is not None and name not in ACTIVATIONS:
-        raise ValueError(f"activation must be one of {', '.join(map(repr, ACTIVATIONS))}, not {activation!r}")
+    if name is not None and name not in _ACTIVATIONS:
+        raise ValueError(f"activation must be one of {', '.join(map(repr, _ACTIVATIONS))}, not {activation!r}")
     return None if name is None else str(name)

@@ -1,9 +1,8 @@
 """A in its forms, behind one `factor(damping).solve(r, g₀)`. Sums over MPI ranks happen here."""
 
+from .bounded import PINNING_MU
 from .choice import FormedObjective, refuse_early
-from .form import chunk_rows
-from .multifrontal import Elements, Multifrontal, Pattern, as_slice, connected
-from .row_space import RowSpace
-from .rows import Block, Layout, RowObjective, RowPoint, assemble
-from .sparse import Sparse
+from .form import CHUNK_FLOATS, LIVE_VECTORS, Form, Triangle, chunk_rows
+from .row_space import CHEAP_SQUARE, RowSpace
+from .rows import Block, RowObjective, RowPoint, assemble
 from .square import Chunked

@@ -2,9 +2,17 @@
 
 from functools import cached_property
 
-from .._backend import Array
+from .._backend import EPS, Array
 from .._core import Factorisation, Linearisation, gradient
-from .._settings import Bounds
+
+PINNING_MU = 1e9
+"""Under this damping, an entry's move is lost in rounding."""
+OVERSHOOT = 4 * EPS
+"""It keeps rounding from leaving an entry just short of its bound."""
+_MOST_ROUNDS = 40
+"""Each change of the active set takes a factorisation, and the next step carries on anyway."""
+_MOST_HALVINGS = 10
+"""After so many, a bent step stops at the first bound instead."""
 
 
 class Bounded:
@@ -21,7 +29,7 @@ class Bounded:
 
     @cached_property
     def _pins(self) -> Array:
-        return Bounds.pin * (self._damping + self._linear.units)
+        return PINNING_MU * (self._damping + self._linear.units)
 
     def _factor(self, is_held: Array) -> Factorisation:
         if self._last is None or bool((self._last[0] != is_held).any()):
@@ -38,7 +46,7 @@ class Bounded:
         right, is_held = (residual, remainder), (self._low >= 0) | (self._high <= 0)
         if bool(is_held.any()):  # a gradient may take a pass through the model, and most steps meet no bound
             is_held = self._presses(step, -gradient(linear, *right))
-        for _ in range(Bounds.most_rounds):
+        for _ in range(_MOST_ROUNDS):
             move = xp.where(is_held, 0.0, self._factor(is_held).solve(*right))
             is_inside = not bool(((step + move < self._low) | (step + move > self._high)).any())
             step = step + move if is_inside else self._along(step, move, gradient(linear, *right))
@@ -58,8 +66,8 @@ class Bounded:
         """Bent at the bounds, and as far as that gains; at least to the first of them."""
         linear, xp, length = self._linear, self._xp, 1.0
         room = xp.where(move > 0, self._high, self._low) - step
-        first = float(xp.where(move == 0, 1.0, room / xp.where(move == 0, 1.0, move)).min()) * (1 + Bounds.overshoot)
-        for _ in range(Bounds.most_halvings):
+        first = float(xp.where(move == 0, 1.0, room / xp.where(move == 0, 1.0, move)).min()) * (1 + OVERSHOOT)
+        for _ in range(_MOST_HALVINGS):
             change = (trial := xp.minimum(xp.maximum(step + length * move, self._low), self._high)) - step
             curved = linear.vjp(linear.jvp(change)) + self._damping * self._damping * change
             if linear.objective.dot(slope + curved / 2, change) < 0:

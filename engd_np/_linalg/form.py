@@ -3,21 +3,37 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import ClassVar, Protocol, cast
 
 import numpy as np
 
 from .._backend import Array
-from .._core import Factorisation, Linearisation, Point, gradient
-from .._settings import Algebra, Bounds, Damping
-from .bounded import Bounded
+from .._core import CHOLESKY_FLOOR, Factorisation, Linearisation, Point, gradient
+from .bounded import OVERSHOOT, Bounded
 from .normal_matrix import NormalMatrix
 from .rows import Block, RowObjective, RowPoint, assemble
+
+CHUNK_ASPECT = 6
+"""With so many rows to a parameter in a chunk, merging triangles adds a twentieth."""
+CHUNK_FLOATS = 2**24
+"""Where P is large, a chunk takes at most 128 MiB."""
+_LEAST_CHUNK_ROWS = 2048
+"""Fewer leave BLAS idle."""
+LIVE_SQUARES = 2
+"""The P × P matrices in memory beside those of a merge are the sum and the last factor."""
+LIVE_POINTS = 4
+"""They are the best point, the present one, a trial and its correction."""
+LIVE_VECTORS = 8
+"""They are residuals, their changes, and steps."""
+WORKSPACE = 1.5
+"""This factor on what a row's tangents hold covers the temporaries while they are formed."""
+_KEPT_SIZE = 0.01
+"""A parameter that shrinks keeps this share of its first size, so that it can pass through zero."""
 
 
 def chunk_rows(parameters: int) -> int:
     """Merging two triangles costs as much as P/3 rows, so a chunk has several P of them."""
-    return max(Algebra.least_chunk_rows, min(Algebra.chunk_aspect * parameters, Algebra.chunk_floats // parameters))
+    return max(_LEAST_CHUNK_ROWS, min(CHUNK_ASPECT * parameters, CHUNK_FLOATS // parameters))
 
 
 def own_rows(objective: RowObjective) -> int:
@@ -34,6 +50,16 @@ def _chunks(blocks: Callable[[], Iterable[Block]], objective: RowObjective) -> I
             yield joined
     if waiting:
         yield backend.xp.concatenate(waiting, axis=1)
+
+
+class Triangle(Factorisation, Protocol):
+    """A factorisation RᵀR = AᵀA + diag(damping²) of the P × P matrix itself."""
+
+    def inverse_times(self, right: Array) -> Array:
+        """Return (RᵀR)⁻¹·right."""
+
+    def leverage(self, rows: Array) -> float:
+        """Return trace(rows·(RᵀR)⁻¹·rowsᵀ), which is how many degrees of freedom these rows use up."""
 
 
 class Form(Linearisation):
@@ -59,8 +85,12 @@ class Form(Linearisation):
         self.objective, self.point, self._l2 = objective, point, l2
         self.backend, self.layout, self.communicator = objective.backend, objective.layout, objective.communicator
         self._blocks: Callable[[], Iterable[Block]] = point.l2_blocks if l2 else point.blocks
-        chunks, by_qr = partial(_chunks, self._blocks, objective), mu is not None and mu < Algebra.cholesky_floor
+        chunks, by_qr = partial(_chunks, self._blocks, objective), mu is not None and mu < CHOLESKY_FLOOR
         self.normal = NormalMatrix(self.layout.size, chunks, by_qr, self.backend, self.communicator)
+
+    def triangular_factor(self, damping: Array) -> Triangle:
+        """Return the factorisation of a form that came from `by_qr`."""
+        return cast(Triangle, self.factor(damping))
 
     def hold_blocks(self) -> list[Block]:
         held = list(self._blocks())
@@ -117,7 +147,11 @@ class Form(Linearisation):
 
     def squared_miss(self, trial: Point, predicted: Array) -> float:
         miss = self.point.change(trial) - predicted
-        return float(self.communicator.sum((miss * miss).sum()[None], self.backend)[0])
+        return self.sum_over_rows(miss * miss)
+
+    def sum_over_rows(self, values: Array) -> float:
+        """Return the sum of a vector of which each process has its own rows."""
+        return float(self.communicator.sum(values.sum()[None], self.backend)[0])
 
     def factor_within(self, damping: Array, limits: Mapping[int, float]) -> Factorisation:
         if not (self.objective.bounds or limits):
@@ -126,7 +160,7 @@ class Form(Linearisation):
         reach[list(limits)] = list(limits.values())
         low, high = -self.backend.asarray(reach), self.backend.asarray(reach)
         if self.objective.bounds:
-            below, above = ((bound - theta) * (1 + Bounds.overshoot) for bound in self.objective.bounds)
+            below, above = ((bound - theta) * (1 + OVERSHOOT) for bound in self.objective.bounds)
             low, high = xp.maximum(low, below), xp.minimum(high, above)
         return Bounded(self, damping, low, high)
 
@@ -159,10 +193,8 @@ class Form(Linearisation):
         now, first, effects = (
             self.layout.pooled(one, xp) for one in (self.magnitudes, self.objective.first_magnitudes, self.scales)
         )
-        by_effect = xp.where(
-            effects * response > 0, Damping.kept_size * response / xp.where(effects > 0, effects, 1.0), 1.0
-        )
-        return xp.maximum(now, xp.where(first > 0, Damping.kept_size * first, by_effect))
+        by_effect = xp.where(effects * response > 0, _KEPT_SIZE * response / xp.where(effects > 0, effects, 1.0), 1.0)
+        return xp.maximum(now, xp.where(first > 0, _KEPT_SIZE * first, by_effect))
 
     @cached_property
     def reference(self) -> float:

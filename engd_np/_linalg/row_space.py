@@ -4,10 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .._backend import Array
-from .._settings import Algebra
-from .form import Form, chunk_rows
+from .form import LIVE_POINTS, LIVE_SQUARES, LIVE_VECTORS, WORKSPACE, Form, chunk_rows
 from .normal_matrix import NormalMatrix
 from .rows import Block, RowObjective, RowPoint
+
+CHEAP_SQUARE = 500
+"""With fewer parameters, the P × P factor is too cheap to avoid."""
+_SINGLE_FLOOR = 2e-4
+"""Down to this μ, one refinement makes up for a kernel in single precision."""
+_SINGLE_FLOPS = 2e11
+"""In a smaller step, the time that single precision saves isn't worth a refinement."""
 
 
 class RowSpace(Form):
@@ -23,23 +29,23 @@ class RowSpace(Form):
 
     @staticmethod
     def suits(objective: RowObjective, square: bool) -> bool:
-        is_wide = objective.layout.size > max(objective.rows, Algebra.cheap_square)
+        is_wide = objective.layout.size > max(objective.rows, CHEAP_SQUARE)
         return is_wide and objective.communicator.size == 1 and not square
 
     @staticmethod
     def floats(objective: RowObjective) -> float:
         """Beside a run of columns there is the last run, and the products that fill it or the copy that QR takes."""
         rows, parameters = objective.rows, objective.layout.size
-        squares = (Algebra.squares + objective.backend.merge_squares) * rows**2
-        columns = rows * (Algebra.workspace * objective.floats_per_row + 3 * min(parameters, chunk_rows(rows)))
+        squares = (LIVE_SQUARES + objective.backend.merge_squares) * rows**2
+        columns = rows * (WORKSPACE * objective.floats_per_row + 3 * min(parameters, chunk_rows(rows)))
         others = parameters - sum(objective.layout.models[index].size for index in objective.layout.redundant)
-        kept = Algebra.live_points * objective.kept_floats
-        return squares + columns + kept + 3 * rows * others + Algebra.vectors * parameters
+        kept = LIVE_POINTS * objective.kept_floats
+        return squares + columns + kept + 3 * rows * others + LIVE_VECTORS * parameters
 
     def __init__(self, objective: RowObjective, point: RowPoint, mu: float | None = None, l2: bool = False) -> None:
         super().__init__(objective, point, mu, l2)
         self._columns = columns = _Columns(self.hold_blocks(), objective, self.magnitudes)
-        single = (mu or 0) >= Algebra.single_floor and objective.flops >= Algebra.single_flops
+        single = (mu or 0) >= _SINGLE_FLOOR and objective.flops >= _SINGLE_FLOPS
         self.kernel = NormalMatrix(
             columns.count, columns.redundant, self.normal.by_qr, self.backend, self.communicator, single
         )

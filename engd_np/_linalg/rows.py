@@ -1,55 +1,18 @@
 """Objectives whose matrix A comes in blocks of rows, each in the columns of a few models."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
 from math import sqrt
-from typing import Any
 
-import numpy as np
-
-from .._backend import SERIAL, Array, Backend, Communicator, Namespace
+from .._backend import SERIAL, Array, Backend, Communicator
 from .._core import Objective, Point
 from .._deadline import check_deadline
-from .._models import Formula, Model, Tangents
-from .._settings import Algebra
+from .._models import Layout, Tangents
 
-
-class Layout:
-    """Which run of θ belongs to which model."""
-
-    def __init__(self, models: Iterable[Model]) -> None:
-        self.models = tuple(models)
-        ends = list(accumulate((model.size for model in self.models), initial=0))
-        self.spans, self.size = [slice(*pair) for pair in pairwise(ends)], ends[-1]
-        self.redundant = [index for index, model in enumerate(self.models) if model.is_redundant]
-        self.logarithms = [start for start, model in zip(ends, self.models, strict=False) if model.is_logarithm]
-        self.is_piecewise = any(model.partition for model in self.models)
-        self.has_formulas = any(isinstance(model, Formula) for model in self.models)
-
-    def pooled(self, values: Array, xp: Namespace) -> Array:
-        return xp.concatenate(
-            [model.pooled(values[span], xp) for model, span in zip(self.models, self.spans, strict=True)]
-        )
-
-    def properties(self, backend: Backend) -> dict[str, Any]:
-        """What an objective tells a step rule about these models."""
-        redundant, amplitudes = np.zeros((2, self.size))
-        for model, span in zip(self.models, self.spans, strict=True):
-            if model.is_redundant or model.partition:
-                redundant[span], amplitudes[span] = model.is_redundant, model.amplitudes()
-        masks: dict[str, Any] = {"redundant": backend.asarray(redundant), "amplitudes": backend.asarray(amplitudes)}
-        low, high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
-        for model, span in zip(self.models, self.spans, strict=True):
-            low[span], high[span] = model.bounds
-        masks["bounds"] = (backend.asarray(low), backend.asarray(high)) if np.isfinite([low, high]).any() else None
-        return masks | {
-            "is_piecewise": self.is_piecewise,
-            "is_redundant": bool(self.redundant),
-            "is_linear": bool(amplitudes.all()),
-        }
+_FRONT_FLOPS = 100
+"""The largest front of a plane mesh takes about this many times P^1.5."""
 
 
 @dataclass(eq=False, repr=False)
@@ -133,13 +96,8 @@ class RowObjective(Objective):
     def flops(self) -> float:
         """Of the largest call in a step."""
         if self.is_piecewise:
-            return float(self.layout.size**1.5 * Algebra.front_flops)
+            return float(self.layout.size**1.5 * _FRONT_FLOPS)
         return float(self.rows * self.layout.size * min(self.rows, self.layout.size))
-
-    @cached_property
-    def kept(self) -> dict[str, Any]:
-        """What a form leaves for later: the sparse one its `pattern`, and its last `factor`."""
-        return {}
 
     @cached_property
     def first_size(self) -> float:

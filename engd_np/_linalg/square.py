@@ -8,10 +8,14 @@ as applying Q.
 from typing import NamedTuple
 
 from .._backend import Array
-from .._core import gradient
-from .._settings import Algebra
-from .form import Form, chunk_rows, own_rows
+from .._core import gradient, refined
+from .form import CHUNK_ASPECT, LIVE_POINTS, LIVE_SQUARES, LIVE_VECTORS, WORKSPACE, Form, chunk_rows, own_rows
 from .rows import RowObjective, RowPoint, assemble
+
+_SMALL_BATCHES = 4
+"""A matrix A of so many batches' memory is kept whenever it fits."""
+_DENSE_BATCHES = 32
+"""One of so many is kept if it fits twice over, as forming it again costs more than reading it."""
 
 
 class Triangular(NamedTuple):
@@ -28,24 +32,22 @@ class Triangular(NamedTuple):
         is_own = residual is form.residual and remainder is form.remainder
         step = -self.inverse_times(form.gradient if is_own else gradient(form, residual, remainder))
         if self.needs_refining:
-            left = gradient(form, residual + form.jvp(step), remainder) + self.damping * self.damping * step
-            step = step - self.inverse_times(left)
+            step = refined(step, form, self.inverse_times, residual, remainder, self.damping)
         return form.communicator.agree_on_array(step, form.backend)
 
     def inverse_times(self, right: Array) -> Array:
         return self.form.backend.cholesky_solve(self.upper, right)
 
     def leverage(self, rows: Array) -> float:
-        """trace(rows·(RᵀR)⁻¹·rowsᵀ): how many degrees of freedom these rows use up."""
         solved = self.form.backend.solve_triangular(self.upper, rows.T, transposed=True)
         return self.form.objective.dot(solved, solved)
 
 
 def _floats(objective: RowObjective, formed_rows: int, copies: int) -> float:
     parameters, rows = objective.layout.size, own_rows(objective)
-    squares = (Algebra.squares + objective.backend.merge_squares) * parameters**2
-    formed = min(rows, formed_rows) * (copies * parameters + Algebra.workspace * objective.floats_per_row)
-    return squares + formed + Algebra.live_points * objective.kept_floats + Algebra.vectors * rows
+    squares = (LIVE_SQUARES + objective.backend.merge_squares) * parameters**2
+    formed = min(rows, formed_rows) * (copies * parameters + WORKSPACE * objective.floats_per_row)
+    return squares + formed + LIVE_POINTS * objective.kept_floats + LIVE_VECTORS * rows
 
 
 class Chunked(Form):
@@ -75,8 +77,8 @@ class Dense(Chunked):
     def suits(objective: RowObjective, square: bool) -> bool:
         backend, parameters, rows = objective.backend, objective.layout.size, own_rows(objective)
         batches = 8 * rows * parameters / backend.batch_bytes
-        is_modest = batches <= Algebra.dense_batches or rows <= Algebra.chunk_aspect * parameters
-        margin = 1 if batches <= Algebra.small_batches else 2
+        is_modest = batches <= _DENSE_BATCHES or rows <= CHUNK_ASPECT * parameters
+        margin = 1 if batches <= _SMALL_BATCHES else 2
         return objective.batch_rows is None or (is_modest and backend.has_room(margin * Dense.floats(objective)))
 
     @staticmethod

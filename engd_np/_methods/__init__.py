@@ -3,6 +3,7 @@
 from .adam import Adam
 from .bfgs import BFGS
 from .curvature import Curvature
+from .damping import DampingState
 from .natural import ENGD, NGD, FixedENGD
 from .newton import NewtonState, least_damping
 from .own import as_method, describe, settings_of

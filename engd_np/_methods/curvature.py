@@ -14,7 +14,23 @@ import numpy as np
 
 from .._backend import Array, HostArray
 from .._core import Linearisation, Point
-from .._settings import Curving
+
+_DIMENSION = 30
+"""Each vector of the subspace costs two gradients."""
+_DIFFERENCE = 1e-6
+"""At this step rounding leaves ten digits, and a peak of a relative width of 1e-5 leaves two."""
+_LEAST_CURVATURE = 1e-12
+"""Those differences can't tell a smaller curvature from zero."""
+_FLAT_CURVATURE = 1e-7
+"""They may get the sign of a smaller one wrong."""
+_FLAT_MODES = 3
+"""A way down is likeliest along the least curved directions."""
+_PRECONDITIONER_MU = 1e-4
+"""It keeps the null space of G from swamping the subspace."""
+_STIR = 1e-6
+"""A random part of this size lets the subspace grow even where the gradient vanishes."""
+_SHORTEST, _LONGEST, _GROWTH = 1e-4, 10.0, 4.0
+"""The lengths to try run from where a gain shows to beyond θ's own size."""
 
 
 class Curvature:
@@ -35,20 +51,20 @@ class Curvature:
     def _krylov(self, linear: Linearisation, gradient: Array) -> tuple[Array, Array]:
         """Orthonormal vectors, and their products with H. G preconditions them, so they seek what it misses."""
         backend, sizes, rng = self._objective.backend, self._sizes, np.random.default_rng(0)
-        xp, count = backend.xp, min(int(backend.to_host(self._is_free.sum())), Curving.dimension)
+        xp, count = backend.xp, min(int(backend.to_host(self._is_free.sum())), _DIMENSION)
         basis, products = xp.zeros((2, max(count, 1), len(sizes)))
-        is_whole = len(sizes) <= Curving.dimension
-        factor = None if is_whole else linear.factor(Curving.preconditioning * linear.units)
+        is_whole = len(sizes) <= _DIMENSION
+        factor = None if is_whole else linear.factor(_PRECONDITIONER_MU * linear.units)
         waiting = [] if factor is None else [sizes * gradient, factor.solve(None, gradient) / sizes, 0 * sizes]
         for index in range(count):
             vector = waiting.pop(0) if waiting else 0 * sizes
-            stirring = backend.asarray(Curving.stir * rng.normal(size=len(sizes)))
+            stirring = backend.asarray(_STIR * rng.normal(size=len(sizes)))
             vector = vector / (backend.norm(vector) or 1.0) + stirring
             for _ in range(2):
                 vector = xp.where(self._is_free, vector - backend.matmul(basis.T, backend.matmul(basis, vector)), 0.0)
             basis[index] = vector / backend.norm(vector)
-            ahead, behind = (self._moved(side * Curving.difference * sizes * basis[index]) for side in (1, -1))
-            products[index] = sizes * (ahead.gradient() - behind.gradient()) / (2 * Curving.difference)
+            ahead, behind = (self._moved(side * _DIFFERENCE * sizes * basis[index]) for side in (1, -1))
+            products[index] = sizes * (ahead.gradient() - behind.gradient()) / (2 * _DIFFERENCE)
             if factor is not None:
                 waiting.append(factor.solve(None, xp.where(self._is_free, products[index] / sizes, 0.0)) / sizes)
         return basis, products
@@ -63,38 +79,38 @@ class Curvature:
     @property
     def decrement(self) -> float:
         """Newton's, √(g·|H|⁻¹g)."""
-        return self._unit * sqrt(self._slopes**2 @ (1 / (abs(self._values) + Curving.least)))
+        return self._unit * sqrt(self._slopes**2 @ (1 / (abs(self._values) + _LEAST_CURVATURE)))
 
     @property
     def is_definite(self) -> bool:
         """Beyond doubt, on all of θ."""
-        return len(self._sizes) <= Curving.dimension and bool(self._values[0] > Curving.flat)
+        return len(self._sizes) <= _DIMENSION and bool(self._values[0] > _FLAT_CURVATURE)
 
     def newton_point(self) -> Point:
-        return self._along(-self._slopes / (abs(self._values) + Curving.least))
+        return self._along(-self._slopes / (abs(self._values) + _LEAST_CURVATURE))
 
     def _newton_points(self, noise: float) -> Iterator[Point]:
         """Ever shorter steps, until they have passed the best or promise no more than the noise."""
-        least, shift, last_length = self._point.energy, Curving.least, inf
-        while shift < 1 / Curving.least:
+        least, shift, last_length = self._point.energy, _LEAST_CURVATURE, inf
+        while shift < 1 / _LEAST_CURVATURE:
             amounts = self._slopes / (abs(self._values) + shift)
             if not self._unit * sqrt(amounts @ self._slopes) > sqrt(noise):
                 return
-            if (length := float(np.linalg.norm(amounts))) < min(last_length / 2, Curving.longest):
+            if (length := float(np.linalg.norm(amounts))) < min(last_length / 2, _LONGEST):
                 yield (trial := self._along(-amounts))
                 if least < self._point.energy and not trial.energy < least:
                     return
                 least, last_length = min(least, trial.energy), length
-            shift *= Curving.growth
+            shift *= _GROWTH
 
     def _downhill_points(self, noise: float) -> Iterator[Point]:
         """Ever longer steps where H is negative or vanishes, for as long as the energy doesn't rise."""
-        modes = np.eye(len(self._values))[self._values < Curving.flat][: Curving.flat_modes]
+        modes = np.eye(len(self._values))[self._values < _FLAT_CURVATURE][:_FLAT_MODES]
         for direction in (*modes, *-modes):
-            last, length = self._point, Curving.shortest
-            while length < Curving.longest and (trial := self._along(length * direction)).energy < last.energy + noise:
+            last, length = self._point, _SHORTEST
+            while length < _LONGEST and (trial := self._along(length * direction)).energy < last.energy + noise:
                 yield (last := trial)
-                length *= Curving.growth
+                length *= _GROWTH
 
     def lowest(self, noise: float) -> Point:
         """The best point that it leads to, or its own if none is lower by more than `noise`."""

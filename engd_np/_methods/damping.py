@@ -21,202 +21,310 @@
 
 from collections.abc import Iterator
 from math import inf, isfinite, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .._backend import EPS, Array
-from .._core import Linearisation, Objective, Point, Step
+from .._backend import EPS, TINY, Array
+from .._core import CHOLESKY_FLOOR, Linearisation, Objective, Point, Step
 from .._resumable import resumable
-from .._settings import Curving, Damping, RoundOff, Trials
 from .curvature import Curvature
-from .trials import Trial, is_large, try_step
+from .trials import NEWTON_SHARE, VISIBLE_GAIN, Trial, is_large, try_step
 
-_TINY = 1e-300
+_FIRST_MU = 1e-2
+"""It is safe from a random start, and a few steps from where it no longer shapes them."""
+_LEAST_MU, _MOST_MU = 1e-17, 1e9
+"""Beyond these, the damping or the step is lost in rounding."""
+_FALL, _RISE = 2.4, 5.0
+"""The factors on μ at a new best θ and at a failure, which must undo more than one fall."""
+_RISE_FROM_NEWTON = 100.0
+"""If the failed step hardly felt its damping, the usual rise would take many tries to matter."""
+_SHARE_POWER = 0.55
+"""It is above ½, so that μ² falls faster than the error and order 2 holds."""
+_LEAST_MU_PER_DECREMENT = 1e-4
+"""Far from a solution, a step that happened to be Newton's says little of the next."""
+_LEAST_MU_AT_RESTART = 1e-12
+"""A changed objective has a larger residual than a converged one."""
+_FADING = 0.5
+"""A column that fades keeps this share of its last scale, or its parameter would run away."""
+
+_MOST_MU_UPHILL = 1e-3
+"""With more damping than this, a step that goes uphill is simply wrong."""
+_HEIGHT_POWER = 1 / 3
+"""μ grows with the height above the best θ, but slowly enough to keep moving along the valley."""
+_MISSES_TOWARDS_ZERO, _MISSES = 25, 3
+"""The uphill steps without headway that are allowed. A long walk pays only if the energy can vanish."""
+_PROMISES_TO_ZERO = 4
+"""The energy may be able to vanish if it is under so many times what the last step promised."""
+_MOST_IDLE = 200
+"""So many steps without a new best θ are several failed walks."""
+
+_MU_OF_LINEAR_STEP = 1e-6
+"""It is little enough to gain digits, and enough to keep the amplitudes modest."""
+_MU_AFTER_LINEAR_STEP = 2.4e-5
+"""The hidden layers then need more damping than the amplitudes did."""
+_LEAST_LINEAR_GAIN = 100
+"""A smaller gain in the residual is not worth the larger amplitudes."""
+_MOST_AMPLITUDE = 100.0
+"""Larger amplitudes cancel each other, and would make the later steps crawl."""
+
+_SLOW_PROMISE, _SLOW_CONTRACTION = 0.45, 0.25
+"""A step is slow if it promises under a fifth of the energy, and leaves more than this share of the decrement."""
+_SLOW_STEPS = 4
+"""So many slow steps are worth the price of the true curvature."""
+_SLOW_STEPS_AFTER_FAILURE = 10
+"""The wait is longer after a try that gained less than two slow steps would."""
+_ZERO_RESIDUAL = 1e-13
+"""A smaller scaled residual leaves the true curvature nothing to gain."""
+
+_ROWS_PER_VALUE = 10
+"""A redundant model's rows are so much larger than its values, whose size sets the rounding."""
+_QUIET = 500
+"""While a step promises more than the noise over this, less damping would only amplify the gradient's rounding."""
+_LEAST_FALL_AT_ROUND_OFF = 0.7
+"""A decrement that falls by less is noise."""
+_FLAT_STEPS_IF_SMALL = 2
+"""Newton's steps on a small model leave no doubt for long."""
+_FLAT_STEPS_FOR_ANY_TOL, _FLAT_STEPS_IF_LARGE = 30, 150
+"""After the first number of steps at round-off any `tol` is met, but `tol=0` may still average some noise away."""
+_CHANCE_RESIDUAL = EPS / 30
+"""Only chance could lower such a scaled residual."""
 
 
 @resumable
 class DampingState(NamedTuple):
-    mu: float
+    mu: float = _FIRST_MU
     scales: Array | None = None
     reference: float = 0.0
     decrement: float = inf
-    """Of the last step from a best θ; at round-off, the least so far."""
+    """That of the last step from a best θ; at round-off, the least so far."""
     remaining: float = inf
     uphill: Array | None = None
     """Where non-monotone steps have led."""
     misses: int = 0
-    """Those of them that made no headway."""
+    """How many of them made no headway."""
     idle: int = 0
-    """Steps since the last new best."""
+    """The steps since the last new best θ."""
     flat: int = 0
-    """Steps at round-off since the decrement last fell."""
+    """The steps at round-off since the decrement last fell."""
     slow: int = 0
-    """Steps that promised little and hardly cut the decrement, counted towards a try of the true curvature."""
+    """The slow steps that count towards a try of the true curvature."""
     was_newton: bool = False
-    """The last step led from best to best, and the damping hardly shaped it."""
+    """Whether the last step led from best to best, and the damping hardly shaped it."""
     is_regular: bool = False
-    """It also cut the decrement as Newton's step does near a regular solution."""
+    """Whether it also cut the decrement as Newton's step does near a regular solution."""
+
+    def restarted(self, factor: float, least: float) -> "DampingState":
+        """Return the state for a changed objective, with μ raised by a factor and to at least `least`."""
+        raised = max(self.mu, _LEAST_MU_AT_RESTART) * factor
+        return DampingState(min(_FIRST_MU, max(raised, least)))
 
 
 def damped_steps(objective: Objective, best: Point, state: DampingState, length: float, tol: float) -> Iterator[Step]:
-    rule = _Rule(objective, best, state, length, tol)
-    while rule.state.idle < Damping.most_idle and rule.advance():
+    rule = _LevenbergMarquardt(objective, best, state, length, tol)
+    while rule.state.idle < _MOST_IDLE and rule.advance():
         state = rule.state
         yield Step(rule.best, state, state.remaining, True, state.reference, state.decrement)
 
 
-class _Rule:
+class _LevenbergMarquardt:
+    """`best` is the lowest point so far, and `here` the one from which the next step starts."""
+
     def __init__(self, objective: Objective, best: Point, state: DampingState, length: float, tol: float) -> None:
-        self.objective, self.best, self.state, self.length, self.tol = objective, best, state, length, tol
+        self.objective = objective
+        self.best = best
         self.here = best if state.uphill is None else objective.evaluate(state.uphill)
+        self.state = state
+        self.length = length
+        self.tol = tol
         self.is_large = is_large(objective)
         # If it has weights to spare and can reach zero, a small decrement is a plateau to leave, never a minimum.
         self.seeks_zero = objective.minimum == 0 and objective.is_redundant
 
+    def _note(self, **changes: Any) -> None:
+        self.state = self.state._replace(**changes)
+
     def advance(self) -> bool:
-        """One iteration; False if no step is to be had."""
-        before, (stake, patience) = self.best, self._stakes()
-        height = (1 + max(self.here.energy - before.energy, 0) / stake) ** Damping.height_power
+        """Make one iteration. Return False if no step is to be had."""
+        before = self.best
+        expected_gain, allowed_misses = self._expected_gain()
+        height = (1 + max(self.here.energy - before.energy, 0) / expected_gain) ** _HEIGHT_POWER
         linear = self.objective.linearise(self.here, self.state.mu * height)
         if not isfinite(linear.reference):
             if self.here is before:
                 return False
             self._go_back()
             return True
-        is_first = self.state.scales is None and self.state.mu == Damping.first
-        scales = height * self._measure(linear)
-        if not (trial := (is_first and self._linear_step(linear, scales)) or self._search(linear, scales)):
+
+        is_first = self.state.scales is None and self.state.mu == _FIRST_MU
+        scales = height * self._measure_scales(linear)
+        trial = self._linear_step(linear, scales) if is_first else None
+        trial = trial or self._search(linear, scales)
+        if trial is None:
             return self._try_curvature() or self.state.remaining == 0
-        self._move(trial, stake, patience)
+
+        self._move(trial, expected_gain, allowed_misses)
         if self.here is self.best:
             # A small model takes one step beyond `tol`: it is cheap, and doubles the digits.
-            self.state = self.state._replace(remaining=self._remaining(self.best if self.is_large else before))
-        if self.state.remaining <= self.tol or (self.state.slow >= Curving.patience and self.length == 1):
+            self._note(remaining=self._remaining(self.best if self.is_large else before))
+        is_crawling = self.state.slow >= _SLOW_STEPS and self.length == 1
+        if self.state.remaining <= self.tol or is_crawling:
             self._try_curvature()
         return True
 
     def _try_curvature(self) -> bool:
-        """True if it leads lower. Spare weights make it useless, unless nothing else moves."""
+        """Return whether the true curvature leads lower. Spare weights make it useless, unless nothing else moves."""
         objective, best, state = self.objective, self.best, self.state
-        self.state = waiting = state._replace(slow=Curving.patience - Curving.wait)
-        is_zero = objective.squares_only and best.residual_norm <= max(self.tol, Curving.zero) * state.reference
-        if is_zero or (objective.is_redundant and state.decrement):
+        self._note(slow=_SLOW_STEPS - _SLOW_STEPS_AFTER_FAILURE)
+        is_zero = objective.squares_only and best.residual_norm <= max(self.tol, _ZERO_RESIDUAL) * state.reference
+        is_too_noisy = objective.precision > EPS  # for differences of gradients
+        if is_zero or is_too_noisy or (objective.is_redundant and state.decrement):
             return False
-        curvature, noise = Curvature(objective.linearise(best, state.mu)), RoundOff.noises * self._noise()
-        if (lower := curvature.lowest(noise)) is not best:
+
+        curvature = Curvature(objective.linearise(best, state.mu))
+        noise = VISIBLE_GAIN * self._noise()
+        lower = curvature.lowest(noise)
+        if lower is not best:
             fall = sqrt(best.energy - lower.energy)
-            slow = Curving.patience if fall > state.decrement else waiting.slow
-            remaining = state.remaining if fall <= self.tol * state.reference else inf
             self.here = self.best = lower
             self.state = DampingState(
-                min(state.mu, Damping.first), state.scales, state.reference, inf, remaining, slow=slow
+                mu=min(state.mu, _FIRST_MU),
+                scales=state.scales,
+                reference=state.reference,
+                remaining=state.remaining if fall <= self.tol * state.reference else inf,
+                slow=_SLOW_STEPS if fall > state.decrement else self.state.slow,
             )
-        elif curvature.decrement < sqrt(noise) and (curvature.is_definite or not state.was_newton):
-            last = curvature.newton_point()  # a step too small for the energy to judge
-            self.here = self.best = last if last.energy <= best.energy + noise else best
-            self.state = waiting._replace(remaining=0.0 if curvature.is_definite else state.remaining, uphill=None)
-        return lower is not best
+            return True
 
-    def _stakes(self) -> tuple[float, int]:
-        """What the best θ still has to gain, and how many misses may be taken on the way from it."""
-        objective, energy, promise = self.objective, self.best.energy, self.state.decrement * self.state.decrement
-        if objective.squares_only and (objective.minimum == 0 or energy < Damping.promises_to_zero * promise):
-            return max(energy, _TINY), Damping.misses_to_zero
-        return max(promise, _TINY), Damping.misses
+        if curvature.decrement < sqrt(noise) and (curvature.is_definite or not state.was_newton):
+            last = curvature.newton_point()  # this step is too small for the energy to judge
+            self.here = self.best = last if last.energy <= best.energy + noise else best
+            self._note(remaining=0.0 if curvature.is_definite else state.remaining, uphill=None)
+        return False
+
+    def _expected_gain(self) -> tuple[float, int]:
+        """Return what the best θ still has to gain, and how many misses may be taken on the way from it."""
+        energy = self.best.energy
+        promise = self.state.decrement * self.state.decrement
+        can_vanish = self.objective.minimum == 0 or energy < _PROMISES_TO_ZERO * promise
+        if self.objective.squares_only and can_vanish:
+            return max(energy, TINY), _MISSES_TOWARDS_ZERO
+        return max(promise, TINY), _MISSES
 
     def _noise(self) -> float:
-        """The rounding error of the energy. Those of many rows average out."""
-        averaging = sqrt(self.objective.rows) * (RoundOff.rows_per_value if self.objective.is_redundant else 1)
+        """Return the rounding error of the energy. Those of many rows average out."""
+        if self.seeks_zero:
+            return 0.0
         norm = self.best.residual_norm
-        least = 0.0 if self.objective.is_redundant else norm  # where G vanishes, so does the reference
-        size = self.best.other_size + norm * max(self.state.reference / averaging, least)
-        return 0.0 if self.seeks_zero else 2 * EPS * size
+        averaging = sqrt(self.objective.rows)
+        if self.objective.is_redundant:
+            size_of_rows = self.state.reference / (averaging * _ROWS_PER_VALUE)
+        else:  # where G vanishes, so does the reference
+            size_of_rows = max(self.state.reference / averaging, norm)
+        return 2 * self.objective.precision * (self.best.other_size + norm * size_of_rows)
 
-    def _measure(self, linear: Linearisation) -> Array:
-        """Note the model's sizes, and give the scales D."""
-        xp, state, scales, reference = self.objective.backend.xp, self.state, linear.scales, linear.reference
-        if self.objective.is_redundant and state.reference:  # swelling tangents bring no solution nearer
+    def _measure_scales(self, linear: Linearisation) -> Array:
+        """Note the model's sizes, and return the scales D."""
+        objective, state = self.objective, self.state
+        xp = objective.backend.xp
+        scales, reference = linear.scales, linear.reference
+        if objective.is_redundant and state.reference:  # swelling tangents bring no solution nearer
             reference = min(reference, state.reference)
         if state.scales is not None:
-            scales = xp.where(self.objective.redundant > 0, scales, xp.maximum(scales, state.scales * Damping.fading))
-        self.state = state._replace(scales=scales, reference=reference)
-        if not self.objective.is_redundant:
-            return xp.maximum(scales, linear.relative_scales)
-        return xp.where(scales > 0, scales, 1.0)
+            scales = xp.where(objective.redundant > 0, scales, xp.maximum(scales, state.scales * _FADING))
+        self._note(scales=scales, reference=reference)
+        if objective.is_redundant:
+            return xp.where(scales > 0, scales, 1.0)
+        return xp.maximum(scales, linear.relative_scales)
 
     def _linear_step(self, linear: Linearisation, scales: Array) -> Trial | None:
-        """A step of the amplitudes alone, which saves the long descent of μ if the field is smooth."""
+        """Try a step of the amplitudes alone, which saves the long descent of μ if the field is smooth."""
         objective, amplitudes = self.objective, self.objective.amplitudes
         suits = self.seeks_zero and self.length == 1 and self.tol and linear.damps_each_weight
         if not (suits and objective.norm(amplitudes)):
             return None
-        damping = objective.backend.xp.where(amplitudes > 0, Damping.of_linear_step, Damping.most) * scales
-        trial = try_step(linear, damping, 1.0, 0.0, False)
-        is_modest = objective.norm(amplitudes * trial.point.theta) < Damping.most_amplitude
-        if not (is_modest and trial.point.residual_norm < self.best.residual_norm / Damping.linear_gain):
+        damping = objective.backend.xp.where(amplitudes > 0, _MU_OF_LINEAR_STEP, _MOST_MU) * scales
+        trial = try_step(linear, damping, length=1.0, noise=0.0, is_regular=False)
+        is_modest = objective.norm(amplitudes * trial.point.theta) < _MOST_AMPLITUDE
+        gains_enough = trial.point.residual_norm < self.best.residual_norm / _LEAST_LINEAR_GAIN
+        if not (is_modest and gains_enough):
             return None
-        self.state = self.state._replace(mu=Damping.after_linear_step)
+        self._note(mu=_MU_AFTER_LINEAR_STEP)
         return trial._replace(share=1.0)
 
     def _search(self, linear: Linearisation, scales: Array) -> Trial | None:
         """Raise μ until a step from the best θ is of use. A step from uphill gets one try."""
-        while (mu := self.state.mu) <= Damping.most:
+        # Where G is zero, a poor step is a blind jump.
+        refuses_poor_steps = linear.refactors_cheaply or not linear.reference
+        while (mu := self.state.mu) <= _MOST_MU:
             trial = try_step(linear, mu * scales, self.length, self._noise(), self.state.is_regular)
-            may_climb = self.is_large and mu < Damping.non_monotone_below
-            is_choosy = linear.refactors_cheaply or not linear.reference  # where G is zero, a poor step is a blind jump
-            gains = trial.point.energy < self.best.energy and not (trial.is_poor and is_choosy)
-            if (trial.is_sound and (trial.is_flat or gains or may_climb)) or self.here is not self.best:
+            may_climb = self.is_large and mu < _MOST_MU_UPHILL
+            gains = trial.point.energy < self.best.energy and not (trial.is_poor and refuses_poor_steps)
+            is_useful = trial.is_sound and (trial.is_flat or gains or may_climb)
+            if is_useful or self.here is not self.best:
                 return trial
-            self.state = self.state._replace(mu=mu * (Damping.rise_from_newton if trial.is_newton else Damping.rise))
+            self._note(mu=mu * (_RISE_FROM_NEWTON if trial.is_newton else _RISE))
         return None
 
-    def _move(self, trial: Trial, stake: float, patience: int) -> None:
-        state, point, from_best = self.state, trial.point, self.here is self.best
-        is_newton = from_best and trial.is_newton
-        is_regular = is_newton and trial.decrement < Trials.newton_share * state.decrement < inf
-        is_slow = trial.decrement < Curving.slow * self.best.size
-        state = state._replace(slow=state.slow + (is_slow and trial.decrement > Curving.rate * state.decrement))
-        if from_best and trial.is_flat and trial.decrement >= RoundOff.least_fall * state.decrement:
-            state = state._replace(flat=state.flat + 1)
-        elif from_best:
-            state = state._replace(flat=0, decrement=trial.decrement)
-        self.state = state = state._replace(was_newton=False, is_regular=is_regular, idle=state.idle + 1)
-
-        if trial.is_sound and (point.energy < self.best.energy or (trial.is_flat and from_best)):
-            mu = self._lowered(trial)
+    def _move(self, trial: Trial, expected_gain: float, allowed_misses: int) -> None:
+        """Take a trial as the new best point, or as a step uphill, or go back."""
+        point = trial.point
+        is_from_best = self.here is self.best
+        self._note_progress(trial, is_from_best)
+        is_best = point.energy < self.best.energy or (trial.is_flat and is_from_best)
+        if trial.is_sound and is_best:
+            was_newton = is_from_best and trial.is_newton
+            self._note(mu=self._lowered_mu(trial), uphill=None, misses=0, idle=0, was_newton=was_newton)
             self.here = self.best = point
-            self.state = state._replace(mu=mu, uphill=None, misses=0, idle=0, was_newton=is_newton)
-        elif trial.is_sound and state.misses < patience:
-            floor = self.best.energy - stake
+        elif trial.is_sound and self.state.misses < allowed_misses:
+            floor = self.best.energy - expected_gain
             is_miss = point.energy - floor > (self.here.energy - floor) / 2
-            self.here, self.state = point, state._replace(uphill=point.theta, misses=state.misses + is_miss)
+            self._note(uphill=point.theta, misses=self.state.misses + is_miss)
+            self.here = point
         else:
             self._go_back()
 
-    def _lowered(self, trial: Trial) -> float:
-        """μ after a step to a new best."""
+    def _note_progress(self, trial: Trial, is_from_best: bool) -> None:
+        """Compare a trial's decrement with the last one."""
         state = self.state
-        is_noisy = trial.is_flat and not trial.is_newton and trial.decrement > sqrt(self._noise() / RoundOff.quiet)
-        if is_noisy or (trial.is_poor and not (self.is_large or trial.is_flat)):
+        is_regular = is_from_best and trial.is_newton and trial.decrement < NEWTON_SHARE * state.decrement < inf
+        is_slow = _SLOW_CONTRACTION * state.decrement < trial.decrement < _SLOW_PROMISE * self.best.size
+        self._note(was_newton=False, is_regular=is_regular, idle=state.idle + 1, slow=state.slow + is_slow)
+        if not is_from_best:
+            return
+        if trial.is_flat and trial.decrement >= _LEAST_FALL_AT_ROUND_OFF * state.decrement:
+            self._note(flat=state.flat + 1)
+        else:
+            self._note(flat=0, decrement=trial.decrement)
+
+    def _lowered_mu(self, trial: Trial) -> float:
+        """Return μ after a step to a new best point."""
+        state = self.state
+        is_small = not self.is_large
+        is_noisy = trial.is_flat and not trial.is_newton and trial.decrement > sqrt(self._noise() / _QUIET)
+        if is_noisy or (is_small and trial.is_poor and not trial.is_flat):
             return state.mu
-        quadratic = trial.share**Damping.share_power if state.is_regular or not self.is_large else 1.0
-        least = Damping.least
+
+        factor = 1 / _FALL**2 if is_small and trial.is_faithful else 1 / _FALL
+        if is_small or state.is_regular:
+            factor = min(factor, trial.share**_SHARE_POWER)
+        least = _LEAST_MU
         if state.reference and not self.objective.is_redundant:
-            least = max(least, min(state.mu, Damping.least_per_decrement * trial.decrement / state.reference))
-        fall = Damping.fall ** (2 if trial.is_faithful and not self.is_large else 1)
-        return max(state.mu * min(1 / fall, quadratic), least)
+            least = max(least, min(state.mu, _LEAST_MU_PER_DECREMENT * trial.decrement / state.reference))
+        return max(state.mu * factor, least)
 
     def _go_back(self) -> None:
-        self.here, self.state = self.best, self.state._replace(mu=self.state.mu * Damping.rise, uphill=None, misses=0)
+        self.here = self.best
+        self._note(mu=self.state.mu * _RISE, uphill=None, misses=0)
 
     def _remaining(self, point: Point) -> float:
-        """The scaled residual or decrement; zero at round-off."""
+        """Return the scaled residual or decrement, or zero at round-off."""
         state = self.state
         distance = point.residual_norm if self.objective.squares_only else inf
-        limit = RoundOff.flat_steps_if_large if self.is_large else RoundOff.flat_steps_if_small
-        if state.decrement == 0 or distance < RoundOff.residual * state.reference or state.flat >= limit:
+        most_flat_steps = _FLAT_STEPS_IF_LARGE if self.is_large else _FLAT_STEPS_IF_SMALL
+        if state.decrement == 0 or distance < _CHANCE_RESIDUAL * state.reference or state.flat >= most_flat_steps:
             return 0.0
-        if state.flat >= RoundOff.flat_steps_for_tol:
-            return _TINY
-        if state.was_newton and state.mu < Damping.negligible and not self.seeks_zero:
+        if state.flat >= _FLAT_STEPS_FOR_ANY_TOL:
+            return TINY
+        is_undamped = state.was_newton and state.mu < CHOLESKY_FLOOR
+        if is_undamped and not self.seeks_zero:
             distance = min(distance, state.decrement)
         return distance / state.reference if state.reference else inf

@@ -5,10 +5,23 @@ from dataclasses import dataclass
 
 from .._backend import Array
 from .._checks import positive_number
-from .._core import DescentState, Method, Objective, Point, State, Step, damped_direction, line_descent, natural_steps
-from .._settings import Damping
+from .._core import (
+    CHOLESKY_FLOOR,
+    DescentState,
+    Method,
+    Objective,
+    Point,
+    State,
+    Step,
+    damped_direction,
+    line_descent,
+    natural_steps,
+)
 from .damping import DampingState, damped_steps
 from .newton import NewtonState, newton_steps
+
+_MU_OF_NGD = 100 * CHOLESKY_FLOOR
+"""This is as little as Cholesky's factorisation bears with a margin."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,13 +61,11 @@ class ENGD(_Natural[_Adaptive]):
             return natural_steps(objective, start, self.damping, self.step)
         if self.step is None and (objective.is_piecewise or (objective.is_linear and objective.squares_only)):
             return newton_steps(objective, start, state if isinstance(state, NewtonState) else NewtonState())
-        state = state if isinstance(state, DampingState) else DampingState(Damping.first)
+        state = state if isinstance(state, DampingState) else DampingState()
         return damped_steps(objective, start, state, self.step or 1.0, tol)
 
     def _restart(self, state: _Adaptive, factor: float, least: float) -> _Adaptive:
-        if isinstance(state, NewtonState):
-            return NewtonState()
-        return DampingState(min(Damping.first, max(max(state.mu, Damping.least_at_restart) * factor, least)))
+        return state.restarted(factor, least) if isinstance(state, DampingState) else NewtonState()
 
 
 class FixedENGD(ENGD):
@@ -71,7 +82,7 @@ class NGD(_Natural[DescentState]):
     def _steps(self, objective: Objective, start: Point, state: DescentState | None, tol: float) -> Iterator[Step]:
         def direction(point: Point, *_: Array) -> Array:
             linear = objective.linearise(point, l2=True)
-            return damped_direction(linear, Damping.of_ngd * linear.units)
+            return damped_direction(linear, _MU_OF_NGD * linear.units)
 
         if self.damping is not None:
             yield from natural_steps(objective, start, self.damping, self.step, l2=True)

@@ -1,4 +1,4 @@
-"""The step rule for fields that are linear in θ: Newton's, with each factorisation used for all it is worth.
+"""The step rule for fields that are linear in θ: damped Newton, with each factorisation used for all it is worth.
 
 Only the equations can bend such a model, so steps need next to no damping. With ρ the scaled residual,
 rounding errors put about ε·ρ/μ² into θ, so μ follows √(ε·ρ) down. After the step, chord steps solve again
@@ -10,136 +10,198 @@ from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
 from .._backend import EPS, Array
-from .._core import Factorisation, Linearisation, Objective, Point, Step
+from .._core import CHOLESKY_FLOOR, Factorisation, Linearisation, Objective, Point, Step
 from .._resumable import resumable
-from .._settings import Newton
+
+_MARGIN = 3
+"""This factor on the least damping keeps rounding errors in invisible directions a digit below θ."""
+_ROUND_OFF = 8 * EPS
+"""Rounding explains a decrement or a residual under this share of the reference."""
+_NOISE = 1e3
+"""Within this factor of that, a step that fails or gains nothing has met rounding too."""
+_ENOUGH = 0.1
+"""A decrement under this share of the residual leaves only the model's own error."""
+_STRAIGHT = 1e-2
+"""If a bend accounts for a smaller share of the decrement, new tangents would change nothing."""
+_HALVINGS = 3
+"""Shorter steps are tried before more damping, as an evaluation is far cheaper than a factorisation."""
+_CONTRACTION, _MOST_CHORDS = 0.5, 12
+"""Slower chord steps, or more of them, cost more than a new factorisation."""
+_FIRST_MU, _MOST_MU = 1e-5, 1e4
+"""The damping where no length gains, and one with which a step is the gradient's, and short."""
+_MU_FACTOR = 30
+"""The damping moves by large factors, as each costs a factorisation."""
+_PIN = 1e4
+"""The damping on parameters while they are held."""
+_SLOW = 0.9
+"""An iteration is slow if it leaves more than this share of the last decrement."""
+_SLOW_ITERATIONS, _SLOW_ITERATIONS_OF_FIT = 3, 30
+"""So many slow iterations in a row show a wrong minimum. A fit may have far to go."""
 
 
 @resumable
 class NewtonState(NamedTuple):
     mu: float = 0.0
-    """Beyond the least, where the equations' curvature calls for it."""
+    """The damping beyond the least, where the equations' curvature calls for it."""
     first: float = inf
     """The decrement at the start of the last iteration."""
     slow: int = 0
-    """Iterations in a row at which that hardly fell."""
+    """The iterations in a row at which that hardly fell."""
     is_settled: bool = False
     held: int = 0
-    """Iterations in which only the fields move. For an eigenvalue, that is inverse iteration."""
-
-
-class _Iteration:
-    """The steps on one factorisation."""
-
-    def __init__(self, linear: Linearisation, least: float, mu: float, is_held: bool) -> None:
-        self.linear, self.objective, self.point = linear, linear.objective, linear.point
-        self.floor = Newton.round_off * linear.reference
-        # Beyond the least, a damping favours smooth steps.
-        damping = least * linear.units + (mu * linear.relative_scales if mu else 0.0)
-        if is_held:
-            damping = damping + Newton.pin * linear.scales * (1 - self.objective.amplitudes)
-        self.factor: Factorisation | None = linear.factor(damping)
-        self.step = self.factor.solve(linear.residual, linear.remainder)
-        if self._oversteps(self.point, self.step):
-            self.factor = None
-            self.step = linear.factor_within(damping, self.point.step_limits).solve(linear.residual, linear.remainder)
-        self.first = self.decrement = sqrt(abs(self.objective.dot(linear.gradient, self.step)))
-
-    def _oversteps(self, point: Point, step: Array) -> bool:
-        moved, limits = point.theta + step, point.step_limits.items()
-        is_outside = (
-            self.objective.bounds is not None and self.objective.norm(self.objective.clipped(moved) - moved) > 0
-        )
-        return is_outside or any(self.objective.norm(step[at : at + 1]) > most for at, most in limits)
-
-    def _is_lower(self, trial: Point, point: Point) -> bool:
-        """As far as rounding lets one tell."""
-        noise = self.floor * (point.residual_norm + self.floor) + Newton.round_off * point.other_size
-        return isfinite(trial.energy) and trial.energy < point.energy + noise
-
-    def _chord(self, point: Point) -> tuple[Array, float] | None:
-        """Equations keep the old tangents, which converges faster. A minimum above zero needs the true gradient."""
-        if self.factor is None:
-            return None
-        is_zero = self.objective.minimum == 0
-        slope = self.linear.vjp(self.objective.linearise(point, 0.0).residual) if is_zero else point.gradient()
-        step = self.factor.solve(None, slope)
-        return None if self._oversteps(point, step) else (step, sqrt(abs(self.objective.dot(slope, step))))
-
-    def search(self) -> float:
-        """Take the longest step that gains, and give its length, or 0."""
-        for length in Newton.lengths:
-            trial = self.objective.evaluate(self.point.theta + length * self.step)
-            if length == 1 and isfinite(trial.energy) and not self._is_lower(trial, self.point) and self.factor:
-                # Back into a curved valley, whose wall hides what the step gained along it.
-                bend = self.point.change(trial) - self.linear.jvp(self.step)
-                trial = self.objective.evaluate(trial.theta + self.factor.solve(bend, None))
-            if self._is_lower(trial, self.point):
-                self.point = trial
-                return length
-        return 0.0
-
-    @property
-    def enough(self) -> float:
-        """A decrement that leaves nothing to gain."""
-        return max(self.floor, Newton.share * self.point.significant_norm * (self.objective.minimum == 0))
-
-    def is_straight(self) -> bool:
-        """Whether the rows have kept to their tangents, so that new tangents would give the same step."""
-        linear = self.linear
-        predicted = linear.jvp(self.point.theta - linear.point.theta)
-        if self.objective.minimum == 0:
-            return linear.squared_miss(self.point, predicted) <= self.enough**2
-        if not self.factor or self.decrement < Newton.contraction * self.first:
-            return False
-        # Above zero: whether what is left is the damping's doing, in modes that a cut cell hardly shows.
-        miss = self.point.gradient() - linear.gradient - linear.vjp(predicted)
-        return abs(self.objective.dot(miss, self.factor.solve(None, miss))) <= (Newton.straight * self.decrement) ** 2
-
-    def polish(self) -> None:
-        for _ in range(Newton.most_chords):
-            if not (chord := self._chord(self.point)) or not chord[1] < self.decrement:
-                return
-            (step, self.decrement), before = chord, self.decrement
-            if not self._is_lower(trial := self.objective.evaluate(self.point.theta + step), self.point):
-                return
-            self.point = trial
-            if self.decrement <= self.enough or self.decrement > Newton.contraction * before:
-                return
+    """The iterations to come in which only the fields move. For an eigenvalue, that is inverse iteration."""
 
 
 def least_damping(point: Point, reference: float) -> float:
-    return Newton.margin * sqrt(EPS * max(min(point.size / reference, 1.0), EPS))
+    scaled_residual = max(min(point.size / reference, 1.0), EPS)
+    return _MARGIN * sqrt(EPS * scaled_residual)
 
 
 def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iterator[Step]:
     while not state.is_settled:
-        linear, mu = objective.linearise(point, 0.0), state.mu
-        if not 0 < (reference := linear.reference) < inf:
+        step = _iterate(objective, point, state)
+        if step is not None:
+            point, state = step.point, step.state
+            yield step
+        elif state.held:
+            state = NewtonState()
+        else:
             return
-        least = least_damping(point, reference)
-        while not (length := (iteration := _Iteration(linear, least, mu, state.held > 0)).search()):
-            if mu >= Newton.most_damping or iteration.first <= max(Newton.noise * iteration.floor, iteration.enough):
-                yield from newton_steps(objective, point, NewtonState()) if state.held else ()
+
+
+def _iterate(objective: Objective, point: Point, state: NewtonState) -> Step | None:
+    """Raise the damping until a step gains. Return None if none does."""
+    linear = objective.linearise(point, 0.0)
+    reference = linear.reference
+    if not 0 < reference < inf:
+        return None
+
+    mu = state.mu
+    while True:
+        iteration = _Iteration(linear, mu, is_held=state.held > 0)
+        if length := iteration.search():
+            break
+        if mu >= _MOST_MU or iteration.first_decrement <= max(_NOISE * iteration.floor, iteration.enough):
+            return None
+        mu = max(_MU_FACTOR * mu, _FIRST_MU)
+        del iteration  # its factorisation is the largest thing in memory
+
+    took_full_step = length == 1
+    if took_full_step:
+        iteration.take_chord_steps()
+
+    slow = state.slow + 1 if iteration.first_decrement > _SLOW * state.first else 0
+    is_settled = slow >= (_SLOW_ITERATIONS if iteration.seeks_zero else _SLOW_ITERATIONS_OF_FIT)
+    if not mu:
+        is_settled |= iteration.has_met_rounding(slow > 0) or iteration.decrement <= iteration.enough
+        is_settled = is_settled or (took_full_step and iteration.would_repeat())
+    if took_full_step:
+        mu = mu / _MU_FACTOR if mu > CHOLESKY_FLOOR else 0.0
+
+    if state.held:
+        state = NewtonState(mu, held=state.held - 1)
+    else:
+        state = NewtonState(mu, iteration.first_decrement, slow, bool(is_settled))
+    remaining = 0.0 if state.is_settled else inf
+    if iteration.seeks_zero:
+        remaining = iteration.point.residual_norm / reference
+    return Step(iteration.point, state, remaining, True, reference, iteration.decrement)
+
+
+class _Iteration:
+    """The steps on one factorisation. `point` and `decrement` follow them."""
+
+    def __init__(self, linear: Linearisation, mu: float, is_held: bool) -> None:
+        self.linear = linear
+        self.objective = linear.objective
+        self.point = linear.point
+        self.seeks_zero = self.objective.minimum == 0
+        self.floor = _ROUND_OFF * linear.reference
+        self._least_damping = least_damping(linear.point, linear.reference)
+
+        damping = self._least_damping * linear.units
+        if mu:  # beyond the least, a damping favours smooth steps
+            damping = damping + mu * linear.relative_scales
+        if is_held:
+            damping = damping + _PIN * linear.scales * (1 - self.objective.amplitudes)
+        self._factor: Factorisation | None = linear.factor(damping)
+        self._step = self._factor.solve(linear.residual, linear.remainder)
+        if self._oversteps(self._step):
+            self._factor = None
+            bounded = linear.factor_within(damping, self.point.step_limits)
+            self._step = bounded.solve(linear.residual, linear.remainder)
+        self.first_decrement = self.decrement = sqrt(abs(self.objective.dot(linear.gradient, self._step)))
+
+    @property
+    def enough(self) -> float:
+        """A decrement that leaves nothing to gain."""
+        return max(self.floor, _ENOUGH * self.point.significant_norm) if self.seeks_zero else self.floor
+
+    def _oversteps(self, step: Array) -> bool:
+        """Return whether a step would leave the bounds, or exceed the limit of one entry."""
+        objective = self.objective
+        moved = self.point.theta + step
+        if objective.bounds and objective.norm(objective.clipped(moved) - moved) > 0:
+            return True
+        return any(objective.norm(step[at : at + 1]) > most for at, most in self.point.step_limits.items())
+
+    def _is_lower(self, trial: Point) -> bool:
+        """Return whether a trial is lower, as far as rounding lets one tell."""
+        point = self.point
+        noise = self.floor * (point.residual_norm + self.floor) + _ROUND_OFF * point.other_size
+        return isfinite(trial.energy) and trial.energy < point.energy + noise
+
+    def search(self) -> float:
+        """Take the longest step that gains, and return its length, or 0."""
+        for halvings in range(_HALVINGS + 1):
+            length = 0.5**halvings
+            trial = self.objective.evaluate(self.point.theta + length * self._step)
+            if length == 1 and isfinite(trial.energy) and not self._is_lower(trial) and self._factor:
+                # Go back into a curved valley, whose wall hides what the step gained along it.
+                bend = self.point.change(trial) - self.linear.jvp(self._step)
+                trial = self.objective.evaluate(trial.theta + self._factor.solve(bend, None))
+            if self._is_lower(trial):
+                self.point = trial
+                return length
+        return 0.0
+
+    def take_chord_steps(self) -> None:
+        """Equations keep the old tangents, which converges faster. A minimum above zero needs the true gradient."""
+        if self._factor is None:
+            return
+        for _ in range(_MOST_CHORDS):
+            if self.seeks_zero:
+                slope = self.linear.vjp(self.objective.linearise(self.point, 0.0).residual)
+            else:
+                slope = self.point.gradient()
+            step = self._factor.solve(None, slope)
+            decrement = sqrt(abs(self.objective.dot(slope, step)))
+            if self._oversteps(step) or not decrement < self.decrement:
                 return
-            mu = max(Newton.factor * mu, Newton.first_damping)
-        if length == 1:
-            iteration.polish()
-        point, is_zero = iteration.point, objective.minimum == 0
-        slow = (state.slow + 1) * (iteration.first > Newton.slow * state.first)
-        is_stuck = not is_zero and iteration.decrement > Newton.contraction * iteration.first
-        is_noise = (slow or is_stuck) and iteration.decrement < Newton.noise * iteration.floor
-        is_repeat = length == 1 and least_damping(point, reference) > least / Newton.factor and iteration.is_straight()
-        is_settled = slow >= Newton.patience[is_zero] or (
-            not mu and (is_noise or is_repeat or iteration.decrement <= iteration.enough)
-        )
-        mu = mu / Newton.factor if length == 1 and mu > Newton.least_damping else mu * (length < 1)
-        state = (
-            NewtonState(mu, held=state.held - 1)
-            if state.held
-            else NewtonState(mu, iteration.first, slow, bool(is_settled))
-        )
-        remaining = point.residual_norm / reference if is_zero else 0.0 if state.is_settled else inf
-        step = Step(point, state, remaining, True, reference, iteration.decrement)
-        del linear, iteration  # a factorisation is the largest thing in memory
-        yield step
+            is_slow = decrement > _CONTRACTION * self.decrement
+            self.decrement = decrement
+            trial = self.objective.evaluate(self.point.theta + step)
+            if not self._is_lower(trial):
+                return
+            self.point = trial
+            if is_slow or decrement <= self.enough:
+                return
+
+    def has_met_rounding(self, is_slow: bool) -> bool:
+        """Return whether the decrement is near round-off and no longer falls."""
+        is_stuck = not self.seeks_zero and self.decrement > _CONTRACTION * self.first_decrement
+        return (is_slow or is_stuck) and self.decrement < _NOISE * self.floor
+
+    def would_repeat(self) -> bool:
+        """Return whether a new factorisation would be this one again: no less damped, and with the same tangents."""
+        linear = self.linear
+        if not least_damping(self.point, linear.reference) > self._least_damping / _MU_FACTOR:
+            return False
+        predicted = linear.jvp(self.point.theta - linear.point.theta)
+        if self.seeks_zero:
+            return linear.squared_miss(self.point, predicted) <= self.enough**2
+        if not self._factor or self.decrement < _CONTRACTION * self.first_decrement:
+            return False
+        # Above zero, what is left may be the damping's doing, in modes that a cut cell hardly shows.
+        miss = self.point.gradient() - linear.gradient - linear.vjp(predicted)
+        return abs(self.objective.dot(miss, self._factor.solve(None, miss))) <= (_STRAIGHT * self.decrement) ** 2

@@ -8,9 +8,28 @@ the step along the valley, for the price of an evaluation.
 from math import isfinite, sqrt
 from typing import NamedTuple
 
-from .._backend import Array
-from .._core import Linearisation, Objective, Point
-from .._settings import RoundOff, Trials
+from .._backend import EPS, Array
+from .._core import SMALL_MODEL, Linearisation, Objective, Point
+
+NEWTON_SHARE = 0.02
+"""A step with a smaller share of damping is in effect Newton's."""
+VISIBLE_GAIN = 8
+"""A gain under so many rounding errors of the energy can't be seen in it."""
+
+_CORRECTIONS = 4
+"""Each costs an evaluation, and later ones rarely gain."""
+_SHORTFALL = 0.03
+"""The share of its promise that a step may lose without being corrected."""
+_REGULAR_SHORTFALL = 0.1
+"""The same near a regular solution, where a correction would only blur order 2."""
+_FLAT_SHORTFALL = 0.02
+"""The same at round-off, where a bend would be taken for noise."""
+_MOST_FLAT_SHORTFALL = 0.2
+"""A step at round-off is refused if it loses more of its promise, unless that loss is the rows' own rounding."""
+_ROW_NOISE = 100 * EPS
+"""That rounding, as a share of the energy's."""
+_FAITHFUL_SHORTFALL = 0.05
+"""A small model's step that loses less of its promise could have been much longer."""
 
 
 class Trial(NamedTuple):
@@ -18,65 +37,82 @@ class Trial(NamedTuple):
     decrement: float
     """√(−g·v): Newton's decrement, damped."""
     share: float
-    """Of the damping in the step's curvature: about the factor by which it lets the error fall."""
+    """That of the damping in the step's curvature. It is about the factor by which the step lets the error fall."""
     is_flat: bool
-    """The step is too small for the energy to judge."""
+    """Whether the step is too small for the energy to judge."""
     is_sound: bool
+    """Whether it is finite, and has stayed near enough to its linearisation."""
     is_poor: bool
-    """It gains less than half of what it promised."""
+    """Whether it gains less than half of what it promised."""
     is_faithful: bool
-    """It gains nearly all of that without any correction."""
+    """Whether it gains nearly all of that without any correction."""
 
     @property
     def is_newton(self) -> bool:
-        return self.share < Trials.newton_share
+        return self.share < NEWTON_SHARE
 
 
 def is_large(objective: Objective) -> bool:
-    """A model with weights to spare has many equal minima and may go uphill. So may many parameters that can
-    reach zero. Any other model must keep to its own minimum."""
-    return objective.is_redundant or (objective.minimum == 0 and len(objective.theta0) > Trials.most_small)
+    """Return whether steps may go uphill, as a small model must keep to its own minimum.
+
+    A model with weights to spare has many equal minima, and so have many parameters that can reach zero.
+    """
+    return objective.is_redundant or (objective.minimum == 0 and len(objective.theta0) > SMALL_MODEL)
 
 
 def try_step(linear: Linearisation, damping: Array, length: float, noise: float, is_regular: bool) -> Trial:
-    """`noise` is the energy's rounding error. Near a regular solution a good step is left unbent."""
-    objective, point, is_small = linear.objective, linear.point, not is_large(linear.objective)
+    """Take a step and correct it. `noise` is the energy's rounding error."""
+    objective, point = linear.objective, linear.point
+    is_small = not is_large(objective)
     factor = linear.factor_within(damping, point.step_limits)
     velocity = factor.solve(linear.residual, linear.remainder)
-    scaled = damping * velocity
-    squared, damped = abs(objective.dot(linear.gradient, velocity)), objective.dot(scaled, scaled)
-    share, is_flat = damped / squared if squared else 0.0, squared <= RoundOff.noises * noise
-    step = first = length * velocity
-    is_free = not (objective.bounds or point.step_limits)
-    gain = (
-        (squared + damped) / 2 if is_free else squared - objective.dot(velocity, linear.vjp(linear.jvp(velocity))) / 2
-    )
-    promised = point.energy - gain
-    aim = linear.jvp(first) if is_flat else None
+    first = length * velocity
+
+    descent = abs(objective.dot(linear.gradient, velocity))
+    damped = objective.dot(damping * velocity, damping * velocity)
+    share = damped / descent if descent else 0.0
+    is_flat = descent <= VISIBLE_GAIN * noise
+    if objective.bounds or point.step_limits:
+        gain = descent - objective.dot(velocity, linear.vjp(linear.jvp(velocity))) / 2
+    else:
+        gain = (descent + damped) / 2
+    promised_energy = point.energy - gain
+    promised_change = linear.jvp(first) if is_flat else None
 
     def shortfall(trial: Point) -> float:
-        """How much less the step gains than it promised, as the rows tell it if the energy can't."""
-        return float(trial.energy - promised) if aim is None else linear.squared_miss(trial, aim) / 2
+        """Return how much less the step gains than it promised. The rows tell that where the energy can't."""
+        if promised_change is None:
+            return float(trial.energy - promised_energy)
+        return linear.squared_miss(trial, promised_change) / 2
 
     if is_flat:
-        tolerable = Trials.flat_shortfall * squared
-    elif is_small or (is_regular and share < Trials.newton_share):
-        tolerable = Trials.regular_shortfall * squared
+        tolerable = _FLAT_SHORTFALL * descent
+    elif is_small or (is_regular and share < NEWTON_SHARE):
+        tolerable = _REGULAR_SHORTFALL * descent
     else:
-        tolerable = max(Trials.shortfall * min(squared, 2 * promised if objective.squares_only else squared), noise)
+        at_stake = min(descent, 2 * promised_energy) if objective.squares_only else descent
+        tolerable = max(_SHORTFALL * at_stake, noise)
+
+    step = first
     trial = objective.evaluate(point.theta + step)
-    lost, is_sound = shortfall(trial), isfinite(trial.energy)
-    is_faithful = lost < Trials.faithful * gain
-    for _ in range(Trials.corrections if length == 1 and is_sound else 0):
+    lost = shortfall(trial)
+    is_sound = isfinite(trial.energy)
+    is_faithful = lost < _FAITHFUL_SHORTFALL * gain
+    for _ in range(_CORRECTIONS if length == 1 and is_sound else 0):
         if lost <= tolerable:
             break
         step = factor.solve(linear.residual + point.change(trial) - linear.jvp(step), linear.remainder)
-        if is_small and not is_flat:
-            is_sound = objective.norm(damping * (step - first)) <= Trials.most_bend * sqrt(damped)
-        if not is_sound or not (less := shortfall(corrected := objective.evaluate(point.theta + step))) < lost:
+        if is_small and not is_flat:  # a step that bends by half its length has left its linearisation behind
+            is_sound = objective.norm(damping * (step - first)) <= sqrt(damped) / 2
+        if not is_sound:
             break
-        trial, lost = corrected, less
+        corrected = objective.evaluate(point.theta + step)
+        lost_if_corrected = shortfall(corrected)
+        if not lost_if_corrected < lost:
+            break
+        trial, lost = corrected, lost_if_corrected
+
     if is_flat:
-        is_sound &= lost <= max(RoundOff.most_shortfall * squared, RoundOff.row_noise * noise)
-        is_sound &= trial.energy <= point.energy + RoundOff.noises * noise
-    return Trial(trial, sqrt(squared), share, is_flat, is_sound, lost > gain / 2, is_faithful)
+        is_sound &= lost <= max(_MOST_FLAT_SHORTFALL * descent, _ROW_NOISE * noise)
+        is_sound &= trial.energy <= point.energy + VISIBLE_GAIN * noise
+    return Trial(trial, sqrt(descent), share, is_flat, is_sound, lost > gain / 2, is_faithful)

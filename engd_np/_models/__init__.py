@@ -1,12 +1,7 @@
 """Networks and other models of an unknown, with their derivatives in x and θ."""
 
-from .activations import ACTIVATIONS
-from .base import MODELS, Jet, Model, Orders, Tangents, Tile
-from .cells import Cells, lifted, modes, numbering, raised
-from .explicit import Matrix, Number
+from .base import MODELS, Jet, MeshModel, Model, Orders, Sampler, Tangents, Tile
 from .formula import Formula
-from .fourier import FourierFeatures
-from .network import Network
-from .resizing import network, widen, with_output_scaled
+from .layout import Approximation, Layout, Part
+from .number import Matrix, Number
 from .traits import Traits, traits_of
-from .windows import Windows

@@ -1,16 +1,27 @@
-"""What a model of a field offers: its derivatives in x, and theirs in θ."""
+"""What every model offers. A model is a space of functions, or a curved family of them, with coordinates θ.
+
+It tabulates its functions' derivatives at points, and the tangents of those in θ. Other code goes by what it offers
+here, and never asks of which kind it is.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, NamedTuple, Protocol, TypeAlias
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from .._backend import Array, Backend, HostArray, Namespace
-from .._geometry import Indices, Mesh
+from .._backend import HOST, Array, Backend, HostArray, Indices, Namespace
+
+if TYPE_CHECKING:
+    from .._geometry import Mesh
 
 Orders: TypeAlias = tuple[int, ...]
 """A multi-index α: how often to differentiate in each coordinate."""
+
+
+_POINTS_AT_ONCE = 2**15
+"""The tables of polynomials at so many points take some tens of megabytes."""
 
 
 class Tile(NamedTuple):
@@ -24,7 +35,7 @@ class Tile(NamedTuple):
 class Tangents(Protocol):
     """The P × N matrix ∂/∂θ of Σ_α a_α(x_n)·∂^α u(x_n), not yet formed.
 
-    Those of a model with a `partition` also have `tiles()`.
+    Those of a `MeshModel` also have `tiles()`.
     """
 
     def fill(self, out: Array, block: slice) -> None:
@@ -58,7 +69,18 @@ MODELS: dict[str, type["Model"]] = {}
 
 
 class Model(ABC):
-    """A parametrisation of an unknown. Step rules see only the properties here, never which model it is."""
+    """A parametrisation of an unknown. Only `size`, `at` and `saved_fields` have no default."""
+
+    is_redundant = False
+    """Whether it has weights to spare, so that its Gram matrix is singular by design."""
+    is_linear = False
+    """Whether it is a fixed basis that spans a field, so that no training could improve its functions."""
+    is_logarithm = False
+    """Whether its one weight is the logarithm of its value."""
+    is_users_function = False
+    """Whether it calls a function of the user's, which files don't hold and which may be tied to the device."""
+    is_finished = True
+    """Whether it has values throughout its domain."""
 
     saved_fields: ClassVar[Mapping[str, str]]
     """Its constructor's arguments, which are its attributes too, by their names in files."""
@@ -76,14 +98,34 @@ class Model(ABC):
         """Bind to `points`, which has one row for each coordinate."""
 
     @property
-    def is_redundant(self) -> bool:
-        """Whether it has weights to spare, so that its Gram matrix is singular by design."""
-        return False
-
-    @property
-    def partition(self) -> tuple[Mesh, Indices] | None:
-        """If each weight acts in one cell alone: the mesh, and where in θ each cell starts and the last ends."""
+    def meshed(self) -> "MeshModel | None":
+        """What it offers if it is on a mesh."""
         return None
+
+    def typical_size(self) -> float:
+        """Return the size of the variation for which it is scaled, or 0 if it knows of none."""
+        return 0.0
+
+    def level(self) -> float:
+        """Return the value about which it varies."""
+        return 0.0
+
+    def serves(self, hidden: tuple[int, ...] | None, activation: str | None) -> bool:
+        """Return whether it can start a field that asks for a network with these widths and this activation."""
+        return hidden is None and activation is None
+
+    def shrunk(self, theta: HostArray, factor: float) -> HostArray:
+        """Return θ with the variation multiplied by a factor, if that variation is only a random start."""
+        return theta
+
+    def values(self, theta: HostArray, points: HostArray) -> HostArray:
+        """Return its values on the host, for each θ along the last axis."""
+        orders = (0,) * len(points)
+        found = []
+        for some_points in np.array_split(points, 1 + points.shape[1] // _POINTS_AT_ONCE, axis=1):
+            sampler: Any = self.at(some_points, [orders], HOST)
+            found.append([sampler(one).values[orders] for one in theta.reshape(-1, self.size)])
+        return np.concatenate(found, axis=1).reshape(*theta.shape[:-1], -1)
 
     def describe(self) -> str:
         """For users."""
@@ -118,11 +160,65 @@ class Model(ABC):
         return 1.0
 
     @property
-    def is_logarithm(self) -> bool:
-        """Whether its one weight is the logarithm of its value."""
-        return False
-
-    @property
     def bounds(self) -> tuple[float, float]:
         """On each of its weights."""
         return -np.inf, np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class MeshModel(Model):
+    """u = offset + scale·Σ θₖφₖ, where each φₖ acts in one cell of a mesh."""
+
+    mesh: "Mesh"
+    offset: float = 0.0
+    scale: float = 1.0
+
+    is_linear = True
+    saved_fields: ClassVar[Mapping[str, str]] = {"mesh": "mesh", "offset": "offset", "scale": "scale"}
+
+    @property
+    @abstractmethod
+    def starts(self) -> Indices:
+        """Where in θ each cell starts, and where the last ends."""
+
+    @abstractmethod
+    def constant(self) -> HostArray:
+        """Return the θ for which Σ θₖφₖ = 1."""
+
+    @abstractmethod
+    def embedded(self, theta: HostArray, mesh: "Mesh") -> HostArray:
+        """Return θ for the same cells with other degrees. Lower ones cut its series short."""
+
+    @property
+    def time_axis(self) -> int | None:
+        """The axis along which its cells change from one window to the next, if they do."""
+        return None
+
+    @property
+    def size(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def meshed(self) -> "MeshModel":
+        return self
+
+    def on(self, mesh: "Mesh") -> Self:
+        """Return the same kind of model, in the same units, on another mesh."""
+        return replace(self, mesh=mesh)
+
+    def rescaled(self, theta: HostArray, factor: float) -> tuple[Self, HostArray]:
+        """Return the same function with its scale multiplied by a factor."""
+        return replace(self, scale=self.scale * factor), theta / factor
+
+    def typical_size(self) -> float:
+        return self.scale
+
+    def level(self) -> float:
+        return self.offset
+
+    def serves(self, hidden: tuple[int, ...] | None, activation: str | None) -> bool:
+        """Any network can be fitted to it."""
+        return True
+
+    def amplitudes(self) -> HostArray:
+        return np.ones(self.size)

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._autodiff import Jacobian, Seed, Tape, check_derivative
-from .._backend import Array, Backend, HostArray, Namespace
-from .._settings import OwnModels
+from .._backend import TINY, Array, Backend, HostArray, Namespace
 from .base import Model, Orders, Sampler
 from .traits import Traits
 
-_TINY = 1e-300
+_LEAST_SQUARED_DAMPING = 0.1
+"""It is relative to that of a weight of mean effect. With less, idle weights stray."""
 
 
 def _absent(*args: Any) -> Any:
@@ -27,6 +27,7 @@ class Formula(Model, saved_as="function"):
     function: Callable[..., Any] = _absent
     traits: Traits = field(default=Traits(), compare=False)
 
+    is_users_function = True
     saved_fields: ClassVar[Mapping[str, str]] = {"parameters": "count"}
 
     @property
@@ -37,7 +38,7 @@ class Formula(Model, saved_as="function"):
         return f"your function of {self.size:,} parameters"
 
     @property
-    def is_redundant(self) -> bool:
+    def is_redundant(self) -> bool:  # type: ignore[override]
         return self.traits.first_sizes is not None
 
     def magnitudes(self, theta: Array, xp: Namespace) -> Array:
@@ -52,7 +53,7 @@ class Formula(Model, saved_as="function"):
 
     def damping_scales(self, theta: Array, effects: Array, xp: Namespace) -> Array:
         """A weight with little effect bends the model little, so it may move more freely."""
-        return xp.sqrt(OwnModels.least_damping + effects / (effects.mean() + _TINY))
+        return xp.sqrt(_LEAST_SQUARED_DAMPING + effects / (effects.mean() + TINY))
 
     def blocks(self, limit: int) -> Iterator[slice]:
         return (slice(start, min(start + limit, self.size)) for start in range(0, self.size, limit))

@@ -7,8 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._autodiff import Tape, weight_arrays
-from .._backend import Array, Backend
-from .._settings import OwnModels, Trials
+from .._backend import Array, Backend, HostArray
+from .._core import SMALL_MODEL
+
+_LEAST_ARRAY = 6
+"""A shorter array may be a list of quantities in different units."""
+_LAYER_SHARE = 0.15
+"""A network has more of θ in matrices, or in vectors of both signs. A physical model has none."""
+_SMALL_WEIGHT = 0.03
+"""A network's weights are of order 1, unless they start below this for the sake of units."""
+_STEP, _STRAIGHT = 0.1, 1e-9
+"""A relative step in θ, and a relative bend over it that is only rounding."""
 
 
 class Traits(NamedTuple):
@@ -27,23 +36,33 @@ def traits_of(
     A network is nonlinear, and has many weights in matrices, or in vectors that start on both sides of zero.
     Weights are never spare if they may have to be held at a bound, or if the start gives none of them a size.
     """
-    tape, start = record(theta0), backend.to_host(theta0)
-    arrays = tuple(indices for indices in weight_arrays(tape) if indices.size >= OwnModels.least_array)
+    tape = record(theta0)
+    start = backend.to_host(theta0)
+    arrays = tuple(indices for indices in weight_arrays(tape) if indices.size >= _LEAST_ARRAY)
     traits = Traits(-(-tape.floats() // tape.values[0].size), arrays)
-    signs = (min((start[own] > 0).sum(), (start[own] < 0).sum()) for own in arrays)
-    layers = sum(own.size if own.ndim > 1 else 2 * fewer for own, fewer in zip(arrays, signs, strict=True))
-    is_layered = layers > OwnModels.layer_share * len(start)
-    may_spare = len(start) > Trials.most_small and start.any() and not is_bounded
-    if not (may_spare and (is_wide or (is_layered and _is_nonlinear(record, tape)))):
+    if len(start) <= SMALL_MODEL or not start.any() or is_bounded:
         return traits
+    in_layers = sum(_weights_in_layer(start[indices]) for indices in arrays)
+    if not (is_wide or (in_layers > _LAYER_SHARE * len(start) and _is_nonlinear(record, tape))):
+        return traits
+
     sizes = abs(start)
     for indices in arrays:
         sizes[indices] = np.sqrt(np.mean(start[indices] ** 2))
-    return traits._replace(
-        first_sizes=backend.asarray(np.minimum(np.where(sizes > 0, sizes / OwnModels.small_weight, 1), 1))
-    )
+    sizes = np.where(sizes > 0, sizes / _SMALL_WEIGHT, 1)
+    return traits._replace(first_sizes=backend.asarray(np.minimum(sizes, 1)))
+
+
+def _weights_in_layer(weights: HostArray) -> int:
+    """Count all of a matrix, and of a vector as many as pair up with opposite signs."""
+    if weights.ndim > 1:
+        return weights.size
+    return 2 * int(min((weights > 0).sum(), (weights < 0).sum()))
 
 
 def _is_nonlinear(record: Callable[[Array], Tape], tape: Tape) -> bool:
-    (here,), (nearer,), (nearest,) = tape.values, *(record(factor * tape.theta.value).values for factor in (0.9, 0.8))
-    return not tape.backend.norm(here - 2 * nearer + nearest) < OwnModels.straight * tape.backend.norm(here - nearest)
+    """Take a second difference on the way from θ towards zero."""
+    (here,) = tape.values
+    (nearer,), (nearest,) = (record((1 - steps * _STEP) * tape.theta.value).values for steps in (1, 2))
+    bend = tape.backend.norm(here - 2 * nearer + nearest)
+    return not bend < _STRAIGHT * tape.backend.norm(here - nearest)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import Problem, Solution, objective
-from .._adaptivity import Adaptivity, Scope
-from .._api.messages import labels_by_model
+from .._adaptivity.scope import Adaptivity, Scope
 from .._backend import EPS
 from .._core import Method, Status
 from .._counting import KINDS, counting
+from .._evidence.report import labels_by_model
 from .._models import Formula
 from ._case import Case
 from ._order import convergence_order

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from .. import __version__
 from .._counting import KINDS
-from .._io import replacing
+from .._io.atomic import replacing
 
 Record: TypeAlias = dict[str, Any]
 

@@ -1,0 +1,74 @@
+"""`load`."""
+
+from typing import Any
+
+import numpy as np
+
+from .._assembly.stated_models import formula_of
+from .._assembly.statement import Statement
+from .._backend import HOST, Backend, get_backend, mixes_arrays
+from .._io.files import PathLike, read
+from .._io.record import Record
+from .._io.signature import difference
+from .._language import Box, Field, Parameter, Problem, Shape, Unknown
+from .solution import Solution
+from .uncertainty import spread_for
+
+
+def load(path: PathLike, problem: Problem | None = None) -> Solution:
+    """Return a saved solution.
+
+    Args:
+        path: A file that `solution.save` or `checkpoint=` has written, in this release or an earlier one.
+        problem: The one that was solved. With it, the solution evaluates your own expressions. Without it, it
+            evaluates fields and parameters by their names.
+
+    Example:
+        >>> engd.load("run.npz")("u", x=0.5)
+    """
+    record = read(path)
+    if problem is None:
+        return Solution(record, _stand_ins(record))
+    with np.errstate(all="ignore"):
+        statement = Statement(problem)
+        backend = _backend_for(statement)
+        reason = difference(record.signature, statement, backend)
+    if reason:
+        raise ValueError(
+            f"{path} does not match this problem: {reason}. To start from it all the same, "
+            "write solve(problem, start=load(path))"
+        )
+    return Solution(record, problem._unknowns, backend, spread=spread_for(statement, record, backend))
+
+
+def _backend_for(statement: Statement) -> Backend:
+    """Return the host, unless a field's own function refuses NumPy's arrays because it closes over CuPy's."""
+    try:
+        for field in statement.all_fields:
+            if field._formula:
+                formula_of(field, HOST)
+    except (TypeError, ValueError) as error:
+        if not mixes_arrays(error):
+            raise
+        return get_backend("cupy")
+    return HOST
+
+
+def _stand_ins(record: Record) -> list[Unknown]:
+    """Make unknowns with the names, shapes and coordinates of the saved ones."""
+    signature = record.signature
+    shapes = {name: Shape(tuple(axes), is_complex) for name, (axes, is_complex) in signature.compounds.items()}
+    names = {name + suffix: name for name, shape in shapes.items() for suffix in shape.suffixes}
+    found: dict[str | None, Unknown] = {}
+    for label, bounds, model in zip(signature.labels, signature.bounds, record.approximation.models, strict=False):
+        if label in found:
+            continue
+        name = names.get(label, label)
+        axes, is_complex = shapes.get(name, Shape())
+        if bounds:
+            box = Box(**{axis: (low, high if low < high else low + 1) for axis, (low, high) in bounds.items()})
+            whole: Any = Field(box, name=name, shape=axes, dtype=complex if is_complex else float)
+        else:
+            whole = Parameter(1j if is_complex else 1.0, positive=model.is_logarithm, name=name)
+        found |= {scalar.name: scalar for scalar in whole._scalars}
+    return [found[label] for label in signature.labels]

@@ -1,0 +1,119 @@
+"""From a problem and a discretisation to its objective."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import SERIAL, Backend, Communicator
+from .._geometry import CellRule, Rule, Style, join
+from .._language import Parameter, Points, Unknown
+from .._models import Layout, Model, Number
+from .cell_rules import INTEGRATION_DENSITY, as_one_region, rule_on_cells
+from .cell_terms import cell_terms
+from .discretisation import Discretisation, Stream
+from .integrals import integral_nodes, quadrature
+from .points import plain_rule
+from .program import Context
+from .stated_models import formula_of
+from .statement import Statement
+from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
+
+_FLOATS_PER_COORDINATE, _FLOATS_PER_POINT = 3, 8
+"""A rule takes so many while it is drawn."""
+_FLOATS_PER_POINT_ON_MESH = 200
+"""The tables of polynomials take about so many."""
+
+
+def context_of(
+    index: Mapping[Unknown, int], models: Sequence[Model], backend: Backend, density: float = 1.0
+) -> Context:
+    """Here models get users' own functions and bounds, which no discretisation holds."""
+    bound = list(models)
+    for unknown, place in index.items():
+        if isinstance(unknown, Parameter):
+            bound[place] = Number(unknown.positive, unknown.bounds)
+        elif unknown._formula and models[place].is_users_function:
+            bound[place] = formula_of(unknown, backend)
+    return Context(index, Layout(bound), backend, quadrature(density), integral_nodes(index, bound, density))
+
+
+class Assembler(NamedTuple):
+    """A problem, with the place where it is computed."""
+
+    statement: Statement
+    backend: Backend
+    communicator: Communicator = SERIAL
+
+    def context(self, discretisation: Discretisation, density: float = 1.0) -> Context:
+        return context_of(self.statement.index, discretisation.models, self.backend, density * discretisation.density)
+
+    def rule(
+        self, discretisation: Discretisation, term: int, count: int, stream: Stream, style: Style = "gauss"
+    ) -> Rule:
+        """Return about so many points on a term's domain."""
+        domain = self.statement.terms[term].domain
+        if domain is None:
+            return Rule.uniform({})
+        self._require_points(count, _FLOATS_PER_COORDINATE * len(domain._names) + _FLOATS_PER_POINT)
+        draw = discretisation.draw if stream is Stream.POINTS else 0
+        return domain._rule(count, discretisation.random(stream, term, count, draw), style)
+
+    def _require_points(self, count: int, floats_per_point: int) -> None:
+        self.backend.require(count * floats_per_point, f"a term with {count:,} points", "reduce points=")
+
+    def own_rule(self, discretisation: Discretisation, term: int) -> Rule:
+        """Return the points on which a term is solved, if they follow no mesh."""
+        stated = self.statement.terms[term]
+        if isinstance(stated.points, Points) and stated.domain is not None:
+            given = Rule.uniform(stated.points._locations)
+            return replace(given, measure=given.mean * plain_rule(stated.domain).measure.sum())
+        rule = self.rule(discretisation, term, discretisation.counts[term], Stream.POINTS)
+        added = discretisation.added[term]
+        if added is None:
+            return rule
+        mean = np.append(rule.mean, added.mean)
+        return Rule(join([rule.points, added.points]), mean, mean)
+
+    def cell_rule(self, discretisation: Discretisation, term: int, density: float = 1.0) -> CellRule:
+        """Return the points of a term on its fields' meshes. There, a number of `points=` is a lower bound."""
+        statement = self.statement
+        stated = statement.terms[term]
+        least = stated.points if isinstance(stated.points, int) else 0
+        self._require_points(least, _FLOATS_PER_POINT_ON_MESH)
+        if statement.is_fit and term in statement.soft:
+            density *= discretisation.density * INTEGRATION_DENSITY
+        found = rule_on_cells(stated._siblings, stated.domain, statement.index, discretisation.models, density, least)
+        return found or as_one_region(self.own_rule(discretisation, term))
+
+    def objective(self, discretisation: Discretisation, rules: Sequence[Rule] = ()) -> ProblemObjective:
+        """Return the objective. Without meshes, other `rules` may take the place of the terms' own."""
+        statement = self.statement
+        context = self.context(discretisation)
+        terms = range(len(statement.terms))
+        if discretisation.is_piecewise:
+            cell_rules = [self.cell_rule(discretisation, term) for term in terms]
+            cells = cell_terms(statement, discretisation, cell_rules, context)
+            pieces = cells.pieces + [interface.piece for interface in cells.interfaces]
+        else:
+            cells = None
+            rules = rules or [self.own_rule(discretisation, term) for term in terms]
+            pieces = [self._piece(term, rules[term]) for term in terms]
+
+        theta = self.backend.asarray(discretisation.theta)
+        minimum = None if statement.is_fit else 0.0
+        objective = problem_objective(pieces, context, theta, self.communicator, minimum)
+        objective = replace(objective, cells=cells, groups=statement.groups)
+        weights = discretisation.weights + (discretisation.penalty,) * (len(pieces) - len(terms))
+        return objective.weighted(weights, discretisation.multipliers, () if cells else discretisation.ridges)
+
+    def _piece(self, term: int, rule: Rule) -> Piece:
+        statement = self.statement
+        stated = statement.terms[term]
+        domain = None if stated._given else stated.domain
+        return Piece(statement.programs[term], rule, term in statement.energies, domain=domain)
+
+    def first_point(self, discretisation: Discretisation) -> ProblemPoint:
+        objective = self.objective(discretisation)
+        return objective.evaluate(objective.theta0)

@@ -1,0 +1,127 @@
+"""The pieces of an objective on meshes: the terms on the cells' points, and the interface conditions.
+
+On each face between two cells, a field and its normal derivatives below the order of its equations must not jump.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Indices
+from .._geometry import CellRule, Mesh
+from .._language import Domain, Expression, Field
+from .cell_rules import SIDES, interface_rule, jump
+from .cell_scales import CellScales, wavenumbers
+from .discretisation import Discretisation
+from .program import Context, Program
+from .statement import Statement
+from .suitability import axis_orders, by_domain, governing, inner_equations
+from .terms import Piece
+
+
+def highest_derivatives(program: Program) -> set[Expression]:
+    """Return the leaves that continuation strengthens. There are none if the term has no lower ones."""
+    orders = {leaf: sum(leaf._orders) for leaf in program.field_partials}
+    if len(set(orders.values())) < 2:
+        return set()
+    return {leaf for leaf, order in orders.items() if order == max(orders.values())}
+
+
+def _relaxed(program: Program, factor: float) -> Program:
+    """Return it with a factor on its highest derivatives."""
+    done: dict[Expression, Expression] = {leaf: factor * leaf for leaf in highest_derivatives(program)}
+    for node in program.evaluator.calls:
+        done[node] = node._maker()(*(done.get(arg, arg) for arg in node._args))
+    return Program(done[program.expression], 1)
+
+
+class Interface(NamedTuple):
+    """One condition on all faces across one axis."""
+
+    piece: Piece
+    term: int
+    """A term that governs its field."""
+    cells: list[tuple[Mesh, Indices]]
+    """The cells on either side of each point."""
+
+
+class CellTerms(NamedTuple):
+    pieces: list[Piece]
+    """One for each term."""
+    interfaces: list[Interface]
+    scales: CellScales
+    unit: float
+    """The squared size of a row of an equation, but for its weight."""
+
+
+def _interfaces(
+    statement: Statement, domain: Domain, field: Field, scales: CellScales, unit: float
+) -> Iterator[Interface]:
+    index = statement.index[field]
+    mesh = scales.models[index].mesh
+    for axis, highest_order in enumerate(axis_orders(statement, field)):
+        found = interface_rule(domain, mesh, axis) if highest_order else None
+        if not found:
+            continue
+        rule = found.rule
+        sides = np.array([rule.points[side] for side in SIDES], dtype=np.intp)
+        cells = [(mesh, side) for side in sides]
+        for order in range(highest_order):
+            sizes_in_cells = scales.units[index] * wavenumbers(mesh)[:, axis] ** order
+            sizes = sizes_in_cells[sides].max(axis=0)
+            scaled = replace(rule, mean=unit * rule.mean / sizes**2)
+            piece = Piece(jump(field, axis, order), scaled, False, scales.importance_of(cells))
+            yield Interface(piece, governing(statement, field)[0], cells)
+
+
+def _soft_size(statement: Statement, weights: Sequence[float], rules: Sequence[CellRule], scales: CellScales) -> float:
+    """Return the squared size of the rows of the terms that are being minimised."""
+    total = 0.0
+    for term in statement.soft:
+        program, rule = statement.programs[term], rules[term].rule
+        first_order = scales.response(program, rule, program.partials)
+        if term in statement.energies:
+            diagonal = [row[place] for place, row in enumerate(program.second_partials)]
+            total += float(rule.measure @ (scales.response(program, rule, diagonal, power=2) + first_order))
+        else:
+            total += weights[term] * float(rule.mean @ first_order**2)
+    return total or 1.0
+
+
+def cell_terms(
+    statement: Statement, discretisation: Discretisation, rules: Sequence[CellRule], context: Context
+) -> CellTerms:
+    programs = list(statement.programs)
+    for term, factor in enumerate(discretisation.relaxations):
+        if factor != 1:
+            programs[term] = _relaxed(programs[term], factor)
+
+    # An equation weighs the same in each cell. What is minimised is weighted by its true measure.
+    rules = list(rules)
+    for term in set(range(len(rules))) - set(statement.must_hold) - set(statement.misfits):
+        rule = rules[term].rule
+        rules[term] = rules[term]._replace(rule=replace(rule, mean=rule.measure / rule.measure.sum()))
+
+    inner = inner_equations(statement, statement.plain_fields)
+    scales = CellScales(programs, rules, inner, discretisation.theta, context)
+    unit = _soft_size(statement, discretisation.weights, rules, scales) if statement.is_fit else 1.0
+    sizes = {term: scales.sizes(term) for term in statement.must_hold}
+    pieces = []
+    for term, program in enumerate(programs):
+        rule, importance = rules[term].rule, None
+        if term in statement.must_hold:
+            weight = unit / (statement.terms[term].weight or 1.0)
+            shared_sizes = np.max([sizes[sibling] for sibling in statement.siblings[term]], axis=0)
+            rule = replace(rule, mean=weight * rule.mean / shared_sizes**2)
+            importance = scales.importance_of(scales.cells_of(term))
+        pieces.append(Piece(program, rule, term in statement.energies, importance))
+
+    interfaces = [
+        interface
+        for domain, fields in by_domain(statement).items()
+        for field in fields
+        for interface in _interfaces(statement, domain, field, scales, unit)
+    ]
+    return CellTerms(pieces, interfaces, scales, unit)

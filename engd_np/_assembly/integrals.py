@@ -1,0 +1,210 @@
+"""The rule of each `integral`: the usual one if that resolves it, and otherwise one that adapts to it."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache, partial
+from itertools import permutations
+
+import numpy as np
+
+from .._backend import HostArray
+from .._geometry import Locations, Rule, adapted
+from .._language import (
+    ZERO,
+    Call,
+    Coordinate,
+    Data,
+    Expression,
+    Integral,
+    Points,
+    Unknown,
+    as_expression,
+    is_pointwise,
+    walk,
+)
+from .._models import Model
+from .cell_rules import INTEGRATION_DENSITY, MESH_DIMENSIONS, rule_on_cells
+from .evaluator import Site, given_values
+from .features import PEAKS, is_rough
+from .panels import Panels, panels
+from .points import plain_rule
+from .program import Context, Program
+from .sampling import evaluate
+from .suitability import COVERED
+
+DENSER = 1.3
+"""A rule is checked against one that is denser by this factor."""
+_TOL = 1e-13
+"""It is relative to the integral of an integrand's magnitude."""
+_GUIDE_TOLS = {1: 1e-13, 2: 1e-5, 3: 1e-3}
+"""By dimension, for what only shows a feature. They rise, as the line of a kink has no end."""
+_AGREED = 1e-11
+"""The usual rule is kept if a denser or an adapted one differs by less."""
+_RESOLVED = 1e-6
+"""With a larger error, there is a warning."""
+_MOST_NODES = 400_000
+"""So many take a second or so, for a value that the user asks for."""
+_MOST_NODES_IN_TERMS = {1: 4000, 2: 20_000, 3: 30_000}
+"""By dimension. They are fewer, as each iteration pays for them."""
+_FEWER_IF_REPEATED = 4
+"""They are fewer by this factor if the integral varies with a term's points."""
+
+_KEPT_INTEGRALS = 64
+_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal}
+
+
+def _hints(leaf: Integral) -> tuple[list[Expression], list[Expression]]:
+    """The given factors of an integrand that vary over its domain alone, and what shows their features from afar."""
+    (integrand,), names = leaf._args, set(leaf._domain._names)
+    nodes = list(walk([integrand], is_pointwise))
+
+    def is_given(node: Expression) -> bool:
+        return not node._varies and bool(node._free) and node._free <= names and not isinstance(node, Coordinate)
+
+    if any(isinstance(node, Data | Integral) for node in nodes):
+        return [as_expression(1)], []
+    outermost = [arg for node in nodes if not is_given(node) and isinstance(node, Call) for arg in node._args]
+    factors = [as_expression(1), *filter(is_given, dict.fromkeys([integrand, *outermost]))]
+    quotients = (
+        node for node in nodes if isinstance(node, Call) and node._function is np.divide and not is_given(node)
+    )
+    factors += [1 / node._args[1] for node in quotients if not node._args[1]._varies and node._args[1]._free <= names]
+    guides = [node for node in nodes if is_given(node) and is_rough(node) and node not in set(factors)]
+    peaks = (node for node in nodes if is_given(node) and isinstance(node, Call) and node._function in PEAKS)
+    widths = [node._args[0] for node in peaks]
+    for node in nodes:  # a < b holds on a narrow range if b is small
+        if is_given(node) and isinstance(node, Call) and node._function in _COMPARISONS:
+            widths += [a / b for a, b in permutations(node._args) if not b._free and b is not ZERO]
+    return factors, guides + [1 / (1 + own**2) for own in widths]
+
+
+def _given(nodes: Sequence[Expression], points: Locations) -> HostArray:
+    rule = Rule.uniform(points)
+    values = given_values(nodes, Site.of(rule), quadrature(1.0))
+    return np.array([values[node] * np.ones(len(rule)) for node in nodes]).reshape(len(nodes), len(rule))
+
+
+def _tolerances(leaf: Integral, integrands: int, guides: int) -> HostArray:
+    return np.repeat([_TOL, _GUIDE_TOLS[min(leaf._domain._dimension, MESH_DIMENSIONS)]], [integrands, guides])
+
+
+def _gaps(function: Callable[[Locations], HostArray], rule: Rule, other: Rule) -> HostArray:
+    """Between two rules, relative to the integrals of magnitudes."""
+    values = function(other.points)
+    gaps = abs(function(rule.points) @ rule.measure - values @ other.measure)
+    return np.asarray(gaps / (abs(values) @ other.measure + np.finfo(float).tiny))
+
+
+def _warn(leaf: Integral, error: float) -> None:
+    if not error <= _RESOLVED:
+        advice = "Check that it exists; if so, split the domain where the integrand jumps, or map its singularity away"
+        if leaf._domain._dimension > MESH_DIMENSIONS:
+            advice = "In so many dimensions there are only scattered points"
+        what = f"{leaf!r} over {leaf._domain} is not resolved"
+        warnings.warn(f"{what}: it may be off by {error:.0e} of its size. {advice}", stacklevel=2)
+
+
+@lru_cache(_KEPT_INTEGRALS)
+def _for_factors(leaf: Integral) -> tuple[Rule, float] | None:
+    """A rule that resolves the domain and the given factors, with its error."""
+    (factors, guides), domain = _hints(leaf), leaf._domain
+    if isinstance(domain, Points) or not domain._dimension:
+        return None
+    most = _MOST_NODES_IN_TERMS[min(domain._dimension, MESH_DIMENSIONS)] // (_FEWER_IF_REPEATED if leaf._free else 1)
+    most = most if leaf._varies or leaf._free else _MOST_NODES
+    with np.errstate(all="ignore"):
+        found = adapted(
+            domain._patches, partial(_given, factors + guides), _tolerances(leaf, len(factors), len(guides)), most
+        )
+    return found and (found.rule, float(found.errors[: len(factors)].max()))
+
+
+def _usual_gap(leaf: Integral, usual: Rule) -> float:
+    """How far a rule misses the given factors, beyond what is known of them."""
+    if not (found := _for_factors(leaf)):
+        return 0.0
+    gap = float(_gaps(partial(_given, _hints(leaf)[0]), usual, found[0]).max())
+    return gap * (gap > found[1])
+
+
+def _in_term(leaf: Integral, usual: Rule) -> Rule:
+    """It can't follow the unknowns, which have no values yet."""
+    if isinstance(usual, Panels) or not (found := _for_factors(leaf)) or _usual_gap(leaf, usual) <= _AGREED:
+        return usual
+    if not leaf._varies:
+        _warn(leaf, found[1])
+    return found[0]
+
+
+@lru_cache(_KEPT_INTEGRALS)
+def _without_cells(density: float, leaf: Integral) -> Rule:
+    return _in_term(leaf, plain_rule(leaf._domain, density))
+
+
+def quadrature(density: float) -> Callable[[Integral], Rule]:
+    return partial(_without_cells, density)
+
+
+def _usual(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model], density: float) -> Rule:
+    """It follows the cells where that can be done exactly, and is nowhere sparser than the plain one."""
+    plain = plain_rule(leaf._domain, density)
+    if following := panels(leaf, index, models, len(plain), density):
+        return following
+    found = rule_on_cells(leaf._args, leaf._domain, index, models, density * INTEGRATION_DENSITY, len(plain))
+    is_whole = found and abs(found.rule.measure.sum() / plain.measure.sum() - 1) < 1 - COVERED
+    return found.rule if found and found.is_exact and is_whole else plain
+
+
+def integral_nodes(index: Mapping[Unknown, int], models: Sequence[Model], density: float) -> Callable[[Integral], Rule]:
+    return cache(lambda leaf: _in_term(leaf, _usual(leaf, index, models, density)))
+
+
+def _agree(leaf: Integral, rules: Sequence[Rule], outer: Rule, theta: HostArray, context: Context) -> bool:
+    contexts = (context._replace(nodes=partial(lambda rule, _: rule, own)) for own in rules)
+    one, other = (evaluate(Program(leaf, 0), outer, theta, own) for own in contexts)
+    return bool(abs(one - other).max() <= _AGREED * abs(other).max())
+
+
+def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool) -> Rule:
+    """The usual rule is kept if a denser one agrees with it."""
+    program, (_, guides) = Program(leaf._args[0], 0), _hints(leaf)
+    places = np.unique([outer.points[name] for name in sorted(leaf._free)], axis=1) if leaf._free else np.zeros((0, 1))
+    site = Site(dict(zip(sorted(leaf._free), places, strict=True)), slice(None), places.shape[1])
+
+    def integrands(points: Locations) -> HostArray:
+        every = site.times(Rule.uniform(points), leaf._free).points
+        return evaluate(program, Rule.uniform(every), theta, context).reshape(site.count, -1)
+
+    usual, denser = (_usual(leaf, context.unknowns, context.layout.models, density * own) for own in (1, DENSER))
+    if isinstance(usual, Panels) and _agree(leaf, (usual, denser), outer, theta, context):
+        return denser
+    gap = max(float(np.fmax.reduce(_gaps(integrands, usual, denser), initial=0.0)), _usual_gap(leaf, denser))
+    found, most = None, max(_MOST_NODES // site.count, len(denser))
+    if gap > _AGREED:
+        tolerances = _tolerances(leaf, site.count, len(guides))
+        found = adapted(
+            leaf._domain._patches, lambda at: np.vstack([integrands(at), _given(guides, at)]), tolerances, most
+        )
+    error = float(np.fmax.reduce(found.errors[: site.count], initial=0.0)) if found else np.inf
+    # Both usual rules may share an error, which the adapted one then shows.
+    is_better = found and error < max(gap, float(np.fmax.reduce(_gaps(integrands, denser, found.rule), initial=0.0)))
+    if warns:
+        _warn(leaf, error if is_better else gap)
+    return found.rule if found and is_better else denser
+
+
+def for_values(
+    expression: Expression, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool
+) -> Context:
+    """With rules that resolve this expression's outermost integrals at these points and this θ."""
+    leaves = (node for node in walk([expression], is_pointwise) if isinstance(node, Integral))
+    rules = {
+        leaf: _for_values(leaf, outer, theta, context, density, warns)
+        for leaf in leaves
+        if leaf._domain._dimension and not any(isinstance(node, Integral) for node in walk(leaf._args))
+    }
+
+    def preferred(others: Callable[[Integral], Rule]) -> Callable[[Integral], Rule]:
+        return lambda leaf: rules[leaf] if leaf in rules else others(leaf)
+
+    return context._replace(quadrature=preferred(context.quadrature), nodes=preferred(context.nodes))

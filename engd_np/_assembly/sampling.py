@@ -1,0 +1,213 @@
+"""An expression bound to points: its values at θ, and their tangents."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._backend import Array, Backend, HostArray
+from .._deadline import check_deadline
+from .._geometry import Rule
+from .._language import Expression, Integral, Parameter
+from .._models import Jet, Tangents, Tile
+from .evaluator import Quadrature, Site, Values, given_values
+from .panels import Panels
+from .program import Context, Program, check_integrals
+
+TangentParts: TypeAlias = list[tuple[int, Tangents]]
+"""Tangents that add up, each in the columns of one model."""
+
+_RECORDED_BATCHES = 6
+"""A user's function gets so many times more points at once, as each recording of it costs milliseconds."""
+_LEAST_BATCH = 128
+"""With fewer points, Python would take most of the time."""
+
+
+def places_of(args: Sequence[Expression], site: Site, quadrature: Quadrature) -> HostArray:
+    """Return the values of a field's arguments, one to a row."""
+    given = given_values(args, site, quadrature)
+    places = np.empty((len(args), site.count))
+    for row, arg in zip(places, args, strict=True):
+        row[:] = given[arg]
+    return places
+
+
+class Sampled:
+    """An expression at some points. All that does not depend on θ is worked out here, once."""
+
+    def __init__(self, program: Program, site: Site, context: Context) -> None:
+        self.program = program
+        self.count = site.count
+        self.context = context
+        backend = context.backend
+        if program.has_integrals:
+            check_integrals(program.expression, site.count, context.quadrature, backend)
+
+        given = program.evaluator.given(site, context.quadrature)
+        self.given = {
+            node: backend.asarray(given[node]) if np.ndim(given[node]) else float(given[node])
+            for node in program.evaluator.inputs
+        }
+        self.samplers = []
+        """For each unknown at each place: its index, its model bound to the points, and its leaves."""
+        for (unknown, args), leaves in program.sources.items():
+            index = context.unknowns[unknown]
+            places = places_of(args, site, context.quadrature)
+            self.samplers.append((index, context.layout.models[index].at(places, list(leaves), backend), leaves))
+        self.integrals = {}
+        """Each integrand, with a row of weights for all points or for each."""
+        for leaf, integrand in program.integrands.items():
+            rule = context.nodes(leaf)
+            if isinstance(rule, Panels):
+                nodes, measure = rule.at(site, leaf, context.quadrature)
+            else:
+                nodes, measure = site.times(rule, leaf._free), rule.measure[None]
+            self.integrals[leaf] = Sampled(integrand, nodes, context), backend.asarray(measure)
+
+    def __call__(self, theta: Array) -> "Evaluation":
+        return Evaluation(self, theta)
+
+
+class Evaluation:
+    """A sampled expression at one θ."""
+
+    result: Array
+
+    def __init__(self, sampled: Sampled, theta: Array) -> None:
+        check_deadline()
+        self.sampled = sampled
+        self.backend = sampled.context.backend
+        self._program = sampled.program
+        self._values: Values = dict(sampled.given)
+        self._jets: list[Jet] = []
+        for index, sampler, leaves in sampled.samplers:
+            jet = sampler(theta[sampled.context.layout.spans[index]])
+            self._jets.append(jet)
+            self._values.update({leaf: jet.values[orders] for orders, leaf in leaves.items()})
+        self._integrands = {leaf: integrand(theta) for leaf, (integrand, _) in sampled.integrals.items()}
+        for leaf, integrand in self._integrands.items():
+            self._values[leaf] = self._integrated(leaf, integrand.result)
+        self._program.evaluator.run(self._values, self.backend)
+        self.result = self.spread(self._values[self._program.expression])
+
+    def _integrated(self, leaf: Integral, integrand: Array) -> Array:
+        _, measure = self.sampled.integrals[leaf]
+        return (integrand.reshape(-1, measure.shape[1]) * measure).sum(axis=1)
+
+    def spread(self, value: Array | float) -> Array:
+        """Return a value with one entry for each point."""
+        count = self.sampled.count
+        return value * self.backend.xp.ones(count) if isinstance(value, float) or value.shape != (count,) else value
+
+    @cached_property
+    def _with_derivatives(self) -> Values:
+        self._program.evaluator.run_derivatives(self._values, self.backend)
+        return self._values
+
+    @property
+    def leaves(self) -> list[Array]:
+        return [self.spread(self._values[leaf]) for leaf in self._program.leaves]
+
+    @property
+    def partials(self) -> list[Any]:
+        return [self._with_derivatives[first] for first in self._program.partials]
+
+    @property
+    def second_partials(self) -> list[list[Any]]:
+        return [[self._with_derivatives[second] for second in row] for row in self._program.second_partials]
+
+    def in_parameters(self) -> Iterator[tuple[Parameter, Array, Array]]:
+        """Yield each parameter, with the first and the second derivative in it."""
+        values = self._with_derivatives
+        for leaf, (first, second) in self._program.in_parameters.items():
+            yield leaf, self.spread(values[first]), self.spread(values[second])
+
+    def integral_sizes(self) -> dict[Expression, float]:
+        """Return ∫|e| for each integral among the leaves."""
+        return {
+            leaf: float(self._integrated(leaf, abs(integrand.result)).mean())
+            for leaf, integrand in self._integrands.items()
+        }
+
+    def tangents(self, weights: Array) -> TangentParts:
+        """Return those of weights·result."""
+        pairs = zip(self._program.leaves, self.partials, strict=True)
+        return self.leaf_tangents({leaf: weights * first for leaf, first in pairs})
+
+    def leaf_tangents(self, adjoints: Mapping[Expression, Array]) -> TangentParts:
+        """Return those of Σ adjoint·leaf."""
+        parts: TangentParts = []
+        for jet, (index, _, leaves) in zip(self._jets, self.sampled.samplers, strict=True):
+            if own := {orders: adjoints[leaf] for orders, leaf in leaves.items() if leaf in adjoints}:
+                parts.append((index, jet.tangents(own)))
+        for leaf, (inner, measure) in self.sampled.integrals.items():
+            copies = inner.count // (nodes := measure.shape[1])
+            weights = self.backend.xp.tile(measure.reshape(-1), copies // len(measure))
+            for index, tangents in self._integrands[leaf].tangents(weights):
+                parts.append((index, _Integrated(tangents, copies, nodes, adjoints[leaf], self.backend)))
+        return parts
+
+
+class _Integrated(NamedTuple):
+    """Tangents summed over the nodes of `copies` integrals: one for each point, or one for all."""
+
+    inner: Tangents
+    copies: int
+    nodes: int
+    adjoint: Array
+    backend: Backend
+
+    def fill(self, out: Array, block: slice) -> None:
+        rows = self.backend.xp.empty((len(out), self.copies * self.nodes))
+        self.inner.fill(rows, block)
+        out[...] = rows.reshape(len(out), self.copies, self.nodes).sum(axis=2) * self.adjoint
+
+    def tiles(self) -> Iterator[Tile]:
+        inner: Any = self.inner
+        for cell, nodes, matrix in inner.tiles():
+            check_deadline()
+            copies, places = np.unique(nodes // self.nodes, return_inverse=True)
+            sums = self.backend.xp.zeros((len(copies), len(matrix)))
+            self.backend.add_at(sums, places, matrix.T)
+            rows = copies if self.copies > 1 else np.arange(len(self.adjoint))
+            yield Tile(cell, rows, sums.T * self.adjoint[rows])
+
+    def vjp(self, weights: Array) -> Array:
+        outer = (weights * self.adjoint).reshape(self.copies, -1).sum(axis=1)
+        return self.inner.vjp(self.backend.xp.repeat(outer, self.nodes))
+
+    def jvp(self, direction: Array) -> Array:
+        return self.inner.jvp(direction).reshape(self.copies, self.nodes).sum(axis=1) * self.adjoint
+
+
+def batch_size(program: Program, context: Context) -> int:
+    """So many points stay near the cache, unless recording a user's function would then take most of the time."""
+    room = context.backend.batch_bytes * (_RECORDED_BATCHES if context.layout.has_users_functions else 1)
+    return max(_LEAST_BATCH, room // (8 * program.floats_per_point(context)))
+
+
+def batch_slices(program: Program, points: range, context: Context) -> list[slice]:
+    most = batch_size(program, context)
+    ends = np.linspace(points.start, points.stop, -(-len(points) // most) + 1).round().astype(int).tolist()
+    return [slice(start, stop) for start, stop in pairwise(ends)]
+
+
+def evaluate(program: Program, rule: Rule, theta: HostArray, context: Context) -> HostArray:
+    """The values at any number of points."""
+    parts, at = batch_slices(program, range(len(rule)), context), context.backend.asarray(theta)
+    return np.concatenate(
+        [context.backend.to_host(Sampled(program, Site.of(rule, part), context)(at).result) for part in parts]
+    )
+
+
+def changes(program: Program, rule: Rule, theta: HostArray, directions: HostArray, context: Context) -> HostArray:
+    """Directions × points: the derivatives along these directions in θ."""
+    backend, spans, found = context.backend, context.layout.spans, np.zeros((len(directions), len(rule)))
+    for part in batch_slices(program, range(len(rule)), context):
+        sampled = Sampled(program, Site.of(rule, part), context)
+        for index, tangents in sampled(backend.asarray(theta)).tangents(backend.xp.ones(sampled.count)):
+            for row, direction in zip(found, directions, strict=True):
+                row[part] += backend.to_host(tangents.jvp(backend.asarray(direction[spans[index]])))
+    return found

@@ -1,0 +1,149 @@
+"""What the structure of a problem says, before any number is computed."""
+
+from collections import defaultdict
+from enum import Enum, auto
+from functools import cached_property
+
+from .._language import (
+    Energy,
+    Field,
+    FieldValue,
+    Integral,
+    Parameter,
+    Points,
+    Problem,
+    Term,
+    Unknown,
+    is_users_own,
+    unknowns_in,
+    walk,
+)
+from .features import is_rough
+from .program import Program
+
+
+class Role(Enum):
+    EQUATION = auto()
+    """A residual that must vanish. The library weights it."""
+    MISFIT = auto()
+    """A residual on `Points`."""
+    PENALTY = auto()
+    """Any other residual with a weight of the user's."""
+    ENERGY = auto()
+
+
+def _role(term: Term) -> Role:
+    if isinstance(term, Energy):
+        return Role.ENERGY
+    if isinstance(term.domain, Points):
+        return Role.MISFIT
+    return Role.EQUATION if term.weight is None else Role.PENALTY
+
+
+def is_chosen(unknown: Unknown) -> bool:
+    """Whether the library picks this unknown's network."""
+    return isinstance(unknown, Field) and unknown._hidden is None and not unknown._formula
+
+
+class Statement:
+    def __init__(self, problem: Problem, keeps_models: bool = True) -> None:
+        """Unless it `keeps_models`, any field may go on cells, whatever model it asks for."""
+        if not isinstance(problem, Problem):
+            raise TypeError(f"expected a Problem, as in Problem(Residual(e, domain), ...), not {problem!r:.60}")
+        self.names, self.terms = list(problem._terms), list(problem._terms.values())
+        self.unknowns, self.labels = problem._unknowns, problem._labels
+        self.index = {unknown: index for index, unknown in enumerate(self.unknowns)}
+        self.written, self.groups, self.compounds = problem._written, problem._groups, problem._compounds
+        self.siblings = [group for group in self.groups.values() for _ in group]
+        """For each term: all those that stand for one tensor or complex term. They share a scale."""
+        by_whole: dict[object, list[int]] = {}
+        for index, unknown in enumerate(self.unknowns):
+            by_whole.setdefault(unknown if unknown._whole is None else unknown._whole, []).append(index)
+        self.components = [by_whole[one if one._whole is None else one._whole] for one in self.unknowns]
+        """The same for each unknown."""
+        self.roles = [_role(term) for term in self.terms]
+        self.programs = [Program(term.expression, 2 if isinstance(term, Energy) else 1) for term in self.terms]
+        self.fields = [
+            [unknown for unknown in unknowns_in([term.expression]) if isinstance(unknown, Field)] for term in self.terms
+        ]
+        self.terms_with: dict[Field, list[int]] = defaultdict(list)
+        """For each field, the terms that hold it."""
+        for term, held in enumerate(self.fields):
+            for field in held:
+                self.terms_with[field].append(term)
+        self._keeps_models = keeps_models
+        self.all_fields = [unknown for unknown in self.unknowns if isinstance(unknown, Field)]
+        self.parameters = [unknown for unknown in self.unknowns if isinstance(unknown, Parameter)]
+        self.plain_fields = [field for field in self.all_fields if not (field._formula and keeps_models)]
+        """The fields that are not a user's own function, so that the library gives them their models."""
+        is_free_to_choose = not keeps_models or all(is_chosen(one) and not one._activation for one in self.all_fields)
+        self.is_open = is_free_to_choose and all(field.domain._solid for field in self.all_fields)
+        """Whether the library may put all fields on cells."""
+        self.equations, self.misfits, self.energies = (
+            [term for term, own in enumerate(self.roles) if own is role]
+            for role in (Role.EQUATION, Role.MISFIT, Role.ENERGY)
+        )
+        self.soft = [term for term, role in enumerate(self.roles) if role is not Role.EQUATION]
+        self.on_domains = [term for term, role in enumerate(self.roles) if role in (Role.EQUATION, Role.PENALTY)]
+        self.is_fit = bool(self.misfits or self.energies)
+        """Whether the minimum may lie above zero."""
+        self.must_hold = self.equations if self.is_fit else self.on_domains
+        """Beside a fit, a residual with its own weight is a part of what is minimised, such as a regulariser."""
+        self.is_constrained = bool(self.is_fit and self.equations)
+
+    def is_interior(self, term: int) -> bool:
+        """Whether a term fills the domain of one of its fields, rather than a face or a point."""
+        domain = self.terms[term].domain
+        return domain is not None and any(domain._dimension >= len(field._names) for field in self.fields[term])
+
+    def order(self, field: Field) -> int:
+        nodes = walk(self.terms[term].expression for term in self.terms_with[field])
+        return max(sum(node._orders) for node in nodes if isinstance(node, FieldValue) and node._field is field)
+
+    @cached_property
+    def is_nonlinear(self) -> bool:
+        programs = [*self.programs, *(inner for program in self.programs for inner in program.integrands.values())]
+        return any(program.is_nonlinear for program in programs)
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """In its unknowns."""
+        return not any(is_rough(call) for program in self.programs for call in program.evaluator.calls)
+
+    @property
+    def may_fold(self) -> bool:
+        """Whether a residual that Newton's steps can't lower suggests that there is no solution."""
+        return self.is_nonlinear and self.is_smooth and not self.is_fit
+
+    @cached_property
+    def can_resample(self) -> bool:
+        """Whether it has only equations, on Sobol points of the library's own."""
+        is_scattered = any(term.domain is not None and term.domain._dimension > 3 for term in self.terms)
+        return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
+
+    @cached_property
+    def kernels(self) -> list[Integral]:
+        """The integrals that vary from point to point. No rule is sure to resolve them."""
+        nodes = walk(term.expression for term in self.terms)
+        return [node for node in nodes if isinstance(node, Integral) and node._free]
+
+    @cached_property
+    def has_known_functions(self) -> bool:
+        """Whether a term holds a function or a spline that the user gave to `known`."""
+        return any(map(is_users_own, walk(term.expression for term in self.terms)))
+
+    @cached_property
+    def free_fields(self) -> list[Field]:
+        """The library's own networks that only data determine, as no equation is left for them."""
+        if not self.misfits or self.energies:
+            return []
+        collocated = [
+            term
+            for term in self.misfits
+            if any(any(orders) for own in self.programs[term].sources.values() for orders in own)
+        ]
+        governing = len(collocated) + sum(map(self.is_interior, self.on_domains))
+        fields = list(self.plain_fields)
+        fields.sort(key=lambda field: (self.order(field), len(self.terms_with[field])))
+        free = fields[: max(0, len(fields) - governing)]
+        return [field for field in free if field._hidden is None or not self._keeps_models]

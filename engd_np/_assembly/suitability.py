@@ -1,0 +1,103 @@
+"""Which problems suit polynomials on cells: those whose equations pin every field down everywhere.
+
+Where they don't, a polynomial of high degree would swing wildly, and a network stays tame.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from .._geometry import Product, Rule, Shell, Sphere, Trimmed
+from .._language import Box, Domain, Field
+from .cell_rules import MESH_DIMENSIONS
+from .points import scattered_rule
+from .statement import Role, Statement
+
+COVERED = 0.99
+"""Domains cover another if they hold this share of its scattered points."""
+
+
+def governing(statement: Statement, field: Field) -> list[int]:
+    """The equations and energies that hold inside a field's domain."""
+    return [
+        term
+        for term in statement.terms_with[field]
+        if (domain := statement.terms[term].domain) is not None and domain._dimension >= len(field._names)
+        if (field, field._args) in statement.programs[term].sources
+    ]
+
+
+def inner_equations(statement: Statement, fields: Iterable[Field]) -> list[int]:
+    """Those that govern any of these fields, and must hold."""
+    terms = {term for field in fields for term in governing(statement, field)}
+    return [term for term in statement.must_hold if term in terms]
+
+
+def axis_orders(statement: Statement, field: Field) -> list[int]:
+    """The highest derivative along each axis inside its domain. Those below it are continuous."""
+    orders = [
+        alpha for term in governing(statement, field) for alpha in statement.programs[term].sources[field, field._args]
+    ]
+    return [max(along) for along in zip(field._orders, *orders, strict=True)]
+
+
+def _is_same(one: Domain, other: Domain) -> bool:
+    return one is other or (
+        type(one) is type(other) is Box and list(one._bounds.items()) == list(other._bounds.items())
+    )
+
+
+def by_domain(statement: Statement) -> dict[Domain, list[Field]]:
+    """The fields that share a mesh."""
+    groups: dict[Domain, list[Field]] = {}
+    for field in statement.plain_fields:
+        groups.setdefault(next((own for own in groups if _is_same(own, field.domain)), field.domain), []).append(field)
+    return groups
+
+
+def _share(rule: Rule, domains: Iterable[Domain | None]) -> float:
+    """Of a rule, in any of these domains."""
+    inside = [own._inside(rule.points) for own in domains if own is not None and set(own._names) == set(rule.points)]
+    return float(rule.mean @ np.any(inside, axis=0)) if inside else 0.0
+
+
+def is_governed(statement: Statement, field: Field) -> bool:
+    domains = [statement.terms[term].domain for term in governing(statement, field)]
+    is_whole = any(own is not None and _is_same(own, field.domain) for own in domains)
+    return is_whole or _share(scattered_rule(field.domain), domains) > COVERED
+
+
+def _is_enclosed(statement: Statement, domain: Domain) -> bool:
+    """Whether conditions cover its boundary, but for one face, such as the end of time. Otherwise data must."""
+    faces = [term.domain for term in statement.terms if term.domain is not None and not term._given]
+    faces = [face for face in faces if face._dimension == domain._dimension - 1]
+    if domain._dimension == 1 or domain._rim is None:
+        return domain._dimension == 1 or len(faces) > 1
+    return _share(scattered_rule(domain.boundary), faces) > COVERED * (1 - 1 / (2 * domain._dimension))
+
+
+def clips_exactly(domain: Domain | None) -> bool:
+    """Whether its part in any box has a Gauss rule. Curved solids in space have only scattered points."""
+    if domain is None or domain._dimension < 2 or (domain._solid and domain._dimension == 2):
+        return True
+    if domain._factors:
+        return all(map(clips_exactly, domain._factors))
+    return not any(isinstance(patch, Trimmed | Shell | Sphere | Product) for patch in domain._patches)
+
+
+def suits_cells(statement: Statement) -> bool:
+    fields, terms = statement.all_fields, range(len(statement.terms))
+    if not fields or statement.free_fields or not statement.is_open:
+        return False
+    domains = [*(one.domain for one in fields), *(term.domain for term in statement.terms if not term._given)]
+    if any(domain is not None and len(domain._names) > MESH_DIMENSIONS for domain in domains):
+        return False
+    if any(statement.terms[term]._given and statement.roles[term] is not Role.MISFIT for term in terms):
+        return False
+    if statement.energies and any(map(statement.is_interior, statement.equations)):
+        return False  # optimal control: a polynomial control would exploit the gaps between the equation's points
+    if not all(clips_exactly(statement.terms[term].domain) for term in statement.energies):
+        return False
+    if statement.misfits and not all(_is_enclosed(statement, one.domain) for one in fields):
+        return False
+    return all(is_governed(statement, field) for field in fields)

@@ -1,0 +1,236 @@
+"""The error of fields on cells.
+
+We take one Newton step with polynomials two degrees higher, and next to no damping. Its size estimates the error,
+with the problem's conditioning and in no unit or offset. It costs as much as the solve's last mesh, so it waits
+until it is asked for wherever the cheap bound κ·ρ settles the verdict.
+"""
+
+from collections.abc import Collection
+from functools import cached_property
+from math import hypot, inf, isfinite, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._assembly.assembler import Assembler
+from .._assembly.discretisation import Discretisation
+from .._assembly.integrals import DENSER
+from .._assembly.statement import Statement
+from .._assembly.terms import ProblemPoint
+from .._assembly.weights import stiffened
+from .._backend import EPS, SERIAL, Array, HostArray
+from .._core import damped_direction, refined
+from .._evidence.comparison import Comparison
+from .._evidence.verdict import ACCURATE, Evidence, Finding
+from .._linalg import Triangle
+from .._methods import least_damping
+from .._models import Approximation
+from .._sparse.form import Sparse, SparseFactor
+from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
+from .piecewise import MOST_PENALTY, PENALTY_RISE
+from .transfer import enriched, meshes_of, on_meshes
+
+STEP_TOLERANCE = 1e-3
+"""An iterative solver may leave this share of a correction's residual."""
+
+_LEAST_MU = 1e-12
+"""With less damping, a free constant would drown the other modes in its rounding."""
+_GMRES_STEPS = 20
+"""The true curvature changes a step in only a few modes."""
+_SURE = 0.1 * ACCURATE
+"""κ·ρ may be off by a digit, so below this it needs no closer look."""
+_ROUGH_FACTOR = 1 / 3
+"""κ·ρ is over 6 times the error that rough modes make."""
+_EXPLAINED = 0.1
+"""Two more degrees remove a larger share of a residual, even at a singularity or from noise."""
+_UNEXPLAINED = 1e-6
+"""They remove less only if the residual is smooth, and so lies in the equations themselves."""
+_MOST_GAIN = 4
+"""The largest factor on a step that leaves most of its residual, as at a corner that no cell has closed in on."""
+_LINEAR = 0.1
+"""A step beyond this share of a field's variation says little of a nonlinear problem's error."""
+_LENGTHS = (1, 1 / 4, 1 / 16, 1 / 64)
+"""At one of these lengths of a step, the residual must fall."""
+
+
+def gain_of_step(removed: float, left: float) -> float:
+    """Return the factor on a correction that removes so much of the residual, and leaves so much.
+
+    At a singularity it mends only about that share of the error which it removes of the residual.
+    """
+    return min(hypot(removed, left) / removed, _MOST_GAIN) if removed else 1.0
+
+
+def _enriched(statement: Statement, approximation: Approximation) -> Approximation:
+    """Return it with higher degrees, and with larger scales for any fields that have outgrown theirs."""
+    rescaled = {}
+    for index, (model, theta) in approximation.meshed_parts.items():
+        largest_in_cells = np.maximum.reduceat(abs(theta), model.starts[:-1])
+        rescaled[index] = model.rescaled(theta, max(1.0, float(np.median(largest_in_cells))))
+    return on_meshes(statement, approximation.with_parts(rescaled), enriched(meshes_of(statement, approximation)))
+
+
+class _NewtonStep(NamedTuple):
+    factor: Any
+    step: HostArray
+    removed: float
+    """The norm of what it removes from the residual."""
+    left: float
+
+
+class Correction:
+    """Each rank finds it alone, as it may be asked for on one."""
+
+    def __init__(self, assembler: Assembler, comparison: Comparison, discretisation: Discretisation) -> None:
+        statement = self._statement = assembler.statement
+        self._assembler = assembler._replace(communicator=SERIAL)
+        self._backend = assembler.backend
+        self._comparison = comparison
+        self._is_relaxed = discretisation.is_relaxed
+        if statement.is_constrained:  # so that the penalty's own bias shows
+            factor = min(PENALTY_RISE, MOST_PENALTY / discretisation.penalty)
+            discretisation = stiffened(statement, discretisation, factor)
+        if statement.kernels:  # so that the error of their rules shows
+            discretisation = discretisation._replace(density=DENSER * discretisation.density)
+        richer = _enriched(statement, discretisation.approximation)
+        self._discretisation = discretisation.of(richer)._replace(relaxations=())
+
+    @cached_property
+    def _point(self) -> ProblemPoint:
+        return self._assembler.first_point(self._discretisation)
+
+    def _newton_step(self) -> _NewtonStep:
+        point, objective = self._point, self._point.objective
+        linear = objective.by_qr(point)
+        mu = max(least_damping(point, linear.reference), _LEAST_MU / sqrt(self._discretisation.penalty))
+        damping = mu * linear.units
+        factor = linear.triangular_factor(damping)
+        step = factor.solve(linear.residual, linear.remainder)
+        for _ in range(2):  # these undo the damping, and the rounding of the semi-normal equations
+            step = refined(step, linear, factor.inverse_times, linear.residual, linear.remainder)
+        if self._statement.energies:
+            step = self._with_true_curvature(factor, step)
+        if objective.bounds and objective.norm(objective.clipped(point.theta + step) - point.theta - step) > 0:
+            step = damped_direction(linear, damping)
+
+        change = linear.jvp(step)
+        weights = 1.0 if self._statement.is_fit else point.importance()
+        removed = self._backend.norm(weights * change)
+        left = self._backend.norm(weights * (linear.residual + change))
+        return _NewtonStep(factor, self._backend.to_host(step), removed, left)
+
+    def _with_true_curvature(self, factor: Triangle, step: Array) -> Array:
+        """G lacks an energy's negative curvature N, which may nearly cancel it. Newton's s has s + G⁻¹N·s = step."""
+        from scipy.sparse.linalg import LinearOperator, gmres
+
+        backend, right = self._backend, self._backend.to_host(step)
+
+        def product(vector: HostArray) -> HostArray:
+            return vector + backend.to_host(factor.inverse_times(self._point.dropped(backend.asarray(vector))))
+
+        if not np.linalg.norm(product(right) - right) > STEP_TOLERANCE * np.linalg.norm(right):
+            return step
+        operator = LinearOperator((len(right), len(right)), product, dtype=float)
+        return backend.asarray(gmres(operator, right, rtol=STEP_TOLERANCE, restart=_GMRES_STEPS, maxiter=1)[0])
+
+    def evidence(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Evidence:
+        """Judge any solution that this one is no worse than.
+
+        Args:
+            ignored: The unknowns whose errors mean nothing.
+            stuck_above: A larger residual is one that the run could not lower.
+        """
+        statement, comparison, point = self._statement, self._comparison, self._point
+        if not isfinite(point.energy):
+            return Evidence(Finding.NO_MINIMUM if point.energy == -inf else Finding.UNRESOLVED)
+        is_stuck = point.significant_norm > stuck_above
+        newton = self._newton_step()
+        conditioning = Conditioning(comparison, self._discretisation, newton.factor)
+        if failure := self._failure(newton, conditioning, is_stuck):
+            return failure
+
+        here = self._discretisation.approximation
+        gain = 1.0 if statement.is_fit else gain_of_step(newton.removed, newton.left)
+        reference = here.at(here.theta + gain * newton.step)
+        if constants := conditioning.constants:
+            here = self._levelled(here, solution, constants.moved)
+            reference = self._levelled(reference, solution, constants.moved)
+        if conditioning.softest.is_free:
+            ignored = {*ignored, *conditioning.softest.moved}
+
+        doubt = comparison.evidence(here, reference, ignored).error
+        if not doubt <= ACCURATE:
+            if statement.energies and comparison.has_run_away(here):
+                return Evidence(Finding.NO_MINIMUM)
+            if is_stuck and statement.may_fold and not self._descends(newton.step):
+                return Evidence(Finding.NO_SOLUTION)
+            # On the way from an easier problem, a steep nonlinearity has short steps however far they must go.
+            hazards = statement.is_nonlinear, self._is_relaxed
+            if all(hazards) or (any(hazards) and not doubt <= _LINEAR):
+                return Evidence(Finding.UNRESOLVED)
+        return _with_freedom(comparison.evidence(solution, reference, ignored)._replace(doubt=doubt), conditioning)
+
+    def _failure(self, newton: _NewtonStep, conditioning: Conditioning, is_stuck: bool) -> Evidence | None:
+        """Return what is wrong with the problem or the meshes, if the step can't serve as an estimate."""
+        statement, softest = self._statement, conditioning.softest
+        if statement.energies:
+            modes = [mode for mode in (conditioning.constants, softest) if mode]
+            if any(falls_along(self._point, mode) for mode in modes):
+                return Evidence(Finding.NO_MINIMUM, free=modes[0].moved if modes[0].is_free else ())
+
+        is_harmless = min(softest.condition, 1 / UNNOTICED) * newton.left <= _SURE
+        is_explained = statement.is_fit or is_harmless or newton.removed > _EXPLAINED * newton.left
+        if not is_explained and is_stuck and statement.is_smooth and newton.removed < _UNEXPLAINED * newton.left:
+            return Evidence(Finding.NO_SOLUTION)
+        if softest.is_free and not statement.parameters:
+            return Evidence(Finding.NOT_UNIQUE, free=softest.moved)
+        return None if is_explained else Evidence(Finding.UNRESOLVED)
+
+    def _levelled(self, approximation: Approximation, other: Approximation, fields: Collection[int]) -> Approximation:
+        """Return it with the other's means of these fields, which no term fixes."""
+        rules, values = self._comparison.rules, self._comparison.values
+        gaps = {at: float(rules[at].mean @ (values(other)[at] - values(approximation)[at])) for at in fields}
+        return approximation.at(approximation.theta + raised_by(approximation.layout, gaps))
+
+    def _descends(self, step: HostArray) -> bool:
+        """Return whether any part of the step lowers the true residual as it should. None does beyond a fold."""
+        point = self._point
+        for length in _LENGTHS:
+            trial = point.objective.evaluate(point.theta + length * self._backend.asarray(step))
+            if trial.significant_norm <= (1 - length / 2) * point.significant_norm:
+                return True
+        return False
+
+
+def _with_freedom(evidence: Evidence, conditioning: Conditioning) -> Evidence:
+    if conditioning.softest.is_free:
+        return evidence._replace(free=conditioning.softest.moved)
+    if conditioning.constants:
+        return evidence._replace(free=conditioning.constants.moved, is_level=True)
+    return evidence
+
+
+def _is_least(factor: SparseFactor) -> bool:
+    """Return whether no step on these cells would remove much of the residual, so that only rough modes made it."""
+    form = factor.form
+    change = form.jvp(factor.solve(form.residual, form.remainder))
+    return form.sum_over_rows(change * change) < _EXPLAINED**2 * form.sum_over_rows(form.residual * form.residual)
+
+
+def error_bound(comparison: Comparison, discretisation: Discretisation, point: ProblemPoint) -> Evidence | None:
+    """Return κ·ρ from the solve's last factorisation, if it is small beyond doubt. It serves equations alone."""
+    statement = comparison.statement
+    factor = None if statement.is_fit or statement.kernels else Sparse(point.objective, point).last_factor()
+    if not factor:
+        return None
+    conditioning = Conditioning(comparison, discretisation, factor)
+    softest, form = conditioning.softest, factor.form
+    # A residual at a singular corner counts for little, unless the softest mode leans on that corner.
+    leak = 2 * form.sum_over_rows(abs(softest.rows * form.residual)) * softest.condition
+    residual, most = point.significant_norm, _SURE
+    if softest.condition * max(residual, leak) > most and _is_least(factor):
+        residual, most = _ROUGH_FACTOR * residual, ACCURATE
+    bound = max(softest.condition * max(residual, leak), EPS)
+    if softest.is_free or not bound <= most:
+        return None
+    return _with_freedom(Evidence(Finding.ESTIMATED, bound, is_deferred=True), conditioning)

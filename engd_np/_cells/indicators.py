@@ -1,0 +1,176 @@
+"""How well meshes resolve a solution."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from .._adaptivity.diagnostics import Diagnostics
+from .._assembly.cell_scales import reach
+from .._assembly.discretisation import Discretisation
+from .._assembly.statement import Statement
+from .._assembly.suitability import by_domain
+from .._assembly.terms import ProblemObjective
+from .._backend import HostArray
+from .._evidence.imbalance import ResidualNorms, residual_norms
+from .._geometry import Mesh
+from .._language import Domain, Field
+from .._models import Approximation
+from .projection import Projection
+from .spectra import spectra
+from .start import least_degrees, orders_of
+from .subdivision import Subdivider
+from .survey import Surveyor
+from .transfer import Meshes, meshes_of, on_meshes
+
+NOISE_LEVEL = 1e-10
+"""Rounding may explain a smaller relative size, be it of a field or of its last coefficients."""
+RESCALING = 4
+"""A field that is off its scale by this factor gets another."""
+
+_UNSETTLED, _EXPLAINED = 1e-4, 100
+"""A change from mesh to mesh matters if it endangers a success, and is so many times what the indicator explains."""
+_UNCONVERGED = 0.1
+"""While the decrement is above this share of the imbalance, Newton's steps have not arrived."""
+_UNEXPLAINED, _LEAST_WRONG = 300, 1e-6
+"""An imbalance of so many times the indicator, and beyond any rounding, shows a wrong minimum."""
+
+
+def projections_of(statement: Statement, approximation: Approximation) -> dict[Domain, Projection]:
+    return {domain: Projection.on(domain, mesh) for domain, mesh in meshes_of(statement, approximation).items()}
+
+
+def _size(projection: Projection, theta: HostArray) -> float:
+    """Return a field's root mean square, overall or in a cell that matters. A layer does, and a corner doesn't."""
+    mesh, squares = projection.mesh, projection.mean_squares(theta)
+    volumes = mesh.shares.prod(axis=1)
+    return float(np.sqrt(max(squares @ volumes / volumes.sum(), (squares * reach(mesh) ** 3).max())))
+
+
+def field_sizes(statement: Statement, projections: Mapping[Domain, Projection], at: Approximation) -> dict[int, float]:
+    """Return the size of each field, or of the largest component of its tensor, in the field's own scale."""
+    parts, sizes = at.meshed_parts, {}
+    for domain, fields in by_domain(statement).items():
+        for field in fields:
+            index = statement.index[field]
+            sizes[index] = _size(projections[domain], parts[index][1])
+    return {
+        index: max(sizes[other] * (parts[other][0].scale / model.scale) for other in statement.components[index])
+        for index, (model, _) in parts.items()
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Indicators:
+    """The error indicators of one or more solutions on the meshes of an objective."""
+
+    statement: Statement
+    projections: Mapping[Domain, Projection]
+    objective: ProblemObjective
+    thetas: Sequence[HostArray]
+    residuals: ResidualNorms
+    amplification: float = 1.0
+    """The true error over the indicator, where that is known to be large."""
+
+    @property
+    def meshes(self) -> dict[Domain, Mesh]:
+        return {domain: projection.mesh for domain, projection in self.projections.items()}
+
+    def _subdivider(self, domain: Domain, fields: Sequence[Field]) -> Subdivider:
+        statement, scales, projection = self.statement, self.objective.cells.scales, self.projections[domain]
+        indices = [statement.index[field] for field in fields]
+        thetas = [theta[self.objective.layout.spans[index]] for theta in self.thetas for index in indices]
+        weights = [scales.models[index].scale / scales.units[index] for index in indices] * len(self.thetas)
+        residuals = self.residuals.by_cell[projection.mesh]
+        return Subdivider(
+            domain,
+            projection.mesh,
+            spectra(projection, thetas, weights, residuals, max(map(statement.order, fields))),
+            scales.importance[projection.mesh],
+            residuals,
+            Surveyor(statement, domain, fields).vertices(),
+            least_degrees(orders_of(statement, fields)),
+        )
+
+    @cached_property
+    def _subdividers(self) -> dict[Domain, Subdivider]:
+        return {domain: self._subdivider(domain, fields) for domain, fields in by_domain(self.statement).items()}
+
+    @cached_property
+    def error(self) -> float:
+        """The largest indicator of a cell."""
+        return max(max(subdivider.errors) for subdivider in self._subdividers.values())
+
+    @property
+    def imbalance(self) -> float:
+        """The largest scaled residual of an equation, with its interface conditions."""
+        return max(self.residuals.by_term.values(), default=0.0)
+
+    def refined(self, target: float) -> dict[Domain, Mesh]:
+        """Return meshes on which the indicator should be about `target`."""
+        return {domain: one.refined(target, (), self.amplification) for domain, one in self._subdividers.items()}
+
+    def sharpened(self, bound: float) -> dict[Domain, Mesh]:
+        """Return meshes for layers that are a few times thinner."""
+        return {domain: one.sharpened(bound) for domain, one in self._subdividers.items()}
+
+
+class Resolution(NamedTuple):
+    """What Newton's steps on one set of meshes have shown."""
+
+    discretisation: Discretisation
+    """The best iterate, in the scales that its fields turned out to have."""
+    indicators: Indicators
+    is_unconverged: bool
+    """Whether the steps were still under way."""
+
+    @property
+    def imbalance(self) -> float:
+        return self.indicators.imbalance
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the fields are resolved, and yet the equations don't hold: a minimum that is no solution."""
+        statement = self.indicators.statement
+        if statement.is_fit or not statement.is_nonlinear:
+            return False
+        return self.imbalance > max(_UNEXPLAINED * self.indicators.error, _LEAST_WRONG)
+
+    def on(self, meshes: Meshes) -> Discretisation:
+        """Return the iterate on other meshes."""
+        return self.discretisation.of(on_meshes(self.indicators.statement, self.discretisation.approximation, meshes))
+
+
+def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
+    """`last_error` is the indicator of the solution that the run started from, if that was of the same problem."""
+    statement, approximation = now.statement, now.discretisation.approximation
+    projections = projections_of(statement, approximation)
+    sizes = field_sizes(statement, projections, approximation)
+    rescaled = {
+        index: model.rescaled(theta, sizes[index])
+        for index, (model, theta) in approximation.meshed_parts.items()
+        if sizes[index] > NOISE_LEVEL and not 1 / RESCALING < sizes[index] < RESCALING
+    }
+    discretisation = now.discretisation.of(approximation.with_parts(rescaled))
+
+    # The rows must be scaled for this iterate.
+    point = now.assembler.first_point(discretisation) if rescaled or statement.is_nonlinear else now.point
+    residuals = residual_norms(point, statement.must_hold)
+    indicators = Indicators(statement, projections, point.objective, [discretisation.theta], residuals)
+
+    if last_error < inf and not statement.is_fit:
+        # In a slender body, least squares leaks much of a load through corners whose residuals are tiny.
+        # That moves every field, whereas a singular pressure changes by itself.
+        step = approximation.theta - now.objective.backend.to_host(now.objective.theta0)
+        changes = field_sizes(statement, projections, approximation.at(step))
+        shares = [changes[index] / size for index, size in sizes.items() if size > NOISE_LEVEL]
+        ratio = min(shares, default=0.0) / last_error
+        if ratio > _EXPLAINED and ratio * indicators.error > _UNSETTLED:
+            indicators = replace(indicators, amplification=ratio)
+
+    settled_decrement = max(_UNCONVERGED * indicators.imbalance, NOISE_LEVEL * now.reference)
+    is_unconverged = statement.is_nonlinear and not now.progress.decrement <= settled_decrement
+    return Resolution(discretisation, indicators, is_unconverged)

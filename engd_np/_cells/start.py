@@ -1,0 +1,108 @@
+"""The first meshes of a solve, and the fields on them."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from .._assembly.discretisation import Discretisation, Stream
+from .._assembly.points import scattered_rule, stacked
+from .._assembly.start import Beginning
+from .._assembly.statement import Statement
+from .._assembly.suitability import axis_orders, by_domain, clips_exactly
+from .._backend import HostArray
+from .._geometry import Mesh, TotalDegreeCell
+from .._language import Domain, Field
+from .._models import Part
+from .polynomials import Cells, numbering
+from .projection import Projection, box_of
+from .survey import Surveyor
+
+_FIRST_TOTAL_DEGREE = 14
+"""Around a curved solid in space, it gives about as many modes as a box's first cell has."""
+_RIPPLE = 1e-2
+"""On a field that is exactly level the tangents of some nonlinear terms vanish, so it gets a ripple of this size."""
+_PENALTY_BESIDE_ENERGY = 1e4
+"""A small penalty may leave an energy without a minimum. Beside data it starts at 1, so that they lead at first."""
+
+
+def least_degrees(orders: Sequence[int]) -> list[int]:
+    """Return three more than the equations' orders along each axis, so that a spectrum shows a rate."""
+    return [order + 3 for order in orders]
+
+
+def orders_of(statement: Statement, fields: Sequence[Field]) -> list[int]:
+    """Return the highest derivative of any of these fields along each axis."""
+    return [max(along) for along in zip(*(axis_orders(statement, field) for field in fields), strict=True)]
+
+
+def first_mesh(statement: Statement, domain: Domain, fields: Sequence[Field]) -> Mesh:
+    mesh = Surveyor(statement, domain, fields).first_mesh(least_degrees(orders_of(statement, fields)))
+    if len(mesh) > 1 or clips_exactly(domain):
+        return mesh
+    return TotalDegreeCell(mesh.boxes, np.full_like(mesh.degrees, max(mesh.degrees.max(), _FIRST_TOTAL_DEGREE)))
+
+
+def _tiles(mesh: Mesh, domain: Domain) -> bool:
+    """Return whether the cells cover the domain, and each has a part in it."""
+    points = stacked(scattered_rule(domain).points, domain._names)
+    low, high = mesh.boxes[mesh.locate(points)].T
+    return (
+        np.array_equal(mesh.bounds, list(domain._bounds.values()))
+        and bool(((low <= points) & (points <= high)).all())
+        and all(domain._clipper.tight(box_of(domain, box)) for box in mesh.boxes.tolist())
+    )
+
+
+def _earlier_mesh(beginning: Beginning, domain: Domain, fields: Sequence[Field]) -> Mesh | None:
+    """Return the mesh of an earlier solution, if it still suits this domain and these equations."""
+    least = least_degrees(orders_of(beginning.statement, fields))
+    for field in fields:
+        part = beginning.fields[field].part
+        model = part[0].meshed if part else None
+        if model and model.time_axis is None and (model.mesh.degrees >= least).all() and _tiles(model.mesh, domain):
+            return model.mesh
+    return None
+
+
+def needs_ground_state(beginning: Beginning) -> bool:
+    """Return whether a parameter may be an eigenvalue, for whose field there is no guess."""
+    statement = beginning.statement
+    is_guessed = any(start.values for start in beginning.fields.values())
+    return bool(statement.parameters) and not statement.is_fit and not is_guessed
+
+
+def _without_guess(beginning: Beginning, field: Field, model: Cells) -> HostArray:
+    """Return θ for a field that is level, or nearly so."""
+    theta = np.zeros(model.size)
+    if beginning.statement.is_nonlinear:
+        is_quadratic = np.concatenate(numbering(model.mesh).modes, axis=1).sum(axis=0) <= 2
+        theta += _RIPPLE * beginning.random(Stream.RIPPLES, field).normal(size=model.size) * is_quadratic
+    if needs_ground_state(beginning):  # an eigenvalue's tangent vanishes with its field
+        theta += model.constant()
+    return theta
+
+
+def on_cells(beginning: Beginning) -> Discretisation:
+    """Return the first discretisation on cells, with what is known of the fields projected on them."""
+    statement, parts = beginning.statement, dict[Field, Part]()
+    projection_on = cache(Projection.on)
+    for domain, fields in by_domain(statement).items():
+        mesh = _earlier_mesh(beginning, domain, fields) or first_mesh(statement, domain, fields)
+        for field in fields:
+            offset, scale, function, earlier = beginning.fields[field]
+            model = Cells(mesh, offset, scale)
+            if earlier and (meshed := earlier[0].meshed) and meshed.mesh == mesh:
+                parts[field] = earlier
+            elif function:
+                projection = projection_on(domain, mesh)
+                values = np.nan_to_num((function(projection.points) - offset) / scale, posinf=0, neginf=0)
+                parts[field] = model, projection.coefficients(values)
+            else:
+                parts[field] = model, _without_guess(beginning, field, model)
+
+    # The rows are scaled cell by cell, so the equations need no other weight than their penalty.
+    discretisation = beginning.discretisation(parts)
+    penalty = _PENALTY_BESIDE_ENERGY if statement.energies else 1.0
+    weights = [penalty if term in statement.equations else weight for term, weight in enumerate(discretisation.weights)]
+    return discretisation._replace(weights=tuple(weights), penalty=penalty)

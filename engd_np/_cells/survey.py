@@ -1,0 +1,264 @@
+"""The first mesh, from a close look at what is given: where data jump or peak, and how short the waves are."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import compress, pairwise
+from math import ceil
+from operator import add, mul
+from typing import Any
+
+import numpy as np
+
+from .._assembly.cell_rules import INTEGRATION_DENSITY
+from .._assembly.evaluator import Site, given_values
+from .._assembly.features import PEAKS, is_rough
+from .._assembly.integrals import quadrature
+from .._assembly.statement import Statement
+from .._assembly.suitability import inner_equations
+from .._backend import EPS, HostArray
+from .._geometry import Mesh, Patch, Rule, View, cell_rule, outline
+from .._language import (
+    ZERO,
+    Call,
+    Coordinate,
+    Data,
+    Domain,
+    Expression,
+    Field,
+    FieldValue,
+    Integral,
+    as_expression,
+    is_pointwise,
+    is_table,
+    walk,
+)
+from .projection import pieces_in
+from .subdivision import boxes_of, divided, mesh_of
+
+SURVEY_NOISE = 1e-10
+"""A fourth difference under this share of a function's size is rounding, or smooth."""
+ZOOMS = 20
+ZOOM = 8
+"""Each closer look magnifies so much, and all together reach rounding."""
+MOST_BREAKS = 200
+"""A table with more is as good as smooth."""
+_DECIDING_ZOOM = 3
+"""This look tells a kink from a bend."""
+_POINTS_ON_LINE = 2049
+"""Breaks are sought on so many points, which takes a tenth of a millisecond."""
+_APART = 1e-11
+"""Places within this share of the domain are one."""
+_POINTS_IF_HIDDEN = 20_000
+"""A table or a curved step gives no hint from afar, so the finer look has at least so many points."""
+_MISMATCH = 1e-2
+"""If two rules differ by less in an integral of squared data, the solver sees the data and refines by itself."""
+_CANCELLED = 100 * EPS
+"""What is left of a sum, under this share of its parts, is rounding."""
+_MOST_LEVELS = 16
+"""So many halvings around a peak reach 1e-5 of the domain."""
+_FIRST_DEGREES = {1: 24, 2: 18, 3: 10}
+"""By dimension. One such cell solves a smooth problem, in milliseconds."""
+_FEW_CELLS = 4
+_DEGREES_IF_MANY = {1: 16, 2: 10, 3: 6}
+"""More than a few cells start with these lower degrees."""
+_MOST_CELLS = {1: 2000, 2: 256, 3: 27}
+"""With more, a first step would take seconds."""
+_MOST_ZOOMED = {1: 200, 2: 100, 3: 64}
+"""More cells around peaks are following a line or a surface, which has no end."""
+_WAVE_QUANTILE = 0.9
+"""This quantile of the local wavenumbers counts, as a singular coefficient has no largest."""
+_PROBES = 200
+"""The local wavenumbers are read at so many points."""
+_LEAST_PHASE = 4
+"""The first cell holds so many radians over half the domain as it is."""
+_PHASES = {1: 8, 2: 8, 3: 4}
+"""The highest degrees resolve so many radians over half a cell."""
+_DEGREES_PER_PHASE = 1.5
+"""Bessel's functions fall off beyond one degree to a radian."""
+_WAVE_DEGREES = {1: 18, 2: 12, 3: 6}
+"""So many more give the digits that are affordable."""
+
+_UNCANCELLED: dict[Any, Any] = {np.add: add, np.subtract: add, np.multiply: mul, np.negative: abs}
+
+
+def _values(nodes: Sequence[Expression], rule: Rule) -> HostArray:
+    found = given_values(nodes, Site.of(rule), quadrature(1.0))
+    return np.nan_to_num([found[node] * np.ones(len(rule)) for node in nodes], posinf=0.0, neginf=0.0)
+
+
+def on_line(node: Expression, name: str, places: HostArray) -> HostArray:
+    return _values([node], Rule.uniform({name: places.ravel()})).reshape(places.shape)
+
+
+def breaks(function: Callable[[HostArray], HostArray], low: float, high: float) -> list[float]:
+    """Jumps and kinks. A closer look at a smooth peak of the second differences makes them fall with its square."""
+    places = np.linspace(low, high, _POINTS_ON_LINE)
+    values = function(places)
+    bends, noise = np.pad(abs(np.diff(values, 4)), 3), SURVEY_NOISE * abs(values).max()
+    peaks = np.flatnonzero((bends[1:-1] > noise) & (bends[1:-1] >= bends[:-2]) & (bends[1:-1] > bends[2:]))
+    middles, width = places[peaks[np.argsort(-bends[peaks + 1])[:MOST_BREAKS]]], 3 * (places[1] - places[0])
+    first = None
+    for zoom in range(ZOOMS):
+        if not len(middles) or width < EPS * abs(middles).min():
+            break
+        starts = np.clip(middles - width, low, high - 2 * width)
+        places = starts[:, None] + np.linspace(0, 2 * width, 6 * ZOOM + 1)
+        bends = abs(np.diff(function(places), 2))
+        middles, width = places[np.arange(len(places)), bends.argmax(axis=1) + 1], width / ZOOM
+        first = bends.max(axis=1) if first is None else first
+        if zoom == _DECIDING_ZOOM:
+            middles = middles[bends.max(axis=1) > first / ZOOM ** (1.5 * zoom)]
+    return list(map(float, middles))
+
+
+def _gross(node: Expression) -> Expression:
+    """Its size if nothing in it cancelled, by which its rounding errors go."""
+    gross: dict[Expression, Any] = {}
+    for own in walk([node], is_pointwise):
+        join = _UNCANCELLED.get(own._function) if isinstance(own, Call) else None
+        gross[own] = join(*(gross[arg] for arg in own._args)) if join else abs(own)
+    return as_expression(gross[node])
+
+
+class Surveyor:
+    """Of the terms that bear on the fields of one domain."""
+
+    def __init__(self, statement: Statement, domain: Domain, fields: Sequence[Field]) -> None:
+        self._statement, self._domain, self._fields = statement, domain, fields
+        self._terms = {
+            term: stated.domain
+            for term, (stated, own) in enumerate(zip(statement.terms, statement.fields, strict=True))
+            if stated.domain is not None and not stated._given and set(own) & set(fields)
+        }
+
+    def vertices(self) -> HostArray:
+        names, snapped = self._domain._names, self._domain._clipper.snapped
+        domains = [own for own in (self._domain, *self._terms.values()) if set(own._names) == set(names)]
+        patches = [patch for own in domains for patch in ((own._rim or []) if own._solid else own._patches)]
+        patches += [piece for term in self._terms for piece in self._between_breaks(term)]
+        ends = [outline(patch) for patch in patches if patch.smooth and not any(patch.periodic)]
+        points = np.concatenate(
+            [np.zeros((0, len(names))), *(np.transpose([snapped(name, end[name]) for name in names]) for end in ends)]
+        )
+        extent = np.ptp([self._domain._bounds[name] for name in names], axis=1)
+        return points[np.unique(np.round(points / extent / _APART), axis=0, return_index=True)[1]]
+
+    def _between_breaks(self, term: int) -> list[Patch]:
+        """The pieces of a boundary over which a condition's data are smooth, if there are several."""
+        domain = self._terms[term]
+        if domain._solid or set(domain._names) != set(self._domain._names):
+            return []
+        cuts = {axis: self._cuts(name, [term]) for axis, name in enumerate(domain._names)}
+        boxes = divided(tuple(domain._bounds.values()), cuts) if any(cuts.values()) else ()
+        return [piece for box in boxes for piece in pieces_in(domain, box)]
+
+    def _given(self, term: int) -> list[Expression]:
+        """The subexpressions of a term that vary with the coordinates alone."""
+        nodes = walk([self._statement.terms[term].expression], is_pointwise)
+        return [
+            node
+            for node in nodes
+            if node._free and not node._varies and not isinstance(node, Coordinate | Data | Integral)
+        ]
+
+    def _cuts(self, name: str, terms: Iterable[int]) -> list[float]:
+        """Each switch is examined between the breaks of those inside it, so no insert is too thin to be found."""
+        low, high = self._domain._bounds[name]
+        found: list[float] = []
+        for term in terms:
+            start, stop = self._terms[term]._bounds.get(name, (low, low))
+            for node in self._given(term) if start < stop else []:
+                if node._free == {name} and is_rough(node) and len(found) < MOST_BREAKS:
+                    for ends in pairwise([start, *sorted(at for at in found if start < at < stop), stop]):
+                        for at in breaks(partial(on_line, node, name), *ends):
+                            found += [at] * all(abs(at - own) > _APART * (high - low) for own in (low, high, *found))
+        return self._domain._clipper.snapped(name, found)
+
+    def wavenumbers(self, term: int) -> Iterator[tuple[int, float]]:
+        """Along each axis in which a·u″ + b·u′ + c·u = 0, with given coefficients, has waves: √(c/a − b²/4a²)."""
+        program = self._statement.programs[term]
+        for field in self._fields:
+            slopes = {
+                leaf._orders: slope
+                for leaf, slope in zip(program.leaves, program.partials, strict=True)
+                if isinstance(leaf, FieldValue) and leaf._field is field
+            }
+            if field._orders not in slopes or max(map(sum, slopes)) != 2 or any(own._varies for own in slopes.values()):
+                continue
+            rule = self._terms[term]._rule(_PROBES, np.random.default_rng(0))
+            axes = np.eye(len(field._names), dtype=int)
+            b, a = (_values([slopes.get(tuple(order * axis), ZERO) for axis in axes], rule) for order in (1, 2))
+            rest = _values([slopes[field._orders]], rule)[0] - np.where(b, b**2 / (4 * a), 0.0).sum(axis=0)
+            for axis, squares in enumerate(np.nan_to_num(rest / a, posinf=0.0)):
+                if (square := np.quantile(squares, _WAVE_QUANTILE)) > 0:
+                    yield axis, float(np.sqrt(square))
+
+    def _unresolved(self, mesh: Mesh, term: int) -> dict[int, set[str]]:
+        """The cells in which a finer rule finds other integrals of the data, with the fewest coordinates to blame."""
+        domain, names, program = self._terms[term], self._domain._names, self._statement.programs[term]
+        given = self._given(term)
+        outermost = {arg for node in program.evaluator.calls for arg in node._args}
+        nodes = [node for node in given if node in outermost or is_rough(node)]
+        nodes += [1 / (1 + node._args[0] ** 2) for node in given if isinstance(node, Call) and node._function in PEAKS]
+        if not nodes or set(domain._names) != set(names) or not domain._dimension:
+            return {}
+        is_hidden = any(is_rough(node) and (is_table(node) or len(node._free) > 1) for node in given)
+        sums = []
+        for density, least in ((1.0, 0), (INTEGRATION_DENSITY, _POINTS_IF_HIDDEN * is_hidden)):
+            found = cell_rule(domain._clipper, domain._dimension, (View(mesh, names),), density, least)
+            if not (found and found.is_exact):
+                return {}
+            rule = found.rule
+            cells, squares = mesh.locate(np.array([rule.points[name] for name in names])), _values(nodes, rule) ** 2
+            sums.append(np.array([np.bincount(cells, rule.measure * own, len(mesh)) for own in squares]))
+        coarse, fine = sums
+        is_off = abs(fine - coarse) > _MISMATCH * fine.sum(axis=1, keepdims=True)
+        if is_off.any():  # a source that was derived from a solution may be nothing but rounding
+            gross = _values(list(map(_gross, nodes)), rule) ** 2 @ rule.measure
+            is_off &= (fine.sum(axis=1) > _CANCELLED**2 * gross)[:, None]
+        marked = {}
+        for cell in np.flatnonzero(is_off.any(axis=0)).tolist():
+            own = [node._free for node in compress(nodes, is_off[:, cell])]
+            marked[cell] = {name for free in own if not any(other < free for other in own) for name in free}
+        return marked
+
+    def first_mesh(self, least_degrees: Sequence[int]) -> Mesh:
+        domain, dimension = self._domain, self._domain._dimension
+        whole, degrees = tuple(domain._bounds.values()), [_FIRST_DEGREES[dimension]] * dimension
+        most = _MOST_CELLS[dimension]
+        cuts = {
+            axis: self._cuts(name, self._terms)[: round(most ** (1 / dimension))]
+            for axis, name in enumerate(domain._names)
+        }
+        inner = inner_equations(self._statement, self._fields)
+        for axis, wavenumber in (pair for term in sorted(inner) for pair in self.wavenumbers(term)):
+            phase = wavenumber * np.ptp(whole[axis]) / 2
+            count = min(ceil(phase / _PHASES[dimension]), round(most ** (1 / dimension)))
+            if phase > _LEAST_PHASE:
+                cuts[axis] += np.linspace(*whole[axis], count + 1)[1:-1].tolist()
+                wanted = _DEGREES_PER_PHASE * min(phase / count, _PHASES[dimension]) + _WAVE_DEGREES[dimension]
+                degrees[axis] = max(degrees[axis], ceil(wanted))
+        boxes = list(divided(whole, cuts))
+        if len(boxes) > _FEW_CELLS and max(degrees) == _FIRST_DEGREES[dimension]:
+            degrees = [_DEGREES_IF_MANY[dimension]] * dimension
+        mesh = mesh_of(domain, ((box, np.maximum(degrees, least_degrees).tolist()) for box in boxes))
+        for _ in range(_MOST_LEVELS):
+            marked: dict[int, set[str]] = {}
+            for term in self._terms:
+                for cell, names in self._unresolved(mesh, term).items():
+                    marked.setdefault(cell, set()).update(names)
+            if not marked or len(mesh) + len(marked) * 2**dimension > _MOST_ZOOMED[dimension]:
+                break
+            cells, lower = [], np.maximum(_DEGREES_IF_MANY[dimension], least_degrees).tolist()
+            for cell, (box, own) in enumerate(zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)):
+                halves = {
+                    axis: [sum(box[axis]) / 2]
+                    for axis, name in enumerate(domain._names)
+                    if name in marked.get(cell, ())
+                }
+                cells += [
+                    (child, lower if halves and max(own) <= _FIRST_DEGREES[dimension] else own)
+                    for child in divided(box, halves)
+                ]
+            mesh = mesh_of(domain, cells)
+        return mesh

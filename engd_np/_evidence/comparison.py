@@ -1,0 +1,157 @@
+"""The unknowns at scattered points, where two solutions are compared."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache, cached_property
+from math import hypot
+
+import numpy as np
+
+from .._assembly.assembler import context_of
+from .._assembly.points import rule_at
+from .._assembly.program import Context, Program
+from .._assembly.sampling import evaluate
+from .._assembly.scaling import Probe
+from .._assembly.start import FieldFunction
+from .._assembly.statement import Statement
+from .._backend import EPS, HOST, Backend, HostArray
+from .._geometry import Mesh, Rule, join
+from .._io.record import Estimate
+from .._language import Domain, Field, Parameter, Unknown
+from .._models import Approximation, Model
+from .verdict import Evidence, Finding
+
+_POINTS_PER_COORDINATE = 500
+"""They give an L² norm to some percent."""
+_POINTS_IN_CELL = 4
+_MOST_POINTS_IN_CELLS = 50_000
+_LEAST_CELL = 1e-2
+"""A cell under this share of the domain along every axis is there for a singularity."""
+_LEVEL_ROUNDING = 1e-12
+"""A variation under this share of a field's own level is noise."""
+_LEVEL = 1e-9
+"""So is one under this share of its unit."""
+_RUNAWAY = 1e6
+"""A field that is still growing at so many times its unit has no minimum to reach."""
+
+
+def _scattered(domain: Domain, mesh: Mesh | None, is_in_windows: bool) -> Rule:
+    """Even points, and some more in each cell, so that an error in a thin layer or a short window has its share.
+
+    They pass over singular corners and sudden starts, where a pressure may have no L² norm.
+    """
+    rng, names = np.random.default_rng(0), domain._names
+    rule = domain._rule(_POINTS_PER_COORDINATE * len(names), rng, "random")
+    if mesh is None or len(mesh) == 1 or (is_in_windows and len(names) > 1):
+        return Rule(rule.points, rule.measure, rule.measure / rule.measure.sum())
+    counted = (mesh.shares.max(axis=1) >= _LEAST_CELL * (len(names) > 1)) * 1.0
+    repeats = min(_POINTS_IN_CELL, _MOST_POINTS_IN_CELLS // len(mesh))
+    boxes = np.repeat(mesh.boxes[counted > 0], repeats, axis=0)
+    more = dict(zip(names, rng.uniform(boxes[..., 0], boxes[..., 1]).T, strict=True))
+    is_inside = domain._inside(more)
+    points = join([rule.points, {name: at[is_inside] for name, at in more.items()}])
+    cells = mesh.locate(np.array([points[name] for name in names]))
+    measure = 1 / (len(rule) / rule.measure.sum() + (repeats * counted / mesh.widths.prod(axis=1))[cells])
+    return Rule(points, measure, measure / measure.sum())
+
+
+class Comparison:
+    """Its points suit a solution of these `models`."""
+
+    def __init__(self, statement: Statement, probe: Probe, backend: Backend, models: Sequence[Model]) -> None:
+        self.statement, self.probe, self.backend, self._models = statement, probe, backend, models
+        self._values: dict[int, tuple[HostArray, list[HostArray]]] = {}
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """One for each unknown, with weights that average."""
+        scattered = cache(_scattered)
+        rules = []
+        for unknown, model in zip(self.statement.unknowns, self._models, strict=True):
+            if isinstance(unknown, Parameter):
+                rules.append(Rule.uniform({}))
+            elif model.meshed:
+                rules.append(scattered(unknown.domain, model.meshed.mesh, model.meshed.time_axis is not None))
+            else:
+                rules.append(scattered(unknown.domain, None, False))
+        return rules
+
+    def _context(self, at: Approximation) -> Context:
+        """Only a user's own function can be tied to the device."""
+        backend = self.backend if at.layout.has_users_functions else HOST
+        return context_of(self.statement.index, at.models, backend, 1.0)
+
+    def sampled(self, program: Program, rule: Rule, at: Approximation) -> HostArray:
+        return evaluate(program, rule, at.theta, self._context(at))
+
+    def function(self, field: Field, at: Approximation) -> FieldFunction:
+        """Return a field of a solution as a function of points."""
+        return lambda places: self.sampled(Program(field, 0), rule_at(places, field._names), at)
+
+    def values(self, at: Approximation) -> list[HostArray]:
+        if id(at.theta) not in self._values:
+            pairs, context = zip(self.statement.unknowns, self.rules, strict=True), self._context(at)
+            self._values[id(at.theta)] = (
+                at.theta,
+                [evaluate(Program(one, 0), rule, at.theta, context) for one, rule in pairs],
+            )
+        return self._values[id(at.theta)][1]
+
+    def norm(self, index: int, values: HostArray) -> float:
+        largest = float(abs(values).max())
+        return largest and largest * float(np.sqrt(self.rules[index].mean @ (values / largest) ** 2))
+
+    def variation(self, index: int, values: HostArray) -> float:
+        """Of a parameter, its size."""
+        return self.norm(index, values - (self.rules[index].mean @ values) * (len(values) > 1))
+
+    @cached_property
+    def expected(self) -> dict[Field, tuple[float, float]]:
+        """The offset and the scale that the terms suggest."""
+        return self.probe.sizes({})
+
+    def unit(self, unknown: Unknown) -> float:
+        """The size that the terms would lead one to expect of it."""
+        if isinstance(unknown, Field):
+            return self.expected.get(unknown, (0.0, 1.0))[1]
+        return abs(getattr(unknown._whole, "start", unknown.start)) or 1.0
+
+    def _pooled(self, measure: Callable[[int, HostArray], float], values: Sequence[HostArray]) -> list[float]:
+        """A component has the norm of its whole tensor or complex number."""
+        own = [measure(*pair) for pair in enumerate(values)]
+        return [hypot(*(own[index] for index in indices)) for indices in self.statement.components]
+
+    def sizes(self, at: Approximation) -> list[float]:
+        """Each unknown's variation. That of a level one is only noise, so its unit stands in."""
+        variations, levels, sizes = *(self._pooled(own, self.values(at)) for own in (self.variation, self.norm)), []
+        for own, level, unit in zip(variations, levels, map(self.unit, self.statement.unknowns), strict=True):
+            is_level = own <= _LEVEL * unit or own <= _LEVEL_ROUNDING * level
+            sizes.append(max(unit, level) if is_level else own)
+        return sizes
+
+    def is_zero(self, at: Approximation) -> bool:
+        """Whether it has fields, and they all are."""
+        fields = [(index, one) for index, one in enumerate(self.statement.unknowns) if isinstance(one, Field)]
+        return bool(fields) and all(
+            self.norm(index, self.values(at)[index]) <= _LEVEL * self.unit(one) for index, one in fields
+        )
+
+    def has_run_away(self, at: Approximation) -> bool:
+        pairs = zip(self.statement.unknowns, self.values(at), strict=True)
+        return any(not abs(values).max() < _RUNAWAY * self.unit(one) for one, values in pairs)
+
+    def distances(self, one: Approximation, other: Approximation) -> list[float]:
+        pairs = zip(self.values(one), self.values(other), strict=True)
+        return self._pooled(self.norm, [own - theirs for own, theirs in pairs])
+
+    def evidence(self, solution: Approximation, reference: Approximation, ignored: Collection[int] = ()) -> Evidence:
+        """The errors of `ignored` unknowns mean nothing."""
+        distances, sizes, values = self.distances(solution, reference), self.sizes(reference), self.values(reference)
+        judged: Sequence[int] = [index for index in range(len(sizes)) if index not in ignored] or range(len(sizes))
+        errors = np.divide(distances, sizes)[judged]
+        relative = float(np.max((distances / np.maximum(self._pooled(self.norm, values), sizes))[judged]))
+        estimate, worst = Estimate(reference, float(np.hypot(relative, EPS))), judged[int(np.argmax(errors))]
+        if not np.isfinite(relative):
+            return Evidence(Finding.UNRESOLVED, estimate=lambda: estimate._replace(relative=np.nan))
+        point = np.argmax(abs(self.values(solution)[worst] - values[worst]))
+        place = {name: float(at[point]) for name, at in self.rules[worst].points.items()}
+        return Evidence(Finding.ESTIMATED, max(float(errors.max()), EPS), lambda: estimate, worst=worst, place=place)

@@ -1,0 +1,71 @@
+"""The work that training has spent, and what it has got for it."""
+
+from math import inf
+from typing import NamedTuple
+
+from .._adaptivity.diagnostics import Candidate, Diagnostics
+from .._adaptivity.scope import REVIEW_INTERVAL
+from .._assembly.suitability import suits_cells
+from .._assembly.terms import ProblemObjective
+from .._resumable import resumable
+from .._work import work_of
+from .growth import growing_fields
+
+WORK_LIMIT = 10.0
+"""After so much work, a success on the library's own networks stops refining."""
+IDLE_WORK_LIMIT = 5.0
+"""So much may go by without a clear gain. A network that is grown later has no time to train."""
+
+_EXTENDED_WORK_LIMIT = 15.0
+"""It holds for a run that is gaining, or not yet a success."""
+_FACTOR_WITHOUT_CELLS = 4
+"""Beyond the plane, where networks are all there is, a step costs so much more, and the limits rise with it."""
+_CLEAR_GAIN = 3
+"""This factor on the score is half a digit."""
+_IDLE_COLUMNS = 300
+"""The passes over A cost as much as so many more columns of its Gram matrix."""
+_MOST_ROWS_PER_PARAMETER = 8
+"""Points beyond that are the user's choice, and aren't charged."""
+
+
+def _work_of_step(objective: ProblemObjective) -> float:
+    size = objective.layout.size
+    rows = min(objective.rows, _MOST_ROWS_PER_PARAMETER * size)
+    flops = 2 * rows * size * (min(size, rows) + _IDLE_COLUMNS)
+    return work_of(passes=1, entries=rows * objective.floats_per_row, flops=flops)
+
+
+def limit_factor(now: Diagnostics) -> float:
+    """Return the factor on all limits of work."""
+    is_beyond_plane = any(len(field._names) > 2 for field in growing_fields(now).values())
+    return _FACTOR_WITHOUT_CELLS if is_beyond_plane and not suits_cells(now.statement) else 1.0
+
+
+@resumable
+class Effort(NamedTuple):
+    incumbent: Candidate | None = None
+    work: float = 0.0
+    score_at_gain: float = inf
+    """The score on fresh points when it last made a clear gain."""
+    work_at_gain: float = 0.0
+
+    @property
+    def idle_work(self) -> float:
+        return self.work - self.work_at_gain
+
+    def after(self, now: Diagnostics) -> "Effort":
+        """Return it after the steps since the last review. A slow method's many steps count as ENGD's few."""
+        steps = min(now.progress.steps / now.reviews, REVIEW_INTERVAL)
+        work = self.work + steps * _work_of_step(now.objective)
+        incumbent = now.better(self.incumbent)
+        if now.review.score < self.score_at_gain / _CLEAR_GAIN:
+            return Effort(incumbent, work, now.review.score, work)
+        return self._replace(incumbent=incumbent, work=work)
+
+    def is_spent(self, now: Diagnostics, is_enforcing: bool) -> bool:
+        factor = limit_factor(now)
+        is_idle = self.idle_work > factor * IDLE_WORK_LIMIT
+        if self.score_at_gain > 1 or is_enforcing:
+            return is_idle and self.work > factor * _EXTENDED_WORK_LIMIT
+        limit = WORK_LIMIT if self.idle_work else _EXTENDED_WORK_LIMIT
+        return self.work > factor * limit or (is_idle and not now.statement.is_fit)

@@ -1,0 +1,97 @@
+"""A network's shape and units: u(x) = offset + scale·net((x − centre)/half_width)."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+
+from .._backend import HostArray
+from .._models import Approximation, Model, Orders
+from .weights import starting_layers
+
+
+@dataclass(frozen=True)
+class Network(Model):
+    hidden: tuple[int, ...]
+    activation: str
+    centre: tuple[float, ...]
+    half_width: tuple[float, ...]
+    offset: float = 0.0
+    scale: float = 1.0
+
+    is_redundant = True
+    saved_fields: ClassVar[Mapping[str, str]] = {
+        "widths": "hidden",
+        "activation": "activation",
+        "centre": "centre",
+        "half_width": "half_width",
+        "offset": "offset",
+        "scale": "scale",
+    }
+
+    @property
+    def dimension(self) -> int:
+        return len(self.centre)
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Each layer's matrix, with the bias as its last column."""
+        widths = (self.dimension, *self.hidden, 1)
+        return [(after, before + 1) for before, after in pairwise(widths)]
+
+    @property
+    def size(self) -> int:
+        return sum(rows * columns for rows, columns in self.shapes)
+
+    def describe(self) -> str:
+        return f"a {'-'.join(map(str, (self.dimension, *self.hidden, 1)))} {self.activation} network"
+
+    def typical_size(self) -> float:
+        return self.scale
+
+    def level(self) -> float:
+        return self.offset
+
+    def serves(self, hidden: tuple[int, ...] | None, activation: str | None) -> bool:
+        return hidden in (None, self.hidden) and activation in (None, self.activation)
+
+    def shrunk(self, theta: HostArray, factor: float) -> HostArray:
+        *hidden, output = self.unpack(theta)
+        return self.pack([*hidden, output * factor])
+
+    def inputs(self, points: HostArray) -> HostArray:
+        """The points mapped to [−1, 1], above a row of ones for the bias."""
+        mapped = np.ones((self.dimension + 1, points.shape[1]))
+        mapped[:-1] = (points - np.array(self.centre)[:, None]) / np.array(self.half_width)[:, None]
+        return mapped
+
+    def unit(self, orders: Orders) -> float:
+        """The factor that takes ∂^α net to ∂^α u."""
+        unit = self.scale
+        for half_width, order in zip(self.half_width, orders, strict=True):
+            unit /= half_width**order
+        return unit
+
+    def draw(self, rng: np.random.Generator) -> HostArray:
+        return self.pack(starting_layers(self.shapes, self.activation, rng))
+
+    def amplitudes(self) -> HostArray:
+        *hidden, output = self.shapes
+        return self.pack([*map(np.zeros, hidden), np.ones(output)])
+
+    @abstractmethod
+    def pack(self, layers: Sequence[HostArray]) -> HostArray:
+        """θ from the layers' matrices."""
+
+    @abstractmethod
+    def unpack(self, theta: HostArray) -> list[HostArray]:
+        """The layers' matrices from θ."""
+
+
+def networks_in(approximation: Approximation) -> dict[int, tuple[Network, HostArray]]:
+    """Return the parts that are networks, by their places."""
+    parts = enumerate(approximation.parts)
+    return {index: (model, theta) for index, (model, theta) in parts if isinstance(model, Network)}

@@ -1,0 +1,139 @@
+"""The form of A for models on meshes, which is factored front by front."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from .._backend import Array
+from .._core import gradient
+from .._deadline import check_deadline
+from .._linalg import LIVE_VECTORS, Form, FormedObjective, RowObjective, RowPoint
+from .._models import Tile
+from .multifrontal import SHARED_COLUMNS, SPARSE_ADVICE, Elements, Multifrontal, Pattern
+
+_UNDAMPED = 1e-6
+"""A factor with less damping shows the problem's own conditioning."""
+
+
+@dataclass(eq=False)
+class SparseCache:
+    """What the linearisations of one objective leave to each other."""
+
+    pattern: Pattern | None = None
+    factor: Multifrontal | None = None
+    """The last one, if it had next to no damping."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SparseObjective(FormedObjective):
+    """An objective whose models may be on meshes."""
+
+    @cached_property
+    def cache(self) -> SparseCache:
+        return SparseCache()
+
+    @property
+    def forms(self) -> list[type[Form]]:
+        return [Sparse, *super().forms]
+
+    def by_qr(self, point: RowPoint) -> Form:
+        return Sparse(self, point) if self.is_piecewise else super().by_qr(point)
+
+
+class Sparse(Form):
+    """Under MPI the ranks share the forming of A, and each factors all of it."""
+
+    name = "sparse"
+    advice = SPARSE_ADVICE
+    objective: SparseObjective
+
+    @staticmethod
+    def suits(objective: RowObjective, square: bool) -> bool:
+        return objective.is_piecewise and not square
+
+    @staticmethod
+    def floats(objective: RowObjective) -> float:
+        """This is a lower bound. The plan has the true figure, which is checked before anything is factored."""
+        return LIVE_VECTORS * objective.rows
+
+    def __init__(self, objective: RowObjective, point: RowPoint, mu: float | None = None, l2: bool = False) -> None:
+        super().__init__(objective, point, mu, l2)
+        self._held = self.hold_blocks()
+        self._without_mesh = [index for index, model in enumerate(self.layout.models) if not model.meshed]
+
+    def _own_tiles(self) -> Iterator[tuple[int, Tile]]:
+        """Yield this rank's tiles with their models, and with the rows numbered over all ranks."""
+        xp = self.backend.xp
+        counts = self.communicator.gather(sum(block.count for block in self._held))
+        start = sum(counts[: self.communicator.rank])
+        for block in self._held:
+            check_deadline()
+            for index, tangents in block.parts:
+                if index in self.layout.meshed:
+                    for cell, rows, matrix in cast(Any, tangents).tiles():
+                        yield index, Tile(cell, rows + start, matrix)
+            if self._without_mesh:
+                matrices = [xp.empty((self.layout.models[index].size, block.count)) for index in self._without_mesh]
+                for index, matrix in zip(self._without_mesh, matrices, strict=True):
+                    block.fill(matrix, index, slice(0, len(matrix)), self.backend)
+                yield SHARED_COLUMNS, Tile(0, start + np.arange(block.count), xp.concatenate(matrices))
+            start += block.count
+
+    def tiles(self) -> list[tuple[int, Tile]]:
+        own = list(self._own_tiles())
+        places = self.communicator.gather([(index, tile.cell, tile.rows) for index, tile in own])
+        matrices = self.communicator.gather_arrays([tile.matrix for _, tile in own], self.backend)
+        pairs = zip(chain.from_iterable(places), matrices, strict=True)
+        return [(index, Tile(cell, rows, matrix)) for (index, cell, rows), matrix in pairs]
+
+    @cached_property
+    def _elements(self) -> Elements:
+        cache = self.objective.cache
+        cache.factor = None  # it is the largest thing in memory
+        tiles = self.tiles()
+        if self._l2:
+            return Elements(Pattern.of(self.layout, tiles, self.backend), tiles, self.backend)
+        cache.pattern = cache.pattern or Pattern.of(self.layout, tiles, self.backend)
+        return Elements(cache.pattern, tiles, self.backend)
+
+    def _squared_norms(self) -> Array:
+        return self._elements.squares
+
+    def last_factor(self) -> "SparseFactor | None":
+        """Return the objective's last factor, at whichever point it was taken, if it had next to no damping."""
+        upper = self.objective.cache.factor
+        return upper and SparseFactor(self, upper)
+
+    def factor(self, damping: Array) -> "SparseFactor":
+        self.objective.cache.factor = None
+        upper = self._elements.factor(damping)
+        if float((damping / self.units).max()) < _UNDAMPED:
+            self.objective.cache.factor = upper
+        return SparseFactor(self, upper)
+
+
+class SparseFactor(NamedTuple):
+    form: Sparse
+    upper: Multifrontal
+
+    def solve(self, residual: Array | None, remainder: Array | None) -> Array:
+        """The step is not refined, as Newton's rule solves again for what it leaves."""
+        form = self.form
+        if residual is None:
+            slope = 0 * form.point.theta if remainder is None else remainder
+        elif residual is form.residual and remainder is form.remainder:
+            slope = form.gradient
+        else:
+            slope = gradient(form, residual, remainder)
+        return form.communicator.agree_on_array(-self.inverse_times(slope), form.backend)
+
+    def inverse_times(self, right: Array) -> Array:
+        return self.upper.inverse_times(right)
+
+    def leverage(self, rows: Array) -> float:
+        solved = self.upper.forward(rows.T)
+        return self.form.objective.dot(solved, solved)

@@ -1,0 +1,68 @@
+"""The evidence for a solution that is found whole, whatever its models."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache, partial
+
+from .._assembly.assembler import Assembler
+from .._assembly.discretisation import Discretisation
+from .._assembly.terms import ProblemPoint
+from .._cells.correction import Correction, error_bound
+from .._evidence.comparison import Comparison
+from .._evidence.validation import HOLDS, Review
+from .._evidence.verdict import Evidence, Finding
+from .._io.record import Estimate
+
+_HOPELESS = 100
+"""A run with this score on fresh points has failed, whatever an estimate would say."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Where a run has ended. Its estimate waits where the verdict is clear without it."""
+
+    assembler: Assembler
+    comparison: Comparison
+    discretisation: Discretisation
+    review: Review
+    ignored: Collection[int]
+    """The parameters that the data don't determine."""
+
+    @property
+    def _is_hopeless(self) -> bool:
+        return not self.review.score <= _HOPELESS
+
+    def evidence(self, point: ProblemPoint, stuck_above: float, is_short: bool) -> Evidence:
+        """The run could not lower a residual above `stuck_above`. It `is_short` if a budget soon ended it."""
+        is_piecewise = self.discretisation.is_piecewise
+        has_had_all = point.significant_norm > stuck_above if is_piecewise else not self._is_hopeless
+        first_look = cache(partial(self._first_look, stuck_above))
+
+        @cache
+        def estimate() -> Estimate | None:
+            """A failure gets a reference in full only now, unless that would repeat its own work."""
+            if first_look().finding in (Finding.FAR, Finding.UNRESOLVED) and not has_had_all:
+                return self._by_reference(may_be_right=True, is_afresh=self._is_hopeless).estimate()
+            return first_look().estimate()
+
+        if is_short and self._is_hopeless:
+            return Evidence(Finding.FAR, estimate=estimate, is_deferred=True)
+        if is_piecewise and self.review.defect <= HOLDS:
+            bound = error_bound(self.comparison, self.discretisation, point)
+            if bound:
+                return bound._replace(estimate=estimate)
+        return first_look()._replace(estimate=estimate, is_deferred=first_look().finding is not Finding.ESTIMATED)
+
+    def _first_look(self, stuck_above: float) -> Evidence:
+        if self.discretisation.is_piecewise:
+            correction = Correction(self.assembler, self.comparison, self.discretisation)
+            return correction.evidence(self.discretisation.approximation, self.ignored, stuck_above)
+        evidence = self._by_reference(may_be_right=not self._is_hopeless, is_afresh=False)
+        return Evidence(Finding.FAR) if self._is_hopeless and evidence.finding is Finding.UNCHECKED else evidence
+
+    def _by_reference(self, may_be_right: bool, is_afresh: bool) -> Evidence:
+        from .reference import Reference
+
+        return Reference(
+            self.comparison, self.discretisation, self.review, self.ignored, may_be_right, is_afresh
+        ).evidence()

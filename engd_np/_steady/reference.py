@@ -1,0 +1,157 @@
+"""The error of a network or of a user's function.
+
+It is held against the same problem solved on cells from that solution, or in windows from its start. This reference
+gets only a few more digits than the solution has, and then its own correction unless that can't matter.
+"""
+
+from collections.abc import Collection
+from math import inf, isfinite
+from typing import NamedTuple
+
+from .._adaptivity.driver import Driver
+from .._adaptivity.phase import Restart
+from .._assembly.assembler import Assembler
+from .._assembly.discretisation import Discretisation
+from .._assembly.start import Beginning, FieldStart
+from .._assembly.statement import Statement
+from .._assembly.suitability import suits_cells
+from .._cells.continuation import LOST_WAY
+from .._cells.correction import Correction, error_bound
+from .._cells.piecewise import Piecewise
+from .._cells.price import price
+from .._cells.refinement import Refiner
+from .._cells.start import on_cells
+from .._cells.transfer import meshes_of
+from .._core import Loop, Status
+from .._evidence.comparison import Comparison
+from .._evidence.implied import UncheckableError, restated
+from .._evidence.validation import Review
+from .._evidence.verdict import Evidence, Finding, stuck_above, unchecked
+from .._language import Unknown
+from .._methods import ENGD
+from .._models import Approximation, Part
+from .._time.recognition import evolution_of
+from .._work import Work
+
+_LITTLE_WORK, _MUCH_WORK = 0.4, 10.0
+"""What a reference gets at first, and where that leaves the verdict open."""
+_BELOW_DEFECT = 1e-3
+"""A reference's `tol` over the solution's defect, as errors may lie two digits below defects."""
+_LEAST_TOL = 1e-13
+"""Below this, a reference shows only its rounding."""
+_TIGHTENING = 1e-4
+"""The factor on `tol` after a reference whose own error is half its distance from the solution, or more."""
+_ABOVE_TOL, _NEGLIGIBLE = 30, 1e-2
+"""That distance must also be so many times `tol`, unless the reference's own error is a negligible share of it."""
+_POORER = 3
+"""Cells with so many times a model's defect say nothing of that model."""
+
+
+class Reference(NamedTuple):
+    comparison: Comparison
+    discretisation: Discretisation
+    """That of the solution."""
+    review: Review
+    ignored: Collection[int]
+    may_be_right: bool
+    is_afresh: bool = False
+    """Whether it starts as a solve would, since from a wild solution Newton's method gets lost."""
+
+    @property
+    def _solution(self) -> Approximation:
+        return self.discretisation.approximation
+
+    def evidence(self) -> Evidence:
+        try:
+            return self._evidence()
+        except UncheckableError as error:
+            return unchecked(str(error))
+
+    def _evidence(self) -> Evidence:
+        comparison = self.comparison
+        if not isfinite(self.review.defect):
+            raise UncheckableError("a term is not finite")
+        statement = restated(comparison, self._solution)
+        defect = 1.0 if statement.is_fit else min(self.review.defect, 1.0)
+        tol = max(_BELOW_DEFECT * defect, _LEAST_TOL)
+        if not statement.is_fit and (evolution := evolution_of(statement)):
+            from .._time.estimate import evidence_by_marching
+
+            work = Work(limit=_MUCH_WORK if self.may_be_right else _LITTLE_WORK)
+            if evidence := evidence_by_marching(evolution, comparison, self.discretisation, tol, work):
+                return evidence
+
+        assembler = Assembler(statement, comparison.backend)
+        if not statement.plain_fields:  # parameters alone have no richer space, so their correction is all
+            return Correction(assembler, comparison, self.discretisation).evidence(self._solution, self.ignored, inf)
+        if not suits_cells(statement):
+            raise UncheckableError("cells can't hold this problem")
+        start = self._start_on_cells(statement)
+        if price(statement, meshes_of(statement, start.approximation)).work > _MUCH_WORK:
+            raise UncheckableError("a reference on cells would take much longer")
+        evidence = self._against_cells(assembler, start, tol)
+        may_be_lost = evidence.finding is Finding.NO_SOLUTION and statement.is_nonlinear
+        return self._replace(is_afresh=True).evidence() if may_be_lost and not self.is_afresh else evidence
+
+    def _start_on_cells(self, statement: Statement) -> Discretisation:
+        """Return the same fields on their first meshes, each in its own offset and scale."""
+        comparison, solution = self.comparison, self._solution
+        fields = {}
+        for field in statement.all_fields:
+            index = statement.index[field]
+            units = float(comparison.values(solution)[index].mean()), comparison.sizes(solution)[index]
+            if self.is_afresh and not statement.parameters:
+                fields[field] = FieldStart(*comparison.expected.get(field, units))
+            else:
+                fields[field] = FieldStart(*units, comparison.function(field, solution))
+        numbers: dict[Unknown, Part] = {one: solution.parts[statement.index[one]] for one in statement.parameters}
+        return on_cells(Beginning(statement, self.discretisation.seed, fields, numbers, self.discretisation.weights))
+
+    def _without_correction(self, driver: Driver) -> Evidence | None:
+        """Return the distance from the cells, if their own error is bounded far below it."""
+        cells = driver.best()
+        bound = error_bound(self.comparison, cells, driver.stage.objective.evaluate(driver.stage.run.progress.best))
+        if not bound or bound.free:
+            return None
+        evidence = self.comparison.evidence(self._solution, cells.approximation, self.ignored)
+        return evidence if bound.error < _NEGLIGIBLE * evidence.error else None
+
+    def _against_cells(self, assembler: Assembler, start: Discretisation, tol: float) -> Evidence:
+        """Most verdicts are clear after little work. Only a run that may be right gets more."""
+        for work in (_LITTLE_WORK, _MUCH_WORK, _MUCH_WORK):
+            driver = Driver(assembler, ENGD(), Loop.unobserved(tol))
+            driver.enter(Piecewise(start, Refiner(Work(limit=work))), Restart(start))
+            status = driver.run()
+            if status is Status.converged and (uncorrected := self._without_correction(driver)):
+                return uncorrected
+            is_cut_short = driver.reason not in ("", LOST_WAY)
+            correction = Correction(assembler, self.comparison, driver.best())
+            evidence = correction.evidence(
+                self._solution, self.ignored, inf if is_cut_short else stuck_above(status, tol)
+            )
+
+            is_resolved = evidence.doubt < evidence.error / 2
+            is_clear_of_tol = tol * _ABOVE_TOL < evidence.error or evidence.doubt < _NEGLIGIBLE * evidence.error
+            is_diagnosed = evidence.finding not in (Finding.ESTIMATED, Finding.UNRESOLVED)
+            if (is_resolved and is_clear_of_tol) or is_diagnosed or driver.reason == LOST_WAY or not self.may_be_right:
+                break
+            if status is Status.converged and tol > _LEAST_TOL:
+                start = driver.best()
+                tol = max(_LEAST_TOL, _BELOW_DEFECT * evidence.error if is_resolved else tol * _TIGHTENING)
+            elif status is Status.converged or work == _MUCH_WORK:
+                break
+        if evidence.is_accurate or is_resolved or evidence.finding is Finding.NO_MINIMUM:
+            return evidence
+        return self._if_in_doubt(evidence, driver, assembler.statement)
+
+    def _if_in_doubt(self, evidence: Evidence, driver: Driver, statement: Statement) -> Evidence:
+        """Decide whether a poor reference speaks against the solution, or only against itself."""
+        if evidence.free:
+            if self._solution.layout.has_users_functions:
+                raise UncheckableError("your function may hold a condition that no term states")
+            return evidence
+        _, point, validation = driver.result()
+        is_poorer = validation.review(point.theta, with_fit=False).defect > _POORER * self.review.defect
+        if is_poorer and not self.review.failing and not statement.is_fit:
+            raise UncheckableError("cells did worse than this model")
+        return Evidence(Finding.NO_SOLUTION) if driver.reason == LOST_WAY and statement.may_fold else evidence

@@ -1,0 +1,76 @@
+"""The kinds of model that a solve can put its fields on.
+
+Each is a function of the request. It returns the first phase and the first objective, or None if it doesn't suit.
+"""
+
+from collections.abc import Callable
+from math import isfinite
+from typing import TypeAlias
+
+from .._adaptivity.phase import Phase, Restart
+from .._adaptivity.request import Request
+from .._adaptivity.scope import Scope
+from .._assembly.suitability import suits_cells
+from .._language import Field
+from .._linalg import refuse_early
+from .._methods import ENGD, NGD, NewtonState
+from .._models import Model
+
+Opening: TypeAlias = tuple[Phase, Restart]
+
+_HELD_ITERATIONS = 2
+"""So many steps of inverse iteration shape the start of a ground state, before its eigenvalue moves."""
+
+
+def _earlier_models(request: Request) -> dict[Field, Model]:
+    parts = request.start.parts
+    return {field: parts[field][0] for field in request.statement.plain_fields if field in parts}
+
+
+def open_on_cells(request: Request) -> Opening | None:
+    statement, adaptivity, earlier = request.statement, request.adaptivity, _earlier_models(request).values()
+    has_meshes = any(model.meshed for model in earlier)
+    # Networks that an earlier run has trained show that cells have fallen short.
+    is_untried = not request.start.is_trained or any(model.is_linear for model in earlier)
+    if not (has_meshes or (adaptivity.refines and is_untried)) or not suits_cells(statement):
+        return None
+
+    from .._cells.piecewise import Piecewise
+    from .._cells.start import needs_ground_state, on_cells
+    from .fallback import CellsFirst
+
+    start = on_cells(request.beginning)
+    state = NewtonState(held=_HELD_ITERATIONS) if needs_ground_state(request.beginning) else None
+    restart = Restart(start, rebalance=True, state=state)
+    if not adaptivity.refines:
+        return adaptivity.phase_for_fixed_models(), restart
+    if has_meshes:
+        return Piecewise(start), restart
+    guessed = tuple(statement.index[field] for field, known in request.beginning.fields.items() if known.values)
+    phase = CellsFirst(Piecewise(start, may_give_up=True), start, guessed)
+    if statement.is_nonlinear and not isfinite(request.assembler.first_point(start).energy):
+        return phase.fall_back(request.assembler, incumbent=None)
+    return phase, restart
+
+
+def open_on_networks(request: Request) -> Opening:
+    """It suits every problem, and takes users' own functions and lone parameters too."""
+    from .._networks.start import on_networks
+    from .._networks.training import Training
+
+    assembler, adaptivity, earlier = request.assembler, request.adaptivity, _earlier_models(request)
+    is_trained = adaptivity.scope is Scope.EVERYTHING
+    kept = [field for field, model in earlier.items() if not model.meshed and not (is_trained and model.is_linear)]
+    if request.saved and request.saved.discretisation and len(kept) == len(earlier):
+        restart = Restart(request.saved.discretisation.without_multipliers())
+    else:
+        restart = Restart(on_networks(request.beginning, assembler.backend, kept), rebalance=True)
+    if isinstance(adaptivity.method, ENGD | NGD):
+        refuse_early(sum(restart.discretisation.counts), len(restart.discretisation.theta), assembler.backend)
+    if is_trained:
+        return Training(adaptivity.interval).starting(assembler, restart)
+    return adaptivity.phase_for_fixed_models(), restart
+
+
+SPACES: list[Callable[[Request], Opening | None]] = [open_on_cells, open_on_networks]
+"""The first that suits is taken."""

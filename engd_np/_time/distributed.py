@@ -1,0 +1,162 @@
+"""One window of partial differential equations: solve, judge, and then accept it, or try other cells."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._assembly.scaling import Probe
+from .._backend import HOST, HostArray
+from .._geometry import Mesh
+from .evolution import Evolution
+from .implicit import ROUGH_NEWTON_TOL, ImplicitStep, Iterate
+from .radau import Collocation
+from .relaxation import for_another_try, for_next_window
+from .remeshing import AIM_BELOW
+from .rows import SpatialRows
+from .states import first_meshes, initial_state, least_variation, remeshed, variations
+from .survey import SpaceSurvey
+from .window import FieldSizes, Inputs, RelaxedTolerances, Span, Window, WindowAttempt, WindowStart, is_resolved
+from .window_errors import FADING, OVERRATED, ROUGHEST, WindowErrors
+
+_OVER_TOL = 10
+"""The last coefficients may exceed `tol` by this factor, as the error at a window's end is far below them."""
+_INSTANT = 1e-30
+"""A window of this share of the whole time changes the fields only to meet their conditions."""
+_SHOCK = 1e-5
+"""A window under this share of the time so far, beside a very thin cell, has met a shock."""
+_BELOW_CELLS = 1e-4
+"""Newton's tolerance over a relaxed one, as its errors add up, and don't fade as those of thin cells do."""
+_MOST_ROUNDS, _MOST_ROUNDS_AT_ONSET = 8, 40
+"""The refinements in one window. At an onset, the layers are far thinner."""
+
+
+class Distributed:
+    """Only `first` and `attempt` need the `surveys`."""
+
+    def __init__(self, evolution: Evolution, inputs: Inputs, count: int, surveys: Sequence[SpaceSurvey] = ()) -> None:
+        self._evolution = evolution
+        self._count = count
+        self._surveys = surveys
+        self._tol = inputs.attainable_tol * _OVER_TOL
+        self._inputs = inputs._replace(tol=self._tol)
+        self._last: SpatialRows | None = None
+
+    def _space(self, meshes: tuple[Mesh, ...]) -> SpatialRows:
+        if self._last is None or self._last.meshes != meshes:
+            self._last = None  # so that two are never held at once
+            self._last = SpatialRows(self._evolution, meshes)
+        return self._last
+
+    def _step(self, start: WindowStart, length: float, times: HostArray) -> ImplicitStep | None:
+        space = self._space(start.meshes)
+        return ImplicitStep.at(
+            space, Collocation(self._count, space.orders, length), start, times, self._inputs.parameters
+        )
+
+    def first(self) -> WindowStart:
+        evolution = self._evolution
+        meshes, level = first_meshes(evolution, self._surveys, self._inputs)
+        state = initial_state(evolution, meshes, self._inputs)
+        space = self._space(meshes)
+        sizes = variations(space, state[:1, space.orders, np.arange(len(space.orders))], least_variation(self._tol))
+        if not (sizes > 0).all():
+            expected = Probe(evolution.statement, HOST).sizes({})
+            sizes = np.where(sizes > 0, sizes, [expected[field][1] for field in evolution.fields])
+        relaxed = RelaxedTolerances(to_size=level if level > self._tol else 0.0)
+        return self._conforming(WindowStart(evolution.start, meshes, state, FieldSizes.first(sizes), relaxed))
+
+    def _moved(self, start: WindowStart, meshes: tuple[Mesh, ...], relaxed: RelaxedTolerances) -> WindowStart:
+        start = start._replace(concessions=relaxed)
+        if meshes == start.meshes:
+            return start
+        if start.time == self._evolution.start:
+            state = initial_state(self._evolution, meshes, self._inputs)
+        else:
+            state = remeshed(self._evolution, start.state, start.meshes, meshes)
+        return self._conforming(start._replace(meshes=meshes, state=state))
+
+    def _conforming(self, start: WindowStart) -> WindowStart:
+        """Return it with the nearest fields that meet all their conditions, where a jump would act as a blow."""
+        evolution, state = self._evolution, start.state.copy()
+        instant = _INSTANT * (evolution.end - evolution.start)
+        if evolution.order > 1 and (step := self._step(start, instant, np.full(self._count, start.time))):
+            state[0, step.space.orders, np.arange(state.shape[-1])] -= step.nonconformity()
+        return start._replace(state=state)
+
+    def carried(self, start: WindowStart | None, meshes: tuple[Mesh, ...], levels: HostArray) -> WindowStart:
+        space = self._space(meshes)
+        sizes = variations(space, levels[space.orders, :, np.arange(len(space.orders))].T, least_variation(self._tol))
+        start = start or WindowStart(self._evolution.start, (), levels, FieldSizes.first(np.ones(len(sizes))))
+        floored = np.maximum(sizes, FADING * start.sizes.peaks)
+        known = FieldSizes.first(np.where(floored > 0, floored, start.sizes.last))
+        known = known._replace(peaks=np.maximum(sizes, start.sizes.peaks))
+        return self._moved(start._replace(sizes=known), meshes, start.concessions)
+
+    def correction(
+        self, start: WindowStart, rule: Collocation, times: HostArray, levels: HostArray, change: HostArray
+    ) -> HostArray | None:
+        start = start._replace(state=start.state * rule.is_carried)
+        step = ImplicitStep.at(self._space(start.meshes), rule, start, times, self._inputs.parameters)
+        return step.correction(levels, change) if step else None
+
+    def lacks_conditions(self, meshes: tuple[Mesh, ...], sizes: HostArray) -> bool:
+        """Look for a free mode on one cell, over a time in which the terms in space are a match for those in time."""
+        evolution = self._evolution
+        state = initial_state(evolution, meshes, self._inputs)
+        start = WindowStart(evolution.start, meshes, state, FieldSizes.first(sizes))
+        length, times = evolution.end - evolution.start, np.full(self._count, evolution.start)
+        whole = self._step(start, length, times)
+        if not whole:
+            return False
+        excess = max(float(stiffness.max()) for stiffness in whole.scales.stiffness.values()) - 1
+        balanced = self._step(start, length / (excess or 1.0) ** (1 / evolution.order), times)
+        return bool(balanced and balanced.has_free_mode())
+
+    def attempt(self, start: WindowStart, span: Span) -> WindowAttempt:
+        is_shock = start.is_steep and span.share < _SHOCK * span.age and not self._evolution.is_linear
+        step = None if is_shock else self._step(start, span.end - start.time, span.times[1:])
+        if not step:
+            return WindowAttempt(start)
+
+        relaxed = start.concessions
+        tol = max(self._tol, _BELOW_CELLS * max(relaxed.to_size, relaxed.to_windows, relaxed.past))
+        passes = [(tol, 0.0)]
+        if span.is_onset and tol < ROUGH_NEWTON_TOL:
+            # Most tries at an onset fail, so a rough solution is judged first, for errors well above its own.
+            passes.insert(0, (ROUGH_NEWTON_TOL, ROUGHEST))
+
+        iterate, found = step.first_iterate, None
+        for newton_tol, least_error in passes:
+            solved = step.newton(iterate, newton_tol, self._evolution.is_guessed(start.time))
+            if not solved:
+                return WindowAttempt(start)
+            if not found or solved.highest is not iterate.highest:
+                iterate, found = solved, WindowErrors(self._surveys, start, span, step, solved, self._tol)
+            again = start._replace(sizes=found.sizes)
+            if not (is_resolved(found.excess) or span.is_shortest or found.tail < least_error):
+                return WindowAttempt(again, found.excess)
+
+            may_refine = start.rounds < (_MOST_ROUNDS_AT_ONSET if span.is_onset else _MOST_ROUNDS)
+            if may_refine and (found.error > least_error or not least_error):
+                meshes, relaxed = for_another_try(start, found, least_error * AIM_BELOW, self._tol)
+                again = self._moved(again._replace(rounds=start.rounds + 1), meshes, relaxed)
+                if meshes != start.meshes or found.overrated > OVERRATED:
+                    return WindowAttempt(again, np.minimum(found.excess, 1.0))
+        assert found
+        return self._accepted(again, span, step, iterate, found)
+
+    def _accepted(
+        self, start: WindowStart, span: Span, step: ImplicitStep, iterate: Iterate, found: WindowErrors
+    ) -> WindowAttempt:
+        derivatives = zip(start.state[1:], self._inputs.parameters, strict=True)
+        sensitivities = [step.sensitivity(state, parameter, self._tol) for state, parameter in derivatives]
+        states, series = step.rule.concluded(
+            start.state, [iterate.highest, *sensitivities], self._evolution.is_implicit
+        )
+        energy = span.share * max(found.plain_error, found.tail) ** 2 / 2
+        window = Window(start.time, span.end, start.meshes, series, energy)
+
+        following = start._replace(time=span.end, state=states, sizes=found.sizes_after(series[0]), rounds=0)
+        if span.end != self._evolution.end:
+            following = self._moved(following, *for_next_window(self._evolution, following, span, found, self._tol))
+        return WindowAttempt(following, found.excess, window)

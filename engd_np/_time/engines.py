@@ -1,0 +1,198 @@
+"""The engines for an initial-value problem: a march through its windows, and a fit of parameters across them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from itertools import compress
+from math import inf, isfinite
+from typing import Any
+
+import numpy as np
+
+from .._adaptivity.request import Request
+from .._assembly.start import FieldStart, first_discretisation
+from .._backend import HOST
+from .._core import Loop, Status
+from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
+from .._evidence.messages import advice_after, on_stop
+from .._evidence.report import lines_on_models, report
+from .._evidence.spread import errors_by_label
+from .._evidence.verdict import Finding, with_verdict
+from .._io.record import Record
+from .._language import Field
+from .._models import Approximation
+from .estimate import FinishedMarch
+from .evolution import WINDOWS_ROUTE, Evolution
+from .misfits import Misfits
+from .shooting import Shooting, ShootingState
+from .stepper import MarchState, TimeStepper
+from .window import Inputs, WindowStart
+
+_BLOW_UP = 100
+"""Where windows give out, a rate of so many times that of the time so far is a blow-up."""
+_OVERFLOW = np.finfo(float).max ** 0.9
+"""So is such a size."""
+
+
+def _guesses(request: Request, evolution: Evolution) -> dict[Field, float]:
+    """Return a value for each field that has a guess. They choose among the solutions of algebraic equations."""
+    start, guesses = request.start, {}
+    for field in evolution.fields:
+        function = FieldStart.of(start.parts[field]).values if field in start.parts else start.guesses.get(field)
+        if function and isfinite(value := float(function(evolution.middle_of_start(field))[0])):
+            guesses[field] = value
+    return guesses
+
+
+class _InTime:
+    """What both engines share."""
+
+    def __init__(self, request: Request, evolution: Evolution, loop: Loop, weights: Sequence[float] = ()) -> None:
+        self._request = request
+        self._evolution = evolution
+        self._statement = evolution.statement
+        self._loop = loop
+        self._weights = weights
+        self._saved = request.saved if request.saved and request.saved.route == WINDOWS_ROUTE else None
+        loop.begin(request.saved.history.tolist() if request.saved else [(0.0, 0.0)])
+
+    def _threads(self) -> AbstractContextManager[object]:
+        return HOST.threads_for(inf if self._evolution.dimension > 1 else 0)
+
+    def _record(self, solution: Approximation, energy: float, state: Any) -> Record:
+        discretisation = first_discretisation(self._statement, solution, self._request.seed, self._weights)
+        return self._request.record(discretisation, energy, WINDOWS_ROUTE, self._loop, state)
+
+    def _judged(
+        self,
+        draft: Record,
+        status: Status,
+        inputs: Inputs,
+        reference: Callable[[], Approximation | None] | None = None,
+        energies: Mapping[int, float] = {},
+    ) -> Record:
+        """Judge a march that has reached the end. A fit brings its `reference`, and its misfits' `energies`."""
+        assert draft.discretisation
+        statement, solution, errors = self._statement, draft.approximation, draft.errors
+        march = FinishedMarch(self._evolution, inputs, draft.discretisation)
+        review = self._loop.agree(march.review())
+        comparison = self._request.comparison(solution.models)
+        is_zero = comparison.is_zero(solution)  # first, as the estimate may use up the time
+        with self._threads():
+            gather = partial(march.evidence, comparison, solution, review, reference, undetermined(statement, errors))
+            evidence = with_residuals(self._request.gathered(gather), statement, review)
+        if reference and evidence.finding is Finding.UNCHECKED:  # only the reference shows whether a fit is stationary
+            evidence = evidence._replace(is_stationary=status is Status.converged)
+        message = Diagnosis(statement, status, review, evidence, errors, is_zero=is_zero).message
+        draft = draft._replace(report=report(statement, solution, review, energies, errors))
+        return with_verdict(draft, status, evidence, message)
+
+
+class MarchEngine(_InTime):
+    def __init__(self, request: Request, evolution: Evolution, loop: Loop) -> None:
+        super().__init__(request, evolution, loop)
+        self._stepper = TimeStepper(evolution, loop, _guesses(request, evolution))
+        saved = self._saved
+        if saved and isinstance(saved.state, MarchState) and saved.state.tol <= loop.budget.tol:
+            self._stepper.begin(saved.state, saved.approximation)
+        else:
+            self._stepper.begin()
+
+    @property
+    def _reached(self) -> WindowStart:
+        return self._stepper.now.state.front
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._reached.time == self._evolution.start
+
+    def run(self) -> Status:
+        with self._threads():
+            return self._stepper.run()
+
+    def snapshot(self) -> Callable[[], Approximation]:
+        return self._stepper.now.approximation
+
+    def standing(self) -> tuple[str, float]:
+        return f"{self._evolution.time} = {self._reached.time:.6g}", self._evolution.share(self._reached.time)
+
+    def draft(self) -> Record:
+        now = self._stepper.now
+        return self._record(now.approximation(), now.state.energy, now.state)
+
+    def judged(self, status: Status) -> Record:
+        draft = self.draft()
+        if self._reached.time == self._evolution.end:
+            return self._judged(draft, status, self._stepper.inputs)
+        lines = tuple(lines_on_models(self._statement, draft.approximation.models))
+        return draft._replace(status=status, report=lines, message=self._on_early_end(status))
+
+    def _on_early_end(self, status: Status) -> str:
+        place = f"{self._evolution.time} = {self._reached.time:.10g}"
+        kept = "What came before is kept, and later values are NaN."
+        if status is not Status.stalled:
+            return f"{on_stop(status)} at {place}. {kept} {advice_after(status)}"
+        if fields := self._unbounded_fields():
+            listed = ", ".join(repr(self._statement.labels[self._statement.index[field]]) for field in fields)
+            return f"The solution blows up at {place}, where {listed} or a derivative grows without bound. {kept}"
+        return (
+            f"The solution can't be continued beyond {place}: no window is short enough there. {kept} Check that the "
+            "equations are finite and can be solved for their highest derivatives, and that no switch flips to and fro."
+        )
+
+    def _unbounded_fields(self) -> list[Field]:
+        """Return those that change far faster than they could have done all along, or that hold a shock."""
+        reached = self._reached
+        rates = reached.sizes.changes / reached.length * abs(reached.time - self._evolution.start)
+        least_rate = rates.max() / _BLOW_UP if reached.is_steep else _BLOW_UP
+        return list(compress(self._evolution.fields, (rates > least_rate) | (reached.sizes.peaks > _OVERFLOW)))
+
+
+class ShootingEngine(_InTime):
+    def __init__(self, request: Request, evolution: Evolution, loop: Loop) -> None:
+        saved = request.saved and request.saved.discretisation
+        super().__init__(request, evolution, loop, (saved or request.beginning).weights)
+        self._misfits = Misfits(evolution, self._weights, _guesses(request, evolution))
+        if self._saved and isinstance(self._saved.state, ShootingState):
+            state = self._saved.state
+        else:
+            theta = np.concatenate([request.beginning.parts[parameter][1] for parameter in evolution.parameters])
+            theta = np.clip(theta, *np.transpose([model.bounds for model in self._misfits.layout.models]))
+            state = ShootingState(theta, theta, theta)
+        self._shooting = Shooting(self._misfits, loop, state)
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._shooting.best is None
+
+    @property
+    def _energy(self) -> float:
+        return self._shooting.best.energy if self._shooting.best else inf
+
+    def run(self) -> Status:
+        with self._threads():
+            return self._shooting.run()
+
+    def snapshot(self) -> Callable[[], Approximation]:
+        best, theta = self._shooting.best, self._shooting.state.theta
+        return lambda: best.shot.solution if best and best.shot else self._misfits.unsolved(theta)
+
+    def standing(self) -> tuple[str, None]:
+        return f"energy {self._energy:.3e}", None
+
+    def draft(self) -> Record:
+        return self._record(self.snapshot()(), self._energy, self._shooting.state)
+
+    def judged(self, status: Status) -> Record:
+        statement, best, draft = self._statement, self._shooting.best, self.draft()
+        if not (best and best.shot):
+            fault = "before any march had reached the end of time, so there is no verdict"
+            return draft._replace(status=status, message=f"{on_stop(status)} {fault}. {advice_after(status)}")
+        theta = HOST.to_host(best.theta)
+        errors = errors_by_label(statement, theta, best.statistics().standard_errors(range(len(theta))))
+        energies = {
+            term: float(rows[0] @ rows[0]) / 2 / self._weights[term]
+            for term, rows in zip(statement.misfits, best.shot.rows, strict=True)
+        }
+        inputs = self._misfits.inputs(theta, self._loop.budget.tol)
+        return self._judged(draft._replace(errors=errors), status, inputs, self._shooting.reference, energies)

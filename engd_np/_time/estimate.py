@@ -1,0 +1,123 @@
+"""The error of a solution in windows of time, and of any other model of an initial-value problem."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._assembly.assembler import Assembler
+from .._assembly.discretisation import Discretisation
+from .._assembly.start import first_discretisation
+from .._assembly.suitability import clips_exactly
+from .._backend import HOST
+from .._core import Loop, Status
+from .._evidence.comparison import Comparison
+from .._evidence.validation import HOLDS, Review
+from .._evidence.verdict import Evidence, Finding, unchecked
+from .._geometry import Mesh
+from .._io.record import Estimate
+from .._language import Domain
+from .._models import Approximation
+from .._work import Work
+from .correction import corrected, poorer, richer
+from .distributed import Distributed
+from .evolution import NOWHERE, POINT, Evolution
+from .stepper import TimeStepper
+from .validation import WindowValidation
+from .window import Inputs
+
+_UNCHANGED = 0.01
+"""A defect that the correction changes by a smaller share comes of conditions that disagree."""
+_PROBE_DEGREES = {1: 20, 2: 14}
+"""By dimension, those of one cell that resolves a free mode. In three dimensions it would cost too much."""
+
+
+class FinishedMarch(NamedTuple):
+    evolution: Evolution
+    inputs: Inputs
+    discretisation: Discretisation
+
+    def review(self, other: Approximation | None = None) -> Review:
+        """Return its residuals on fresh points, or those of another solution in windows."""
+        discretisation = self.discretisation.of(other) if other else self.discretisation
+        validation = WindowValidation(Assembler(self.evolution.statement, HOST), discretisation)
+        return validation.review(HOST.asarray(discretisation.theta), with_fit=False)
+
+    def corrected(self, changed: Callable[[Mesh], Mesh] = richer) -> Approximation | None:
+        return corrected(self.evolution, self.discretisation.approximation, self.inputs, changed)
+
+    def _lacks_conditions(self, sizes: Sequence[float]) -> bool:
+        """Return whether those on its boundary leave it free. `sizes` are its fields'."""
+        evolution = self.evolution
+        if evolution.dimension not in _PROBE_DEGREES:
+            return False
+
+        def one_cell(space: Domain) -> Mesh:
+            degrees = np.full((1, space._dimension), _PROBE_DEGREES[evolution.dimension])
+            return POINT if space is NOWHERE else Mesh(np.array([list(space._bounds.values())]), degrees)
+
+        solver = Distributed(evolution, self.inputs, count=2)
+        return solver.lacks_conditions(tuple(map(one_cell, evolution.groups)), np.array(sizes))
+
+    def _bound(self, comparison: Comparison, solution: Approximation, review: Review) -> Evidence | None:
+        """Return the error with lower degrees, which cost far less in a plane or in space, if it is still a success."""
+        if self.evolution.dimension < 2 or not review.defect <= HOLDS:
+            return None
+        worse = self.corrected(poorer)
+        if not worse or not (evidence := comparison.evidence(solution, worse)).is_accurate:
+            return None
+
+        def estimate() -> Estimate | None:
+            better = self.corrected()
+            return comparison.evidence(solution, better).estimate() if better else None
+
+        return evidence._replace(estimate=estimate, is_deferred=True)
+
+    def evidence(
+        self,
+        comparison: Comparison,
+        solution: Approximation,
+        review: Review,
+        reference: Callable[[], Approximation | None] | None,
+        ignored: Collection[int] = (),
+    ) -> Evidence:
+        """Judge any solution that this march is no worse than. `review` is the march's own.
+
+        With no `reference`, its own correction is that, and it may wait where a bound settles the verdict.
+        """
+        sizes = comparison.sizes(solution)
+        fields = tuple(self.evolution.statement.index[field] for field in self.evolution.fields)
+        if self._lacks_conditions([sizes[index] for index in fields]):
+            return Evidence(Finding.NOT_UNIQUE, free=fields)
+        if reference is None and (bound := self._bound(comparison, solution, review)):
+            return bound
+        better = reference() if reference else self.corrected()
+        if not better:
+            return Evidence(Finding.UNRESOLVED)
+
+        evidence = comparison.evidence(solution, better, ignored)
+        failing = {term: defect for term, defect in review.defects.items() if defect > HOLDS}
+        after = self.review(better).defects if failing else {}
+        stay = [abs(after[term] / defect - 1) < _UNCHANGED for term, defect in failing.items()]
+        return Evidence(Finding.NO_SOLUTION) if any(stay) and (all(stay) or evidence.is_accurate) else evidence
+
+
+def evidence_by_marching(
+    evolution: Evolution, comparison: Comparison, discretisation: Discretisation, tol: float, work: Work
+) -> Evidence | None:
+    """Hold another model against windows. Return None if they give out, or would fix a free constant their own way."""
+    has_gauge = any(term.term < 0 for term in evolution.equations)
+    if has_gauge or not all(map(clips_exactly, evolution.groups)):
+        return None
+    solution = discretisation.approximation
+    guesses = {
+        field: float(comparison.function(field, solution)(evolution.middle_of_start(field))[0])
+        for field in evolution.fields
+    }
+    stepper = TimeStepper(evolution, Loop.unobserved(tol), guesses, work)
+    stepper.begin()
+    if stepper.run() is not Status.converged:
+        return unchecked("a reference in windows would take much longer") if stepper.march.work.left < 0 else None
+    in_windows = first_discretisation(evolution.statement, stepper.now.approximation(), discretisation.seed)
+    march = FinishedMarch(evolution, stepper.inputs, in_windows)
+    return march.evidence(comparison, solution, march.review(), march.corrected)

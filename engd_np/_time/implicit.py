@@ -1,0 +1,266 @@
+"""Newton's method for one window in space and time, with one factorisation in space.
+
+There are more rows than coefficients. With ∂/∂t replaced by a number σ, and the partials frozen at the start, the
+weighted rows are one matrix A = QR: a step of ENGD for implicit Euler. The window's equations are Qᵀr = 0 at
+every node. As Q is the same at all nodes, they are Radau's method for a system of ordinary equations, which is
+stable where the problem is. GMRES solves each step, preconditioned by R in space and a small matrix in time.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, reduce
+from itertools import accumulate, pairwise
+from math import inf, isfinite, sqrt
+from operator import iadd
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from .._assembly.cell_rules import MESH_DIMENSIONS
+from .._assembly.evaluator import Values
+from .._backend import HOST, HostArray
+from .._cells.correction import STEP_TOLERANCE
+from .._cells.polynomials import numbering
+from .._deadline import check_deadline
+from .._language import Expression
+from .._models import Tile
+from .._sparse.multifrontal import Elements, Pattern
+from .linearised import Coupling, WindowEquation
+from .radau import Collocation, radau
+from .row_scales import RowScales, frozen
+from .rows import SpatialRows, Tabulation
+from .window import NEWTON_ITERATIONS, WindowStart
+
+ROUGH_NEWTON_TOL = 1e-5
+"""A solution to this tolerance shows whether a window is worth solving to the end."""
+
+_GROUP = 64
+"""Neighbouring cells are eliminated together until they have so many coefficients, as a front has its overhead."""
+_DAMPING, _DAMPING_IF_CUT = 1e-13, 1e-10
+"""Relative to a column's norm. Some modes of a cut cell vanish inside the domain."""
+_RESTART, _CYCLES = 20, 6
+"""The work of GMRES grows with the first. A window that needs more cycles is too long."""
+_FIRST_FORCING = 1e-2
+"""The share of its residual that a linear solve may leave at first."""
+_LEAST_FORCING, _LEAST_FORCING_IF_CUT = 1e-8, 1e-4
+"""GMRES is lost if it aims below the rounding of R."""
+_FIRST_CONTRACTIONS, _CONTRACTION = (1, 1e4, 1, 0.5), 0.2
+"""If a step leaves more of its residual, a shorter window is quicker. The first steps may be finding their way."""
+_BELOW_TOL = 0.05
+"""Newton's errors add up over the windows."""
+_BELOW_ROWS = 1e-7
+"""The residual that no step can remove amplifies rounding, so this share of it counts as noise."""
+_STALLED = 1e4
+"""A residual that no longer falls, within so many times its tolerance, is rounding."""
+_UNNOTICED = 1e-7
+"""The rows of a free mode are smaller, though a cut cell's damping blurs them."""
+
+
+@cache
+def _in_time(count: int, order: int) -> tuple[float, HostArray, HostArray]:
+    """Return σ, the matrix D that differentiates, and the preconditioner, for a window of length 1.
+
+    That lies halfway between what slow modes and stiff ones need; for first order, it is Peaceman and Rachford's.
+    """
+    integral = radau(count, order).integrals[1]
+    derivative = np.linalg.inv(integral)
+    shift = float(abs(np.linalg.det(integral)) ** (-1 / count))
+    halfway = shift * integral if order > 1 else 2 * shift * np.linalg.inv(derivative + shift * np.eye(count))
+    return shift, derivative, halfway
+
+
+class Iterate(NamedTuple):
+    highest: HostArray
+    """Y."""
+    levels: HostArray
+    """Depths × nodes × coefficients."""
+    rows: list[HostArray]
+    """The values of each equation."""
+    noise: float = 0.0
+    """The size of their rounding errors."""
+
+
+def _are_finite(rows: Sequence[HostArray]) -> bool:
+    return all(np.isfinite(values).all() for values in rows)
+
+
+class ImplicitStep:
+    """Its partials are those of the last evaluation of its equations."""
+
+    @staticmethod
+    def at(
+        space: SpatialRows, rule: Collocation, start: WindowStart, times: HostArray, parameters: Values
+    ) -> "ImplicitStep | None":
+        """Return None if the equations are not finite at the start."""
+        equations = [WindowEquation(space, rows, times, parameters) for rows in space.rows]
+        taylor = rule.taylor(start.state[0])
+        first = Iterate(np.zeros(taylor.shape[1:]), taylor, [equation.evaluate(taylor) for equation in equations])
+        return ImplicitStep(space, rule, equations, first, start.sizes.last) if _are_finite(first.rows) else None
+
+    def __init__(
+        self,
+        space: SpatialRows,
+        rule: Collocation,
+        equations: Sequence[WindowEquation],
+        first: Iterate,
+        sizes: HostArray,
+    ) -> None:
+        self.space = space
+        self.rule = rule
+        self.first_iterate = first
+        self._equations = equations
+        depths = len(rule.integrals)
+        shift, derivative, self._halfway = _in_time(rule.count, depths - 1)
+        self._shift = shift / rule.length
+        self._derivatives = np.array(
+            [np.linalg.matrix_power(derivative / rule.length, order) for order in range(depths)]
+        )
+
+        self.scales = self.scales_for(sizes)
+        self._weights = np.concatenate(self.scales.weights)
+        ends = accumulate(map(len, self.scales.weights), initial=0)
+        self._spans = [slice(start, stop) for start, stop in pairwise(ends)]
+        """The rows of each equation."""
+        self._frozen = [[frozen(one, equation.shape[1]) for one in equation.couplings()] for equation in equations]
+
+        tiles = [tile for pair in zip(self._spans, self._frozen, strict=True) for tile in self._tiles(*pair)]
+        self._matrix = cast(Any, Elements(Pattern.of(space.layout, tiles, HOST, _GROUP), tiles, HOST))
+        norms = np.sqrt(self._matrix.squares)
+        self._damping = np.where(space.is_cut, _DAMPING_IF_CUT, _DAMPING) * np.where(norms > 0, norms, 1.0)
+        is_cut = bool(space.is_cut.any())
+        self._least_forcing = _LEAST_FORCING_IF_CUT if is_cut else _LEAST_FORCING
+        # In three dimensions the degrees are low, and R, which only preconditions, takes most of the time.
+        may_square = space.evolution.dimension == MESH_DIMENSIONS and not is_cut
+        self._upper = self._matrix.factor(self._damping, may_square)
+
+    def scales_for(self, sizes: HostArray) -> RowScales:
+        return RowScales(self.space, self._equations, self._shift, sizes)
+
+    def _tiles(self, span: slice, couplings: Sequence[Coupling]) -> Iterator[tuple[int, Tile]]:
+        """Yield one equation's part of A, with the field of each tile."""
+        weights = self._weights[span]
+        by_place: dict[tuple[int, int], list[tuple[Tabulation, HostArray]]] = defaultdict(list)
+        for (field, _, order, table), first, outer in couplings:
+            if outer is None:
+                by_place[field, table.place].append((table, first * self._shift**order * weights))
+            elif len(weights) == 1:
+                factors = first * outer * self._shift**order * weights
+                for cell, rows, matrix in table.tiles:
+                    yield field, Tile(cell, np.array([span.start]), HOST.asarray(matrix @ factors[rows, None]))
+        for (field, _), terms in by_place.items():
+            for index, (cell, rows, _) in enumerate(terms[0][0].tiles):
+                matrices = (table.tiles[index][2] * factors[rows] for table, factors in terms)
+                yield field, Tile(cell, span.start + rows, HOST.asarray(reduce(iadd, matrices)))
+
+    def _tested(self, rows: HostArray, fields: HostArray | None = None) -> HostArray:
+        """Return Qᵀr at each node, as columns. The damping's rows hold the `fields`, so unseen modes can't build up."""
+        slope = self._matrix.vjp((rows * self._weights).T)
+        if fields is not None:
+            slope = slope + (fields * self._damping**2).T
+        return np.asarray(self._upper.forward(slope))
+
+    def _solve(self, right: HostArray, tolerance: float) -> HostArray:
+        """Return the Y that changes `_tested` by `right`. It may fall short."""
+        from scipy.sparse.linalg import LinearOperator, gcrotmk
+
+        beyond_matrix = [
+            (span, coupling, mean)
+            for span, equation, means in zip(self._spans, self._equations, self._frozen, strict=True)
+            for coupling, mean in zip(equation.couplings(), means, strict=True)
+            if coupling.leaf.time_order or coupling.outer is not None or np.any(coupling.partial != mean.partial)
+        ]
+
+        def product(vector: HostArray) -> HostArray:
+            """A itself gives the identity, so only what the window's equations have beyond it is formed."""
+            check_deadline()
+            mixed = vector.reshape(right.shape) @ self._halfway.T
+            change = self._upper.backward(mixed).T
+            rows, at_points = np.zeros((right.shape[1], len(self._weights))), {}
+            for span, coupling, mean in beyond_matrix:
+                field, _, order, table = coupling.leaf
+                if (field, table) not in at_points:
+                    at_points[field, table] = table(change[:, self.space.layout.spans[field]])
+                values = at_points[field, table]
+                rows[:, span] += coupling(self._derivatives[order] @ values if order else values)
+                rows[:, span] -= mean(values) * self._shift**order
+            return (mixed + self._tested(rows)).ravel()
+
+        operator = LinearOperator((right.size, right.size), product, dtype=float)
+        found, _ = gcrotmk(operator, right.ravel(), rtol=0, atol=tolerance, maxiter=_CYCLES, m=_RESTART, k=_CYCLES)
+        change = self._upper.backward(found.reshape(right.shape) @ self._halfway.T).T
+        return self.rule.of_fields(self._derivatives @ change)
+
+    def _weighted_norm(self, rows: HostArray) -> float:
+        return float(np.linalg.norm(rows * self._weights))
+
+    def newton(self, iterate: Iterate, tol: float, is_guessed: bool) -> Iterate | None:
+        """Where algebraic fields start from a guess, no shorter window would help, so the steps get more patience."""
+        rule, is_linear = self.rule, self.space.evolution.is_linear
+        highest, levels, rows, _ = iterate
+        last_norm = inf
+        for iteration in range(2 * NEWTON_ITERATIONS if is_guessed else NEWTON_ITERATIONS):
+            all_rows = np.concatenate(rows, axis=1)
+            tested = self._tested(all_rows, rule.of_fields(levels))
+            norm = float(np.linalg.norm(tested))
+            if iteration < 2:
+                noise = self._weighted_norm(
+                    np.concatenate([equation.rounding() for equation in self._equations], axis=1)
+                )
+            target = max(_BELOW_TOL * tol * sqrt(rule.count), noise, _BELOW_ROWS * self._weighted_norm(all_rows))
+            is_stalled = _CONTRACTION * last_norm < norm <= min(_STALLED * target, ROUGH_NEWTON_TOL)
+            if norm <= target or is_stalled:
+                return Iterate(highest, levels, rows, noise / sqrt(rule.count))
+
+            is_early = iteration < len(_FIRST_CONTRACTIONS) and not is_linear
+            is_slow = norm > (_FIRST_CONTRACTIONS[iteration] if is_early else _CONTRACTION) * last_norm
+            if not isfinite(norm) or (is_slow and not is_guessed):
+                break
+
+            # Each step is solved as closely as the last has shown to be of use (Eisenstat and Walker, 1996).
+            if is_linear:
+                forcing = self._least_forcing
+            elif iteration:
+                forcing = np.clip((norm / last_norm) ** 2, self._least_forcing, _FIRST_FORCING)
+            else:
+                forcing = _FIRST_FORCING
+            highest = highest - self._solve(tested, max(forcing * norm, target / 2))
+            levels = self.first_iterate.levels + rule.integrals @ highest
+            rows = [equation.evaluate(levels) for equation in self._equations]
+            last_norm = norm
+        return None
+
+    def _response(self, state: HostArray, rows: Sequence[HostArray], forcing: float) -> HostArray:
+        """Return the change of Y that makes up for these changes of the state and of the rows."""
+        spans, levels = self.space.layout.spans, self.rule.taylor(state)
+
+        def change(coupling: Coupling) -> HostArray:
+            leaf = coupling.leaf
+            return coupling(leaf.table(levels[leaf.depth, :, spans[leaf.field]]))
+
+        totals = [sum(map(change, one.couplings()), more) for one, more in zip(self._equations, rows, strict=True)]
+        tested = self._tested(np.concatenate(totals, axis=1))
+        return self._solve(-tested, max(forcing, self._least_forcing) * float(np.linalg.norm(tested)))
+
+    def sensitivity(self, state: HostArray, parameter: Expression, tol: float) -> HostArray:
+        """Return the derivative of Y in a parameter, given that of the state."""
+        return self._response(state, [equation.derivative_in(parameter) for equation in self._equations], tol)
+
+    def correction(self, levels: HostArray, change: HostArray) -> HostArray | None:
+        rows = [equation.evaluate(levels) for equation in self._equations]
+        return self._response(change, rows, STEP_TOLERANCE) if _are_finite(rows) else None
+
+    def has_free_mode(self) -> bool:
+        """Return whether a smooth change of the fields goes unnoticed by the rows of an implicit Euler step."""
+        pairs = zip(self.space.projections, self.scales.units, strict=True)
+        smooth = np.concatenate([numbering(projection.mesh).magnitudes / unit.max() for projection, unit in pairs])
+        probe = smooth * np.random.default_rng(0).normal(size=len(smooth))
+        response = self.space.norms(self._upper.inverse_times(probe), self.scales.units)
+        return bool(response.max() > _UNNOTICED**-2)
+
+    def nonconformity(self) -> HostArray:
+        """Return the least change of the fields that accounts for what their conditions miss at the start."""
+        misses = []
+        for values, rows in zip(self.first_iterate.rows, self.space.rows, strict=True):
+            is_condition_on_state = not rows.is_inner and all(leaf.depth for leaf in rows.leaves.values())
+            misses.append(values[:1] if is_condition_on_state else np.zeros_like(values[:1]))
+        return np.asarray(self._upper.backward(self._tested(np.concatenate(misses, axis=1)))[:, 0])

@@ -1,0 +1,270 @@
+"""One window of ordinary differential and algebraic equations: Newton's method on a square system.
+
+Each field, and each of its derivatives that is carried on, is held to its own size in the window.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import inf, isfinite
+from typing import NamedTuple
+
+import numpy as np
+
+from .._assembly.evaluator import ROUNDINGS, Values
+from .._assembly.features import is_rough
+from .._assembly.integrals import quadrature
+from .._assembly.program import evaluator_of
+from .._backend import EPS, HostArray
+from .._geometry import Mesh
+from .._language import walk
+from .evolution import NOWHERE, POINT, Evolution
+from .initial import initial_values
+from .radau import Collocation
+from .square import factored
+from .window import (
+    NEWTON_ITERATIONS,
+    NEWTON_ITERATIONS_FROM_GUESS,
+    ROUGH_TAIL,
+    UNDERFLOW,
+    FieldSizes,
+    Inputs,
+    Span,
+    Window,
+    WindowAttempt,
+    WindowStart,
+    is_resolved,
+)
+
+_WILD = 1e12
+"""A residual of so many times its parts before the step would hide all others in its rounding."""
+_FIRST_STEPS, _LEAST_GAIN = 3, 3
+"""In its first steps Newton's method may be finding its way. Then a shorter window is quicker than less gain."""
+_NEWTON_SHARE = 0.01
+"""Newton's method may leave this share of the tolerance, as its errors add up."""
+_LAST_STEP = 1e5
+"""After a step of fewer tolerances, the Jacobian is kept."""
+_START_DEFECT = 10
+"""An equation's error is largest at the start, by about this factor even where all is smooth."""
+_ONSET = 1e-8
+"""A field that rises from zero needs no digits below this share of the size that it is about to have."""
+
+
+class _Solver(NamedTuple):
+    factored: Callable[[HostArray], HostArray]
+    weights: HostArray
+    """One over the size of each equation's parts, so that pivoting is fair to small fields."""
+
+    def __call__(self, change: HostArray) -> HostArray:
+        """Return the change of Y for one of the equations, which comes as equations × nodes."""
+        return self.factored((change * self.weights).ravel()).reshape(len(change), -1).T
+
+
+class _Solved(NamedTuple):
+    highest: HostArray
+    levels: HostArray
+    """Depths × nodes × fields."""
+    tolerance: HostArray
+    """Depths × fields."""
+    solve: _Solver
+
+
+class Lumped:
+    def __init__(self, evolution: Evolution, inputs: Inputs, count: int) -> None:
+        self._evolution = evolution
+        self._inputs = inputs
+        self._count = count
+        self._orders = np.array(list(evolution.orders.values()))
+        programs = [term.program for term in evolution.equations]
+        self._evaluator = evaluator_of(programs)
+        self._is_rough = any(map(is_rough, walk(self._evaluator.expressions)))
+
+        places = {field: place for place, field in enumerate(evolution.fields)}
+        entries = [
+            (row, places[leaf._field], leaf, first)
+            for row, program in enumerate(programs)
+            for leaf, first in program.field_partials.items()
+        ]
+        self._leaves = {leaf: (evolution.depth(leaf), column) for _, column, leaf, _ in entries}
+        pairs = sorted({(row, column) for row, column, _, _ in entries})
+        self._rows, self._columns = np.transpose(pairs)
+        """The equation and the field of each block of the Jacobian."""
+        blocks = {pair: block for block, pair in enumerate(pairs)}
+        self._partials = [(blocks[row, column], evolution.depth(leaf), first) for row, column, leaf, first in entries]
+        self._in_parameters = [
+            [
+                (row, program.in_parameters[one][0])
+                for row, program in enumerate(programs)
+                if one in program.in_parameters
+            ]
+            for one in evolution.parameters
+            if one in inputs.parameters
+        ]
+
+    def first(self) -> WindowStart:
+        state = initial_values(self._evolution, NOWHERE, {NOWHERE._names[0]: np.zeros(1)}, self._inputs)[..., 0]
+        return WindowStart(self._evolution.start, (POINT,), state, FieldSizes.first(np.zeros(len(self._orders))))
+
+    @cached_property
+    def _constants(self) -> Values:
+        return self._evaluator.given_on_grid({}, (), quadrature(1.0)) | self._inputs.parameters
+
+    def _given(self, times: HostArray) -> Values:
+        if not self._evaluator.free:
+            return dict(self._constants)
+        given = self._evaluator.given_on_grid({self._evolution.time: times}, times.shape, quadrature(1.0))
+        return given | self._inputs.parameters
+
+    def _residual(self, values: Values, levels: HostArray, with_partials: bool) -> HostArray:
+        """Return it as equations × nodes, and leave all else that was evaluated in the `values`."""
+        for leaf, (depth, field) in self._leaves.items():
+            values[leaf] = levels[depth, :, field]
+        self._evaluator.run(values)
+        if with_partials:
+            self._evaluator.run_derivatives(values)
+        return np.array([values[expression] for expression in self._evaluator.expressions])
+
+    def _table_of_partials(self, values: Values) -> HostArray:
+        """Return them as nodes × blocks × depths."""
+        table = np.zeros((self._count, len(self._rows), self._evolution.order + 1))
+        for block, depth, first in self._partials:
+            table[:, block, depth] = values[first]
+        return table
+
+    def _solver(self, rule: Collocation, table: HostArray, levels: HostArray, residual: HostArray) -> _Solver:
+        rows, count = self._rows, len(self._orders)
+        largest_partials = abs(table).max(axis=0)
+        parts = (largest_partials * abs(levels).max(axis=1).T[self._columns]).sum(axis=1)
+        sizes = np.bincount(rows, parts, count) + abs(residual).max(axis=1)
+        sizes_for_unit_fields = np.bincount(rows, largest_partials @ abs(rule.length) ** np.arange(len(levels)), count)
+        sizes = np.maximum(np.where(sizes > 0, sizes, sizes_for_unit_fields), sizes_for_unit_fields * UNDERFLOW**0.5)
+        weights = 1 / sizes[:, None]
+        blocks = ((table * weights[rows]) @ rule.integrals.transpose(1, 0, 2)).transpose(1, 0, 2)
+        return _Solver(factored(blocks, rows, self._columns, count), weights)
+
+    def _tolerance(self, rule: Collocation, start: WindowStart, levels: HostArray, noise: HostArray) -> HostArray:
+        """A field's size is the least of its range and its magnitudes in either half of the window."""
+        halves = abs(levels).reshape(len(levels), 2, self._count // 2, -1).max(axis=2)
+        spread = levels.max(axis=1) - levels.min(axis=1)
+        floors = start.sizes.floors / abs(rule.length) ** (self._orders - np.arange(len(levels))[:, None])
+        tolerance = self._inputs.attainable_tol * np.maximum(np.minimum(halves.min(axis=1), spread), floors)
+        if self._evaluator.free:  # the nodes' times are rounded too
+            tolerance += spread * min(ROUNDINGS * EPS * abs(start.time / rule.length), ROUGH_TAIL)
+        return np.asarray(tolerance + noise + ROUNDINGS * EPS * halves.max(axis=1) + UNDERFLOW)
+
+    def _newton(self, rule: Collocation, start: WindowStart, values: Values) -> _Solved | None:
+        """A step that goes wild ends the try, or from a guess is halved, as no shorter window would help."""
+        is_guessed = self._evolution.is_guessed(start.time)
+        levels = taylor = rule.taylor(start.state[0])
+        highest = step = np.zeros(taylor.shape[1:])
+        noise = np.zeros(start.state.shape[1:])
+        last_moves = np.full((2, *start.state.shape[1:]), inf)
+        solve, is_stale = None, True
+        for iteration in range(NEWTON_ITERATIONS_FROM_GUESS if is_guessed else NEWTON_ITERATIONS):
+            residual = self._residual(values, levels, with_partials=is_stale)
+            if not abs(residual * (solve.weights if solve else 0.0)).max() < _WILD:
+                if not (is_guessed and solve):
+                    break
+                step = step / 2
+                highest = highest + step
+                levels = taylor + rule.integrals @ highest
+                is_stale = True
+                continue
+
+            if is_stale or not solve:
+                solve = self._solver(rule, self._table_of_partials(values), levels, residual)
+            step = solve(residual)
+            highest = highest - step
+            levels = taylor + rule.integrals @ highest
+            if iteration == 1 or iteration > _FIRST_STEPS:
+                rounding = np.array(self._evaluator.rounding(values, (self._count,)))
+                noise = abs(rule.integrals @ solve(rounding)).max(axis=1)
+
+            # The last two steps are measured in the present tolerance.
+            tolerance = self._tolerance(rule, start, levels, noise)
+            last_moves[:] = last_moves[1], abs(rule.integrals @ step).max(axis=1)
+            before, change = (last_moves / tolerance)[:, rule.is_carried].max(axis=1).tolist()
+            if not (isfinite(change) and np.isfinite(tolerance).all()):
+                break
+            left = change * min(change / before, 1) if before else change
+            is_converged = iteration > 0 and left <= _NEWTON_SHARE and change <= _LAST_STEP
+            is_rounding = iteration > 1 and before / 2 < change <= 1
+            if is_converged or is_rounding:
+                return _Solved(highest, levels, tolerance, solve)
+            if iteration >= _FIRST_STEPS and change > max(before / _LEAST_GAIN, 1) and not is_guessed:
+                break
+            is_stale = not self._evolution.is_linear and change > _LAST_STEP
+        return None
+
+    def _excess_at_start(self, rule: Collocation, series: HostArray, found: _Solved, time: HostArray) -> float:
+        """A switch before the first node shows only in the equations at the start."""
+        levels_at_start = (-1.0) ** np.arange(series.shape[1]) @ series
+        residual = self._residual(self._given(time), levels_at_start[:, None], with_partials=False)
+        missed = np.zeros((len(self._orders), self._count))
+        missed[:, :1] = np.nan_to_num(residual, posinf=0, neginf=0)
+        effects = abs(rule.integrals @ found.solve(missed)).max(axis=1) / found.tolerance
+        return float(effects[rule.is_carried].max() / _START_DEFECT)
+
+    def _change_with_state(self, rule: Collocation, table: HostArray, state: HostArray) -> HostArray:
+        """Return how the equations move with this change of the state."""
+        change = np.zeros((len(self._orders), self._count))
+        np.add.at(change, self._rows, np.einsum("nbd,dnb->bn", table, rule.taylor(state)[..., self._columns]))
+        return change
+
+    def _linearised(self, rule: Collocation, values: Values, levels: HostArray) -> tuple[HostArray, HostArray, _Solver]:
+        residual = self._residual(values, levels, with_partials=True)
+        table = self._table_of_partials(values)
+        return residual, table, self._solver(rule, table, levels, residual)
+
+    def _sensitivities(
+        self, rule: Collocation, states: HostArray, values: Values, levels: HostArray
+    ) -> list[HostArray]:
+        """Return the derivatives of Y in the parameters, from those of the state."""
+        if not self._in_parameters:
+            return []
+        _, table, solve = self._linearised(rule, values, levels)
+        found = []
+        for state, partials in zip(states, self._in_parameters, strict=True):
+            change = self._change_with_state(rule, table, state)
+            for row, first in partials:
+                change[row] += values[first]
+            found.append(-solve(change))
+        return found
+
+    def carried(self, start: WindowStart | None, meshes: tuple[Mesh, ...], levels: HostArray) -> WindowStart:
+        return start or self.first()
+
+    def correction(
+        self, start: WindowStart, rule: Collocation, times: HostArray, levels: HostArray, change: HostArray
+    ) -> HostArray:
+        residual, table, solve = self._linearised(rule, self._given(times), levels)
+        return -solve(residual + self._change_with_state(rule, table, change))
+
+    def attempt(self, start: WindowStart, span: Span) -> WindowAttempt:
+        rule = Collocation(self._count, self._orders, span.end - start.time)
+        values = self._given(span.times[1:])
+        found = self._newton(rule, start, values)
+        if not found:
+            return WindowAttempt(start)
+
+        series = rule.series(start.state[0], found.highest)
+        excess = (abs(rule.spectra(series)) / found.tolerance[:, None]).max(axis=(0, 2))
+        if self._is_rough:
+            excess[-1] = max(excess[-1], self._excess_at_start(rule, series, found, span.times[:1]))
+        sizes = abs(rule.of_fields(found.levels)).max(axis=0)
+        coefficients = abs(rule.of_fields(series))
+        tails = coefficients[self._count - 1 :].max(axis=0)
+        floors = start.sizes.floors
+        if not (is_resolved(excess) or span.is_shortest):
+            # A field that starts from zero like a high or a broken power looks the same in every window.
+            is_rising = (tails < ROUGH_TAIL * sizes) & ~start.state[0].any(axis=0) & (floors == 0)
+            floors = np.where(is_rising, _ONSET * sizes, floors)
+            return WindowAttempt(start._replace(sizes=start.sizes._replace(floors=floors)), excess)
+
+        sensitivities = self._sensitivities(rule, start.state[1:], values, found.levels)
+        states, all_series = rule.concluded(start.state, [found.highest, *sensitivities], self._evolution.is_implicit)
+        peaks = np.maximum(start.sizes.peaks, sizes + UNDERFLOW)
+        window = Window(
+            start.time, span.end, start.meshes, all_series, span.share * float((tails / peaks).max()) ** 2 / 2
+        )
+        after = FieldSizes(sizes, np.where(sizes > floors, 0.0, floors), peaks, coefficients[1] / peaks)
+        return WindowAttempt(start._replace(time=span.end, state=states, sizes=after), excess, window)

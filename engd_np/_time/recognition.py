@@ -1,0 +1,197 @@
+"""Telling an initial-value problem by its structure.
+
+Along one coordinate of all its fields, every equation either holds from end to end and looks at no other time,
+or holds at the same one end. Those at that end give each field and its derivatives below the highest.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import mul
+
+import numpy as np
+
+from .._assembly.cell_rules import MESH_DIMENSIONS
+from .._assembly.evaluator import Site, given_values
+from .._assembly.integrals import quadrature
+from .._assembly.points import scattered_rule
+from .._assembly.program import Program, ignores_level
+from .._assembly.statement import Statement
+from .._assembly.suitability import COVERED, by_domain, is_governed
+from .._geometry import Cell
+from .._language import Box, Constant, Domain, Expression, Field, FieldValue, Integral, coordinate, walk
+from .evolution import NOWHERE, Evolution, TimeTerm, at_time
+
+_SHORT_WAVE = 1e6
+"""At so many radians across the domain, only the highest derivatives count."""
+
+_Sections = dict[tuple[float, float], Domain | None]
+
+
+def _sections(domain: Domain, time: str) -> _Sections | None:
+    """The parts of a domain as ranges of time, each with its space. None if its space changes with time."""
+    if domain._factors:
+        first, second = domain._factors
+        found = _sections(first if time in first._names else second, time)
+        pairs = {span: (own, second) if time in first._names else (first, own) for span, own in (found or {}).items()}
+        return {span: reduce(mul, [one for one in pair if one is not None]) for span, pair in pairs.items()} or None
+    if not all(isinstance(patch, Cell) for patch in domain._patches):
+        return None
+    by_span: dict[tuple[float, float], list[Cell]] = {}
+    for patch in domain._patches:
+        by_span.setdefault(patch.box[time], []).append(
+            Cell({name: own for name, own in patch.box.items() if name != time})
+        )
+    bounds = {name: own for name, own in domain._bounds.items() if name != time}
+    return {span: _union(cells, bounds) if bounds else None for span, cells in by_span.items()}
+
+
+def _union(cells: list[Cell], bounds: dict[str, tuple[float, float]]) -> Domain:
+    if len(cells) == 1 and len(cells[0].periodic) == len(bounds):
+        return Box(**cells[0].box)
+    return Domain("a section", bounds, lambda: [[cell] for cell in cells], len(cells[0].periodic))
+
+
+def _values_in(expression: Expression) -> list[FieldValue]:
+    return [node for node in walk([expression]) if isinstance(node, FieldValue)]
+
+
+def _is_present(expression: Expression, time: str) -> bool:
+    """Whether it looks at one time alone, at places that stand still, and integrates only over fixed regions."""
+    for node in walk([expression]):
+        if isinstance(node, FieldValue):
+            for name, arg in zip(node._field._names, node._args, strict=True):
+                if arg is not coordinate(time) if name == time else time in arg._free:
+                    return False
+        elif isinstance(node, Integral) and node._varies:
+            is_nested = any(isinstance(own, Integral) and own._varies for own in walk(node._args))
+            if is_nested or node._free != {time} or time in node._domain._names or not node._domain._patches:
+                return False
+    return True
+
+
+def _is_initial(part: TimeTerm, time: str, start: float, spaces: dict[Field, Domain]) -> bool:
+    """Whether it ties values and derivatives in time at one place of the start."""
+    leaves = _values_in(part.program.expression)
+    if part.program.integrands or len({spaces[leaf._field] for leaf in leaves}) != 1:
+        return False
+    space = spaces[leaves[0]._field]
+    if space is not NOWHERE and not (part.space and part.space._solid and set(part.space._names) == set(space._names)):
+        return False
+    return (space is not NOWHERE or part.space is None) and all(
+        isinstance(arg, Constant) and arg._value == start if name == time else arg is coordinate(name) and not order
+        for leaf in leaves
+        for name, arg, order in zip(leaf._field._names, leaf._args, leaf._orders, strict=True)
+    )
+
+
+def _has_its_start(evolution: Evolution) -> bool:
+    """Whether the conditions at the start are enough, nearly everywhere."""
+    for space, fields in evolution.groups.items():
+        points = scattered_rule(space).points
+        members, given, counts = set(fields), set(), np.zeros(len(points[space._names[0]]))
+        for part in evolution.initial:
+            if (leaves := _values_in(part.program.expression))[0]._field in members:
+                given |= {(leaf._field, evolution.time_order(leaf)) for leaf in leaves}
+                counts += part.space._inside(points) if part.space else 1
+        needed = {(field, order) for field in fields for order in range(evolution.orders[field])}
+        if not needed <= given or (counts >= len(given)).mean() < COVERED:
+            return False
+    return True
+
+
+def _grows_without_bound(evolution: Evolution, part: TimeTerm) -> bool:
+    """Whether short waves do, as for Laplace's equation, or for heat backwards."""
+    assert part.space
+    slopes = part.program.field_partials
+    if len({leaf._field for leaf in slopes}) > 1 or any(slope._varies for slope in slopes.values()):
+        return False
+    site = Site.of(scattered_rule(part.space, 1), slice(1))
+    site.points[evolution.time] = np.array([(evolution.start + evolution.end) / 2])
+    values = given_values(slopes.values(), site, quadrature(1.0))
+    for name, (low, high) in part.space._bounds.items():
+        symbol = np.zeros(evolution.order + 1, complex)
+        for leaf, slope in slopes.items():
+            order = evolution.time_order(leaf)
+            along = dict(zip(leaf._field._names, leaf._orders, strict=True)).get(name, 0)
+            if sum(leaf._orders) == order + along:
+                symbol[order] += np.sum(values[slope]) * (1j * _SHORT_WAVE / (high - low)) ** along
+        rates = np.roots(np.nan_to_num(symbol[::-1])) * (evolution.end - evolution.start)
+        if (rates.real > np.maximum(_SHORT_WAVE**0.5, abs(rates) / 2)).any():
+            return True
+    return False
+
+
+def _gauges(evolution: Evolution) -> Iterator[TimeTerm]:
+    """A field of which only differences matter, such as a pressure, is set to zero at one place."""
+    for field, space in evolution.spaces.items():
+        if space is not NOWHERE and not evolution.orders[field] and ignores_level(evolution.programs, field):
+            points = scattered_rule(space).points
+            yield TimeTerm(-1, Program(field.at(**{name: at[0] for name, at in points.items()}), 1), None)
+
+
+def _along(statement: Statement, time: str, start: float, end: float) -> Evolution | None:
+    whole, spaces = (min(start, end), max(start, end)), dict[Field, Domain]()
+    for domain, fields in by_domain(statement).items():
+        found = _sections(domain, time) if time in domain._names else None
+        if not found or list(found) != [whole] or len(domain._names) > 1 + MESH_DIMENSIONS:
+            return None
+        spaces |= dict.fromkeys(fields, found[whole] or NOWHERE)
+    equations, initial = [], []
+    for term in statement.must_hold:
+        stated, program = statement.terms[term], statement.programs[term]
+        is_timed = stated.domain is not None and time in stated.domain._names
+        found = _sections(stated.domain, time) if stated.domain and is_timed else {(start, start): stated.domain}
+        if not found or not set(found) <= {whole, (start, start)}:
+            return None
+        for span, space in found.items():
+            if span == whole:
+                equations.append(TimeTerm(term, program, space))
+            else:
+                initial.append(TimeTerm(term, Program(at_time(stated.expression, time, start), 1), space))
+    if not all(_is_initial(part, time, start, spaces) for part in initial):
+        return None
+    if not all(_is_present(part.program.expression, time) for part in equations):
+        return None
+    orders = dict.fromkeys(statement.plain_fields, 0)
+    for part in equations:
+        for leaf in _values_in(part.program.expression):
+            orders[leaf._field] = max(orders[leaf._field], leaf._orders[leaf._field._names.index(time)])
+    spaces = {field: spaces[field] for field in statement.plain_fields}
+    evolution = Evolution(statement, time, start, end, spaces, orders, equations, initial)
+    return replace(evolution, equations=[*equations, *_gauges(evolution)]) if _is_well_posed(evolution) else None
+
+
+def _is_well_posed(evolution: Evolution) -> bool:
+    """As far as its structure shows."""
+    equations, fields = evolution.equations, evolution.fields
+    if not (
+        evolution.order and _has_its_start(evolution) and all(is_governed(evolution.statement, one) for one in fields)
+    ):
+        return False
+    if not evolution.dimension:
+        return len(equations) == len(fields) and not any(part.space for part in equations)
+    inner = list(filter(evolution.is_inner, equations))
+    leaves = (leaf for program in evolution.programs for leaf in program.field_partials)
+    lacks_boundary = inner == equations and any(any(evolution.in_space(leaf._field, leaf._orders)) for leaf in leaves)
+    if lacks_boundary or len(inner) < sum(space is not NOWHERE for space in evolution.spaces.values()):
+        return False
+    return not any(_grows_without_bound(evolution, part) for part in inner)
+
+
+def evolution_of(statement: Statement) -> Evolution | None:
+    """None unless the library chooses all models, and any parameters are for data to fix."""
+    fields = statement.all_fields
+    if not fields or not statement.is_open or statement.energies:
+        return None
+    if bool(statement.parameters) != bool(statement.misfits):
+        return None
+    if statement.must_hold != statement.on_domains or any(statement.terms[term]._given for term in statement.must_hold):
+        return None
+    # Where several coordinates will do, as for transport from an inlet, each gives the solution; t goes first.
+    bounds = fields[0].domain._bounds
+    for time in dict.fromkeys([*bounds.keys() & {"t"}, *reversed(bounds)]):
+        for start, end in (bounds[time], bounds[time][::-1]):
+            if evolution := _along(statement, time, start, end):
+                return evolution
+    return None

@@ -1,0 +1,103 @@
+"""States on meshes: the first, from the initial conditions, and any on other meshes."""
+
+from collections.abc import Sequence
+from math import inf
+
+import numpy as np
+
+from .._assembly.points import rule_at
+from .._backend import EPS, HostArray
+from .._cells.polynomials import Cells, numbering
+from .._cells.projection import Projection
+from .._cells.refinement import ROUGH_INDICATOR
+from .._cells.transfer import transferred
+from .._geometry import Mesh
+from .._language import Domain, Field
+from .._models import Approximation
+from .evolution import Evolution
+from .initial import initial_values
+from .remeshing import CellErrors, affordable
+from .rows import SpatialRows
+from .survey import SpaceSurvey
+from .window import Inputs
+
+_LEVEL_ROUNDING = 300 * EPS
+"""A field's variation is not resolved below this share of its level."""
+_DATA_DENSITY = {1: 2.0, 2: 2.0, 3: 1.5}
+"""By dimension, the nodes for each degree at which initial values are read, as they may jump inside a cell."""
+_MOST_FIRST_ROUNDS = 30
+"""So many refinements close in on a kink of the initial values."""
+
+
+def in_space(evolution: Evolution, meshes: Sequence[Mesh], coefficients: HostArray) -> Approximation:
+    """Return the fields in space whose coefficients lie along the last axis of a state or a series."""
+    return Approximation(tuple(map(Cells, evolution.meshes_of_fields(meshes))), coefficients)
+
+
+def remeshed(evolution: Evolution, coefficients: HostArray, old: Sequence[Mesh], new: Sequence[Mesh]) -> HostArray:
+    targets = zip(evolution.spaces.values(), evolution.meshes_of_fields(new), strict=True)
+    return transferred(in_space(evolution, old, coefficients), dict(enumerate(targets))).theta
+
+
+def variation(projection: Projection, values: HostArray, least: float) -> float:
+    """Return a field's root mean square about its mean, at some times; at `least` this share of that about zero."""
+    level = float(abs(values).max())
+    if not 0 < level < inf:
+        return 0.0
+    constants, volumes = numbering(projection.mesh).starts[:-1], projection.volumes
+    scaled = values / level
+    about_zero = float(projection.mean_squares(scaled).mean(axis=0) @ volumes)
+    scaled[:, constants] -= scaled[:, constants].mean(axis=0) @ volumes
+    about_mean = float(projection.mean_squares(scaled).mean(axis=0) @ volumes)
+    return level * float(np.clip(about_mean, about_zero * min(least, 1.0) ** 2, about_zero) ** 0.5)
+
+
+def variations(space: SpatialRows, values: HostArray, least: float) -> HostArray:
+    pairs = zip(space.projections, space.layout.spans, strict=True)
+    return np.array([variation(projection, values[:, span], least) for projection, span in pairs])
+
+
+def least_variation(tol: float) -> float:
+    """Return the share of a field's level below which `tol` would ask for digits that are only its rounding."""
+    return _LEVEL_ROUNDING / tol
+
+
+def _projected(evolution: Evolution, space: Domain, mesh: Mesh, inputs: Inputs) -> tuple[Projection, HostArray]:
+    """Return the initial values as fields × (1 + parameters) × depths × coefficients."""
+    projection = Projection.on(space, mesh, _DATA_DENSITY[mesh.dimension])
+    values = initial_values(evolution, space, rule_at(projection.points, space._names).points, inputs)
+    return projection, projection.coefficients(np.moveaxis(values, 2, 0))
+
+
+def initial_state(evolution: Evolution, meshes: Sequence[Mesh], inputs: Inputs) -> HostArray:
+    by_field: dict[Field, HostArray] = {}
+    for (space, fields), mesh in zip(evolution.groups.items(), meshes, strict=True):
+        by_field.update(zip(fields, _projected(evolution, space, mesh, inputs)[1], strict=True))
+    return np.concatenate([by_field[field] for field in evolution.fields], axis=-1)
+
+
+def _initial_errors(evolution: Evolution, survey: SpaceSurvey, mesh: Mesh, inputs: Inputs) -> CellErrors:
+    projection, state = _projected(evolution, survey.domain, mesh, inputs)
+    thetas = state[:, 0].reshape(-1, state.shape[-1])
+    sizes = [variation(projection, theta[None], least_variation(inputs.tol)) or 1.0 for theta in thetas]
+    return CellErrors(survey, projection, thetas, np.outer(sizes, np.ones(len(mesh))), np.zeros(len(mesh)), 1.0)
+
+
+def first_meshes(
+    evolution: Evolution, surveys: Sequence[SpaceSurvey], inputs: Inputs
+) -> tuple[tuple[Mesh, ...], float]:
+    """Return meshes that resolve the initial values, and the error that is affordable."""
+    meshes, level, last_error = tuple(survey.first for survey in surveys), inputs.tol, inf
+    for _ in range(_MOST_FIRST_ROUNDS):
+        errors = [_initial_errors(evolution, *pair, inputs) for pair in zip(surveys, meshes, strict=True)]
+        error = max(in_one_space.error for in_one_space in errors)
+        if not error > level:
+            break
+        if last_error / 2 < error < ROUGH_INDICATOR:  # what is left is rounding
+            return meshes, error
+        last_error = error
+        finer, level = affordable(errors, level, inputs.tol, may_merge=False)
+        if not error > level or finer == meshes:
+            break
+        meshes = finer
+    return meshes, level
