@@ -22,7 +22,8 @@ UFUNCS = """absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bi
 cosh divide equal exp exp2 expm1 floor greater greater_equal hypot invert isfinite less less_equal log log1p logaddexp
 logical_and logical_not logical_or matmul maximum minimum multiply negative not_equal positive power remainder sign
 sin sinh sqrt square subtract tan tanh"""
-FUNCTIONS = """amax amin asfortranarray ascontiguousarray atleast_1d atleast_2d clip concatenate cumsum diag diff dot
+FUNCTIONS = """amax amin asfortranarray ascontiguousarray atleast_1d atleast_2d broadcast_to clip concatenate cumsum
+diag diff dot
 einsum expand_dims iscomplexobj max mean min ndim prod ravel real repeat reshape result_type shape size squeeze stack
 std sum swapaxes tile transpose tril triu var zeros_like"""
 METHODS = "all any copy diagonal max mean min ravel reshape sum transpose"

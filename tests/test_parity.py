@@ -29,6 +29,7 @@ from engd_np._core import damped_direction
 from engd_np._linalg.choice import FORMS
 from engd_np._linalg.square import Dense
 from engd_np._networks import shallow
+from engd_np._time.implicit import ImplicitStep
 from engd_np.suite import problems
 
 EPS = np.finfo(float).eps
@@ -158,6 +159,39 @@ def test_complex_modes_agree(hidden, cupy):
     ((host,), (device,)) = (engd.eigenmodes(problem, level, 1, near=9, backend=name) for name in ("numpy", "cupy"))
     assert device.success and device(level) == pytest.approx(host(level), rel=1e-12)
     assert_close(abs(device(u, x=TIMES / 2)), abs(host(u, x=TIMES / 2)), 1e-5 if hidden else 1e-11)
+
+
+def evolutions():
+    box = engd.Box(x=(0, 1), t=(0, 0.3))
+    x, t = box.coordinates
+    u, rate = engd.Field(box, name="u"), engd.Parameter(0.8, name="rate")
+    start = box.face(t=0)
+    conditions = [engd.Residual(u - np.sin(np.pi * x), start), engd.Residual(u, box.face(x=0) | box.face(x=1))]
+    heat = u.diff(t) - u.diff(x, x)
+    times = np.linspace(0.05, 0.3, 6)
+    sensor = engd.Residual(u - np.exp(-(np.pi**2) * times), engd.Points(x=0.5 + 0 * times, t=times))
+    return {
+        "nonlinear": [engd.Residual(heat + (1 + t) * u * u.diff(x), box), *conditions],
+        "with an integral": [engd.Residual(heat + engd.integral(u**2, engd.Box(x=(0, 1))) * u, box), *conditions],
+        "wave": [engd.Residual(u.diff(t, t) - u.diff(x, x), box), engd.Residual(u.diff(t), start), *conditions],
+        "fit": [engd.Residual(u.diff(t) - rate * u.diff(x, x), box), *conditions, sensor],
+    }
+
+
+@pytest.mark.parametrize("name", evolutions())
+def test_windows_in_space_agree(name, cupy, monkeypatch):
+    problem, made, factor = engd.Problem(*evolutions()[name]), set(), ImplicitStep.at
+
+    def watched(space, *arguments):
+        made.add(space.backend.name)
+        return factor(space, *arguments)
+
+    host = engd.solve(problem, tol=1e-7)
+    monkeypatch.setattr(ImplicitStep, "at", watched)
+    device = engd.solve(problem, tol=1e-7, backend="cupy")
+    assert made == {"cupy"}
+    assert device.success and device.route == host.route == "windows"
+    assert_close(device("u", x=TIMES / 2, t=0.3), host("u", x=TIMES / 2, t=0.3), 1e-7)
 
 
 def test_a_free_field_and_a_guess(cupy):

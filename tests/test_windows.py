@@ -478,3 +478,11 @@ def test_the_bar_shows_the_time_reached(monkeypatch):
     shown = re.findall(r"(\d+)%[^\r]*t = ([\d.]+)", screen.getvalue())
     assert len(shown) > 3
     assert [float(share) for share, _ in shown] == pytest.approx([float(at) / 0.3 for _, at in shown], abs=1)
+
+
+@pytest.mark.parametrize(("power", "root"), [(2, 0.0), (3, 0.0), (2, 2.0)])
+def test_an_initial_condition_may_have_a_multiple_root(power, root):
+    time = Box(t=(0, 1))
+    u = Field(time)
+    solution = solved(Problem(Residual(u.diff(*time.coordinates) - 1, time), Residual((u.at(t=0) - root) ** power)))
+    assert solution(u, t=1) == pytest.approx(root + 1, abs=1e-13)

@@ -19,7 +19,7 @@ def _spread(statement: Statement, record: Record, backend: Backend) -> Spread | 
     if record.route == WINDOWS_ROUTE and (evolution := evolution_of(statement)):
         from .._time.misfits import spread_in_time
 
-        return spread_in_time(evolution, record.discretisation)
+        return spread_in_time(evolution, record.discretisation, backend)
     return spread_of(Assembler(statement, backend), record.discretisation)
 
 

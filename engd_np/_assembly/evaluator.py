@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._backend import EPS, HOST, Backend, HostArray
+from .._backend import EPS, HOST, Array, Backend, HostArray
 from .._deadline import check_deadline
 from .._geometry import Locations, Rule
 from .._language import (
@@ -39,6 +39,7 @@ _SHAKE = 64
 """A shake by so many rounding errors is not itself lost in rounding."""
 _SHAKE_PATTERNS = 7
 """Neighbouring nodes get different random shakes, so that these don't cancel."""
+_KEPT_SHAKES = 16
 _JUMPS = STEP_FUNCTIONS | {np.remainder}
 
 _SOURCES: Any = object()
@@ -106,8 +107,8 @@ def _known_values(node: Known, args: Sequence[Any], count: int) -> HostArray:
 
 
 def _function_of(node: Call, backend: Backend) -> Callable[..., Any]:
-    if isinstance(node, Tabulated) and node._varies:  # SciPy evaluates it, on the host
-        return lambda at: backend.asarray(node._function(backend.to_host(at)))
+    if isinstance(node, Tabulated) and backend is not HOST:  # SciPy evaluates it, on the host
+        return lambda at: backend.asarray(node._function(backend.to_host(backend.asarray(at))))
     function: Callable[..., Any] = backend.ufunc(node._function)
     if node._function in STEP_FUNCTIONS:  # truth values must become numbers
         return lambda *args: function(*args) * 1.0
@@ -202,21 +203,29 @@ class Evaluator:
         _run(self._calls_on(backend)[1], values)
 
     @cached_property
-    def _shaken_nodes(self) -> list[tuple[Expression, Callable[..., Any] | None]]:
-        leaves = [(node, None) for node in self._own_nodes if node._varies and not isinstance(node, Call)]
-        return [*leaves, *((node, node._function) for node in self._own_nodes if isinstance(node, Call))]
+    def _shaken_nodes(self) -> list[tuple[Expression, bool]]:
+        """The unknown leaves, and then all calls, each with whether it is a call."""
+        leaves = [(node, False) for node in self._own_nodes if node._varies and not isinstance(node, Call)]
+        return [*leaves, *((node, True) for node in self._own_nodes if isinstance(node, Call))]
 
-    def rounding(self, values: Values, shape: tuple[int, ...]) -> list[HostArray]:
+    def rounding(self, values: Values, shape: tuple[int, ...], backend: Backend = HOST) -> list[Any]:
         """Sample each expression's rounding errors, by how it moves when every result in it is shaken a little."""
         shaken = dict(values)
-        for (node, function), shake in zip(self._shaken_nodes, cycle(_shakes(shape)), strict=False):
-            if function is None:
+        node: Any
+        for (node, is_call), shake in zip(self._shaken_nodes, cycle(_shakes(shape, backend)), strict=False):
+            if not is_call:
                 shaken[node] = values[node] * shake
-            elif function not in _JUMPS:
-                shaken[node] = function(*map(shaken.__getitem__, node._args)) * shake
+            elif node._function not in _JUMPS:
+                shaken[node] = _function_of(node, backend)(*map(shaken.__getitem__, node._args)) * shake
         return [(shaken[expression] - values[expression]) * (ROUNDINGS / _SHAKE) for expression in self.expressions]
 
 
-@lru_cache
-def _shakes(shape: tuple[int, ...]) -> list[HostArray]:
-    return list(1 + _SHAKE * EPS * np.random.default_rng(0).uniform(-1, 1, (_SHAKE_PATTERNS, *shape)))
+@lru_cache(_KEPT_SHAKES)
+def _shakes(shape: tuple[int, ...], backend: Backend) -> list[Array]:
+    shakes = np.random.default_rng(0).uniform(-1, 1, (_SHAKE_PATTERNS, *shape))
+    return list(backend.asarray(1 + _SHAKE * EPS * shakes))
+
+
+def on_backend(values: Values, backend: Backend) -> Values:
+    """Move values that are given on the host. Numbers stay numbers."""
+    return {node: backend.asarray(value) if np.ndim(value) else float(value) for node, value in values.items()}

@@ -12,7 +12,7 @@ from .._deadline import check_deadline
 from .._geometry import Rule
 from .._language import Expression, Integral, Parameter
 from .._models import Jet, Tangents, Tile
-from .evaluator import Quadrature, Site, Values, given_values
+from .evaluator import Quadrature, Site, Values, given_values, on_backend
 from .panels import Panels
 from .program import Context, Program, check_integrals
 
@@ -46,10 +46,7 @@ class Sampled:
             check_integrals(program.expression, site.count, context.quadrature, backend)
 
         given = program.evaluator.given(site, context.quadrature)
-        self.given = {
-            node: backend.asarray(given[node]) if np.ndim(given[node]) else float(given[node])
-            for node in program.evaluator.inputs
-        }
+        self.given = on_backend({node: given[node] for node in program.evaluator.inputs}, backend)
         self.samplers = []
         """For each unknown at each place: its index, its model bound to the points, and its leaves."""
         for (unknown, args), leaves in program.sources.items():

@@ -9,6 +9,7 @@ from .._backend import HOST, HostArray
 from .._geometry import Mesh
 from .evolution import Evolution
 from .implicit import ROUGH_NEWTON_TOL, ImplicitStep, Iterate
+from .newton import converged
 from .radau import Collocation
 from .relaxation import for_another_try, for_next_window
 from .remeshing import AIM_BELOW
@@ -44,7 +45,7 @@ class Distributed:
     def _space(self, meshes: tuple[Mesh, ...]) -> SpatialRows:
         if self._last is None or self._last.meshes != meshes:
             self._last = None  # so that two are never held at once
-            self._last = SpatialRows(self._evolution, meshes)
+            self._last = SpatialRows(self._evolution, meshes, self._inputs.backend)
         return self._last
 
     def _step(self, start: WindowStart, length: float, times: HostArray) -> ImplicitStep | None:
@@ -125,9 +126,10 @@ class Distributed:
             # Most tries at an onset fail, so a rough solution is judged first, for errors well above its own.
             passes.insert(0, (ROUGH_NEWTON_TOL, ROUGHEST))
 
+        is_guessed = self._evolution.is_guessed(start.time)
         iterate, found = step.first_iterate, None
         for newton_tol, least_error in passes:
-            solved = step.newton(iterate, newton_tol, self._evolution.is_guessed(start.time))
+            solved = converged(step.iterations(iterate, newton_tol), is_guessed, self._evolution.is_linear)
             if not solved:
                 return WindowAttempt(start)
             if not found or solved.highest is not iterate.highest:

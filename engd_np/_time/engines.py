@@ -91,7 +91,9 @@ class _InTime:
 class MarchEngine(_InTime):
     def __init__(self, request: Request, evolution: Evolution, loop: Loop) -> None:
         super().__init__(request, evolution, loop)
-        self._stepper = TimeStepper(evolution, loop, _guesses(request, evolution))
+        self._stepper = TimeStepper(
+            evolution, loop, Inputs(loop.budget.tol, {}, _guesses(request, evolution), request.assembler.backend)
+        )
         saved = self._saved
         if saved and isinstance(saved.state, MarchState) and saved.state.tol <= loop.budget.tol:
             self._stepper.begin(saved.state, saved.approximation)
@@ -152,7 +154,7 @@ class ShootingEngine(_InTime):
     def __init__(self, request: Request, evolution: Evolution, loop: Loop) -> None:
         saved = request.saved and request.saved.discretisation
         super().__init__(request, evolution, loop, (saved or request.beginning).weights)
-        self._misfits = Misfits(evolution, self._weights, _guesses(request, evolution))
+        self._misfits = Misfits(evolution, self._weights, _guesses(request, evolution), request.assembler.backend)
         if self._saved and isinstance(self._saved.state, ShootingState):
             state = self._saved.state
         else:

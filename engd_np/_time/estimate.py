@@ -114,7 +114,7 @@ def evidence_by_marching(
         field: float(comparison.function(field, solution)(evolution.middle_of_start(field))[0])
         for field in evolution.fields
     }
-    stepper = TimeStepper(evolution, Loop.unobserved(tol), guesses, work)
+    stepper = TimeStepper(evolution, Loop.unobserved(tol), Inputs(tol, {}, guesses, comparison.backend), work)
     stepper.begin()
     if stepper.run() is not Status.converged:
         return unchecked("a reference in windows would take much longer") if stepper.march.work.left < 0 else None

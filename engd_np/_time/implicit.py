@@ -9,16 +9,16 @@ stable where the problem is. GMRES solves each step, preconditioned by R in spac
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, reduce
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, pairwise
 from math import inf, isfinite, sqrt
 from operator import iadd
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from .._assembly.cell_rules import MESH_DIMENSIONS
 from .._assembly.evaluator import Values
-from .._backend import HOST, HostArray
+from .._backend import Array, Backend, HostArray
 from .._cells.correction import STEP_TOLERANCE
 from .._cells.polynomials import numbering
 from .._deadline import check_deadline
@@ -26,10 +26,11 @@ from .._language import Expression
 from .._models import Tile
 from .._sparse.multifrontal import Elements, Pattern
 from .linearised import Coupling, WindowEquation
+from .newton import Iteration
 from .radau import Collocation, radau
-from .row_scales import RowScales, frozen
+from .row_scales import RowScales, frozen, varies_in_time
 from .rows import SpatialRows, Tabulation
-from .window import NEWTON_ITERATIONS, WindowStart
+from .window import WindowStart
 
 ROUGH_NEWTON_TOL = 1e-5
 """A solution to this tolerance shows whether a window is worth solving to the end."""
@@ -44,8 +45,7 @@ _FIRST_FORCING = 1e-2
 """The share of its residual that a linear solve may leave at first."""
 _LEAST_FORCING, _LEAST_FORCING_IF_CUT = 1e-8, 1e-4
 """GMRES is lost if it aims below the rounding of R."""
-_FIRST_CONTRACTIONS, _CONTRACTION = (1, 1e4, 1, 0.5), 0.2
-"""If a step leaves more of its residual, a shorter window is quicker. The first steps may be finding their way."""
+
 _BELOW_TOL = 0.05
 """Newton's errors add up over the windows."""
 _BELOW_ROWS = 1e-7
@@ -74,18 +74,24 @@ class Iterate(NamedTuple):
     """Y."""
     levels: HostArray
     """Depths × nodes × coefficients."""
-    rows: list[HostArray]
+    rows: list[Array]
     """The values of each equation."""
     noise: float = 0.0
     """The size of their rounding errors."""
 
 
-def _are_finite(rows: Sequence[HostArray]) -> bool:
-    return all(np.isfinite(values).all() for values in rows)
+def _evaluated(equations: Sequence[WindowEquation], levels: HostArray, backend: Backend) -> list[Array] | None:
+    """Return the values of each equation, or None if any is not finite."""
+    on_backend = backend.asarray(levels)
+    rows = [equation.evaluate(on_backend) for equation in equations]
+    return rows if all(bool(backend.xp.isfinite(values).all()) for values in rows) else None
 
 
 class ImplicitStep:
-    """Its partials are those of the last evaluation of its equations."""
+    """Its partials are those of the last evaluation of its equations.
+
+    All that has a number for each row is on the backend. Y and the vectors of GMRES are on the host.
+    """
 
     @staticmethod
     def at(
@@ -94,8 +100,10 @@ class ImplicitStep:
         """Return None if the equations are not finite at the start."""
         equations = [WindowEquation(space, rows, times, parameters) for rows in space.rows]
         taylor = rule.taylor(start.state[0])
-        first = Iterate(np.zeros(taylor.shape[1:]), taylor, [equation.evaluate(taylor) for equation in equations])
-        return ImplicitStep(space, rule, equations, first, start.sizes.last) if _are_finite(first.rows) else None
+        rows = _evaluated(equations, taylor, space.backend)
+        if rows is None:
+            return None
+        return ImplicitStep(space, rule, equations, Iterate(np.zeros(taylor.shape[1:]), taylor, rows), start.sizes.last)
 
     def __init__(
         self,
@@ -109,24 +117,26 @@ class ImplicitStep:
         self.rule = rule
         self.first_iterate = first
         self._equations = equations
+        self._backend = backend = space.backend
         depths = len(rule.integrals)
-        shift, derivative, self._halfway = _in_time(rule.count, depths - 1)
+        shift, derivative, halfway = _in_time(rule.count, depths - 1)
         self._shift = shift / rule.length
-        self._derivatives = np.array(
-            [np.linalg.matrix_power(derivative / rule.length, order) for order in range(depths)]
-        )
+        self._halfway = backend.asarray(halfway)
+        powers = [np.linalg.matrix_power(derivative / rule.length, order) for order in range(depths)]
+        self._derivatives = backend.asarray(np.array(powers))
 
         self.scales = self.scales_for(sizes)
-        self._weights = np.concatenate(self.scales.weights)
+        self._weights = backend.asarray(np.concatenate(self.scales.weights))
         ends = accumulate(map(len, self.scales.weights), initial=0)
         self._spans = [slice(start, stop) for start, stop in pairwise(ends)]
         """The rows of each equation."""
         self._frozen = [[frozen(one, equation.shape[1]) for one in equation.couplings()] for equation in equations]
 
         tiles = [tile for pair in zip(self._spans, self._frozen, strict=True) for tile in self._tiles(*pair)]
-        self._matrix = cast(Any, Elements(Pattern.of(space.layout, tiles, HOST, _GROUP), tiles, HOST))
-        norms = np.sqrt(self._matrix.squares)
-        self._damping = np.where(space.is_cut, _DAMPING_IF_CUT, _DAMPING) * np.where(norms > 0, norms, 1.0)
+        self._matrix = Elements(Pattern.of(space.layout, tiles, backend, _GROUP), tiles, backend)
+        norms = backend.xp.sqrt(self._matrix.squares)
+        dampings = backend.asarray(np.where(space.is_cut, _DAMPING_IF_CUT, _DAMPING))
+        self._damping = dampings * backend.xp.where(norms > 0, norms, 1.0)
         is_cut = bool(space.is_cut.any())
         self._least_forcing = _LEAST_FORCING_IF_CUT if is_cut else _LEAST_FORCING
         # In three dimensions the degrees are low, and R, which only preconditions, takes most of the time.
@@ -139,43 +149,51 @@ class ImplicitStep:
     def _tiles(self, span: slice, couplings: Sequence[Coupling]) -> Iterator[tuple[int, Tile]]:
         """Yield one equation's part of A, with the field of each tile."""
         weights = self._weights[span]
-        by_place: dict[tuple[int, int], list[tuple[Tabulation, HostArray]]] = defaultdict(list)
+        by_place: dict[tuple[int, int], list[tuple[Tabulation, Array]]] = defaultdict(list)
         for (field, _, order, table), first, outer in couplings:
             if outer is None:
                 by_place[field, table.place].append((table, first * self._shift**order * weights))
             elif len(weights) == 1:
                 factors = first * outer * self._shift**order * weights
                 for cell, rows, matrix in table.tiles:
-                    yield field, Tile(cell, np.array([span.start]), HOST.asarray(matrix @ factors[rows, None]))
+                    yield field, Tile(cell, np.array([span.start]), matrix @ factors[rows][:, None])
         for (field, _), terms in by_place.items():
             for index, (cell, rows, _) in enumerate(terms[0][0].tiles):
-                matrices = (table.tiles[index][2] * factors[rows] for table, factors in terms)
-                yield field, Tile(cell, span.start + rows, HOST.asarray(reduce(iadd, matrices)))
+                matrices = (table.tiles[index].matrix * factors[rows] for table, factors in terms)
+                yield field, Tile(cell, span.start + rows, reduce(iadd, matrices))
 
-    def _tested(self, rows: HostArray, fields: HostArray | None = None) -> HostArray:
+    def _side_by_side(self, rows: Sequence[Array]) -> Array:
+        """Return the weighted rows of all equations, as nodes × rows."""
+        return self._backend.xp.concatenate(rows, axis=1) * self._weights
+
+    def _tested(self, rows: Array, fields: HostArray | None = None) -> Array:
         """Return Qᵀr at each node, as columns. The damping's rows hold the `fields`, so unseen modes can't build up."""
-        slope = self._matrix.vjp((rows * self._weights).T)
+        slope = self._matrix.vjp(rows.T)
         if fields is not None:
-            slope = slope + (fields * self._damping**2).T
-        return np.asarray(self._upper.forward(slope))
+            slope = slope + (self._backend.asarray(fields) * self._damping**2).T
+        return self._upper.forward(slope)
 
-    def _solve(self, right: HostArray, tolerance: float) -> HostArray:
+    def _solve(self, right: Array, tolerance: float) -> HostArray:
         """Return the Y that changes `_tested` by `right`. It may fall short."""
         from scipy.sparse.linalg import LinearOperator, gcrotmk
 
+        backend = self._backend
         beyond_matrix = [
             (span, coupling, mean)
             for span, equation, means in zip(self._spans, self._equations, self._frozen, strict=True)
             for coupling, mean in zip(equation.couplings(), means, strict=True)
-            if coupling.leaf.time_order or coupling.outer is not None or np.any(coupling.partial != mean.partial)
+            if coupling.leaf.time_order or coupling.outer is not None or varies_in_time(coupling)
         ]
+
+        def preconditioned(vector: HostArray) -> tuple[Array, Array]:
+            mixed = backend.asarray(vector).reshape(right.shape) @ self._halfway.T
+            return mixed, self._upper.backward(mixed).T
 
         def product(vector: HostArray) -> HostArray:
             """A itself gives the identity, so only what the window's equations have beyond it is formed."""
             check_deadline()
-            mixed = vector.reshape(right.shape) @ self._halfway.T
-            change = self._upper.backward(mixed).T
-            rows, at_points = np.zeros((right.shape[1], len(self._weights))), {}
+            mixed, change = preconditioned(vector)
+            rows, at_points = backend.xp.zeros((right.shape[1], len(self._weights))), {}
             for span, coupling, mean in beyond_matrix:
                 field, _, order, table = coupling.leaf
                 if (field, table) not in at_points:
@@ -183,41 +201,34 @@ class ImplicitStep:
                 values = at_points[field, table]
                 rows[:, span] += coupling(self._derivatives[order] @ values if order else values)
                 rows[:, span] -= mean(values) * self._shift**order
-            return (mixed + self._tested(rows)).ravel()
+            return backend.to_host((mixed + self._tested(rows * self._weights)).ravel())
 
         operator = LinearOperator((right.size, right.size), product, dtype=float)
-        found, _ = gcrotmk(operator, right.ravel(), rtol=0, atol=tolerance, maxiter=_CYCLES, m=_RESTART, k=_CYCLES)
-        change = self._upper.backward(found.reshape(right.shape) @ self._halfway.T).T
-        return self.rule.of_fields(self._derivatives @ change)
+        on_host = backend.to_host(right).ravel()
+        found, _ = gcrotmk(operator, on_host, rtol=0, atol=tolerance, maxiter=_CYCLES, m=_RESTART, k=_CYCLES)
+        _, change = preconditioned(found)
+        return self.rule.of_fields(backend.to_host(self._derivatives @ change))
 
-    def _weighted_norm(self, rows: HostArray) -> float:
-        return float(np.linalg.norm(rows * self._weights))
-
-    def newton(self, iterate: Iterate, tol: float, is_guessed: bool) -> Iterate | None:
-        """Where algebraic fields start from a guess, no shorter window would help, so the steps get more patience."""
-        rule, is_linear = self.rule, self.space.evolution.is_linear
-        highest, levels, rows, _ = iterate
+    def iterations(self, start: Iterate, tol: float) -> Iterator[Iteration[Iterate]]:
+        """Yield the `start`, and then Newton's iterates from it."""
+        rule, norm_of = self.rule, self._backend.norm
+        highest, levels, rows, _ = start
         last_norm = inf
-        for iteration in range(2 * NEWTON_ITERATIONS if is_guessed else NEWTON_ITERATIONS):
-            all_rows = np.concatenate(rows, axis=1)
-            tested = self._tested(all_rows, rule.of_fields(levels))
-            norm = float(np.linalg.norm(tested))
+        for iteration in count():
+            weighted = self._side_by_side(rows)
+            tested = self._tested(weighted, rule.of_fields(levels))
+            norm = norm_of(tested)
+            if not isfinite(norm):
+                return
             if iteration < 2:
-                noise = self._weighted_norm(
-                    np.concatenate([equation.rounding() for equation in self._equations], axis=1)
-                )
-            target = max(_BELOW_TOL * tol * sqrt(rule.count), noise, _BELOW_ROWS * self._weighted_norm(all_rows))
-            is_stalled = _CONTRACTION * last_norm < norm <= min(_STALLED * target, ROUGH_NEWTON_TOL)
-            if norm <= target or is_stalled:
-                return Iterate(highest, levels, rows, noise / sqrt(rule.count))
-
-            is_early = iteration < len(_FIRST_CONTRACTIONS) and not is_linear
-            is_slow = norm > (_FIRST_CONTRACTIONS[iteration] if is_early else _CONTRACTION) * last_norm
-            if not isfinite(norm) or (is_slow and not is_guessed):
-                break
+                noise = norm_of(self._side_by_side([equation.rounding() for equation in self._equations]))
+            target = max(_BELOW_TOL * tol * sqrt(rule.count), noise, _BELOW_ROWS * norm_of(weighted))
+            may_be_rounding = norm <= min(_STALLED * target, ROUGH_NEWTON_TOL)
+            iterate = Iterate(highest, levels, rows, noise / sqrt(rule.count))
+            yield Iteration(iterate, norm <= target, norm / last_norm, may_be_rounding)
 
             # Each step is solved as closely as the last has shown to be of use (Eisenstat and Walker, 1996).
-            if is_linear:
+            if self.space.evolution.is_linear:
                 forcing = self._least_forcing
             elif iteration:
                 forcing = np.clip((norm / last_norm) ** 2, self._least_forcing, _FIRST_FORCING)
@@ -225,36 +236,37 @@ class ImplicitStep:
                 forcing = _FIRST_FORCING
             highest = highest - self._solve(tested, max(forcing * norm, target / 2))
             levels = self.first_iterate.levels + rule.integrals @ highest
-            rows = [equation.evaluate(levels) for equation in self._equations]
-            last_norm = norm
-        return None
+            evaluated = _evaluated(self._equations, levels, self._backend)
+            if evaluated is None:
+                return
+            rows, last_norm = evaluated, norm
 
-    def _response(self, state: HostArray, rows: Sequence[HostArray], forcing: float) -> HostArray:
+    def _response(self, state: HostArray, rows: Sequence[Array], forcing: float) -> HostArray:
         """Return the change of Y that makes up for these changes of the state and of the rows."""
-        spans, levels = self.space.layout.spans, self.rule.taylor(state)
+        spans, levels = self.space.layout.spans, self._backend.asarray(self.rule.taylor(state))
 
-        def change(coupling: Coupling) -> HostArray:
+        def change(coupling: Coupling) -> Array:
             leaf = coupling.leaf
             return coupling(leaf.table(levels[leaf.depth, :, spans[leaf.field]]))
 
         totals = [sum(map(change, one.couplings()), more) for one, more in zip(self._equations, rows, strict=True)]
-        tested = self._tested(np.concatenate(totals, axis=1))
-        return self._solve(-tested, max(forcing, self._least_forcing) * float(np.linalg.norm(tested)))
+        tested = self._tested(self._side_by_side(totals))
+        return self._solve(-tested, max(forcing, self._least_forcing) * self._backend.norm(tested))
 
     def sensitivity(self, state: HostArray, parameter: Expression, tol: float) -> HostArray:
         """Return the derivative of Y in a parameter, given that of the state."""
         return self._response(state, [equation.derivative_in(parameter) for equation in self._equations], tol)
 
     def correction(self, levels: HostArray, change: HostArray) -> HostArray | None:
-        rows = [equation.evaluate(levels) for equation in self._equations]
-        return self._response(change, rows, STEP_TOLERANCE) if _are_finite(rows) else None
+        rows = _evaluated(self._equations, levels, self._backend)
+        return None if rows is None else self._response(change, rows, STEP_TOLERANCE)
 
     def has_free_mode(self) -> bool:
         """Return whether a smooth change of the fields goes unnoticed by the rows of an implicit Euler step."""
         pairs = zip(self.space.projections, self.scales.units, strict=True)
         smooth = np.concatenate([numbering(projection.mesh).magnitudes / unit.max() for projection, unit in pairs])
-        probe = smooth * np.random.default_rng(0).normal(size=len(smooth))
-        response = self.space.norms(self._upper.inverse_times(probe), self.scales.units)
+        probe = self._backend.asarray(smooth * np.random.default_rng(0).normal(size=len(smooth)))
+        response = self.space.norms(self._backend.to_host(self._upper.inverse_times(probe)), self.scales.units)
         return bool(response.max() > _UNNOTICED**-2)
 
     def nonconformity(self) -> HostArray:
@@ -262,5 +274,5 @@ class ImplicitStep:
         misses = []
         for values, rows in zip(self.first_iterate.rows, self.space.rows, strict=True):
             is_condition_on_state = not rows.is_inner and all(leaf.depth for leaf in rows.leaves.values())
-            misses.append(values[:1] if is_condition_on_state else np.zeros_like(values[:1]))
-        return np.asarray(self._upper.backward(self._tested(np.concatenate(misses, axis=1)))[:, 0])
+            misses.append(values[:1] if is_condition_on_state else 0 * values[:1])
+        return self._backend.to_host(self._upper.backward(self._tested(self._side_by_side(misses))))[:, 0]

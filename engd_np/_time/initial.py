@@ -1,6 +1,7 @@
 """The state at the start, from the initial conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import inf, nan, sqrt
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from .._backend import EPS, HostArray
 from .._geometry import Locations
 from .._language import Domain, Expression, FieldValue
 from .evolution import Evolution, TimeTerm
-from .window import NEWTON_ITERATIONS_FROM_GUESS, Inputs
+from .newton import CONTRACTION, Iteration, converged
+from .window import Inputs
 
 
 def _least_squares(matrices: HostArray, right: HostArray) -> HostArray:
@@ -40,20 +42,21 @@ def _linearised(terms: Sequence[TimeTerm], values: Values, columns: Sequence[Exp
     return table
 
 
-def _solved(
+def _iterations(
     terms: Sequence[TimeTerm], leaves: Sequence[FieldValue], space: Domain, points: Locations, inputs: Inputs
-) -> HostArray:
-    """Return (1 + parameters) × leaves × points, by Newton's method at each point by itself."""
+) -> Iterator[Iteration[HostArray]]:
+    """Take Newton's steps at each point by itself. A result is (1 + parameters) × leaves × points."""
     count = len(points[space._names[0]])
     evaluator = evaluator_of([term.program for term in terms])
     values = evaluator.given_on_grid(points, (count,), quadrature(1.0)) | inputs.parameters
-    found = np.zeros((1 + len(inputs.parameters), len(leaves), count))
+    found = np.zeros((len(leaves), count))
     if any(term.program.is_nonlinear for term in terms):
-        found[0] = [[inputs.guesses.get(leaf._field, 1.0)] for leaf in leaves]
+        found[:] = [[inputs.guesses.get(leaf._field, 1.0)] for leaf in leaves]
 
-    of_leaves = slice(1, 1 + len(leaves))
-    for _ in range(NEWTON_ITERATIONS_FROM_GUESS if terms else 0):
-        values.update(zip(leaves, found[0], strict=True))
+    floor = EPS * abs(found)  # a multiple root at zero is never met to a share of itself
+    of_leaves, last_size = slice(1, 1 + len(leaves)), inf
+    while True:
+        values.update(zip(leaves, found, strict=True))
         evaluator.run(values)
         evaluator.run_derivatives(values)
         table = _linearised(terms, values, [*leaves, *inputs.parameters], count)
@@ -61,15 +64,18 @@ def _solved(
             if term.space is not None and term.space is not space:
                 table[~term.space._inside(points), row] = 0.0
         if not np.isfinite(table).all():
-            return found * np.nan
+            return
 
         sizes = np.maximum(abs(table[..., of_leaves]).max(axis=2, keepdims=True), np.finfo(float).tiny)
-        steps = _least_squares(table[..., of_leaves] / sizes, np.delete(table, of_leaves, axis=2) / sizes).T
-        found[0] -= steps[0]
-        found[1:] = -steps[1:]
-        if (abs(steps[0]) <= ROUNDINGS * EPS * abs(found[0])).all():
-            break
-    return found
+        step, *responses = _least_squares(table[..., of_leaves] / sizes, np.delete(table, of_leaves, axis=2) / sizes).T
+        found = found - step
+        result = np.array([found, *(-response for response in responses)])
+        size = float(abs(step).max())
+        contraction = size / last_size
+        limit = ROUNDINGS * EPS * abs(found) + (floor if contraction > CONTRACTION else 0.0)
+        has_stalled = contraction >= 1 and size <= sqrt(EPS) * abs(found).max()
+        yield Iteration(result, bool((abs(step) <= limit).all()), contraction, may_be_rounding=has_stalled)
+        last_size = size
 
 
 def initial_values(evolution: Evolution, space: Domain, points: Locations, inputs: Inputs) -> HostArray:
@@ -80,7 +86,9 @@ def initial_values(evolution: Evolution, space: Domain, points: Locations, input
     places = {field: place for place, field in enumerate(evolution.groups[space])}
     terms = [term for term in evolution.initial if places.keys() >= set(evolution.statement.fields[term.term])]
     leaves = list({leaf: None for term in terms for leaf in term.program.field_partials})
-    found = _solved(terms, leaves, space, points, inputs)
+    found = converged(_iterations(terms, leaves, space, points, inputs), is_guessed=True) if terms else None
+    if found is None:
+        found = np.full((1 + len(inputs.parameters), len(leaves), len(points[space._names[0]])), nan)
 
     state = np.zeros((len(found), evolution.order + 1, len(places), found.shape[-1]))
     for field, place in places.items():

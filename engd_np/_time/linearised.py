@@ -1,12 +1,11 @@
 """The equations of one window in space and time, linearised at some Y."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .._assembly.evaluator import Values
-from .._backend import HostArray
+from .._backend import Array, HostArray
 from .._language import Expression
 from .rows import EquationRows, FieldLeaf, SpatialRows
 
@@ -18,9 +17,9 @@ class Coupling(NamedTuple):
     partial: Any
     outer: Any = None
 
-    def __call__(self, change: HostArray) -> HostArray:
-        inner = self.partial * change
-        return np.asarray(inner if self.outer is None else self.outer * inner.sum(axis=1, keepdims=True))
+    def __call__(self, change: Array) -> Array:
+        inner: Array = self.partial * change
+        return inner if self.outer is None else inner.sum(axis=1)[:, None] * self.outer
 
 
 class WindowEquation:
@@ -29,27 +28,33 @@ class WindowEquation:
     def __init__(self, space: SpatialRows, rows: EquationRows, times: HostArray, parameters: Values) -> None:
         self.rows = rows
         self.shape = len(times), len(rows.rule)
+        self.backend = space.backend
         self._spans = space.layout.spans
         self._values = space.given(rows, times, parameters)
         self._integrands = {
             leaf: WindowEquation(space, integrand, times, parameters) for leaf, integrand in rows.integrands.items()
         }
 
-    def evaluate(self, levels: HostArray) -> HostArray:
+    @cached_property
+    def measure(self) -> Array:
+        return self.backend.asarray(self.rows.rule.measure)
+
+    def evaluate(self, levels: Array) -> Array:
         program = self.rows.program
         for node, leaf in self.rows.leaves.items():
             self._values[node] = leaf.table(levels[leaf.depth, :, self._spans[leaf.field]])
         for node, integrand in self._integrands.items():
             self._values[node] = integrand.integrated(integrand.evaluate(levels))
-        program.evaluator.run(self._values)
-        program.evaluator.run_derivatives(self._values)
-        return np.broadcast_to(self._values[program.expression], self.shape)
+        program.evaluator.run(self._values, self.backend)
+        program.evaluator.run_derivatives(self._values, self.backend)
+        return self.backend.xp.broadcast_to(self._values[program.expression], self.shape)
 
-    def integrated(self, values: HostArray) -> HostArray:
-        return (values @ self.rows.rule.measure)[:, None]
+    def integrated(self, values: Array) -> Array:
+        return (values @ self.measure)[:, None]
 
-    def rounding(self) -> HostArray:
-        return self.rows.program.evaluator.rounding(self._values, self.shape)[0]
+    def rounding(self) -> Array:
+        rounding: Array = self.rows.program.evaluator.rounding(self._values, self.shape, self.backend)[0]
+        return rounding
 
     def couplings(self) -> Iterator[Coupling]:
         for node, first in self.rows.program.leaves_with_partials():
@@ -57,10 +62,10 @@ class WindowEquation:
                 yield Coupling(self.rows.leaves[node], self._values[first])
             elif integrand := self._integrands.get(node):
                 for inner in integrand.couplings():
-                    yield Coupling(inner.leaf, inner.partial * integrand.rows.rule.measure, self._values[first])
+                    yield Coupling(inner.leaf, inner.partial * integrand.measure, self._values[first])
 
-    def derivative_in(self, parameter: Expression) -> HostArray:
-        total = np.zeros(self.shape)
+    def derivative_in(self, parameter: Expression) -> Array:
+        total = self.backend.xp.zeros(self.shape)
         for node, first in self.rows.program.leaves_with_partials():
             if node is parameter:
                 total += self._values[first]

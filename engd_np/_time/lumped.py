@@ -3,7 +3,8 @@
 Each field, and each of its derivatives that is carried on, is held to its own size in the window.
 """
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import inf, isfinite
 from typing import NamedTuple
@@ -19,26 +20,14 @@ from .._geometry import Mesh
 from .._language import walk
 from .evolution import NOWHERE, POINT, Evolution
 from .initial import initial_values
+from .newton import FIRST_ITERATIONS, Iteration, converged
 from .radau import Collocation
 from .square import factored
-from .window import (
-    NEWTON_ITERATIONS,
-    NEWTON_ITERATIONS_FROM_GUESS,
-    ROUGH_TAIL,
-    UNDERFLOW,
-    FieldSizes,
-    Inputs,
-    Span,
-    Window,
-    WindowAttempt,
-    WindowStart,
-    is_resolved,
-)
+from .window import ROUGH_TAIL, UNDERFLOW, FieldSizes, Inputs, Span, Window, WindowAttempt, WindowStart, is_resolved
 
 _WILD = 1e12
 """A residual of so many times its parts before the step would hide all others in its rounding."""
-_FIRST_STEPS, _LEAST_GAIN = 3, 3
-"""In its first steps Newton's method may be finding its way. Then a shorter window is quicker than less gain."""
+
 _NEWTON_SHARE = 0.01
 """Newton's method may leave this share of the tolerance, as its errors add up."""
 _LAST_STEP = 1e5
@@ -151,31 +140,31 @@ class Lumped:
             tolerance += spread * min(ROUNDINGS * EPS * abs(start.time / rule.length), ROUGH_TAIL)
         return np.asarray(tolerance + noise + ROUNDINGS * EPS * halves.max(axis=1) + UNDERFLOW)
 
-    def _newton(self, rule: Collocation, start: WindowStart, values: Values) -> _Solved | None:
-        """A step that goes wild ends the try, or from a guess is halved, as no shorter window would help."""
-        is_guessed = self._evolution.is_guessed(start.time)
+    def _iterations(self, rule: Collocation, start: WindowStart, values: Values) -> Iterator[Iteration[_Solved]]:
+        """A step that goes wild ends them, or from a guess is halved, as no shorter window would help."""
         levels = taylor = rule.taylor(start.state[0])
         highest = step = np.zeros(taylor.shape[1:])
         noise = np.zeros(start.state.shape[1:])
         last_moves = np.full((2, *start.state.shape[1:]), inf)
         solve, is_stale = None, True
-        for iteration in range(NEWTON_ITERATIONS_FROM_GUESS if is_guessed else NEWTON_ITERATIONS):
+        for iteration in itertools.count():
             residual = self._residual(values, levels, with_partials=is_stale)
-            if not abs(residual * (solve.weights if solve else 0.0)).max() < _WILD:
-                if not (is_guessed and solve):
-                    break
+            while not abs(residual * (solve.weights if solve else 0.0)).max() < _WILD:
+                can_be_halved = solve and np.isfinite(step).all() and (highest + step != highest).any()
+                if not (can_be_halved and self._evolution.is_guessed(start.time)):
+                    return
                 step = step / 2
                 highest = highest + step
                 levels = taylor + rule.integrals @ highest
+                residual = self._residual(values, levels, with_partials=True)
                 is_stale = True
-                continue
 
             if is_stale or not solve:
                 solve = self._solver(rule, self._table_of_partials(values), levels, residual)
             step = solve(residual)
             highest = highest - step
             levels = taylor + rule.integrals @ highest
-            if iteration == 1 or iteration > _FIRST_STEPS:
+            if iteration == 1 or iteration > FIRST_ITERATIONS:
                 rounding = np.array(self._evaluator.rounding(values, (self._count,)))
                 noise = abs(rule.integrals @ solve(rounding)).max(axis=1)
 
@@ -184,16 +173,13 @@ class Lumped:
             last_moves[:] = last_moves[1], abs(rule.integrals @ step).max(axis=1)
             before, change = (last_moves / tolerance)[:, rule.is_carried].max(axis=1).tolist()
             if not (isfinite(change) and np.isfinite(tolerance).all()):
-                break
-            left = change * min(change / before, 1) if before else change
-            is_converged = iteration > 0 and left <= _NEWTON_SHARE and change <= _LAST_STEP
-            is_rounding = iteration > 1 and before / 2 < change <= 1
-            if is_converged or is_rounding:
-                return _Solved(highest, levels, tolerance, solve)
-            if iteration >= _FIRST_STEPS and change > max(before / _LEAST_GAIN, 1) and not is_guessed:
-                break
+                return
+            contraction = change / before if before else 1.0
+            left = change * min(contraction, 1)
+            is_accurate = iteration > 0 and left <= _NEWTON_SHARE and change <= _LAST_STEP
+            may_be_rounding = iteration > 1 and change <= 1
+            yield Iteration(_Solved(highest, levels, tolerance, solve), is_accurate, contraction, may_be_rounding)
             is_stale = not self._evolution.is_linear and change > _LAST_STEP
-        return None
 
     def _excess_at_start(self, rule: Collocation, series: HostArray, found: _Solved, time: HostArray) -> float:
         """A switch before the first node shows only in the equations at the start."""
@@ -242,7 +228,7 @@ class Lumped:
     def attempt(self, start: WindowStart, span: Span) -> WindowAttempt:
         rule = Collocation(self._count, self._orders, span.end - start.time)
         values = self._given(span.times[1:])
-        found = self._newton(rule, start, values)
+        found = converged(self._iterations(rule, start, values), self._evolution.is_guessed(start.time))
         if not found:
             return WindowAttempt(start)
 

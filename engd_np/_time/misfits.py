@@ -12,7 +12,7 @@ from .._assembly.discretisation import Discretisation
 from .._assembly.evaluator import Values
 from .._assembly.sampling import changes, evaluate
 from .._assembly.terms import TANGENT_CHANGE
-from .._backend import HOST, SERIAL, Array, HostArray
+from .._backend import HOST, SERIAL, Array, Backend, HostArray
 from .._core import Point, damped_direction
 from .._evidence.statistics import LEAST_MU, DataRows, LinearisedFit, Spread
 from .._geometry import Rule
@@ -50,13 +50,16 @@ class Shot(NamedTuple):
 class Misfits:
     """`weights` are those of all terms."""
 
-    def __init__(self, evolution: Evolution, weights: Sequence[float], guesses: Mapping[Field, float]) -> None:
+    def __init__(
+        self, evolution: Evolution, weights: Sequence[float], guesses: Mapping[Field, float], backend: Backend
+    ) -> None:
         self.evolution = evolution
         self.layout = Layout(Number(parameter.positive, parameter.bounds) for parameter in evolution.parameters)
         self._statement = evolution.statement
         self._schedule = Schedule(evolution)
         self._weights = weights
         self._guesses = guesses
+        self._backend = backend
         self._rules: dict[int, Rule] = {}
         self._times: dict[int, HostArray] = {}
         """Those of each misfit's data, as shares of the whole time."""
@@ -72,7 +75,7 @@ class Misfits:
         for parameter, entry in zip(self.evolution.parameters, theta, strict=True):
             # The exponential of a bound's logarithm may miss the bound.
             values[parameter] = np.clip(np.exp(entry) if parameter.positive else entry, *parameter.bounds)
-        return Inputs(tol, values, self._guesses)
+        return Inputs(tol, values, self._guesses, self._backend)
 
     def objective(self, theta0: HostArray, tol: float, share: float = 1, **options: Any) -> "ShootingObjective":
         """Return the objective for the earliest `share` of the data."""
@@ -201,10 +204,10 @@ class ShootingPoint(RowPoint):
         return LinearisedFit(self.objective.by_qr(self), data)
 
 
-def spread_in_time(evolution: Evolution, discretisation: Discretisation) -> Spread | None:
+def spread_in_time(evolution: Evolution, discretisation: Discretisation, backend: Backend) -> Spread | None:
     parts = discretisation.approximation.parts
     theta = np.concatenate([parts[evolution.statement.index[parameter]][1] for parameter in evolution.parameters])
-    objective = Misfits(evolution, discretisation.weights, {}).objective(theta, ROUGH_MARCH_TOL)
+    objective = Misfits(evolution, discretisation.weights, {}, backend).objective(theta, ROUGH_MARCH_TOL)
     point = objective.evaluate(objective.theta0)
     if not point.shot:
         return None

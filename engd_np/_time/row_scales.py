@@ -35,12 +35,20 @@ def frozen(coupling: Coupling, rows: int) -> Coupling:
     return Coupling(coupling.leaf, _mean_in_time(coupling.partial), outer)
 
 
+def varies_in_time(coupling: Coupling) -> bool:
+    first = coupling.partial
+    return np.ndim(first) == 2 and bool((first != _mean_in_time(first)).any())
+
+
 def _sized(equation: WindowEquation, shift: float) -> _Sized:
+    def magnitude(partial: Any) -> HostArray:
+        return equation.backend.to_host(equation.backend.asarray(_mean_in_time(abs(partial))))
+
     sized = []
     for leaf, first, outer in equation.couplings():
-        size = np.nan_to_num(_mean_in_time(abs(first)), posinf=0.0) * leaf.table.gains * abs(shift) ** leaf.time_order
+        size = np.nan_to_num(magnitude(first), posinf=0.0) * leaf.table.gains * abs(shift) ** leaf.time_order
         if outer is not None:
-            size = size.sum() * _mean_in_time(abs(outer)) * np.ones(len(equation.rows.rule))
+            size = size.sum() * magnitude(outer) * np.ones(len(equation.rows.rule))
         sized.append((leaf, size))
     return sized
 

@@ -7,18 +7,18 @@ import numpy as np
 
 from .._assembly.cell_rules import INTEGRATION_DENSITY, as_one_region, axes_in, interface_rule, jump
 from .._assembly.cell_scales import wavenumbers
-from .._assembly.evaluator import Site, Values
+from .._assembly.evaluator import Site, Values, on_backend
 from .._assembly.integrals import quadrature
 from .._assembly.points import plain_rule
 from .._assembly.program import Program
 from .._assembly.sampling import places_of
 from .._assembly.suitability import axis_orders
-from .._backend import HOST, HostArray, Indices
+from .._backend import Array, Backend, HostArray, Indices
 from .._cells.polynomials import Cells, numbering
 from .._cells.projection import Projection
 from .._geometry import CellRule, Mesh, Rule, View, cell_rule
 from .._language import ZERO, Domain, Expression, FieldValue, Parameter
-from .._models import Layout, Orders
+from .._models import Layout, Orders, Tile
 from .._sparse.multifrontal import as_slice
 from .evolution import NOWHERE, Evolution
 
@@ -26,12 +26,13 @@ from .evolution import NOWHERE, Evolution
 class Tabulation:
     """One derivative in space of the polynomials of a mesh, at some points."""
 
-    def __init__(self, mesh: Mesh, points: HostArray, orders: Orders, jet: Any) -> None:
+    def __init__(self, mesh: Mesh, points: HostArray, orders: Orders, jet: Any, backend: Backend) -> None:
+        self._xp = backend.xp
         self.count = points.shape[1]
         self.order = sum(orders)
         self.place = hash((mesh, points.tobytes()))
         """It is the same for those at the same points, whose tiles match."""
-        self.tiles: list[tuple[int, Indices, HostArray]] = list(jet.tangents({orders: np.ones(self.count)}).tiles())
+        self.tiles: list[Tile] = list(jet.tangents({orders: backend.xp.ones(self.count)}).tiles())
         starts = numbering(mesh).starts.tolist()
         self._blocks = [(slice(*starts[cell : cell + 2]), as_slice(rows), matrix) for cell, rows, matrix in self.tiles]
         self.cells = np.empty(self.count, dtype=np.intp)
@@ -39,9 +40,9 @@ class Tabulation:
             self.cells[rows] = cell
         self.gains = (wavenumbers(mesh) ** orders).prod(axis=1)[self.cells]
 
-    def __call__(self, coefficients: HostArray) -> HostArray:
+    def __call__(self, coefficients: Array) -> Array:
         """Return the values for the coefficients along the last axis."""
-        values = np.empty((*coefficients.shape[:-1], self.count))
+        values = self._xp.empty((*coefficients.shape[:-1], self.count))
         for columns, rows, matrix in self._blocks:
             values[..., rows] = coefficients[..., columns] @ matrix
         return values
@@ -68,7 +69,8 @@ class EquationRows(NamedTuple):
 class SpatialRows:
     """All that a window needs of its meshes. It serves every window until they change."""
 
-    def __init__(self, evolution: Evolution, meshes: tuple[Mesh, ...]) -> None:
+    def __init__(self, evolution: Evolution, meshes: tuple[Mesh, ...], backend: Backend) -> None:
+        self.backend = backend
         self.evolution = evolution
         self.meshes = meshes
         self._mesh_of = dict(zip(evolution.fields, evolution.meshes_of_fields(meshes), strict=True))
@@ -106,8 +108,8 @@ class SpatialRows:
         keys = [(mesh, points.tobytes(), alpha) for alpha in orders]
         if new := [key for key in dict.fromkeys(keys) if key not in self._tables]:
             model = Cells(mesh)
-            jet = model.at(points, [], HOST)(HOST.xp.zeros(model.size))
-            self._tables.update({key: Tabulation(mesh, points, key[-1], jet) for key in new})
+            jet = model.at(points, [], self.backend)(self.backend.xp.zeros(model.size))
+            self._tables.update({key: Tabulation(mesh, points, key[-1], jet, self.backend) for key in new})
         return [self._tables[key] for key in keys]
 
     def _rows(self, program: Program, found: CellRule) -> EquationRows:
@@ -140,7 +142,8 @@ class SpatialRows:
         """Return the values of all that holds no field, as times × points."""
         evaluator, time = rows.program.evaluator, self.evolution.time
         shape = len(times) if time in evaluator.free else 1, len(rows.rule)
-        return evaluator.given_on_grid(rows.rule.points | {time: times[:, None]}, shape, quadrature(1.0)) | parameters
+        given = evaluator.given_on_grid(rows.rule.points | {time: times[:, None]}, shape, quadrature(1.0))
+        return on_backend(given | parameters, self.backend)
 
     def mean_squares(self, coefficients: HostArray) -> list[HostArray]:
         """Return that of each field in each cell."""

@@ -1,11 +1,9 @@
 """A march through all its windows, which can be looked at, saved and carried on at any of them."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._backend import HOST
 from .._core import Loop, Status
-from .._language import Field
 from .._models import Approximation
 from .._resumable import resumable
 from .._work import Work
@@ -49,9 +47,9 @@ class Marched(NamedTuple):
 class TimeStepper:
     """It solves an initial-value problem with no parameters. An iteration is a window."""
 
-    def __init__(self, evolution: Evolution, loop: Loop, guesses: Mapping[Field, float], work: Work = Work()) -> None:
+    def __init__(self, evolution: Evolution, loop: Loop, inputs: Inputs, work: Work = Work()) -> None:
         self.evolution = evolution
-        self.inputs = Inputs(loop.budget.tol, {}, guesses)
+        self.inputs = inputs
         self.march = March(Schedule(evolution), self.inputs, work)
         self._loop = loop
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._assembly.evaluator import Values
-from .._backend import EPS, HostArray
+from .._backend import EPS, HOST, Backend, HostArray
 from .._cells.refinement import ROUND_OFF
 from .._geometry import Mesh
 from .._language import Field
@@ -20,10 +20,7 @@ ROUGH_TAIL = 1e-3
 """A window whose last coefficients are below this share of a field shows the field's size."""
 OFF_BREAK = 16 * EPS
 """A window's points keep so far off a break, relative to its time, as the break is known no better."""
-NEWTON_ITERATIONS = 12
-"""If Newton's method takes more in a window, a shorter one is quicker."""
-NEWTON_ITERATIONS_FROM_GUESS = 60
-"""At the start, algebraic fields have only a guess, which no shorter window improves."""
+
 
 _THINNEST = 1e-6
 """A cell under this share of its space holds a shock."""
@@ -36,6 +33,8 @@ class Inputs(NamedTuple):
     parameters: Values
     guesses: Mapping[Field, float]
     """They choose among the solutions of algebraic equations."""
+    backend: Backend = HOST
+    """That of the windows in space. Ordinary equations have too little in a window to leave the host."""
 
     @property
     def attainable_tol(self) -> float:

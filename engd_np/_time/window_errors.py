@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._assembly.cell_scales import by_cell
-from .._backend import HostArray
+from .._backend import Array, HostArray
 from .._geometry import Mesh
 from .implicit import ImplicitStep, Iterate
 from .remeshing import CellErrors
@@ -102,17 +102,18 @@ class WindowErrors:
         found: list[HostArray] = [self._space.norms(spectrum, self._scales.units).max(axis=0) for spectrum in spectra]
         return min(found, key=lambda sizes: sizes[-2:].max())
 
-    def _residuals_in_cells(self, rows: Sequence[HostArray]) -> dict[Mesh, HostArray]:
+    def _residuals_in_cells(self, rows: Sequence[Array]) -> dict[Mesh, HostArray]:
         """Return the norm of the scaled rows in each cell, at the window's end."""
         space = self._space
         squares = {mesh: np.zeros(len(mesh)) for mesh in space.meshes}
         for equation, residual, sizes in zip(space.rows, rows, self._scales.sizes, strict=True):
+            scaled = space.backend.to_host(residual[-1]) / sizes
             cells_in = {space.projections[leaf.field].mesh: leaf.table.cells for leaf in equation.leaves.values()}
             for mesh, cells in cells_in.items():
-                squares[mesh] += by_cell(cells, equation.rule.mean, (residual[-1] / sizes) ** 2, len(mesh))
+                squares[mesh] += by_cell(cells, equation.rule.mean, scaled**2, len(mesh))
         return {mesh: np.sqrt(totals) for mesh, totals in squares.items()}
 
-    def _cell_errors(self, surveys: Sequence[SpaceSurvey], rows: Sequence[HostArray]) -> list[CellErrors]:
+    def _cell_errors(self, surveys: Sequence[SpaceSurvey], rows: Sequence[Array]) -> list[CellErrors]:
         space, count, residuals = self._space, self._rule.count, self._residuals_in_cells(rows)
         nodes = [count // 3, 2 * count // 3, -1]
         found = []
