@@ -16,7 +16,7 @@ def _not_numbers(values: Any, what: str) -> TypeError:
 
 
 def real_array(values: Any, what: str, *, or_infinite: bool = False) -> NDArray[np.float64]:
-    """A finite float64 copy of a number, list, array or pandas column."""
+    """Return a finite float64 copy of a number, list, array or pandas column."""
     if np.ma.is_masked(values):
         raise ValueError(f"{what} has masked entries; keep only the others, in data and points alike: a[~data.mask]")
     raw = np.asarray(values)

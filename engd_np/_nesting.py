@@ -39,7 +39,7 @@ class Nesting(NamedTuple):
         return self.container == "array" and len(self.shape) == 1
 
     def holds(self, value: Any) -> bool:
-        """Whether a value is meant to be nested like this, rather than flat."""
+        """Return whether a value is meant to be nested like this, rather than flat."""
         return not self.is_vector and (_is_nest(value) or np.ndim(value) > 1)
 
     def nested(self, theta: Any, start: int = 0) -> Any:
@@ -51,7 +51,9 @@ class Nesting(NamedTuple):
             start += item.size
         if self.container == "dict":
             return dict(zip(self.keys, items, strict=True))
-        return self.named_tuple(*items) if self.named_tuple else items if self.container == "list" else tuple(items)
+        if self.named_tuple:
+            return self.named_tuple(*items)
+        return items if self.container == "list" else tuple(items)
 
     def reordered(self, theta: HostArray, source: "Nesting | None") -> HostArray:
         """A θ of another nesting, such as a dict with its keys in another order. A plain vector fits any."""
@@ -60,14 +62,14 @@ class Nesting(NamedTuple):
         return self.flat(source.nested(theta), "start", real_array)
 
     def flat(self, value: Any, what: str, leaf: Callable[[Any, str], Any], broadcasts: bool = False) -> HostArray:
-        """θ from a value of this nesting. If it `broadcasts`, one number or None stands for a whole branch."""
+        """Return θ from a value of this nesting. If it `broadcasts`, one number or None stands for a whole branch."""
         return np.concatenate([np.zeros(0), *self._leaves(value, what, leaf, broadcasts)])
 
     def _leaves(self, value: Any, what: str, leaf: Callable[[Any, str], Any], broadcasts: bool) -> Iterator[HostArray]:
         if self.container == "array":
             array = leaf(value, what)
             pairs = zip(array.shape[::-1], self.shape[::-1], strict=False)
-            can_spread = broadcasts and array.ndim <= len(self.shape) and all(own in (1, size) for own, size in pairs)
+            can_spread = broadcasts and array.ndim <= len(self.shape) and all(has in (1, size) for has, size in pairs)
             if not (array.shape == self.shape or can_spread):
                 raise ValueError(f"{what} must have the shape {self.shape}, as in theta0, not {array.shape}")
             yield np.broadcast_to(array, self.shape).ravel()
@@ -90,8 +92,8 @@ def _nesting(value: Any, what: str, to_host: Callable[[Any], Any]) -> Nesting:
     pairs = list(value.items() if isinstance(value, Mapping) else enumerate(value))
     items = tuple(_nesting(item, f"{what}[{key!r}]", to_host) for key, item in pairs)
     if not isinstance(value, Mapping):
-        container, own = "list" if isinstance(value, list) else "tuple", hasattr(value, "_fields")
-        return Nesting(container, items=items, named_tuple=type(value) if own else None)
+        container = "list" if isinstance(value, list) else "tuple"
+        return Nesting(container, items=items, named_tuple=type(value) if hasattr(value, "_fields") else None)
     if odd := [key for key in value if not isinstance(key, str | int | float | np.integer | tuple)]:
         raise TypeError(f"the keys of {what} must be strings, numbers or tuples of them, not {odd[0]!r:.60}")
     return Nesting("dict", keys=tuple(value), items=items)

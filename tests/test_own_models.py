@@ -121,7 +121,7 @@ def test_many_parameters_take_the_row_space_and_many_samples_chunks(monkeypatch)
     assert wide.energy < 1e-20
     problem = own_models.network_regression(6000, (3, 8, 1))
     dense = engd.least_squares(*problem, max_iterations=5)
-    monkeypatch.setattr(type(HOST), "batch_bytes", 2**14)
+    monkeypatch.setattr(type(HOST), "batch_floats", 2**11)
     chunked = engd.least_squares(*problem, max_iterations=5)
     assert (dense.route, chunked.route) == ("dense", "chunked")
     assert_close(chunked.theta, dense.theta, 1e-11)

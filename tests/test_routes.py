@@ -22,7 +22,7 @@ EPS = np.finfo(float).eps
 
 @pytest.fixture
 def tiny_chunks(monkeypatch):
-    monkeypatch.setattr(HOST, "batch_bytes", 64)
+    monkeypatch.setattr(HOST, "batch_floats", 8)
     monkeypatch.setattr("engd_np._linalg.form.CHUNK_FLOATS", 0)
     monkeypatch.setattr("engd_np._linalg.form._LEAST_CHUNK_ROWS", 7)
 

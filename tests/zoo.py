@@ -12,8 +12,8 @@ from engd_np._assembly.start import Beginning, Start, beginning, first_discretis
 from engd_np._assembly.statement import Statement
 from engd_np._assembly.suitability import by_domain
 from engd_np._backend import get_backend
+from engd_np._cells.boxes import divided, mesh_of
 from engd_np._cells.start import on_cells as start_on_cells
-from engd_np._cells.subdivision import divided, mesh_of
 from engd_np._cells.transfer import on_meshes
 from engd_np._linalg.choice import FORMS
 from engd_np._methods import ObjectiveView

@@ -9,7 +9,7 @@ from outcomes import against_targets, outcome  # noqa: F401  (a child process ca
 from targets import STEADY
 
 import engd_np as engd
-from engd_np._cells.subdivision import divided, mesh_of
+from engd_np._cells.boxes import divided, mesh_of
 from engd_np._cells.survey import Surveyor
 from engd_np.suite._library.paper import poisson_2d
 

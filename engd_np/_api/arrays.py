@@ -41,6 +41,13 @@ def minimize(
 
     The metric is f″[∂ρ/∂θ_i, ∂ρ/∂θ_j] with ρ = model(θ). `theta0` may be nested lists, tuples and dicts of
     arrays. `bounds` is a (low, high) for each entry, or as in `least_squares`. The other options are those of `solve`.
+
+    Examples:
+        >>> counts = np.array([2.0, 4.0, 6.0])
+        >>> def likelihood(rates):
+        ...     return np.sum(rates - counts * np.log(rates))
+        >>> engd.minimize(likelihood, lambda theta: theta[0] * np.ones(3), [1.0]).x.round(8)
+        array([4.])
     """
     if functional is None:
         raise TypeError("the functional must be a function, not None")
@@ -76,6 +83,12 @@ def least_squares(
             "2-point", "3-point" or "cs" for difference quotients.
 
     The other options are those of `solve`.
+
+    Examples:
+        >>> times = np.linspace(0, 2, 9)
+        >>> data = 3 * np.exp(-0.7 * times)
+        >>> engd.least_squares(lambda theta: theta[0] * np.exp(-theta[1] * times) - data, [1.0, 1.0]).x.round(8)
+        array([3. , 0.7])
     """
     session = Session(budget(tol, max_iterations, max_time), SERIAL, callback, progress, checkpoint, start is not None)
     with np.errstate(all="ignore"):

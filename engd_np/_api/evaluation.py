@@ -47,8 +47,8 @@ class Fields:
         return self.approximation.models
 
     def index(self, unknown: Any) -> int:
-        for index, (own, label) in enumerate(zip(self.unknowns, self.labels, strict=True)):
-            if own is unknown or (isinstance(unknown, str) and unknown == label):
+        for index, (candidate, label) in enumerate(zip(self.unknowns, self.labels, strict=True)):
+            if candidate is unknown or (isinstance(unknown, str) and unknown == label):
                 return index
         if not self.unknowns:
             raise ValueError("this solution has no fields or parameters; its result is .theta")
@@ -82,9 +82,9 @@ class Fields:
         """It may be the name of an unknown."""
         if not isinstance(expression, str):
             return as_operand(expression)
-        for own, label in zip(self.unknowns, self.labels, strict=True):
-            if own._whole is not None and label == expression + own._suffix:
-                return own._whole
+        for unknown, label in zip(self.unknowns, self.labels, strict=True):
+            if unknown._whole is not None and label == expression + unknown._suffix:
+                return unknown._whole
         return self.unknowns[self.index(expression)]
 
     def evaluate(
@@ -97,28 +97,30 @@ class Fields:
     ) -> Any:
         """Return an expression's values; or with `directions` in θ, its changes along those, on a first axis."""
         operand = self.expression(expression)
-        free = free_in(operand._scalars)
         if points is not None and (coordinates or not isinstance(points, Points)):
             raise TypeError("give either named coordinates, as in solution(u, x=xs), or one Points")
         for scalar in operand._scalars:
             check_data(scalar, points, "the expression")
-        given = (
-            points._locations
-            if points is not None
-            else {name: real_array(values, name) for name, values in coordinates.items()}
-        )
-        if missing := sorted(free - set(given)):
+        places = self._places(free_in(operand._scalars), points, coordinates)
+        return operand._shape.joined([self._scalar(scalar, places, directions, warns) for scalar in operand._scalars])
+
+    def _places(self, needed: frozenset[str], points: Points | None, coordinates: dict[str, Any]) -> Locations:
+        """Return the coordinates that the user gave, checked and broadcast to one shape."""
+        if points is None:
+            given = {name: real_array(values, name) for name, values in coordinates.items()}
+        else:
+            given = points._locations
+        if missing := sorted(needed - set(given)):
             raise ValueError(f"the expression depends on {missing[0]!r}, so give it a value: {missing[0]}=...")
-        known = free.union(*(one.domain._names for one in self.unknowns if isinstance(one, Field)))
-        if points is None and known and (strange := sorted(set(given) - known)):
+        known = needed.union(*(one.domain._names for one in self.unknowns if isinstance(one, Field)))
+        if known and (strange := sorted(set(coordinates) - known)):
             raise ValueError(f"the problem has no coordinate {strange[0]!r}")
         try:
             arrays = np.broadcast_arrays(*given.values())
         except ValueError as error:
             shapes = {name: values.shape for name, values in given.items()}
             raise ValueError(f"the coordinates' shapes don't broadcast together: {shapes}") from error
-        places = dict(zip(given, arrays, strict=True))
-        return operand._shape.joined([self._scalar(own, places, directions, warns) for own in operand._scalars])
+        return dict(zip(given, arrays, strict=True))
 
     def _scalar(self, expression: Expression, places: Locations, directions: HostArray | None, warns: bool) -> Any:
         indices = {unknown: self.index(unknown) for unknown in unknowns_in([expression])}
@@ -127,11 +129,11 @@ class Fields:
         if 0 in shape:
             return np.empty(stack + shape)
         if time := self._time_in_integrals(expression, indices):
-            values, times = np.empty(stack + shape), places[time]
-            for moment in np.unique(times):
-                others = {name: own[times == moment] for name, own in places.items()}
-                own = self._scalar(expression.at(**{time: moment}), others, directions, warns)
-                values[..., times == moment] = own
+            values = np.empty(stack + shape)
+            for moment in np.unique(places[time]):
+                is_then = places[time] == moment
+                then = {name: at[is_then] for name, at in places.items()}
+                values[..., is_then] = self._scalar(expression.at(**{time: moment}), then, directions, warns)
             return values if values.shape else float(values)
         # Only a user's own function can be tied to the device.
         backend = self.backend if any(self.models[index].is_users_function for index in indices.values()) else HOST

@@ -27,7 +27,7 @@ def eigenmodes(
     progress: bool | None = None,
     backend: str = "numpy",
 ) -> list[Solution]:
-    """The modes whose eigenvalues are nearest to `near`, the nearest first, each with an L2 norm of 1.
+    """Return the modes whose eigenvalues are nearest to `near`, the nearest first, each with an L2 norm of 1.
 
     Args:
         problem: Homogeneous equations that are linear in the fields and in `level`, with no condition on the norm.
@@ -39,6 +39,14 @@ def eigenmodes(
     Returns:
         A solution for each mode. If `max_time`, a callback or Ctrl-C ends the search, they are those of its last
         mesh, and there are none if it had not finished the first.
+
+    Examples:
+        >>> line = engd.Box(x=(0, np.pi))
+        >>> (x,) = line.coordinates
+        >>> u, level = engd.Field(line), engd.Parameter(0.0)
+        >>> string = engd.Problem(engd.Residual(u.diff(x, x) + level * u, line), engd.Residual(u, line.boundary))
+        >>> [round(mode(level), 8) for mode in engd.eigenmodes(string, level, 3)]
+        [1.0, 4.0, 9.0]
     """
     count, seed = whole_number(count, "count", 1), whole_number(seed, "seed", 0)
     near = complex(*(real_number(part, "near") for part in (np.real(near), np.imag(near))))

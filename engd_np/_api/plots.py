@@ -17,6 +17,10 @@ try:
 except ImportError as error:
     raise ImportError("plots need Matplotlib: pip install matplotlib, or the extra 'plot'") from error
 
+_POINTS_ON_LINE, _POINTS_ON_SIDE = 1001, 301
+"""They are about as many as a figure has pixels to show."""
+_MOST_ASPECT = 4
+"""A longer domain is stretched to fill the figure."""
 _OUTLINE: dict[str, Any] = {"color": "black", "linewidth": 0.4, "alpha": 0.6}
 
 
@@ -27,8 +31,8 @@ def _axes(ax: Axes | None) -> Axes:
 def plot_expression(fields: Fields, expression: Any, ax: Axes | None, fixed: Mapping[str, float], cells: bool) -> Axes:
     expression = as_expression(fields.expression(expression))
     fixed = {name: real_number(value, name) for name, value in fixed.items()}
-    own = [one for one in unknowns_in([expression]) if isinstance(one, Field)]
-    domains = [one.domain for one in own]
+    shown = [unknown for unknown in unknowns_in([expression]) if isinstance(unknown, Field)]
+    domains = [field.domain for field in shown]
     everywhere = [one.domain for one in fields.unknowns if isinstance(one, Field)]
     bounds = _bounds(everywhere) | _bounds(domains)
     if unbounded := sorted(expression._free - set(bounds) - set(fixed)):
@@ -36,14 +40,16 @@ def plot_expression(fields: Fields, expression: Any, ax: Axes | None, fixed: Map
     names = [name for name in bounds if name in expression._free and name not in fixed]
     if len(names) not in (1, 2):
         raise ValueError(f"a plot needs one or two free coordinates, not {names}; fix others, as in plot(u, t=0.5)")
-    lines = [np.linspace(*bounds[name], 1001 if len(names) == 1 else 301) for name in names]
+
+    lines = [np.linspace(*bounds[name], _POINTS_ON_LINE if len(names) == 1 else _POINTS_ON_SIDE) for name in names]
     grid = dict(zip(names, np.meshgrid(*lines), strict=True))
     values = fields.evaluate(expression, None, grid | fixed, warns=False)
     points = {name: np.broadcast_to(at, values.shape).ravel() for name, at in (grid | fixed).items()}
     for domain in domains:
         if domain._solid and set(domain._names) <= set(points):
             values = np.where(domain._inside(points).reshape(values.shape), values, np.nan)
-    outlines = _outlines(fields, own, names, fixed) if cells else np.empty((0, len(names), 2))
+    outlines = _outlines(fields, shown, names, fixed) if cells else np.empty((0, len(names), 2))
+
     ax = _axes(ax)
     label = repr(expression) if not expression._args or hasattr(expression, "_field") else "value"
     if len(names) == 1:
@@ -57,16 +63,16 @@ def plot_expression(fields: Fields, expression: Any, ax: Axes | None, fixed: Map
         if cells:
             corners = outlines[:, [0, 1], [[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]]
             ax.add_collection(LineCollection(list(corners), **_OUTLINE), autolim=False)
-        if "t" not in names and 1 / 4 <= np.ptp(lines[0]) / np.ptp(lines[1]) <= 4:
+        if "t" not in names and 1 / _MOST_ASPECT <= np.ptp(lines[0]) / np.ptp(lines[1]) <= _MOST_ASPECT:
             ax.set_aspect("equal")
     ax.set_title(", ".join(f"{name} = {value:g}" for name, value in fixed.items()))
     return ax
 
 
-def _outlines(fields: Fields, own: list[Field], names: list[str], fixed: Mapping[str, float]) -> HostArray:
-    """The cells that the plot meets: cells × its coordinates × their two ends."""
+def _outlines(fields: Fields, shown: list[Field], names: list[str], fixed: Mapping[str, float]) -> HostArray:
+    """Return the cells that the plot meets, as cells × its coordinates × their two ends."""
     found = []
-    for field in own:
+    for field in shown:
         model = fields.models[fields.index(field)].meshed
         if model and set(names) <= set(field._names):
             boxes = model.mesh.boxes

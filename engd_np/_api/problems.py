@@ -66,6 +66,17 @@ def solve(
         comm: An mpi4py communicator, whose ranks share the points.
         adapt: Whether the library may change models, points and weights. By default only for
             `ENGD()`. With False, the run keeps to `objective(problem, seed)`.
+
+    Returns:
+        The solution. Its `success` is the verdict, and its `message` says why.
+
+    Examples:
+        >>> line = engd.Box(x=(0, 1))
+        >>> (x,) = line.coordinates
+        >>> u = engd.Field(line)
+        >>> solution = engd.solve(engd.Problem(engd.Residual(u.diff(x, x) + 2, line), engd.Residual(u, line.boundary)))
+        >>> solution.success, round(solution(u, x=0.5), 10)
+        (True, 0.25)
     """
     with communicating(comm) as communicator, np.errstate(all="ignore"):
         limits = budget(tol, max_iterations, max_time)

@@ -48,7 +48,7 @@ def objective(
 
 
 def flow(objective: ObjectiveView, times: Any) -> HostArray:
-    """θ along dθ/dt = −G⁺g, from `theta0` at time 0: one row for each of the times.
+    """Return θ along dθ/dt = −G⁺g, from `theta0` at time 0: one row for each of the times.
 
     The flow is smooth where G keeps its rank. A network's G doesn't, and its flow is stiff.
     """

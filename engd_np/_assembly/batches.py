@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from .._backend import Array
+from .._backend import Array, Backend
 from .._language import ZERO, Expression
 from .._linalg import Block
 from .sampling import Evaluation
@@ -14,7 +14,8 @@ class Batch:
     """The rows √weight·(e + multiplier) of a `Residual`."""
 
     def __init__(self, values: Evaluation, roots: Array, multiplier: Array | None) -> None:
-        self.values, self._roots = values, roots
+        self.values = values
+        self._roots = roots
         self.state = roots * (values.result if multiplier is None else values.result + multiplier)
         self.energy = self.size = (self.state * self.state).sum() / 2
 
@@ -29,14 +30,30 @@ class Batch:
         return trial_state - self.state
 
 
+def _roots(matrices: Array, backend: Backend) -> Array:
+    """Return the columns of L, where LLᵀ is the positive part of each matrix. The last axis counts the matrices."""
+    xp = backend.xp
+    if len(matrices) == 1:
+        return xp.sqrt(xp.maximum(matrices, 0.0))
+
+    # The leaves differ in their units, so the eigenvalues are those of a unit diagonal.
+    diagonal = xp.sqrt(abs(xp.stack([matrices[index, index] for index in range(len(matrices))])))
+    units = xp.where(diagonal > 0, diagonal, 1.0)
+    scaled = (matrices / units / units[:, None]).transpose(2, 0, 1)
+    eigenvalues, vectors = backend.eigh_of_each(xp.where(xp.isfinite(scaled), scaled, 0.0))
+    return (vectors * xp.sqrt(xp.maximum(eigenvalues, 0.0))[:, None]).transpose(2, 1, 0) * units
+
+
 class EnergyBatch:
     """Σ w·e(leaves). With ∂²e/∂leaves² = LLᵀ at each point, its rows are √w·Lᵀ·∂leaves/∂θ."""
 
     def __init__(self, values: Evaluation, measure: Array) -> None:
-        self.values, self._measure = values, measure
+        self.values = values
         self.state = values.leaves
+        self._measure = measure
         weighted = measure * values.result
-        self.energy, self.size = weighted.sum(), abs(weighted).sum()
+        self.energy = weighted.sum()
+        self.size = abs(weighted).sum()
 
     @cached_property
     def _factor(self) -> list[dict[Expression, Array]]:
@@ -45,17 +62,8 @@ class EnergyBatch:
         hessian, columns = self.values.second_partials, []
         for group in curved_groups(program.second_partials):
             leaves = [program.leaves[index] for index in group]
-            matrix = xp.stack([xp.stack([self._measure * hessian[i][j] for j in group]) for i in group])
-            if len(group) == 1:
-                columns.append({leaves[0]: xp.sqrt(xp.maximum(matrix[0, 0], 0.0))})
-                continue
-            # The leaves differ in their units, so the eigenvalues are those of a unit diagonal.
-            diagonal = xp.sqrt(abs(xp.stack([matrix[i, i] for i in range(len(group))])))
-            units = xp.where(diagonal > 0, diagonal, 1.0)
-            scaled = (matrix / units / units[:, None]).transpose(2, 0, 1)
-            eigenvalues, vectors = self.values.backend.eigh_of_each(xp.where(xp.isfinite(scaled), scaled, 0.0))
-            factor = (vectors * xp.sqrt(xp.maximum(eigenvalues, 0.0))[:, None]).transpose(2, 1, 0) * units
-            columns += [dict(zip(leaves, column, strict=True)) for column in factor]
+            matrices = xp.stack([xp.stack([self._measure * hessian[i][j] for j in group]) for i in group])
+            columns += [dict(zip(leaves, column, strict=True)) for column in _roots(matrices, self.values.backend)]
         return columns
 
     def blocks(self) -> Iterator[Block]:
@@ -69,14 +77,15 @@ class EnergyBatch:
         return block.vjp(context.backend.xp.ones(block.count), context.layout, context.backend)
 
     def dropped(self, direction: Array) -> Array:
-        """The negative curvature that its rows leave out, times a direction in θ."""
-        values, context = self.values, self.values.sampled.context
-        ones = context.backend.xp.ones(len(self._measure))
+        """Return the negative curvature that its rows leave out, times a direction in θ."""
+        values, layout, backend = self.values, self.values.sampled.context.layout, self.values.backend
         leaves = values.sampled.program.leaves
-        place = context.layout, context.backend
-        moves = {
-            leaf: Block(len(ones), values.leaf_tangents({leaf: ones}), ones).jvp(direction, *place) for leaf in leaves
-        }
+        ones = backend.xp.ones(len(self._measure))
+
+        def rows_for(factors: dict[Expression, Array]) -> Block:
+            return Block(len(ones), values.leaf_tangents(factors), ones)
+
+        moves = {leaf: rows_for({leaf: ones}).jvp(direction, layout, backend) for leaf in leaves}
         forces = {
             leaf: self._measure * sum(entry * moves[other] for other, entry in zip(leaves, row, strict=True))
             for leaf, row in zip(leaves, values.second_partials, strict=True)
@@ -84,7 +93,7 @@ class EnergyBatch:
         for column in self._factor:
             along = sum(entry * moves[leaf] for leaf, entry in column.items())
             forces |= {leaf: forces[leaf] - entry * along for leaf, entry in column.items()}
-        return Block(len(ones), values.leaf_tangents(forces), ones).vjp(ones, *place)
+        return rows_for(forces).vjp(ones, layout, backend)
 
     def change(self, trial_state: Any) -> Array:
         xp, leaves = self.values.backend.xp, self.values.sampled.program.leaves
@@ -96,7 +105,7 @@ class EnergyBatch:
 
 
 def curved_groups(curvatures: list[list[Expression]]) -> list[list[int]]:
-    """The diagonal blocks of a pointwise Hessian that are not identically zero."""
+    """Return the diagonal blocks of a pointwise Hessian that are not identically zero."""
     groups: list[set[int]] = []
     for index, row in enumerate(curvatures):
         if linked := {other for other, entry in enumerate(row) if entry is not ZERO}:

@@ -6,13 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._geometry import CellRule, Mesh, Rule, View, cell_rule, face_rule
+from .._geometry import SPACE, CellRule, Mesh, Rule, View, cell_rule, face_rule
 from .._language import Constant, Coordinate, Domain, Expression, Field, FieldValue, Points, Unknown, coordinate, walk
 from .._models import Model
 from .program import Program
 
-MESH_DIMENSIONS = 3
-"""With more coordinates, the polynomials of a single cell would be too many."""
 INTEGRATION_DENSITY = 1.5
 """The nodes for each degree where an expression must be integrated, not only collocated."""
 SIDES = "cell below", "cell above"
@@ -39,7 +37,7 @@ def rule_on_cells(
     least: int = 0,
 ) -> CellRule | None:
     """Return None where the expressions have no field on a mesh, or the domain has no points to choose."""
-    if domain is None or isinstance(domain, Points) or domain._dimension > MESH_DIMENSIONS:
+    if domain is None or isinstance(domain, Points) or domain._dimension > SPACE:
         return None
     views = {
         View(model.mesh, axes_in(node._args, domain)): None

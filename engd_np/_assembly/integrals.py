@@ -8,7 +8,7 @@ from itertools import permutations
 import numpy as np
 
 from .._backend import HostArray
-from .._geometry import Locations, Rule, adapted
+from .._geometry import SPACE, Locations, Rule, adapted
 from .._language import (
     ZERO,
     Call,
@@ -23,7 +23,7 @@ from .._language import (
     walk,
 )
 from .._models import Model
-from .cell_rules import INTEGRATION_DENSITY, MESH_DIMENSIONS, rule_on_cells
+from .cell_rules import INTEGRATION_DENSITY, rule_on_cells
 from .evaluator import Site, given_values
 from .features import PEAKS, is_rough
 from .panels import Panels, panels
@@ -54,7 +54,7 @@ _COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal}
 
 
 def _hints(leaf: Integral) -> tuple[list[Expression], list[Expression]]:
-    """The given factors of an integrand that vary over its domain alone, and what shows their features from afar."""
+    """Return the given factors that vary over its domain alone, and what shows their features from afar."""
     (integrand,), names = leaf._args, set(leaf._domain._names)
     nodes = list(walk([integrand], is_pointwise))
 
@@ -85,20 +85,24 @@ def _given(nodes: Sequence[Expression], points: Locations) -> HostArray:
 
 
 def _tolerances(leaf: Integral, integrands: int, guides: int) -> HostArray:
-    return np.repeat([_TOL, _GUIDE_TOLS[min(leaf._domain._dimension, MESH_DIMENSIONS)]], [integrands, guides])
+    return np.repeat([_TOL, _GUIDE_TOLS[min(leaf._domain._dimension, SPACE)]], [integrands, guides])
 
 
 def _gaps(function: Callable[[Locations], HostArray], rule: Rule, other: Rule) -> HostArray:
-    """Between two rules, relative to the integrals of magnitudes."""
+    """Return the differences between two rules, relative to the integrals of magnitudes."""
     values = function(other.points)
     gaps = abs(function(rule.points) @ rule.measure - values @ other.measure)
     return np.asarray(gaps / (abs(values) @ other.measure + np.finfo(float).tiny))
 
 
+def _largest(errors: HostArray) -> float:
+    return float(np.fmax.reduce(errors, initial=0.0))
+
+
 def _warn(leaf: Integral, error: float) -> None:
     if not error <= _RESOLVED:
         advice = "Check that it exists; if so, split the domain where the integrand jumps, or map its singularity away"
-        if leaf._domain._dimension > MESH_DIMENSIONS:
+        if leaf._domain._dimension > SPACE:
             advice = "In so many dimensions there are only scattered points"
         what = f"{leaf!r} over {leaf._domain} is not resolved"
         warnings.warn(f"{what}: it may be off by {error:.0e} of its size. {advice}", stacklevel=2)
@@ -106,34 +110,43 @@ def _warn(leaf: Integral, error: float) -> None:
 
 @lru_cache(_KEPT_INTEGRALS)
 def _for_factors(leaf: Integral) -> tuple[Rule, float] | None:
-    """A rule that resolves the domain and the given factors, with its error."""
-    (factors, guides), domain = _hints(leaf), leaf._domain
+    """Return a rule that resolves the domain and the given factors, with its error."""
+    domain = leaf._domain
     if isinstance(domain, Points) or not domain._dimension:
         return None
-    most = _MOST_NODES_IN_TERMS[min(domain._dimension, MESH_DIMENSIONS)] // (_FEWER_IF_REPEATED if leaf._free else 1)
-    most = most if leaf._varies or leaf._free else _MOST_NODES
+    most = _MOST_NODES_IN_TERMS[min(domain._dimension, SPACE)]
+    if leaf._free:
+        most //= _FEWER_IF_REPEATED
+    elif not leaf._varies:
+        most = _MOST_NODES
+
+    factors, guides = _hints(leaf)
+    tolerances = _tolerances(leaf, len(factors), len(guides))
     with np.errstate(all="ignore"):
-        found = adapted(
-            domain._patches, partial(_given, factors + guides), _tolerances(leaf, len(factors), len(guides)), most
-        )
+        found = adapted(domain._patches, partial(_given, factors + guides), tolerances, most)
     return found and (found.rule, float(found.errors[: len(factors)].max()))
 
 
 def _usual_gap(leaf: Integral, usual: Rule) -> float:
-    """How far a rule misses the given factors, beyond what is known of them."""
-    if not (found := _for_factors(leaf)):
+    """Return how far a rule misses the given factors, if that is more than the adapted rule may."""
+    found = _for_factors(leaf)
+    if not found:
         return 0.0
-    gap = float(_gaps(partial(_given, _hints(leaf)[0]), usual, found[0]).max())
-    return gap * (gap > found[1])
+    rule, error = found
+    factors, _ = _hints(leaf)
+    gap = float(_gaps(partial(_given, factors), usual, rule).max())
+    return 0.0 if gap <= error else gap
 
 
 def _in_term(leaf: Integral, usual: Rule) -> Rule:
-    """It can't follow the unknowns, which have no values yet."""
-    if isinstance(usual, Panels) or not (found := _for_factors(leaf)) or _usual_gap(leaf, usual) <= _AGREED:
+    """Return the rule of an integral in a term. It can't follow the unknowns, which have no values yet."""
+    found = None if isinstance(usual, Panels) else _for_factors(leaf)
+    if not found or _usual_gap(leaf, usual) <= _AGREED:
         return usual
+    rule, error = found
     if not leaf._varies:
-        _warn(leaf, found[1])
-    return found[0]
+        _warn(leaf, error)
+    return rule
 
 
 @lru_cache(_KEPT_INTEGRALS)
@@ -160,43 +173,53 @@ def integral_nodes(index: Mapping[Unknown, int], models: Sequence[Model], densit
 
 
 def _agree(leaf: Integral, rules: Sequence[Rule], outer: Rule, theta: HostArray, context: Context) -> bool:
-    contexts = (context._replace(nodes=partial(lambda rule, _: rule, own)) for own in rules)
-    one, other = (evaluate(Program(leaf, 0), outer, theta, own) for own in contexts)
+    def values_by(rule: Rule) -> HostArray:
+        return evaluate(Program(leaf, 0), outer, theta, context._replace(nodes=lambda _: rule))
+
+    one, other = map(values_by, rules)
     return bool(abs(one - other).max() <= _AGREED * abs(other).max())
 
 
+def _distinct_places(leaf: Integral, outer: Rule) -> Site:
+    """Return the places at which an integral is wanted, in the coordinates that it varies with."""
+    names = sorted(leaf._free)
+    places = np.unique([outer.points[name] for name in names], axis=1) if names else np.zeros((0, 1))
+    return Site(dict(zip(names, places, strict=True)), slice(None), places.shape[1])
+
+
 def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool) -> Rule:
-    """The usual rule is kept if a denser one agrees with it."""
-    program, (_, guides) = Program(leaf._args[0], 0), _hints(leaf)
-    places = np.unique([outer.points[name] for name in sorted(leaf._free)], axis=1) if leaf._free else np.zeros((0, 1))
-    site = Site(dict(zip(sorted(leaf._free), places, strict=True)), slice(None), places.shape[1])
+    """Return a denser rule than the usual one if the two agree, and otherwise one that adapts to the integrand."""
+    program, site = Program(leaf._args[0], 0), _distinct_places(leaf, outer)
+    _, guides = _hints(leaf)
 
     def integrands(points: Locations) -> HostArray:
         every = site.times(Rule.uniform(points), leaf._free).points
         return evaluate(program, Rule.uniform(every), theta, context).reshape(site.count, -1)
 
-    usual, denser = (_usual(leaf, context.unknowns, context.layout.models, density * own) for own in (1, DENSER))
+    def with_guides(points: Locations) -> HostArray:
+        return np.vstack([integrands(points), _given(guides, points)])
+
+    usual, denser = (_usual(leaf, context.unknowns, context.layout.models, density * more) for more in (1, DENSER))
     if isinstance(usual, Panels) and _agree(leaf, (usual, denser), outer, theta, context):
         return denser
-    gap = max(float(np.fmax.reduce(_gaps(integrands, usual, denser), initial=0.0)), _usual_gap(leaf, denser))
-    found, most = None, max(_MOST_NODES // site.count, len(denser))
-    if gap > _AGREED:
-        tolerances = _tolerances(leaf, site.count, len(guides))
-        found = adapted(
-            leaf._domain._patches, lambda at: np.vstack([integrands(at), _given(guides, at)]), tolerances, most
-        )
-    error = float(np.fmax.reduce(found.errors[: site.count], initial=0.0)) if found else np.inf
-    # Both usual rules may share an error, which the adapted one then shows.
-    is_better = found and error < max(gap, float(np.fmax.reduce(_gaps(integrands, denser, found.rule), initial=0.0)))
+    best, error = denser, max(_largest(_gaps(integrands, usual, denser)), _usual_gap(leaf, denser))
+
+    most = max(_MOST_NODES // site.count, len(denser))
+    tolerances = _tolerances(leaf, site.count, len(guides))
+    if error > _AGREED and (found := adapted(leaf._domain._patches, with_guides, tolerances, most)):
+        # Both usual rules may share an error, which the adapted one then shows.
+        adapted_error = _largest(found.errors[: site.count])
+        if adapted_error < max(error, _largest(_gaps(integrands, denser, found.rule))):
+            best, error = found.rule, adapted_error
     if warns:
-        _warn(leaf, error if is_better else gap)
-    return found.rule if found and is_better else denser
+        _warn(leaf, error)
+    return best
 
 
 def for_values(
     expression: Expression, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool
 ) -> Context:
-    """With rules that resolve this expression's outermost integrals at these points and this θ."""
+    """Return a context whose rules resolve this expression's outermost integrals at these points and this θ."""
     leaves = (node for node in walk([expression], is_pointwise) if isinstance(node, Integral))
     rules = {
         leaf: _for_values(leaf, outer, theta, context, density, warns)

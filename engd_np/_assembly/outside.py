@@ -5,9 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from .._geometry import Locations, Rule
+from .._geometry import SPACE, Locations, Rule
 from .._language import Box, Domain, Expression, FieldValue, Points, is_pointwise, walk
-from .cell_rules import MESH_DIMENSIONS
 from .evaluator import Site, given_values
 from .integrals import quadrature
 
@@ -16,17 +15,17 @@ _SLACK = 1e-5
 
 
 def _are_outside(domain: Domain, points: Locations) -> np.ndarray:
-    """By more than points that were meant for its boundary could be."""
+    """Mark the points that are further outside than any that were meant for its boundary could be."""
     slack = {name: _SLACK * np.ptp(domain._bounds[name]) for name in points}
     beyond = [abs(at - np.clip(at, *domain._bounds[name])) > slack[name] for name, at in points.items()]
     found = np.asarray(np.any(beyond, axis=0))
-    if isinstance(domain, Box) or not domain._solid or len(points) > MESH_DIMENSIONS + 1:
+    if isinstance(domain, Box) or not domain._solid or len(points) > SPACE + 1:
         return found
     doubtful = np.flatnonzero(~found)
     for shifts in product((0, 1, -1), repeat=len(points)):
         if len(doubtful):
             moved = {
-                name: at[doubtful] + own * slack[name] for (name, at), own in zip(points.items(), shifts, strict=True)
+                name: at[doubtful] + sign * slack[name] for (name, at), sign in zip(points.items(), shifts, strict=True)
             }
             doubtful = doubtful[~domain._inside(moved)]
     found[doubtful] = True

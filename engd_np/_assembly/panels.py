@@ -24,10 +24,10 @@ class Panels(Rule):
     """Gauss nodes on as many parts of the interval as there are cells. As a plain rule, it has equal parts."""
 
     edges: Mapping[Expression, HostArray]
-    """Between the cells, for each argument of a field that runs with the integral."""
+    """Those between the cells, for each argument of a field that runs with the integral."""
 
     def at(self, site: Site, leaf: Integral, quadrature: Callable[[Integral], Rule]) -> tuple[Site, HostArray]:
-        """The nodes for each point, and a row of weights."""
+        """Return the nodes for each point, and its row of weights."""
         (name,) = self.points
         ends = site.times(Rule.uniform({name: np.array([0.0, 1.0])}), leaf._free)
         values, count = given_values(self.edges, ends, quadrature), ends.count // 2
@@ -49,10 +49,11 @@ class Panels(Rule):
 def panels(
     leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model], least: int, density: float
 ) -> Panels | None:
-    """With at `least` so many nodes. None unless a field on cells runs with its one variable."""
+    """Return at `least` so many nodes, or None unless a field on cells runs with the integral's one variable."""
     if not isinstance(leaf._domain, UnitInterval):
         return None
-    (name,), degree, edges = leaf._domain._names, 0, dict[Expression, HostArray]()
+    (name,) = leaf._domain._names
+    degree, edges = 0, dict[Expression, HostArray]()
     for node in walk(leaf._args, is_pointwise):
         if isinstance(node, FieldValue) and (model := models[index[node._field]].meshed):
             for axis, argument in enumerate(node._args):
@@ -64,6 +65,7 @@ def panels(
     if not edges:
         return None
     parts = 1 + sum(map(len, edges.values()))
-    (unit,), weights = gauss_grid((ceil(max(density * INTEGRATION_DENSITY * (degree + 1), least / parts)),), (False,))
+    count = ceil(max(density * INTEGRATION_DENSITY * (degree + 1), least / parts))
+    (unit,), weights = gauss_grid((count,), (False,))
     measure = np.tile(weights / parts, parts)
     return Panels({name: ((np.arange(parts)[:, None] + unit) / parts).ravel()}, measure, measure, edges)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from .._backend import HostArray
-from .._geometry import Locations, Rule
+from .._geometry import Locations, Rule, Style
 from .._language import Domain
 from .._models import Model
 from .statement import Role, Statement
@@ -72,9 +72,9 @@ def plain_rule(domain: Domain, density: float = 1.0) -> Rule:
     return domain._rule(round(density * count), np.random.default_rng(0))
 
 
-def scattered_rule(domain: Domain, count: int = 200) -> Rule:
-    """Return random points that are the same in every run. The default shows a share of a domain to some percent."""
-    return domain._rule(count, np.random.default_rng(0), "random")
+def scattered_rule(domain: Domain, count: int = _LEAST_POINTS, style: Style = "random") -> Rule:
+    """Return points that are the same in every run. By default they show a share of a domain to some percent."""
+    return domain._rule(count, np.random.default_rng(0), style)
 
 
 def stacked(points: Locations, names: Sequence[str]) -> HostArray:

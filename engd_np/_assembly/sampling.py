@@ -181,8 +181,8 @@ class _Integrated(NamedTuple):
 
 def batch_size(program: Program, context: Context) -> int:
     """So many points stay near the cache, unless recording a user's function would then take most of the time."""
-    room = context.backend.batch_bytes * (_RECORDED_BATCHES if context.layout.has_users_functions else 1)
-    return max(_LEAST_BATCH, room // (8 * program.floats_per_point(context)))
+    room = context.backend.batch_floats * (_RECORDED_BATCHES if context.layout.has_users_functions else 1)
+    return max(_LEAST_BATCH, room // program.floats_per_point(context))
 
 
 def batch_slices(program: Program, points: range, context: Context) -> list[slice]:
@@ -192,7 +192,7 @@ def batch_slices(program: Program, points: range, context: Context) -> list[slic
 
 
 def evaluate(program: Program, rule: Rule, theta: HostArray, context: Context) -> HostArray:
-    """The values at any number of points."""
+    """Return the values at any number of points."""
     parts, at = batch_slices(program, range(len(rule)), context), context.backend.asarray(theta)
     return np.concatenate(
         [context.backend.to_host(Sampled(program, Site.of(rule, part), context)(at).result) for part in parts]

@@ -29,19 +29,43 @@ _Sizes: TypeAlias = Mapping[Field, tuple[float, Any]]
 
 _POINTS, _MOST_DATA = 24, 500
 """So many points of a term, or so many of its data, are enough for an order of magnitude."""
-_CANDIDATES = 10.0 ** np.linspace(-40, 40, 161)[:, None]
+_DECADES = 40
+_CANDIDATES = 10.0 ** (np.arange(-2 * _DECADES, 2 * _DECADES + 1) / 2)[:, None]
 """The scales that are tried, two to a decade. They cover all SI units."""
 _SWEEPS = 3
 """Scales spread through chains of so many coupled fields."""
 _LEAST_VARIATION = 1e-12
 """A smaller scale beside its offset is rounding."""
+_AMPLITUDE, _RADIANS = 1.3, 1.6
+"""The larger wave has a mean square near 1, and about half a period across the domain."""
+_SPREAD, _GOLDEN_ANGLE = 0.3, 2.4
+"""The radians differ from axis to axis, so that no operator vanishes on the waves by symmetry."""
+
+
+def _waves(leaf: FieldValue, points: HostArray, index: int) -> Any:
+    """Return a derivative of two gentle waves, which differ from field to field.
+
+    They cross, as one alone has no Gaussian curvature and no vorticity to advect.
+    """
+    total = 0.0
+    for turn, amplitude in ((1, _AMPLITUDE), (-1, 0.5)):
+        phase = turn + index + np.pi / 2 * sum(leaf._orders)
+        factor = amplitude
+        for axis, (centre, half_width) in enumerate(zip(*frame(leaf._field), strict=True)):
+            radians = _RADIANS + _SPREAD * turn * np.cos(_GOLDEN_ANGLE * axis + index)
+            wavenumber = turn**axis * radians / half_width
+            phase = phase + wavenumber * (points[axis] - centre)
+            factor = factor * wavenumber ** leaf._orders[axis]
+        total = total + factor * np.sin(phase)
+    return total
 
 
 class Probe:
     """The terms at a few points that never change, with stand-ins for the fields."""
 
     def __init__(self, statement: Statement, backend: Backend) -> None:
-        self._statement, self._backend = statement, backend
+        self._statement = statement
+        self._backend = backend
         self._rule = cache(lambda domain: scattered_rule(domain, _POINTS))
         self._sites = [self._site(term._given or term.domain) for term in statement.terms]
         self._unscaled_values: dict[tuple[Program, int], dict[Expression, Any]] = {}
@@ -62,7 +86,8 @@ class Probe:
             if isinstance(field, Field) and field._formula:
                 function, theta = field._formula
                 points = np.array([self._site(field.domain).points[name] for name in field._names])
-                needs_slopes, what = self._statement.order(field) > 0, f"the function of {label!r}"
+                needs_slopes = self._statement.order(field) > 0
+                what = f"the function of {label!r}"
                 Formula(len(theta), function).check(theta, points, needs_slopes, what, self._backend)
 
     def _stand_in(self, leaf: FieldValue, points: HostArray) -> Any:
@@ -72,15 +97,7 @@ class Probe:
             function, theta = field._formula
             sampler = Formula(len(theta), function).at(points, [leaf._orders], self._backend)
             return self._backend.to_host(sampler(self._backend.asarray(theta)).values[leaf._orders])
-        index, total = self._statement.index[field], 0.0
-        # Two waves cross, as one alone has no Gaussian curvature and no vorticity to advect.
-        for turn, amplitude in ((1, 1.3), (-1, 0.5)):
-            phase, factor = turn + index + np.pi / 2 * sum(leaf._orders), amplitude
-            for axis, (centre, half_width) in enumerate(zip(*frame(field), strict=True)):
-                wavenumber = turn**axis * (1.6 + 0.3 * turn * np.cos(2.4 * axis + index)) / half_width
-                phase, factor = phase + wavenumber * (points[axis] - centre), factor * wavenumber ** leaf._orders[axis]
-            total = total + factor * np.sin(phase)
-        return total
+        return _waves(leaf, points, self._statement.index[field])
 
     def _unscaled(self, program: Program, site: Site) -> dict[Expression, Any]:
         """Return the values that no size changes: what is given, the parameters' starts and the stand-ins."""
@@ -110,7 +127,7 @@ class Probe:
         return values
 
     def values(self, term: int, sizes: _Sizes) -> HostArray:
-        """A residual, or an energy's derivative along the waves."""
+        """Return a residual, or an energy's derivative along the waves."""
         program, site = self._statement.programs[term], self._sites[term]
         nodes = self._nodes(program, site, sizes)
         if self._statement.roles[term] is not Role.ENERGY:
@@ -121,6 +138,7 @@ class Probe:
         )
 
     def _offset(self, field: Field) -> float:
+        """Return the mean of the values that terms give a field outright."""
         implied, zero = [], {field: (0.0, 0.0)}
         for term in self._statement.terms_with[field]:
             program = self._statement.programs[term]
@@ -134,7 +152,7 @@ class Probe:
         return float(np.mean(finite)) if finite else 0.0
 
     def _balance(self, term: int, field: Field, sizes: _Sizes) -> float:
-        """The scale at which a field makes up for a term's imbalance, or 0 if there is none."""
+        """Return the scale at which a field makes up for a term's imbalance, or 0 if there is none."""
         offset = sizes[field][0]
         sizes = {one: sizes[one] for one in self._statement.fields[term] if one in sizes}
         resting = self.values(term, {**sizes, field: (offset, 0.0)})
@@ -149,35 +167,43 @@ class Probe:
         pair = slice(above - 1, above + 1)
         return float(np.exp(np.interp(np.log(target), np.log(changes[pair] + TINY), np.log(_CANDIDATES[pair, 0]))))
 
+    def _scale(self, field: Field, sizes: _Sizes) -> float:
+        """A field must balance each term that holds it alone, but only one of those that hold others."""
+        alone, coupled = [0.0], list[float]()
+        for term in self._statement.terms_with[field]:
+            if scale := self._balance(term, field, sizes):
+                scales = alone if len(self._statement.fields[term]) == 1 else coupled
+                scales.append(scale)
+        return max(*alone, min(coupled, default=0.0))
+
     def sizes(self, known: Mapping[Field, float]) -> dict[Field, tuple[float, float]]:
-        """`known` gives offsets that are already settled."""
+        """Return the offset and the scale of each field. `known` gives offsets that are already settled."""
         statement = self._statement
         sizes = {
             field: (known[field] if field in known else self._offset(field), 0.0) for field in statement.plain_fields
         }
         if not all(np.isfinite(self.values(term, sizes)).all() for term in range(len(statement.terms))):
             sizes = {field: (offset or 1.0, 0.0) for field, (offset, _) in sizes.items()}  # log u, 1/u
+
         # Scales spread from field to field through the terms that couple them.
         for _ in range(min(len(sizes), _SWEEPS)):
             for field, (offset, _) in sizes.items():
-                alone, coupled = [0.0], list[float]()
-                for term in statement.terms_with[field]:
-                    if scale := self._balance(term, field, sizes):
-                        (alone if len(statement.fields[term]) == 1 else coupled).append(scale)
-                scale = max(*alone, min(coupled, default=0.0))
+                scale = self._scale(field, sizes)
                 sizes[field] = offset, scale if scale > _LEAST_VARIATION * abs(offset) else 0.0
-        shared, by_index = {}, {statement.index[field]: size for field, size in sizes.items()}
+
+        shared = {}
+        by_index = {statement.index[field]: size for field, size in sizes.items()}
         for field, (offset, _) in sizes.items():
-            own = [by_index[index] for index in statement.components[statement.index[field]]]
-            level, scale = abs(np.array(own)).max(axis=0).tolist()
+            of_components = [by_index[index] for index in statement.components[statement.index[field]]]
+            level, scale = abs(np.array(of_components)).max(axis=0).tolist()
             shared[field] = offset, scale or level or 1.0
         return shared
 
     def misfit_weight(self, term: int, sizes: _Sizes) -> float:
-        """One over the mean square of the misfit before any fitting."""
+        """Return one over the mean square of the misfit before any fitting."""
         for scaled in (0.0, 1.0):
             trial = {field: (offset, scaled * scale) for field, (offset, scale) in sizes.items()}
-            size = _rms(np.array([_rms(self.values(own, trial)) for own in self._statement.siblings[term]]))
+            size = _rms(np.array([_rms(self.values(part, trial)) for part in self._statement.siblings[term]]))
             if 0 < size < np.inf:
                 return float(size**-2)
         return 1.0

@@ -1,9 +1,11 @@
 """What the structure of a problem says, before any number is computed."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cached_property
 
+from .._geometry import SPACE
 from .._language import (
     Energy,
     Field,
@@ -41,27 +43,47 @@ def _role(term: Term) -> Role:
 
 
 def is_chosen(unknown: Unknown) -> bool:
-    """Whether the library picks this unknown's network."""
+    """Return whether the library picks this unknown's network."""
     return isinstance(unknown, Field) and unknown._hidden is None and not unknown._formula
 
 
+def _components(unknowns: Sequence[Unknown]) -> list[list[int]]:
+    wholes = [unknown if unknown._whole is None else unknown._whole for unknown in unknowns]
+    by_whole: dict[object, list[int]] = defaultdict(list)
+    for index, whole in enumerate(wholes):
+        by_whole[whole].append(index)
+    return [by_whole[whole] for whole in wholes]
+
+
 class Statement:
+    """A problem as real, scalar terms and unknowns. A term is named by its index."""
+
     def __init__(self, problem: Problem, keeps_models: bool = True) -> None:
         """Unless it `keeps_models`, any field may go on cells, whatever model it asks for."""
         if not isinstance(problem, Problem):
             raise TypeError(f"expected a Problem, as in Problem(Residual(e, domain), ...), not {problem!r:.60}")
-        self.names, self.terms = list(problem._terms), list(problem._terms.values())
-        self.unknowns, self.labels = problem._unknowns, problem._labels
+        self._keeps_models = keeps_models
+        self.written = problem._written
+        self.compounds = problem._compounds
+
+        self.unknowns = problem._unknowns
+        self.labels = problem._labels
         self.index = {unknown: index for index, unknown in enumerate(self.unknowns)}
-        self.written, self.groups, self.compounds = problem._written, problem._groups, problem._compounds
+        self.components = _components(self.unknowns)
+        """For each unknown, all those that stand for the same tensor or complex one. They share a scale."""
+        self.all_fields = [unknown for unknown in self.unknowns if isinstance(unknown, Field)]
+        self.parameters = [unknown for unknown in self.unknowns if isinstance(unknown, Parameter)]
+        self.plain_fields = [field for field in self.all_fields if not (field._formula and keeps_models)]
+        """The fields that are not a user's own function, so that the library gives them their models."""
+        is_free_to_choose = not keeps_models or all(is_chosen(one) and not one._activation for one in self.all_fields)
+        self.is_open = is_free_to_choose and all(field.domain._solid for field in self.all_fields)
+        """Whether the library may put all fields on cells."""
+
+        self.names = list(problem._terms)
+        self.terms = list(problem._terms.values())
+        self.groups = problem._groups
         self.siblings = [group for group in self.groups.values() for _ in group]
-        """For each term: all those that stand for one tensor or complex term. They share a scale."""
-        by_whole: dict[object, list[int]] = {}
-        for index, unknown in enumerate(self.unknowns):
-            by_whole.setdefault(unknown if unknown._whole is None else unknown._whole, []).append(index)
-        self.components = [by_whole[one if one._whole is None else one._whole] for one in self.unknowns]
-        """The same for each unknown."""
-        self.roles = [_role(term) for term in self.terms]
+        """For each term, all those that stand for the same tensor or complex one."""
         self.programs = [Program(term.expression, 2 if isinstance(term, Energy) else 1) for term in self.terms]
         self.fields = [
             [unknown for unknown in unknowns_in([term.expression]) if isinstance(unknown, Field)] for term in self.terms
@@ -71,28 +93,24 @@ class Statement:
         for term, held in enumerate(self.fields):
             for field in held:
                 self.terms_with[field].append(term)
-        self._keeps_models = keeps_models
-        self.all_fields = [unknown for unknown in self.unknowns if isinstance(unknown, Field)]
-        self.parameters = [unknown for unknown in self.unknowns if isinstance(unknown, Parameter)]
-        self.plain_fields = [field for field in self.all_fields if not (field._formula and keeps_models)]
-        """The fields that are not a user's own function, so that the library gives them their models."""
-        is_free_to_choose = not keeps_models or all(is_chosen(one) and not one._activation for one in self.all_fields)
-        self.is_open = is_free_to_choose and all(field.domain._solid for field in self.all_fields)
-        """Whether the library may put all fields on cells."""
-        self.equations, self.misfits, self.energies = (
-            [term for term, own in enumerate(self.roles) if own is role]
-            for role in (Role.EQUATION, Role.MISFIT, Role.ENERGY)
-        )
-        self.soft = [term for term, role in enumerate(self.roles) if role is not Role.EQUATION]
-        self.on_domains = [term for term, role in enumerate(self.roles) if role in (Role.EQUATION, Role.PENALTY)]
+
+        self.roles = [_role(term) for term in self.terms]
+        self.equations = self._terms_in(Role.EQUATION)
+        self.misfits = self._terms_in(Role.MISFIT)
+        self.energies = self._terms_in(Role.ENERGY)
+        self.soft = self._terms_in(Role.MISFIT, Role.PENALTY, Role.ENERGY)
+        self.on_domains = self._terms_in(Role.EQUATION, Role.PENALTY)
         self.is_fit = bool(self.misfits or self.energies)
         """Whether the minimum may lie above zero."""
         self.must_hold = self.equations if self.is_fit else self.on_domains
         """Beside a fit, a residual with its own weight is a part of what is minimised, such as a regulariser."""
         self.is_constrained = bool(self.is_fit and self.equations)
 
+    def _terms_in(self, *roles: Role) -> list[int]:
+        return [term for term, role in enumerate(self.roles) if role in roles]
+
     def is_interior(self, term: int) -> bool:
-        """Whether a term fills the domain of one of its fields, rather than a face or a point."""
+        """Return whether a term fills the domain of one of its fields, rather than a face or a point."""
         domain = self.terms[term].domain
         return domain is not None and any(domain._dimension >= len(field._names) for field in self.fields[term])
 
@@ -107,7 +125,7 @@ class Statement:
 
     @cached_property
     def is_smooth(self) -> bool:
-        """In its unknowns."""
+        """Whether it has no jump or kink in its unknowns."""
         return not any(is_rough(call) for program in self.programs for call in program.evaluator.calls)
 
     @property
@@ -118,7 +136,7 @@ class Statement:
     @cached_property
     def can_resample(self) -> bool:
         """Whether it has only equations, on Sobol points of the library's own."""
-        is_scattered = any(term.domain is not None and term.domain._dimension > 3 for term in self.terms)
+        is_scattered = any(term.domain is not None and term.domain._dimension > SPACE for term in self.terms)
         return is_scattered and not self.is_fit and not any(term._given for term in self.terms)
 
     @cached_property
@@ -132,17 +150,15 @@ class Statement:
         """Whether a term holds a function or a spline that the user gave to `known`."""
         return any(map(is_users_own, walk(term.expression for term in self.terms)))
 
+    def _has_derivatives(self, term: int) -> bool:
+        return any(any(orders) for by_orders in self.programs[term].sources.values() for orders in by_orders)
+
     @cached_property
     def free_fields(self) -> list[Field]:
         """The library's own networks that only data determine, as no equation is left for them."""
         if not self.misfits or self.energies:
             return []
-        collocated = [
-            term
-            for term in self.misfits
-            if any(any(orders) for own in self.programs[term].sources.values() for orders in own)
-        ]
-        governing = len(collocated) + sum(map(self.is_interior, self.on_domains))
+        governing = sum(map(self._has_derivatives, self.misfits)) + sum(map(self.is_interior, self.on_domains))
         fields = list(self.plain_fields)
         fields.sort(key=lambda field: (self.order(field), len(self.terms_with[field])))
         free = fields[: max(0, len(fields) - governing)]

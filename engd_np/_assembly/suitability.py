@@ -7,9 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .._geometry import Product, Rule, Shell, Sphere, Trimmed
+from .._geometry import SPACE, Product, Rule, Shell, Sphere, Trimmed
 from .._language import Box, Domain, Field
-from .cell_rules import MESH_DIMENSIONS
 from .points import scattered_rule
 from .statement import Role, Statement
 
@@ -18,23 +17,24 @@ COVERED = 0.99
 
 
 def governing(statement: Statement, field: Field) -> list[int]:
-    """The equations and energies that hold inside a field's domain."""
-    return [
-        term
-        for term in statement.terms_with[field]
-        if (domain := statement.terms[term].domain) is not None and domain._dimension >= len(field._names)
-        if (field, field._args) in statement.programs[term].sources
-    ]
+    """Return the equations and energies that hold inside a field's domain."""
+
+    def governs(term: int) -> bool:
+        domain = statement.terms[term].domain
+        is_solid = domain is not None and domain._dimension >= len(field._names)
+        return is_solid and (field, field._args) in statement.programs[term].sources
+
+    return list(filter(governs, statement.terms_with[field]))
 
 
 def inner_equations(statement: Statement, fields: Iterable[Field]) -> list[int]:
-    """Those that govern any of these fields, and must hold."""
+    """Return the terms that govern any of these fields, and must hold."""
     terms = {term for field in fields for term in governing(statement, field)}
     return [term for term in statement.must_hold if term in terms]
 
 
 def axis_orders(statement: Statement, field: Field) -> list[int]:
-    """The highest derivative along each axis inside its domain. Those below it are continuous."""
+    """Return the highest derivative along each axis inside its domain. Those below it are continuous."""
     orders = [
         alpha for term in governing(statement, field) for alpha in statement.programs[term].sources[field, field._args]
     ]
@@ -48,27 +48,28 @@ def _is_same(one: Domain, other: Domain) -> bool:
 
 
 def by_domain(statement: Statement) -> dict[Domain, list[Field]]:
-    """The fields that share a mesh."""
+    """Group the fields that share a mesh."""
     groups: dict[Domain, list[Field]] = {}
     for field in statement.plain_fields:
-        groups.setdefault(next((own for own in groups if _is_same(own, field.domain)), field.domain), []).append(field)
+        domain = next((known for known in groups if _is_same(known, field.domain)), field.domain)
+        groups.setdefault(domain, []).append(field)
     return groups
 
 
-def _share(rule: Rule, domains: Iterable[Domain | None]) -> float:
-    """Of a rule, in any of these domains."""
-    inside = [own._inside(rule.points) for own in domains if own is not None and set(own._names) == set(rule.points)]
+def _share(rule: Rule, domains: Iterable[Domain]) -> float:
+    """Return the share of a rule that is in any of these domains."""
+    inside = [domain._inside(rule.points) for domain in domains if set(domain._names) == set(rule.points)]
     return float(rule.mean @ np.any(inside, axis=0)) if inside else 0.0
 
 
 def is_governed(statement: Statement, field: Field) -> bool:
-    domains = [statement.terms[term].domain for term in governing(statement, field)]
-    is_whole = any(own is not None and _is_same(own, field.domain) for own in domains)
+    domains = [domain for term in governing(statement, field) if (domain := statement.terms[term].domain) is not None]
+    is_whole = any(_is_same(domain, field.domain) for domain in domains)
     return is_whole or _share(scattered_rule(field.domain), domains) > COVERED
 
 
 def _is_enclosed(statement: Statement, domain: Domain) -> bool:
-    """Whether conditions cover its boundary, but for one face, such as the end of time. Otherwise data must."""
+    """Return whether conditions cover its boundary, but for one face, such as the end of time. Otherwise data must."""
     faces = [term.domain for term in statement.terms if term.domain is not None and not term._given]
     faces = [face for face in faces if face._dimension == domain._dimension - 1]
     if domain._dimension == 1 or domain._rim is None:
@@ -77,7 +78,7 @@ def _is_enclosed(statement: Statement, domain: Domain) -> bool:
 
 
 def clips_exactly(domain: Domain | None) -> bool:
-    """Whether its part in any box has a Gauss rule. Curved solids in space have only scattered points."""
+    """Return whether its part in any box has a Gauss rule. Curved solids in space have only scattered points."""
     if domain is None or domain._dimension < 2 or (domain._solid and domain._dimension == 2):
         return True
     if domain._factors:
@@ -90,7 +91,7 @@ def suits_cells(statement: Statement) -> bool:
     if not fields or statement.free_fields or not statement.is_open:
         return False
     domains = [*(one.domain for one in fields), *(term.domain for term in statement.terms if not term._given)]
-    if any(domain is not None and len(domain._names) > MESH_DIMENSIONS for domain in domains):
+    if any(domain is not None and len(domain._names) > SPACE for domain in domains):
         return False
     if any(statement.terms[term]._given and statement.roles[term] is not Role.MISFIT for term in terms):
         return False

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from math import inf, sqrt
+from math import ceil, inf, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ class Piece(NamedTuple):
     rule: Rule
     is_energy: bool
     importance: HostArray | None = None
-    """On cells: that of each point's."""
+    """On cells, that of each point's cell."""
     domain: Domain | None = None
     """Where other points may be drawn, unless they are tied to data or to cells."""
 
@@ -56,26 +56,25 @@ class _Slice(NamedTuple):
     part: slice
     sampled: Sampled
     weights: Array
-    """Of the quadrature for an `Energy`, and the roots of those of the mean for a `Residual`."""
+    """Those of the quadrature for an `Energy`, and the roots of those of the mean for a `Residual`."""
 
 
 class _Sampling:
     """This process's share of the points. It is bound on first use, and once for all weights."""
 
     def __init__(self, pieces: Sequence[Piece], context: Context, communicator: Communicator) -> None:
-        self.pieces, self.context, self._share = pieces, context, communicator.share
+        self.pieces = pieces
+        self.context = context
+        self._share = communicator.share
 
     def _slices(self, pieces: Sequence[Piece]) -> list[_Slice]:
-        return [
-            _Slice(
-                term,
-                part,
-                Sampled(program, Site.of(rule, part), self.context),
-                self.context.backend.asarray(rule.measure[part] if is_energy else np.sqrt(rule.mean[part])),
-            )
-            for term, (program, rule, is_energy, *_) in enumerate(pieces)
-            for part in batch_slices(program, self._share(len(rule)), self.context)
-        ]
+        slices = []
+        for term, (program, rule, is_energy, *_) in enumerate(pieces):
+            for part in batch_slices(program, self._share(len(rule)), self.context):
+                weights = rule.measure[part] if is_energy else np.sqrt(rule.mean[part])
+                sampled = Sampled(program, Site.of(rule, part), self.context)
+                slices.append(_Slice(term, part, sampled, self.context.backend.asarray(weights)))
+        return slices
 
     @cached_property
     def of_terms(self) -> list[_Slice]:
@@ -111,28 +110,29 @@ class ProblemObjective(SparseObjective):
     def weighted(
         self, weights: Sequence[float], multipliers: Sequence[HostArray | None] = (), ridges: Sequence[float] = ()
     ) -> "ProblemObjective":
-        """The same terms with other weights and multipliers, plus ½·ridge·‖θ‖² for each unknown."""
-        moved = {term: self.backend.asarray(own) for term, own in enumerate(multipliers) if own is not None}
+        """Return the same terms with other weights and multipliers, plus ½·ridge·‖θ‖² for each unknown."""
+        moved = {term: self.backend.asarray(shift) for term, shift in enumerate(multipliers) if shift is not None}
         roots = {index: sqrt(ridge) for index, ridge in enumerate(ridges) if ridge and self.communicator.rank == 0}
         weights = (*weights, *self.weights[len(weights) :])
         return replace(self, weights=weights, multipliers=moved, ridge_roots=roots, is_ridged=any(ridges))
 
     def batch(self, some: _Slice, theta: Array) -> Batch | EnergyBatch:
-        values, weight, multiplier = some.sampled(theta), self.weights[some.term], self.multipliers.get(some.term)
+        values, weight = some.sampled(theta), self.weights[some.term]
         if self.pieces[some.term].is_energy:
             return EnergyBatch(values, weight * some.weights)
+        multiplier = self.multipliers.get(some.term)
         return Batch(values, sqrt(weight) * some.weights, None if multiplier is None else multiplier[some.part])
 
     def evaluate(self, theta: Array) -> "ProblemPoint":
         return ProblemPoint(self, self.communicator.agree_on_array(self.clipped(theta), self.backend))
 
     def term_rows(self) -> dict[str, slice]:
-        """Among this process's rows."""
+        """Return where each written term is among this process's rows."""
         counts = [0] * len(self.pieces)
         for some in self.sampling.of_terms:
             counts[some.term] += some.sampled.count * self.pieces[some.term].rows // len(self.pieces[some.term].rule)
         ends = list(accumulate(counts, initial=0))
-        return {name: slice(ends[own[0]], ends[own[-1] + 1]) for name, own in self.groups.items()}
+        return {name: slice(ends[terms[0]], ends[terms[-1] + 1]) for name, terms in self.groups.items()}
 
     def products(self, point: "ProblemPoint") -> Chunked:
         form = Chunked(self, point)
@@ -143,11 +143,11 @@ class ProblemObjective(SparseObjective):
     def resampled(self, seed: int) -> "ProblemObjective":
         """Multipliers belong to their points, so those stay. The parts of a tensor get the same points."""
         pieces = list(self.pieces)
-        for own in self.groups.values():
-            if (domain := pieces[own[0]].domain) is not None and not self.multipliers.keys() & own:
-                rng = Stream.RESAMPLING.random(seed, own[0])
-                rule = domain._rule(len(pieces[own[0]].rule), rng, "random")
-                for term in own:
+        for terms in self.groups.values():
+            first = pieces[terms[0]]
+            if first.domain is not None and self.multipliers.keys().isdisjoint(terms):
+                rule = first.domain._rule(len(first.rule), Stream.RESAMPLING.random(seed, terms[0]), "random")
+                for term in terms:
                     pieces[term] = pieces[term]._replace(rule=rule)
         sampling = _Sampling(pieces, self.context, self.communicator)
         return replace(self, pieces=pieces, sampling=sampling, rows=sum(piece.rows for piece in pieces))
@@ -156,10 +156,10 @@ class ProblemObjective(SparseObjective):
 def problem_objective(
     pieces: Sequence[Piece], context: Context, theta0: Array, communicator: Communicator, minimum: float | None = None
 ) -> ProblemObjective:
-    """With weights of 1."""
+    """Return the objective with weights of 1."""
     backend, rows = context.backend, sum(piece.rows for piece in pieces)
     held = sum(piece.rows * piece.program.floats_per_point(context) for piece in pieces)
-    is_kept = 8 * held <= _KEPT_BATCHES * backend.batch_bytes * communicator.size
+    is_kept = held <= _KEPT_BATCHES * backend.batch_floats * communicator.size
     return ProblemObjective(
         backend=backend,
         theta0=theta0,
@@ -170,7 +170,7 @@ def problem_objective(
         communicator=communicator,
         floats_per_row=held // rows,
         batch_rows=max(min(len(piece.rule), batch_size(piece.program, context)) for piece in pieces),
-        kept_floats=-(-held // communicator.size) if is_kept else 0,
+        kept_floats=ceil(held / communicator.size) if is_kept else 0,
         pieces=pieces,
         context=context,
         sampling=_Sampling(pieces, context, communicator),
@@ -184,11 +184,12 @@ def problem_objective(
 class ProblemPoint(RowPoint):
     def __init__(self, objective: ProblemObjective, theta: Array) -> None:
         count("energies")
-        self.objective, self.theta = objective, theta
+        self.objective = objective
+        self.theta = theta
         backend: Backend = objective.backend
         self._kept: list[Batch | EnergyBatch] = []
         self._states: list[Any] = []
-        totals = backend.xp.zeros((2, len(objective.pieces) + 1))
+        totals = backend.xp.zeros((2, len(objective.pieces) + 1))  # energies and sizes; the last are the ridges'
         for some in objective.sampling.of_terms:
             batch = objective.batch(some, theta)
             totals[0, some.term] += batch.energy
@@ -196,11 +197,13 @@ class ProblemPoint(RowPoint):
             self._states.append(batch.state)
             if objective.kept_floats:
                 self._kept.append(batch)
+
         self._ridge_rows = [
             root * theta[objective.layout.spans[index]] for index, root in objective.ridge_roots.items()
         ]
         for rows in self._ridge_rows:
             totals[:, -1] += (rows * rows).sum() / 2
+
         energies, sizes = backend.to_host(objective.communicator.sum(totals, backend)).tolist()
         self.energies: list[float] = energies[:-1]
         self.energy = sum(energies)
@@ -209,7 +212,7 @@ class ProblemPoint(RowPoint):
         self.residual_norm = sqrt(2 * sum(size for size, flag in zip(sizes, is_energy, strict=True) if not flag))
 
     def importance(self) -> Array:
-        """Of each of this process's rows that are residuals."""
+        """Return that of each of this process's rows that are residuals."""
         objective, parts = self.objective, [np.zeros(0)]
         for some in objective.sampling.of_terms:
             if not (piece := objective.pieces[some.term]).is_energy:
@@ -248,7 +251,7 @@ class ProblemPoint(RowPoint):
         return objective.communicator.sum(total, backend)
 
     def dropped(self, direction: Array) -> Array:
-        """What the energies' second derivative has beyond AᵀA, times a direction."""
+        """Return what the energies' second derivative has beyond AᵀA, times a direction."""
         parts = (batch.dropped(direction) for batch in self.batches() if isinstance(batch, EnergyBatch))
         return self.objective.communicator.sum(sum(parts, 0 * direction), self.objective.backend)
 
@@ -265,28 +268,29 @@ class ProblemPoint(RowPoint):
     @cached_property
     def step_limits(self) -> Mapping[int, float]:
         """A step may change a parameter's tangent, or a positive parameter itself, by about e²."""
+        objective = self.objective
+        limits = dict.fromkeys(objective.layout.logarithms, TANGENT_CHANGE)
+        bends = (bend for piece in objective.pieces for _, bend in piece.program.in_parameters.values())
+        # For a small model, the step rule has safeguards of its own.
+        if objective.is_redundant and any(bend is not ZERO for bend in bends):
+            for span, (slope, bend) in zip(objective.layout.spans, self._slopes_and_bends(), strict=True):
+                if slope > 0 and 0 < bend < inf:
+                    limits[span.start] = min(limits.get(span.start, inf), TANGENT_CHANGE * sqrt(slope / bend))
+        return limits
+
+    def _slopes_and_bends(self) -> HostArray:
+        """Return the squared norms of the rows' first and second derivatives in each unknown that is a number."""
         objective, layout, backend = self.objective, self.objective.layout, self.objective.backend
-        limits = dict.fromkeys(layout.logarithms, TANGENT_CHANGE)
-        is_bent = any(
-            bend is not ZERO for piece in objective.pieces for _, bend in piece.program.in_parameters.values()
-        )
-        if not (is_bent and objective.is_redundant):  # for a small model, the step rule has safeguards of its own
-            return limits
         squares = backend.xp.zeros((len(layout.spans), 2))
         for some, batch in zip(objective.sampling.of_terms, self.batches(), strict=True):
-            for parameter, slope, bend in batch.values.in_parameters():
-                for column, values in enumerate((slope, bend)):
+            for parameter, *derivatives in batch.values.in_parameters():
+                for column, values in enumerate(derivatives):
                     size = objective.weights[some.term] * ((some.weights * values) ** 2).sum()
                     squares[objective.context.unknowns[parameter], column] += size
-        for index in objective.context.unknowns.values():
-            if (start := layout.spans[index].start) in layout.logarithms:
-                squares[index, 1] *= backend.xp.exp(2 * self.theta[start])
-        for span, (slope, bend) in zip(
-            layout.spans, backend.to_host(objective.communicator.sum(squares, backend)), strict=True
-        ):
-            if slope > 0 and 0 < bend < inf:
-                limits[span.start] = min(limits.get(span.start, inf), TANGENT_CHANGE * sqrt(slope / bend))
-        return limits
+        for index, span in enumerate(layout.spans):
+            if span.start in layout.logarithms:
+                squares[index, 1] *= backend.xp.exp(2 * self.theta[span.start])
+        return backend.to_host(objective.communicator.sum(squares, backend))
 
     def tangent_matrix(self) -> Array:
         return assemble(list(self.blocks()), self.objective.layout, self.objective.backend)
@@ -296,21 +300,21 @@ class ProblemPoint(RowPoint):
             yield from Batch(some.sampled(self.theta), some.weights, None).blocks()
 
     def term_values(self, term: int) -> HostArray:
-        """The term's expression at all its points."""
+        """Return the term's expression at all its points."""
         backend, slices = self.objective.backend, self.objective.sampling.of_terms
-        own = [backend.to_host(some.sampled(self.theta).result) for some in slices if some.term == term]
-        return np.concatenate([part for parts in self.objective.communicator.gather(own) for part in parts])
+        local = [backend.to_host(some.sampled(self.theta).result) for some in slices if some.term == term]
+        return np.concatenate([part for parts in self.objective.communicator.gather(local) for part in parts])
 
     def squared_norms(self) -> HostArray:
-        """For each term, the squared norm of its rows in each column."""
+        """Return the squared norm of each term's rows in each column."""
         objective, backend = self.objective, self.objective.backend
         squares = backend.xp.zeros((len(objective.pieces), objective.layout.size))
         for some, batch in zip(objective.sampling.of_terms, self.batches(), strict=True):
             for block in batch.blocks():
                 for unknown in block.by_model:
+                    totals = squares[some.term, objective.layout.spans[unknown]]
                     for columns in objective.layout.models[unknown].blocks(_COLUMNS_AT_ONCE):
                         rows = backend.xp.empty((columns.stop - columns.start, block.count))
                         block.fill(rows, unknown, columns, backend)
-                        own = squares[some.term, objective.layout.spans[unknown]]
-                        own[columns] += backend.xp.einsum("ij,ij->i", rows, rows)
+                        totals[columns] += backend.xp.einsum("ij,ij->i", rows, rows)
         return backend.to_host(objective.communicator.sum(squares, backend))

@@ -15,7 +15,7 @@ _WEIGHT_OF_CONDITIONS = 25.0
 
 
 def term_sizes(point: ProblemPoint) -> HostArray:
-    """The squared norm of each term's rows in the redundant columns, or else in all columns."""
+    """Return the squared norm of each term's rows in the redundant columns, or else in all columns."""
     objective, to_host = point.objective, point.objective.backend.to_host
     squares, redundant = point.squared_norms(), to_host(objective.redundant)
     magnitudes = to_host(objective.magnitudes(point.theta))
@@ -24,7 +24,7 @@ def term_sizes(point: ProblemPoint) -> HostArray:
 
 
 def soft_share(statement: Statement, point: ProblemPoint) -> float:
-    """The part of the rows' norm that belongs to the terms that are being minimised."""
+    """Return the part of the rows' norm that belongs to the terms that are being minimised."""
     if point.objective.is_piecewise:
         penalties = [weight for term, weight in enumerate(point.objective.weights) if term not in statement.soft]
         return 1 / sqrt(max([1.0, *penalties]))
@@ -53,14 +53,14 @@ def stiffened(statement: Statement, discretisation: Discretisation, factor: floa
 
 
 def _reweighted(discretisation: Discretisation, weights: list[float]) -> Discretisation:
-    """Other weights for the same multipliers."""
+    """Return it with other weights, and with multipliers that pull as before."""
     triples = zip(discretisation.multipliers, discretisation.weights, weights, strict=True)
-    multipliers = tuple(None if own is None else own * (old / new) for own, old, new in triples)
+    multipliers = tuple(None if shift is None else shift * (old / new) for shift, old, new in triples)
     return discretisation._replace(weights=tuple(weights), multipliers=multipliers)
 
 
 def with_multipliers_updated(discretisation: Discretisation, violations: Mapping[int, HostArray]) -> Discretisation:
-    """The augmented Lagrangian method's λ ← λ + weight·e."""
+    """Apply the augmented Lagrangian method's λ ← λ + weight·e."""
     multipliers = list(discretisation.multipliers)
     for term, values in violations.items():
         multipliers[term] = values + (0.0 if (old := multipliers[term]) is None else old)

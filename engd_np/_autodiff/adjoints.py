@@ -21,7 +21,7 @@ class Adjoint(NamedTuple):
     """They broadcast to the weights."""
 
     def split(self, axes: Sequence[int], backend: Backend) -> Iterator["Adjoint"]:
-        """As a sum of adjoints whose owners don't vary along these axes."""
+        """Yield adjoints that add up to it, and whose owners don't vary along these axes."""
         shape = [size if axis in axes else 1 for axis, size in enumerate(self.owners.shape)]
         for index in np.ndindex(*shape):
             mask = np.zeros(shape)
@@ -31,7 +31,7 @@ class Adjoint(NamedTuple):
 
 
 def compact(owners: Indices) -> Indices:
-    """With a length of 1 on each axis along which they are constant."""
+    """Return them with a length of 1 on each axis along which they are constant."""
     for axis in np.argsort(owners.shape, kind="stable"):
         common = owners.max(axis=axis, keepdims=True, initial=NOBODY)
         if ((owners == common) | (owners == NOBODY)).all():

@@ -9,7 +9,7 @@ _CUTS = {"__getitem__", "container_take", "split", "array_split", "reshape", "ra
 
 
 def indices_in_theta(call: Call, theta: Call) -> Indices | None:
-    """Of each entry of a call that only cuts or reshapes θ."""
+    """Return that of each entry of a call that only cuts or reshapes θ."""
     if call is theta:
         return np.arange(len(theta.value))
     if list(call.parents) != [0] or call.function.__name__ not in _CUTS:
@@ -22,13 +22,16 @@ def indices_in_theta(call: Call, theta: Call) -> Indices | None:
 
 
 def weight_arrays(tape: Tape) -> list[Indices]:
-    """The indices into θ of each piece that the function computes with. A piece loses those that a smaller
-    one has, and then its shape."""
+    """Return the indices into θ of each piece that the function computes with.
+
+    A piece loses those that a smaller one has, and then its shape.
+    """
     pieces = {call: indices_in_theta(call, tape.theta) for call in ancestry(filter(None, tape.outputs))}
     used = {parent: pieces[parent] for call in pieces if pieces[call] is None for parent in call.parents.values()}
     is_left, arrays = np.ones(len(tape.theta.value), bool), []
     for indices in sorted((np.asarray(piece) for piece in used.values() if piece is not None), key=np.size):
-        if len(own := np.unique(indices[is_left[indices]])):
-            arrays.append(indices if len(own) == indices.size else own)
-            is_left[own] = False
+        left = np.unique(indices[is_left[indices]])
+        if len(left):
+            arrays.append(indices if len(left) == indices.size else left)
+            is_left[left] = False
     return arrays

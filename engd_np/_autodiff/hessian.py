@@ -6,15 +6,12 @@ import numpy as np
 from autograd.extend import vspace
 
 from .._backend import Array, Backend, Indices
-from .probing import irregular
+from .probing import ROUNDING, irregular
 from .rules import pullback
 from .tape import Tape, ancestry, backward, forward
 
 Partition = list[Indices]
 """The blocks, by size. For each size, a matrix with the entries of one block in each row."""
-
-_ROUNDING = 1e-11
-"""Of the largest entry of a product, by which the blocks may miss it."""
 
 
 class Hessian(NamedTuple):
@@ -46,7 +43,7 @@ class Hessian(NamedTuple):
         return product
 
     def partition(self, largest: int) -> Partition | None:
-        """None if a block is larger than `largest`.
+        """Return None if a block is larger than `largest`.
 
         A NaN spreads to its own block alone. So a binary search, in all blocks at once, finds each one's least index.
         """
@@ -64,7 +61,7 @@ class Hessian(NamedTuple):
         return partition if self.blocks(partition) else None
 
     def blocks(self, partition: Partition) -> list[Array] | None:
-        """For each size, a stack of blocks. None if f″ has entries outside them."""
+        """Return a stack of blocks for each size, or None if f″ has entries outside them."""
         backend, size = self.tape.backend, len(self.slope)
         blocks = [backend.xp.empty((*members.shape, members.shape[1])) for members in partition]
         for place in range(partition[-1].shape[1]):
@@ -74,9 +71,11 @@ class Hessian(NamedTuple):
             product = self.times(backend.asarray(chosen))
             for members, stack in groups:
                 stack[:, :, place] = product[members]
-        product = self.times(probe := backend.asarray(irregular(size)))
+
+        probe = backend.asarray(irregular(size))
+        product = self.times(probe)
         for members, stack in zip(partition, blocks, strict=True):
             terms = stack * probe[members][:, None]
-            if not bool(abs(terms.sum(axis=2) - product[members]).max() <= _ROUNDING * abs(terms).max()):
+            if not bool(abs(terms.sum(axis=2) - product[members]).max() <= ROUNDING * abs(terms).max()):
                 return None
         return blocks

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Indices
+from .._backend import Array, Indices, as_slice
 from .adjoints import Adjoint, NotRowwiseError
-from .parts import Parts, add_at, as_slice, dense_parts
+from .parts import Parts, add_at, dense_parts
 from .probing import irregular, is_close
 from .rowwise import Allowance, Sweep
 from .tape import Call, Tape, ancestry, backward, forward, units
@@ -33,7 +33,10 @@ class Jacobian:
     """The `Tangents` of `count` rows. Nothing is computed until it is needed."""
 
     def __init__(self, tape: Tape, seeds: Sequence[Seed], count: int) -> None:
-        self._tape, self._backend, self._count, self._size = tape, tape.backend, count, len(tape.theta.value)
+        self._tape = tape
+        self._backend = tape.backend
+        self._count = count
+        self._size = len(tape.theta.value)
         self._seeds = [(call, Adjoint(weights, owners)) for call, weights, owners in seeds if call]
         self._calls = ancestry(call for call, _ in self._seeds)
         self._passes = min(self._size, count)
@@ -42,8 +45,9 @@ class Jacobian:
 
     @classmethod
     def of(cls, tape: Tape, call: Call | None, shape: tuple[int, ...]) -> "Jacobian":
-        """With a row for each entry."""
-        return cls(tape, [Seed(call, tape.backend.xp.ones(shape), np.arange(prod(shape)).reshape(shape))], prod(shape))
+        """Return the Jacobian with a row for each entry of a call's value."""
+        rows = np.arange(prod(shape)).reshape(shape)
+        return cls(tape, [Seed(call, tape.backend.xp.ones(shape), rows)], rows.size)
 
     @cached_property
     def parts(self) -> Parts:
@@ -66,21 +70,24 @@ class Jacobian:
         return None
 
     def _tangents_of(self, call: Call) -> Array:
-        """Of a value that the rows share."""
+        """Return those of a value that the rows share."""
         if call not in self._inner:
             inner = Jacobian.of(self._tape, call, call.shape)
-            inner._allowance, inner._inner = self._allowance, self._inner
-            if not (parts := inner._in_one_pass()):
+            inner._allowance = self._allowance
+            inner._inner = self._inner
+            parts = inner._in_one_pass()
+            if not parts:
                 self._allowance.spend(_SHARE_OF_CALLS * inner._passes * len(inner._calls))
             self._inner[call] = (parts or inner._by_passes()).formed()
         return self._inner[call]
 
     def _by_passes(self) -> Parts:
-        """In the mode that takes fewer, unless a rule is missing. Reverse rules are the less reliable."""
+        """Use the mode that takes fewer passes, unless a rule is missing. Reverse rules are the less reliable."""
         what = f"a model that isn't row by row, with {self._count:,} rows and {self._size:,} parameters,"
         self._backend.require(2 * self._size * self._count, what, "use fewer of either")
         matrix = None
-        for passes in (self._forwards, self._backwards)[:: 1 if self._size <= self._count else -1]:
+        modes = [self._forwards, self._backwards]
+        for passes in modes if self._size <= self._count else reversed(modes):
             try:
                 matrix = passes()
             except (NotImplementedError, ValueError, AssertionError) as error:
@@ -106,12 +113,13 @@ class Jacobian:
 
     @cached_property
     def _rows(self) -> list[Any]:
-        """Of each entry of each seed. One more row takes those of nobody."""
+        """That of each entry of each seed. One more row takes those of nobody."""
         owners = (np.broadcast_to(adjoint.owners, call.shape).ravel() for call, adjoint in self._seeds)
-        return [as_slice(own % (self._count + 1)) for own in owners]
+        return [as_slice(rows % (self._count + 1)) for rows in owners]
 
     def _forward(self, direction: Array) -> Array:
-        tangents, total = forward(self._calls, {self._tape.theta: direction}), self._backend.xp.zeros(self._count + 1)
+        tangents = forward(self._calls, {self._tape.theta: direction})
+        total = self._backend.xp.zeros(self._count + 1)
         for rows, (call, adjoint) in zip(self._rows, self._seeds, strict=True):
             add_at(total, rows, (adjoint.weights * tangents[call]).ravel(), self._backend)
         return total[:-1]
@@ -122,9 +130,10 @@ class Jacobian:
         return backward(self._calls, seeds, self._tape.theta)
 
     def gradient(self, weights: Array) -> Array:
-        """Of the weighted sum of the rows, by one plain reverse pass if that works."""
+        """Return that of the weighted sum of the rows, by one plain reverse pass if that works."""
         with suppress(NotImplementedError, ValueError, AssertionError), self._backend.guard():
-            if bool(self._backend.xp.isfinite(found := self._backward(weights)).all()):
+            found = self._backward(weights)
+            if bool(self._backend.xp.isfinite(found).all()):
                 return found
         return self.parts.vjp(weights)
 

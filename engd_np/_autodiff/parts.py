@@ -5,22 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Backend, Indices
-
-"""They stay on the host."""
-
-
-def as_slice(indices: Any) -> Any:
-    """As a slice, if they are evenly spaced."""
-    if isinstance(indices, slice):
-        return indices
-    step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
-    is_even = len(indices) and step > 0 and (indices[1:] - indices[:-1] == step).all()
-    return slice(int(indices[0]), int(indices[-1]) + 1, step) if is_even else indices
+from .._backend import Array, Backend, Indices, as_slice
 
 
 def add_at(total: Array, indices: Any, values: Array, backend: Backend) -> None:
-    if isinstance(run := as_slice(indices), slice) or len(np.unique(indices)) == len(indices):
+    """Add values at indices that may repeat, by the quickest way that they allow."""
+    run = as_slice(indices)
+    if isinstance(run, slice) or len(np.unique(indices)) == len(indices):
         total[run] += values
     else:
         backend.add_at(total, indices, values)
@@ -40,7 +31,7 @@ class Outer(NamedTuple):
         return self._replace(rows=self.rows[chosen], left=self.left[:, :, chosen], right=right)
 
     def formed(self, backend: Backend, some: slice = slice(None)) -> Array:
-        """For some i, with one row for each (i, j)."""
+        """Return the tangents for some i, with one row for each (i, j)."""
         xp, left = backend.xp, self.left[:, some]
         if self.right is None:
             products = left[0][:, None]
@@ -50,14 +41,20 @@ class Outer(NamedTuple):
         products = products if self.slopes is None else products * self.slopes[some, :, None]
         return products.reshape(-1, len(self.rows))
 
+    def scaled(self, factor: float) -> "Outer":
+        return self._replace(left=self.left * factor)
+
     def add_to(self, out: Array, block: slice, backend: Backend) -> None:
         is_inside = (self.columns >= block.start) & (self.columns < block.stop)
-        if not len(touched := np.flatnonzero(is_inside.any(axis=1))):
+        touched = np.flatnonzero(is_inside.any(axis=1))
+        if not len(touched):
             return
         some = slice(touched[0], touched[-1] + 1)
         kept = np.flatnonzero(is_inside[some])
-        columns, products = self.columns[some].ravel()[kept] - block.start, self.formed(backend, some)[as_slice(kept)]
-        if isinstance(rows := as_slice(self.rows), slice):
+        columns = self.columns[some].ravel()[kept] - block.start
+        products = self.formed(backend, some)[as_slice(kept)]
+        rows = as_slice(self.rows)
+        if isinstance(rows, slice):
             add_at(out[:, rows], columns, products, backend)
         else:
             backend.add_at(out, (columns[:, None], rows), products)
@@ -93,10 +90,12 @@ class Entries(NamedTuple):
     def of_samples(self, chosen: Any) -> "Entries":
         return Entries(self.rows[chosen], self.columns[chosen], self.values[chosen])
 
+    def scaled(self, factor: float) -> "Entries":
+        return self._replace(values=self.values * factor)
+
     def add_to(self, out: Array, block: slice, backend: Backend) -> None:
-        rows, columns, values = self.of_samples(
-            np.flatnonzero((self.columns >= block.start) & (self.columns < block.stop))
-        )
+        is_inside = (self.columns >= block.start) & (self.columns < block.stop)
+        rows, columns, values = self.of_samples(np.flatnonzero(is_inside))
         backend.add_at(out, (columns - block.start, rows), values)
 
     def vjp(self, weights: Array, backend: Backend) -> tuple[Indices, Array]:
@@ -120,13 +119,7 @@ class Parts(NamedTuple):
         return Parts(parts, self.size, min(stop, self.count) - start, self.backend)
 
     def scaled(self, factor: float) -> "Parts":
-        parts = [
-            part._replace(left=part.left * factor)
-            if isinstance(part, Outer)
-            else part._replace(values=part.values * factor)
-            for part in self.parts
-        ]
-        return self._replace(parts=parts)
+        return self._replace(parts=[part.scaled(factor) for part in self.parts])
 
     def fill(self, out: Array, block: slice) -> None:
         out[...] = 0.0
@@ -136,7 +129,8 @@ class Parts(NamedTuple):
     def formed(self) -> Array:
         what = f"the {self.count:,} × {self.size:,} matrix of tangents"
         self.backend.require(2 * self.size * self.count, what, "use fewer samples or parameters")
-        self.fill(matrix := self.backend.xp.empty((self.size, self.count)), slice(0, self.size))
+        matrix = self.backend.xp.empty((self.size, self.count))
+        self.fill(matrix, slice(0, self.size))
         return matrix
 
     def vjp(self, weights: Array) -> Array:
@@ -153,6 +147,6 @@ class Parts(NamedTuple):
 
 
 def dense_parts(matrix: Array, backend: Backend) -> Parts:
-    """From a matrix with one row for each parameter."""
+    """Wrap a matrix that has one row for each parameter."""
     size, count = matrix.shape
     return Parts([Outer(np.arange(count), np.arange(size)[:, None], matrix[None])], size, count, backend)

@@ -13,9 +13,12 @@ from .adjoints import NOBODY, Adjoint, NotRowwiseError, compact
 from .arrays import indices_in_theta
 from .tape import Call, ancestry, forward
 
-_ROUNDING, _UNDERFLOW = 1e-11, 1e-280
+ROUNDING = 1e-11
+"""Two ways to one product differ by less than this share of its largest entry."""
+_UNDERFLOW = 1e-280
+"""Below this, a scaling by a power of two is no longer exact."""
 _POWERS = 61
-"""Of two, by which rows are marked: a prime, and few enough not to overflow."""
+"""Rows are marked by so many powers of two. That is a prime, and few enough not to overflow."""
 
 
 @cache
@@ -24,30 +27,34 @@ def _irregular(count: int) -> HostArray:
 
 
 def irregular(count: int) -> HostArray:
-    """Numbers between which no linear relation holds by chance."""
+    """Return numbers between which no linear relation holds by chance."""
     return _irregular(1 << count.bit_length())[:count]
 
 
 def is_close(found: Array, expected: Array) -> bool:
-    return bool(abs(found - expected).max() <= _ROUNDING * abs(expected).max())
+    return bool(abs(found - expected).max() <= ROUNDING * abs(expected).max())
 
 
 def _quotients(numerators: Array, denominators: Array, count: int, backend: Backend) -> Indices:
-    """Rounded to indices below `count`, and NOBODY for 0/0."""
+    """Return them rounded to indices below `count`, and NOBODY for 0/0."""
     ratios = np.nan_to_num(backend.to_host(numerators / denominators), nan=NOBODY)
     return np.asarray(np.rint(ratios).clip(NOBODY, count - 1)).astype(np.intp)
 
 
 class Link(NamedTuple):
-    """From a call to the nearest array among its ancestors, past any lists."""
+    """The way from a call to the nearest array among its ancestors, past any lists."""
 
     position: int
     parent: Call
     vjp: Callable[[Any], Any]
 
     def traced(self, adjoint: Adjoint, count: int, backend: Backend) -> Adjoint | None:
-        """None if owners mix. If they don't, scaling each row by a number of its own scales its entries by that."""
-        (weights, owners), pulled = adjoint, backend.asarray(self.vjp(adjoint.weights))
+        """Return None if owners mix.
+
+        If they don't, scaling each row by a number of its own scales its entries by that.
+        """
+        weights, owners = adjoint
+        pulled = backend.asarray(self.vjp(weights))
         if owners.size == 1 or not pulled.size:
             return Adjoint(pulled, np.full((1,) * pulled.ndim, owners.max()))
         probe = backend.asarray(irregular(weights.size).reshape(weights.shape) * (owners != NOBODY))
@@ -92,7 +99,9 @@ class Diagonals:
     """Finds the calls in which each entry depends on just one of θ, as in a scaled slice of it."""
 
     def __init__(self, theta: Call, backend: Backend) -> None:
-        self._theta, self._backend, self._size = theta, backend, len(theta.value)
+        self._theta = theta
+        self._backend = backend
+        self._size = len(theta.value)
 
     @cached_property
     def _tangents(self) -> list[dict[Call, Any]]:
@@ -100,7 +109,7 @@ class Diagonals:
         return [{self._theta: self._backend.asarray(direction)} for direction in directions]
 
     def of(self, call: Call) -> tuple[Indices, Array | None] | None:
-        """For each entry, its index in θ and its slope. None is a slope of 1."""
+        """Return each entry's index in θ and its slope. None is a slope of 1."""
         if (indices := indices_in_theta(call, self._theta)) is not None:
             return np.ravel(indices), None
         backend = self._backend
@@ -111,4 +120,4 @@ class Diagonals:
         slopes, moments, mixed = (backend.asarray(tangent).ravel() for tangent in found)
         columns = np.maximum(_quotients(moments, slopes, self._size, backend), 0)
         misses = abs(mixed - slopes * backend.asarray(irregular(self._size)[columns]))
-        return (columns, slopes) if bool((misses <= _ROUNDING * abs(slopes)).all()) else None
+        return (columns, slopes) if bool((misses <= ROUNDING * abs(slopes)).all()) else None

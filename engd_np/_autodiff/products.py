@@ -41,31 +41,47 @@ def _of_elementwise(call: Call) -> Subscripts:
     return Subscripts({at: result[len(result) - len(parent.shape) :] for at, parent in call.parents.items()}, result)
 
 
+def _of_sum(call: Call) -> Subscripts | None:
+    labels = ascii_letters[: len(shape_of(call.args[0]))]
+    if not labels or len(call.args) > 2 or not set(call.options) <= {"axis", "keepdims"}:
+        return None
+    axis = call.args[1] if len(call.args) > 1 else call.options.get("axis")
+    summed = labels if axis is None else [labels[one] for one in np.atleast_1d(axis)]
+    gap = UNIT if call.options.get("keepdims") else ""
+    return Subscripts({0: labels}, "".join(gap if label in summed else label for label in labels))
+
+
+def _of_stacked_matmul(left_rank: int, right_rank: int) -> Subscripts:
+    stack = ascii_letters[: max(left_rank, right_rank) - 2]
+    rows = "X" if left_rank > 1 else ""
+    left = stack[len(stack) - left_rank + 2 :] + rows + "Y"
+    right = stack[len(stack) - right_rank + 2 :] + "YZ"
+    return Subscripts({0: left, 1: right}, stack + rows + "Z")
+
+
 def _of_product(call: Call) -> Subscripts | None:
-    raw, args, ranks = call.function.fun, call.args, [len(shape_of(arg)) for arg in call.args]
     if not is_real_array(call.value):
         return None
-    if raw is np.sum and len(args) <= 2 and set(call.options) <= {"axis", "keepdims"} and ranks[0]:
-        axis, labels = args[1] if len(args) > 1 else call.options.get("axis"), ascii_letters[: ranks[0]]
-        summed = labels if axis is None else [labels[one] for one in np.atleast_1d(axis)]
-        gap = UNIT if call.options.get("keepdims") else ""
-        return Subscripts({0: labels}, "".join(gap if label in summed else label for label in labels))
+    raw, args = call.function.fun, call.args
+    ranks = [len(shape_of(arg)) for arg in args]
+    if raw is np.sum:
+        return _of_sum(call)
     if raw.__name__ in _RESHAPES or (raw.__name__ == "__getitem__" and is_basic(args[1])):
         return _of_reshape(call)
     if raw is np.transpose and len(args) == 1 and not call.options:
         return Subscripts({0: ascii_letters[: ranks[0]]}, ascii_letters[: ranks[0]][::-1])
-    if raw is np.einsum and isinstance(args[0], str) and len(args) == 3 and all(ranks[1:]):
+    if raw is np.einsum and isinstance(args[0], str) and len(args[1:]) == 2 and all(ranks[1:]):
         operands, result, _ = anp.parse_einsum_input(args[0], *(np.empty((0,) * rank) for rank in ranks[1:]))
         return Subscripts(dict(enumerate(operands.split(","), 1)), result)
     if len(args) < 2 or not (ranks[0] and ranks[1]):
         return None
     if raw in (dot_adjoint_0.fun, dot_adjoint_1.fun):  # which a user's own `grad` leaves on the tape
-        a, b, product = _paired(args[2][1], args[3][1], [-1], [max(args[3][1] - 2, 0)])
+        (_, left_rank, *_), (_, right_rank, *_) = args[2:]
+        a, b, product = _paired(left_rank, right_rank, [-1], [max(right_rank - 2, 0)])
         return Subscripts({0: b, 1: product}, a) if raw is dot_adjoint_0.fun else Subscripts({0: a, 1: product}, b)
     if raw is np.matmul and ranks[1] > 2:
-        stack = ascii_letters[: max(ranks) - 2]
-        a = stack[len(stack) - ranks[0] + 2 :] + "XY"[-ranks[0] :]
-        return Subscripts({0: a, 1: stack[len(stack) - ranks[1] + 2 :] + "YZ"}, stack + "X" * (ranks[0] > 1) + "Z")
+        return _of_stacked_matmul(ranks[0], ranks[1])
+
     if raw in (np.matmul, np.dot, np.inner):
         axes = [-1], [-1 if raw is np.inner else max(ranks[1] - 2, 0)]
     elif raw is np.outer and ranks == [1, 1]:
@@ -81,7 +97,7 @@ def _of_product(call: Call) -> Subscripts | None:
 
 
 def _of_reshape(call: Call) -> Subscripts | None:
-    """If it only adds or drops axes of length 1."""
+    """Return None unless it only adds or drops axes of length 1."""
     before, index = shape_of(call.args[0]), call.args[1] if call.function.__name__ == "__getitem__" else ()
     if any(isinstance(part, slice) and part.step for part in (index if type(index) is tuple else [index])):
         return None
@@ -96,7 +112,7 @@ def _spelled(shape: Sequence[int]) -> str:
 
 
 def _paired(rank: int, other_rank: int, axes: Sequence[int], other_axes: Sequence[int]) -> tuple[str, str, str]:
-    """Those of `tensordot`."""
+    """Return the labels of `tensordot`'s two operands and of its result."""
     a, b = ascii_letters[:rank], list(ascii_letters[rank : rank + other_rank])
     for axis, other in zip(axes, other_axes, strict=True) if rank and other_rank else ():
         b[other] = a[axis]

@@ -40,8 +40,12 @@ class Sweep:
     def __init__(
         self, theta: Call, count: int, backend: Backend, allowance: Allowance, tangents_of: Callable[[Call], Array]
     ) -> None:
-        self._theta, self._count, self._backend = theta, count, backend
-        self._allowance, self._tangents_of, self._diagonals = allowance, tangents_of, Diagonals(theta, backend)
+        self._theta = theta
+        self._count = count
+        self._backend = backend
+        self._allowance = allowance
+        self._tangents_of = tangents_of
+        self._diagonals = Diagonals(theta, backend)
         self._waiting: dict[Call, dict[Any, Adjoint]] = defaultdict(dict)
         self._shared: dict[tuple[Call, Any], list[Outer]] = defaultdict(list)
         self._parts: list[Outer | Entries] = []
@@ -52,7 +56,8 @@ class Sweep:
         if weights.shape != call.shape or not is_real_array(call.value):
             raise NotRowwiseError
         if weights.size:
-            before = self._waiting[call].get(key := (owners.shape, owners.tobytes()))
+            key = owners.shape, owners.tobytes()
+            before = self._waiting[call].get(key)
             self._waiting[call][key] = Adjoint(weights if before is None else before.weights + weights, owners)
 
     def run(self, calls: Sequence[Call]) -> Parts:
@@ -83,23 +88,26 @@ class Sweep:
 
     def _through_known(self, call: Call, position: int, labels: Subscripts, adjoint: Adjoint) -> None:
         """The owners keep their axes. If the argument lacks the longest, that of the samples, they share it."""
-        own, parent, backend = labels.operands[position], call.parents[position], self._backend
+        argument, parent, backend = labels.operands[position], call.parents[position], self._backend
         sizes = {label: size for label, size in zip(labels.result, adjoint.owners.shape, strict=True) if size > 1}
-        lost = "".join(label for label in sizes if label not in own)
+        lost = "".join(label for label in sizes if label not in argument)
         if prod(sizes[label] for label in lost) ** 2 > prod(sizes.values()):
             for term in outer_products(call, position, labels, adjoint, lost, backend):
                 self._share(parent, term)
             return
-        kept = "".join(label if label in sizes and label in own else UNIT for label in labels.result)
+        kept = "".join(label if label in sizes and label in argument else UNIT for label in labels.result)
         for weights, owners in adjoint.split(list(map(labels.result.index, lost)), backend):  # one for each output
-            self.add(parent, Adjoint(call.vjp(position, weights), arranged(owners, kept, own)))
+            self.add(parent, Adjoint(call.vjp(position, weights), arranged(owners, kept, argument)))
 
     def _through_other(self, call: Call, adjoint: Adjoint) -> None:
-        backend, (weights, owners) = self._backend, adjoint
+        """Pass through a call whose axes aren't known, by probing it."""
+        backend = self._backend
+        weights, owners = adjoint
         traced = [(link, link.traced(adjoint, self._count, backend)) for link in links(call, backend)]
         if call is self._theta or not all(found for _, found in traced):
             if diagonal := self._diagonals.of(call):
-                (columns, slopes), rows = diagonal, np.broadcast_to(owners, call.shape).ravel()
+                columns, slopes = diagonal
+                rows = np.broadcast_to(owners, call.shape).ravel()
                 self._parts.append(Entries(rows, columns, weights.ravel() * (1.0 if slopes is None else slopes)))
                 return
             if short := [axis for axis in np.argsort(owners.shape)[:-1] if owners.shape[axis] > 1]:
@@ -122,10 +130,12 @@ class Sweep:
         self._shared[call, place].append(term)
 
     def _in_theta(self, call: Call, part: Outer) -> Outer:
-        """From the tangents in a call's entries to those in θ."""
+        """Turn tangents in a call's entries into those in θ."""
         backend = self._backend
         if diagonal := self._diagonals.of(call):
-            columns, slopes = diagonal[0][part.columns], None if diagonal[1] is None else diagonal[1][part.columns]
+            all_columns, all_slopes = diagonal
+            columns = all_columns[part.columns]
+            slopes = None if all_slopes is None else all_slopes[part.columns]
             if part.right is None or columns[0, 0] + 1 != columns[min(1, len(columns) - 1), 0]:
                 return part._replace(columns=columns, slopes=slopes)
             # In the order of θ, the products fill a run of it.

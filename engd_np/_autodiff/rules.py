@@ -12,6 +12,8 @@ from autograd.tracer import getval, isbox, new_box, trace_stack
 Args = tuple[Any, ...]
 Maps = dict[int, Callable[[Any], Any]]
 
+_ADJOINT_TOLERANCE = 1e-9
+"""A forward rule and a reverse one that differ by less differ only by rounding."""
 _INNER_TOLERANCE = 1e-4
 """A rule may run a solver of its own, as that of `odeint` does."""
 
@@ -46,7 +48,7 @@ _PARTIALS: dict[Any, tuple[Callable[..., Any], ...]] = {
     _one_minus_square.fun: (lambda result, a: -2 * a,),
 }
 _JOINS = {anp.array_from_args.fun: 2, anp.concatenate_args.fun: 1}
-"""With the position of their first array."""
+"""Each has the position of its first array."""
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
@@ -78,10 +80,12 @@ def spread(value: Any, like: Any) -> Any:
 
 
 def partial_derivative(function: Any, position: int, result: Any, args: Args) -> Any:
-    """Of an elementwise call. It broadcasts to the result."""
-    if position < len(own := _PARTIALS.get(function.fun, ())):
-        return own[position](result, *args)
-    ones, args = vspace(result).ones(), (*args[:position], spread(args[position], result), *args[position + 1 :])
+    """Return that of an elementwise call. It broadcasts to the result."""
+    partials = _PARTIALS.get(function.fun, ())
+    if position < len(partials):
+        return partials[position](result, *args)
+    ones = vspace(result).ones()
+    args = (*args[:position], spread(args[position], result), *args[position + 1 :])
     if function in primitive_vjps:
         return vjp(function, position, ones, result, args, {})
     return jvp(function, {position: ones}, result, args, {}, {})
@@ -129,7 +133,7 @@ def pullback(function: Callable[[Any], Any], at: Any) -> tuple[Any, Callable[[An
 
 
 def _transposed(function: Any, position: int, result: Any, args: Args, options: dict[str, Any]) -> Callable[[Any], Any]:
-    """A forward rule from the reverse one, if autograd can see into that."""
+    """Derive a forward rule from the reverse one, if autograd can see into that."""
 
     def reverse(weights: Any) -> Any:
         return vjp(function, position, weights, result, args, options)
@@ -137,8 +141,9 @@ def _transposed(function: Any, position: int, result: Any, args: Args, options: 
     space, failure = vspace(result), NotImplementedError(f"{function.__name__} has no forward rule")
     try:
         _, forward = pullback(reverse, space.zeros())
-        if is_real_array(value := getval(result)) and is_real_array(arg := getval(args[position])):
-            weights, move = 1.5 + anp.cos(value), 1.5 + anp.sin(arg)
+        value, arg = getval(result), getval(args[position])
+        if is_real_array(value) and is_real_array(arg):
+            weights, move = 2 + anp.cos(value), 2 + anp.sin(arg)  # any that are positive and uneven
             if not are_adjoint(weights, getval(forward(move)), getval(reverse(weights)), move, _INNER_TOLERANCE):
                 raise failure
     except (TypeError, ValueError, AttributeError) as error:
@@ -146,8 +151,8 @@ def _transposed(function: Any, position: int, result: Any, args: Args, options: 
     return forward
 
 
-def are_adjoint(weights: Any, change: Any, pulled: Any, move: Any, tolerance: float = 1e-9) -> bool:
-    """Whether w·(Jv) = (Jᵀw)·v, unless they aren't finite."""
+def are_adjoint(weights: Any, change: Any, pulled: Any, move: Any, tolerance: float = _ADJOINT_TOLERANCE) -> bool:
+    """Return whether w·(Jv) = (Jᵀw)·v, unless they aren't finite."""
     left, right = weights * change, pulled * move
     return not bool(abs(anp.sum(left) - anp.sum(right)) > tolerance * (anp.sum(abs(left)) + anp.sum(abs(right))))
 

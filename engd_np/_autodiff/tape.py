@@ -26,9 +26,13 @@ class Call(Node):  # type: ignore[misc]
     def __init__(
         self, value: Any, function: Any, args: rules.Args, options: Any, positions: Sequence[int], parents: Any
     ) -> None:
-        self.value, self.function, self.args, self.options = value, function, args, options
+        self.value = value
+        self.function = function
+        self.args = args
+        self.options = options
         self.parents: dict[int, Call] = dict(zip(positions, parents, strict=True))
-        self.shape, self.serial = rules.shape_of(value), next(_SERIAL_NUMBERS)
+        self.shape = rules.shape_of(value)
+        self.serial = next(_SERIAL_NUMBERS)
         self.varies: bool = any(parent.varies for parent in parents)
         """Whether it depends on θ."""
         self.is_elementwise = bool(function and not options) and rules.is_elementwise(function, value, args)
@@ -55,14 +59,15 @@ class Call(Node):  # type: ignore[misc]
         value, args = self.value, self.args
         if level is not None:
             boxes = {at: new_box(args[at], level, parent) for at, parent in self.parents.items()}
-            value, args = new_box(value, level, self), tuple(boxes.get(at, arg) for at, arg in enumerate(args))
+            value = new_box(value, level, self)
+            args = tuple(boxes.get(at, arg) for at, arg in enumerate(args))
         if not self.is_elementwise:
             return rules.jvp(self.function, moves, value, args, self.options, self._derived if level is None else {})
         first, *others = (self._times_partial(at, move, (value, args), level is not None) for at, move in moves.items())
         return rules.spread(sum(others, first), self.value)
 
     def unsummed_vjp(self, position: int, weights: Any) -> Any:
-        """Of an elementwise call, in the result's shape."""
+        """Return that of an elementwise call, in the result's shape."""
         return self._times_partial(position, weights, (self.value, self.args), False)
 
     def vjp(self, position: int, weights: Any) -> Any:
@@ -82,7 +87,7 @@ notrace_primitives[Call] = notrace_primitives[VJPNode]
 
 
 def units(count: int, backend: Backend) -> Iterator[Array]:
-    """The directions of so many passes."""
+    """Yield the directions of so many passes."""
     for index in range(count):
         check_deadline()
         unit = backend.xp.zeros(count)
@@ -91,7 +96,7 @@ def units(count: int, backend: Backend) -> Iterator[Array]:
 
 
 def ancestry(ends: Iterable[Call], known: Container[Call] = ()) -> list[Call]:
-    """These calls and all that lead to them, in the order in which they were made."""
+    """Return these calls and all that lead to them, in the order in which they were made."""
     found, waiting = set(), list(ends)
     while waiting:
         if (call := waiting.pop()) not in found and call not in known:
@@ -110,7 +115,7 @@ def forward(calls: Iterable[Call], tangents: dict[Call, Any], level: int | None 
 
 
 def backward(calls: Sequence[Call], seeds: Iterable[tuple[Call, Any]], theta: Call) -> Array:
-    """The gradient of Σ weights·value over the seeds."""
+    """Return the gradient of Σ weights·value over the seeds."""
     adjoints: dict[Call, Any] = {}
 
     def add(call: Call, weights: Any) -> None:
@@ -127,6 +132,15 @@ def backward(calls: Sequence[Call], seeds: Iterable[tuple[Call, Any]], theta: Ca
     return gradient
 
 
+def _derivative(value: Any, orders: tuple[int, ...], slopes: dict[int, dict[Call, Any]], level: int) -> Any:
+    """Record a derivative in the coordinates. `slopes` keeps each call's derivative along each axis."""
+    for axis in np.repeat(range(len(orders)), orders):
+        if not isbox(value):
+            return 0.0
+        value = forward(ancestry([value._node], slopes[axis]), slopes[axis], level)[value._node]
+    return 0.0 if value is None else value
+
+
 class Tape:
     """function(θ, *coordinates), or its derivatives of these orders in the coordinates."""
 
@@ -138,19 +152,15 @@ class Tape:
         coordinates: Sequence[Array] = (),
         orders: Sequence[tuple[int, ...]] = ((),),
     ) -> None:
-        self.theta, self.backend = Call.given(theta, True), backend
+        self.theta = Call.given(theta, True)
+        self.backend = backend
         needed = [axis for axis in range(len(coordinates)) if any(alpha[axis] for alpha in orders)]
         inputs = {axis: Call.given(coordinates[axis], False) for axis in needed}
         slopes = {axis: {call: backend.xp.ones(call.shape)} for axis, call in inputs.items()}
         with backend.guard(), trace_stack.new_trace() as level:
             boxes = (new_box(at, level, inputs[axis]) if axis in inputs else at for axis, at in enumerate(coordinates))
-            value, ends = function(new_box(theta, level, self.theta), *boxes), list[Any]()
-            for alpha in orders:
-                end = value
-                for axis in np.repeat(range(len(alpha)), alpha):
-                    known = slopes[axis]
-                    end = forward(ancestry([end._node], known), known, level)[end._node] if isbox(end) else None
-                ends.append(0.0 if end is None else end)
+            value = function(new_box(theta, level, self.theta), *boxes)
+            ends = [_derivative(value, alpha, slopes, level) for alpha in orders]
             if coordinates:
                 ends = [rules.spread(end, coordinates[0]) for end in ends]
         self.values: list[Array] = [backend.asarray(getval(end)) for end in ends]
@@ -160,5 +170,5 @@ class Tape:
             call.partials = {position: getval(partial) for position, partial in call.partials.items()}
 
     def floats(self) -> int:
-        """How many numbers it holds."""
+        """Count the numbers that it holds."""
         return sum(int(np.prod(call.shape)) for call in ancestry(filter(None, self.outputs)))

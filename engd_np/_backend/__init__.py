@@ -1,6 +1,6 @@
 """The array layer: the only code that knows NumPy from CuPy."""
 
-from .arrays import TINY, AnyArray, Array, HostArray, Indices, Namespace, mixes_arrays
+from .arrays import TINY, AnyArray, Array, HostArray, Indices, Namespace, as_slice, mixes_arrays
 from .base import EPS, Backend
 from .communicator import SERIAL, Communicator, communicating
 from .host import Host

@@ -59,5 +59,14 @@ _WORDS_OF_A_MIX = (
 
 
 def mixes_arrays(error: Exception) -> bool:
-    """Whether it is how CuPy refuses a call that has arrays of both libraries."""
+    """Return whether it is how CuPy refuses a call that has arrays of both libraries."""
     return any(words in str(error) for words in _WORDS_OF_A_MIX)
+
+
+def as_slice(indices: Any) -> Any:
+    """Return indices as a slice if they are evenly spaced, as that is copied several times faster."""
+    if isinstance(indices, slice) or not len(indices):
+        return indices
+    step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
+    is_even = step > 0 and (indices[1:] - indices[:-1] == step).all()
+    return slice(int(indices[0]), int(indices[-1]) + 1, step) if is_even else indices

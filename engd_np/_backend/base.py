@@ -9,7 +9,10 @@ import numpy as np
 from .arrays import Array, HostArray, Namespace
 
 EPS = float(np.finfo(float).eps)
-_SURELY_FITS = 2**26
+_FLOAT_BYTES = np.dtype(float).itemsize
+_GIB = 2**30
+_SURELY_FITS = 2**23
+"""So many floats are not worth asking the system."""
 
 
 class Backend(ABC):
@@ -21,7 +24,7 @@ class Backend(ABC):
 
     name: str
     xp: Namespace
-    batch_bytes: int
+    batch_floats: int
     """The working memory that one batch of points should take."""
     merge_squares: int
     """The square matrices that `merge` holds beside its two arguments."""
@@ -36,15 +39,15 @@ class Backend(ABC):
 
     @abstractmethod
     def ufunc(self, function: Any) -> Any:
-        """This library's version of a NumPy or SciPy ufunc."""
+        """Return this library's version of a NumPy or SciPy ufunc."""
 
     @abstractmethod
     def guard(self) -> AbstractContextManager[object]:
-        """A context for users' own functions, which explains what can't run here."""
+        """Return a context for users' own functions, which explains what can't run here."""
 
     @abstractmethod
     def matmul(self, matrix: Array, other: Array) -> Array:
-        """A matrix times a matrix or a vector."""
+        """Return a matrix times a matrix or a vector."""
 
     @abstractmethod
     def outer_sum(self, left: Array, right: Array, out: Array) -> None:
@@ -59,31 +62,31 @@ class Backend(ABC):
 
     @abstractmethod
     def cholesky(self, gram: Array, diagonal: Array) -> Array | None:
-        """Upper R with RᵀR = gram + diag(diagonal), or None if there is none."""
+        """Return upper R with RᵀR = gram + diag(diagonal), or None if there is none."""
 
     @abstractmethod
     def triangle(self, vectors: Array) -> Array:
-        """Square upper R with RᵀR = vectors·vectorsᵀ, by Householder QR."""
+        """Return square upper R with RᵀR = vectors·vectorsᵀ, by Householder QR."""
 
     @abstractmethod
     def merge(self, upper: Array, other: Array) -> Array:
-        """The triangle of two triangles stacked on each other."""
+        """Return the triangle of two triangles stacked on each other."""
 
     def absorb(self, upper: Array, vectors: Array) -> Array:
-        """The triangle of a triangle, which it may overwrite, above the rows `vectors`ᵀ."""
+        """Return the triangle of a triangle, which it may overwrite, above the rows `vectors`ᵀ."""
         return self.triangle(self.xp.concatenate([upper.T, vectors], axis=1))
 
     @abstractmethod
     def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
-        """R⁻¹·right, or R⁻ᵀ·right."""
+        """Return R⁻¹·right, or R⁻ᵀ·right."""
 
     @abstractmethod
     def eigh(self, gram: Array) -> tuple[Array, Array]:
-        """Eigenvalues and eigenvectors (columns) of a symmetric matrix."""
+        """Return eigenvalues and eigenvectors (columns) of a symmetric matrix."""
 
     @abstractmethod
     def eigh_of_each(self, stack: Array) -> tuple[Array, Array]:
-        """The same for a stack of small, whole matrices."""
+        """Return the same for a stack of small, whole matrices."""
 
     @abstractmethod
     def add_at(self, total: Array, index: Any, values: Array) -> None:
@@ -95,7 +98,7 @@ class Backend(ABC):
 
     @abstractmethod
     def qr(self, matrix: Array) -> tuple[Array, Array]:
-        """The thin factors Q and R."""
+        """Return the thin factors Q and R."""
 
     @abstractmethod
     def free_memory(self) -> int:
@@ -107,27 +110,27 @@ class Backend(ABC):
 
     @abstractmethod
     def threads_for(self, flops: float) -> AbstractContextManager[object]:
-        """A context with as many threads as calls of this size can use."""
+        """Return a context with as many threads as calls of this size can use."""
 
     def from_user(self, values: Any) -> Any:
-        """Whatever was given, but on the host."""
+        """Return whatever was given, but on the host."""
         return values
 
     def symmetric(self, gram: Array) -> Array:
-        """The full matrix from its upper triangle."""
+        """Return the full matrix from its upper triangle."""
         return self.xp.triu(gram) + self.xp.triu(gram, 1).T
 
     def cholesky_solve(self, upper: Array, right: Array) -> Array:
-        """(RᵀR)⁻¹·right."""
+        """Return (RᵀR)⁻¹·right."""
         return self.solve_triangular(upper, self.solve_triangular(upper, right, transposed=True))
 
     def has_room(self, floats: float) -> bool:
-        return 8 * floats <= _SURELY_FITS or 8 * floats <= self.free_memory()
+        return floats <= _SURELY_FITS or _FLOAT_BYTES * floats <= self.free_memory()
 
     def require(self, floats: float, what: str, advice: str) -> None:
         """Refuse work that won't fit, before any of it is allocated."""
         if not self.has_room(floats):
-            needed, free = 8 * floats / 2**30, self.free_memory() / 2**30
+            needed, free = _FLOAT_BYTES * floats / _GIB, self.free_memory() / _GIB
             raise MemoryError(f"{what} needs {needed:,.2f} GiB of memory, but {free:,.2f} GiB is available; {advice}")
 
     def norm(self, vector: Array) -> float:

@@ -22,25 +22,25 @@ class Communicator:
     rank, size = 0, 1
 
     def share(self, count: int) -> range:
-        """This process's part of `count` points."""
+        """Return this process's part of `count` points."""
         return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def sum(self, array: Array, backend: Backend) -> Array:
         return array
 
     def merge(self, upper: Array, backend: Backend) -> Array:
-        """The triangle of everyone's triangles."""
+        """Return the triangle of everyone's triangles."""
         return upper
 
     def gather(self, value: T) -> list[T]:
         return [value]
 
     def gather_arrays(self, arrays: list[Array], backend: Backend) -> list[Array]:
-        """Everyone's arrays, rank after rank. Unlike a pickle, they may hold more than 2 GiB."""
+        """Return everyone's arrays, rank after rank. Unlike a pickle, they may hold more than 2 GiB."""
         return arrays
 
     def agree(self, value: T) -> T:
-        """The first process's value, so that rounding never sends the ranks down different branches."""
+        """Return the first process's value, so that rounding never sends the ranks down different branches."""
         return value
 
     def agree_on_array(self, array: Array, backend: Backend) -> Array:
@@ -48,7 +48,7 @@ class Communicator:
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """A context in which an error on one process is raised on all, which are then in step again."""
+        """Return a context in which an error on one process is raised on all, which are then in step again."""
         yield
 
 
@@ -60,12 +60,12 @@ class _ElsewhereError(RuntimeError):
 
 
 def _pieces(whole: HostArray) -> list[HostArray]:
-    """Views that each fit a message."""
+    """Return views that each fit a message."""
     return np.split(whole.reshape(-1), range(_MESSAGE_FLOATS, whole.size, _MESSAGE_FLOATS))
 
 
 def _buffer(array: Array, backend: Backend) -> tuple[HostArray, list[HostArray]]:
-    """A copy on the host, and its pieces."""
+    """Return a copy on the host, and its pieces."""
     whole = np.asarray(backend.to_host(array), order="C")
     return whole, _pieces(whole)
 
@@ -146,7 +146,7 @@ class _Ranks(Communicator):
 
 @contextmanager
 def communicating(comm: Any) -> Iterator[Communicator]:
-    """A context in which an error on one process is raised on all."""
+    """Return a context in which an error on one process is raised on all."""
     if comm is not None and not hasattr(comm, "allgather"):
         raise TypeError(f"comm must be an mpi4py communicator, such as MPI.COMM_WORLD, not {comm!r:.60}")
     if comm is None or comm.Get_size() == 1:

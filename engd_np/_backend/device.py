@@ -54,7 +54,7 @@ def _check_libraries(cupy: Any, blas: Any) -> None:
 class Device(Backend):
     name = "cupy"
     xp: Any
-    batch_bytes = 2**30
+    batch_floats = 2**27  # 1 GiB, as each batch launches all its kernels anew
     merge_squares = 5  # working copies of the two, and the products of a panel
 
     def __init__(self, communicator: Communicator) -> None:

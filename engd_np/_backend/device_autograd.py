@@ -93,7 +93,7 @@ def _reduced(shape: tuple[int, ...], axis: Any) -> tuple[tuple[int, ...], tuple[
 
 def _mend_reductions(on_device: Callable[..., bool]) -> None:
     def weights(function: Any, x: Any, ans: Any, axes: tuple[int, ...], ddof: float) -> Any:
-        """∂ans/∂x, where ans has kept its axes."""
+        """Return ∂ans/∂x, where ans has kept its axes."""
         count = prod(anp.shape(x)[axis] for axis in axes)
         if function in (anp.sum, numpy_wrapper._primitive_mean):
             return vspace(x).ones() / (1 if function is anp.sum else count)

@@ -24,7 +24,11 @@ blas: Any = scipy.linalg.blas
 lapack: Any = scipy.linalg.lapack
 
 _TERMS_WORTH_BLAS = 4
+"""A sum of fewer outer products is quicker without the copies that BLAS needs."""
 _FLOPS_WORTH_THREADS = 1e9
+"""In a smaller call, waking threads takes longer than they save."""
+_BLOCK, _LARGE_MATRIX = 32, 700
+"""LAPACK's QR is fastest in blocks of so many columns, and of twice as many in a large matrix."""
 _KEPT_HEAP = 2**24
 _FLOPS_BETWEEN_CHECKS = 4e9
 """A call into LAPACK can't be interrupted. This much takes under 0.2 s, which is well inside `max_time`'s grace."""
@@ -44,11 +48,11 @@ def _strips(count: int, flops_for_each: float) -> Iterator[slice]:
 
 
 def _block(size: int) -> int:
-    return min(size, 32 if size < 700 else 64)
+    return min(size, _BLOCK if size < _LARGE_MATRIX else 2 * _BLOCK)
 
 
 def _fortran(matrix: Array) -> tuple[Array, bool]:
-    """A column-major view of the matrix, and whether that view is its transpose."""
+    """Return a column-major view of the matrix, and whether that view is its transpose."""
     return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)
 
 
@@ -64,7 +68,7 @@ def _without_first_rows(matrix: Array, count: int) -> Array:
 class Host(Backend):
     name = "numpy"
     xp: Any = np
-    batch_bytes = 2**22
+    batch_floats = 2**19  # 4 MiB stay in the processor's cache
     merge_squares = 2
 
     def __init__(self) -> None:

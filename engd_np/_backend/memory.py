@@ -8,7 +8,7 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def free_host_memory() -> int:
-    """The least of what the machine, the container and the process limits leave."""
+    """Return the least of what the machine, the container and the process limits leave."""
     import psutil
 
     return max(0, min(psutil.virtual_memory().available, *_process_room(), *_container_room(), 2**62))
@@ -28,7 +28,7 @@ def _process_room() -> Iterator[int]:
 
 
 def _container_room() -> Iterator[int]:
-    """The room under each control group that holds this process, in versions 1 and 2."""
+    """Yield the room under each control group that holds this process, in versions 1 and 2."""
     if not _MEMBERSHIP.exists():
         return
     for line in _MEMBERSHIP.read_text().splitlines():

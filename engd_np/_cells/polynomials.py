@@ -10,6 +10,7 @@ A `TotalDegreeCell` has those of them with Σ k ≤ p, in order of that sum.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from math import ceil
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -27,8 +28,9 @@ _KEPT_NUMBERINGS = 8
 
 @cache
 def modes(degrees: tuple[int, ...]) -> tuple[Indices, HostArray]:
-    """The multi-indices k, one axis to a row, and their norms. These are in exact arithmetic, as files rely on them."""
-    every, odd = np.indices([degree + 1 for degree in degrees]).reshape(len(degrees), -1), 2 * np.array(degrees) + 1
+    """Return the multi-indices k, one axis to a row, and their norms. Files rely on their order, so it is exact."""
+    every = np.indices([degree + 1 for degree in degrees]).reshape(len(degrees), -1)
+    odd = 2 * np.array(degrees) + 1
     squares = ((2 * every * (odd.prod() // odd)[:, None]) ** 2).sum(axis=0)
     order = np.argsort(squares, kind="stable")[: np.count_nonzero(squares <= odd.prod() ** 2)]
     return every[:, order], np.sqrt(squares[order]) / odd.prod()
@@ -51,7 +53,7 @@ def _modes_in_window(degrees: tuple[int, ...], axis: int) -> Indices:
 class Numbering(NamedTuple):
     modes: list[Indices]
     starts: Indices
-    """Of each cell in θ, and then its size."""
+    """Where each cell begins in θ, and then the size of θ."""
     entries: Indices
     """Cells × the highest degrees: where each mode is in θ, or the size of θ if the cell lacks it."""
     magnitudes: HostArray
@@ -61,13 +63,14 @@ class Numbering(NamedTuple):
 def numbering(mesh: Mesh) -> Numbering:
     rows = map(tuple, mesh.degrees.tolist())
     if isinstance(mesh, Slabs):
-        own = [_modes_in_window(row, mesh.time_axis) for row in rows]
+        by_cell = [_modes_in_window(row, mesh.time_axis) for row in rows]
     else:
-        own = [_total_degree_modes(row) if mesh.is_total else modes(row)[0] for row in rows]
-    sizes, every = [some.shape[1] for some in own], np.concatenate(own, axis=1)
+        by_cell = [_total_degree_modes(row) if mesh.is_total else modes(row)[0] for row in rows]
+    sizes = [of_cell.shape[1] for of_cell in by_cell]
+    all_modes = np.concatenate(by_cell, axis=1)
     entries = np.full((len(mesh), *(mesh.degrees.max(axis=0) + 1)), sum(sizes))
-    entries[np.repeat(np.arange(len(mesh)), sizes), *every] = np.arange(sum(sizes))
-    return Numbering(own, np.cumsum([0, *sizes]), entries, (1.0 + every.sum(axis=0)) ** -_DECAY)
+    entries[np.repeat(np.arange(len(mesh)), sizes), *all_modes] = np.arange(sum(sizes))
+    return Numbering(by_cell, np.cumsum([0, *sizes]), entries, (1.0 + all_modes.sum(axis=0)) ** -_DECAY)
 
 
 def counted(count: int, noun: str) -> str:
@@ -76,7 +79,7 @@ def counted(count: int, noun: str) -> str:
 
 @cache
 def _derivative(size: int, order: int) -> HostArray:
-    """From the values of Legendre's polynomials to the derivatives of the normalised ones."""
+    """Return the matrix from the values of Legendre's polynomials to the derivatives of the normalised ones."""
     matrix = legendre.legder(np.diag(np.sqrt(2 * np.arange(size) + 1.0)), order).T
     return np.pad(matrix, ((0, 0), (0, size - matrix.shape[1])))
 
@@ -120,7 +123,7 @@ class Cells(MeshModel, saved_as="cells"):
         return xp.asarray(numbering(self.mesh).magnitudes)
 
     def coefficients(self, theta: HostArray) -> HostArray:
-        """Cells × the highest degrees."""
+        """Return them as cells × the highest degrees, with zeros for the modes that a cell lacks."""
         return np.append(theta, 0.0)[numbering(self.mesh).entries]
 
 
@@ -132,25 +135,31 @@ class _Basis:
     """
 
     def __init__(self, mesh: Mesh, points: HostArray, backend: Backend) -> None:
-        self.backend, self.numbering, count = backend, numbering(mesh), points.shape[1]
+        self.backend = backend
+        self.numbering = numbering(mesh)
+        count = points.shape[1]
         cells = points[-1].astype(np.intp) if len(points) > mesh.dimension else mesh.locate(points)
-        order, (self.cells, self.counts) = np.argsort(cells, kind="stable"), np.unique(cells, return_counts=True)
-        self.length = -(-count // (2 * len(self.cells) - 1))
-        runs = -(-self.counts // self.length)
-        self.firsts, owners = self.length * (np.cumsum(runs) - runs), np.repeat(self.cells, runs)
+        self.cells, self.counts = np.unique(cells, return_counts=True)
+
+        self.length = ceil(count / (2 * len(self.cells) - 1))
+        """That of a run. The padding then adds at most half."""
+        runs = np.ceil(self.counts / self.length).astype(np.intp)
+        owners = np.repeat(self.cells, runs)
+        self.firsts = self.length * (np.cumsum(runs) - runs)
+        """The first slot of each cell."""
+        padding_before = self.firsts - (np.cumsum(self.counts) - self.counts)
         self.slots = np.empty(count, dtype=np.intp)
-        self.slots[order] = np.arange(count) + np.repeat(
-            self.firsts - np.cumsum(self.counts) + self.counts, self.counts
-        )
+        self.slots[np.argsort(cells, kind="stable")] = np.arange(count) + np.repeat(padding_before, self.counts)
         self.points = np.full(len(owners) * self.length, count)
+        """The point in each slot, or one beyond the last."""
         self.points[self.slots] = np.arange(count)
 
-        sizes = (mesh.degrees[self.cells].max(axis=0) + 1).tolist()
-        self.entries = self.numbering.entries[:, *map(slice, sizes)][owners]
+        self._sizes = (mesh.degrees[self.cells].max(axis=0) + 1).tolist()
+        self.entries = self.numbering.entries[:, *map(slice, self._sizes)][owners]
         self._stretch = np.repeat(2 / mesh.widths[owners].T, self.length, axis=1)
-        mapped = np.zeros(self._stretch.shape)
-        mapped[:, self.slots] = (points[: mesh.dimension] - mesh.boxes[cells, :, 0].T) * (2 / mesh.widths[cells].T) - 1
-        self._mapped, self._sizes = mapped, sizes
+        self._mapped = np.zeros(self._stretch.shape)
+        from_low_end = points[: mesh.dimension] - mesh.boxes[cells, :, 0].T
+        self._mapped[:, self.slots] = from_low_end * (2 / mesh.widths[cells].T) - 1
         self._tables: dict[tuple[int, int], Array] = {}
 
     @cached_property
@@ -159,7 +168,7 @@ class _Basis:
         return [every[axis, :size] for axis, size in enumerate(self._sizes)]
 
     def table(self, axis: int, order: int) -> Array:
-        """Degrees × slots."""
+        """Return a derivative of the polynomials along one axis, as degrees × slots."""
         if (axis, order) not in self._tables:
             backend = self.backend
             table = backend.matmul(backend.asarray(_derivative(self._sizes[axis], order)), self._legendre[axis])
@@ -173,7 +182,7 @@ class _Basis:
         return self.backend.xp.concatenate([values, self.backend.xp.zeros(1)])
 
     def values(self, theta: Array, orders: Sequence[Orders]) -> dict[Orders, Array]:
-        """Summed over one axis after another, so that derivatives share what they can."""
+        """Sum the series over one axis after another, so that derivatives share what they can."""
         runs = len(self.entries)
         coefficients = self.padded(theta)[self.entries].reshape(runs, self._sizes[0], -1).transpose(0, 2, 1)
         sums = {alpha: coefficients @ self._by_run(0, alpha[0]) for alpha in {alpha[:1] for alpha in orders}}
@@ -189,9 +198,9 @@ class _Basis:
         return {alpha: sums[alpha].reshape(-1)[self.slots] for alpha in orders}
 
     def transposed(self, weights: Mapping[Orders, Array]) -> Array:
-        """The adjoint of `values`."""
+        """Apply the adjoint of `values`."""
         runs, xp = len(self.entries), self.backend.xp
-        sums = {alpha: self.padded(own)[self.points].reshape(runs, 1, self.length) for alpha, own in weights.items()}
+        sums = {alpha: self.padded(row)[self.points].reshape(runs, 1, self.length) for alpha, row in weights.items()}
         for axis in range(len(self._sizes) - 1, 0, -1):
             terms, sums = sums, {}
             for alpha, term in terms.items():
@@ -208,14 +217,15 @@ _BASES: WeakValueDictionary[tuple[Mesh, bytes, Backend], _Basis] = WeakValueDict
 
 class _Jet:
     def __init__(self, model: Cells, basis: _Basis, orders: Sequence[Orders], theta: Array) -> None:
-        self._model, self._basis = model, basis
+        self._model = model
+        self._basis = basis
         self.values = {
             alpha: values if any(alpha) else values + model.offset
             for alpha, values in basis.values(model.scale * theta, orders).items()
         }
 
     def tangents(self, adjoints: Mapping[Orders, Array]) -> "_Tangents":
-        return _Tangents(self._basis, {alpha: self._model.scale * own for alpha, own in adjoints.items()})
+        return _Tangents(self._basis, {alpha: self._model.scale * row for alpha, row in adjoints.items()})
 
 
 class _Tangents(NamedTuple):
@@ -228,15 +238,18 @@ class _Tangents(NamedTuple):
             first, *others = (basis.table(*pair) for pair in enumerate(alpha))
             factors.append([first * basis.padded(adjoint)[basis.points], *others])
         for cell, start, count in zip(basis.cells.tolist(), basis.firsts.tolist(), basis.counts.tolist(), strict=True):
-            own, degrees, products = slice(start, start + count), basis.numbering.modes[cell], []
+            slots, degrees = slice(start, start + count), basis.numbering.modes[cell]
+            products = []
             for first, *others in factors:
-                products.append(first[degrees[0], own])
+                product = first[degrees[0], slots]
                 for axis, table in enumerate(others, 1):
-                    products[-1] *= table[degrees[axis], own]
-            yield Tile(cell, basis.points[own], sum(products[1:], products[0]))
+                    product *= table[degrees[axis], slots]
+                products.append(product)
+            yield Tile(cell, basis.points[slots], sum(products[1:], products[0]))
 
     def fill(self, out: Array, block: slice) -> None:
-        out[...], starts = 0.0, self.basis.numbering.starts
+        starts = self.basis.numbering.starts
+        out[...] = 0.0
         for cell, rows, matrix in self.tiles():
             out[starts[cell] : starts[cell + 1], rows] = matrix
 

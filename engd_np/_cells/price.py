@@ -14,7 +14,7 @@ from .._assembly.suitability import axis_orders, by_domain, governing
 from .._backend import HostArray
 from .._geometry import Mesh
 from .._language import Domain, Field
-from .._sparse.multifrontal import connected
+from .._sparse.pattern import connected
 from .._work import work_of
 from .polynomials import numbering
 from .projection import cut_cells, pieces_in

@@ -1,5 +1,6 @@
 """The first mesh, from a close look at what is given: where data jump or peak, and how short the waves are."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import compress, pairwise
@@ -13,6 +14,7 @@ from .._assembly.cell_rules import INTEGRATION_DENSITY
 from .._assembly.evaluator import Site, given_values
 from .._assembly.features import PEAKS, is_rough
 from .._assembly.integrals import quadrature
+from .._assembly.points import scattered_rule
 from .._assembly.statement import Statement
 from .._assembly.suitability import inner_equations
 from .._backend import EPS, HostArray
@@ -25,15 +27,14 @@ from .._language import (
     Domain,
     Expression,
     Field,
-    FieldValue,
     Integral,
     as_expression,
     is_pointwise,
     is_table,
     walk,
 )
+from .boxes import boxes_of, divided, mesh_of
 from .projection import pieces_in
-from .subdivision import boxes_of, divided, mesh_of
 
 SURVEY_NOISE = 1e-10
 """A fourth difference under this share of a function's size is rounding, or smooth."""
@@ -67,8 +68,6 @@ _MOST_ZOOMED = {1: 200, 2: 100, 3: 64}
 """More cells around peaks are following a line or a surface, which has no end."""
 _WAVE_QUANTILE = 0.9
 """This quantile of the local wavenumbers counts, as a singular coefficient has no largest."""
-_PROBES = 200
-"""The local wavenumbers are read at so many points."""
 _LEAST_PHASE = 4
 """The first cell holds so many radians over half the domain as it is."""
 _PHASES = {1: 8, 2: 8, 3: 4}
@@ -91,7 +90,10 @@ def on_line(node: Expression, name: str, places: HostArray) -> HostArray:
 
 
 def breaks(function: Callable[[HostArray], HostArray], low: float, high: float) -> list[float]:
-    """Jumps and kinks. A closer look at a smooth peak of the second differences makes them fall with its square."""
+    """Return jumps and kinks.
+
+    A closer look at a smooth peak of the second differences makes them fall with its square.
+    """
     places = np.linspace(low, high, _POINTS_ON_LINE)
     values = function(places)
     bends, noise = np.pad(abs(np.diff(values, 4)), 3), SURVEY_NOISE * abs(values).max()
@@ -112,7 +114,7 @@ def breaks(function: Callable[[HostArray], HostArray], low: float, high: float) 
 
 
 def _gross(node: Expression) -> Expression:
-    """Its size if nothing in it cancelled, by which its rounding errors go."""
+    """Return its size if nothing in it cancelled, by which its rounding errors go."""
     gross: dict[Expression, Any] = {}
     for own in walk([node], is_pointwise):
         join = _UNCANCELLED.get(own._function) if isinstance(own, Call) else None
@@ -121,30 +123,38 @@ def _gross(node: Expression) -> Expression:
 
 
 class Surveyor:
-    """Of the terms that bear on the fields of one domain."""
+    """It looks at the terms that bear on the fields of one domain."""
 
     def __init__(self, statement: Statement, domain: Domain, fields: Sequence[Field]) -> None:
-        self._statement, self._domain, self._fields = statement, domain, fields
+        self._statement = statement
+        self._domain = domain
+        self._fields = fields
         self._terms = {
-            term: stated.domain
-            for term, (stated, own) in enumerate(zip(statement.terms, statement.fields, strict=True))
-            if stated.domain is not None and not stated._given and set(own) & set(fields)
+            index: term.domain
+            for index, (term, held) in enumerate(zip(statement.terms, statement.fields, strict=True))
+            if term.domain is not None and not term._given and set(held) & set(fields)
         }
 
     def vertices(self) -> HostArray:
-        names, snapped = self._domain._names, self._domain._clipper.snapped
-        domains = [own for own in (self._domain, *self._terms.values()) if set(own._names) == set(names)]
-        patches = [patch for own in domains for patch in ((own._rim or []) if own._solid else own._patches)]
+        """Return the places where the boundary has a corner, or a condition ends or jumps, one to a row."""
+        names, patches = self._domain._names, list[Patch]()
+        for domain in (self._domain, *self._terms.values()):
+            if set(domain._names) == set(names):
+                patches += (domain._rim or []) if domain._solid else domain._patches
         patches += [piece for term in self._terms for piece in self._between_breaks(term)]
-        ends = [outline(patch) for patch in patches if patch.smooth and not any(patch.periodic)]
-        points = np.concatenate(
-            [np.zeros((0, len(names))), *(np.transpose([snapped(name, end[name]) for name in names]) for end in ends)]
-        )
+
+        corners = [np.zeros((0, len(names)))]
+        for patch in patches:
+            if patch.smooth and not any(patch.periodic):
+                ends = outline(patch)
+                corners.append(np.transpose([self._domain._clipper.snapped(name, ends[name]) for name in names]))
+        points = np.concatenate(corners)
         extent = np.ptp([self._domain._bounds[name] for name in names], axis=1)
-        return points[np.unique(np.round(points / extent / _APART), axis=0, return_index=True)[1]]
+        _, distinct = np.unique(np.round(points / extent / _APART), axis=0, return_index=True)
+        return points[distinct]
 
     def _between_breaks(self, term: int) -> list[Patch]:
-        """The pieces of a boundary over which a condition's data are smooth, if there are several."""
+        """Return the pieces of a boundary over which a condition's data are smooth, if there are several."""
         domain = self._terms[term]
         if domain._solid or set(domain._names) != set(self._domain._names):
             return []
@@ -153,7 +163,7 @@ class Surveyor:
         return [piece for box in boxes for piece in pieces_in(domain, box)]
 
     def _given(self, term: int) -> list[Expression]:
-        """The subexpressions of a term that vary with the coordinates alone."""
+        """Return the subexpressions of a term that vary with the coordinates alone."""
         nodes = walk([self._statement.terms[term].expression], is_pointwise)
         return [
             node
@@ -175,26 +185,24 @@ class Surveyor:
         return self._domain._clipper.snapped(name, found)
 
     def wavenumbers(self, term: int) -> Iterator[tuple[int, float]]:
-        """Along each axis in which a·u″ + b·u′ + c·u = 0, with given coefficients, has waves: √(c/a − b²/4a²)."""
+        """Yield each axis along which a·u″ + b·u′ + c·u = 0 has waves, with √(c/a − b²/4a²). These must be given."""
         program = self._statement.programs[term]
         for field in self._fields:
-            slopes = {
-                leaf._orders: slope
-                for leaf, slope in zip(program.leaves, program.partials, strict=True)
-                if isinstance(leaf, FieldValue) and leaf._field is field
-            }
-            if field._orders not in slopes or max(map(sum, slopes)) != 2 or any(own._varies for own in slopes.values()):
+            partials = {leaf._orders: first for leaf, first in program.field_partials.items() if leaf._field is field}
+            is_linear = not any(first._varies for first in partials.values())
+            if not (is_linear and field._orders in partials and max(map(sum, partials)) == 2):
                 continue
-            rule = self._terms[term]._rule(_PROBES, np.random.default_rng(0))
+            rule = scattered_rule(self._terms[term], style="gauss")
             axes = np.eye(len(field._names), dtype=int)
-            b, a = (_values([slopes.get(tuple(order * axis), ZERO) for axis in axes], rule) for order in (1, 2))
-            rest = _values([slopes[field._orders]], rule)[0] - np.where(b, b**2 / (4 * a), 0.0).sum(axis=0)
-            for axis, squares in enumerate(np.nan_to_num(rest / a, posinf=0.0)):
-                if (square := np.quantile(squares, _WAVE_QUANTILE)) > 0:
+            b, a = (_values([partials.get(tuple(order * axis), ZERO) for axis in axes], rule) for order in (1, 2))
+            (c,) = _values([partials[field._orders]], rule)
+            squares = (c - np.where(b, b**2 / (4 * a), 0.0).sum(axis=0)) / a
+            for axis, square in enumerate(np.quantile(np.nan_to_num(squares, posinf=0.0), _WAVE_QUANTILE, axis=1)):
+                if square > 0:
                     yield axis, float(np.sqrt(square))
 
     def _unresolved(self, mesh: Mesh, term: int) -> dict[int, set[str]]:
-        """The cells in which a finer rule finds other integrals of the data, with the fewest coordinates to blame."""
+        """Return the cells in which a finer rule finds other integrals of the data, with the coordinates to blame."""
         domain, names, program = self._terms[term], self._domain._names, self._statement.programs[term]
         given = self._given(term)
         outermost = {arg for node in program.evaluator.calls for arg in node._args}
@@ -223,42 +231,43 @@ class Surveyor:
         return marked
 
     def first_mesh(self, least_degrees: Sequence[int]) -> Mesh:
+        """Return cells that end at the breaks in the data, hold few waves, and are small around peaks."""
         domain, dimension = self._domain, self._domain._dimension
-        whole, degrees = tuple(domain._bounds.values()), [_FIRST_DEGREES[dimension]] * dimension
-        most = _MOST_CELLS[dimension]
-        cuts = {
-            axis: self._cuts(name, self._terms)[: round(most ** (1 / dimension))]
-            for axis, name in enumerate(domain._names)
-        }
-        inner = inner_equations(self._statement, self._fields)
-        for axis, wavenumber in (pair for term in sorted(inner) for pair in self.wavenumbers(term)):
-            phase = wavenumber * np.ptp(whole[axis]) / 2
-            count = min(ceil(phase / _PHASES[dimension]), round(most ** (1 / dimension)))
-            if phase > _LEAST_PHASE:
-                cuts[axis] += np.linspace(*whole[axis], count + 1)[1:-1].tolist()
-                wanted = _DEGREES_PER_PHASE * min(phase / count, _PHASES[dimension]) + _WAVE_DEGREES[dimension]
-                degrees[axis] = max(degrees[axis], ceil(wanted))
+        whole = tuple(domain._bounds.values())
+        most_along_axis = round(_MOST_CELLS[dimension] ** (1 / dimension))
+        cuts = {axis: self._cuts(name, self._terms)[:most_along_axis] for axis, name in enumerate(domain._names)}
+
+        degrees = [_FIRST_DEGREES[dimension]] * dimension
+        for term in sorted(inner_equations(self._statement, self._fields)):
+            for axis, wavenumber in self.wavenumbers(term):
+                phase = wavenumber * np.ptp(whole[axis]) / 2
+                if phase > _LEAST_PHASE:
+                    count = min(ceil(phase / _PHASES[dimension]), most_along_axis)
+                    cuts[axis] += np.linspace(*whole[axis], count + 1)[1:-1].tolist()
+                    wanted = _DEGREES_PER_PHASE * min(phase / count, _PHASES[dimension]) + _WAVE_DEGREES[dimension]
+                    degrees[axis] = max(degrees[axis], ceil(wanted))
+
         boxes = list(divided(whole, cuts))
         if len(boxes) > _FEW_CELLS and max(degrees) == _FIRST_DEGREES[dimension]:
             degrees = [_DEGREES_IF_MANY[dimension]] * dimension
         mesh = mesh_of(domain, ((box, np.maximum(degrees, least_degrees).tolist()) for box in boxes))
+        return self._zoomed(mesh, np.maximum(_DEGREES_IF_MANY[dimension], least_degrees).tolist())
+
+    def _zoomed(self, mesh: Mesh, lower_degrees: list[int]) -> Mesh:
+        """Halve the cells whose rules miss something in the data, again and again."""
+        domain, dimension = self._domain, self._domain._dimension
         for _ in range(_MOST_LEVELS):
-            marked: dict[int, set[str]] = {}
+            marked: dict[int, set[str]] = defaultdict(set)
             for term in self._terms:
                 for cell, names in self._unresolved(mesh, term).items():
-                    marked.setdefault(cell, set()).update(names)
+                    marked[cell] |= names
             if not marked or len(mesh) + len(marked) * 2**dimension > _MOST_ZOOMED[dimension]:
                 break
-            cells, lower = [], np.maximum(_DEGREES_IF_MANY[dimension], least_degrees).tolist()
-            for cell, (box, own) in enumerate(zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)):
-                halves = {
-                    axis: [sum(box[axis]) / 2]
-                    for axis, name in enumerate(domain._names)
-                    if name in marked.get(cell, ())
-                }
-                cells += [
-                    (child, lower if halves and max(own) <= _FIRST_DEGREES[dimension] else own)
-                    for child in divided(box, halves)
-                ]
+
+            cells = []
+            for cell, (box, degrees) in enumerate(zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)):
+                cuts = {axis: [sum(box[axis]) / 2] for axis, name in enumerate(domain._names) if name in marked[cell]}
+                has_waves = max(degrees) > _FIRST_DEGREES[dimension]
+                cells += [(part, lower_degrees if cuts and not has_waves else degrees) for part in divided(box, cuts)]
             mesh = mesh_of(domain, cells)
         return mesh

@@ -57,7 +57,7 @@ def natural_steps(
 @resumable
 class DescentState(NamedTuple):
     first_norm: float
-    """Of the gradient. It is the unit of `tol`."""
+    """That of the gradient. It is the unit of `tol`."""
     length: float = 0.0
 
 

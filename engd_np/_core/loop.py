@@ -36,7 +36,7 @@ class Method(ABC, Generic[State]):
         """Refuse a size that can't fit."""
 
     def _restart(self, state: State, factor: float, least: float) -> State | None:
-        """What is still of use on a changed objective, where a damping should rise by `factor`, and to `least`."""
+        """Return what is of use on a changed objective, where a damping should rise by `factor`, and to `least`."""
         return None
 
 
@@ -123,7 +123,7 @@ class Loop:
         return Status(run.progress.ended)
 
     def interruption(self) -> Status | None:
-        """The reason to stop that comes from outside the run, on any rank."""
+        """Return the reason to stop that comes from outside the run, on any rank."""
         flags = self._gather((self._stop, perf_counter() - self._began >= self.budget.max_time))
         if any(stop for stop, _ in flags):
             return Status.stopped

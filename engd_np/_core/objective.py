@@ -35,7 +35,7 @@ class Point(ABC):
 
     @property
     def size(self) -> float:
-        """Of all terms, in the unit of ‖r‖."""
+        """That of all terms, in the unit of ‖r‖."""
         return hypot(self.residual_norm, sqrt(self.other_size))
 
     @property
@@ -45,15 +45,15 @@ class Point(ABC):
 
     @abstractmethod
     def gradient(self) -> Array:
-        """g, by one reverse pass."""
+        """Return g, by one reverse pass."""
 
     @abstractmethod
     def tangent_matrix(self) -> Array:
-        """The tangent vectors, one to a row."""
+        """Return the tangent vectors, one to a row."""
 
     @abstractmethod
     def change(self, trial: "Point") -> Array:
-        """The true change of r from here to a trial point, which A·s approximates."""
+        """Return the true change of r from here to a trial point, which A·s approximates."""
 
     @cached_property
     def step_limits(self) -> Mapping[int, float]:
@@ -61,13 +61,13 @@ class Point(ABC):
         return {}
 
     def indefinite_gram(self) -> Array | None:
-        """G, if it has negative curvature that AᵀA can't show."""
+        """Return g, if it has negative curvature that AᵀA can't show."""
         return None
 
 
 class Factorisation(Protocol):
     def solve(self, residual: Array | None, remainder: Array | None) -> Array:
-        """The s that minimises ½‖residual + A·s‖² + remainder·s + ½‖damping ∘ s‖². None is zero."""
+        """Return the s that minimises ½‖residual + A·s‖² + remainder·s + ½‖damping ∘ s‖². None is zero."""
 
 
 class Linearisation(ABC):
@@ -137,15 +137,15 @@ class Linearisation(ABC):
 
     @abstractmethod
     def jvp(self, step: Array) -> Array:
-        """A·step."""
+        """Return A·step."""
 
     @abstractmethod
     def vjp(self, weights: Array) -> Array:
-        """Aᵀ·weights."""
+        """Return Aᵀ·weights."""
 
     @abstractmethod
     def factor(self, damping: Array) -> Factorisation:
-        """Of AᵀA + diag(damping²)."""
+        """That of AᵀA + diag(damping²)."""
 
     @abstractmethod
     def factor_within(self, damping: Array, limits: Mapping[int, float]) -> Factorisation:
@@ -153,7 +153,7 @@ class Linearisation(ABC):
 
     @abstractmethod
     def squared_miss(self, trial: Point, predicted: Array) -> float:
-        """‖the true change of r − predicted‖²."""
+        """Return ‖the true change of r − predicted‖²."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -195,7 +195,7 @@ class Objective(ABC):
 
     @abstractmethod
     def dot(self, left: Array, right: Array) -> float:
-        """Of two vectors over θ."""
+        """That of two vectors over θ."""
 
     def norm(self, vector: Array) -> float:
         return sqrt(self.dot(vector, vector))

@@ -7,7 +7,7 @@ from math import hypot
 import numpy as np
 
 from .._assembly.assembler import context_of
-from .._assembly.points import rule_at
+from .._assembly.points import rule_at, stacked
 from .._assembly.program import Context, Program
 from .._assembly.sampling import evaluate
 from .._assembly.scaling import Probe
@@ -35,7 +35,7 @@ _RUNAWAY = 1e6
 
 
 def _scattered(domain: Domain, mesh: Mesh | None, is_in_windows: bool) -> Rule:
-    """Even points, and some more in each cell, so that an error in a thin layer or a short window has its share.
+    """Return even points, and some more in each cell, so that an error in a thin layer or a short window has its share.
 
     They pass over singular corners and sudden starts, where a pressure may have no L² norm.
     """
@@ -43,14 +43,16 @@ def _scattered(domain: Domain, mesh: Mesh | None, is_in_windows: bool) -> Rule:
     rule = domain._rule(_POINTS_PER_COORDINATE * len(names), rng, "random")
     if mesh is None or len(mesh) == 1 or (is_in_windows and len(names) > 1):
         return Rule(rule.points, rule.measure, rule.measure / rule.measure.sum())
-    counted = (mesh.shares.max(axis=1) >= _LEAST_CELL * (len(names) > 1)) * 1.0
+
+    is_counted = (mesh.shares.max(axis=1) >= _LEAST_CELL) | (len(names) == 1)
     repeats = min(_POINTS_IN_CELL, _MOST_POINTS_IN_CELLS // len(mesh))
-    boxes = np.repeat(mesh.boxes[counted > 0], repeats, axis=0)
+    boxes = np.repeat(mesh.boxes[is_counted], repeats, axis=0)
     more = dict(zip(names, rng.uniform(boxes[..., 0], boxes[..., 1]).T, strict=True))
     is_inside = domain._inside(more)
     points = join([rule.points, {name: at[is_inside] for name, at in more.items()}])
-    cells = mesh.locate(np.array([points[name] for name in names]))
-    measure = 1 / (len(rule) / rule.measure.sum() + (repeats * counted / mesh.widths.prod(axis=1))[cells])
+
+    densities = len(rule) / rule.measure.sum() + repeats * is_counted / mesh.widths.prod(axis=1)
+    measure = 1 / densities[mesh.locate(stacked(points, names))]
     return Rule(points, measure, measure / measure.sum())
 
 
@@ -58,7 +60,10 @@ class Comparison:
     """Its points suit a solution of these `models`."""
 
     def __init__(self, statement: Statement, probe: Probe, backend: Backend, models: Sequence[Model]) -> None:
-        self.statement, self.probe, self.backend, self._models = statement, probe, backend, models
+        self.statement = statement
+        self.probe = probe
+        self.backend = backend
+        self._models = models
         self._values: dict[int, tuple[HostArray, list[HostArray]]] = {}
 
     @cached_property
@@ -88,12 +93,11 @@ class Comparison:
         return lambda places: self.sampled(Program(field, 0), rule_at(places, field._names), at)
 
     def values(self, at: Approximation) -> list[HostArray]:
+        """Return those of each unknown on its rule."""
         if id(at.theta) not in self._values:
             pairs, context = zip(self.statement.unknowns, self.rules, strict=True), self._context(at)
-            self._values[id(at.theta)] = (
-                at.theta,
-                [evaluate(Program(one, 0), rule, at.theta, context) for one, rule in pairs],
-            )
+            found = [evaluate(Program(unknown, 0), rule, at.theta, context) for unknown, rule in pairs]
+            self._values[id(at.theta)] = at.theta, found  # θ is held, so that its id is not used again
         return self._values[id(at.theta)][1]
 
     def norm(self, index: int, values: HostArray) -> float:
@@ -101,8 +105,9 @@ class Comparison:
         return largest and largest * float(np.sqrt(self.rules[index].mean @ (values / largest) ** 2))
 
     def variation(self, index: int, values: HostArray) -> float:
-        """Of a parameter, its size."""
-        return self.norm(index, values - (self.rules[index].mean @ values) * (len(values) > 1))
+        """Return the norm of a field about its mean, or the size of a parameter."""
+        mean = self.rules[index].mean @ values if len(values) > 1 else 0.0
+        return self.norm(index, values - mean)
 
     @cached_property
     def expected(self) -> dict[Field, tuple[float, float]]:
@@ -110,26 +115,28 @@ class Comparison:
         return self.probe.sizes({})
 
     def unit(self, unknown: Unknown) -> float:
-        """The size that the terms would lead one to expect of it."""
+        """Return the size that the terms would lead one to expect of it."""
         if isinstance(unknown, Field):
             return self.expected.get(unknown, (0.0, 1.0))[1]
         return abs(getattr(unknown._whole, "start", unknown.start)) or 1.0
 
     def _pooled(self, measure: Callable[[int, HostArray], float], values: Sequence[HostArray]) -> list[float]:
         """A component has the norm of its whole tensor or complex number."""
-        own = [measure(*pair) for pair in enumerate(values)]
-        return [hypot(*(own[index] for index in indices)) for indices in self.statement.components]
+        norms = [measure(*pair) for pair in enumerate(values)]
+        return [hypot(*(norms[index] for index in indices)) for indices in self.statement.components]
 
     def sizes(self, at: Approximation) -> list[float]:
-        """Each unknown's variation. That of a level one is only noise, so its unit stands in."""
-        variations, levels, sizes = *(self._pooled(own, self.values(at)) for own in (self.variation, self.norm)), []
-        for own, level, unit in zip(variations, levels, map(self.unit, self.statement.unknowns), strict=True):
-            is_level = own <= _LEVEL * unit or own <= _LEVEL_ROUNDING * level
-            sizes.append(max(unit, level) if is_level else own)
+        """Return each unknown's variation. That of a level one is only noise, so its unit stands in."""
+        variations = self._pooled(self.variation, self.values(at))
+        levels = self._pooled(self.norm, self.values(at))
+        sizes = []
+        for variation, level, unit in zip(variations, levels, map(self.unit, self.statement.unknowns), strict=True):
+            is_level = variation <= max(_LEVEL * unit, _LEVEL_ROUNDING * level)
+            sizes.append(max(unit, level) if is_level else variation)
         return sizes
 
     def is_zero(self, at: Approximation) -> bool:
-        """Whether it has fields, and they all are."""
+        """Return whether it has fields, and they all vanish."""
         fields = [(index, one) for index, one in enumerate(self.statement.unknowns) if isinstance(one, Field)]
         return bool(fields) and all(
             self.norm(index, self.values(at)[index]) <= _LEVEL * self.unit(one) for index, one in fields
@@ -141,15 +148,19 @@ class Comparison:
 
     def distances(self, one: Approximation, other: Approximation) -> list[float]:
         pairs = zip(self.values(one), self.values(other), strict=True)
-        return self._pooled(self.norm, [own - theirs for own, theirs in pairs])
+        return self._pooled(self.norm, [ours - theirs for ours, theirs in pairs])
 
     def evidence(self, solution: Approximation, reference: Approximation, ignored: Collection[int] = ()) -> Evidence:
-        """The errors of `ignored` unknowns mean nothing."""
-        distances, sizes, values = self.distances(solution, reference), self.sizes(reference), self.values(reference)
+        """Judge a solution by a better one. The errors of `ignored` unknowns mean nothing."""
+        values, sizes = self.values(reference), self.sizes(reference)
+        distances = self.distances(solution, reference)
         judged: Sequence[int] = [index for index in range(len(sizes)) if index not in ignored] or range(len(sizes))
         errors = np.divide(distances, sizes)[judged]
-        relative = float(np.max((distances / np.maximum(self._pooled(self.norm, values), sizes))[judged]))
-        estimate, worst = Estimate(reference, float(np.hypot(relative, EPS))), judged[int(np.argmax(errors))]
+        worst = judged[int(np.argmax(errors))]
+
+        norms = np.maximum(self._pooled(self.norm, values), sizes)
+        relative = float(np.max((distances / norms)[judged]))
+        estimate = Estimate(reference, float(np.hypot(relative, EPS)))
         if not np.isfinite(relative):
             return Evidence(Finding.UNRESOLVED, estimate=lambda: estimate._replace(relative=np.nan))
         point = np.argmax(abs(self.values(solution)[worst] - values[worst]))

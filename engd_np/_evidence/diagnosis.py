@@ -90,10 +90,10 @@ class Diagnosis(NamedTuple):
         return " and ".join(clauses)
 
     def _misses(self) -> str:
-        """The equations that fail on fresh points, or else the one that comes nearest to it."""
+        """Name the equations that fail on fresh points, or else the one that comes nearest to it."""
         defects, places = self.review.defects, self.review.places
         terms = self.review.failing or sorted(defects, key=defects.__getitem__)[-1:]
-        listed = [f"{self._names([own])} (defect {defects[own]:.1e}{_at(places.get(own, {}))})" for own in terms]
+        listed = [f"{self._names([term])} (defect {defects[term]:.1e}{_at(places.get(term, {}))})" for term in terms]
         return f" The largest residuals are in {', '.join(listed)}." if listed else ""
 
     def _fault(self) -> str:
@@ -148,7 +148,7 @@ class Diagnosis(NamedTuple):
         return f"{fault}{self._misses()} {advice_after(self.status, self._remedy())}"
 
     def _remedy(self) -> str:
-        """For a run that ended by itself, so that a larger budget would change nothing."""
+        """Return advice for a run that ended by itself, so that a larger budget would change nothing."""
         statement, is_estimated = self.statement, self.found.finding is Finding.ESTIMATED
         fields = statement.all_fields
         if given := [term for term in self.overfitted if statement.terms[term].points is not None]:

@@ -6,13 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from .._assembly.cell_rules import MESH_DIMENSIONS
 from .._assembly.points import scattered_rule
 from .._assembly.program import Program
 from .._assembly.statement import Statement
 from .._assembly.suitability import axis_orders
 from .._backend import HostArray
-from .._geometry import Rule
+from .._geometry import SPACE, Rule
 from .._language import (
     Box,
     Domain,
@@ -42,12 +41,12 @@ def _sides(domain: Domain) -> list[Domain]:
     if isinstance(domain, Box):
         return [domain.face(**{name: end}) for name, ends in domain._bounds.items() for end in ends]
     return [
-        Domain("a side", domain._bounds, partial(list, [[own]]), domain._dimension - 1) for own in domain._rim or ()
+        Domain("a side", domain._bounds, partial(list, [[patch]]), domain._dimension - 1) for patch in domain._rim or ()
     ]
 
 
 def _candidates(statement: Statement, field: Field) -> Iterator[tuple[Expression, Domain]]:
-    """Values and slopes on each side, and across a box their differences."""
+    """Yield values and slopes on each side, and across a box their differences."""
     orders = dict(zip(field._names, axis_orders(statement, field), strict=True))
     for side in _sides(field.domain):
         yield field, side
@@ -61,7 +60,7 @@ def _candidates(statement: Statement, field: Field) -> Iterator[tuple[Expression
 
 
 def _implied(comparison: Comparison, solution: Approximation, field: Field) -> Iterator[Residual]:
-    """Those that no change of θ disturbs."""
+    """Yield the conditions that no change of θ disturbs."""
     rng, theta = np.random.default_rng(0), solution.theta
     shaken = solution._replace(theta=theta + _SHAKE * (abs(theta) + abs(theta).mean()) * rng.normal(size=len(theta)))
 
@@ -87,7 +86,7 @@ def built_in_conditions(comparison: Comparison, solution: Approximation) -> list
 
 
 def _anywhere(term: Term) -> Term:
-    """Without the points that were chosen for another model."""
+    """Return it without the points that were chosen for another model."""
     term = copy(term)
     term.points = None
     return term
@@ -100,7 +99,7 @@ class UncheckableError(Exception):
 def restated(comparison: Comparison, solution: Approximation) -> Statement:
     """Return the problem with all its fields free to go on cells, and with their built-in conditions as terms."""
     statement = comparison.statement
-    if not all(field.domain._solid and len(field._names) <= MESH_DIMENSIONS + 1 for field in statement.all_fields):
+    if not all(field.domain._solid and len(field._names) <= SPACE + 1 for field in statement.all_fields):
         raise UncheckableError("a field has too many coordinates, or lies on a boundary")
     pairs = zip(statement.terms, statement.programs, strict=True)
     if any(isinstance(term.points, Points) and program.has_data for term, program in pairs):

@@ -21,7 +21,7 @@ _NEAR_DIMENSIONS = 4
 
 
 def _shared(residuals: HostArray, points: HostArray) -> float:
-    """The root mean square of what each residual has in common with its nearest neighbour's, if beyond chance."""
+    """Return the root mean square of what each residual has in common with its neighbour's, if beyond chance."""
     from scipy.spatial import KDTree
 
     scaled = points / (points.std(axis=0) + np.finfo(float).tiny)
@@ -32,14 +32,15 @@ def _shared(residuals: HostArray, points: HostArray) -> float:
 
 
 def underfitted(comparison: Comparison, solution: Approximation) -> dict[int, float]:
-    """The misfits that alone determine a network of a user's size, with the share of the data that they miss."""
+    """Return the misfits that alone determine a network of a user's size, with the share of the data that they miss."""
     statement, found = comparison.statement, {}
     for term in statement.misfits:
-        own, domain, program = statement.fields[term], statement.terms[term].domain, statement.programs[term]
-        is_alone = sum(any(field is other for field in own for other in some) for some in statement.fields) == 1
-        if not (is_alone and isinstance(domain, Points) and all(field._hidden for field in own)):
+        fields, domain, program = statement.fields[term], statement.terms[term].domain, statement.programs[term]
+        is_alone = {other for field in fields for other in statement.terms_with[field]} == {term}
+        if not (is_alone and isinstance(domain, Points) and all(field._hidden for field in fields)):
             continue
-        if len(rule := plain_rule(domain, 1.0)) < 2 or len(rule.points) > _NEAR_DIMENSIONS:
+        rule = plain_rule(domain, 1.0)
+        if len(rule) < 2 or len(rule.points) > _NEAR_DIMENSIONS:
             continue
         residuals = comparison.sampled(program, rule, solution)
         variation = comparison.sampled(program, rule, solution._replace(theta=0 * solution.theta)).std()

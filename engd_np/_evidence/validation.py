@@ -80,7 +80,7 @@ class Review(NamedTuple):
 
 
 def _defects(sizes: HostArray, parts: HostArray, mean: HostArray) -> tuple[float, float, int]:
-    """A residual's size over its parts: in the mean, and on the worst of its points; and the very worst point."""
+    """Return a residual's size over its parts: in the mean, and on its worst points; and the very worst point."""
     size, typical = float(sizes @ mean), float(parts @ mean)
     if not (size and typical and isfinite(size)):
         return (inf, inf, int(np.argmax(sizes))) if size else (0.0, 0.0, 0)
@@ -209,7 +209,7 @@ class Validation:
         spreads: dict[int, tuple[float, float]],
         integrals: dict[Expression, float],
     ) -> tuple[HostArray, float]:
-        """Σ|∂e/∂leaf·leaf| at each point, and the turns of the solution over which errors add up.
+        """Return Σ|∂e/∂leaf·leaf| at each point, and the turns of the solution over which errors add up.
 
         A field's value counts from its mean, so that the zero of its unit doesn't matter. At a single point only its
         natural size counts, as that mean may be far larger.
@@ -226,7 +226,7 @@ class Validation:
         return parts, turns
 
     def _natural_size(self, leaf: Expression, spreads: dict[int, tuple[float, float]]) -> float:
-        """What a leaf would measure if its field varied gently; it stands in where the leaf vanishes."""
+        """Return what a leaf would measure if its field varied gently; it stands in where the leaf vanishes."""
         if not isinstance(leaf, FieldValue):
             start = leaf.start if isinstance(leaf, Parameter) and not leaf.positive else 0.0
             return _LEAST_PARAMETER * abs(start)

@@ -15,7 +15,7 @@ Bounds = tuple[HostArray, HostArray]
 
 
 def _side(side: Any, what: str, missing: float, nesting: Nesting, backend: Backend) -> HostArray:
-    """As theta0 is nested, or as one flat vector."""
+    """Read bounds that are nested as theta0 is, or one flat vector."""
 
     def leaf(values: Any, name: str) -> HostArray:
         return real_bounds(backend.from_user(values), name, missing)

@@ -1,7 +1,7 @@
 """`jac=`: a user's own Jacobian, or difference quotients, for a residual that autograd can't trace."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from math import comb, sqrt
 from typing import Any
 
@@ -16,9 +16,9 @@ Function = Callable[[Any], Any]
 _POWERS = {"2-point": 1 / 2, "3-point": 1 / 3, "cs": 1}
 """A relative step of the residual's precision to this power balances truncation against rounding."""
 _OFFSET = 1e-2
-"""From the start to where the precision is measured, as a parameter that starts at zero may switch a part off."""
+"""The precision is measured so far from the start, as a parameter that starts at zero may switch a part off."""
 _SPACING = 1e-6
-"""Of those measurements: single precision resolves it, and a smooth function's high differences vanish over it."""
+"""Single precision resolves this spacing of those measurements, and a smooth function's high differences vanish."""
 _ORDERS = (4, 5, 6)
 _SAME_LEVEL = 4
 """Noise has one level in the differences of all those orders, to within this factor (Moré and Wild, 2011)."""
@@ -29,7 +29,7 @@ _LEAST_NOISE = 1e3 * EPS
 def given_jacobian(
     jac: Any, residual: Function, nesting: Nesting, theta0: Array, bounds: tuple[Array, Array] | None, backend: Backend
 ) -> Callable[[Array], Array]:
-    """As a function from θ to a matrix with one row for each parameter."""
+    """Return a function from θ to a matrix with one row for each parameter."""
 
     def vector(theta: Array) -> Array:
         return backend.asarray(residual(theta)).ravel()
@@ -40,7 +40,7 @@ def given_jacobian(
         start = backend.to_host(theta0)
         low, high = map(backend.to_host, bounds) if bounds else (start - np.inf, start + np.inf)
         precision = EPS if jac == "cs" else _precision(vector, start, low, high, backend)
-        return partial(_quotients, jac, precision ** _POWERS[jac], residual, start, low, high, backend)
+        return _Quotients(jac, precision ** _POWERS[jac], residual, start, low, high, backend)
     if not callable(jac):
         raise TypeError(f"jac must be a function of θ, or one of {', '.join(map(repr, _POWERS))}, not {jac!r:.60}")
 
@@ -84,36 +84,43 @@ def _precision(residual: Function, start: HostArray, low: HostArray, high: HostA
     return max(levels) / slope if is_noise and max(levels) > _LEAST_NOISE * slope else EPS
 
 
-def _quotients(
-    scheme: str,
-    relative_step: float,
-    residual: Function,
-    start: HostArray,
-    low: HostArray,
-    high: HostArray,
-    backend: Backend,
-    theta: Array,
-) -> Array:
-    """Near a bound they are one-sided."""
-    at = backend.to_host(theta)
-    steps = relative_step * _sizes(at, start)
-    is_central = (np.minimum(at - low, high - at) >= steps) & (scheme == "3-point")
-    steps = np.where(
-        high - at >= np.minimum(2 * steps, at - low),
-        np.minimum(steps, (high - at) / 2),
-        -np.minimum(steps, (at - low) / 2),
-    )
-    here, rows = backend.asarray(residual(theta)).ravel().copy(), []
-    for index, step in enumerate((at + steps) - at if scheme != "cs" else abs(steps)):
-        move = backend.xp.zeros(len(at))
-        move[index] = step
+@dataclass(frozen=True)
+class _Quotients:
+    """The Jacobian by difference quotients. Near a bound they are one-sided."""
 
-        def change(factor: complex, move: Any = move) -> Any:
-            return backend.xp.asarray(residual(theta + factor * move)).ravel() - here
+    scheme: str
+    relative_step: float
+    residual: Function
+    start: HostArray
+    low: HostArray
+    high: HostArray
+    backend: Backend
 
-        if scheme == "3-point":
-            rise = (change(1) - change(-1)) / 2 if is_central[index] else 2 * change(1) - change(2) / 2
-        else:
-            rise = change(1j).imag if scheme == "cs" else change(1)
-        rows.append(rise / (float(step) or 1.0))
-    return backend.xp.stack(rows)
+    def __call__(self, theta: Array) -> Array:
+        at = self.backend.to_host(theta)
+        below, above = at - self.low, self.high - at
+        wanted = self.relative_step * _sizes(at, self.start)
+        are_central = np.minimum(below, above) >= wanted
+        goes_up = above >= np.minimum(2 * wanted, below)
+        steps = np.where(goes_up, np.minimum(wanted, above / 2), -np.minimum(wanted, below / 2))
+        steps = abs(steps) if self.scheme == "cs" else (at + steps) - at  # so that θ moves by exactly so much
+
+        here = self.backend.asarray(self.residual(theta)).ravel().copy()
+        rows = []
+        for index, step in enumerate(steps):
+            move = self.backend.xp.zeros(len(at))
+            move[index] = step
+            rows.append(self._rise(theta, here, move, are_central[index]) / (float(step) or 1.0))
+        return self.backend.xp.stack(rows)
+
+    def _rise(self, theta: Array, here: Array, move: Any, is_central: bool) -> Any:
+        """Return the residual's derivative along a move."""
+
+        def change(factor: complex) -> Any:
+            return self.backend.xp.asarray(self.residual(theta + factor * move)).ravel() - here
+
+        if self.scheme == "cs":
+            return change(1j).imag
+        if self.scheme == "2-point":
+            return change(1)
+        return (change(1) - change(-1)) / 2 if is_central else 2 * change(1) - change(2) / 2

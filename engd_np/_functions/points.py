@@ -23,7 +23,7 @@ _EIGENVALUE_ROUNDING = 1e-13
 class Functions(NamedTuple):
     model: Callable[[Array], Any]
     jacobian: Callable[[Array], Array] | None
-    """Where it isn't left to autograd."""
+    """It is None where autograd supplies the tangents."""
     shape: tuple[int, ...]
     value: Callable[[Array], Any] | None = None
     """The functional, of the model's values as a vector."""
@@ -33,7 +33,10 @@ class Functions(NamedTuple):
 
 class FunctionPoint(RowPoint):
     def __init__(self, objective: RowObjective, functions: Functions, theta: Array) -> None:
-        self.objective, self.backend, self._functions, self.theta = objective, objective.backend, functions, theta
+        self.objective = objective
+        self.backend = objective.backend
+        self.theta = theta
+        self._functions = functions
         check_deadline()
         count("energies")
         with self.backend.guard():
@@ -63,7 +66,7 @@ class FunctionPoint(RowPoint):
         return self._tangents.vjp(weights)
 
     def _gradient(self, weights: Array) -> Array:
-        """One reverse pass, which costs less than the tangents that many products share."""
+        """Take one reverse pass, which costs less than the tangents that many products share."""
         count("gradients")
         return self._tangents.vjp(weights) if self._functions.jacobian else self._jacobian().gradient(weights)
 
@@ -107,7 +110,7 @@ class _Modes(NamedTuple):
     """[block, member, mode]."""
 
     def components(self, vector: Array) -> Array:
-        """Of a vector over ρ, mode by mode."""
+        """Return those of a vector over ρ, mode by mode."""
         return (self.vectors * vector[self.members][:, :, None]).sum(axis=1).T.ravel()
 
 
@@ -134,15 +137,20 @@ class FunctionalPoint(FunctionPoint):
 
     @cached_property
     def _by_blocks(self) -> list[_Modes] | None:
-        hessian, partition = self._hessian, self._functions.partition
-        blocks = partition and hessian.blocks(partition)
+        """The modes of f″, if it is block diagonal."""
+        partition = self._functions.partition
+        blocks = partition and self._hessian.blocks(partition)
         if partition and not blocks:  # another branch may couple other entries
-            blocks = (partition := hessian.partition(len(self.theta))) and hessian.blocks(partition)
+            partition = self._hessian.partition(len(self.theta))
+            blocks = partition and self._hessian.blocks(partition)
         if not (partition and blocks):
             return None
-        eigh = self.backend.eigh_of_each
-        pairs = (eigh(stack) if stack.shape[1] > 1 else (stack[:, 0], 0 * stack + 1) for stack in blocks)
-        return [_Modes(members, *pair) for members, pair in zip(partition, pairs, strict=True)]
+        found = []
+        for members, stack in zip(partition, blocks, strict=True):
+            is_diagonal = stack.shape[1] == 1
+            values, vectors = (stack[:, 0], 0 * stack + 1) if is_diagonal else self.backend.eigh_of_each(stack)
+            found.append(_Modes(members, values, vectors))
+        return found
 
     @cached_property
     def _projected(self) -> tuple[_Modes, Array]:
@@ -180,10 +188,11 @@ class FunctionalPoint(FunctionPoint):
         return xp.sqrt(abs(xp.concatenate([modes.values.T.ravel() for modes in self._modes])))
 
     def _seeds(self, output: Call | None) -> Iterator[Seed]:
-        """One for each place in a block."""
+        """Yield one for each place in a block."""
         xp, shape = self.backend.xp, self._functions.shape
         for place in range(self._modes[-1].members.shape[1]):
-            weights, owners, start = xp.zeros(len(self.rho)), np.full(len(self.rho), NOBODY), 0
+            weights, owners = xp.zeros(len(self.rho)), np.full(len(self.rho), NOBODY)
+            start = 0
             for members, values, vectors in self._modes:
                 if place < members.shape[1]:
                     weights[members] = vectors[:, :, place] * xp.sqrt(abs(values[:, place : place + 1]))
@@ -194,17 +203,20 @@ class FunctionalPoint(FunctionPoint):
     @cached_property
     def _rows(self) -> tuple[Parts, Array, Array]:
         """A, r and g₀. Where f″ vanishes, f′ can't be written as a part of Aᵀr."""
-        xp, roots, slope = self.backend.xp, self._roots, self._components(self._hessian.slope)
+        xp, roots = self.backend.xp, self._roots
+        slope = self._components(self._hessian.slope)
         is_curved = roots > sqrt(EPS) * roots.max()
         residual = xp.where(is_curved, slope / xp.where(is_curved, roots, 1.0), 0.0)
         flat = xp.where(is_curved, 0.0, slope)
         if self._is_projected:
             tangents = self._projected[1]
             return dense_parts(tangents * roots, self.backend), residual, self.backend.matmul(tangents, flat)
+
         weights, start = xp.zeros(len(self.rho)), 0
         for members, _, vectors in self._modes:
-            own = flat[start : start + members.size].reshape(members.shape[::-1]).T
-            weights[members], start = (vectors * own[:, None]).sum(axis=2), start + members.size
+            by_block = flat[start : start + members.size].reshape(members.shape[::-1]).T
+            weights[members] = (vectors * by_block[:, None]).sum(axis=2)
+            start += members.size
         tape = Tape(self._functions.model, self.theta, self.backend)
         remainder = Jacobian.of(tape, tape.outputs[0], self._functions.shape).gradient(weights)
         return Jacobian(tape, list(self._seeds(tape.outputs[0])), len(self.rho)).parts, residual, remainder
@@ -224,6 +236,6 @@ class FunctionalPoint(FunctionPoint):
 
 
 def _is_indefinite(groups: list[_Modes]) -> bool:
-    """Beyond the rounding errors of the eigenvalues."""
+    """Return whether an eigenvalue is negative, beyond their rounding errors."""
     largest = max(float(abs(modes.values).max()) for modes in groups)
     return any(float(modes.values.min()) < -_EIGENVALUE_ROUNDING * largest for modes in groups)

@@ -2,10 +2,10 @@
 
 from . import cuts
 from .adaptive import adapted
-from .clipping import Clipper, ProductClipper, SolidClipper, hull, outline
+from .clipping import Clipper, ProductClipper, SolidClipper, Wall, hull, outline
 from .cuts import nudged, scatter
 from .mesh import Mesh, Slabs, TotalDegreeCell
 from .overlay import CellRule, View, cell_rule, face_rule
-from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere, Trimmed
+from .patches import SPACE, Bounds, Cell, Locations, Patch, Predicate, Product, Segment, Shell, Sphere, Trimmed
 from .rules import Rule, Style, gauss_grid, join, patch_lengths, rule
 from .sweep import strips

@@ -1,40 +1,62 @@
-"""A rule that adapts to its integrands, by halving the parts of patches in which their Legendre series end large."""
+"""A rule that adapts to its integrands.
+
+A smooth patch is halved wherever their Legendre series end large. A cut one gets rules by sections of rising order.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, pairwise
+from math import inf
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.polynomial import legendre
 
 from .._backend import EPS, HostArray
-from .patches import Locations, Patch, Product
-from .rules import Rule, gauss_grid, join
+from .patches import SPACE, Locations, Patch, Product
+from .rules import Rule, gauss_grid
 from .sections import Nodes, by_sections
 
-_NODES = {0: 1, 1: 24, 2: 14, 3: 10}
+_NODES = (1, 24, 14, 10)
 """Along each axis of a part, by its dimension."""
 _SECTION_NODES = (4, 6, 9, 13, 19, 28)
+"""Each has half as many again as the last, and so have its digits."""
+_TAIL = 3
+"""The last coefficients that are looked at, as symmetry may remove some."""
 _THINNEST = 1e4 * EPS
-"""Of a coordinate, so that a part's nodes stay clear of its ends."""
+"""In a part of this share of its coordinate, the nodes stay clear of its ends."""
 _MOST_ROUNDS, _WORST_SHARE = 400, 0.1
-"""Each round halves the parts with at least this share of the largest error. Enough for z^(−0.9)."""
+"""Each round halves the parts with at least this share of the largest error. That is enough for z^(−0.9)."""
+_TINY = np.finfo(float).tiny
 
-Integrands = Callable[[Locations], HostArray]
-"""Their values at some points, one integrand to a row."""
+Integrands: TypeAlias = Callable[[Locations], HostArray]
+"""It returns their values at some points, one integrand to a row."""
 
 
 class Adapted(NamedTuple):
     rule: Rule
     errors: HostArray
-    """Of each integrand, relative to the integral of its magnitude."""
+    """That of each integrand, relative to the integral of its magnitude."""
+
+
+class _Sums(NamedTuple):
+    nodes: Nodes
+    sizes: HostArray
+    """The integral of each integrand's magnitude."""
+    errors: HostArray
 
 
 class _Part(NamedTuple):
+    """A box in the unit cube of a patch."""
+
     patch: int
     low: HostArray
     high: HostArray
+
+    def halves(self, axis: int) -> list["_Part"]:
+        low, high = self.low.copy(), self.high.copy()
+        low[axis] = high[axis] = (self.low[axis] + self.high[axis]) / 2
+        return [self._replace(high=high), self._replace(low=low)]
 
 
 class _Measured(NamedTuple):
@@ -44,121 +66,129 @@ class _Measured(NamedTuple):
     errors: HostArray
     """Axes × integrands."""
     can_halve: np.ndarray
+    """Along each axis."""
 
 
 @cache
 def _last_degrees(count: int) -> HostArray:
-    """From weighted values to the last three coefficients."""
+    """Return the matrix that takes weighted values to the last coefficients."""
     (unit,), _ = gauss_grid((count,), (False,))
-    return np.asarray((legendre.legvander(2 * unit - 1, count - 1) * np.sqrt(2 * np.arange(count) + 1))[:, -3:])
+    polynomials = legendre.legvander(2 * unit - 1, count - 1) * np.sqrt(2 * np.arange(count) + 1)
+    return np.asarray(polynomials[:, -_TAIL:])
+
+
+def _nodes_of(patches: Sequence[Patch], parts: Sequence[_Part], shape: tuple[int, ...]) -> Nodes:
+    """Return the nodes of all parts, one part after another."""
+    unit, weights = gauss_grid(shape, (False,) * len(shape))
+    placed = []
+    for patch, group in groupby(parts, key=lambda part: part.patch):
+        low, high = np.transpose([(part.low, part.high) for part in group], (1, 2, 0))
+        in_cube = low[..., None] + (high - low)[..., None] * unit[:, None]
+        in_parts = np.outer((high - low).prod(axis=0), weights).ravel()
+        points, density = patches[patch].place(in_cube.reshape(len(shape), len(in_parts)))
+        placed.append(Nodes(points, density * in_parts))
+    return Nodes.joined(placed)
 
 
 def _measured(patches: Sequence[Patch], parts: Sequence[_Part], integrands: Integrands) -> list[_Measured]:
     """A Gauss rule is exact to twice its degree, so its error is well below small last coefficients."""
-    axes = len(parts[0].low)
+    axes, count = len(parts[0].low), len(parts)
     shape = (_NODES[axes],) * axes
-    (unit, weights), placed = gauss_grid(shape, (False,) * axes), []
-    for patch, group in groupby(parts, key=lambda part: part.patch):
-        low, high = np.transpose([(part.low, part.high) for part in group], (1, 2, 0))
-        points, density = patches[patch].place(
-            (low[..., None] + (high - low)[..., None] * unit[:, None]).reshape(axes, low.shape[1] * len(weights))
-        )
-        placed.append((points, density * np.outer((high - low).prod(axis=0), weights).ravel()))
-    points, measure = join([own for own, _ in placed]), np.concatenate([own for _, own in placed])
-    weighted = (integrands(points) * measure).reshape(-1, len(parts), *shape)
-    sizes = abs(weighted).reshape(len(weighted), len(parts), -1).sum(axis=2)
-    errors, can_halve = np.zeros((axes, *sizes.shape)), np.zeros((axes, len(parts)), dtype=bool)
+    points, measure = _nodes_of(patches, parts, shape)
+    weighted = (integrands(points) * measure).reshape(-1, count, *shape)
+    sizes = abs(weighted).reshape(len(weighted), count, -1).sum(axis=2)
+
+    errors = np.zeros((axes, *sizes.shape))
+    can_halve = np.zeros((axes, count), dtype=bool)
     for axis in range(axes):
         last = abs(np.moveaxis(weighted, axis + 2, -1) @ _last_degrees(shape[0])).max(axis=-1)
         tails = last.reshape(*sizes.shape, -1).sum(axis=2)
-        errors[axis] = tails * np.sqrt(np.minimum(tails / (sizes + np.finfo(float).tiny), 1))
+        errors[axis] = tails * np.sqrt(np.minimum(tails / (sizes + _TINY), 1))
         for values in points.values():
-            own = values.reshape(len(parts), *shape)
-            travel = np.ptp(own, axis=axis + 1).reshape(len(parts), -1).max(axis=1)
-            can_halve[axis] |= travel > _THINNEST * abs(own).reshape(len(parts), -1).max(axis=1)
-    runs = [slice(at * len(weights), (at + 1) * len(weights)) for at in range(len(parts))]
-    return [
-        _Measured(
-            part,
-            ({name: own[run] for name, own in points.items()}, measure[run]),
-            sizes[:, at],
-            errors[..., at],
-            can_halve[:, at],
-        )
-        for at, (part, run) in enumerate(zip(parts, runs, strict=True))
-    ]
+            travel = np.ptp(values.reshape(count, *shape), axis=axis + 1).reshape(count, -1).max(axis=1)
+            can_halve[axis] |= travel > _THINNEST * abs(values).reshape(count, -1).max(axis=1)
+
+    found = []
+    for index, part in enumerate(parts):
+        run = slice(index * _NODES[axes] ** axes, (index + 1) * _NODES[axes] ** axes)
+        nodes = Nodes({name: values[run] for name, values in points.items()}, measure[run])
+        found.append(_Measured(part, nodes, sizes[:, index], errors[..., index], can_halve[:, index]))
+    return found
 
 
-def _halves(part: _Part, axis: int) -> list[_Part]:
-    middle = np.where(np.arange(len(part.low)) == axis, (part.low + part.high) / 2, np.nan)
-    return [part._replace(high=np.fmin(part.high, middle)), part._replace(low=np.fmax(part.low, middle))]
-
-
-def _by_halving(
-    patches: Sequence[Patch], integrands: Integrands, tolerances: HostArray, most: int
-) -> tuple[list[Nodes], HostArray, HostArray]:
+def _by_halving(patches: Sequence[Patch], integrands: Integrands, tolerances: HostArray, most: int) -> _Sums:
     axes = len(patches[0].periodic)
-    found = _measured(patches, [_Part(at, np.zeros(axes), np.ones(axes)) for at in range(len(patches))], integrands)
-    for _ in range(_MOST_ROUNDS * bool(axes)):
-        allowed = tolerances * np.sum([own.sizes for own in found], axis=0) + np.finfo(float).tiny
-        excess = np.nan_to_num(np.array([own.errors for own in found]) / allowed, posinf=0.0)
-        excess *= np.array([own.can_halve for own in found])[..., None]
-        room, worst = most // _NODES[axes] ** axes + len(patches) - len(found), excess.max(axis=2)
-        if excess.sum(axis=(0, 1)).max() <= 1 or room <= 0:
+    most_parts = most // _NODES[axes] ** axes + len(patches)
+    parts = [_Part(patch, np.zeros(axes), np.ones(axes)) for patch in range(len(patches))]
+    found = _measured(patches, parts, integrands)
+    for _ in range(_MOST_ROUNDS if axes else 0):
+        allowed = tolerances * np.sum([one.sizes for one in found], axis=0) + _TINY
+        excess = np.nan_to_num(np.array([one.errors for one in found]) / allowed, posinf=0.0)
+        excess *= np.array([one.can_halve for one in found])[..., None]
+        if excess.sum(axis=(0, 1)).max() <= 1 or len(found) >= most_parts:
             break
-        order = np.argsort(-worst.max(axis=1))[:room]
-        marked = set(order[worst.max(axis=1)[order] >= _WORST_SHARE * worst.max()].tolist())
-        parts = [half for at in sorted(marked) for half in _halves(found[at].part, int(worst[at].argmax()))]
-        found = [own for at, own in enumerate(found) if at not in marked] + _measured(
-            patches, sorted(parts, key=lambda own: own.patch), integrands
-        )
-    sizes, errors = np.sum([own.sizes for own in found], axis=0), np.sum([own.errors for own in found], axis=(0, 1))
-    return [own.nodes for own in found], sizes, errors
+
+        by_axis = excess.max(axis=2)
+        by_part = by_axis.max(axis=1)
+        worst = np.argsort(-by_part)[: most_parts - len(found)]
+        marked = set(worst[by_part[worst] >= _WORST_SHARE * by_part.max()].tolist())
+        parts = [half for index in sorted(marked) for half in found[index].part.halves(int(by_axis[index].argmax()))]
+        found = [one for index, one in enumerate(found) if index not in marked]
+        found += _measured(patches, sorted(parts, key=lambda part: part.patch), integrands)
+
+    sizes = np.sum([one.sizes for one in found], axis=0)
+    errors = np.sum([one.errors for one in found], axis=(0, 1))
+    return _Sums(Nodes.joined([one.nodes for one in found]), sizes, errors)
 
 
 def _on_cut(patch: Patch, count: int) -> Nodes | None:
     if patch.smooth:
         unit, weights = gauss_grid((count,) * len(patch.periodic), patch.periodic)
         points, density = patch.place(unit)
-        return points, density * weights
+        return Nodes(points, density * weights)
     if not isinstance(patch, Product):
         return by_sections(patch, count)
-    if not ((left := _on_cut(patch.left, count)) and (right := _on_cut(patch.right, count))):
+    left, right = _on_cut(patch.left, count), _on_cut(patch.right, count)
+    if left is None or right is None:
         return None
-    points = {name: np.repeat(at, len(right[1])) for name, at in left[0].items()}
-    return points | {name: np.tile(at, len(left[1])) for name, at in right[0].items()}, np.outer(
-        left[1], right[1]
-    ).ravel()
+    points = {name: np.repeat(at, len(right.weights)) for name, at in left.points.items()}
+    points |= {name: np.tile(at, len(left.weights)) for name, at in right.points.items()}
+    return Nodes(points, np.outer(left.weights, right.weights).ravel())
 
 
-def _by_order(
-    patch: Patch, integrands: Integrands, tolerances: HostArray, most: int
-) -> tuple[list[Nodes], HostArray, HostArray] | None:
-    before, kept = np.array(np.inf), []
-    for count, following in zip(_SECTION_NODES, (*_SECTION_NODES[1:], np.inf), strict=True):
-        if not (nodes := _on_cut(patch, count)):
+def _by_order(patch: Patch, integrands: Integrands, tolerances: HostArray, most: int) -> _Sums | None:
+    last = None
+    for count, next_count in pairwise([*_SECTION_NODES, inf]):
+        nodes = _on_cut(patch, int(count))
+        if nodes is None:
             return None
-        values, kept = integrands(nodes[0]), [nodes]
-        sizes, errors, before = abs(values) @ nodes[1], abs(values @ nodes[1] - before), values @ nodes[1]
-        if (errors <= np.sqrt(tolerances) * sizes).all() or (
-            len(nodes[1]) * (following / count) ** len(patch.periodic) > most and count > _SECTION_NODES[0]
-        ):
-            break
-    # Each step has half as many digits again.
-    return kept, sizes, errors * np.minimum(errors / (sizes + np.finfo(float).tiny), 1) ** 0.25
+        values = integrands(nodes.points)
+        sizes, integrals = abs(values) @ nodes.weights, values @ nodes.weights
+        if last is not None:
+            changes = abs(integrals - last)
+            next_nodes = len(nodes.weights) * (next_count / count) ** len(patch.periodic)
+            if (changes <= np.sqrt(tolerances) * sizes).all() or next_nodes > most:
+                break
+        last = integrals
+
+    # The change is the error of the rule before. This one has at least a quarter more digits.
+    assert nodes
+    return _Sums(nodes, sizes, changes * np.minimum(changes / (sizes + _TINY), 1) ** 0.25)
 
 
 def adapted(patches: Sequence[Patch], integrands: Integrands, tolerances: HostArray, most: int) -> Adapted | None:
-    """With about so many nodes at the `most`. None where there are only scattered points."""
+    """Return a rule with about so many nodes at the `most`, or None where there are only scattered points."""
     smooth = [patch for patch in patches if patch.smooth]
-    if len(patches[0].periodic) > max(_NODES) and smooth:
+    if smooth and len(patches[0].periodic) > SPACE:
         return None
-    results = [_by_order(patch, integrands, tolerances, most) for patch in patches if not patch.smooth]
-    results += [_by_halving(smooth, integrands, tolerances, most)] if smooth else []
-    if None in results:
+    on_cuts = [_by_order(patch, integrands, tolerances, most) for patch in patches if not patch.smooth]
+    sums = [found for found in on_cuts if found]
+    if len(sums) < len(on_cuts):
         return None
-    lists, sizes, errors = zip(*filter(None, results), strict=True)
-    nodes = [own for some in lists for own in some]
-    measure = np.concatenate([weights for _, weights in nodes])
-    rule = Rule(join([points for points, _ in nodes]), measure, measure / measure.sum())
-    return Adapted(rule, np.sum(errors, axis=0) / (np.sum(sizes, axis=0) + np.finfo(float).tiny))
+    if smooth:
+        sums.append(_by_halving(smooth, integrands, tolerances, most))
+
+    points, measure = Nodes.joined([found.nodes for found in sums])
+    errors = np.sum([found.errors for found in sums], axis=0)
+    sizes = np.sum([found.sizes for found in sums], axis=0)
+    return Adapted(Rule(points, measure, measure / measure.sum()), errors / (sizes + _TINY))

@@ -6,22 +6,21 @@ Boxes, plane figures and their products are clipped exactly. Of other shapes, po
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import pairwise, product
-from math import acos, pi
+from itertools import compress, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .cuts import scatter
-from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Sphere, Trimmed
-from .rules import join
-from .sweep import strips, unwrapped
+from .cuts import TOUCH, scatter
+from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Trimmed
+from .rules import SAMPLES, join
+from .surfaces import Plane, crossings
+from .sweep import strips, turning_points, unwrapped
 
 _ROUNDING = 32 * EPS
 _SNAP = 1e-11
-"""Of the bounds: well beyond the error of a crossing, which is some hundred rounding errors."""
-_SAMPLES = 4096
+"""This share of the bounds is well beyond the error of a crossing, which is some hundred rounding errors."""
 _KEPT_BOXES = 8192
 
 
@@ -30,7 +29,7 @@ def _slack(low: float, high: float) -> float:
 
 
 def _within(points: Locations, box: Bounds, margin: float) -> np.ndarray:
-    """In the box, less so many rounding errors."""
+    """Mark the points that are in the box by at least so many rounding errors."""
     tests = [
         (low + margin * _slack(low, high) <= points[name]) & (points[name] <= high - margin * _slack(low, high))
         for name, (low, high) in box.items()
@@ -39,32 +38,22 @@ def _within(points: Locations, box: Bounds, margin: float) -> np.ndarray:
     return np.asarray(np.all(tests, axis=0))
 
 
-def _middle(patch: Patch) -> Locations:
-    return patch.place(np.full((len(patch.periodic), 1), 0.5))[0]
-
-
 def _everywhere(points: Locations) -> np.ndarray:
     return np.ones(len(next(iter(points.values()))), dtype=bool)
 
 
 def _crossings(curve: Patch, box: Bounds) -> list[float]:
-    """The parameters at which a line or a circle meets a side of the box, produced, or turns back."""
-    if isinstance(curve, Sphere):
-        found = [0.25, 0.5, 0.75]
-        for axis, (name, centre) in enumerate(curve.centre.items()):
-            cosines = [(side - centre) / curve.semi_axes[name] for side in box[name]]
-            turns = [acos(cos) / (2 * pi) for cos in cosines if abs(cos) < 1]
-            found += [(axis / 4 + sign * turn) % 1 for turn in turns for sign in (-1, 1)]
-        return found
-    ends = {name: at.tolist() for name, at in curve.place(np.array([[0.0, 1.0]]))[0].items()}
-    return [(side - start) / (end - start) for name, (start, end) in ends.items() if start != end for side in box[name]]
+    """Return the parameters at which a line or a circle meets a side of the box, produced, or turns back."""
+    sides = [Plane.across(name, end) for name in curve.box for end in box[name]]
+    return crossings(curve, sides) + [turn for name in curve.box for turn in turning_points(curve, name)]
 
 
 def _arcs(curve: Patch, box: Bounds) -> list[Patch]:
     whole, low, high = unwrapped(curve)
     ends = np.array(sorted({low, high, *(at for at in _crossings(whole, box) if low < at < high)}))
-    kept = _within(whole.place((ends[None, 1:] + ends[:-1]) / 2)[0], box, -1)
-    return [Trimmed(whole, _everywhere, 1.0, pair) for pair, own in zip(pairwise(ends), kept, strict=True) if own]
+    middles, _ = whole.place((ends[None, 1:] + ends[:-1]) / 2)
+    windows = compress(pairwise(ends), _within(middles, box, -1))
+    return [Trimmed(whole, _everywhere, 1.0, window) for window in windows]
 
 
 @dataclass(eq=False, repr=False)
@@ -88,15 +77,18 @@ class _Window(Patch):
 
 def _windowed(patch: Patch, box: Bounds) -> list[Patch]:
     axes = len(patch.periodic)
-    steps = round(_SAMPLES ** (1 / axes))
-    unit, low, high = (np.indices((steps,) * axes).reshape(axes, -1) + 0.5) / steps, np.zeros(axes), np.ones(axes)
+    steps = round(SAMPLES ** (1 / axes))
+    unit = (np.indices((steps,) * axes).reshape(axes, -1) + 0.5) / steps
+    low, high = np.zeros(axes), np.ones(axes)
     for _ in range(2):  # the second look is a closer one
         parameters = low[:, None] + (high - low)[:, None] * unit
-        kept, step = _within(patch.place(parameters)[0], box, -1), (high - low) / steps
-        if not kept.any():
+        is_kept = _within(patch.place(parameters)[0], box, -1)
+        if not is_kept.any():
             return []
-        low, high = np.maximum(parameters[:, kept].min(1) - step, 0), np.minimum(parameters[:, kept].max(1) + step, 1)
-    return [patch if kept.all() else _Window(patch, low, high, box)]
+        step = (high - low) / steps
+        low = np.maximum(parameters[:, is_kept].min(axis=1) - step, 0)
+        high = np.minimum(parameters[:, is_kept].max(axis=1) + step, 1)
+    return [patch if is_kept.all() else _Window(patch, low, high, box)]
 
 
 def _is_curve(patch: Patch) -> bool:
@@ -115,7 +107,9 @@ def _clip(patch: Patch, box: Bounds) -> list[Patch]:
         return _arcs(patch, box)
     if isinstance(patch, Trimmed) and patch.window is None:
         return [Trimmed(piece, patch.keep, cutters=patch.cutters) for piece in _clip(patch.whole, box)]
-    return _windowed(patch, box) if patch.periodic else [patch] * bool(_within(_middle(patch), box, -1)[0])
+    if patch.periodic:
+        return _windowed(patch, box)
+    return [patch] if _within(patch.middle(), box, -1)[0] else []
 
 
 class Wall(NamedTuple):
@@ -127,10 +121,11 @@ class Wall(NamedTuple):
 
 
 class Clipper:
-    """Of a domain that is made of these patches."""
+    """It clips a domain that is made of these patches."""
 
     def __init__(self, patches: Sequence[Patch], bounds: Bounds) -> None:
-        self._patches, self.bounds = patches, bounds
+        self.bounds = bounds
+        self._patches = patches
         self._cached = lru_cache(_KEPT_BOXES)(lambda *ranges: self._pieces(dict(zip(bounds, ranges, strict=True))))
 
     def __call__(self, box: Bounds) -> list[Patch]:
@@ -145,15 +140,13 @@ class Clipper:
 
     def snapped(self, name: str, places: Iterable[float]) -> list[float]:
         """Where curves cross is known less precisely than a wall's place, and a cut beside a wall would lose it."""
-        levels, near = (
-            [wall.box[name][0] for wall in self.walls if wall.across == name],
-            _SNAP * np.ptp(self.bounds[name]),
-        )
+        levels = [wall.box[name][0] for wall in self.walls if wall.across == name]
+        near = _SNAP * np.ptp(self.bounds[name])
         return [next((level for level in levels if abs(level - at) < near), at) for at in places]
 
     @cached_property
     def _ranges(self) -> HostArray:
-        return np.array([[patch.box.get(name, own) for name, own in self.bounds.items()] for patch in self._patches])
+        return np.array([[patch.box.get(name, ends) for name, ends in self.bounds.items()] for patch in self._patches])
 
     def _near(self, box: Bounds) -> list[Patch]:
         low, high = np.array([(low - _slack(low, high), high + _slack(low, high)) for low, high in box.values()]).T
@@ -166,34 +159,35 @@ class Clipper:
         return [piece for patch in self._near(box) for piece in _clip(patch, box)]
 
     def tight(self, box: Bounds) -> Bounds | None:
-        """The least box around a solid's part in this one, or None if there is no such part."""
+        """Return the least box around a solid's part in this one, or None if there is no such part."""
         corners = [outline(piece) for piece in self(box) if len(piece.periodic) == len(self.bounds)]
         if not corners or box == self.bounds:
             return box if corners else None
         ranges = {}
         for name, (start, stop) in box.items():
-            low, high = min(own[name].min() for own in corners), max(own[name].max() for own in corners)
-            snap = 1e-7 * (stop - start) + _slack(start, stop)  # a tangent is found only to √ε
-            ranges[name] = start if low < start + snap else float(low), stop if high > stop - snap else float(high)
+            places = np.concatenate([points[name] for points in corners])
+            ranges[name] = _range_of(places, start, stop, snap=TOUCH * (stop - start) + _slack(start, stop))
         return ranges if all(low + _slack(low, high) < high for low, high in ranges.values()) else None
 
 
+def _range_of(places: HostArray, start: float, stop: float, snap: float) -> tuple[float, float]:
+    """Return the least and the greatest of some places. Within `snap` of a given end, they are that end."""
+    low, high = float(places.min()), float(places.max())
+    return start if low < start + snap else low, stop if high > stop - snap else high
+
+
 def outline(patch: Patch) -> Locations:
-    """The images of the cube's corners."""
+    """Return the images of the cube's corners."""
     axes = len(patch.periodic)
     return patch.place(np.array(list(product((0.0, 1.0), repeat=axes))).reshape(2**axes, axes).T)[0]
 
 
 def hull(patches: Sequence[Patch], bounds: Bounds) -> Bounds:
-    """Narrower bounds for patches that are in these; the least, if they are points or curves."""
+    """Return narrower bounds for patches that are in these; the least, if they are points or curves."""
     if any(len(patch.periodic) > 1 or isinstance(unwrapped(patch)[0], Product) for patch in patches):
         return bounds
     ends = join([outline(piece) for patch in patches for piece in _clip(patch, bounds)])
-    narrower = {}
-    for name, (low, high) in bounds.items():
-        least, most, snap = float(ends[name].min()), float(ends[name].max()), _SNAP * (high - low)
-        narrower[name] = low if least < low + snap else least, high if most > high - snap else most
-    return narrower
+    return {name: _range_of(ends[name], low, high, _SNAP * (high - low)) for name, (low, high) in bounds.items()}
 
 
 class ProductClipper(Clipper):
@@ -217,26 +211,28 @@ class ProductClipper(Clipper):
 
 
 class SolidClipper(Clipper):
-    """Of a solid in two or three dimensions, with the patches of its rim."""
+    """It clips a solid in two or three dimensions, by the patches of its rim."""
 
     def __init__(self, patches: Sequence[Patch], bounds: Bounds, rim: Sequence[Patch], inside: Predicate) -> None:
         super().__init__(patches, bounds)
-        self._rim, self._inside = Clipper(rim, bounds), inside
+        self._rim = Clipper(rim, bounds)
+        self._inside = inside
 
     @cached_property
     def walls(self) -> list[Wall]:
-        walls = []
-        for patch in self._rim._patches:
-            corners, middle = outline(patch), _middle(patch)
-            box = {
-                name: (float(min(*at, *middle[name])), float(max(*at, *middle[name]))) for name, at in corners.items()
-            }
-            flat = [name for name, (low, high) in box.items() if high - low <= _slack(*self.bounds[name])]
-            for name in flat if len(flat) == 1 and not any(patch.periodic) else ():
-                if _within(middle, {name: self.bounds[name]}, 1)[0]:
-                    above = middle | {name: middle[name] + _slack(*self.bounds[name])}
-                    walls.append(Wall(box, name, -1 if self._inside(above)[0] else 1))
-        return walls
+        return [wall for patch in self._rim._patches if (wall := self._as_wall(patch))]
+
+    def _as_wall(self, patch: Patch) -> Wall | None:
+        middle = patch.middle()
+        box = {name: (float(at.min()), float(at.max())) for name, at in join([outline(patch), middle]).items()}
+        flat = [name for name, (low, high) in box.items() if high - low <= _slack(*self.bounds[name])]
+        if len(flat) != 1 or any(patch.periodic):
+            return None
+        (across,) = flat
+        if not _within(middle, {across: self.bounds[across]}, 1)[0]:
+            return None
+        above = middle | {across: middle[across] + _slack(*self.bounds[across])}
+        return Wall(box, across, -1 if self._inside(above)[0] else 1)
 
     def _pieces(self, box: Bounds) -> list[Patch]:
         if box == self.bounds:
@@ -246,9 +242,9 @@ class SolidClipper(Clipper):
             return self._sampled(box, flat)
         if flat:
             return self._chords(box, *flat) if len(flat) == 1 else []
-        rim = [arc for arc in self._rim(box) if arc.periodic and _within(_middle(arc), box, 1)[0]]
+        rim = [arc for arc in self._rim(box) if arc.periodic and _within(arc.middle(), box, 1)[0]]
         if not rim:
-            return [Cell(box)] if self._inside(_middle(Cell(box)))[0] else []
+            return [Cell(box)] if self._inside(Cell(box).middle())[0] else []
         sides = [Cell(box, (list(box)[1], sign)) for sign in (-1, 1)]
         return strips([*rim, *sides], tuple(box), lambda points: self._inside(points) & _within(points, box, 1))
 
@@ -265,25 +261,25 @@ class SolidClipper(Clipper):
             found += points[along][abs(points[across] - box[across][0]) <= _slack(*self.bounds[across])].tolist()
         ends = np.unique(np.clip(found, low, high))
         middles = {along: (ends[1:] + ends[:-1]) / 2, across: np.full(len(ends) - 1, box[across][0])}
-        kept = self._on_both_sides(middles, [across]) & (np.diff(ends) > _slack(low, high))
-        return [Cell({**box, along: pair}) for pair, own in zip(pairwise(ends.tolist()), kept, strict=True) if own]
+        is_kept = self._on_both_sides(middles, [across]) & (np.diff(ends) > _slack(low, high))
+        return [Cell({**box, along: chord}) for chord in compress(pairwise(ends.tolist()), is_kept)]
 
     @cached_property
     def _rim_points(self) -> list[Locations]:
-        return [scatter(patch, _SAMPLES) for patch in self._rim._patches]
+        return [scatter(patch, SAMPLES) for patch in self._rim._patches]
 
     def _sampled(self, box: Bounds, flat: Sequence[str]) -> list[Patch]:
-        kept = self._on_both_sides(scatter(Cell(box), _SAMPLES), flat)
+        kept = self._on_both_sides(scatter(Cell(box), SAMPLES), flat)
         if kept.all() and not any(_within(points, box, 1).any() for points in self._rim_points):
             return [Cell(box)]
-        return [Trimmed(Cell(box), self._inside)] * bool(kept.any())
+        return [Trimmed(Cell(box), self._inside)] if kept.any() else []
 
     def tight(self, box: Bounds) -> Bounds | None:
         pieces = self(box)
         if len(box) == 2 or not pieces or pieces[0].smooth or box == self.bounds:
             return super().tight(box)
-        points, ranges = scatter(pieces[0], _SAMPLES), {}
+        points, ranges = scatter(pieces[0], SAMPLES), {}
         for name, (low, high) in box.items():
-            gap = 2 * (high - low) / _SAMPLES ** (1 / len(box))  # what samples so far apart may miss
+            gap = 2 * (high - low) / SAMPLES ** (1 / len(box))  # what samples so far apart may miss
             ranges[name] = max(low, float(points[name].min()) - gap), min(high, float(points[name].max()) + gap)
         return ranges

@@ -65,7 +65,7 @@ class Mesh:
         return slabs
 
     def locate(self, points: HostArray) -> Indices:
-        """The cell of each point: the lower one on a face, and the nearest outside. A row holds a coordinate."""
+        """Return the cell of each point: the lower one on a face, and the nearest outside. A row holds a coordinate."""
         if len(self) == 1:
             return np.zeros(points.shape[1], dtype=np.intp)
         spans = (bits[edges.searchsorted(at)] for (edges, bits), at in zip(self._slabs, points, strict=True))
@@ -73,18 +73,23 @@ class Mesh:
         places = hits.argmax(axis=1)
         found = np.take_along_axis(hits, places[:, None], axis=1)
         cells: Indices = 8 * places + np.unpackbits(found, axis=1).argmax(axis=1)
-        lost, (low, high) = np.flatnonzero(found == 0), self.boxes.transpose(2, 0, 1)
-        for some in np.array_split(lost, 1 + len(lost) * len(self) // _PAIRS_AT_ONCE) if len(lost) else []:
-            at = points.T[some, None]
-            cells[some] = (np.maximum(low - at, at - high) / np.ptp(self.bounds, axis=1)).max(axis=2).argmin(axis=1)
+        outside = np.flatnonzero(found == 0)
+        if len(outside):
+            for batch in np.array_split(outside, 1 + len(outside) * len(self) // _PAIRS_AT_ONCE):
+                cells[batch] = self._nearest(points[:, batch])
         return cells
+
+    def _nearest(self, points: HostArray) -> Indices:
+        low, high = self.boxes.transpose(2, 0, 1)
+        gaps = np.maximum(low - points.T[:, None], points.T[:, None] - high) / np.ptp(self.bounds, axis=1)
+        return np.asarray(gaps.max(axis=2).argmin(axis=1))
 
     def raised(self, degrees: int) -> Self:
         """Return it with so many more degrees. A constant stays one."""
         return replace(self, degrees=self.degrees + degrees * (self.degrees > 0))
 
     def faces(self, axis: int) -> tuple[Indices, Indices, HostArray]:
-        """The cells below and above each shared face across this axis, and its flat box."""
+        """Return the cells below and above each shared face across this axis, and its flat box."""
         below, above = np.nonzero(self.boxes[:, None, axis, 1] == self.boxes[:, axis, 0])
         shared = intersection(self.boxes[below], self.boxes[above])
         touch = (shared[..., 0] < shared[..., 1]).sum(axis=1) == self.dimension - 1
@@ -119,8 +124,9 @@ class Slabs(Mesh):
         return np.flatnonzero(np.diff(self.boxes[:, self.time_axis, 0], prepend=-np.inf, append=np.inf))
 
     def section(self, window: int) -> Mesh:
-        own, axis = slice(*self.firsts[window : window + 2]), self.time_axis
-        return Mesh(np.delete(self.boxes[own], axis, axis=1), np.delete(self.degrees[own], axis, axis=1))
+        """Return the mesh in space of one window."""
+        cells, axis = slice(*self.firsts[window : window + 2]), self.time_axis
+        return Mesh(np.delete(self.boxes[cells], axis, axis=1), np.delete(self.degrees[cells], axis, axis=1))
 
     def locate(self, points: HostArray) -> Indices:
         windows = self.boxes[self.firsts[1:-1], self.time_axis, 0].searchsorted(points[self.time_axis])

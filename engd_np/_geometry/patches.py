@@ -18,6 +18,9 @@ Locations: TypeAlias = dict[str, HostArray]
 Bounds: TypeAlias = Mapping[str, tuple[float, float]]
 Predicate: TypeAlias = Callable[[Locations], NDArray[np.bool_]]
 
+SPACE = 3
+"""The dimension of space. Up to it there are Gauss rules, and meshes."""
+
 
 class Patch(ABC):
     smooth = True
@@ -30,7 +33,11 @@ class Patch(ABC):
 
     @abstractmethod
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
-        """The images of points of the cube, and the density of the measure at them."""
+        """Return the images of points of the cube, and the density of the measure at them."""
+
+    def middle(self) -> Locations:
+        """Return the image of the cube's centre."""
+        return self.place(np.full((len(self.periodic), 1), 0.5))[0]
 
     @cached_property
     def box(self) -> Bounds:
@@ -38,11 +45,11 @@ class Patch(ABC):
         return {}
 
     def distance(self, points: Locations) -> HostArray:
-        """How far the points are from a boundary patch, relative to its solid's size."""
+        """Return how far the points are from a boundary patch, relative to its solid's size."""
         raise NotImplementedError
 
     def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
-        """The non-zero components of the unit normal. Empty where there is no normal."""
+        """Return the non-zero components of the unit normal, if there is one."""
         return {}
 
 
@@ -131,15 +138,15 @@ class Sphere(Patch):
 
     @property
     def periodic(self) -> tuple[bool, ...]:
-        return {2: (True,), 3: (True, False)}.get(len(self.centre), (False,) * len(self.centre))
+        return {2: (True,), SPACE: (True, False)}.get(len(self.centre), (False,) * len(self.centre))
 
     @cached_property
     def box(self) -> Bounds:
         return {name: (at - self.semi_axes[name], at + self.semi_axes[name]) for name, at in self.centre.items()}
 
     def directions(self, unit: HostArray) -> HostArray:
-        """Unit vectors, by a map that preserves measure."""
-        if len(self.centre) > 3:
+        """Return unit vectors, by a map that preserves measure."""
+        if len(self.centre) > SPACE:
             from scipy.special import ndtri
 
             gaussian = ndtri(unit)
@@ -151,7 +158,7 @@ class Sphere(Patch):
         return np.vstack([circle * np.sqrt(1 - height**2), height])
 
     def at_radius(self, radius: float | HostArray, unit: HostArray) -> tuple[Locations, HostArray]:
-        """With the density of volume, for each unit of that radius."""
+        """Return points, and the density of volume for each unit of that radius."""
         dimension = len(self.centre)
         area = 2 * pi ** (dimension / 2) / gamma(dimension / 2) * radius ** (dimension - 1)
         pairs = zip(self.centre.items(), radius * self.directions(unit), strict=True)
@@ -166,10 +173,10 @@ class Sphere(Patch):
         return {name: (points[name] - at) / self.semi_axes[name] for name, at in self.centre.items()}
 
     def steepness(self, points: Mapping[str, Any]) -> Any:
-        """The length of the radius's gradient, on the surface."""
+        """Return the length of the radius's gradient, on the surface."""
         if not self.stretch:
             return 1.0
-        return np.sqrt(sum((own / self.stretch[name]) ** 2 for name, own in self._relative(points).items()))
+        return np.sqrt(sum((part / self.stretch[name]) ** 2 for name, part in self._relative(points).items()))
 
     def relative_radius(self, points: Locations) -> HostArray:
         return np.asarray(np.sqrt(sum(part**2 for part in self._relative(points).values())))
@@ -179,7 +186,7 @@ class Sphere(Patch):
 
     def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
         length = self.steepness(points)
-        return {name: own / (self.stretch.get(name, 1.0) * length) for name, own in self._relative(points).items()}
+        return {name: part / (self.stretch.get(name, 1.0) * length) for name, part in self._relative(points).items()}
 
 
 @dataclass(eq=False, repr=False)
@@ -216,7 +223,7 @@ class Shell(Patch):
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         inner, outer, dimension = self.inner_radius, self.outer.radius, len(self.outer.centre)
         # Gauss rules like a polynomial density; scattered points like a constant one.
-        power = 1 if dimension <= 3 else dimension
+        power = 1 if dimension <= SPACE else dimension
         span = outer**power - inner**power
         radius = (inner**power + span * unit[0]) ** (1 / power)
         points, area = self.outer.at_radius(radius, unit[1:])
@@ -246,8 +253,9 @@ class Product(Patch):
 
     def place(self, unit: HostArray) -> tuple[Locations, HostArray]:
         split = len(self.left.periodic)
-        (left, first), (right, second) = self.left.place(unit[:split]), self.right.place(unit[split:])
-        return left | right, first * second
+        left, left_density = self.left.place(unit[:split])
+        right, right_density = self.right.place(unit[split:])
+        return left | right, left_density * right_density
 
     def distance(self, points: Locations) -> HostArray:
         return np.maximum(self.left.distance(points), self.right.distance(points))
@@ -269,7 +277,7 @@ class Trimmed(Patch):
     sign: float = 1.0
     window: tuple[float, float] | None = None
     cutters: Sequence[Patch] = ()
-    """On whose surfaces `keep` changes."""
+    """The patches on whose surfaces `keep` changes."""
 
     @property
     def smooth(self) -> bool:  # type: ignore[override]

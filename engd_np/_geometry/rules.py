@@ -9,15 +9,28 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from .._backend import HostArray
-from .patches import Bounds, Cell, Locations, Patch
+from .patches import SPACE, Bounds, Cell, Locations, Patch
 
 Style: TypeAlias = Literal["gauss", "graded", "random"]
 """Graded rules reach fifty times nearer to the edges, where a network could hide a thin layer."""
 Lengths: TypeAlias = tuple[float, ...]
 
-_MOST_GAUSS_AXES = 3
+SAMPLES = 4096
+"""So many points look for what is left of a cut patch."""
+
 _MOST_GAUSS_NODES = 100
+"""NumPy vouches for its nodes up to this degree."""
 _KEPT_GRIDS = 512
+_LINES, _POINTS_ON_LINE = (0.05, 0.5, 0.95), 17
+"""A patch is measured along lines through these places of the cube."""
+_DEMAND_POWER = 0.7
+"""An axis gets nodes by this power of its length, as short ones need more than their share."""
+_LEAST_IF_CUT = 8
+_OFF_SEAM = 0.1
+"""The nodes around a circle keep this share of a step away from where it closes."""
+_GRADING = 0.02
+"""A graded rule's spacing at its ends is this share of a Gauss rule's."""
+_SOBOL_BITS = 30
 
 
 @dataclass(eq=False, repr=False)
@@ -49,7 +62,7 @@ def join(locations: Sequence[Locations]) -> Locations:
 def rule(
     faces: Sequence[Sequence[Patch]], lengths: Sequence[Lengths], count: int, rng: np.random.Generator, style: Style
 ) -> Rule:
-    """About `count` points, none on an edge of a patch. `lengths` are those of each patch."""
+    """Return about `count` points, none on an edge of a patch. `lengths` are those of each patch."""
     shapes = iter(_shapes(lengths, count))
     locations, measures, means = [], [], []
     for face in faces:
@@ -61,41 +74,43 @@ def rule(
 
 
 def patch_lengths(patch: Patch, bounds: Bounds) -> Lengths:
-    """The greatest length of a patch along each axis, with the domain scaled to a unit cube."""
+    """Return the greatest length of a patch along each axis, with the domain scaled to a unit cube."""
     axes = len(patch.periodic)
-    if isinstance(patch, Cell) or not axes or axes > _MOST_GAUSS_AXES:
+    if isinstance(patch, Cell) or not axes or axes > SPACE:
         return (1.0,) * axes
     points, _ = patch.place(_lines(axes))
-    lines = [points[name].reshape(axes, 3, 17) / (high - low) for name, (low, high) in bounds.items() if low < high]
+    shape = axes, len(_LINES), _POINTS_ON_LINE
+    lines = [points[name].reshape(shape) / (high - low) for name, (low, high) in bounds.items() if low < high]
     return tuple(np.linalg.norm(np.diff(lines), axis=0).sum(axis=2).max(axis=1).tolist())
 
 
 def spans(patch: Patch) -> list[dict[str, float]]:
-    """Along each axis of a patch, the most that each coordinate travels."""
+    """Return the most that each coordinate travels along each axis of a patch."""
     axes = len(patch.periodic)
     points = patch.place(_grid_lines(axes))[0] if axes else {}
-    travels = {name: abs(np.diff(at.reshape(axes, -1, 17))).sum(axis=2).max(axis=1) for name, at in points.items()}
-    return [{name: float(own[axis]) for name, own in travels.items()} for axis in range(axes)]
+    steps = {name: abs(np.diff(at.reshape(axes, -1, _POINTS_ON_LINE))) for name, at in points.items()}
+    travels = {name: step.sum(axis=2).max(axis=1) for name, step in steps.items()}
+    return [{name: float(travel[axis]) for name, travel in travels.items()} for axis in range(axes)]
 
 
 @cache
 def _grid_lines(axes: int) -> HostArray:
-    """Through three places on each other axis, so that one is near a ball's equator, which `_lines` all miss."""
-    lines = np.array(np.meshgrid(*[[0.05, 0.5, 0.95]] * (axes - 1), np.linspace(0, 1, 17), indexing="ij"))
+    """Return lines through all combinations of places. One is near a ball's equator, which `_lines` all miss."""
+    lines = np.array(np.meshgrid(*[_LINES] * (axes - 1), np.linspace(0, 1, _POINTS_ON_LINE), indexing="ij"))
     return np.hstack([np.roll(lines, axis + 1, axis=0).reshape(axes, -1) for axis in range(axes)])
 
 
 @cache
 def _lines(axes: int) -> HostArray:
-    """Three lines of 17 points along each axis of the cube."""
-    unit = np.tile(np.repeat([0.05, 0.5, 0.95], 17), (axes, axes, 1))
-    unit[range(axes), range(axes)] = np.tile(np.linspace(0, 1, 17), 3)
+    """Return lines along each axis of the cube, through places on its diagonal."""
+    unit = np.tile(np.repeat(_LINES, _POINTS_ON_LINE), (axes, axes, 1))
+    unit[range(axes), range(axes)] = np.tile(np.linspace(0, 1, _POINTS_ON_LINE), len(_LINES))
     return unit.reshape(axes, -1)
 
 
 def _shapes(lengths: Sequence[Lengths], count: int) -> list[tuple[int, ...]]:
-    """Nodes along each axis of each patch. Short axes need more than their share."""
-    demands = [tuple(length**0.7 for length in patch) for patch in lengths]
+    """Return the number of nodes along each axis of each patch."""
+    demands = [tuple(length**_DEMAND_POWER for length in patch) for patch in lengths]
     resolution = (count / sum(map(prod, demands))) ** (1 / max(*map(len, demands), 1))
 
     @cache
@@ -107,7 +122,7 @@ def _shapes(lengths: Sequence[Lengths], count: int) -> list[tuple[int, ...]]:
             rest = prod(resolution * later for later in patch[axis:])
             shape.append(max(1, round(resolution * demand * (room / rest) ** (1 / (len(patch) - axis)))))
             room /= shape[-1]
-        return tuple(shape) if len(patch) <= _MOST_GAUSS_AXES else (max(1, round(room * prod(shape))),)
+        return tuple(shape) if len(patch) <= SPACE else (max(1, round(room * prod(shape))),)
 
     return list(map(shape_of, demands))
 
@@ -118,21 +133,23 @@ def _on_patch(
     axes, count = len(patch.periodic), prod(shape)
     if axes == 0:
         return patch.place(np.empty((0, 1)))
-    if patch.smooth and axes <= _MOST_GAUSS_AXES and style != "random":
-        turns = tuple(rng.uniform(0.1, 0.9) if is_closed else None for is_closed in patch.periodic)
-        unit, weights = (_grid if prod(shape) > _MOST_GAUSS_NODES else _small_grid)(shape, turns, style == "graded")
+    if patch.smooth and axes <= SPACE and style != "random":
+        turns = tuple(rng.uniform(_OFF_SEAM, 1 - _OFF_SEAM) if is_closed else None for is_closed in patch.periodic)
+        grid = _grid if count > _MOST_GAUSS_NODES else _small_grid
+        unit, weights = grid(shape, turns, style == "graded")
         points, density = patch.place(unit)
         return points, density * weights
     if not patch.smooth:
-        share = float(np.mean(patch.place(rng.random((axes, 4096)))[1] > 0))
-        count = round(max(count, 8) / max(share, 1 / 4096))
+        _, density = patch.place(rng.random((axes, SAMPLES)))
+        share_kept = max(float(np.mean(density > 0)), 1 / SAMPLES)
+        count = round(max(count, _LEAST_IF_CUT) / share_kept)
     points, density = patch.place(rng.random((axes, count)) if style == "random" else _sobol(axes, count, rng))
     kept = density > 0
     return {name: values[kept] for name, values in points.items()}, density[kept] / count
 
 
 def _grid(shape: tuple[int, ...], turns: tuple[float | None, ...], graded: bool) -> tuple[HostArray, HostArray]:
-    """Gauss nodes along open axes, and along closed ones equal steps from a given share of the first."""
+    """Return Gauss nodes along open axes, and along closed ones equal steps from a given share of the first."""
     lines = [
         _gauss(count, graded) if turn is None else ((np.arange(count) + turn) / count, np.full(count, 1 / count))
         for count, turn in zip(shape, turns, strict=True)
@@ -146,7 +163,7 @@ _small_grid = lru_cache(_grid)  # a polygon may have thousands of patches, with 
 
 @lru_cache(_KEPT_GRIDS)
 def gauss_grid(shape: tuple[int, ...], periodic: tuple[bool, ...]) -> tuple[HostArray, HostArray]:
-    """Nodes in the unit cube, and their weights."""
+    """Return nodes in the unit cube, and their weights."""
     turns = tuple(0.5 if is_closed else None for is_closed in periodic)
     return _grid(shape, turns, False) if shape else (np.empty((0, 1)), np.ones(1))
 
@@ -157,13 +174,14 @@ def _legendre(count: int) -> tuple[HostArray, HostArray]:
 
 
 def _gauss(count: int, graded: bool) -> tuple[HostArray, HostArray]:
-    """Gauss-Legendre on [0, 1], in equal panels when one would be too long."""
+    """Return Gauss-Legendre's rule on [0, 1], in equal panels when one would be too long."""
     panels = ceil(count / _MOST_GAUSS_NODES)
     nodes, weights = _legendre(round(count / panels))
     nodes = ((np.arange(panels)[:, None] + (nodes + 1) / 2) / panels).ravel()
     weights = np.tile(weights / 2 / panels, panels)
-    if graded:
-        return nodes * (0.02 + 0.98 * nodes * (3 - 2 * nodes)), weights * (0.02 + 5.88 * nodes * (1 - nodes))
+    if graded:  # by the cubic that is flat at both ends
+        weights = weights * (_GRADING + (1 - _GRADING) * 6 * nodes * (1 - nodes))
+        nodes = nodes * (_GRADING + (1 - _GRADING) * nodes * (3 - 2 * nodes))
     return nodes, weights
 
 
@@ -172,5 +190,5 @@ def _sobol(axes: int, count: int, rng: np.random.Generator) -> HostArray:
         return rng.random((axes, count))
     from scipy.stats import qmc  # slow to import
 
-    unit = qmc.Sobol(axes, seed=rng).random_base2(ceil(log2(count)))[:count].T
-    return np.asarray(unit + 2.0**-31)  # half a step of its grid, so that no point is on a face
+    unit = qmc.Sobol(axes, bits=_SOBOL_BITS, seed=rng).random_base2(ceil(log2(count)))[:count].T
+    return np.asarray(unit + 0.5 ** (_SOBOL_BITS + 1))  # half a step of its grid, so that no point is on a face

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from math import acos, atan2, hypot, isclose, pi, sqrt
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .patches import Bounds, Cell, Patch, Product, Segment, Shell, Sphere, Trimmed
 
 _PARALLEL = 1e-9
-"""A singular value of unit normals below which their planes don't meet."""
+"""If unit normals have a smaller singular value, their planes don't meet."""
 _ALIKE = 1e-14
-"""Ratios of axes that differ by rounding."""
+"""Ratios of axes that are closer differ only by rounding."""
 _ON_CIRCLE = 1e-6
 """A double root is found only to √ε, and one root too many does no harm."""
 
@@ -23,9 +23,41 @@ class Plane(NamedTuple):
     normal: tuple[tuple[str, float], ...]
     level: float
 
+    @staticmethod
+    def through(point: Mapping[str, float], normal: Mapping[str, float]) -> "Plane":
+        level = sum(normal[name] * point[name] for name in normal)
+        return Plane(tuple((name, part) for name, part in normal.items() if part), level)
+
+    @staticmethod
+    def across(name: str, at: float) -> "Plane":
+        return Plane(((name, 1.0),), at)
+
     @property
     def names(self) -> set[str]:
         return {name for name, _ in self.normal}
+
+    def meets(self, box: Bounds) -> bool:
+        low, high = np.sum([sorted(part * end for end in box[name]) for name, part in self.normal], axis=0)
+        return bool(low <= self.level <= high)
+
+    def sliced(self, name: str, at: float) -> list["Surface"]:
+        """Return what is left where one of its coordinates has this value."""
+        normal = dict(self.normal)
+        level = self.level - normal.pop(name) * at
+        return [Plane(tuple(normal.items()), level)] if normal else []
+
+    def common_plane(self, base: "Round") -> tuple[list[float], float] | None:
+        """Return n and b of the plane n·d = b in which it meets `base`; d is from that one's centre, unstretched."""
+        normal, centre = dict(self.normal), dict(base.centre)
+        level = self.level - sum(normal[name] * centre[name] for name in normal)
+        return [normal.get(name, 0.0) * base.along(name) for name in centre], level
+
+    def along_line(self, ends: Mapping[str, Sequence[float]]) -> list[float]:
+        """Return the parameters at which it meets the line that has these coordinates at 0 and 1."""
+        normal = np.array([part for _, part in self.normal])
+        start, end = np.transpose([ends[name] for name, _ in self.normal])
+        slope = normal @ (end - start)
+        return [(self.level - normal @ start) / slope] if slope else []
 
 
 class Round(NamedTuple):
@@ -48,156 +80,162 @@ class Round(NamedTuple):
         return Sphere(dict(self.centre), self.radius, stretch={name: self.along(name) for name, _ in self.centre})
 
     def along(self, name: str) -> float:
+        """Return its stretch along a coordinate."""
         return dict(self.stretch).get(name, 1.0)
 
     def radius_at(self, name: str, at: Any) -> Any:
-        """Of the slice where a coordinate has this value; 0 if there is none."""
+        """Return the radius of the slice where a coordinate has this value, or 0 if there is none."""
         gap = (at - dict(self.centre)[name]) / self.along(name)
         return np.sqrt(np.maximum((self.radius - gap) * (self.radius + gap), 0))
 
+    def meets(self, box: Bounds) -> bool:
+        gaps = [np.divide((box[name][0] - at, at - box[name][1]), self.along(name)) for name, at in self.centre]
+        nearest = hypot(*(max(0.0, *pair) for pair in gaps))
+        farthest = hypot(*map(min, gaps))
+        return nearest <= self.radius <= farthest
 
-Surface = Plane | Round
+    def sliced(self, name: str, at: float) -> list["Surface"]:
+        radius = float(self.radius_at(name, at))
+        if not radius:
+            return []
+        centre = tuple(pair for pair in self.centre if pair[0] != name)
+        if len(centre) > 1:
+            return [self._replace(centre=centre, radius=radius)]
+        return [
+            Plane.across(other, middle + side * self.along(other))
+            for other, middle in centre
+            for side in (-radius, radius)
+        ]
+
+    def common_plane(self, base: "Round") -> tuple[list[float], float] | None:
+        """Return None for ellipsoids of different shapes, which meet in no plane."""
+        ratio, *other_ratios = (self.along(name) / base.along(name) for name, _ in base.centre)
+        if not all(isclose(other, ratio, rel_tol=_ALIKE) for other in other_ratios):
+            return None
+        centre = dict(self.centre)
+        gaps = [(centre[name] - at) / base.along(name) for name, at in base.centre]
+        distance, radius = hypot(*gaps), ratio * self.radius
+        return gaps, ((distance - radius) * (distance + radius) + base.radius**2) / 2
+
+    def along_line(self, ends: Mapping[str, Sequence[float]]) -> list[float]:
+        centre, start, end = np.transpose([np.array([at, *ends[name]]) / self.along(name) for name, at in self.centre])
+        direction = end - start
+        squared_length = direction @ direction
+        if not squared_length:
+            return []
+        nearest = (centre - start) @ direction / squared_length
+        room = self.radius**2 - ((start + nearest * direction - centre) ** 2).sum()
+        return [nearest + side * sqrt(room / squared_length) for side in (-1, 1)] if room > 0 else []
 
 
-def _plane(normal: Mapping[str, float], through: Mapping[str, float]) -> Plane:
-    return Plane(
-        tuple(pair for pair in normal.items() if pair[1]), sum(normal[name] * through[name] for name in normal)
-    )
+Surface: TypeAlias = Plane | Round
 
 
 def surfaces_of(patch: Patch) -> Iterator[Surface]:
-    """Those on which it lies, or ends."""
+    """Yield those on which a patch lies, or ends."""
     match patch:
         case Cell():
-            yield from (Plane(((name, 1.0),), end) for name, ends in patch.box.items() for end in ends)
+            yield from (Plane.across(name, end) for name, ends in patch.box.items() for end in ends)
         case Segment(names, start, end):
-            normal, along = patch.normal({}), (end - start) / np.linalg.norm(end - start)
-            for direction, point in (
-                (normal, start),
-                *((dict(zip(names, along, strict=True)), at) for at in (start, end)),
-            ):
-                yield _plane(direction, dict(zip(names, point, strict=True)))
+            along = (end - start) / np.linalg.norm(end - start)
+            first, last, tangent = (dict(zip(names, vector, strict=True)) for vector in (start, end, along))
+            yield Plane.through(first, patch.normal({}))
+            yield Plane.through(first, tangent)
+            yield Plane.through(last, tangent)
         case Sphere():
             yield Round.of(patch)
-        case Shell(outer, inner):
-            yield from (Round.of(outer)._replace(radius=radius) for radius in (outer.radius, inner) if radius)
+        case Shell(outer, inner_radius):
+            yield Round.of(outer)
+            if inner_radius:
+                yield Round.of(outer)._replace(radius=inner_radius)
         case Product(left, right):
-            yield from (*surfaces_of(left), *surfaces_of(right))
+            yield from surfaces_of(left)
+            yield from surfaces_of(right)
         case Trimmed():
-            yield from (own for part in (patch.whole, *patch.cutters) for own in surfaces_of(part))
-
-
-def meets(surface: Surface, box: Bounds) -> bool:
-    if isinstance(surface, Plane):
-        low, high = np.sum([sorted(part * end for end in box[name]) for name, part in surface.normal], axis=0)
-        return bool(low <= surface.level <= high)
-    gaps = [np.divide((box[name][0] - at, at - box[name][1]), surface.along(name)) for name, at in surface.centre]
-    return hypot(*(max(0.0, *own) for own in gaps)) <= surface.radius <= hypot(*(min(own) for own in gaps))
+            for part in (patch.whole, *patch.cutters):
+                yield from surfaces_of(part)
 
 
 def sliced(surfaces: Iterable[Surface], name: str, at: float) -> list[Surface]:
-    """Where one coordinate has this value."""
-    found: list[Surface] = []
-    for own in surfaces:
-        parts = dict(own[0])
-        if (part := parts.pop(name, None)) is None:
-            found.append(own)
-        elif isinstance(own, Plane):
-            found += [Plane(tuple(parts.items()), own.level - part * at)] * bool(parts)
-        elif radius := float(own.radius_at(name, at)):
-            pair = (
-                Plane(((other, 1.0),), middle + side * own.along(other))
-                for other, middle in parts.items()
-                for side in (-radius, radius)
-            )
-            found += [own._replace(centre=tuple(parts.items()), radius=radius)] if len(parts) > 1 else pair
-    return found
+    """Return the surfaces in the slice where one coordinate has this value."""
+    return [part for surface in surfaces for part in (surface.sliced(name, at) if name in surface.names else [surface])]
 
 
-def _about(surface: Surface, base: Round) -> tuple[list[float], float] | None:
-    """The plane n·d = b in which it meets `base`, with d from that one's centre and without its stretch.
-
-    Ellipsoids of different shapes meet in no plane.
-    """
-    parts, origin = dict(surface[0]), dict(base.centre)
-    if isinstance(surface, Plane):
-        normal = [parts.get(name, 0.0) * base.along(name) for name in origin]
-        return normal, surface.level - sum(parts[own] * origin[own] for own in parts)
-    ratio, *others = (surface.along(name) / base.along(name) for name in origin)
-    if not all(isclose(own, ratio, rel_tol=_ALIKE) for own in others):
-        return None
-    gaps, radius = [(parts[name] - at) / base.along(name) for name, at in origin.items()], ratio * surface.radius
-    distance = hypot(*gaps)
-    return gaps, ((distance - radius) * (distance + radius) + base.radius**2) / 2
-
-
-def _turns(base: Round, other: Round) -> list[float]:
-    """At which an ellipse meets another. That one's equation is a polynomial in e^(iθ) on it."""
-    points = base.sphere.place(np.arange(5)[None] / 5)[0]
+def _turns_at_ellipse(base: Round, other: Round) -> list[float]:
+    """Return the turns at which an ellipse meets another, whose equation on it has the degree 2 in e^(±iθ)."""
+    points, _ = base.sphere.place(np.arange(5)[None] / 5)
     terms = np.fft.fftshift(np.fft.fft(other.sphere.relative_radius(points) ** 2 - 1))
     roots = np.roots(terms[::-1])
     turns: list[float] = (np.angle(roots[abs(abs(roots) - 1) < _ON_CIRCLE]) / (2 * pi) % 1).tolist()
     return turns
 
 
-def _extremes(group: Sequence[Surface], name: str) -> list[float]:
-    """Of one coordinate, on the intersection of these surfaces."""
-    names = set().union(*(own.names for own in group))
-    rounds = sorted((own for own in group if isinstance(own, Round)), key=lambda own: own.radius)
-    if name not in names or len(group) > len(names) or any(own.names != names for own in rounds):
+def _turns(ellipse: Round, surface: Surface) -> list[float]:
+    """Return the turns at which an ellipse meets a surface."""
+    plane = surface.common_plane(ellipse)
+    if plane is None:
+        assert isinstance(surface, Round)
+        return _turns_at_ellipse(ellipse, surface)
+    (a, b), level = plane
+    reach = hypot(a, b) * ellipse.radius
+    if abs(level) >= reach:
         return []
-    base = rounds[0] if rounds else Round(tuple(dict.fromkeys(names, 0.0).items()), 0.0)
-    origin, radius, stretch = dict(base.centre), base.radius, base.along(name)
-    others = [own for own in group if own is not base]
-    if not others:
-        return [origin[name] - stretch * radius, origin[name] + stretch * radius]
-    if len(planes := list(filter(None, (_about(own, base) for own in others)))) < len(others):
-        return list(base.sphere.place(np.array([_turns(base, rounds[1])]))[0][name]) if len(names) == 2 else []
-    table = np.array([[*normal, level] for normal, level in planes])
-    table /= np.linalg.norm(table[:, :-1], axis=1, keepdims=True) + np.finfo(float).tiny
-    left, values, right = np.linalg.svd(table[:, :-1], full_matrices=False)
-    if values[-1] < _PARALLEL:
-        return []
-    axis, nearest = list(origin).index(name), right.T @ (left.T @ table[:, -1] / values)
-    free, middle = max(1 - right[:, axis] @ right[:, axis], 0.0), origin[name] + stretch * nearest[axis]
-    if not rounds:
-        return [middle] * bool(free < _PARALLEL)
-    room = radius**2 - nearest @ nearest
-    return [middle + side * stretch * sqrt(room * free) for side in (-1, 1)] if room >= 0 else []
-
-
-def events(surfaces: Sequence[Surface], name: str, dimension: int, on: Surface | None = None) -> list[float]:
-    """The values of a coordinate at which the slices of these surfaces appear, vanish, touch or cross `on` one."""
-    groups = (
-        group for size in range(1, dimension + 1) for group in combinations(surfaces, size) if not on or on in group
-    )
-    slanted = (group for group in groups if len(group) == 1 or any(len(own[0]) > 1 for own in group))
-    return [at for group in slanted for at in _extremes(group, name)]
+    return [(atan2(b, a) + side * acos(level / reach)) / (2 * pi) % 1 for side in (-1, 1)]
 
 
 def crossings(curve: Patch, surfaces: Iterable[Surface]) -> list[float]:
-    """The parameters at which a whole line or ellipse meets them."""
-    found: list[float] = []
+    """Return the parameters at which a whole line or ellipse meets these surfaces."""
     if isinstance(curve, Sphere):
-        for own in surfaces:
-            if not (plane := _about(own, Round.of(curve))):
-                assert isinstance(own, Round)
-                found += _turns(Round.of(curve), own)
-                continue
-            (a, b), level = plane
-            if abs(level) < (reach := hypot(a, b) * curve.radius):
-                found += [(atan2(b, a) + side * acos(level / reach)) / (2 * pi) % 1 for side in (-1, 1)]
-        return found
-    ends = {name: at.tolist() for name, at in curve.place(np.array([[0.0, 1.0]]))[0].items()}
-    for own in surfaces:
-        parts = np.array([part for _, part in own[0]])
-        start, end = np.transpose([ends[name] for name, _ in own[0]])
-        if isinstance(own, Plane):
-            found += [(own.level - parts @ start) / slope] if (slope := parts @ (end - start)) else []
-            continue
-        parts, start, end = np.array([parts, start, end]) / [own.along(name) for name, _ in own.centre]
-        if square := (end - start) @ (end - start):
-            nearest = (parts - start) @ (end - start) / square
-            room = own.radius**2 - ((start + nearest * (end - start) - parts) ** 2).sum()
-            found += [nearest + side * sqrt(room / square) for side in (-1, 1)] if room > 0 else []
+        ellipse = Round.of(curve)
+        return [turn for surface in surfaces for turn in _turns(ellipse, surface)]
+    points, _ = curve.place(np.array([[0.0, 1.0]]))
+    ends = {name: at.tolist() for name, at in points.items()}
+    return [at for surface in surfaces for at in surface.along_line(ends)]
+
+
+def _extremes(group: Sequence[Surface], name: str) -> list[float]:
+    """Return the extremes of one coordinate on the intersection of these surfaces.
+
+    All others meet the smallest round one in planes. The extremes are those of a sphere on the flat that these share.
+    """
+    names = set().union(*(surface.names for surface in group))
+    rounds = sorted((surface for surface in group if isinstance(surface, Round)), key=lambda surface: surface.radius)
+    if name not in names or len(group) > len(names) or any(surface.names != names for surface in rounds):
+        return []
+    base = rounds[0] if rounds else Round(tuple((each, 0.0) for each in names), 0.0)
+    centre, stretch = dict(base.centre), base.along(name)
+    others = [surface for surface in group if surface is not base]
+    if not others:
+        return [centre[name] - stretch * base.radius, centre[name] + stretch * base.radius]
+
+    planes = [plane for surface in others if (plane := surface.common_plane(base))]
+    if len(planes) < len(others):
+        if len(names) != 2:
+            return []
+        points, _ = base.sphere.place(np.array([_turns_at_ellipse(base, rounds[1])]))
+        return list(points[name])
+
+    table = np.array([[*normal, level] for normal, level in planes])
+    table /= np.linalg.norm(table[:, :-1], axis=1, keepdims=True) + np.finfo(float).tiny
+    left, singular_values, right = np.linalg.svd(table[:, :-1], full_matrices=False)
+    if singular_values[-1] < _PARALLEL:
+        return []
+    axis = list(centre).index(name)
+    nearest = right.T @ (left.T @ table[:, -1] / singular_values)
+    middle = centre[name] + stretch * nearest[axis]
+    freedom = max(1 - right[:, axis] @ right[:, axis], 0.0)  # the square of the axis's part along the flat
+    if not rounds:
+        return [middle] if freedom < _PARALLEL else []
+    room = base.radius**2 - nearest @ nearest
+    return [middle + side * stretch * sqrt(room * freedom) for side in (-1, 1)] if room >= 0 else []
+
+
+def events(surfaces: Sequence[Surface], name: str, dimension: int, on: Surface | None = None) -> list[float]:
+    """Return the values of a coordinate at which the slices of surfaces appear, vanish, touch or cross `on` one."""
+    found = []
+    for size in range(1, dimension + 1):
+        for group in combinations(surfaces, size):
+            is_slanted = any(len(surface[0]) > 1 for surface in group)
+            if (size == 1 or is_slanted) and (on is None or on in group):
+                found += _extremes(group, name)
     return found

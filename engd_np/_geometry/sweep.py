@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from .._backend import HostArray
 from .patches import Locations, Patch, Predicate, Sphere, Trimmed
+
+_SAME_PLACE = 1e-9
+"""Lines that are nearer than this share of the region's width are one."""
+_OFF_CENTRE = 0.4
+"""A strip is looked at so far across, as circles tend to touch lines in its middle."""
 
 
 class _Graph(NamedTuple):
@@ -47,7 +52,7 @@ class _Strip(Patch):
 
 
 def unwrapped(curve: Patch) -> tuple[Patch, float, float]:
-    """The whole line or circle, and the range of its parameter that is left."""
+    """Return the whole line or circle, and the range of its parameter that is left."""
     low, high = 0.0, 1.0
     while isinstance(curve, Trimmed) and curve.window:
         start, stop = curve.window
@@ -55,11 +60,16 @@ def unwrapped(curve: Patch) -> tuple[Patch, float, float]:
     return curve, low, high
 
 
+def turning_points(curve: Patch, name: str) -> list[float]:
+    """Return the parameters between 0 and 1 at which a coordinate turns back on a whole line or circle."""
+    if not isinstance(curve, Sphere):
+        return []
+    return [0.5] if name == next(iter(curve.centre)) else [0.25, 0.75]
+
+
 def _graphs(curve: Patch, names: tuple[str, ...]) -> Iterator[_Graph]:
     curve, low, high = unwrapped(curve)
-    turns = [turn for turn in (0.25, 0.5, 0.75) if low < turn < high and isinstance(curve, Sphere)]
-    if isinstance(curve, Sphere):  # x turns back twice, at angles that depend on the order of its names
-        turns = [turn for turn in turns if (turn == 0.5) == (next(iter(curve.centre)) == names[0])]
+    turns = [turn for turn in turning_points(curve, names[0]) if low < turn < high]
     for start, stop in pairwise([low, *turns, high]):
         points, _ = curve.place(np.array([[start, (start + stop) / 2, stop]]))
         x, y = (points[name] for name in names)
@@ -77,28 +87,37 @@ def _arc(circle: Sphere, names: tuple[str, ...], through: float) -> Callable[[Ho
     return lambda at: y + np.sign(through - y) * high / wide * np.sqrt(np.maximum(wide**2 - (at - x) ** 2, 0))
 
 
+def _gaps(graphs: Sequence[_Graph], places: HostArray) -> Iterator[tuple[int, float, _Graph, _Graph]]:
+    """Yield the gaps between graphs on vertical lines: the index of each one's line, its middle, floor and roof."""
+    crossings: list[list[tuple[float, _Graph]]] = [[] for _ in places]
+    for graph in graphs:
+        first, stop = int(places.searchsorted(graph.left, "right")), places.searchsorted(graph.right)
+        if first < stop:
+            for line, height in enumerate(graph.height(places[first:stop]), first):
+                crossings[line].append((height, graph))
+    for line, on_line in enumerate(crossings):
+        for (low, floor), (high, roof) in pairwise(sorted(on_line, key=lambda pair: pair[0])):
+            yield line, (low + high) / 2, floor, roof
+
+
 def strips(boundary: Sequence[Patch], names: tuple[str, ...], inside: Predicate) -> list[Patch]:
-    """Patches that tile the region which these lines and arcs bound."""
+    """Return patches that tile the region which these lines and arcs bound."""
     graphs = [graph for curve in boundary for graph in _graphs(curve, names)]
     cuts = np.unique([end for graph in graphs for end in (graph.left, graph.right)])
-    cuts = cuts[np.diff(cuts, prepend=-np.inf) > 1e-9 * np.ptp(cuts)]
-    middles = 0.6 * cuts[:-1] + 0.4 * cuts[1:]  # off centre, where circles touch lines
-    crossings: list[list[tuple[float, _Graph]]] = [[] for _ in middles]
-    for graph in graphs:
-        first, last = int(middles.searchsorted(graph.left, "right")), middles.searchsorted(graph.right)
-        for column, height in enumerate(graph.height(middles[first:last]) if first < last else [], first):
-            crossings[column].append((height, graph))
-    gaps = [
-        (column, (low + high) / 2, (floor, roof))
-        for column, crossing in enumerate(crossings)
-        for (low, floor), (high, roof) in pairwise(sorted(crossing, key=lambda pair: pair[0]))
-    ]
-    columns, heights, _ = zip(*gaps, strict=True)
-    spans: dict[tuple[_Graph, _Graph], list[list[float]]] = {}
-    for column, _, pair in compress(gaps, inside({names[0]: middles[list(columns)], names[1]: np.array(heights)})):
-        runs = spans.setdefault(pair, [])
-        if runs and runs[-1][1] == cuts[column]:
-            runs[-1][1] = cuts[column + 1]
+    cuts = cuts[np.diff(cuts, prepend=-np.inf) > _SAME_PLACE * np.ptp(cuts)]
+    places = (1 - _OFF_CENTRE) * cuts[:-1] + _OFF_CENTRE * cuts[1:]
+    gaps = list(_gaps(graphs, places))
+    columns, heights, _, _ = zip(*gaps, strict=True)
+    are_inside = inside({names[0]: places[list(columns)], names[1]: np.array(heights)})
+
+    # Neighbouring columns between the same two graphs make one strip.
+    by_graphs: dict[tuple[_Graph, _Graph], list[_Strip]] = {}
+    for (column, _, floor, roof), is_inside in zip(gaps, are_inside, strict=True):
+        if not is_inside:
+            continue
+        found = by_graphs.setdefault((floor, roof), [])
+        if found and found[-1].right == cuts[column]:
+            found[-1].right = cuts[column + 1]
         else:
-            runs.append([cuts[column], cuts[column + 1]])
-    return [_Strip(names, left, right, *pair) for pair, runs in spans.items() for left, right in runs]
+            found.append(_Strip(names, cuts[column], cuts[column + 1], floor, roof))
+    return [strip for found in by_graphs.values() for strip in found]

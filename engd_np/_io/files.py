@@ -24,7 +24,7 @@ _OTHER_FORMATS = {
     *("csv", "tsv", "txt", "json", "xml", "yaml", "xls", "xlsx", "parquet", "h5", "hdf5", "nc", "mat", "npy"),
     *("pkl", "pickle", "pt", "png", "jpg", "jpeg", "gif", "svg", "pdf", "html", "mp4"),
 }
-"""Of meshes, tables and pictures. Any other name is the user's own choice, as `run.ckpt` and `run-0.5` are."""
+"""Those of meshes, tables and pictures. Any other name is the user's own choice, as `run.ckpt` and `run-0.5` are."""
 _ENTRY = "npz entry"
 _EXPECTED: dict[Path, Record] = {}
 _LONGEST_WAIT, _PAUSE = 30.0, 0.02

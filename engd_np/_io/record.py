@@ -26,14 +26,14 @@ class Signature(NamedTuple):
     """Enough of a problem to recognise it again, and to evaluate its models without it."""
 
     fingerprint: Mapping[str, Any]
-    """Of its numbers, as JSON, with a `version` of its own."""
+    """That of its numbers, as JSON, with a `version` of its own."""
     terms: tuple[str, ...] = ()
     structure: tuple[str, ...] = ()
     """Its kinds of terms and unknowns, which a change of coefficients keeps."""
     labels: tuple[str, ...] = ()
     named: tuple[bool, ...] = ()
     bounds: tuple[dict[str, list[float]], ...] = ()
-    """Of each unknown's own coordinates."""
+    """That of each unknown's own coordinates."""
     groups: Mapping[str, list[int]] = {}
     """The places among `terms` of each term as it was written. Files of the first release have only scalar ones."""
     compounds: Mapping[str, list[Any]] = {}
@@ -61,11 +61,11 @@ class Record(NamedTuple):
     errors: Mapping[str, float] = {}
     """The standard error of each parameter."""
     nesting: Nesting | None = None
-    """Of `x`, unless that is θ itself."""
+    """That of `x`, unless that is θ itself."""
     estimate: Estimate | Callable[[], Estimate | None] | None = None
-    """Of the error. A function stands for one that waits until it is asked for."""
+    """That of the error. A function stands for one that waits until it is asked for."""
     rows: int | None = None
-    """Of A, for the suite. No file holds it."""
+    """That of A, for the suite. No file holds it."""
 
     @property
     def approximation(self) -> Approximation:

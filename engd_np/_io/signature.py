@@ -34,7 +34,7 @@ def sign(statement: Statement, backend: Backend) -> Signature:
 
 
 def difference(saved: Signature, statement: Statement, backend: Backend) -> str | None:
-    """What sets the two problems apart, in words, or None if nothing does."""
+    """Return what sets the two problems apart, in words, or None if nothing does."""
     given = _outline(statement)
     if saved.structure != given.structure:
         return f"it has ({', '.join(saved.structure)}), not ({', '.join(given.structure)})"

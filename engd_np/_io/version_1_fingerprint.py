@@ -91,7 +91,7 @@ def _options(statement: Statement) -> list[str]:
 
 
 def _values(term: Term, site: Site, rule: Any, statement: Statement, backend: Backend) -> Any:
-    """A residual, or an energy's derivative along the waves."""
+    """Return a residual, or an energy's derivative along the waves."""
 
     def nodes(roots: list[Any], offset: float, scale: float) -> dict[Any, Any]:
         def stand_in(leaf: Parameter | FieldValue, args: list[Any]) -> Any:
@@ -133,7 +133,7 @@ def _as_sampled(patch: Patch) -> Patch:
 
 
 def _rule(domain: Domain) -> Rule:
-    """About 24 random points."""
+    """Return about 24 random points."""
     if isinstance(domain, Points):
         return Rule.uniform(domain._locations)
     rng, locations, measures = np.random.default_rng(0), [], []

@@ -1,6 +1,6 @@
 """Integrals of expressions, and the operators of vector calculus."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,9 +35,16 @@ class Integral(Expression):
 
 
 def integral(e: Any, domain: Domain) -> Any:
-    """∫e over a domain, with its true measure (the mean, on `Points`).
+    """Return ∫e over a domain, with its true measure (the mean, on `Points`).
 
     The result depends only on the coordinates of `e` that the domain lacks, and on any in the limits of a `Box`.
+
+    Examples:
+        >>> disk = engd.Ball(1, x=0, y=0)
+        >>> height = engd.Parameter(1.0)
+        >>> solution = engd.solve(engd.Problem(engd.Residual(engd.integral(height, disk) - 1)))
+        >>> round(1 / solution(height), 10)
+        3.1415926536
     """
     if isinstance(domain, VariableBox):
         return as_operand(e)._mapped(partial(_between_limits, limits=domain._limits))
@@ -51,12 +58,18 @@ def _integral(integrand: Expression, domain: Domain) -> Expression:
     return Integral._node((integrand,), id(domain), _domain=domain, _free=integrand._free - set(domain._names))
 
 
+def _unused_name(name: str, expressions: Sequence[Expression]) -> str:
+    """Return a coordinate's name with more primes than any in these expressions has."""
+    taken = set[str]()
+    for node in walk(expressions):
+        taken.update(node._domain._names if isinstance(node, Integral) else node._free)
+    return name + "′" * (1 + max((other.count("′") for other in taken), default=0))
+
+
 def _between_limits(integrand: Expression, limits: Mapping[str, tuple[Expression, Expression]]) -> Expression:
-    """Each as an integral over a fixed interval, in a coordinate of its own."""
+    """Write each as an integral over a fixed interval, in a coordinate of its own."""
     for name, (low, high) in limits.items():
-        nodes = list(walk([integrand, low, high]))
-        taken = [own for node in nodes for own in (node._domain._names if isinstance(node, Integral) else node._free)]
-        unit = UnitInterval(**{name + "′" * (1 + max((own.count("′") for own in taken), default=0)): (0.0, 1.0)})
+        unit = UnitInterval(**{_unused_name(name, [integrand, low, high]): (0.0, 1.0)})
         integrand = substitute(integrand, {name: low + (high - low) * unit.share})
         if any(isinstance(node, FieldValue) and any(arg._varies for arg in node._args) for node in walk([integrand])):
             raise ValueError("integral: a field's limits must not depend on an unknown; map its range to a fixed one")
@@ -84,19 +97,19 @@ def _require_coordinates(name: str, coordinates: tuple[Expression, ...]) -> None
 
 
 def laplacian(e: Any, /, *coordinates: Expression) -> Any:
-    """The sum of the second derivatives in the given coordinates, of each component."""
+    """Return the sum of the second derivatives in the given coordinates, of each component."""
     _require_coordinates("laplacian", coordinates)
     return sum(as_operand(e).diff(step, step) for step in coordinates)
 
 
 def grad(e: Any, /, *coordinates: Expression) -> Any:
-    """The derivatives in the given coordinates, along a new last axis: `grad(u, x, y)[i, j]` is ∂u_i/∂x_j."""
+    """Return the derivatives in the given coordinates, along a new last axis: `grad(u, x, y)[i, j]` is ∂u_i/∂x_j."""
     _require_coordinates("grad", coordinates)
     return Tensor(np.stack([entries_of(as_operand(e).diff(step)) for step in coordinates], axis=-1))
 
 
 def div(e: Any, /, *coordinates: Expression) -> Any:
-    """The divergence over the last axis: `div(s, x, y)[i]` is Σ_j ∂s_ij/∂x_j."""
+    """Return the divergence over the last axis: `div(s, x, y)[i]` is Σ_j ∂s_ij/∂x_j."""
     _require_coordinates("div", coordinates)
     if (shape := entries_of(e).shape)[-1:] != (len(coordinates),):
         raise ValueError(

@@ -20,7 +20,7 @@ STEP_FUNCTIONS = frozenset(
 
 
 def nonzero(a: Any) -> Any:
-    """a, but 1 for 0. It only stands beside a factor that vanishes there, so it counts as no jump."""
+    """Return a, but 1 for 0. It only stands beside a factor that vanishes there, so it counts as no jump."""
     return a + (a == 0)
 
 
@@ -52,7 +52,7 @@ _OWN_RULES |= {np.fmax: _OWN_RULES[np.maximum], np.fmin: _OWN_RULES[np.minimum],
 
 
 def partial_derivative(function: Any, result: Any, args: tuple[Any, ...], position: int, one: Any) -> Any:
-    """∂ result / ∂ args[position], where result = function(*args) and `one` is the expression 1."""
+    """Return ∂ result / ∂ args[position], where result = function(*args) and `one` is the expression 1."""
     if function in _OWN_RULES:
         return _OWN_RULES[function](result, *args)[position]
     if function.__name__ in ("jv", "yv", "yn") and position == 1:  # Bessel's, whose orders autograd can't take

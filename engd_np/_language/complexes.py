@@ -59,7 +59,8 @@ class Complex(Symbolic, is_kind=True):
             return Complex(*(apply(np.where, condition.real, *pair) for pair in ((a.real, b.real), (a.imag, b.imag))))
         if function in _RULES:
             return _RULES[function](*args)
-        name, is_ordered = function.__name__, function in (np.maximum, np.minimum, np.fmax, np.fmin, np.where)
+        name = function.__name__
+        is_ordered = function in (np.maximum, np.minimum, np.fmax, np.fmin, np.where)
         if name in ("hankel1", "hankel2") and not any(map(_is_complex, operands)):
             from scipy.special import jv, yv
 
@@ -80,7 +81,7 @@ def _is_complex(value: Any) -> bool:
 
 @cache
 def _is_always_complex(function: Any) -> bool:
-    """As Hankel's functions are."""
+    """Hankel's functions are."""
     return isinstance(function, np.ufunc) and all(types[-1] in "FDG" for types in function.types)
 
 
@@ -90,7 +91,7 @@ def _part_of(function: Any, are_complex: Sequence[bool], part: Callable[[Any], A
 
 
 def _conjugate(z: Complex) -> Complex:
-    """Not by `negative`, whose derivative would be another expression than the derivative's conjugate."""
+    """It avoids `negative`, whose derivative would be another expression than the derivative's conjugate."""
     return Complex(z.real, -1 * z.imag)
 
 
@@ -141,7 +142,7 @@ def _cos(z: Complex) -> Complex:
 
 
 def _tanh(z: Complex) -> Any:
-    """By the addition theorem, as sinh and cosh would overflow."""
+    """It uses the addition theorem, as sinh and cosh would overflow."""
     real, imag = apply(np.tanh, z.real), apply(np.tan, z.imag)
     return Complex(real, imag) / Complex(1, real * imag)
 

@@ -34,6 +34,7 @@ from .pickling import Portable
 Faces: TypeAlias = Sequence[Sequence[Patch]]
 
 TOUCHING = 1e-9
+"""A point within this share of a domain's size is on it."""
 
 
 class Domain(Portable):
@@ -51,11 +52,16 @@ class Domain(Portable):
         inside: Predicate | None = None,
         rim: Sequence[Patch] | None = None,
     ) -> None:
-        self._label, self._bounds, self._names = label, dict(bounds), tuple(bounds)
-        self._tile, self._dimension, self._rim = faces, dimension, rim
+        self._label = label
+        self._bounds = dict(bounds)
+        self._names = tuple(bounds)
+        self._tile = faces
+        self._dimension = dimension
+        self._rim = rim
+        """The patches of its boundary, if it has one."""
         self._inside = inside or self._touches
         self._parts: tuple[Domain, ...] = ()
-        """Of a difference: the whole, and all that was taken from it."""
+        """If it is a difference, the whole and all that was taken from it."""
         self._factors: tuple[Domain, ...] = ()
 
     def _built(self, construction: str, build: Callable[..., "Domain"], /, *args: Any, **options: Any) -> Self:
@@ -79,13 +85,12 @@ class Domain(Portable):
                 "disk.boundary * time, or disk * time.face(t=0)"
             )
         faces = [[patch] for patch in self._rim]
-        return Domain(f"{self}.boundary", self._bounds, lambda: faces, self._dimension - 1)._built(
-            "boundary", attrgetter("boundary"), self
-        )
+        result = Domain(f"{self}.boundary", self._bounds, lambda: faces, self._dimension - 1)
+        return result._built("boundary", attrgetter("boundary"), self)
 
     @cached_property
     def _faces(self) -> Faces:
-        """Tiled on first use, as most differences are only steps towards another."""
+        """They are tiled on first use, as most differences are only steps towards another."""
         return self._tile()
 
     @cached_property
@@ -206,19 +211,23 @@ class Domain(Portable):
         _require_alike(self, other)
         if other._dimension < self._dimension:
             raise ValueError(f"{other} is too thin to take anything from {self}")
-        whole, *holes = parts = (*(self._parts or [self]), other)
-        outside, rim = cuts.beyond(holes), None
+        parts = (*(self._parts or [self]), other)
+        whole, *holes = parts
+        outside = cuts.beyond(holes)
 
         def inside(points: Locations) -> NDArray[np.bool_]:
             return whole._inside(points) & outside(points)
 
         if self._rim and other._rim:
-            before, after = self._rim, (rim := cuts.rim_of_difference(self, other))
+            rim = cuts.rim_of_difference(self, other)
+            before, after = self._rim, rim
             faces = partial(_tiled, parts, after, inside)
         else:
             is_cut = other._solid and not self._solid
             left = cuts.parted(self._faces, other, False) if is_cut else cuts.trimmed(self._faces, [other])
-            before, after, faces = self._patches, [patch for face in left for patch in face], partial(list, left)
+            rim = None
+            before, after = self._patches, [patch for face in left for patch in face]
+            faces = partial(list, left)
         if after == list(before):
             raise ValueError(f"{other} is no part of {self}, so there is nothing to take away")
         if not after:
@@ -229,17 +238,20 @@ class Domain(Portable):
 
 
 def _tiled(parts: Sequence[Domain], rim: Sequence[Patch], inside: Predicate) -> Faces:
-    """The faces of a solid without the other parts."""
+    """Return the faces of a solid without the other parts."""
     whole, *holes = parts
     faces = whole._faces
     match whole._patches, holes[0]._patches:
         case [Shell(outer, 0.0)], [Shell(inner, 0.0)] if (outer.centre, outer.stretch) == (inner.centre, inner.stretch):
             faces, holes = [[Shell(outer, inner.radius)]], holes[1:]  # a better rule than other differences have
-    if holes and whole._dimension == 2:
+    if not holes:
+        return faces
+    if whole._dimension == 2:
         return [strips(rim, whole._names, inside)]
-    # A line's cuts are found one by one, each on a finer grid than the last.
-    for some in [[hole] for hole in holes] if whole._dimension == 1 else [holes] * bool(holes):
-        faces = cuts.trimmed(faces, some)
+    if whole._dimension > 1:
+        return cuts.trimmed(faces, holes)
+    for hole in holes:  # a line's cuts are found one by one, each on a finer grid than the last
+        faces = cuts.trimmed(faces, [hole])
     return faces
 
 

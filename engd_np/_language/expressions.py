@@ -22,7 +22,7 @@ class Symbolic(Operand):
     """Coordinates, unknowns and numbers, joined by operators, NumPy ufuncs and `np.where`."""
 
     def diff(self, *coordinates: "Expression") -> Any:
-        """The derivative in these coordinates: `u.diff(x, x, y)` is ∂³u/∂x²∂y."""
+        """Return the derivative in these coordinates: `u.diff(x, x, y)` is ∂³u/∂x²∂y."""
         if not coordinates:
             raise TypeError("diff needs at least one coordinate, as in u.diff(x)")
         result = self
@@ -35,7 +35,7 @@ class Symbolic(Operand):
         return result
 
     def at(self, /, **coordinates: Any) -> Any:
-        """The expression with coordinates fixed, or replaced: `u.at(x=1)`, `u.at(x=1 - x)`."""
+        """Return the expression with coordinates fixed, or replaced: `u.at(x=1)`, `u.at(x=1 - x)`."""
         if not coordinates:
             raise TypeError("at needs a coordinate, as in u.at(x=0)")
         values = {name: as_expression(value) for name, value in coordinates.items()}
@@ -72,11 +72,11 @@ class Expression(Symbolic, is_kind=True):
         return node
 
     def _maker(self) -> Callable[..., "Expression"]:
-        """The function that makes such a node from its arguments."""
+        """Return the function that makes such a node from its arguments."""
         raise NotImplementedError
 
     def _slope(self, name: str, slopes: Mapping["Expression", "Expression"]) -> "Expression":
-        """The derivative in a coordinate on which it depends, given those of its arguments."""
+        """Return the derivative in a coordinate on which it depends, given those of its arguments."""
         raise NotImplementedError
 
     def _replaced(self, values: Mapping[str, "Expression"], done: Mapping["Expression", "Expression"]) -> "Expression":
@@ -114,7 +114,7 @@ class Expression(Symbolic, is_kind=True):
         return ZERO
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A flat list of nodes, as a long sum would exhaust pickle's recursion."""
+        """Return a flat list of nodes, as a long sum would exhaust pickle's recursion."""
         places = {node: place for place, node in enumerate(walk([self]))}
         return _rebuilt, ([(node._maker(), [places[arg] for arg in node._args]) for node in places],)
 
@@ -180,8 +180,8 @@ class Call(Expression):
         if self._function is np.where:
             return apply(np.where, self._args[0], *slopes[1:])
         total: Expression = ZERO
-        for position, slope in enumerate(() if self._function in STEP_FUNCTIONS else slopes):
-            if slope is not ZERO:
+        for position, slope in enumerate(slopes):
+            if slope is not ZERO and self._function not in STEP_FUNCTIONS:
                 total = total + self._partial(position) * slope
         return total
 
@@ -253,37 +253,43 @@ def as_expression(value: Any) -> Expression:
 
 
 def apply(function: Any, *operands: Any) -> Expression:
-    """A call, with constants folded and zeros and ones dropped."""
+    """Return a call, with constants folded and zeros and ones dropped."""
     args = [as_expression(operand) for operand in operands]
-    first, last = args[0], args[-1]
     numbers = [arg._value for arg in args if isinstance(arg, Constant)]
     if len(numbers) == len(args):
         with np.errstate(all="ignore"):  # a term that holds the result refuses it, by name
             return constant(float(function(*numbers)))
+    simpler = _simplified(function, args)
+    return Call._node(args, function, _function=function) if simpler is None else simpler
+
+
+def _simplified(function: Any, args: Sequence[Expression]) -> Expression | None:
+    first, last = args[0], args[-1]
     if function is np.where and isinstance(first, Constant):
         return args[1] if first._value else last
-    if (
-        (function in (np.add, np.subtract) and last is ZERO)
-        or (function in (np.multiply, np.divide, np.power) and last is ONE)
-        or (function in (np.multiply, np.divide) and first is ZERO)
-    ):
+    if function is np.where and args[1] is last:
+        return last
+    if function in (np.add, np.subtract) and last is ZERO:
         return first
-    if (
-        (function is np.add and first is ZERO)
-        or (function is np.multiply and (first is ONE or last is ZERO))
-        or (function is np.where and args[1] is last)
-    ):
+    if function in (np.multiply, np.divide, np.power) and last is ONE:
+        return first
+    if function in (np.multiply, np.divide) and first is ZERO:
+        return ZERO
+    if (function is np.add and first is ZERO) or (function is np.multiply and (first is ONE or last is ZERO)):
         return last
     if function is np.power and last is ZERO:
         return ONE
-    is_modulus = isinstance(first, Call) and first._function is modulus
-    if (function is np.power and last is constant(2.0)) or (function is np.multiply and first is last and is_modulus):
+    if function is np.power and last is constant(2.0):
         return apply(np.square, first)
-    if function is np.square and is_modulus:  # which, unlike the modulus, is smooth at zero
+    if not (isinstance(first, Call) and first._function is modulus):
+        return None
+
+    # An even power of a modulus is written without it, so that it is smooth at zero.
+    if function is np.square or (function is np.multiply and first is last):
         return apply(np.add, *(apply(np.square, arg) for arg in first._args))
-    if function is np.power and is_modulus and isinstance(last, Constant) and last._value % 2 == 0:
+    if function is np.power and isinstance(last, Constant) and last._value % 2 == 0:
         return apply(np.power, apply(np.square, first), last._value / 2)
-    return Call._node(args, function, _function=function)
+    return None
 
 
 def opaque(fn: Callable[..., Any], *args: Expression, is_users_own: bool = False) -> Expression:
@@ -296,7 +302,7 @@ def opaque(fn: Callable[..., Any], *args: Expression, is_users_own: bool = False
 
 
 def walk(roots: Iterable[Expression], enter: Callable[[Expression], bool] = lambda _: True) -> Iterator[Expression]:
-    """Every node once, from left to right, and arguments before their calls."""
+    """Yield every node once, from left to right, and arguments before their calls."""
     seen: set[Expression] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:

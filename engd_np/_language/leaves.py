@@ -15,12 +15,15 @@ def leaves_of(expression: Expression) -> list[Expression]:
 
 
 def has_slope(expression: Expression) -> bool:
-    """Whether an unknown enters it otherwise than through a step."""
+    """Return whether an unknown enters it otherwise than through a step."""
     sloped: set[Expression] = set()
     for node in walk([expression], _is_varying_call):
-        if not isinstance(node, Call):
-            sloped.update([node] * node._varies)
-        elif node._function not in STEP_FUNCTIONS and sloped.intersection(node._args[node._function is np.where :]):
+        if isinstance(node, Call):
+            args = node._args[1:] if node._function is np.where else node._args
+            is_sloped = node._function not in STEP_FUNCTIONS and not sloped.isdisjoint(args)
+        else:
+            is_sloped = node._varies
+        if is_sloped:
             sloped.add(node)
     return expression in sloped
 
@@ -35,24 +38,25 @@ class Sensitivities:
         return _is_varying_call(node) and node not in self._found
 
     def of(self, expression: Expression) -> dict[Expression, Expression]:
-        """∂ expression / ∂ leaf, with the other leaves fixed. A leaf that it lacks is left out."""
+        """Return ∂ expression / ∂ leaf, with the other leaves fixed. A leaf that it lacks is left out."""
         for node in walk([expression], self._is_new):
-            if node not in self._found:
-                is_call = isinstance(node, Call) and node._varies
-                self._found[node] = self._chain(node) if is_call else {node: ONE} if node._varies else {}
+            if self._is_new(node):
+                self._found[node] = self._chain(node)
+            else:
+                self._found.setdefault(node, {node: ONE} if node._varies else {})
         return self._found[expression]
 
     def _chain(self, call: Expression) -> dict[Expression, Expression]:
         assert isinstance(call, Call)
         inner = [self._found[arg] for arg in call._args]
-        slopes = {leaf: slope for own in inner for leaf, slope in own.items()}
+        slopes = {leaf: slope for of_arg in inner for leaf, slope in of_arg.items()}
         # A sum leaves its first term's derivatives as they are, so a long one makes no more nodes than it has.
         for leaf in inner[1] if call._function in (np.add, np.subtract) else slopes:
-            slopes[leaf] = call._chain([own.get(leaf, ZERO) for own in inner])
+            slopes[leaf] = call._chain([of_arg.get(leaf, ZERO) for of_arg in inner])
         return slopes
 
     def single(self, expression: Expression, leaf: Expression) -> Expression:
-        """The derivative in one leaf alone."""
+        """Return the derivative in one leaf alone."""
         slopes: dict[Expression, Expression] = {}
         for node in walk([expression], self._is_new):
             if isinstance(node, Call) and self._is_new(node):

@@ -24,7 +24,7 @@ class VariableBox:
         self._limits: dict[str, tuple[Expression, Expression]] = {}
         """From the innermost integral outwards."""
         while left:
-            needed = {own for name, ends in left.items() for end in ends for own in end._free - {name}}
+            needed = {other for name, ends in left.items() for end in ends for other in end._free - {name}}
             if not (inner := [name for name in left if name not in needed]):
                 raise ValueError(f"Box: the limits of {' and '.join(left)} depend on each other")
             self._limits[inner[0]] = left.pop(inner[0])
@@ -34,7 +34,7 @@ class VariableBox:
 
 
 class UnitInterval(Domain):
-    """Of s, for an integral from a to b in z = a + (b − a)·sin²(πs/2). That removes an inverse root at either limit."""
+    """The range of s in z = a + (b − a)·sin²(πs/2), which removes an inverse root at either limit of an integral."""
 
     def __init__(self, /, **bounds: tuple[float, float]) -> None:
         cell = Cell(bounds)

@@ -73,7 +73,7 @@ class Operand:
 
     @staticmethod
     def _claims(function: Any, operands: Sequence[Any]) -> bool:
-        """Whether this call has a result of its kind."""
+        """Return whether this call has a result of its kind."""
         raise NotImplementedError
 
     @staticmethod

@@ -4,9 +4,9 @@ Each has a token. Where that token is alive, unpickling gives the object itself,
 that comes back from another process still answers to the fields that were sent there.
 """
 
-import os
 from collections.abc import Callable
 from typing import Any, Self
+from uuid import uuid4
 from weakref import WeakValueDictionary
 
 _ALIVE: WeakValueDictionary[bytes, "Portable"] = WeakValueDictionary()
@@ -17,7 +17,8 @@ class Portable:
     """The call that makes it again."""
 
     def _made_by(self, build: Callable[..., Any], /, *args: Any, **options: Any) -> Self:
-        self._recipe, self._token = (build, args, options), os.urandom(16)
+        self._recipe = build, args, options
+        self._token = uuid4().bytes
         _ALIVE[self._token] = self
         return self
 

@@ -52,7 +52,7 @@ class Box(Domain):
         self._built("box", Box, **ranges)
 
     def face(self, /, **side: float) -> Domain:
-        """The face on which one coordinate is at one of its bounds: `box.face(x=0)`."""
+        """Return the face on which one coordinate is at one of its bounds: `box.face(x=0)`."""
         if len(side) != 1:
             raise ValueError("a face fixes exactly one coordinate, as in box.face(x=0); use Points for a corner")
         ((name, value),) = side.items()
@@ -61,7 +61,7 @@ class Box(Domain):
         value = real_number(value, f"face: {name}")
         low, high = self._bounds[name]
         sign, bound = (-1, low) if value - low < high - value else (1, high)
-        if not isclose(value, bound, rel_tol=0, abs_tol=1e-9 * (high - low)):
+        if not isclose(value, bound, rel_tol=0, abs_tol=TOUCHING * (high - low)):
             faces = f"{name}={low:g} and {name}={high:g}"
             raise ValueError(f"{name}={value:g} is not a face of {self}: its faces are at {faces}")
         cell = Cell(self._bounds, (name, sign))
@@ -73,7 +73,8 @@ class _Round(Domain):
     def __init__(self, label: str, centre: dict[str, Any], radius: float, stretch: dict[str, float]) -> None:
         kind = type(self).__name__
         self._centre = {name: real_number(value, f"{kind}: {name}") for name, value in centre.items()}
-        sphere, is_round = Sphere(self._centre, radius, stretch=stretch), len(centre) > 1
+        sphere = Sphere(self._centre, radius, stretch=stretch)
+        is_round = len(centre) > 1
         super().__init__(
             f"{kind}({label}, {', '.join(f'{name}={value:g}' for name, value in self._centre.items())})",
             sphere.box,
@@ -99,15 +100,16 @@ class Ellipsoid(_Round):
     """An ellipse or an ellipsoid along the coordinates, by semi-axes and centre: `Ellipsoid((2, 1), x=0, y=0)`."""
 
     def __init__(self, semi_axes: Sequence[float], /, **centre: float) -> None:
-        lengths = [positive_number(own, "each semi-axis") for own in real_vector(semi_axes, "an Ellipsoid's semi-axes")]
+        given = real_vector(semi_axes, "an Ellipsoid's semi-axes")
+        lengths = [positive_number(length, "each semi-axis") for length in given]
         if len(lengths) != len(centre):
             raise ValueError(
                 f"an Ellipsoid with {len(lengths)} semi-axes needs as many coordinates of its centre, not "
                 f"{len(centre)}, as in Ellipsoid((2, 1), x=0, y=0)"
             )
         radius = 2.0 ** np.floor(np.log2(min(lengths)))  # by which they divide exactly
-        stretch = {name: float(own / radius) for name, own in zip(centre, lengths, strict=True)}
-        super().__init__(f"({', '.join(f'{own:g}' for own in lengths)})", centre, float(radius), stretch)
+        stretch = {name: float(length / radius) for name, length in zip(centre, lengths, strict=True)}
+        super().__init__(f"({', '.join(f'{length:g}' for length in lengths)})", centre, float(radius), stretch)
         self._built("ellipsoid", Ellipsoid, lengths, **self._centre)
 
 
@@ -133,7 +135,10 @@ class Polygon(Domain):
 
     @classmethod
     def from_shapely(cls, shape: Any, /) -> "Polygon":
-        """A Shapely polygon in x and y, which may have holes and several parts. Edges are numbered ring after ring."""
+        """Return a Shapely polygon in x and y, which may have holes and several parts.
+
+        Edges are numbered ring after ring.
+        """
         import shapely
 
         parts = shapely.get_parts(shape) if isinstance(shape, shapely.Geometry) else [shape]
@@ -151,7 +156,8 @@ class Polygon(Domain):
         if not shape.is_valid:
             raise ValueError(f"the Polygon crosses itself or has no area: {shapely.is_valid_reason(shape)}")
         corners = shapely.get_coordinates(shape)
-        if shape.area < TOUCHING * (extent := np.ptp(corners, axis=0)).prod():
+        extent = np.ptp(corners, axis=0)
+        if shape.area < TOUCHING * extent.prod():
             raise ValueError("the Polygon has no area: its vertices lie on one line")
         shapely.prepare(shape)
         self._edges: list[Segment | None] = []
@@ -171,12 +177,11 @@ class Polygon(Domain):
         super().__init__(label, bounds, lambda: [strips(edges, names, inside)], 2, inside, edges)
 
     def edge(self, i: int) -> Domain:
-        """The edge from vertex i to the next."""
+        """Return the edge from vertex i to the next."""
         count = len(self._edges)
         if whole_number(i, "an edge's index", -count) >= count:
             raise ValueError(f"{self} has the edges 0 to {count - 1}, not {i}")
         if (edge := self._edges[int(i)]) is None:
             raise ValueError(f"edge {i} of {self} has no length: its vertex is repeated")
-        return Domain(f"{self}.edge({i})", edge.box, lambda: [[edge]], 1)._built(
-            "edge", Polygon.edge, self, int(i) % count
-        )
+        result = Domain(f"{self}.edge({i})", edge.box, lambda: [[edge]], 1)
+        return result._built("edge", Polygon.edge, self, int(i) % count)

@@ -13,16 +13,18 @@ from .expressions import ZERO, Call, Expression, Known, as_expression, opaque
 from .operands import Operand
 
 _JUMP = 1e-7
-"""Of a derivative's size: a smaller step at a knot is rounding."""
+"""A step at a knot is rounding if it is under this share of the derivative's size."""
 
 
 class _Derivative:
-    """Of a SciPy spline's real or imaginary part. SciPy evaluates it, so it extrapolates as the spline does."""
+    """That of a SciPy spline's real or imaginary part. SciPy evaluates it, so it extrapolates as the spline does."""
 
     __name__ = "known"
 
     def __init__(self, spline: Any, part: Callable[[Any], Any], order: int) -> None:
-        self.spline, self.part, self.order = spline, part, order
+        self.spline = spline
+        self.part = part
+        self.order = order
         self.knots: HostArray = spline.t if hasattr(spline, "t") else spline.x
         self.degree: int = spline.k if hasattr(spline, "t") else len(spline.c) - 1
 
@@ -64,7 +66,7 @@ def is_table(node: Expression) -> bool:
 
 
 def is_users_own(node: Expression) -> bool:
-    """Whether it came from `known`. The library's own opaque functions, such as normals, never change."""
+    """Return whether it came from `known`. The library's own opaque functions, such as normals, never change."""
     return isinstance(node, Tabulated) or (isinstance(node, Known) and node._is_users_own)
 
 
@@ -75,10 +77,16 @@ def _is_spline(fn: Any) -> bool:
 
 
 def known(fn: Any, /, *coordinates: Any) -> Any:
-    """A given function, such as a table.
+    """Return a given function, such as a table.
 
     A SciPy `PPoly` or `BSpline` takes any expression, unknowns included, and has its derivatives. Any other `fn`
     has none. It takes one NumPy vector for each coordinate and returns one.
+
+    Examples:
+        >>> line = engd.Box(x=(0, 1))
+        >>> (x,) = line.coordinates
+        >>> engd.known(lambda at: np.interp(at, [0, 0.5, 1], [0, 1, 0]), x)
+        known(x)
     """
     if not callable(fn) or isinstance(fn, Operand):
         raise TypeError(f"known takes a function first, as in known(fn, x, y), not {fn!r:.60}")

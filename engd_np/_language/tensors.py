@@ -17,7 +17,8 @@ _WRAP = "a bare array is data, with a row for each point, so write a constant on
 class Tensor(Symbolic, is_kind=True):
     def __init__(self, entries: np.ndarray) -> None:
         is_complex = any(isinstance(entry, Complex) for entry in entries.flat)
-        self._entries, self._shape = entries, Shape(entries.shape, is_complex)
+        self._entries = entries
+        self._shape = Shape(entries.shape, is_complex)
 
     def __repr__(self) -> str:
         return f"tensor({self._entries.tolist()})"
@@ -85,7 +86,7 @@ class Tensor(Symbolic, is_kind=True):
 
 
 def _is_tensor(value: Any) -> bool:
-    """Or a list of expressions, such as a normal."""
+    """A list of expressions, such as a normal, counts as one."""
     if isinstance(value, list | tuple):
         return any(isinstance(item, Operand) or _is_tensor(item) for item in value)
     return isinstance(value, Tensor)
@@ -112,7 +113,7 @@ def entries_of(value: Any) -> np.ndarray:
 
 
 def _beside(shape: tuple[int, ...], value: Any) -> np.ndarray:
-    """An operand's entries. Data may have the tensor's axes last, as a solution's values have."""
+    """Return an operand's entries. Data may have the tensor's axes last, as a solution's values have."""
     if isinstance(value, Operand) or _is_tensor(value) or np.ndim(value) < 2:
         return entries_of(value)
     if np.shape(value)[1:] != shape:
@@ -121,7 +122,7 @@ def _beside(shape: tuple[int, ...], value: Any) -> np.ndarray:
 
 
 def _contracted(*factors: Any) -> Any:
-    """The last axis of the first with the first axis of the second, as a dot does on paper."""
+    """Contract the last axis of the first with the first axis of the second, as a dot does on paper."""
     if not all(isinstance(one, Operand) or _is_tensor(one) for one in factors):
         raise TypeError(f"@ needs two tensors; {_WRAP}")
     left, right = map(entries_of, factors)
@@ -131,7 +132,7 @@ def _contracted(*factors: Any) -> Any:
 
 
 def tensor(entries: Any, /) -> Any:
-    """An array of expressions, from nested lists or from an array of numbers: `tensor([[a, b], [c, d]])`.
+    """Return an array of expressions, from nested lists or from an array of numbers: `tensor([[a, b], [c, d]])`.
 
     A NumPy vector or a pandas column inside a list is one entry, with a datum for each point.
     """
@@ -148,6 +149,6 @@ def tensor(entries: Any, /) -> Any:
 
 
 def assembled(shape: Shape, scalars: Sequence[Expression]) -> Any:
-    """The value that has these real scalars."""
+    """Return the value that has these real scalars."""
     entries = list(map(Complex, scalars[::2], scalars[1::2])) if shape.is_complex else scalars
     return _wrapped(_array(entries, shape.axes))

@@ -12,11 +12,14 @@ from .leaves import has_slope
 from .operands import as_operand
 from .unknowns import Compound, Field, FieldValue, Unknown, unknowns_in
 
+_BESIDE = 1e-6
+"""A term that misses a field's domain by less than this share of it may have been meant for its boundary."""
+
 
 class Term:
     weight: float | None = None
     _siblings: tuple[Expression, ...] = ()
-    """In a problem: all the real scalars of the term that the user wrote."""
+    """In a problem, all the real scalars of the term that the user wrote."""
 
     def __init__(self, e: Any, domain: Domain | None, points: int | Points | None) -> None:
         kind = type(self).__name__
@@ -32,12 +35,14 @@ class Term:
         return next((place for place in (self.domain, self.points) if isinstance(place, Points)), None)
 
     def _lowered(self, name: str) -> dict[str, "Term"]:
-        """One term for each real scalar, but for those that are zero as written."""
-        pairs = list(zip(self.expression._shape.suffixes, self.expression._scalars, strict=True))
-        pairs, terms = [pair for pair in pairs if pair[1] is not ZERO] or pairs[:1], {}
-        for suffix, scalar in pairs:
+        """Return one term for each real scalar, but for those that are zero as written."""
+        every = dict(zip(self.expression._shape.suffixes, self.expression._scalars, strict=True))
+        scalars = {suffix: scalar for suffix, scalar in every.items() if scalar is not ZERO}
+        terms = {}
+        for suffix, scalar in scalars.items() or list(every.items())[:1]:  # a term that is all zero is refused
             term = terms[name + suffix] = copy(self)
-            term.expression, term._siblings = scalar, tuple(own for _, own in pairs)
+            term.expression = scalar
+            term._siblings = tuple(scalars.values())
             term._check(f"term {name + suffix!r}")
         return terms
 
@@ -52,7 +57,8 @@ class Term:
             )
         check_data(self.expression, self._given, where)
         if not self.expression._varies:
-            hint = " (a complex one, with dtype=complex or a complex start)" * where.endswith((".real'", ".imag'"))
+            is_complex = where.endswith((".real'", ".imag'"))
+            hint = " (a complex one, with dtype=complex or a complex start)" if is_complex else ""
             raise ValueError(f"{where} has no unknown: it needs a Field or a Parameter{hint}")
         if not has_slope(self.expression):
             raise ValueError(
@@ -62,11 +68,23 @@ class Term:
 
 
 class Residual(Term):
-    """The term ½·weight·mean(|e|²), with the Gauss-Newton metric. `e` may be complex, or a tensor.
+    """The term ½·weight·mean(|e|²), with the Gauss-Newton metric.
 
-    With no `weight`, a residual on a domain is an equation that must hold, and one on
-    `Points` is a misfit. With no domain, `e` is one number. `points` is an approximate
-    total, or a `Points`.
+    Args:
+        e: An expression in the unknowns, which may be complex or a tensor.
+        domain: On a domain the residual is an equation that must hold, and on `Points` it is a misfit.
+            With none, `e` must not depend on a coordinate.
+        points: About how many to put in the domain, or a `Points`. By default the library chooses them.
+        weight: By default the library chooses it.
+
+    Examples:
+        >>> line = engd.Box(x=(0, 1))
+        >>> (x,) = line.coordinates
+        >>> u = engd.Field(line)
+        >>> equation = engd.Residual(u.diff(x) - u, line)
+        >>> condition = engd.Residual(u.at(x=0) - 1)
+        >>> round(engd.solve(engd.Problem(equation, condition))(u, x=1), 10)
+        2.7182818285
     """
 
     def __init__(
@@ -77,7 +95,21 @@ class Residual(Term):
 
 
 class Energy(Term):
-    """The term ∫e. Its metric is the second derivative of `e`, less any negative curvature."""
+    """The term ∫e. Its metric is the second derivative of `e`, less any negative curvature.
+
+    Args:
+        e: A real, scalar expression in the unknowns.
+        domain: The one that it is integrated over.
+        points: About how many to put in the domain, or a `Points`. By default the library chooses them.
+
+    Examples:
+        >>> line = engd.Box(x=(0, 1))
+        >>> (x,) = line.coordinates
+        >>> u = engd.Field(line)
+        >>> string = engd.Problem(engd.Energy(u.diff(x) ** 2 / 2 - u, line), engd.Residual(u, line.boundary))
+        >>> round(engd.solve(string)(u, x=0.5), 8)
+        0.125
+    """
 
     def __init__(self, e: Any, domain: Domain, *, points: int | Points | None = None) -> None:
         super().__init__(e, as_domain(domain, "Energy"), points)
@@ -94,7 +126,13 @@ class Energy(Term):
 
 
 class Problem:
-    """The sum of its terms. Unnamed terms are called term0, term1, … by position."""
+    """The sum of its terms. Unnamed terms are called term0, term1, … by position.
+
+    Examples:
+        >>> a, b = engd.Parameter(0.0, name="a"), engd.Parameter(0.0, name="b")
+        >>> engd.Problem(engd.Residual(a + b - 3), gap=engd.Residual(a - b - 1))
+        Problem(terms: term0, gap; unknowns: a, b)
+    """
 
     def __init__(self, /, *terms: Term, **named_terms: Term) -> None:
         written = self._written = {f"term{index}": term for index, term in enumerate(terms)} | named_terms
@@ -103,7 +141,7 @@ class Problem:
         if not written:
             raise ValueError("a Problem needs at least one Residual or Energy")
         self._terms: dict[str, Term] = {}
-        """Real and scalar."""
+        """They are real and scalar."""
         self._groups: dict[str, list[int]] = {}
         """The places of those, for each term as it was written."""
         for name, term in written.items():
@@ -127,7 +165,10 @@ class Problem:
 
 
 def _labels(unknowns: list[Unknown]) -> tuple[list[str], dict[str, Compound]]:
-    """A name for each unknown, and for each tensor or complex one. An unnamed one goes by its kind and place in θ."""
+    """Return a name for each unknown, and for each tensor or complex one.
+
+    An unnamed one goes by its kind and place in θ.
+    """
     labels, stems = [], dict[Compound, str]()
     for index, unknown in enumerate(unknowns):
         label = f"{'field' if isinstance(unknown, Field) else 'parameter'}{index}"
@@ -146,8 +187,9 @@ def _check_overlap(name: str, term: Term) -> None:
     for node in walk([term.expression], lambda node: not isinstance(node, Integral)):
         if isinstance(node, FieldValue) and not isinstance(node._field.domain, Points):
             field = node._field
-            for axis, arg, own in zip(field._names, node._args, field._args, strict=True):
-                if arg is own:
-                    (low, high), (start, stop) = field.domain._bounds[axis], term.domain._bounds[axis]
-                    if max(start - high, low - stop) > 1e-6 * (high - low):
+            for axis, arg, plain_arg in zip(field._names, node._args, field._args, strict=True):
+                if arg is plain_arg:
+                    low, high = field.domain._bounds[axis]
+                    start, stop = term.domain._bounds[axis]
+                    if max(start - high, low - stop) > _BESIDE * (high - low):
                         raise ValueError(f"term {name!r} lies outside its field's domain, {field.domain}, in {axis}")

@@ -73,7 +73,8 @@ def _compound(shape: Shape, name: str | None, make: Callable[[int, str | None], 
     whole = _UnknownTensor(value._entries) if shape.axes else _UnknownComplex(*scalars)
     whole.name = name
     for place, (scalar, suffix) in enumerate(zip(scalars, shape.suffixes, strict=True)):
-        scalar._whole, scalar._suffix = whole, suffix
+        scalar._whole = whole
+        scalar._suffix = suffix
         scalar._made_by(_scalar_of, whole, place)
     return whole
 
@@ -86,21 +87,36 @@ class Field(Portable, FieldValue):
     """An unknown function on a domain.
 
     The library chooses its model: polynomials on adaptive cells where they suit, or else a network.
-    `hidden`, the widths of the hidden layers, or `activation`, "tanh" or "sin", asks for a network.
-    `name` finds the field in a saved solution. With a `shape` it is a tensor, and `dtype` may be complex.
+
+    Args:
+        domain: Where it is defined.
+        hidden: The widths of a network's hidden layers. Giving it asks for a network.
+        activation: "tanh" or "sin". Giving it asks for a network too.
+        name: It finds the field in a saved solution, and stands for it in messages.
+        shape: That of its values, if it is a vector or a tensor.
+        dtype: `float` or `complex`.
+
+    Examples:
+        >>> square = engd.Box(x=(0, 1), y=(0, 1))
+        >>> x, y = square.coordinates
+        >>> engd.Field(square, name="u").diff(x, y)
+        u.diff(x, y)
+        >>> engd.Field(square, shape=2, hidden=(32,)).shape
+        (2,)
     """
 
     _whole: Compound | None = None
+    """The tensor or complex field of which it is a scalar."""
     _suffix = ""
-    """Of which it is a scalar, and which one."""
     _traits: dict[str, Traits]
-    """Of a user's own function, as each backend has found them."""
+    """Those of a user's own function, as each backend has found them."""
 
     def __new__(cls, *args: Any, shape: Any = (), dtype: Any = float, **options: Any) -> Any:
-        if (form := Shape(_checked_axes(shape), _is_complex(dtype))) == Shape():
+        form = Shape(_checked_axes(shape), _is_complex(dtype))
+        if form == Shape():
             return super().__new__(cls)
         name = _checked_name(options.pop("name", None))
-        whole = _compound(form, name, lambda _, own: cls(*args, name=own, **options))
+        whole = _compound(form, name, lambda _, label: cls(*args, name=label, **options))
         whole.domain = whole._scalars[0].domain
         return whole._made_by(Field, *args, shape=form.axes, dtype=dtype, name=name, **options)
 
@@ -126,12 +142,14 @@ class Field(Portable, FieldValue):
         self._made_by(Field, domain, hidden=self._hidden, activation=self._activation, name=name)
 
     def _bind(self) -> None:
-        self._field, self._orders = self, (0,) * len(self._names)
-        self._args, self._free = tuple(map(coordinate, self._names)), frozenset(self._names)
+        self._field = self
+        self._orders = (0,) * len(self._names)
+        self._args = tuple(map(coordinate, self._names))
+        self._free = frozenset(self._names)
 
     @classmethod
     def from_function(cls, domain: Domain, fn: Callable[..., Any], theta0: Any, *, name: str | None = None) -> "Field":
-        """An unknown function as your own model `fn(theta, *coordinates)`, in `autograd.numpy`.
+        """Return an unknown function as your own model `fn(theta, *coordinates)`, in `autograd.numpy`.
 
         It gets one vector for each coordinate, and must treat each point on its own. `theta0` may be
         nested lists, tuples and dicts of arrays, and `fn` then gets its parameters nested likewise.
@@ -139,10 +157,13 @@ class Field(Portable, FieldValue):
         if not callable(fn) or isinstance(fn, Operand):
             raise TypeError(f"fn must be a function fn(theta, *coordinates), not {fn!r:.60}")
         field = object.__new__(cls)
-        field.domain, field.name = as_domain(domain, "Field"), _checked_name(name)
-        field._names, field._hidden, field._activation = domain._names, None, None
+        field.domain = as_domain(domain, "Field")
+        field.name = _checked_name(name)
+        field._names = domain._names
+        field._hidden = field._activation = None
         theta, nesting = flattened(theta0)
-        field._formula, field._traits = (Flat(fn, nesting), theta), {}
+        field._formula = Flat(fn, nesting), theta
+        field._traits = {}
         field._bind()
         return field._made_by(Field.from_function, domain, fn, nesting.nested(theta), name=name)
 
@@ -153,9 +174,19 @@ class Field(Portable, FieldValue):
 
 
 class Parameter(Portable, Expression):
-    """An unknown number. A `positive` one is sought through its logarithm. `bounds` is (low, high).
+    """An unknown number.
 
-    With a complex `start` it is complex.
+    Args:
+        start: The first guess. If it is complex, so is the parameter.
+        positive: Whether to keep it above zero, by seeking its logarithm.
+        bounds: (low, high), with None for no bound.
+        name: It finds the parameter in a saved solution, and stands for it in messages.
+
+    Examples:
+        >>> root = engd.Parameter(1.0, positive=True)
+        >>> solution = engd.solve(engd.Problem(engd.Residual(root**2 - 2)))
+        >>> round(solution(root), 10)
+        1.4142135624
     """
 
     _varies = True
@@ -165,10 +196,11 @@ class Parameter(Portable, Expression):
     def __new__(cls, start: Any = 0.0, *args: Any, **options: Any) -> Any:
         if isinstance(start, Operand) or not np.iscomplexobj(start):
             return super().__new__(cls)
-        name, parts = _checked_name(options.pop("name", None)), (np.real(start), np.imag(start))
+        name = _checked_name(options.pop("name", None))
+        parts = np.real(start), np.imag(start)
         if options.get("positive") or options.get("bounds") is not None:
             raise ValueError("a complex Parameter has no sign or bounds; build it from two real ones, as a + 1j * b")
-        whole = _compound(Shape((), True), name, lambda place, own: cls(parts[place], *args, name=own, **options))
+        whole = _compound(Shape((), True), name, lambda place, label: cls(parts[place], *args, name=label, **options))
         whole.start = complex(start)
         return whole._made_by(Parameter, whole.start, name=name)
 
@@ -192,13 +224,13 @@ Unknown: TypeAlias = Field | Parameter
 
 
 def unknowns_in(expressions: Iterable[Expression]) -> list[Unknown]:
-    """In order of first appearance."""
+    """Return them in order of their first appearance."""
     found = (node._field if isinstance(node, FieldValue) else node for node in walk(expressions))
     return list(dict.fromkeys(node for node in found if isinstance(node, Field | Parameter)))
 
 
 def free_in(expressions: Iterable[Expression]) -> frozenset[str]:
-    """The coordinates on which any of them depends."""
+    """Return the coordinates on which any of them depends."""
     return frozenset().union(*(expression._free for expression in expressions))
 
 
@@ -219,7 +251,9 @@ def _is_complex(dtype: Any) -> bool:
 
 
 def _checked_bounds(bounds: Any, start: float) -> tuple[float, float]:
-    pair: Any = (None, None) if bounds is None else (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
+    if bounds is None:
+        return -np.inf, np.inf
+    pair: Any = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
     if not (np.iterable(pair) and [np.size(one) for one in pair] == [1, 1]):
         raise ValueError(f"a Parameter's bounds must be (low, high), with None for no bound, not {bounds!r:.60}")
     low, high = (real_bounds(one, "a bound", far).item() for one, far in zip(pair, (-np.inf, np.inf), strict=True))

@@ -23,7 +23,10 @@ class Bounded:
     """
 
     def __init__(self, linear: Linearisation, damping: Array, low: Array, high: Array) -> None:
-        self._linear, self._damping, self._low, self._high = linear, damping, low, high
+        self._linear = linear
+        self._damping = damping
+        self._low = low
+        self._high = high
         self._xp = linear.objective.backend.xp
         self._last: tuple[Array, Factorisation] | None = None
 
@@ -37,13 +40,15 @@ class Bounded:
         return self._last[1]
 
     def _presses(self, step: Array, direction: Array) -> Array:
-        """Where going in that direction would leave the bounds at once."""
+        """Mark the entries for which going in that direction would leave the bounds at once."""
         return ((step <= self._low) & (direction <= 0)) | ((step >= self._high) & (direction >= 0))
 
     def solve(self, residual: Array | None, remainder: Array | None) -> Array:
         linear, xp, squares = self._linear, self._xp, self._damping * self._damping
-        residual, step = 0 * linear.residual if residual is None else residual, xp.zeros(len(squares))
-        right, is_held = (residual, remainder), (self._low >= 0) | (self._high <= 0)
+        residual = 0 * linear.residual if residual is None else residual
+        right = residual, remainder
+        step = xp.zeros(len(squares))
+        is_held = (self._low >= 0) | (self._high <= 0)
         if bool(is_held.any()):  # a gradient may take a pass through the model, and most steps meet no bound
             is_held = self._presses(step, -gradient(linear, *right))
         for _ in range(_MOST_ROUNDS):
@@ -63,15 +68,21 @@ class Bounded:
         return step
 
     def _along(self, step: Array, move: Array, slope: Array) -> Array:
-        """Bent at the bounds, and as far as that gains; at least to the first of them."""
-        linear, xp, length = self._linear, self._xp, 1.0
+        """Follow a move that is bent at the bounds as far as it gains, and at least to the first of them."""
+        linear, xp = self._linear, self._xp
         room = xp.where(move > 0, self._high, self._low) - step
-        first = float(xp.where(move == 0, 1.0, room / xp.where(move == 0, 1.0, move)).min()) * (1 + OVERSHOOT)
+        to_first_bound = float(xp.where(move == 0, 1.0, room / xp.where(move == 0, 1.0, move)).min()) * (1 + OVERSHOOT)
+        length = 1.0
         for _ in range(_MOST_HALVINGS):
-            change = (trial := xp.minimum(xp.maximum(step + length * move, self._low), self._high)) - step
+            trial = self._clipped(step + length * move)
+            change = trial - step
             curved = linear.vjp(linear.jvp(change)) + self._damping * self._damping * change
             if linear.objective.dot(slope + curved / 2, change) < 0:
                 return trial
-            if (length := length / 2) <= first:
+            length /= 2
+            if length <= to_first_bound:
                 break
-        return xp.minimum(xp.maximum(step + first * move, self._low), self._high)
+        return self._clipped(step + to_first_bound * move)
+
+    def _clipped(self, step: Array) -> Array:
+        return self._xp.minimum(self._xp.maximum(step, self._low), self._high)

@@ -15,7 +15,7 @@ FORMS: list[type[Form]] = [RowSpace, Dense, Chunked]
 
 
 def refuse_early(rows: int, parameters: int, backend: Backend) -> None:
-    """What no form can avoid, checked before there are any points."""
+    """Check the memory that no form can avoid, before there are any points."""
     what = f"a step with about {rows:,} rows and {parameters:,} parameters"
     backend.require((LIVE_SQUARES + backend.merge_squares) * min(rows, parameters) ** 2, what, RowSpace.advice)
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
+from math import ceil
 from typing import ClassVar, Protocol, cast
 
 import numpy as np
@@ -37,7 +38,8 @@ def chunk_rows(parameters: int) -> int:
 
 
 def own_rows(objective: RowObjective) -> int:
-    return -(-objective.rows // objective.communicator.size)
+    """Return the most rows that one process has."""
+    return ceil(objective.rows / objective.communicator.size)
 
 
 def _chunks(blocks: Callable[[], Iterable[Block]], objective: RowObjective) -> Iterator[Array]:
@@ -46,7 +48,8 @@ def _chunks(blocks: Callable[[], Iterable[Block]], objective: RowObjective) -> I
     for block in blocks():
         waiting.append(assemble([block], layout, backend))
         if sum(matrix.shape[1] for matrix in waiting) >= chunk_rows(layout.size):
-            waiting, joined = [], backend.xp.concatenate(waiting, axis=1) if waiting[1:] else waiting[0]
+            joined = backend.xp.concatenate(waiting, axis=1) if len(waiting) > 1 else waiting[0]
+            waiting = []
             yield joined
     if waiting:
         yield backend.xp.concatenate(waiting, axis=1)
@@ -66,7 +69,7 @@ class Form(Linearisation):
     """Unless a form holds more, the rows of A are made again, a few at a time, whenever they are needed."""
 
     name: ClassVar[str]
-    """As `solution.route` gives it."""
+    """`solution.route` gives it."""
     advice: ClassVar[str] = "reduce the number of parameters (the widths in hidden=)"
     objective: RowObjective
     point: RowPoint
@@ -79,13 +82,18 @@ class Form(Linearisation):
     @staticmethod
     @abstractmethod
     def floats(objective: RowObjective) -> float:
-        """The memory that a step needs on each process."""
+        """Return the memory that a step needs on each process."""
 
     def __init__(self, objective: RowObjective, point: RowPoint, mu: float | None = None, l2: bool = False) -> None:
-        self.objective, self.point, self._l2 = objective, point, l2
-        self.backend, self.layout, self.communicator = objective.backend, objective.layout, objective.communicator
+        self.objective = objective
+        self.point = point
+        self.backend = objective.backend
+        self.layout = objective.layout
+        self.communicator = objective.communicator
+        self._l2 = l2
         self._blocks: Callable[[], Iterable[Block]] = point.l2_blocks if l2 else point.blocks
-        chunks, by_qr = partial(_chunks, self._blocks, objective), mu is not None and mu < CHOLESKY_FLOOR
+        chunks = partial(_chunks, self._blocks, objective)
+        by_qr = mu is not None and mu < CHOLESKY_FLOOR
         self.normal = NormalMatrix(self.layout.size, chunks, by_qr, self.backend, self.communicator)
 
     def triangular_factor(self, damping: Array) -> Triangle:
@@ -122,6 +130,11 @@ class Form(Linearisation):
     def gradient(self) -> Array:
         return gradient(self, self.residual, self.remainder)
 
+    def gradient_for(self, residual: Array, remainder: Array | None) -> Array:
+        """Return Aᵀ·residual + remainder, which is known already for this point's."""
+        is_known = residual is self.residual and remainder is self.remainder
+        return self.gradient if is_known else gradient(self, residual, remainder)
+
     @property
     def gram(self) -> Array:
         return self.normal.gram
@@ -141,7 +154,7 @@ class Form(Linearisation):
         return self.communicator.sum(self._own_vjp(weights), self.backend)
 
     def jvp(self, step: Array) -> Array:
-        """In this process's rows."""
+        """Return A·step, in this process's rows."""
         changes = [block.jvp(step, self.layout, self.backend) for block in self._blocks()]
         return self.backend.xp.concatenate([self.backend.xp.zeros(0), *changes])
 
@@ -156,16 +169,18 @@ class Form(Linearisation):
     def factor_within(self, damping: Array, limits: Mapping[int, float]) -> Factorisation:
         if not (self.objective.bounds or limits):
             return self.factor(damping)
-        xp, theta, reach = self.backend.xp, self.point.theta, np.full(self.layout.size, np.inf)
+        xp, theta = self.backend.xp, self.point.theta
+        reach = np.full(self.layout.size, np.inf)
         reach[list(limits)] = list(limits.values())
-        low, high = -self.backend.asarray(reach), self.backend.asarray(reach)
+        high = self.backend.asarray(reach)
+        low = -high
         if self.objective.bounds:
             below, above = ((bound - theta) * (1 + OVERSHOOT) for bound in self.objective.bounds)
             low, high = xp.maximum(low, below), xp.minimum(high, above)
         return Bounded(self, damping, low, high)
 
     def _squared_norms(self) -> Array:
-        """Of the columns."""
+        """Return those of the columns."""
         return self.normal.diagonal()
 
     @cached_property
@@ -174,9 +189,8 @@ class Form(Linearisation):
         xp, squares, redundant = self.backend.xp, self._squared_norms(), self.objective.redundant
         units = self.magnitudes * self.magnitudes
         effects = squares * units
-        scales = xp.sqrt(
-            xp.where(redundant > 0, (effects * redundant).sum() / xp.where(redundant > 0, units, 1.0), squares)
-        )
+        pooled = (effects * redundant).sum() / xp.where(redundant > 0, units, 1.0)
+        scales = xp.sqrt(xp.where(redundant > 0, pooled, squares))
         for index in self.layout.redundant if self.damps_each_weight else []:
             span = self.layout.spans[index]
             scales[span] *= self.layout.models[index].damping_scales(self.point.theta[span], effects[span], xp)
@@ -199,7 +213,7 @@ class Form(Linearisation):
     @cached_property
     def reference(self) -> float:
         objective, squares = self.objective, self._squared_norms()
-        sizes = [(squares * own**2).sum() for own in (self.magnitudes, objective.first_magnitudes)]
+        sizes = [(squares * magnitudes**2).sum() for magnitudes in (self.magnitudes, objective.first_magnitudes)]
         now, at_start = self.backend.to_host(self.backend.xp.stack(sizes)) ** 0.5
         # θ itself is no measure where the solution is zero. The start is, unless it was far off.
         return self.communicator.agree(float(np.maximum(now, min(at_start, objective.first_size))))

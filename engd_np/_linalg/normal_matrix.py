@@ -37,7 +37,7 @@ class NormalMatrix:
         return (self.triangle * self.triangle).sum(axis=0) if self.by_qr else self.gram.diagonal()
 
     def factor(self, damping: Array, extra: Array | None = None) -> Array:
-        """Upper R with RᵀR = this + extra·extraᵀ + diag(damping²)."""
+        """Return the upper R with RᵀR = this + extra·extraᵀ + diag(damping²)."""
         backend = self.backend
         if not self.by_qr:
             gram = self.gram if extra is None else self.gram + backend.gram(extra)

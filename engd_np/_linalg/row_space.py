@@ -61,9 +61,11 @@ class RowSpace(Form):
 
     def factor(self, damping: Array) -> "_Woodbury":
         xp, layout = self.backend.xp, self.layout
-        shared = (
-            (damping * self.magnitudes)[layout.spans[layout.redundant[0]].start] if layout.redundant else damping.min()
-        )
+        if layout.redundant:
+            first_weight = layout.spans[layout.redundant[0]].start
+            shared = (damping * self.magnitudes)[first_weight]
+        else:
+            shared = damping.min()
         scaled = [columns * (shared / damping[span])[:, None] for span, columns in self._others]
         upper = self.kernel.factor(shared * xp.ones(self._columns.count), xp.concatenate(scaled).T if scaled else None)
         return _Woodbury(self, damping, shared, upper)
@@ -94,7 +96,9 @@ class _Columns:
 
     def __init__(self, blocks: list[Block], objective: RowObjective, magnitudes: Array) -> None:
         self._magnitudes = magnitudes
-        self._blocks, self._layout, self._backend = blocks, objective.layout, objective.backend
+        self._blocks = blocks
+        self._layout = objective.layout
+        self._backend = objective.backend
         self.count = sum(block.count for block in blocks)
         self.squares = self._backend.xp.zeros(self._layout.size)
 

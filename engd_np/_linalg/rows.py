@@ -34,11 +34,12 @@ class Block:
 
     def fill(self, out: Array, model: int, columns: slice, backend: Backend) -> None:
         check_deadline()
-        if not (own := self.by_model.get(model)):
+        if model not in self.by_model:
             out[...] = 0.0
             return
-        own[0].fill(out, columns)
-        for tangents in own[1:]:
+        first, *others = self.by_model[model]
+        first.fill(out, columns)
+        for tangents in others:
             more = backend.xp.empty(out.shape)
             tangents.fill(more, columns)
             out += more
@@ -55,7 +56,7 @@ class Block:
 
 
 def assemble(blocks: Sequence[Block], layout: Layout, backend: Backend) -> Array:
-    """Aᵀ for these rows."""
+    """Return Aᵀ for these rows."""
     matrix, start = backend.xp.empty((layout.size, sum(block.count for block in blocks))), 0
     for block in blocks:
         for index, span in enumerate(layout.spans):
@@ -67,11 +68,11 @@ def assemble(blocks: Sequence[Block], layout: Layout, backend: Backend) -> Array
 class RowPoint(Point):
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
-        """This process's rows."""
+        """Yield this process's rows."""
 
     @abstractmethod
     def l2_blocks(self) -> Iterator[Block]:
-        """Rows whose Gram matrix is ⟨∂ρ/∂θ_i, ∂ρ/∂θ_j⟩."""
+        """Yield rows whose Gram matrix is ⟨∂ρ/∂θ_i, ∂ρ/∂θ_j⟩."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -94,7 +95,7 @@ class RowObjective(Objective):
 
     @property
     def flops(self) -> float:
-        """Of the largest call in a step."""
+        """Those of the largest call in a step."""
         if self.is_piecewise:
             return float(self.layout.size**1.5 * _FRONT_FLOPS)
         return float(self.rows * self.layout.size * min(self.rows, self.layout.size))
@@ -111,7 +112,7 @@ class RowObjective(Objective):
         return self.magnitudes(self.theta0)
 
     def magnitudes(self, theta: Array) -> Array:
-        """The size of a change of each entry of θ that would count as large."""
+        """Return the size of a change of each entry of θ that would count as large."""
         xp, layout = self.backend.xp, self.layout
         return xp.concatenate(
             [model.magnitudes(theta[span], xp) for model, span in zip(layout.models, layout.spans, strict=True)]

@@ -8,7 +8,7 @@ as applying Q.
 from typing import NamedTuple
 
 from .._backend import Array
-from .._core import gradient, refined
+from .._core import refined
 from .form import CHUNK_ASPECT, LIVE_POINTS, LIVE_SQUARES, LIVE_VECTORS, WORKSPACE, Form, chunk_rows, own_rows
 from .rows import RowObjective, RowPoint, assemble
 
@@ -29,8 +29,7 @@ class Triangular(NamedTuple):
     def solve(self, residual: Array | None, remainder: Array | None) -> Array:
         form = self.form
         residual = 0 * form.residual if residual is None else residual
-        is_own = residual is form.residual and remainder is form.remainder
-        step = -self.inverse_times(form.gradient if is_own else gradient(form, residual, remainder))
+        step = -self.inverse_times(form.gradient_for(residual, remainder))
         if self.needs_refining:
             step = refined(step, form, self.inverse_times, residual, remainder, self.damping)
         return form.communicator.agree_on_array(step, form.backend)
@@ -76,7 +75,7 @@ class Dense(Chunked):
     @staticmethod
     def suits(objective: RowObjective, square: bool) -> bool:
         backend, parameters, rows = objective.backend, objective.layout.size, own_rows(objective)
-        batches = 8 * rows * parameters / backend.batch_bytes
+        batches = rows * parameters / backend.batch_floats
         is_modest = batches <= _DENSE_BATCHES or rows <= CHUNK_ASPECT * parameters
         margin = 1 if batches <= _SMALL_BATCHES else 2
         return objective.batch_rows is None or (is_modest and backend.has_room(margin * Dense.floats(objective)))

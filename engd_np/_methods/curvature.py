@@ -113,7 +113,7 @@ class Curvature:
                 length *= _GROWTH
 
     def lowest(self, noise: float) -> Point:
-        """The best point that it leads to, or its own if none is lower by more than `noise`."""
+        """Return the best point that it leads to, or its own if none is lower by more than `noise`."""
         trials = chain(self._newton_points(noise), self._downhill_points(noise))
         lower = (trial for trial in trials if -inf < trial.energy < self._point.energy - noise)
         return min(lower, key=lambda trial: trial.energy, default=self._point)

@@ -46,14 +46,20 @@ _Adaptive = DampingState | NewtonState
 class ENGD(_Natural[_Adaptive]):
     """Energy natural gradient descent: θ ← θ − step·(G + damping·I)⁺g.
 
-    By default the damping adapts, and nothing needs tuning. With a fixed `damping` and no
-    `step`, the best of the lengths 2⁻ᵏ, k = 0..30, is taken. An iteration with N rows and P
-    parameters costs about N·P² operations, or N²·P if that is less.
+    An iteration with N rows and P parameters costs about N·P² operations, or N²·P if that is less.
+
+    Args:
+        damping: By default it adapts, and nothing needs tuning.
+        step: With a fixed `damping` and no `step`, the best of the lengths 2⁻ᵏ, k = 0..30, is taken.
+
+    Examples:
+        >>> engd.least_squares(lambda theta: theta**2 - 2, [1.0], engd.ENGD(damping=0, step=1)).x.round(8)
+        array([1.41421356])
     """
 
     @classmethod
     def paper(cls) -> "ENGD":
-        """The rule of Müller and Zeinhofer (2023): least squares on G, and a grid of lengths."""
+        """Return the rule of Müller and Zeinhofer (2023): least squares on G, and a grid of lengths."""
         return cls(damping=0)
 
     def _steps(self, objective: Objective, start: Point, state: _Adaptive | None, tol: float) -> Iterator[Step]:

@@ -35,7 +35,7 @@ def as_method(method: Any) -> Method[Any]:
 
 
 def describe(method: Method[Any]) -> dict[str, Any]:
-    """Its public name and the options that it was given, by which a saved run recognises it."""
+    """Return its public name and the options that it was given, by which a saved run recognises it."""
     options: dict[str, Any] = asdict(method) if is_dataclass(method) else {}
     name = method.name if isinstance(method, OwnMethod) else type(method).__name__
     return {"name": name, "options": {option: value for option, value in options.items() if value is not None}}

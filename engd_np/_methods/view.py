@@ -79,7 +79,7 @@ class ObjectiveView:
         return self._point(theta).gradient()
 
     def residual(self, theta: Any) -> Array:
-        """The weighted rows r of a sum of squares: the energy is ½‖r‖², and the gradient Aᵀr."""
+        """Return the weighted rows r of a sum of squares: the energy is ½‖r‖², and the gradient Aᵀr."""
         if not self._objective.squares_only:
             raise TypeError("only a sum of squares has a residual; for an Energy or a functional, use .gradient")
         return self._products(theta).residual.copy()
@@ -104,12 +104,15 @@ class ObjectiveView:
         return products.vjp(self._vector(w, "w", len(products.residual)))
 
     def gram(self, theta: Any) -> Array:
-        """The energy Gram matrix G."""
+        """Return the energy Gram matrix G."""
         point = self._point(theta)
         exact = point.indefinite_gram()
         gram = self._objective.linearise(point, square=True).gram if exact is None else exact
         return self._objective.backend.symmetric(gram)
 
     def resampled(self, seed: int) -> "ObjectiveView":
-        """The same models and weights on as many random points. Given points stay, and so do those with multipliers."""
+        """Return the same models and weights on as many random points.
+
+        Given points stay, and so do those with multipliers.
+        """
         return ObjectiveView(self._terms.resampled(whole_number(seed, "seed", 0)), self._theta0)

@@ -42,10 +42,10 @@ class Tangents(Protocol):
         """Write the rows of one of the model's `blocks`."""
 
     def vjp(self, weights: Array) -> Array:
-        """The matrix times a vector over the points."""
+        """Return the matrix times a vector over the points."""
 
     def jvp(self, direction: Array) -> Array:
-        """Its transpose times a vector over θ."""
+        """Return its transpose times a vector over θ."""
 
 
 class Jet(Protocol):
@@ -140,15 +140,15 @@ class Model(ABC):
         yield slice(0, self.size)
 
     def floats_per_point(self, orders: Sequence[Orders]) -> int:
-        """How many numbers a jet or its tangents hold for each point."""
+        """Return how many numbers a jet or its tangents hold for each point."""
         return self.size
 
     def amplitudes(self) -> HostArray:
-        """1 for the weights in which it is known to be linear, and 0 for the others."""
+        """Return 1 for the weights in which it is known to be linear, and 0 for the others."""
         return np.zeros(self.size)
 
     def magnitudes(self, theta: Array, xp: Namespace) -> Array:
-        """The size of a change of each weight that would count as large."""
+        """Return the size of a change of each weight that would count as large."""
         return xp.ones(self.size) if self.is_redundant else abs(theta)
 
     def pooled(self, values: Array, xp: Namespace) -> Array:
@@ -156,7 +156,7 @@ class Model(ABC):
         return abs(values)
 
     def damping_scales(self, theta: Array, effects: Array, xp: Namespace) -> Array | float:
-        """How much to damp each weight, relative to the others. `effects` are their tangents' squared norms."""
+        """Return how much to damp each weight, relative to the others. `effects` are their tangents' squared norms."""
         return 1.0
 
     @property

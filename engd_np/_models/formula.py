@@ -79,11 +79,11 @@ class Formula(Model, saved_as="function"):
 
 class _Jet:
     def __init__(self, tape: Tape, orders: Sequence[Orders]) -> None:
-        self._tape, self._outputs = tape, dict(zip(orders, tape.outputs, strict=True))
+        self._tape = tape
+        self._outputs = dict(zip(orders, tape.outputs, strict=True))
         self.values = dict(zip(orders, tape.values, strict=True))
 
     def tangents(self, adjoints: Mapping[Orders, Array]) -> Jacobian:
         rows = np.arange(len(self._tape.values[0]))
-        return Jacobian(
-            self._tape, [Seed(self._outputs[alpha], own, rows) for alpha, own in adjoints.items()], len(rows)
-        )
+        seeds = [Seed(self._outputs[alpha], adjoint, rows) for alpha, adjoint in adjoints.items()]
+        return Jacobian(self._tape, seeds, len(rows))

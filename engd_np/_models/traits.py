@@ -1,6 +1,7 @@
 """What one evaluation shows of a user's function, so that nobody has to declare it."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ def traits_of(
     tape = record(theta0)
     start = backend.to_host(theta0)
     arrays = tuple(indices for indices in weight_arrays(tape) if indices.size >= _LEAST_ARRAY)
-    traits = Traits(-(-tape.floats() // tape.values[0].size), arrays)
+    traits = Traits(ceil(tape.floats() / tape.values[0].size), arrays)
     if len(start) <= SMALL_MODEL or not start.any() or is_bounded:
         return traits
     in_layers = sum(_weights_in_layer(start[indices]) for indices in arrays)

@@ -29,35 +29,37 @@ class Checked(NamedTuple):
     mode: Mode
     reference: Mode
     level_error: float
-    """Relative to the eigenvalue, or near zero to its distance from the shift, which lies in a gap."""
+    """It is relative to the eigenvalue, or near zero to its distance from the shift, which lies in a gap."""
     is_in_turn: bool
     """Whether the reference has no more modes before it."""
 
 
 def _orthonormal(pencil: Pencil, spectrum: Spectrum, blurs: HostArray) -> list[Any]:
-    """Within each repeated eigenvalue.
+    """Return the vectors, orthonormal within each repeated eigenvalue.
 
     A mode's product with one fixed, lopsided function is positive. That settles its sign, or its phase, even where
     its largest values are equal and opposite.
     """
     tilt = pencil.tilt()
-    values, vectors = spectrum.values, vectors_of(pencil, spectrum)[:, : len(blurs)]
-    vectors, samples = vectors.T.copy(), pencil.samples(vectors).T.copy()
+    columns = vectors_of(pencil, spectrum)[:, : len(blurs)]
+    vectors, samples = columns.T.copy(), pencil.samples(columns).T.copy()
     for index, blur in enumerate(blurs):
-        for other in np.flatnonzero(abs(values[:index] - values[index]) <= blur):
+        for other in np.flatnonzero(abs(spectrum.values[:index] - spectrum.values[index]) <= blur):
             share = np.vdot(samples[other], samples[index])
-            vectors[index], samples[index] = (own[index] - share * own[other] for own in (vectors, samples))
+            vectors[index] -= share * vectors[other]
+            samples[index] -= share * samples[other]
         product = tilt @ samples[index] or 1.0
         factor = abs(product) / product / np.linalg.norm(samples[index])
-        vectors[index], samples[index] = factor * vectors[index], factor * samples[index]
+        vectors[index] *= factor
+        samples[index] *= factor
     return list(vectors)
 
 
 def _gain(richer: Pencil, *modes: tuple[complex, Any]) -> float:
     """Return the factor on the change from the first mode to the second, as for any correction."""
     weights = richer.objective.backend.to_host(richer.objective.evaluate(richer.objective.theta0).importance())
-    old, new = (richer.residual(own, (value - richer.shift) * richer.source(own)) for value, own in modes)
-    removed, left = (float(np.linalg.norm(weights * own)) for own in (old - new, new))
+    old, new = (richer.residual(vector, (value - richer.shift) * richer.source(vector)) for value, vector in modes)
+    removed, left = (float(np.linalg.norm(weights * rows)) for rows in (old - new, new))
     return gain_of_step(removed, left)
 
 
@@ -77,7 +79,9 @@ def checked(search: Search, found: Found) -> list[Checked]:
     pencil, spectrum, count = found.pencil, found.spectrum, search.count
     meshes = enriched(meshes_of(pencil.statement, pencil.zero))
     richer, start = search.moved(pencil, spectrum, pencil.shift, meshes)
-    better, values = search.thoroughly(richer, start, found.error), spectrum.values[:count]
+    better = search.thoroughly(richer, start, found.error)
+
+    values = spectrum.values[:count]
     _, matches = linear_sum_assignment(abs(values[:, None] - better.values) ** 2)
     sizes = np.maximum(abs(values), abs(values - pencil.shift))
     worst = max(float((abs(values - better.values[matches]) / sizes).max()), LEAST_ARPACK_TOL)
@@ -87,6 +91,7 @@ def checked(search: Search, found: Found) -> list[Checked]:
             f"eigenmodes: the eigenvalue {values[abs(values.imag / sizes).argmax()]:.6g} is complex; "
             "write Parameter(0j) for the level, and give the fields dtype=complex"
         )
+
     samples, skipped = richer.samples(better.vectors), np.delete(better.values, matches)
     result = []
     for index, vector in enumerate(_orthonormal(pencil, spectrum, blurs)):

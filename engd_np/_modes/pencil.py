@@ -27,7 +27,8 @@ from .._geometry import Rule
 from .._language import ZERO, Expression
 from .._models import Approximation, Layout, Model
 from .._sparse.form import Sparse
-from .._sparse.multifrontal import Elements, Multifrontal, Pattern
+from .._sparse.multifrontal import Elements, Multifrontal
+from .._sparse.pattern import Pattern
 
 AS_GOOD_AS_ZERO = 1e-12
 """A smaller share is only rounding."""
@@ -46,19 +47,24 @@ class _Packing(NamedTuple):
     def of(runs: Sequence[range], size: int, is_complex: bool) -> "_Packing":
         """Complex runs come in pairs."""
         parts = (runs[::2], runs[1::2]) if is_complex else (runs, [range(0)])
-        real, imag = (np.concatenate([np.arange(run.start, run.stop) for run in own]) for own in parts)
+        real, imag = (np.concatenate([np.arange(run.start, run.stop) for run in part]) for part in parts)
         return _Packing(real, imag, size)
 
     def joined(self, array: HostArray) -> Any:
         return array[self.real] + 1j * array[self.imag] if len(self.imag) else array[self.real]
 
     def split(self, vector: Any) -> list[HostArray]:
-        """One array, unless a real problem has a complex vector."""
-        arrays = np.zeros((1 + (not len(self.imag) and vector.imag.any()), self.size, *vector.shape[1:]))
-        arrays[0, self.real] = vector.real
-        if len(self.imag) or len(arrays) > 1:
-            arrays[-1, self.imag if len(self.imag) else self.real] = vector.imag
-        return list(arrays)
+        """Return one real array; or two, if a real problem has a complex vector."""
+
+        def packed(real: Any, imag: Any) -> HostArray:
+            array = np.zeros((self.size, *vector.shape[1:]))
+            array[self.real] = real
+            array[self.imag] = imag
+            return array
+
+        if len(self.imag):
+            return [packed(vector.real, vector.imag)]
+        return [packed(part, 0.0) for part in ((vector.real, vector.imag) if vector.imag.any() else (vector.real,))]
 
 
 class Pencil:
@@ -125,14 +131,14 @@ class Pencil:
         return self._matrices[0].factor(self._damping)
 
     def _each(self, function: Callable[[Array], Array], parts: Sequence[HostArray]) -> Any:
-        return _summed([self._backend.to_host(function(self._backend.asarray(own))) for own in parts])
+        return _summed([self._backend.to_host(function(self._backend.asarray(part))) for part in parts])
 
     def source(self, vector: Any) -> Any:
-        """B·v, without the interfaces' rows, which are zero."""
+        """Return B·v, without the interfaces' rows, which are zero."""
         return self._rows.joined(self._each(self._matrices[1].jvp, self.columns.split(vector)))
 
     def has_source(self, vectors: Any) -> Any:
-        """For each column v, whether B·v is more than rounding. If it isn't, its eigenvalue is infinite.
+        """Mark the columns v whose B·v is more than rounding. The others have an infinite eigenvalue.
 
         B·v is compared with B·w, for a random w that is as large as v on each cell.
         """
@@ -146,11 +152,11 @@ class Pencil:
         return norms > AS_GOOD_AS_ZERO * typical_norms
 
     def residual(self, vector: Any, source: Any) -> Any:
-        """A·v + w, in all rows."""
+        """Return A·v + w, in all rows."""
         return self._each(self._matrices[0].jvp, self.columns.split(vector)) + _summed(self._rows.split(source))
 
     def solved(self, source: Any, is_rough: bool = False) -> Any:
-        """−A⁺w, by the semi-normal equations.
+        """Return −A⁺w, by the semi-normal equations.
 
         They put ε/μ² into modes that A hardly sees. A second step on the damped problem takes that out, and a third
         on the plain one undoes the damping.
@@ -177,7 +183,7 @@ class Pencil:
         return rules
 
     def samples(self, vectors: Any) -> Any:
-        """For each column, the fields' values with such weights that their products sum to L² products."""
+        """Return each column's values at some points, with such weights that their products sum to L² products."""
         found, start = [], 0
         for field, rule in zip(self._entries, self._rules, strict=True):
             model = self.models[self.statement.index[field]]

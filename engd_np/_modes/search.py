@@ -8,19 +8,18 @@ import numpy as np
 
 from .._adaptivity.phase import Stop
 from .._assembly.assembler import Assembler
-from .._assembly.cell_rules import MESH_DIMENSIONS
 from .._assembly.suitability import by_domain, clips_exactly
 from .._backend import Backend, HostArray
+from .._cells.boxes import halved
 from .._cells.indicators import NOISE_LEVEL, RESCALING, Indicators, field_sizes, projections_of
 from .._cells.polynomials import Cells, numbering
 from .._cells.price import price
 from .._cells.refinement import Refiner
 from .._cells.start import first_mesh
-from .._cells.subdivision import halved
 from .._cells.transfer import EXTRA_DEGREES, Meshes, on_meshes
 from .._core import Loop, Status
 from .._evidence.imbalance import norms_of
-from .._geometry import Mesh
+from .._geometry import SPACE, Mesh
 from .._language import Domain, Field
 from .._models import Model
 from .eigenproblem import Eigenproblem
@@ -61,7 +60,7 @@ class _ModeIndicators(Indicators):
         """In space, one cell is far cheaper than eight, and on a curved solid only one has a Gauss rule."""
         meshes = super().refined(target)
         for domain, mesh in self.meshes.items():
-            would_be_cut = mesh.dimension == MESH_DIMENSIONS and len(mesh) == 1 < len(meshes[domain])
+            would_be_cut = mesh.dimension == SPACE and len(mesh) == 1 < len(meshes[domain])
             if would_be_cut and (mesh.degrees.max() < _MOST_DEGREE_IF_ALONE or not clips_exactly(domain)):
                 wants_many_digits = target < self.error * _GAIN
                 meshes[domain] = mesh.raised(2 * EXTRA_DEGREES if wants_many_digits else EXTRA_DEGREES)

@@ -41,7 +41,10 @@ class Subspace:
     """The sources of the modes that have been found, with an orthonormal basis. `tol` is ARPACK's."""
 
     def __init__(self, pencil: Pencil, near: complex, tol: float, rng: np.random.Generator) -> None:
-        self._pencil, self._near, self.tol, self._rng = pencil, near, max(tol, LEAST_ARPACK_TOL), rng
+        self.tol = max(tol, LEAST_ARPACK_TOL)
+        self._pencil = pencil
+        self._near = near
+        self._rng = rng
         self._basis = np.zeros((pencil.size, 0), pencil.dtype)
 
     def _beside(self, sources: Any) -> Any:
@@ -68,12 +71,15 @@ class Subspace:
         return values, sources if self._pencil.dtype is complex else np.hstack([sources.real, sources.imag])
 
     def extended(self, count: int, start: Any) -> Spectrum:
-        """By so many more modes, or by all that are left."""
+        """Add so many more modes, or all that are left, and return the spectrum of all."""
         pencil = self._pencil
-        new = self._beside(self._largest(count, start, self.tol, self.tol > _UNREFINED_TOL and not pencil.is_cut)[1])
-        self._basis = np.hstack([self._basis, scipy.linalg.orth(new, _INDEPENDENT) if new.size else new])
+        is_rough = self.tol > _UNREFINED_TOL and not pencil.is_cut
+        _, sources = self._largest(count, start, self.tol, is_rough)
+        if sources.size:
+            self._basis = np.hstack([self._basis, scipy.linalg.orth(self._beside(sources), _INDEPENDENT)])
         if not self._basis.size:
             return Spectrum(np.zeros(0), None, None)
+
         images = pencil.source(pencil.solved(self._basis))
         inverses, mixtures = scipy.linalg.eig(self._basis.conj().T @ images)
         is_finite = abs(inverses) > AS_GOOD_AS_ZERO * abs(inverses).max()
@@ -86,18 +92,16 @@ class Subspace:
 
     def completed(self, found: Spectrum, count: int) -> Spectrum:
         """A Krylov space has one vector of each eigenspace, so this starts anew until it finds nothing nearer."""
-        while (
-            count
-            <= len(found.values)
-            == self._basis.shape[1]
-            < min(self._pencil.size - _LEAST_SPARE_VECTORS, count + _MOST_COPIES)
-        ):
+        most = min(self._pencil.size - _LEAST_SPARE_VECTORS, count + _MOST_COPIES)
+        while count <= len(found.values) < most and len(found.values) == self._basis.shape[1]:
             reach = abs(found.values[:count] - self._near).max() + abs(self._pencil.shift - self._near)
             start = self._next(self._rng.normal(size=self._pencil.size))
-            if (abs(self._largest(1, start, ROUGH_ARPACK_TOL, True)[0]) * reach < 1 - EIGENVALUE_MARGIN).all():
+            next_inverse, _ = self._largest(1, start, ROUGH_ARPACK_TOL, is_rough=True)
+            if (abs(next_inverse) * reach < 1 - EIGENVALUE_MARGIN).all():
                 break
-            found, before = self.extended(SPARE_MODES, start), found
-            if len(found.values) == len(before.values):
+            known = len(found.values)
+            found = self.extended(SPARE_MODES, start)
+            if len(found.values) == known:
                 break
         return found
 
@@ -109,5 +113,5 @@ def vectors_of(pencil: Pencil, spectrum: Spectrum) -> Any:
 
 
 def mixture(pencil: Pencil, spectrum: Spectrum) -> Any:
-    """A vector whose source has as much of each mode."""
+    """Return a vector whose source has as much of each mode."""
     return vectors_of(pencil, spectrum) @ abs(spectrum.values - pencil.shift)

@@ -49,7 +49,7 @@ class Deep(Network, saved_as="deep"):
 
 @cache
 def _leibniz(orders: Orders) -> list[tuple[int, Orders, Orders]]:
-    """The terms (C(α, β), β, α − β) of ∂^α of a product."""
+    """Return the terms (C(α, β), β, α − β) of ∂^α of a product."""
     return [
         (prod(map(comb, orders, low)), low, tuple(a - b for a, b in zip(orders, low, strict=True)))
         for low in product(*(range(order + 1) for order in orders))
@@ -57,7 +57,7 @@ def _leibniz(orders: Orders) -> list[tuple[int, Orders, Orders]]:
 
 
 def _closure(orders: Sequence[Orders]) -> list[Orders]:
-    """Every β ≤ α, lowest degree first."""
+    """Return every β ≤ α, lowest degree first."""
     return sorted({low for alpha in orders for _, low, _ in _leibniz(alpha)}, key=lambda low: (sum(low), low))
 
 
@@ -65,7 +65,8 @@ class _Composition:
     """`self(k, α)` is ∂^α of σ^(k)(z(x)), by the chain rule and Leibniz's rule."""
 
     def __init__(self, sigma: Derivatives, z: Mapping[Orders, Array]) -> None:
-        self._sigma, self._z = sigma, z
+        self._sigma = sigma
+        self._z = z
         self._known: dict[tuple[int, Orders], Array] = {}
 
     def __call__(self, degree: int, orders: Orders) -> Array:
@@ -90,13 +91,14 @@ def _shifted(orders: Orders, axis: int, change: int) -> Orders:
 
 class _Sampler:
     def __init__(self, network: Deep, points: HostArray, orders: Sequence[Orders], backend: Backend) -> None:
-        self.network, self.backend = network, backend
+        self.network = network
+        self.backend = backend
         self.units = {alpha: network.unit(alpha) for alpha in orders}
         self.index = {alpha: position for position, alpha in enumerate(_closure(orders))}
         self.points = backend.asarray(network.inputs(points)[:-1])
 
     def inputs(self) -> Array:
-        """The derivatives of x itself. Like every layer: derivative × neuron × point."""
+        """Return the derivatives of x itself. Like those of every layer, they are derivatives × neurons × points."""
         inputs = self.backend.xp.zeros((len(self.index), *self.points.shape))
         inputs[0] = self.points
         for alpha, position in self.index.items():
@@ -130,7 +132,7 @@ class _Jet:
         }
 
     def tangents(self, adjoints: Mapping[Orders, Array]) -> "_Tangents":
-        """The reverse pass, on ∂(∂^α σ(z))/∂(∂^β z) = C(α, β)·∂^(α−β) σ′(z)."""
+        """Take the reverse pass, by ∂(∂^α σ(z))/∂(∂^β z) = C(α, β)·∂^(α−β) σ′(z)."""
         index, backend = self.sampler.index, self.sampler.backend
         xp, count = backend.xp, self.sampler.points.shape[1]
         outputs = [xp.zeros((len(index), 1, count))]
@@ -163,10 +165,10 @@ class _Tangents(NamedTuple):
             stop = start + adjoints.shape[1] * columns
             low, high = max(start, block.start), min(stop, block.stop)
             if low < high:
-                own = adjoints[:, (low - start) // columns : (high - start) // columns]
-                rows = out[low - block.start : high - block.start].reshape(own.shape[1], columns, -1)
-                self.backend.outer_sum(own, inputs, rows[:, :-1])
-                rows[:, -1] = own[0]
+                chosen = adjoints[:, (low - start) // columns : (high - start) // columns]
+                rows = out[low - block.start : high - block.start].reshape(chosen.shape[1], columns, -1)
+                self.backend.outer_sum(chosen, inputs, rows[:, :-1])
+                rows[:, -1] = chosen[0]
             start = stop
 
     def vjp(self, weights: Array) -> Array:

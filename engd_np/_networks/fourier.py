@@ -51,9 +51,11 @@ class FourierFeatures(Network, saved_as="fourier features"):
 
 class _Sampler:
     def __init__(self, network: FourierFeatures, points: HostArray, orders: Sequence[Orders], backend: Backend) -> None:
-        self.network, self.backend = network, backend
+        self.network = network
+        self.backend = backend
         k = network.frequencies
-        self.frequencies, self.points = backend.asarray(k), backend.asarray(network.inputs(points)[:-1])
+        self.frequencies = backend.asarray(k)
+        self.points = backend.asarray(network.inputs(points)[:-1])
         gains = 1 / np.sqrt(1 + (k * k).sum(axis=1))
         # ∂^α multiplies exp(ik·x) by (ik)^α, which is this factor, times i if |α| is odd.
         self.symbols = {
@@ -69,7 +71,8 @@ class _Jet:
     def __init__(self, sampler: _Sampler, theta: Array) -> None:
         network, backend = sampler.network, sampler.backend
         phases = backend.matmul(sampler.frequencies, sampler.points)
-        self.sampler, (self.sin, self.cos) = sampler, sine_and_cosine(phases, backend.xp)
+        self.sampler = sampler
+        self.sin, self.cos = sine_and_cosine(phases, backend.xp)
         self.values: dict[Orders, Array] = {}
         for alpha, symbol in sampler.symbols.items():
             a, b = symbol * theta[1::2], symbol * theta[2::2]

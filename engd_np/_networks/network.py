@@ -63,13 +63,13 @@ class Network(Model):
         return self.pack([*hidden, output * factor])
 
     def inputs(self, points: HostArray) -> HostArray:
-        """The points mapped to [−1, 1], above a row of ones for the bias."""
+        """Return the points mapped to [−1, 1], above a row of ones for the bias."""
         mapped = np.ones((self.dimension + 1, points.shape[1]))
         mapped[:-1] = (points - np.array(self.centre)[:, None]) / np.array(self.half_width)[:, None]
         return mapped
 
     def unit(self, orders: Orders) -> float:
-        """The factor that takes ∂^α net to ∂^α u."""
+        """Return the factor that takes ∂^α net to ∂^α u."""
         unit = self.scale
         for half_width, order in zip(self.half_width, orders, strict=True):
             unit /= half_width**order
@@ -84,11 +84,11 @@ class Network(Model):
 
     @abstractmethod
     def pack(self, layers: Sequence[HostArray]) -> HostArray:
-        """θ from the layers' matrices."""
+        """Return θ from the layers' matrices."""
 
     @abstractmethod
     def unpack(self, theta: HostArray) -> list[HostArray]:
-        """The layers' matrices from θ."""
+        """Return the layers' matrices from θ."""
 
 
 def networks_in(approximation: Approximation) -> dict[int, tuple[Network, HostArray]]:

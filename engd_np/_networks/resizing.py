@@ -10,6 +10,9 @@ from .network import Network
 from .shallow import Shallow
 from .weights import ridge_directions, ridge_steepness
 
+_NEIGHBOUR, _LEAST_SPACING = 3, 1e-3
+"""On a line, a new ridge is as wide as the way to this neighbour among the new ones, but no thinner than this."""
+
 
 def network(
     hidden: tuple[int, ...],
@@ -23,7 +26,7 @@ def network(
 
 
 def widen(model: Network, theta: HostArray, through: HostArray, rng: np.random.Generator) -> tuple[Network, HostArray]:
-    """The same function, with a silent new neuron in every layer for each point (a column of `through`).
+    """Return the same function, with a silent new neuron in every layer for each point (a column of `through`).
 
     The first layer's new ridges pass through those points.
     """
@@ -33,12 +36,13 @@ def widen(model: Network, theta: HostArray, through: HostArray, rng: np.random.G
     places = model.inputs(through)[:-1].T
     steepness = ridge_steepness(wider.hidden[0], model.dimension, model.activation, count, rng)
     if model.dimension == 1 and count > 2:  # where the points crowd, so does the detail
-        spacing = np.sort(abs(places - places.T), axis=1)[:, min(3, count - 1)]
-        steepness = np.maximum(steepness, 1 / np.maximum(spacing, 1e-3))
+        spacing = np.sort(abs(places - places.T), axis=1)[:, min(_NEIGHBOUR, count - 1)]
+        steepness = np.maximum(steepness, 1 / np.maximum(spacing, _LEAST_SPACING))
     weights = steepness[:, None] * ridge_directions(count, model.dimension, rng)
     layers[0][-count:] = np.column_stack([weights, -(weights * places).sum(axis=1)])
     for layer, old in zip(layers, model.unpack(theta), strict=True):
         rows, columns = old.shape
         layer[:rows] = 0
-        layer[:rows, : columns - 1], layer[:rows, -1] = old[:, :-1], old[:, -1]
+        layer[:rows, : columns - 1] = old[:, :-1]
+        layer[:rows, -1] = old[:, -1]
     return wider, wider.pack(layers)

@@ -18,6 +18,11 @@ from .._models import Orders, Sampler
 from .activations import Derivatives
 from .network import Network
 
+_LEAST_TYPICAL = 0.25
+"""It is added to the amplitudes' mean square, which is next to nothing at the start."""
+_LEAST_STIFFNESS = 0.1
+"""A silent ridge has this squared share of a typical one's damping, so that it doesn't stray."""
+
 
 class Shallow(Network, saved_as="shallow"):
     def pack(self, layers: Sequence[HostArray]) -> HostArray:
@@ -31,10 +36,11 @@ class Shallow(Network, saved_as="shallow"):
     def damping_scales(self, theta: Array, effects: Array, xp: Namespace) -> Array:
         """Moving a ridge bends the model in proportion to its amplitude, so quiet ridges move more freely."""
         amplitudes = theta[:-1].reshape(self.hidden[0], -1)[:, -1:]
-        typical = (amplitudes * amplitudes).mean() + 0.25
+        typical = (amplitudes * amplitudes).mean() + _LEAST_TYPICAL
         stiffness = xp.ones(self.size)
         neurons = stiffness[:-1].reshape(self.hidden[0], -1)
-        neurons[:, :-1], neurons[:, -1] = xp.sqrt(amplitudes * amplitudes / typical + 0.1), 0.5 / xp.sqrt(typical)
+        neurons[:, :-1] = xp.sqrt(amplitudes * amplitudes / typical + _LEAST_STIFFNESS)
+        neurons[:, -1] = 0.5 / xp.sqrt(typical)
         return stiffness
 
     def at(self, points: HostArray, orders: Sequence[Orders], backend: Backend) -> Sampler:
@@ -51,7 +57,8 @@ class Shallow(Network, saved_as="shallow"):
 
 class _Sampler:
     def __init__(self, network: Shallow, points: HostArray, orders: Sequence[Orders], backend: Backend) -> None:
-        self.network, self.backend = network, backend
+        self.network = network
+        self.backend = backend
         self.inputs = backend.asarray(network.inputs(points))
         self.units = {alpha: network.unit(alpha) for alpha in orders}
         self.by_degree: dict[int, list[Orders]] = {}
@@ -63,7 +70,7 @@ class _Sampler:
 
 
 def _monomial(weights: Array, orders: Orders, factor: Array) -> Array:
-    """factor·w^α for every neuron."""
+    """Return factor·w^α for every neuron."""
     for axis, order in enumerate(orders):
         for _ in range(order):
             factor = factor * weights[:, axis]
@@ -105,8 +112,8 @@ class _Tangents(NamedTuple):
     def fill(self, out: Array, block: slice) -> None:
         sampler, sigma = self.jet.sampler, self.jet.sigma
         xp, dimension = sampler.backend.xp, sampler.network.dimension
-        own = slice(block.start // (dimension + 2), block.stop // (dimension + 2))
-        neurons = self.jet.neurons[own]
+        chosen = slice(block.start // (dimension + 2), block.stop // (dimension + 2))
+        neurons = self.jet.neurons[chosen]
         ones, amplitudes = xp.ones(len(neurons)), neurons[:, -1]
         rows = out[: neurons.size].reshape(len(neurons), dimension + 2, -1)
         groups = [
@@ -122,12 +129,12 @@ class _Tangents(NamedTuple):
         for index, (degree, group) in enumerate(groups):
             whole = symbol([_monomial(neurons, alpha, ones) for alpha in group], group)
             if index == 0:
-                xp.multiply(whole, sigma[degree][own], out=by_amplitude)
-                whole *= sigma[degree + 1][own]
+                xp.multiply(whole, sigma[degree][chosen], out=by_amplitude)
+                whole *= sigma[degree + 1][chosen]
                 slope = whole
             else:
-                by_amplitude += whole * sigma[degree][own]
-                whole *= sigma[degree + 1][own]
+                by_amplitude += whole * sigma[degree][chosen]
+                whole *= sigma[degree + 1][chosen]
                 slope += whole
         slope *= amplitudes[:, None]
         by_bias[...] = slope
@@ -137,7 +144,7 @@ class _Tangents(NamedTuple):
                 if active := [alpha for alpha in group if alpha[axis]]:
                     lowered = [_monomial(neurons, _lowered(a, axis), a[axis] * amplitudes) for a in active]
                     partial = symbol(lowered, active)
-                    partial *= sigma[degree][own]
+                    partial *= sigma[degree][chosen]
                     by_weight += partial
             rows[:, axis] = by_weight
         if len(out) > neurons.size:

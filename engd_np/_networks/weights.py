@@ -9,8 +9,14 @@ import numpy as np
 from .._backend import HostArray
 
 GOLDEN = (5**0.5 - 1) / 2
-_OUTPUT_SIZE = 0.1
-"""Small, so that a field starts near its offset."""
+_OUTPUT_SIZE, _FULL_WIDTH = 0.1, 64
+"""The last weights are small, so that a field starts near its offset, and smaller still beyond this width."""
+_WIDTH_ON_LINE, _POWER_ON_LINE = 8, 0.75
+"""On a line, so many ridges have a steepness of 1. It grows more slowly than their number, so that they overlap."""
+_STEEPNESS, _MOST_WIDTH = 1.4, 256
+"""This is the steepness of `_FULL_WIDTH` ridges in the plane. It stops growing at the second width."""
+_REACH_ON_LINE, _REACH = 1.2, 1.55
+"""The ridges lie up to so many half widths from the centre, which is a little beyond the domain's corners."""
 
 
 def ridge_directions(count: int, dimension: int, rng: np.random.Generator) -> HostArray:
@@ -24,21 +30,23 @@ def ridge_directions(count: int, dimension: int, rng: np.random.Generator) -> Ho
 
 
 def ridge_steepness(width: int, dimension: int, activation: str, count: int, rng: np.random.Generator) -> HostArray:
-    """Steeper when there are more ridges to each direction, and so less room for each."""
-    typical = (
-        max(1.0, (width / 8) ** 0.75)
-        if dimension == 1
-        else 1.4 * min(4, width / 64) ** (0.5 / dimension) * (2 / dimension) ** 0.5
-    )
-    return typical * (2 if activation == "sin" else 1) * rng.uniform(0.5, 1.5, count)
+    """Ridges are steeper when there are more to each direction, and so less room for each."""
+    if dimension == 1:
+        typical = max(1.0, (width / _WIDTH_ON_LINE) ** _POWER_ON_LINE)
+    else:
+        crowding = (min(width, _MOST_WIDTH) / _FULL_WIDTH) ** (0.5 / dimension)
+        typical = _STEEPNESS * crowding * (2 / dimension) ** 0.5
+    if activation == "sin":
+        typical *= 2
+    return typical * (0.5 + rng.random(count))
 
 
 def starting_layers(shapes: list[tuple[int, int]], activation: str, rng: np.random.Generator) -> list[HostArray]:
-    width, dimension = shapes[0][0], shapes[0][1] - 1
+    (width, inputs), *inner, output = shapes
+    dimension = inputs - 1
     steepness = ridge_steepness(width, dimension, activation, width, rng)
-    places = (1.2 if dimension == 1 else 1.55) * (np.arange(width) + 0.5) / width
+    places = (_REACH_ON_LINE if dimension == 1 else _REACH) * (np.arange(width) + 0.5) / width
     layers = [steepness[:, None] * np.column_stack([ridge_directions(width, dimension, rng), places])]
-    layers += [rng.normal(size=shape) / np.sqrt(shape[1]) for shape in shapes[1:-1]]
-    output = shapes[-1]
-    layers.append(rng.normal(size=output) * _OUTPUT_SIZE * min(1, 8 / np.sqrt(output[1])))
+    layers += [rng.normal(size=shape) / np.sqrt(shape[1]) for shape in inner]
+    layers.append(rng.normal(size=output) * _OUTPUT_SIZE * min(1, np.sqrt(_FULL_WIDTH) / np.sqrt(output[1])))
     return layers

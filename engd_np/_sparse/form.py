@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from .._backend import Array
-from .._core import gradient
 from .._deadline import check_deadline
 from .._linalg import LIVE_VECTORS, Form, FormedObjective, RowObjective, RowPoint
 from .._models import Tile
-from .multifrontal import SHARED_COLUMNS, SPARSE_ADVICE, Elements, Multifrontal, Pattern
+from .multifrontal import Elements, Multifrontal
+from .pattern import SHARED_COLUMNS, SPARSE_ADVICE, Pattern
 
 _UNDAMPED = 1e-6
 """A factor with less damping shows the problem's own conditioning."""
@@ -84,9 +84,9 @@ class Sparse(Form):
             start += block.count
 
     def tiles(self) -> list[tuple[int, Tile]]:
-        own = list(self._own_tiles())
-        places = self.communicator.gather([(index, tile.cell, tile.rows) for index, tile in own])
-        matrices = self.communicator.gather_arrays([tile.matrix for _, tile in own], self.backend)
+        local = list(self._own_tiles())
+        places = self.communicator.gather([(index, tile.cell, tile.rows) for index, tile in local])
+        matrices = self.communicator.gather_arrays([tile.matrix for _, tile in local], self.backend)
         pairs = zip(chain.from_iterable(places), matrices, strict=True)
         return [(index, Tile(cell, rows, matrix)) for (index, cell, rows), matrix in pairs]
 
@@ -125,10 +125,8 @@ class SparseFactor(NamedTuple):
         form = self.form
         if residual is None:
             slope = 0 * form.point.theta if remainder is None else remainder
-        elif residual is form.residual and remainder is form.remainder:
-            slope = form.gradient
         else:
-            slope = gradient(form, residual, remainder)
+            slope = form.gradient_for(residual, remainder)
         return form.communicator.agree_on_array(-self.inverse_times(slope), form.backend)
 
     def inverse_times(self, right: Array) -> Array:

@@ -90,12 +90,12 @@ class Evolution:
 
     @cached_property
     def dimension(self) -> int:
-        """Of space."""
+        """That of space."""
         return max(len(field._names) for field in self.fields) - 1
 
     @property
     def programs(self) -> list[Program]:
-        """Of the equations and their integrands."""
+        """Those of the equations and their integrands."""
         return [own for part in self.equations for own in (part.program, *part.program.integrands.values())]
 
     @cached_property
@@ -116,11 +116,11 @@ class Evolution:
         return any(map(is_highest, walk(first for leaf, first in pairs if is_highest(leaf))))
 
     def is_guessed(self, time: float) -> bool:
-        """Whether Newton's method starts from a guess that no shorter window would improve."""
+        """Return whether Newton's method starts from a guess that no shorter window would improve."""
         return time == self.start and (self.is_implicit or not all(self.orders.values()))
 
     def share(self, times: Any) -> Any:
-        """Of the way from the start to the end."""
+        """That of the way from the start to the end."""
         return (times - self.start) / (self.end - self.start)
 
     def axis(self, field: Field) -> int:

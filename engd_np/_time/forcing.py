@@ -67,7 +67,7 @@ def _summits(function: Function, low: float, high: float, count: int, must_be_sh
 
 
 def _of_time(roots: list[Expression], time: str) -> list[Expression]:
-    """The largest parts of these expressions that are given functions of time alone."""
+    """Return the largest parts of these expressions that are given functions of time alone."""
 
     def is_given(node: Expression) -> bool:
         return node._free == {time} and not node._varies
@@ -90,7 +90,7 @@ def _pulses(roots: list[Expression], time: str, low: float, high: float) -> Iter
 
 
 def stops(evolution: Evolution) -> tuple[list[float], list[float]]:
-    """The breaks, and the pulses. Each switch is examined between the breaks of those inside it."""
+    """Return the breaks, and the pulses. Each switch is examined between the breaks of those inside it."""
     time, (low, high) = evolution.time, sorted((evolution.start, evolution.end))
     roots, found = [part.program.expression for part in evolution.equations], dict[Expression, list[float]]()
     for node in walk(_of_time(roots, time), is_pointwise):

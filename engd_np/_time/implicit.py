@@ -16,15 +16,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._assembly.cell_rules import MESH_DIMENSIONS
 from .._assembly.evaluator import Values
 from .._backend import Array, Backend, HostArray
 from .._cells.correction import STEP_TOLERANCE
 from .._cells.polynomials import numbering
 from .._deadline import check_deadline
+from .._geometry import SPACE
 from .._language import Expression
 from .._models import Tile
-from .._sparse.multifrontal import Elements, Pattern
+from .._sparse.multifrontal import Elements
+from .._sparse.pattern import Pattern
 from .linearised import Coupling, WindowEquation
 from .newton import Iteration
 from .radau import Collocation, radau
@@ -140,7 +141,7 @@ class ImplicitStep:
         is_cut = bool(space.is_cut.any())
         self._least_forcing = _LEAST_FORCING_IF_CUT if is_cut else _LEAST_FORCING
         # In three dimensions the degrees are low, and R, which only preconditions, takes most of the time.
-        may_square = space.evolution.dimension == MESH_DIMENSIONS and not is_cut
+        may_square = space.evolution.dimension == SPACE and not is_cut
         self._upper = self._matrix.factor(self._damping, may_square)
 
     def scales_for(self, sizes: HostArray) -> RowScales:

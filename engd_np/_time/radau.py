@@ -19,7 +19,7 @@ from .._backend import HostArray
 
 
 class Radau(NamedTuple):
-    """On [0, 1]."""
+    """The rule on [0, 1]."""
 
     nodes: HostArray
     integrals: HostArray
@@ -42,61 +42,67 @@ def radau(count: int, order: int) -> Radau:
         return np.pad(found, ((0, size - len(found)), (0, 0)))
 
     interpolant = np.linalg.inv(legendre.legvander(roots, count - 1))
-    analysis, nodes = np.array([integrated(interpolant, depth) for depth in depths]), (roots + 1) / 2
-    taylor, series = np.zeros((order + 1, count, order + 1)), np.zeros((order + 1, size, order + 1))
+    analysis = np.array([integrated(interpolant, depth) for depth in depths])
+
+    nodes = (roots + 1) / 2
+    taylor = np.zeros((order + 1, count, order + 1))
+    series = np.zeros((order + 1, size, order + 1))
     for known, depth in combinations_with_replacement(depths, 2):
         taylor[depth, :, known] = nodes ** (depth - known) / factorial(depth - known)
         series[depth, :, known] = integrated(np.ones((1, 1)), depth - known)[:, 0]
+
     integral = legendre.legvander(roots, size - 1) @ analysis[1]
-    return Radau(
-        nodes, np.array([np.linalg.matrix_power(integral, depth) for depth in depths]), taylor, analysis, series
-    )
+    integrals = np.array([np.linalg.matrix_power(integral, depth) for depth in depths])
+    return Radau(nodes, integrals, taylor, analysis, series)
 
 
 class Collocation:
-    """In a window of this length, which is negative backwards. `orders` has one entry for each column of a state."""
+    """The rule in a window of this length, which is negative backwards. `orders` are those of a state's columns."""
 
     def __init__(self, count: int, orders: np.ndarray, length: float) -> None:
-        self.orders, self.length, self.count = orders, length, count
-        self.rule, depths = radau(count, int(orders.max())), np.arange(orders.max() + 1)
+        self.count = count
+        self.orders = orders
+        self.length = length
+        self.rule = radau(count, int(orders.max()))
+        depths = np.arange(orders.max() + 1)
         self._powers = length ** depths[:, None, None]
         self._gaps = length ** np.maximum(depths[:, None] - depths, 0)[:, None]
         self.integrals = self._powers * self.rule.integrals
         self.is_carried = np.where(orders, (depths[:, None] > 0) & (depths[:, None] <= orders), depths[:, None] == 0)
 
     def taylor(self, state: HostArray) -> HostArray:
-        """Depths × nodes × columns: the derivatives where Y = 0."""
+        """Return the derivatives where Y = 0, as depths × nodes × columns."""
         return np.asarray((self._gaps * self.rule.taylor) @ state)
 
     def series(self, state: HostArray, highest: HostArray) -> HostArray:
-        """Depths × Legendre's degrees × columns."""
+        """Return the coefficients in time, as depths × Legendre's degrees × columns."""
         return np.asarray(
             (self._gaps * self.rule.taylor_series) @ state + self._powers * (self.rule.analysis @ highest)
         )
 
     def of_fields(self, by_depth: HostArray) -> HostArray:
-        """Of each column, the depth at which it is the field itself."""
+        """Pick from each column the depth at which it is the field itself."""
         return by_depth[self.orders, :, np.arange(len(self.orders))].T
 
     def spectra(self, series: HostArray) -> HostArray:
-        """Up to degree p, of what is carried on. Those of depth 0, which ends one earlier, are moved up."""
+        """Return the degrees up to p of what is carried on. Those of depth 0, which ends one earlier, are moved up."""
         found = series[:, : self.count + 1].copy()
         found[0, 2:] = series[0, 1 : self.count]
         return np.asarray(found * self.is_carried[:, None])
 
     def spectrum_at_nodes(self, values: HostArray) -> HostArray:
-        """The same for the polynomial through these values alone."""
+        """Return the same for the polynomial through these values alone."""
         series = self.rule.analysis[0, : self.count] @ values
         return np.concatenate([series[:2], series[1:]])
 
     def concluded(
         self, states: HostArray, highest: Sequence[HostArray], is_implicit: bool
     ) -> tuple[HostArray, HostArray]:
-        """The states at the end and the fields' series, for several states at the start with their Y.
+        """Return the states at the end and the fields' series, for several states at the start with their Y.
 
         A stiff field's last slope would be a poor guess, so it is kept only where an equation `is_implicit` in it.
         """
         pairs, is_kept = list(zip(states, highest, strict=True)), self.is_carried.copy()
         is_kept[0] |= is_implicit
-        ends = [self.taylor(state)[:, -1] + self.integrals[:, -1] @ own for state, own in pairs]
+        ends = [self.taylor(state)[:, -1] + self.integrals[:, -1] @ y for state, y in pairs]
         return np.where(is_kept, ends, 0.0), np.array([self.of_fields(self.series(*pair)) for pair in pairs])

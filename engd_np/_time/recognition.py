@@ -6,19 +6,16 @@ or holds at the same one end. Those at that end give each field and its derivati
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
-from operator import mul
 
 import numpy as np
 
-from .._assembly.cell_rules import MESH_DIMENSIONS
 from .._assembly.evaluator import Site, given_values
 from .._assembly.integrals import quadrature
 from .._assembly.points import scattered_rule
 from .._assembly.program import Program, ignores_level
 from .._assembly.statement import Statement
 from .._assembly.suitability import COVERED, by_domain, is_governed
-from .._geometry import Cell
+from .._geometry import SPACE, Cell
 from .._language import Box, Constant, Domain, Expression, Field, FieldValue, Integral, coordinate, walk
 from .evolution import NOWHERE, Evolution, TimeTerm, at_time
 
@@ -29,20 +26,22 @@ _Sections = dict[tuple[float, float], Domain | None]
 
 
 def _sections(domain: Domain, time: str) -> _Sections | None:
-    """The parts of a domain as ranges of time, each with its space. None if its space changes with time."""
+    """Return the parts of a domain as ranges of time, each with its space; or None if its space changes with time."""
     if domain._factors:
         first, second = domain._factors
-        found = _sections(first if time in first._names else second, time)
-        pairs = {span: (own, second) if time in first._names else (first, own) for span, own in (found or {}).items()}
-        return {span: reduce(mul, [one for one in pair if one is not None]) for span, pair in pairs.items()} or None
+        timed, other = (first, second) if time in first._names else (second, first)
+        sections = _sections(timed, time)
+        return sections and {
+            span: other if space is None else space * other if timed is first else other * space
+            for span, space in sections.items()
+        }
     if not all(isinstance(patch, Cell) for patch in domain._patches):
         return None
     by_span: dict[tuple[float, float], list[Cell]] = {}
     for patch in domain._patches:
-        by_span.setdefault(patch.box[time], []).append(
-            Cell({name: own for name, own in patch.box.items() if name != time})
-        )
-    bounds = {name: own for name, own in domain._bounds.items() if name != time}
+        section = Cell({name: ends for name, ends in patch.box.items() if name != time})
+        by_span.setdefault(patch.box[time], []).append(section)
+    bounds = {name: ends for name, ends in domain._bounds.items() if name != time}
     return {span: _union(cells, bounds) if bounds else None for span, cells in by_span.items()}
 
 
@@ -57,41 +56,54 @@ def _values_in(expression: Expression) -> list[FieldValue]:
 
 
 def _is_present(expression: Expression, time: str) -> bool:
-    """Whether it looks at one time alone, at places that stand still, and integrates only over fixed regions."""
+    """Return whether it looks at one time alone, at places that stand still, and integrates only over fixed regions."""
     for node in walk([expression]):
         if isinstance(node, FieldValue):
             for name, arg in zip(node._field._names, node._args, strict=True):
-                if arg is not coordinate(time) if name == time else time in arg._free:
+                is_fixed = arg is coordinate(time) if name == time else time not in arg._free
+                if not is_fixed:
                     return False
         elif isinstance(node, Integral) and node._varies:
-            is_nested = any(isinstance(own, Integral) and own._varies for own in walk(node._args))
+            is_nested = any(isinstance(inner, Integral) and inner._varies for inner in walk(node._args))
             if is_nested or node._free != {time} or time in node._domain._names or not node._domain._patches:
                 return False
     return True
 
 
 def _is_initial(part: TimeTerm, time: str, start: float, spaces: dict[Field, Domain]) -> bool:
-    """Whether it ties values and derivatives in time at one place of the start."""
+    """Return whether it ties values and derivatives in time at one place of the start."""
     leaves = _values_in(part.program.expression)
-    if part.program.integrands or len({spaces[leaf._field] for leaf in leaves}) != 1:
+    its_spaces = {spaces[leaf._field] for leaf in leaves}
+    if part.program.integrands or len(its_spaces) != 1:
         return False
-    space = spaces[leaves[0]._field]
-    if space is not NOWHERE and not (part.space and part.space._solid and set(part.space._names) == set(space._names)):
-        return False
-    return (space is not NOWHERE or part.space is None) and all(
-        isinstance(arg, Constant) and arg._value == start if name == time else arg is coordinate(name) and not order
-        for leaf in leaves
-        for name, arg, order in zip(leaf._field._names, leaf._args, leaf._orders, strict=True)
-    )
+    (space,) = its_spaces
+    if space is NOWHERE:
+        fills_space = part.space is None
+    else:
+        fills_space = bool(part.space and part.space._solid and set(part.space._names) == set(space._names))
+    return fills_space and all(_is_at_start(leaf, time, start) for leaf in leaves)
+
+
+def _is_at_start(leaf: FieldValue, time: str, start: float) -> bool:
+    """Return whether it is taken at the start and at the term's own place, with no derivative in space."""
+    for name, arg, order in zip(leaf._field._names, leaf._args, leaf._orders, strict=True):
+        if name == time:
+            if not (isinstance(arg, Constant) and arg._value == start):
+                return False
+        elif order or arg is not coordinate(name):
+            return False
+    return True
 
 
 def _has_its_start(evolution: Evolution) -> bool:
-    """Whether the conditions at the start are enough, nearly everywhere."""
+    """Return whether the conditions at the start are enough, nearly everywhere."""
     for space, fields in evolution.groups.items():
         points = scattered_rule(space).points
-        members, given, counts = set(fields), set(), np.zeros(len(points[space._names[0]]))
+        members, given = set(fields), set()
+        counts = np.zeros(len(points[space._names[0]]))
         for part in evolution.initial:
-            if (leaves := _values_in(part.program.expression))[0]._field in members:
+            leaves = _values_in(part.program.expression)
+            if leaves[0]._field in members:
                 given |= {(leaf._field, evolution.time_order(leaf)) for leaf in leaves}
                 counts += part.space._inside(points) if part.space else 1
         needed = {(field, order) for field in fields for order in range(evolution.orders[field])}
@@ -101,7 +113,7 @@ def _has_its_start(evolution: Evolution) -> bool:
 
 
 def _grows_without_bound(evolution: Evolution, part: TimeTerm) -> bool:
-    """Whether short waves do, as for Laplace's equation, or for heat backwards."""
+    """Return whether short waves do, as for Laplace's equation, or for heat backwards."""
     assert part.space
     slopes = part.program.field_partials
     if len({leaf._field for leaf in slopes}) > 1 or any(slope._varies for slope in slopes.values()):
@@ -131,12 +143,15 @@ def _gauges(evolution: Evolution) -> Iterator[TimeTerm]:
 
 
 def _along(statement: Statement, time: str, start: float, end: float) -> Evolution | None:
-    whole, spaces = (min(start, end), max(start, end)), dict[Field, Domain]()
+    """Return the problem as an evolution from `start` to `end` of this coordinate, if it is one."""
+    whole = min(start, end), max(start, end)
+    spaces: dict[Field, Domain] = {}
     for domain, fields in by_domain(statement).items():
         found = _sections(domain, time) if time in domain._names else None
-        if not found or list(found) != [whole] or len(domain._names) > 1 + MESH_DIMENSIONS:
+        if not found or list(found) != [whole] or len(domain._names) > 1 + SPACE:
             return None
         spaces |= dict.fromkeys(fields, found[whole] or NOWHERE)
+
     equations, initial = [], []
     for term in statement.must_hold:
         stated, program = statement.terms[term], statement.programs[term]
@@ -153,6 +168,7 @@ def _along(statement: Statement, time: str, start: float, end: float) -> Evoluti
         return None
     if not all(_is_present(part.program.expression, time) for part in equations):
         return None
+
     orders = dict.fromkeys(statement.plain_fields, 0)
     for part in equations:
         for leaf in _values_in(part.program.expression):
@@ -163,11 +179,11 @@ def _along(statement: Statement, time: str, start: float, end: float) -> Evoluti
 
 
 def _is_well_posed(evolution: Evolution) -> bool:
-    """As far as its structure shows."""
+    """Return whether it is, as far as its structure shows."""
     equations, fields = evolution.equations, evolution.fields
-    if not (
-        evolution.order and _has_its_start(evolution) and all(is_governed(evolution.statement, one) for one in fields)
-    ):
+    if not evolution.order or not _has_its_start(evolution):
+        return False
+    if not all(is_governed(evolution.statement, field) for field in fields):
         return False
     if not evolution.dimension:
         return len(equations) == len(fields) and not any(part.space for part in equations)
@@ -180,7 +196,7 @@ def _is_well_posed(evolution: Evolution) -> bool:
 
 
 def evolution_of(statement: Statement) -> Evolution | None:
-    """None unless the library chooses all models, and any parameters are for data to fix."""
+    """Return None unless the library chooses all models, and any parameters are for data to fix."""
     fields = statement.all_fields
     if not fields or not statement.is_open or statement.energies:
         return None

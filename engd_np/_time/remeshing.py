@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .._assembly.cell_rules import MESH_DIMENSIONS
 from .._backend import EPS, HostArray
 from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._cells.spectra import spectra
 from .._cells.subdivision import Subdivider
-from .._geometry import Mesh
+from .._geometry import SPACE, Mesh
 from .._work import worth
 from .evolution import NOWHERE, POINT
 from .merging import merges
@@ -74,7 +73,7 @@ class CellErrors:
             return
         found = spectra(projection, list(thetas), list(1 / units), residuals, survey.order)
         weights = importance(mesh.shares, lenience)
-        uncut = _UNCUT_IN_SPACE if mesh.dimension == MESH_DIMENSIONS else 0
+        uncut = _UNCUT_IN_SPACE if mesh.dimension == SPACE else 0
         self._subdivider = Subdivider(
             survey.domain, mesh, found, weights, lasting * residuals, survey.vertices, survey.least, uncut
         )

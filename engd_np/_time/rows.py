@@ -13,13 +13,12 @@ from .._assembly.points import plain_rule
 from .._assembly.program import Program
 from .._assembly.sampling import places_of
 from .._assembly.suitability import axis_orders
-from .._backend import Array, Backend, HostArray, Indices
+from .._backend import Array, Backend, HostArray, Indices, as_slice
 from .._cells.polynomials import Cells, numbering
 from .._cells.projection import Projection
 from .._geometry import CellRule, Mesh, Rule, View, cell_rule
 from .._language import ZERO, Domain, Expression, FieldValue, Parameter
 from .._models import Layout, Orders, Tile
-from .._sparse.multifrontal import as_slice
 from .evolution import NOWHERE, Evolution
 
 

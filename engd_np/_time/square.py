@@ -17,7 +17,7 @@ lapack: Any = scipy.linalg.lapack
 
 
 def factored(blocks: HostArray, rows: Indices, columns: Indices, count: int) -> Callable[[HostArray], HostArray]:
-    """The solver for so many equations, with their `rows` in order. It gives NaN if they are singular."""
+    """Return the solver for so many equations, with their `rows` in order. It gives NaN if they are singular."""
     nodes = blocks.shape[1]
     if count * nodes <= _MOST_DENSE_ROWS or len(blocks) > _DENSE_SHARE * count**2:
         matrix = np.zeros((count, nodes, count, nodes))
