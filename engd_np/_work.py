@@ -3,11 +3,8 @@
 Work is counted in nominal seconds of one core. It is never timed, so that a run repeats on any machine.
 """
 
-from collections.abc import Mapping
-from math import inf, log10
+from math import inf, log10, sqrt
 from typing import NamedTuple
-
-import numpy as np
 
 from ._resumable import resumable
 
@@ -20,8 +17,16 @@ _SECONDS_PER_ENTRY = 2e-8
 _SECONDS_PER_FLOP = 3e-11
 """For one operation inside LAPACK."""
 
-_WORK_FOR_DIGITS = {3: 40, 5: 25, 6: 13, 7: 8, 8: 4, 10: 2.2, 12: 1.6, 14: 1}
-"""The work that a solve may reach by default, for the sake of so many digits."""
+MOST_WORK = 40.0
+"""It is what a solve may reach by default for the sake of its first digits."""
+SPARE_WORK = 10.0
+"""It is what may go into anything but that: polishing a network, a second attempt, or a reference."""
+_ESSENTIAL_DIGITS = 4
+"""They are those of a success, and one to spare."""
+_DISCOUNT = 0.55
+"""Each further digit is worth this share of the last."""
+_LEAST_WORK = 1.0
+"""Any digit is worth so much."""
 
 
 @resumable
@@ -44,7 +49,12 @@ def work_of(*, passes: float = 0, blocks: float = 0, entries: float = 0, flops: 
     return overhead + _SECONDS_PER_ENTRY * entries + _SECONDS_PER_FLOP * flops
 
 
-def worth(error: float, by_digits: Mapping[int, float] = _WORK_FOR_DIGITS) -> float:
-    """Return what it is worth to reach this error, by interpolation in a table."""
-    logarithms = np.log(list(by_digits.values()))
-    return float(np.exp(np.interp(-log10(error), list(by_digits), logarithms)))
+def worth(error: float) -> float:
+    """Return the work that it is worth to reach this error."""
+    further_digits = max(-log10(error) - _ESSENTIAL_DIGITS, 0.0)
+    return float(_LEAST_WORK + (MOST_WORK - _LEAST_WORK) * _DISCOUNT**further_digits)
+
+
+def worth_in_time(error: float) -> float:
+    """Return the same for a march. Its digits cost less, so they are discounted half as fast."""
+    return sqrt(MOST_WORK * worth(error))

@@ -4,6 +4,7 @@ from math import inf, sqrt
 from typing import NamedTuple
 
 from .._assembly.weights import stiffened, with_multipliers_updated
+from .._backend import AMPLIFIED_ROUNDING
 from .._core import Status
 from .._evidence.spread import evidence_ridges
 from .._resumable import resumable
@@ -19,8 +20,6 @@ _LEAST_GAIN = 4
 """An update that no longer quarters the violation's energy has met the model's own error."""
 _MOST_UPDATES = 30
 """This ends ridges that never settle."""
-_EXACT = 1e-9
-"""With a smaller scaled residual the data are exact, and nothing pulls against the equations."""
 _RIDGE_SLACK = 1.5
 """The evidence is flat over such a factor on a ridge."""
 
@@ -57,7 +56,7 @@ class Enforcement(NamedTuple):
         statement, present = now.statement, now.discretisation
         if self.is_done or not (statement.is_constrained or statement.free_fields):
             return self, None
-        is_exact = now.point.residual_norm < _EXACT * now.reference / sqrt(present.penalty)
+        is_exact = now.point.residual_norm < AMPLIFIED_ROUNDING * now.reference / sqrt(present.penalty)
         if is_exact and not statement.energies:
             return self, None
 

@@ -9,11 +9,11 @@ import numpy as np
 from .._assembly.assembler import context_of
 from .._assembly.integrals import for_values
 from .._assembly.outside import warn_if_outside
+from .._assembly.points import FRESH_DENSITY
 from .._assembly.program import Program
 from .._assembly.sampling import changes, evaluate
 from .._backend import HOST, Backend, HostArray
 from .._checks import real_array
-from .._evidence.validation import FRESH_DENSITY
 from .._geometry import Locations, Rule
 from .._language import (
     Data,

@@ -7,7 +7,7 @@ from itertools import permutations
 
 import numpy as np
 
-from .._backend import HostArray
+from .._backend import SOLVE_ROUNDING, HostArray
 from .._geometry import SPACE, Locations, Rule, adapted
 from .._language import (
     ZERO,
@@ -27,16 +27,12 @@ from .cell_rules import INTEGRATION_DENSITY, rule_on_cells
 from .evaluator import Site, given_values
 from .features import PEAKS, is_rough
 from .panels import Panels, panels
-from .points import plain_rule
+from .points import FRESH_DENSITY, plain_rule
 from .program import Context, Program
 from .sampling import evaluate
 from .suitability import COVERED
 
-DENSER = 1.3
-"""A rule is checked against one that is denser by this factor."""
-_TOL = 1e-13
-"""It is relative to the integral of an integrand's magnitude."""
-_GUIDE_TOLS = {1: 1e-13, 2: 1e-5, 3: 1e-3}
+_GUIDE_TOLS = {1: SOLVE_ROUNDING, 2: 1e-5, 3: 1e-3}
 """By dimension, for what only shows a feature. They rise, as the line of a kink has no end."""
 _AGREED = 1e-11
 """The usual rule is kept if a denser or an adapted one differs by less."""
@@ -85,7 +81,7 @@ def _given(nodes: Sequence[Expression], points: Locations) -> HostArray:
 
 
 def _tolerances(leaf: Integral, integrands: int, guides: int) -> HostArray:
-    return np.repeat([_TOL, _GUIDE_TOLS[min(leaf._domain._dimension, SPACE)]], [integrands, guides])
+    return np.repeat([SOLVE_ROUNDING, _GUIDE_TOLS[min(leaf._domain._dimension, SPACE)]], [integrands, guides])
 
 
 def _gaps(function: Callable[[Locations], HostArray], rule: Rule, other: Rule) -> HostArray:
@@ -199,7 +195,9 @@ def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context,
     def with_guides(points: Locations) -> HostArray:
         return np.vstack([integrands(points), _given(guides, points)])
 
-    usual, denser = (_usual(leaf, context.unknowns, context.layout.models, density * more) for more in (1, DENSER))
+    usual, denser = (
+        _usual(leaf, context.unknowns, context.layout.models, density * more) for more in (1, FRESH_DENSITY)
+    )
     if isinstance(usual, Panels) and _agree(leaf, (usual, denser), outer, theta, context):
         return denser
     best, error = denser, max(_largest(_gaps(integrands, usual, denser)), _usual_gap(leaf, denser))

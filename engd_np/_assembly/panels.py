@@ -6,15 +6,13 @@ from math import ceil
 
 import numpy as np
 
-from .._backend import HostArray
+from .._backend import AMPLIFIED_ROUNDING, HostArray
 from .._geometry import Rule, gauss_grid
 from .._language import Expression, FieldValue, Integral, UnitInterval, Unknown, is_pointwise, walk
 from .._models import Model
 from .cell_rules import INTEGRATION_DENSITY
 from .evaluator import Site, given_values
 
-_LEAST_PANEL = 1e-10
-"""A thinner part of the interval is merged with its neighbour."""
 _MOST_PANELS_ON_LINE, _MOST_PANELS = 300, 12
 """Each point of a term has them all, so there are fewer beyond one dimension."""
 
@@ -35,7 +33,7 @@ class Panels(Rule):
         for argument, edges in self.edges.items():
             first, last = np.reshape(values[argument], (count, 2, 1)).transpose(1, 0, 2)
             shares = np.nan_to_num((edges - first) / (last - first))
-            is_inside = abs(shares - 0.5) < 0.5 - _LEAST_PANEL
+            is_inside = abs(shares - 0.5) < 0.5 - AMPLIFIED_ROUNDING
             breaks.append(UnitInterval.inverse(np.where(is_inside, shares, 0.0)))
         sides = np.sort(np.hstack(breaks))
         widths = np.diff(sides)[..., None]

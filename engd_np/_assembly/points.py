@@ -11,6 +11,9 @@ from .._language import Domain
 from .._models import Model
 from .statement import Role, Statement
 
+FRESH_DENSITY = 1.3
+"""A rule is checked against one that is denser by this factor, so that they share no node."""
+
 _POINTS_PER_PARAMETER = {1: 2, 2: 1.8, 3: 3, 4: 6}
 """By dimension. Fewer are overfitted, and scattered points more so."""
 _LEAST_POINTS_ON_LINE, _LEAST_POINTS = 100, 200

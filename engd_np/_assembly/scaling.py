@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._backend import TINY, Backend, HostArray
+from .._backend import AS_GOOD_AS_ZERO, TINY, Backend, HostArray
 from .._deadline import check_deadline
 from .._geometry import Rule
 from .._language import Domain, Expression, Field, FieldValue, Integral, Parameter, Points
@@ -34,8 +34,6 @@ _CANDIDATES = 10.0 ** (np.arange(-2 * _DECADES, 2 * _DECADES + 1) / 2)[:, None]
 """The scales that are tried, two to a decade. They cover all SI units."""
 _SWEEPS = 3
 """Scales spread through chains of so many coupled fields."""
-_LEAST_VARIATION = 1e-12
-"""A smaller scale beside its offset is rounding."""
 _AMPLITUDE, _RADIANS = 1.3, 1.6
 """The larger wave has a mean square near 1, and about half a period across the domain."""
 _SPREAD, _GOLDEN_ANGLE = 0.3, 2.4
@@ -189,7 +187,7 @@ class Probe:
         for _ in range(min(len(sizes), _SWEEPS)):
             for field, (offset, _) in sizes.items():
                 scale = self._scale(field, sizes)
-                sizes[field] = offset, scale if scale > _LEAST_VARIATION * abs(offset) else 0.0
+                sizes[field] = offset, scale if scale > AS_GOOD_AS_ZERO * abs(offset) else 0.0
 
         shared = {}
         by_index = {statement.index[field]: size for field, size in sizes.items()}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._backend import EPS, Array, Backend
+from .._backend import FORMULA_ROUNDING, Array, Backend
 from .jacobian import Jacobian
 from .tape import Tape, ancestry, forward
 
@@ -16,7 +16,7 @@ _STEPS = 10.0 ** -np.arange(2, 15)
 """One of them suits the function's scale and its precision."""
 _AGREED, _ROUGHLY_AGREED = 1e-5, 1e-3
 """The first gap ends the search for a step. The second will do if there is none better, as in single precision."""
-_ROUNDING, _LEAST_CLEAN_STEP = 100 * EPS, 1e-6
+_LEAST_CLEAN_STEP = 1e-6
 """The function's rounding excuses a gap only down to this step, as below it would excuse any."""
 
 _ADVICE = (
@@ -79,7 +79,7 @@ def check_derivative(
         quotient = backend.asarray(function(near + step * direction) - function(near - step * direction)) / (2 * step)
         quotient = quotient if weights is None else (quotient * weights).sum()
         gap, slope = backend.norm(quotient - claimed), backend.norm(quotient)
-        noise = _ROUNDING * size / step if step >= _LEAST_CLEAN_STEP else 0.0
+        noise = FORMULA_ROUNDING * size / step if step >= _LEAST_CLEAN_STEP else 0.0
         if gap <= _AGREED * slope + noise:
             return
         gaps.append(gap / max(slope, backend.norm(claimed)))

@@ -9,11 +9,11 @@ from autograd.core import add_outgrads, backward_pass, primitive_jvps, primitive
 from autograd.extend import VJPNode, VSpace, primitive, vspace
 from autograd.tracer import getval, isbox, new_box, trace_stack
 
+from .._backend import AMPLIFIED_ROUNDING
+
 Args = tuple[Any, ...]
 Maps = dict[int, Callable[[Any], Any]]
 
-_ADJOINT_TOLERANCE = 1e-9
-"""A forward rule and a reverse one that differ by less differ only by rounding."""
 _INNER_TOLERANCE = 1e-4
 """A rule may run a solver of its own, as that of `odeint` does."""
 
@@ -151,7 +151,7 @@ def _transposed(function: Any, position: int, result: Any, args: Args, options: 
     return forward
 
 
-def are_adjoint(weights: Any, change: Any, pulled: Any, move: Any, tolerance: float = _ADJOINT_TOLERANCE) -> bool:
+def are_adjoint(weights: Any, change: Any, pulled: Any, move: Any, tolerance: float = AMPLIFIED_ROUNDING) -> bool:
     """Return whether w·(Jv) = (Jᵀw)·v, unless they aren't finite."""
     left, right = weights * change, pulled * move
     return not bool(abs(anp.sum(left) - anp.sum(right)) > tolerance * (anp.sum(abs(left)) + anp.sum(abs(right))))

@@ -1,9 +1,10 @@
 """The array layer: the only code that knows NumPy from CuPy."""
 
 from .arrays import TINY, AnyArray, Array, HostArray, Indices, Namespace, as_slice, mixes_arrays
-from .base import EPS, Backend
+from .base import Backend
 from .communicator import SERIAL, Communicator, communicating
 from .host import Host
+from .rounding import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, FORMULA_ROUNDING, ROOT_ROUNDING, SOLVE_ROUNDING
 
 HOST: Backend = Host()
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from .arrays import Array, HostArray, Namespace
 
-EPS = float(np.finfo(float).eps)
 _FLOAT_BYTES = np.dtype(float).itemsize
 _GIB = 2**30
 _SURELY_FITS = 2**23

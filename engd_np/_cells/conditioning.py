@@ -16,15 +16,13 @@ from .._assembly.evaluator import Site
 from .._assembly.program import Program
 from .._assembly.sampling import Sampled
 from .._assembly.terms import ProblemObjective, ProblemPoint
-from .._backend import EPS, HOST, Array, HostArray
+from .._backend import FORMULA_ROUNDING, HOST, Array, HostArray
 from .._evidence.comparison import Comparison
 from .._models import Layout
 
 UNNOTICED = 1e-10
 """A mode is free if its rows are smaller."""
 
-_ROW_ROUNDING = 100 * EPS
-"""Under a penalty, rounding alone gives it rows of this size times the penalty's root."""
 _LEAST_PART = 1e-3
 """An unknown with a smaller part in a mode follows it only by rounding."""
 _UNBALANCED = 1e-6
@@ -110,7 +108,7 @@ class Conditioning:
         is_level = all(comparison.variation(index, changes[index]) < _LEAST_PART**2 for index in moved)
         rows = form.jvp(form.backend.asarray(direction))
         noticed = sqrt(form.sum_over_rows(rows * rows))
-        least = max(UNNOTICED, _ROW_ROUNDING * sqrt(self._penalty))
+        least = max(UNNOTICED, FORMULA_ROUNDING * sqrt(self._penalty))
         is_free = noticed < least * self._row_size(form.objective, moved)
         if is_level:
             direction = self._constant_part(changes, moved)

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._assembly.assembler import Assembler
 from .._assembly.discretisation import Discretisation
-from .._assembly.integrals import DENSER
+from .._assembly.points import FRESH_DENSITY
 from .._assembly.statement import Statement
 from .._assembly.terms import ProblemPoint
 from .._assembly.weights import stiffened
@@ -91,7 +91,7 @@ class Correction:
             factor = min(PENALTY_RISE, MOST_PENALTY / discretisation.penalty)
             discretisation = stiffened(statement, discretisation, factor)
         if statement.kernels:  # so that the error of their rules shows
-            discretisation = discretisation._replace(density=DENSER * discretisation.density)
+            discretisation = discretisation._replace(density=FRESH_DENSITY * discretisation.density)
         richer = _enriched(statement, discretisation.approximation)
         self._discretisation = discretisation.of(richer)._replace(relaxations=())
 

@@ -10,6 +10,7 @@ from .._assembly.suitability import clips_exactly
 from .._assembly.weights import stiffened
 from .._core import Status
 from .._resumable import resumable
+from .._work import MOST_WORK
 from .continuation import ROUGH_IMBALANCE, Homotopy, first_stage
 from .indicators import Indicators, Resolution, resolution_of
 from .price import price
@@ -27,8 +28,6 @@ _PENALTY_GAIN = 10
 """Such a fall of the violation shows that the penalty was its cause. A smaller rise of the penalty is not made."""
 _MOST_ITERATIONS, _MOST_ITERATIONS_OF_FIT = 15, 60
 """On one objective. A fit gets more, as it has no easier problem to turn to."""
-_MOST_WORK_OF_CONTINUATION = 40
-"""That is as much as the first three digits of any problem are worth."""
 
 
 @resumable
@@ -67,7 +66,7 @@ class Piecewise(NamedTuple):
 
         if self.homotopy:
             is_new = self.refiner.least_error == inf
-            if is_new and now.tol and self.refiner.work.spent > _MOST_WORK_OF_CONTINUATION:
+            if is_new and now.tol and self.refiner.work.spent > MOST_WORK:
                 return self, Stop(Status.stalled, "continuation used up its allowance of work")
             homotopy, action = self.homotopy.review(now, found, is_new)
             if action:

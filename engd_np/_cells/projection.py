@@ -11,8 +11,8 @@ from .._geometry import Cell, Mesh, Patch, View, cell_rule
 from .._language import Box, Domain
 from .polynomials import Cells, numbering
 
-_RIDGE = 1e-11
-"""It keeps a cut cell's polynomial modest outside the domain."""
+RANK_TOLERANCE = 3e-11
+"""Some modes of a cut cell vanish inside the domain. A damping of this share of a column's norm keeps them modest."""
 
 
 def box_of(domain: Domain, box: Sequence[Sequence[float]]) -> dict[str, tuple[float, float]]:
@@ -73,7 +73,7 @@ class Projection(NamedTuple):
         starts = numbering(self.mesh).starts
         for cell, (rows, matrix) in self.cut.items():
             size = len(matrix)
-            ridge = HOST.asarray(np.diag([_RIDGE] * size + [0.0] * len(theta)))
+            ridge = HOST.asarray(np.diag([RANK_TOLERANCE] * size + [0.0] * len(theta)))
             upper = HOST.absorb(ridge, HOST.asarray(np.vstack([matrix, weighted[:, rows]])))
             in_cell = HOST.solve_triangular(upper[:size, :size], upper[:size, size:])
             theta[:, starts[cell] : starts[cell + 1]] = HOST.to_host(in_cell).T

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._adaptivity.phase import Stop
 from .._assembly.assembler import Assembler
-from .._backend import EPS
+from .._backend import AMPLIFIED_ROUNDING, EPS
 from .._core import Status
 from .._resumable import resumable
 from .._work import Work, worth
@@ -31,8 +31,6 @@ _SLIGHT_WORK = 0.05
 """A step that adds this share to the work so far is worth taking for any digit."""
 _LEAST_SHARE_OF_PRICE = 0.7
 """A finer mesh costs at least this share of the last, even if many degrees fall."""
-ROUGH_INDICATOR = 1e-9
-"""Above this indicator, cells that gain nothing may only be closing in on a feature."""
 _PATIENCE, _PATIENCE_IF_ROUGH = 2, 5
 """The refinements that may fail to halve the indicator."""
 
@@ -58,9 +56,13 @@ class Refiner(NamedTuple):
             return Refiner(self.work, error)
         return self._replace(idle=self.idle + 1)
 
+    def is_idle(self, error: float) -> bool:
+        """Return whether refinement has stopped lowering this indicator."""
+        return self.idle >= (_PATIENCE_IF_ROUGH if error > AMPLIFIED_ROUNDING else _PATIENCE)
+
     def stop(self, error: float, tol: float) -> Stop | None:
         """Return the reason to stop at this indicator, whatever a finer mesh would cost."""
-        is_idle = self.idle >= (_PATIENCE_IF_ROUGH if error > ROUGH_INDICATOR else _PATIENCE)
+        is_idle = self.is_idle(error)
         if error <= max(tol, ROUND_OFF) or (is_idle and error < NOISE_LEVEL):
             return Stop(Status.converged)
         if is_idle:

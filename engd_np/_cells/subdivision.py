@@ -11,26 +11,21 @@ from typing import TypeAlias
 import numpy as np
 
 from .._backend import HostArray
-from .._geometry import Mesh, TotalDegreeCell
+from .._geometry import SPACE, Mesh, TotalDegreeCell
 from .._language import Domain
 from .boxes import Cuts, Extent, at_shares, boxes_of, divided, mesh_of
+from .degrees import FIRST_DEGREES, LOW_DEGREES, MOST_DEGREES
 from .projection import is_cut
 from .spectra import HEAD_DEGREE, Spectra
 
 SLACK = 2.0
 """A degree falls only where its tail is more than e² below the target."""
-_MOST_DEGREES = {1: 32, 2: 22, 3: 14}
-"""By dimension. Beyond these, two cells cost less than one."""
-_MOST_AFTER_CUT = {1: 30, 2: 20, 3: 8}
-"""A cut gains more than its rate promises, and all its parts cost."""
-_MOST_IF_CUT = {1: 32, 2: 18, 3: 12}
-"""A cell that the boundary cuts has more rows, and its modes are nearly dependent."""
+_MOST_AFTER_CUT_IN_SPACE = 8
+"""There one cut makes up to 27 parts, which would not fit in memory with more."""
 _MOST_IF_ALONE = {1: 64, 2: 32, 3: 14}
 """A second cell brings interfaces, which cost more than these degrees."""
 _MOST_TOTAL_DEGREE = 21
 """Around a curved solid in space, the error estimate would take over 2 GiB with more."""
-_LAYER_DEGREES = {1: 16, 2: 11, 3: 7}
-"""The cells that continuation lays are many, so they get fewer."""
 _SMOOTH_RATE = 0.65
 """With a slower decay for each degree a singularity is near, and cutting gains more."""
 _SMOOTH_RATE_IF_TOTAL = 0.4
@@ -143,7 +138,7 @@ class _Cell:
         self._head = importance * max(heads)
 
         is_alone = min(self._shares) == 1
-        self._most = (_MOST_IF_CUT if self._is_cut else _MOST_DEGREES)[len(box)]
+        self._most = (FIRST_DEGREES if self._is_cut else MOST_DEGREES)[len(box)]  # a cut cell has far more rows
         self._most_uncut = _MOST_IF_ALONE[len(box)] if is_alone else self._most
         self._least_before_cut = owner.uncut if is_alone and not self._is_cut else 0
         self._smooth_rate = _SMOOTH_RATE
@@ -208,7 +203,7 @@ class _Cell:
         wanted: float = degree
         if rate > _FLAT_RATE:
             wanted = (log(self._tails[axis] / target) + rate * degree) / (rate + _RATE_GAIN) + _SPARE_DEGREES
-        return min(wanted, self._most, _MOST_AFTER_CUT[len(self._box)])
+        return min(wanted, _MOST_AFTER_CUT_IN_SPACE if len(self._box) == SPACE else self._most)
 
     def _is_better_cut(self, axis: int, wanted: float) -> bool:
         """Return whether smaller cells along an axis gain more than this degree."""
@@ -245,7 +240,7 @@ class _Cell:
         axes = [axis for axis in self._axes if self._middles[axis] > bound]
         if not axes:
             return [(self._box, self._degrees)]
-        return self._cut(axes, [min(degree, _LAYER_DEGREES[len(self._box)]) for degree in self._degrees])
+        return self._cut(axes, [min(degree, LOW_DEGREES[len(self._box)]) for degree in self._degrees])
 
     def _graded(self, target: float, excess: float) -> _Parts:
         """Cut up the cell at the vertex, level after level. One that is already small has shown that this pays."""

@@ -17,7 +17,7 @@ from .._assembly.integrals import quadrature
 from .._assembly.points import scattered_rule
 from .._assembly.statement import Statement
 from .._assembly.suitability import inner_equations
-from .._backend import EPS, HostArray
+from .._backend import EPS, FORMULA_ROUNDING, HostArray
 from .._geometry import Mesh, Patch, Rule, View, cell_rule, outline
 from .._language import (
     ZERO,
@@ -34,6 +34,7 @@ from .._language import (
     walk,
 )
 from .boxes import boxes_of, divided, mesh_of
+from .degrees import FIRST_DEGREES, LOW_DEGREES
 from .projection import pieces_in
 
 SURVEY_NOISE = 1e-10
@@ -53,15 +54,9 @@ _POINTS_IF_HIDDEN = 20_000
 """A table or a curved step gives no hint from afar, so the finer look has at least so many points."""
 _MISMATCH = 1e-2
 """If two rules differ by less in an integral of squared data, the solver sees the data and refines by itself."""
-_CANCELLED = 100 * EPS
-"""What is left of a sum, under this share of its parts, is rounding."""
 _MOST_LEVELS = 16
 """So many halvings around a peak reach 1e-5 of the domain."""
-_FIRST_DEGREES = {1: 24, 2: 18, 3: 10}
-"""By dimension. One such cell solves a smooth problem, in milliseconds."""
 _FEW_CELLS = 4
-_DEGREES_IF_MANY = {1: 16, 2: 10, 3: 6}
-"""More than a few cells start with these lower degrees."""
 _MOST_CELLS = {1: 2000, 2: 256, 3: 27}
 """With more, a first step would take seconds."""
 _MOST_ZOOMED = {1: 200, 2: 100, 3: 64}
@@ -223,7 +218,7 @@ class Surveyor:
         is_off = abs(fine - coarse) > _MISMATCH * fine.sum(axis=1, keepdims=True)
         if is_off.any():  # a source that was derived from a solution may be nothing but rounding
             gross = _values(list(map(_gross, nodes)), rule) ** 2 @ rule.measure
-            is_off &= (fine.sum(axis=1) > _CANCELLED**2 * gross)[:, None]
+            is_off &= (fine.sum(axis=1) > FORMULA_ROUNDING**2 * gross)[:, None]
         marked = {}
         for cell in np.flatnonzero(is_off.any(axis=0)).tolist():
             own = [node._free for node in compress(nodes, is_off[:, cell])]
@@ -237,7 +232,7 @@ class Surveyor:
         most_along_axis = round(_MOST_CELLS[dimension] ** (1 / dimension))
         cuts = {axis: self._cuts(name, self._terms)[:most_along_axis] for axis, name in enumerate(domain._names)}
 
-        degrees = [_FIRST_DEGREES[dimension]] * dimension
+        degrees = [FIRST_DEGREES[dimension]] * dimension
         for term in sorted(inner_equations(self._statement, self._fields)):
             for axis, wavenumber in self.wavenumbers(term):
                 phase = wavenumber * np.ptp(whole[axis]) / 2
@@ -248,10 +243,10 @@ class Surveyor:
                     degrees[axis] = max(degrees[axis], ceil(wanted))
 
         boxes = list(divided(whole, cuts))
-        if len(boxes) > _FEW_CELLS and max(degrees) == _FIRST_DEGREES[dimension]:
-            degrees = [_DEGREES_IF_MANY[dimension]] * dimension
+        if len(boxes) > _FEW_CELLS and max(degrees) == FIRST_DEGREES[dimension]:
+            degrees = [LOW_DEGREES[dimension]] * dimension
         mesh = mesh_of(domain, ((box, np.maximum(degrees, least_degrees).tolist()) for box in boxes))
-        return self._zoomed(mesh, np.maximum(_DEGREES_IF_MANY[dimension], least_degrees).tolist())
+        return self._zoomed(mesh, np.maximum(LOW_DEGREES[dimension], least_degrees).tolist())
 
     def _zoomed(self, mesh: Mesh, lower_degrees: list[int]) -> Mesh:
         """Halve the cells whose rules miss something in the data, again and again."""
@@ -267,7 +262,7 @@ class Surveyor:
             cells = []
             for cell, (box, degrees) in enumerate(zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)):
                 cuts = {axis: [sum(box[axis]) / 2] for axis, name in enumerate(domain._names) if name in marked[cell]}
-                has_waves = max(degrees) > _FIRST_DEGREES[dimension]
+                has_waves = max(degrees) > FIRST_DEGREES[dimension]
                 cells += [(part, lower_degrees if cuts and not has_waves else degrees) for part in divided(box, cuts)]
             mesh = mesh_of(domain, cells)
         return mesh

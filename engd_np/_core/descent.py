@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
-from .._backend import Array
+from .._backend import FORMULA_ROUNDING, ROOT_ROUNDING, Array
 from .._resumable import resumable
 from .direction import damped_direction, undamped_direction
 from .loop import Method, Step
@@ -22,9 +22,7 @@ _MOST_TRIALS = 60
 _MOST_PARABOLAS = 3
 """One is exact on a quadratic, and each costs an evaluation."""
 _FIRST_TOLERANCE, _LATER_TOLERANCE = 1e-3, 0.1
-"""On a parabola's length. The rate of gradient descent needs the first."""
-_INVISIBLE_DECREMENT, _ENERGY_NOISE = 1e-7, 1e-14
-"""Within about √ε of a minimum the energy can't see a gain, so it only must not rise by more than its noise."""
+"""They are those of a parabola's length. The rate of gradient descent needs the first."""
 
 
 def natural_steps(
@@ -49,8 +47,9 @@ def natural_steps(
 
         decrement = sqrt(abs(objective.dot(linear.gradient, direction)))
         distance = min(point.residual_norm if objective.squares_only else inf, inf if damping or l2 else decrement)
-        noise = _ENERGY_NOISE * (point.other_size + point.residual_norm**2)
-        is_best = decrement < _INVISIBLE_DECREMENT * reference and point.energy - before.energy < noise
+        # So near a minimum the energy can't see a gain, so it only must not rise by more than its noise.
+        noise = FORMULA_ROUNDING * (point.other_size + point.residual_norm**2)
+        is_best = decrement < ROOT_ROUNDING * reference and point.energy - before.energy < noise
         yield Step(point, remaining=distance / reference if reference else inf, is_best=is_best)
 
 

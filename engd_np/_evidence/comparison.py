@@ -13,23 +13,19 @@ from .._assembly.sampling import evaluate
 from .._assembly.scaling import Probe
 from .._assembly.start import FieldFunction
 from .._assembly.statement import Statement
-from .._backend import EPS, HOST, Backend, HostArray
+from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, HOST, Backend, HostArray
 from .._geometry import Mesh, Rule, join
 from .._io.record import Estimate
 from .._language import Domain, Field, Parameter, Unknown
 from .._models import Approximation, Model
 from .verdict import Evidence, Finding
 
-_POINTS_PER_COORDINATE = 500
+POINTS_PER_COORDINATE = 500
 """They give an L² norm to some percent."""
 _POINTS_IN_CELL = 4
 _MOST_POINTS_IN_CELLS = 50_000
 _LEAST_CELL = 1e-2
 """A cell under this share of the domain along every axis is there for a singularity."""
-_LEVEL_ROUNDING = 1e-12
-"""A variation under this share of a field's own level is noise."""
-_LEVEL = 1e-9
-"""So is one under this share of its unit."""
 _RUNAWAY = 1e6
 """A field that is still growing at so many times its unit has no minimum to reach."""
 
@@ -40,7 +36,7 @@ def _scattered(domain: Domain, mesh: Mesh | None, is_in_windows: bool) -> Rule:
     They pass over singular corners and sudden starts, where a pressure may have no L² norm.
     """
     rng, names = np.random.default_rng(0), domain._names
-    rule = domain._rule(_POINTS_PER_COORDINATE * len(names), rng, "random")
+    rule = domain._rule(POINTS_PER_COORDINATE * len(names), rng, "random")
     if mesh is None or len(mesh) == 1 or (is_in_windows and len(names) > 1):
         return Rule(rule.points, rule.measure, rule.measure / rule.measure.sum())
 
@@ -131,7 +127,7 @@ class Comparison:
         levels = self._pooled(self.norm, self.values(at))
         sizes = []
         for variation, level, unit in zip(variations, levels, map(self.unit, self.statement.unknowns), strict=True):
-            is_level = variation <= max(_LEVEL * unit, _LEVEL_ROUNDING * level)
+            is_level = variation <= max(AMPLIFIED_ROUNDING * unit, AS_GOOD_AS_ZERO * level)
             sizes.append(max(unit, level) if is_level else variation)
         return sizes
 
@@ -139,7 +135,7 @@ class Comparison:
         """Return whether it has fields, and they all vanish."""
         fields = [(index, one) for index, one in enumerate(self.statement.unknowns) if isinstance(one, Field)]
         return bool(fields) and all(
-            self.norm(index, self.values(at)[index]) <= _LEVEL * self.unit(one) for index, one in fields
+            self.norm(index, self.values(at)[index]) <= AMPLIFIED_ROUNDING * self.unit(one) for index, one in fields
         )
 
     def has_run_away(self, at: Approximation) -> bool:

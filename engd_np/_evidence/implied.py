@@ -10,7 +10,7 @@ from .._assembly.points import scattered_rule
 from .._assembly.program import Program
 from .._assembly.statement import Statement
 from .._assembly.suitability import axis_orders
-from .._backend import HostArray
+from .._backend import AMPLIFIED_ROUNDING, HostArray
 from .._geometry import SPACE, Rule
 from .._language import (
     Box,
@@ -30,8 +30,6 @@ from .comparison import Comparison
 
 _SHAKE = 1e-3
 """The relative change of a user's θ by which a built-in condition is tested."""
-_PINNED = 1e-9
-"""A smaller share of that change's effect is only rounding."""
 
 
 def _sides(domain: Domain) -> list[Domain]:
@@ -76,7 +74,7 @@ def _implied(comparison: Comparison, solution: Approximation, field: Field) -> I
         leaf = program.leaves[0]
         assert isinstance(leaf, FieldValue)
         inside = change(field._value(leaf._orders, *field._args), field.domain)
-        if change(expression, side) < _PINNED * inside:
+        if change(expression, side) < AMPLIFIED_ROUNDING * inside:
             yield Residual(expression - known(partial(values, program, side._names), *side.coordinates), side)
 
 

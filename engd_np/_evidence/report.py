@@ -6,12 +6,10 @@ from math import isclose, sqrt
 import numpy as np
 
 from .._assembly.statement import Statement
+from .._backend import FORMULA_ROUNDING
 from .._language import Parameter
 from .._models import Approximation, Model
 from .validation import Review
-
-_AT_BOUND = 1e-14
-"""The exponential of a bound's logarithm misses the bound by less."""
 
 
 def labels_by_model(labelled: Iterable[tuple[str, Model]]) -> dict[str, list[str]]:
@@ -56,7 +54,7 @@ def lines_on_parameters(statement: Statement, approximation: Approximation, erro
             line = f"{label} = {value:.10g}"
             if label in errors:
                 line += f" ± {errors[label]:.2g}"
-            if any(isclose(value, bound, rel_tol=_AT_BOUND) for bound in unknown.bounds):
+            if any(isclose(value, bound, rel_tol=FORMULA_ROUNDING) for bound in unknown.bounds):
                 line += " (at a bound)"
             lines.append(line)
     return lines

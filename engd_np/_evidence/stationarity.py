@@ -2,7 +2,7 @@
 
 from math import inf, isfinite, sqrt
 
-from .._backend import Array
+from .._backend import ROOT_ROUNDING, Array
 from .._core import Linearisation, Objective, Point, damped_direction
 from .._methods import Curvature
 
@@ -11,8 +11,6 @@ NOISE_SHARE = 0.05
 
 _STATIONARY, _STATIONARY_IF_LARGE = 1e-6, 1e-4
 """The largest relative decrement at a minimum, for a small model and for one that approximates a field."""
-_INVISIBLE_DECREMENT = 1e-7
-"""A decrement under this share of the root of the energy can't be seen, however small G is."""
 _MOST_CURVATURE = 1e3
 """This μ is beyond any true curvature, so a slope that shows even then needs no closer look."""
 
@@ -33,7 +31,7 @@ def stationarity(objective: Objective, point: Point, share: float = 1.0, noise: 
 
     is_zero = objective.squares_only and point.residual_norm <= allowed
     if not (is_zero or objective.is_piecewise or (objective.is_redundant and distance)):
-        rounding = _INVISIBLE_DECREMENT * point.size
+        rounding = ROOT_ROUNDING * point.size
         allowed = max(allowed, rounding)
         if _decrement(linear, _MOST_CURVATURE * linear.relative_scales) <= allowed:
             # G may be singular at a minimum, and can't tell one from a saddle.

@@ -11,7 +11,7 @@ from .._assembly.assembler import Assembler
 from .._assembly.cell_scales import reach
 from .._assembly.discretisation import Discretisation, Stream
 from .._assembly.evaluator import Site
-from .._assembly.points import default_counts, stacked
+from .._assembly.points import FRESH_DENSITY, default_counts, stacked
 from .._assembly.program import Program
 from .._assembly.sampling import Sampled, batch_slices, evaluate
 from .._assembly.stated_models import frame
@@ -26,8 +26,6 @@ HOLDS = 1e-3
 """The largest defect of a success that has no estimate."""
 LOST_DEFECT = 1e-2
 """A run that slows down above this defect is at a wrong minimum."""
-FRESH_DENSITY = 1.3
-"""This factor on the nodes of a Gauss rule leaves none of them shared with the solver's."""
 _HOLDS_LOCALLY, _WORST_SHARE = 1e-2, 0.02
 """The largest defect on the worst share of the points. It is larger, as residuals peak at edges."""
 _LEAST_PARTS = 1e-2

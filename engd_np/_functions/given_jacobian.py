@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._autodiff import check_derivative
-from .._backend import EPS, Array, Backend, HostArray
+from .._backend import EPS, SOLVE_ROUNDING, Array, Backend, HostArray
 from .._nesting import Flat, Nesting
 
 Function = Callable[[Any], Any]
@@ -22,8 +22,6 @@ _SPACING = 1e-6
 _ORDERS = (4, 5, 6)
 _SAME_LEVEL = 4
 """Noise has one level in the differences of all those orders, to within this factor (Moré and Wild, 2011)."""
-_LEAST_NOISE = 1e3 * EPS
-"""Less noise is the ordinary rounding of a computation in double precision."""
 
 
 def given_jacobian(
@@ -81,7 +79,7 @@ def _precision(residual: Function, start: HostArray, low: HostArray, high: HostA
     levels = [rms_difference(order) / sqrt(comb(2 * order, order)) for order in _ORDERS]
     slope = rms_difference(1) / _SPACING
     is_noise = 0 < max(levels) <= _SAME_LEVEL * min(levels)
-    return max(levels) / slope if is_noise and max(levels) > _LEAST_NOISE * slope else EPS
+    return max(levels) / slope if is_noise and max(levels) > SOLVE_ROUNDING * slope else EPS
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._autodiff import NOBODY, Call, Hessian, Jacobian, Partition, Parts, Seed, Tape, compact, dense_parts
-from .._backend import EPS, Array
+from .._backend import EPS, SOLVE_ROUNDING, Array
 from .._core import Point
 from .._counting import count
 from .._deadline import check_deadline
@@ -16,8 +16,6 @@ from .._linalg import CHUNK_FLOATS, Block, RowObjective, RowPoint, chunk_rows
 
 _PROJECTION_COPIES = 5
 """A functional that couples the tangents needs them, Q, its products and the modes."""
-_EIGENVALUE_ROUNDING = 1e-13
-"""A negative eigenvalue under this share of the largest is taken for zero."""
 
 
 class Functions(NamedTuple):
@@ -238,4 +236,4 @@ class FunctionalPoint(FunctionPoint):
 def _is_indefinite(groups: list[_Modes]) -> bool:
     """Return whether an eigenvalue is negative, beyond their rounding errors."""
     largest = max(float(abs(modes.values).max()) for modes in groups)
-    return any(float(modes.values.min()) < -_EIGENVALUE_ROUNDING * largest for modes in groups)
+    return any(float(modes.values.min()) < -SOLVE_ROUNDING * largest for modes in groups)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import EPS, HostArray
-from .cuts import TOUCH, scatter
+from .._backend import EPS, ROOT_ROUNDING, HostArray
+from .cuts import scatter
 from .patches import Bounds, Cell, Locations, Patch, Predicate, Product, Trimmed
 from .rules import SAMPLES, join
 from .surfaces import Plane, crossings
@@ -166,7 +166,7 @@ class Clipper:
         ranges = {}
         for name, (start, stop) in box.items():
             places = np.concatenate([points[name] for points in corners])
-            ranges[name] = _range_of(places, start, stop, snap=TOUCH * (stop - start) + _slack(start, stop))
+            ranges[name] = _range_of(places, start, stop, snap=ROOT_ROUNDING * (stop - start) + _slack(start, stop))
         return ranges if all(low + _slack(low, high) < high for low, high in ranges.values()) else None
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._backend import EPS, HostArray
+from .._backend import EPS, ROOT_ROUNDING, HostArray
 from .patches import SPACE, Bounds, Cap, Cell, Locations, Patch, Predicate, Product, Segment, Sphere, Trimmed
 from .rules import SAMPLES
 from .sections import by_sections
@@ -17,8 +17,6 @@ _BISECTIONS = 42
 """They narrow the gap between two samples to a rounding error."""
 _FAR = 1e4
 """A face that is so much larger than a solid is cut down first, as its parameters would lose digits."""
-TOUCH = 1e-7
-"""Curves that touch seem to cross twice, this share of the smaller one apart, as a double root is found only to √ε."""
 _ROUNDING = 16 * EPS
 """That of a point on a patch, as a share of its coordinates."""
 _NUDGE = 16 * _ROUNDING
@@ -239,7 +237,7 @@ def _between_crossings(curve: Patch, cutters: Sequence[Patch]) -> HostArray:
     surfaces = dict.fromkeys(surface for cutter in cutters for surface in surfaces_of(cutter))
     ends = np.unique(np.clip([low, *crossings(whole, surfaces), high], low, high))
     _, (length,) = whole.place(np.zeros((1, 1)))
-    touch = TOUCH * min(length, *map(size_of, cutters))
+    touch = ROOT_ROUNDING * min(length, *map(size_of, cutters))
     is_long = np.diff(ends) * length > max(touch, _BEYOND_NUDGE * rounding_of(whole) * size_of(whole))
     middles = (ends[1:] + ends[:-1])[is_long] / 2
     return np.asarray((middles - low) / (high - low))

@@ -7,12 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._backend import AMPLIFIED_ROUNDING, FORMULA_ROUNDING
 from .patches import Bounds, Cell, Patch, Product, Segment, Shell, Sphere, Trimmed
 
-_PARALLEL = 1e-9
-"""If unit normals have a smaller singular value, their planes don't meet."""
-_ALIKE = 1e-14
-"""Ratios of axes that are closer differ only by rounding."""
 _ON_CIRCLE = 1e-6
 """A double root is found only to √ε, and one root too many does no harm."""
 
@@ -110,7 +107,7 @@ class Round(NamedTuple):
     def common_plane(self, base: "Round") -> tuple[list[float], float] | None:
         """Return None for ellipsoids of different shapes, which meet in no plane."""
         ratio, *other_ratios = (self.along(name) / base.along(name) for name, _ in base.centre)
-        if not all(isclose(other, ratio, rel_tol=_ALIKE) for other in other_ratios):
+        if not all(isclose(other, ratio, rel_tol=FORMULA_ROUNDING) for other in other_ratios):
             return None
         centre = dict(self.centre)
         gaps = [(centre[name] - at) / base.along(name) for name, at in base.centre]
@@ -218,14 +215,14 @@ def _extremes(group: Sequence[Surface], name: str) -> list[float]:
     table = np.array([[*normal, level] for normal, level in planes])
     table /= np.linalg.norm(table[:, :-1], axis=1, keepdims=True) + np.finfo(float).tiny
     left, singular_values, right = np.linalg.svd(table[:, :-1], full_matrices=False)
-    if singular_values[-1] < _PARALLEL:
+    if singular_values[-1] < AMPLIFIED_ROUNDING:
         return []
     axis = list(centre).index(name)
     nearest = right.T @ (left.T @ table[:, -1] / singular_values)
     middle = centre[name] + stretch * nearest[axis]
     freedom = max(1 - right[:, axis] @ right[:, axis], 0.0)  # the square of the axis's part along the flat
     if not rounds:
-        return [middle] if freedom < _PARALLEL else []
+        return [middle] if freedom < AMPLIFIED_ROUNDING else []
     room = base.radius**2 - nearest @ nearest
     return [middle + side * stretch * sqrt(room * freedom) for side in (-1, 1)] if room >= 0 else []
 

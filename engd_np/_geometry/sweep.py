@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import HostArray
+from .._backend import AMPLIFIED_ROUNDING, HostArray
 from .patches import Locations, Patch, Predicate, Sphere, Trimmed
 
-_SAME_PLACE = 1e-9
-"""Lines that are nearer than this share of the region's width are one."""
 _OFF_CENTRE = 0.4
 """A strip is looked at so far across, as circles tend to touch lines in its middle."""
 
@@ -104,7 +102,7 @@ def strips(boundary: Sequence[Patch], names: tuple[str, ...], inside: Predicate)
     """Return patches that tile the region which these lines and arcs bound."""
     graphs = [graph for curve in boundary for graph in _graphs(curve, names)]
     cuts = np.unique([end for graph in graphs for end in (graph.left, graph.right)])
-    cuts = cuts[np.diff(cuts, prepend=-np.inf) > _SAME_PLACE * np.ptp(cuts)]
+    cuts = cuts[np.diff(cuts, prepend=-np.inf) > AMPLIFIED_ROUNDING * np.ptp(cuts)]
     places = (1 - _OFF_CENTRE) * cuts[:-1] + _OFF_CENTRE * cuts[1:]
     gaps = list(_gaps(graphs, places))
     columns, heights, _, _ = zip(*gaps, strict=True)

@@ -84,9 +84,14 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "discretisation": {"relaxations": []},
 }
 """For the keys that version 1 lacks."""
-_UNUSED = {"time_window"}
+_UNUSED = {"time_window", "rounds"}
 """Keys of earlier files on which no value depends."""
-_EARLIER_NAMES = {"Front": "WindowStart", "Sizes": "FieldSizes", "Concessions": "RelaxedTolerances"}
+_EARLIER_NAMES = {
+    "Front": "WindowStart",
+    "Sizes": "FieldSizes",
+    "Concessions": "RelaxedTolerances",
+    "concessions": "relaxed",
+}
 """Those of a march's states in release 0.2. A march can't carry on from θ alone, so they are still read."""
 
 
@@ -119,8 +124,8 @@ def _decoded(value: Any, kinds: Mapping[str, _Kind]) -> Any:
         return value
     name: str = value["kind"]
     kind = kinds[_EARLIER_NAMES.get(name, name)]
-    value = _DEFAULTS.get(value["kind"], {}) | value
-    if set(value) - _UNUSED != {"kind", *kind.keys}:
+    value = _DEFAULTS.get(name, {}) | {_EARLIER_NAMES.get(key, key): entry for key, entry in value.items()}
+    if not (value.keys() ^ {"kind", *kind.keys}) <= _UNUSED - kind.keys.keys():
         raise KeyError(f"the entries of a {value['kind']}")
     arguments = {path.rpartition(".")[2]: _decoded(value[key], kinds) for key, path in kind.keys.items()}
     return (kind.make or kind.type)(**arguments)

@@ -23,7 +23,7 @@ from collections.abc import Iterator
 from math import inf, isfinite, sqrt
 from typing import Any, NamedTuple
 
-from .._backend import EPS, TINY, Array
+from .._backend import EPS, SOLVE_ROUNDING, TINY, Array
 from .._core import CHOLESKY_FLOOR, Linearisation, Objective, Point, Step
 from .._resumable import resumable
 from .curvature import Curvature
@@ -72,8 +72,6 @@ _SLOW_STEPS = 4
 """So many slow steps are worth the price of the true curvature."""
 _SLOW_STEPS_AFTER_FAILURE = 10
 """The wait is longer after a try that gained less than two slow steps would."""
-_ZERO_RESIDUAL = 1e-13
-"""A smaller scaled residual leaves the true curvature nothing to gain."""
 
 _ROWS_PER_VALUE = 10
 """A redundant model's rows are so much larger than its values, whose size sets the rounding."""
@@ -81,10 +79,8 @@ _QUIET = 500
 """While a step promises more than the noise over this, less damping would only amplify the gradient's rounding."""
 _LEAST_FALL_AT_ROUND_OFF = 0.7
 """A decrement that falls by less is noise."""
-_FLAT_STEPS_IF_SMALL = 2
-"""Newton's steps on a small model leave no doubt for long."""
-_FLAT_STEPS_FOR_ANY_TOL, _FLAT_STEPS_IF_LARGE = 30, 150
-"""After the first number of steps at round-off any `tol` is met, but `tol=0` may still average some noise away."""
+_FLAT_STEPS_IF_SMALL, _FLAT_STEPS_IF_LARGE = 2, 30
+"""So many steps at round-off end a run. Newton's steps on a small model leave no doubt for long."""
 _CHANCE_RESIDUAL = EPS / 30
 """Only chance could lower such a scaled residual."""
 
@@ -174,7 +170,7 @@ class _LevenbergMarquardt:
         """Return whether the true curvature leads lower. Spare weights make it useless, unless nothing else moves."""
         objective, best, state = self.objective, self.best, self.state
         self._note(slow=_SLOW_STEPS - _SLOW_STEPS_AFTER_FAILURE)
-        is_zero = objective.squares_only and best.residual_norm <= max(self.tol, _ZERO_RESIDUAL) * state.reference
+        is_zero = objective.squares_only and best.residual_norm <= max(self.tol, SOLVE_ROUNDING) * state.reference
         is_too_noisy = objective.precision > EPS  # for differences of gradients
         if is_zero or is_too_noisy or (objective.is_redundant and state.decrement):
             return False
@@ -322,8 +318,7 @@ class _LevenbergMarquardt:
         most_flat_steps = _FLAT_STEPS_IF_LARGE if self.is_large else _FLAT_STEPS_IF_SMALL
         if state.decrement == 0 or distance < _CHANCE_RESIDUAL * state.reference or state.flat >= most_flat_steps:
             return 0.0
-        if state.flat >= _FLAT_STEPS_FOR_ANY_TOL:
-            return TINY
+
         is_undamped = state.was_newton and state.mu < CHOLESKY_FLOOR
         if is_undamped and not self.seeks_zero:
             distance = min(distance, state.decrement)

@@ -8,7 +8,7 @@ the step along the valley, for the price of an evaluation.
 from math import isfinite, sqrt
 from typing import NamedTuple
 
-from .._backend import EPS, Array
+from .._backend import FORMULA_ROUNDING, Array
 from .._core import SMALL_MODEL, Linearisation, Objective, Point
 
 NEWTON_SHARE = 0.02
@@ -20,16 +20,8 @@ _CORRECTIONS = 4
 """Each costs an evaluation, and later ones rarely gain."""
 _SHORTFALL = 0.03
 """The share of its promise that a step may lose without being corrected."""
-_REGULAR_SHORTFALL = 0.1
-"""The same near a regular solution, where a correction would only blur order 2."""
-_FLAT_SHORTFALL = 0.02
-"""The same at round-off, where a bend would be taken for noise."""
-_MOST_FLAT_SHORTFALL = 0.2
-"""A step at round-off is refused if it loses more of its promise, unless that loss is the rows' own rounding."""
-_ROW_NOISE = 100 * EPS
-"""That rounding, as a share of the energy's."""
-_FAITHFUL_SHORTFALL = 0.05
-"""A small model's step that loses less of its promise could have been much longer."""
+_LOOSE_SHORTFALL = 0.1
+"""The same near a regular solution, where a correction would only blur order 2. At round-off, more is refused."""
 
 
 class Trial(NamedTuple):
@@ -86,9 +78,9 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
         return linear.squared_miss(trial, promised_change) / 2
 
     if is_flat:
-        tolerable = _FLAT_SHORTFALL * descent
+        tolerable = _SHORTFALL * descent
     elif is_small or (is_regular and share < NEWTON_SHARE):
-        tolerable = _REGULAR_SHORTFALL * descent
+        tolerable = _LOOSE_SHORTFALL * descent
     else:
         at_stake = min(descent, 2 * promised_energy) if objective.squares_only else descent
         tolerable = max(_SHORTFALL * at_stake, noise)
@@ -97,7 +89,7 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
     trial = objective.evaluate(point.theta + step)
     lost = shortfall(trial)
     is_sound = isfinite(trial.energy)
-    is_faithful = lost < _FAITHFUL_SHORTFALL * gain
+    is_faithful = lost < _SHORTFALL * descent
     for _ in range(_CORRECTIONS if length == 1 and is_sound else 0):
         if lost <= tolerable:
             break
@@ -113,6 +105,6 @@ def try_step(linear: Linearisation, damping: Array, length: float, noise: float,
         trial, lost = corrected, lost_if_corrected
 
     if is_flat:
-        is_sound &= lost <= max(_MOST_FLAT_SHORTFALL * descent, _ROW_NOISE * noise)
+        is_sound &= lost <= max(_LOOSE_SHORTFALL * descent, FORMULA_ROUNDING * noise)
         is_sound &= trial.energy <= point.energy + VISIBLE_GAIN * noise
     return Trial(trial, sqrt(descent), share, is_flat, is_sound, lost > gain / 2, is_faithful)

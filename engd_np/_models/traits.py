@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._autodiff import Tape, weight_arrays
-from .._backend import Array, Backend, HostArray
+from .._backend import AMPLIFIED_ROUNDING, Array, Backend, HostArray
 from .._core import SMALL_MODEL
 
 _LEAST_ARRAY = 6
@@ -17,8 +17,8 @@ _LAYER_SHARE = 0.15
 """A network has more of θ in matrices, or in vectors of both signs. A physical model has none."""
 _SMALL_WEIGHT = 0.03
 """A network's weights are of order 1, unless they start below this for the sake of units."""
-_STEP, _STRAIGHT = 0.1, 1e-9
-"""A relative step in θ, and a relative bend over it that is only rounding."""
+_STEP = 0.1
+"""A relative step in θ of this size shows whether a function bends."""
 
 
 class Traits(NamedTuple):
@@ -66,4 +66,4 @@ def _is_nonlinear(record: Callable[[Array], Tape], tape: Tape) -> bool:
     (here,) = tape.values
     (nearer,), (nearest,) = (record((1 - steps * _STEP) * tape.theta.value).values for steps in (1, 2))
     bend = tape.backend.norm(here - 2 * nearer + nearest)
-    return not bend < _STRAIGHT * tape.backend.norm(here - nearest)
+    return not bend < AMPLIFIED_ROUNDING * tape.backend.norm(here - nearest)

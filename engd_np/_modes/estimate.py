@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import EPS, HostArray
+from .._backend import EPS, FORMULA_ROUNDING, HostArray
 from .._cells.correction import gain_of_step
 from .._cells.transfer import enriched, meshes_of, on_meshes
 from .._checks import MisstatedError
@@ -12,7 +12,7 @@ from .._evidence.verdict import ACCURATE
 from .._models import Approximation
 from .pencil import Pencil
 from .search import Found, Search
-from .spectrum import LEAST_ARPACK_TOL, Spectrum, vectors_of
+from .spectrum import Spectrum, vectors_of
 
 _REPEATED = 3000
 """Eigenvalues within so many times their errors count as one, as their modes mix too much to be told apart."""
@@ -84,7 +84,7 @@ def checked(search: Search, found: Found) -> list[Checked]:
     values = spectrum.values[:count]
     _, matches = linear_sum_assignment(abs(values[:, None] - better.values) ** 2)
     sizes = np.maximum(abs(values), abs(values - pencil.shift))
-    worst = max(float((abs(values - better.values[matches]) / sizes).max()), LEAST_ARPACK_TOL)
+    worst = max(float((abs(values - better.values[matches]) / sizes).max()), FORMULA_ROUNDING)
     blurs = min(_REPEATED * worst, ACCURATE) * sizes
     if len(search.problem.level) == 1 and (abs(values.imag) > _BEYOND_ERROR * worst * sizes).any():
         raise MisstatedError(

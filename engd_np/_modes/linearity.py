@@ -9,9 +9,9 @@ import numpy as np
 from .._assembly.evaluator import Site, given_values
 from .._assembly.integrals import quadrature
 from .._assembly.points import scattered_rule
+from .._backend import AS_GOOD_AS_ZERO
 from .._geometry import Rule
 from .._language import ZERO, Call, Data, Expression, FieldValue, Integral, Parameter, Term, as_expression, walk
-from .pencil import AS_GOOD_AS_ZERO
 
 _PROBES = 8
 """So many points show whether a term is linear."""

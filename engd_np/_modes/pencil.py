@@ -19,8 +19,8 @@ from .._assembly.program import Program
 from .._assembly.start import first_discretisation
 from .._assembly.statement import Statement
 from .._assembly.terms import problem_objective
-from .._backend import SERIAL, Array, Backend, HostArray, Indices
-from .._cells.projection import cut_cells
+from .._backend import AS_GOOD_AS_ZERO, SERIAL, Array, Backend, HostArray, Indices
+from .._cells.projection import RANK_TOLERANCE, cut_cells
 from .._cells.transfer import meshes_of
 from .._core import refined
 from .._geometry import Rule
@@ -29,11 +29,6 @@ from .._models import Approximation, Layout, Model
 from .._sparse.form import Sparse
 from .._sparse.multifrontal import Elements, Multifrontal
 from .._sparse.pattern import Pattern
-
-AS_GOOD_AS_ZERO = 1e-12
-"""A smaller share is only rounding."""
-_DAMPING = 3e-11
-"""It is relative to a column's norm. Some modes of a cut cell vanish inside the domain."""
 
 
 class _Packing(NamedTuple):
@@ -124,7 +119,7 @@ class Pencil:
     @cached_property
     def _damping(self) -> Array:
         norms = self._matrices[0].squares ** 0.5
-        return _DAMPING * self._backend.xp.where(norms > 0, norms, 1.0)
+        return RANK_TOLERANCE * self._backend.xp.where(norms > 0, norms, 1.0)
 
     @cached_property
     def _factor(self) -> Multifrontal:

@@ -9,7 +9,7 @@ import numpy as np
 from .._adaptivity.phase import Stop
 from .._assembly.assembler import Assembler
 from .._assembly.suitability import by_domain, clips_exactly
-from .._backend import Backend, HostArray
+from .._backend import FORMULA_ROUNDING, Backend, HostArray
 from .._cells.boxes import halved
 from .._cells.indicators import NOISE_LEVEL, RESCALING, Indicators, field_sizes, projections_of
 from .._cells.polynomials import Cells, numbering
@@ -24,7 +24,7 @@ from .._language import Domain, Field
 from .._models import Model
 from .eigenproblem import Eigenproblem
 from .pencil import Pencil
-from .spectrum import EIGENVALUE_MARGIN, LEAST_ARPACK_TOL, ROUGH_ARPACK_TOL, SPARE_MODES, Spectrum, Subspace, mixture
+from .spectrum import EIGENVALUE_MARGIN, ROUGH_ARPACK_TOL, SPARE_MODES, Spectrum, Subspace, mixture
 
 _SPARE_WEIGHT = 1e-4
 """The spare modes need to be resolved only roughly."""
@@ -134,7 +134,7 @@ class Search:
         self, pencil: Pencil, start: Any, error: float, begun: tuple[Subspace, Spectrum] | None = None
     ) -> Spectrum:
         """Search with all copies, and well below the cells' `error`. One that has `begun` may be accurate enough."""
-        tol = max(_BELOW_ERROR * min(error, 1.0), LEAST_ARPACK_TOL)
+        tol = max(_BELOW_ERROR * min(error, 1.0), FORMULA_ROUNDING)
         if not (begun and _GAIN * begun[0].tol <= tol):
             begun = self._searched(pencil, start, self.count, tol)
         subspace, spectrum = begun

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
+from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, FORMULA_ROUNDING
 from .._deadline import check_deadline
-from .pencil import AS_GOOD_AS_ZERO, Pencil
+from .pencil import Pencil
 
 SPARE_MODES = 3
 """So many are found beyond those asked for, so that a coarse mesh hides none."""
-LEAST_ARPACK_TOL = 1e-14
 ROUGH_ARPACK_TOL = 1e-3
 """It serves where a search only shows that the next eigenvalue is farther off."""
 EIGENVALUE_MARGIN = 3e-3
@@ -25,8 +25,6 @@ _UNREFINED_TOL = 1e-10
 """Above this tolerance one solve will do for a product, unless cells are cut."""
 _MOST_COPIES = 24
 """A cube's eigenvalues have 6 or 12 copies. With more than this, there is a continuum."""
-_INDEPENDENT = 1e-10
-"""A vector that has less beside the others is their copy."""
 
 
 class Spectrum(NamedTuple):
@@ -41,7 +39,7 @@ class Subspace:
     """The sources of the modes that have been found, with an orthonormal basis. `tol` is ARPACK's."""
 
     def __init__(self, pencil: Pencil, near: complex, tol: float, rng: np.random.Generator) -> None:
-        self.tol = max(tol, LEAST_ARPACK_TOL)
+        self.tol = max(tol, FORMULA_ROUNDING)
         self._pencil = pencil
         self._near = near
         self._rng = rng
@@ -76,7 +74,7 @@ class Subspace:
         is_rough = self.tol > _UNREFINED_TOL and not pencil.is_cut
         _, sources = self._largest(count, start, self.tol, is_rough)
         if sources.size:
-            self._basis = np.hstack([self._basis, scipy.linalg.orth(self._beside(sources), _INDEPENDENT)])
+            self._basis = np.hstack([self._basis, scipy.linalg.orth(self._beside(sources), AMPLIFIED_ROUNDING)])
         if not self._basis.size:
             return Spectrum(np.zeros(0), None, None)
 

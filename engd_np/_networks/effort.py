@@ -8,16 +8,12 @@ from .._adaptivity.scope import REVIEW_INTERVAL
 from .._assembly.suitability import suits_cells
 from .._assembly.terms import ProblemObjective
 from .._resumable import resumable
-from .._work import work_of
+from .._work import SPARE_WORK, work_of
 from .growth import growing_fields
 
-WORK_LIMIT = 10.0
-"""After so much work, a success on the library's own networks stops refining."""
-IDLE_WORK_LIMIT = 5.0
+IDLE_WORK = 5.0
 """So much may go by without a clear gain. A network that is grown later has no time to train."""
 
-_EXTENDED_WORK_LIMIT = 15.0
-"""It holds for a run that is gaining, or not yet a success."""
 _FACTOR_WITHOUT_CELLS = 4
 """Beyond the plane, where networks are all there is, a step costs so much more, and the limits rise with it."""
 _CLEAR_GAIN = 3
@@ -63,9 +59,11 @@ class Effort(NamedTuple):
         return self._replace(incumbent=incumbent, work=work)
 
     def is_spent(self, now: Diagnostics, is_enforcing: bool) -> bool:
+        """A success stops after the spare work. One that is gaining, or no success yet, gets an idle spell more."""
         factor = limit_factor(now)
-        is_idle = self.idle_work > factor * IDLE_WORK_LIMIT
+        is_idle = self.idle_work > factor * IDLE_WORK
+        is_overdue = self.work > factor * (SPARE_WORK + IDLE_WORK)
         if self.score_at_gain > 1 or is_enforcing:
-            return is_idle and self.work > factor * _EXTENDED_WORK_LIMIT
-        limit = WORK_LIMIT if self.idle_work else _EXTENDED_WORK_LIMIT
-        return self.work > factor * limit or (is_idle and not now.statement.is_fit)
+            return is_idle and is_overdue
+        is_late = self.idle_work > 0 and self.work > factor * SPARE_WORK
+        return is_overdue or is_late or (is_idle and not now.statement.is_fit)

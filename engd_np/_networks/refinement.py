@@ -9,7 +9,7 @@ from .._adaptivity.phase import Restart
 from .._assembly.discretisation import Stream
 from .._assembly.points import default_counts
 from .._assembly.weights import balanced
-from .._backend import TINY, HostArray, Indices
+from .._backend import SOLVE_ROUNDING, TINY, HostArray, Indices
 from .._evidence.validation import LOST_DEFECT
 from .._geometry import Rule, join
 from .network import networks_in
@@ -28,8 +28,6 @@ _SLACK, _SLACK_IF_SLOW = 16, 2
 _SLOW = Pace(1.5, 5)
 _ABOVE_TOL = 10
 """Fresh points may miss `tol` by a digit."""
-_LEAST_ENERGY_ERROR = 1e-13
-"""A smaller relative error of an energy's rule is rounding, which more points don't mend."""
 _POOL, _PARTS = 5, 4
 """A quarter more points are picked from five times as many, which is enough to find a layer."""
 _MOST_POINTS, _MOST_FACTOR = 12_000, 8
@@ -85,7 +83,7 @@ def _short_of_points(now: Diagnostics) -> list[int]:
     short = [term for term in now.review.residuals if now.fresh_energy(term) > bound]
     for term in now.statement.energies:
         error = abs(now.validation.energy(term, now.discretisation.theta) - now.point.energies[term])
-        if error > max(now.drop(), _LEAST_ENERGY_ERROR * now.point.other_size):
+        if error > max(now.drop(), SOLVE_ROUNDING * now.point.other_size):
             short.append(term)
     return [term for term in short if _can_get_nodes(now, term) or _can_get_points(now, term)]
 

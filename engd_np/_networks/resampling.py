@@ -7,7 +7,8 @@ from .._adaptivity.phase import Decision, Restart, Stop
 from .._backend import HostArray
 from .._core import Status
 from .._resumable import resumable
-from .effort import WORK_LIMIT, Effort
+from .._work import SPARE_WORK
+from .effort import Effort
 
 _MOMENTUM = 0.5
 """It carries over what the last points showed, without overshooting."""
@@ -37,7 +38,7 @@ class Resampling(NamedTuple):
         effort, present = self.effort.after(now), now.discretisation
         if now.fresh_norm <= now.tol * now.reference:
             return self, Stop(Status.converged)
-        is_idle = present.draw > _LEAST_DRAWS and effort.idle_work > max(WORK_LIMIT, _IDLE_SHARE * effort.work)
+        is_idle = present.draw > _LEAST_DRAWS and effort.idle_work > max(SPARE_WORK, _IDLE_SHARE * effort.work)
         if now.ended is Status.stalled or (now.tol and is_idle):
             return self, Stop(Status.stalled)
 

@@ -7,12 +7,13 @@ from .._adaptivity.diagnostics import Candidate, Diagnostics, Pace
 from .._adaptivity.enforcement import FULL_PENALTY, Enforcement
 from .._adaptivity.phase import Decision, Phase, Restart, Stop
 from .._assembly.assembler import Assembler
+from .._backend import SOLVE_ROUNDING
 from .._core import Status
 from .._evidence.stationarity import NOISE_SHARE
 from .._evidence.validation import HOLDS
 from .._linalg import RowSpace
 from .._resumable import resumable
-from .effort import IDLE_WORK_LIMIT, Effort, limit_factor
+from .effort import IDLE_WORK, Effort, limit_factor
 from .growth import SMOOTH_DEFECT, growing_fields, growing_networks, reshaped, widened
 from .refinement import rebalanced, rescaled, with_points_added
 from .resampling import Resampling
@@ -37,8 +38,8 @@ _ABOVE_TOL, _ROUND_OFF = 30, 1e-15
 
 _PLATEAU, _PLATEAU_PARTS = Pace(1.5, 10), 3
 """At this pace, over at least a third of the run, digits take minutes."""
-_PLATEAU_AT_ROUND_OFF, _DEFECT_AT_ROUND_OFF = Pace(2, 10), 2e-13
-"""Rounding alone may explain such a defect, and then only luck gains more."""
+_PLATEAU_AT_ROUND_OFF = Pace(2, 10)
+"""Where rounding alone may explain the defect, only luck gains more than this."""
 _PLATEAU_OF_FIT, _REVIEWS_OF_FIT = 1e-6, 3
 """A fall by this share of the energy, over so many reviews, is far inside the noise."""
 
@@ -114,7 +115,7 @@ class Training(NamedTuple):
 
     def _should_grow(self, now: Diagnostics) -> bool:
         statement, defect, networks = now.statement, now.review.defect, growing_networks(now)
-        is_late = now.tol and now.review.score <= 1 and self.effort.work > IDLE_WORK_LIMIT * limit_factor(now)
+        is_late = now.tol and now.review.score <= 1 and self.effort.work > IDLE_WORK * limit_factor(now)
         if is_late or not networks:
             return False
         is_cheap = all(len(model.hidden) == 1 and model.size < _CHEAP_NETWORK for model in networks)
@@ -148,7 +149,7 @@ class Training(NamedTuple):
     def _plateau(self, now: Diagnostics) -> Status | None:
         statement = now.statement
         if not now.tol:
-            is_round_off = growing_fields(now) and not statement.is_fit and now.review.defect < _DEFECT_AT_ROUND_OFF
+            is_round_off = growing_fields(now) and not statement.is_fit and now.review.defect < SOLVE_ROUNDING
             return Status.converged if is_round_off and now.is_slower_than(_PLATEAU_AT_ROUND_OFF) else None
         if not statement.is_fit:
             reviews = max(_PLATEAU.reviews, now.reviews // _PLATEAU_PARTS)

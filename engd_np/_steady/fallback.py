@@ -12,9 +12,8 @@ from .._cells.piecewise import Piecewise
 from .._cells.start import on_cells
 from .._core import Status
 from .._resumable import resumable
+from .._work import SPARE_WORK
 
-_MOST_WORK_BEFORE = 10
-"""After more work on cells, networks would do no better."""
 _HANDOVER = 3e-3
 """From networks with this defect, Newton's steps on cells converge."""
 
@@ -54,7 +53,7 @@ class CellsFirst(NamedTuple):
 
 def _networks_may_help(now: Diagnostics, phase: Piecewise, status: Status) -> bool:
     may_be_lost = status is Status.stalled or now.statement.is_nonlinear or now.statement.is_fit
-    if not may_be_lost or phase.refiner.work.spent >= _MOST_WORK_BEFORE:
+    if not may_be_lost or phase.refiner.work.spent >= SPARE_WORK:
         return False
     # Where Newton's steps have settled on an energy, a linearisation on fresh points would only repeat that.
     review = now.validation.review(now.progress.best, with_fit=False) if now.ended is Status.converged else now.review

@@ -15,6 +15,7 @@ from .._assembly.discretisation import Discretisation
 from .._assembly.start import Beginning, FieldStart
 from .._assembly.statement import Statement
 from .._assembly.suitability import suits_cells
+from .._backend import SOLVE_ROUNDING
 from .._cells.continuation import LOST_WAY
 from .._cells.correction import Correction, error_bound
 from .._cells.piecewise import Piecewise
@@ -31,14 +32,12 @@ from .._language import Unknown
 from .._methods import ENGD
 from .._models import Approximation, Part
 from .._time.recognition import evolution_of
-from .._work import Work
+from .._work import SPARE_WORK, Work
 
-_LITTLE_WORK, _MUCH_WORK = 0.4, 10.0
-"""What a reference gets at first, and where that leaves the verdict open."""
+_LITTLE_WORK = 0.4
+"""A reference gets so much at first, and more only where that leaves the verdict open."""
 _BELOW_DEFECT = 1e-3
 """A reference's `tol` over the solution's defect, as errors may lie two digits below defects."""
-_LEAST_TOL = 1e-13
-"""Below this, a reference shows only its rounding."""
 _TIGHTENING = 1e-4
 """The factor on `tol` after a reference whose own error is half its distance from the solution, or more."""
 _ABOVE_TOL, _NEGLIGIBLE = 30, 1e-2
@@ -73,11 +72,11 @@ class Reference(NamedTuple):
             raise UncheckableError("a term is not finite")
         statement = restated(comparison, self._solution)
         defect = 1.0 if statement.is_fit else min(self.review.defect, 1.0)
-        tol = max(_BELOW_DEFECT * defect, _LEAST_TOL)
+        tol = max(_BELOW_DEFECT * defect, SOLVE_ROUNDING)
         if not statement.is_fit and (evolution := evolution_of(statement)):
             from .._time.estimate import evidence_by_marching
 
-            work = Work(limit=_MUCH_WORK if self.may_be_right else _LITTLE_WORK)
+            work = Work(limit=SPARE_WORK if self.may_be_right else _LITTLE_WORK)
             if evidence := evidence_by_marching(evolution, comparison, self.discretisation, tol, work):
                 return evidence
 
@@ -87,7 +86,7 @@ class Reference(NamedTuple):
         if not suits_cells(statement):
             raise UncheckableError("cells can't hold this problem")
         start = self._start_on_cells(statement)
-        if price(statement, meshes_of(statement, start.approximation)).work > _MUCH_WORK:
+        if price(statement, meshes_of(statement, start.approximation)).work > SPARE_WORK:
             raise UncheckableError("a reference on cells would take much longer")
         evidence = self._against_cells(assembler, start, tol)
         may_be_lost = evidence.finding is Finding.NO_SOLUTION and statement.is_nonlinear
@@ -118,7 +117,7 @@ class Reference(NamedTuple):
 
     def _against_cells(self, assembler: Assembler, start: Discretisation, tol: float) -> Evidence:
         """Most verdicts are clear after little work. Only a run that may be right gets more."""
-        for work in (_LITTLE_WORK, _MUCH_WORK, _MUCH_WORK):
+        for work in (_LITTLE_WORK, SPARE_WORK, SPARE_WORK):
             driver = Driver(assembler, ENGD(), Loop.unobserved(tol))
             driver.enter(Piecewise(start, Refiner(Work(limit=work))), Restart(start))
             status = driver.run()
@@ -135,10 +134,10 @@ class Reference(NamedTuple):
             is_diagnosed = evidence.finding not in (Finding.ESTIMATED, Finding.UNRESOLVED)
             if (is_resolved and is_clear_of_tol) or is_diagnosed or driver.reason == LOST_WAY or not self.may_be_right:
                 break
-            if status is Status.converged and tol > _LEAST_TOL:
+            if status is Status.converged and tol > SOLVE_ROUNDING:
                 start = driver.best()
-                tol = max(_LEAST_TOL, _BELOW_DEFECT * evidence.error if is_resolved else tol * _TIGHTENING)
-            elif status is Status.converged or work == _MUCH_WORK:
+                tol = max(SOLVE_ROUNDING, _BELOW_DEFECT * evidence.error if is_resolved else tol * _TIGHTENING)
+            elif status is Status.converged or work == SPARE_WORK:
                 break
         if evidence.is_accurate or is_resolved or evidence.finding is Finding.NO_MINIMUM:
             return evidence

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._assembly.scaling import Probe
 from .._backend import HOST, HostArray
+from .._cells.refinement import Refiner
 from .._geometry import Mesh
 from .evolution import Evolution
 from .implicit import ROUGH_NEWTON_TOL, ImplicitStep, Iterate
@@ -27,8 +28,6 @@ _SHOCK = 1e-5
 """A window under this share of the time so far, beside a very thin cell, has met a shock."""
 _BELOW_CELLS = 1e-4
 """Newton's tolerance over a relaxed one, as its errors add up, and don't fade as those of thin cells do."""
-_MOST_ROUNDS, _MOST_ROUNDS_AT_ONSET = 8, 40
-"""The refinements in one window. At an onset, the layers are far thinner."""
 
 
 class Distributed:
@@ -41,6 +40,8 @@ class Distributed:
         self._tol = inputs.attainable_tol * _OVER_TOL
         self._inputs = inputs._replace(tol=self._tol)
         self._last: SpatialRows | None = None
+        self._refiner = Refiner()
+        """That of the window that is being tried."""
 
     def _space(self, meshes: tuple[Mesh, ...]) -> SpatialRows:
         if self._last is None or self._last.meshes != meshes:
@@ -67,7 +68,7 @@ class Distributed:
         return self._conforming(WindowStart(evolution.start, meshes, state, FieldSizes.first(sizes), relaxed))
 
     def _moved(self, start: WindowStart, meshes: tuple[Mesh, ...], relaxed: RelaxedTolerances) -> WindowStart:
-        start = start._replace(concessions=relaxed)
+        start = start._replace(relaxed=relaxed)
         if meshes == start.meshes:
             return start
         if start.time == self._evolution.start:
@@ -91,7 +92,7 @@ class Distributed:
         floored = np.maximum(sizes, FADING * start.sizes.peaks)
         known = FieldSizes.first(np.where(floored > 0, floored, start.sizes.last))
         known = known._replace(peaks=np.maximum(sizes, start.sizes.peaks))
-        return self._moved(start._replace(sizes=known), meshes, start.concessions)
+        return self._moved(start._replace(sizes=known), meshes, start.relaxed)
 
     def correction(
         self, start: WindowStart, rule: Collocation, times: HostArray, levels: HostArray, change: HostArray
@@ -114,12 +115,13 @@ class Distributed:
         return bool(balanced and balanced.has_free_mode())
 
     def attempt(self, start: WindowStart, span: Span) -> WindowAttempt:
+        refiner, self._refiner = self._refiner, Refiner()  # unless the same window is to be tried on other cells
         is_shock = start.is_steep and span.share < _SHOCK * span.age and not self._evolution.is_linear
         step = None if is_shock else self._step(start, span.end - start.time, span.times[1:])
         if not step:
             return WindowAttempt(start)
 
-        relaxed = start.concessions
+        relaxed = start.relaxed
         tol = max(self._tol, _BELOW_CELLS * max(relaxed.to_size, relaxed.to_windows, relaxed.past))
         passes = [(tol, 0.0)]
         if span.is_onset and tol < ROUGH_NEWTON_TOL:
@@ -138,11 +140,12 @@ class Distributed:
             if not (is_resolved(found.excess) or span.is_shortest or found.tail < least_error):
                 return WindowAttempt(again, found.excess)
 
-            may_refine = start.rounds < (_MOST_ROUNDS_AT_ONSET if span.is_onset else _MOST_ROUNDS)
-            if may_refine and (found.error > least_error or not least_error):
+            is_idle = refiner.after(found.error).is_idle(found.error)
+            if not is_idle and (found.error > least_error or not least_error):
                 meshes, relaxed = for_another_try(start, found, least_error * AIM_BELOW, self._tol)
-                again = self._moved(again._replace(rounds=start.rounds + 1), meshes, relaxed)
+                again = self._moved(again, meshes, relaxed)
                 if meshes != start.meshes or found.overrated > OVERRATED:
+                    self._refiner = refiner.after(found.error)
                     return WindowAttempt(again, np.minimum(found.excess, 1.0))
         assert found
         return self._accepted(again, span, step, iterate, found)
@@ -158,7 +161,7 @@ class Distributed:
         energy = span.share * max(found.plain_error, found.tail) ** 2 / 2
         window = Window(start.time, span.end, start.meshes, series, energy)
 
-        following = start._replace(time=span.end, state=states, sizes=found.sizes_after(series[0]), rounds=0)
+        following = start._replace(time=span.end, state=states, sizes=found.sizes_after(series[0]))
         if span.end != self._evolution.end:
             following = self._moved(following, *for_next_window(self._evolution, following, span, found, self._tol))
         return WindowAttempt(following, found.excess, window)

@@ -10,11 +10,12 @@ from .._assembly.discretisation import Discretisation
 from .._assembly.start import first_discretisation
 from .._assembly.suitability import clips_exactly
 from .._backend import HOST
+from .._cells.degrees import FIRST_DEGREES
 from .._core import Loop, Status
 from .._evidence.comparison import Comparison
 from .._evidence.validation import HOLDS, Review
 from .._evidence.verdict import Evidence, Finding, unchecked
-from .._geometry import Mesh
+from .._geometry import SPACE, Mesh
 from .._io.record import Estimate
 from .._language import Domain
 from .._models import Approximation
@@ -28,8 +29,6 @@ from .window import Inputs
 
 _UNCHANGED = 0.01
 """A defect that the correction changes by a smaller share comes of conditions that disagree."""
-_PROBE_DEGREES = {1: 20, 2: 14}
-"""By dimension, those of one cell that resolves a free mode. In three dimensions it would cost too much."""
 
 
 class FinishedMarch(NamedTuple):
@@ -49,11 +48,11 @@ class FinishedMarch(NamedTuple):
     def _lacks_conditions(self, sizes: Sequence[float]) -> bool:
         """Return whether those on its boundary leave it free. `sizes` are its fields'."""
         evolution = self.evolution
-        if evolution.dimension not in _PROBE_DEGREES:
+        if not 0 < evolution.dimension < SPACE:  # in space, a cell that resolves a free mode would cost too much
             return False
 
         def one_cell(space: Domain) -> Mesh:
-            degrees = np.full((1, space._dimension), _PROBE_DEGREES[evolution.dimension])
+            degrees = np.full((1, space._dimension), FIRST_DEGREES[evolution.dimension])
             return POINT if space is NOWHERE else Mesh(np.array([list(space._bounds.values())]), degrees)
 
         solver = Distributed(evolution, self.inputs, count=2)

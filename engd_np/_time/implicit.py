@@ -17,9 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._assembly.evaluator import Values
-from .._backend import Array, Backend, HostArray
+from .._backend import SOLVE_ROUNDING, Array, Backend, HostArray
 from .._cells.correction import STEP_TOLERANCE
 from .._cells.polynomials import numbering
+from .._cells.projection import RANK_TOLERANCE
 from .._deadline import check_deadline
 from .._geometry import SPACE
 from .._language import Expression
@@ -38,8 +39,6 @@ ROUGH_NEWTON_TOL = 1e-5
 
 _GROUP = 64
 """Neighbouring cells are eliminated together until they have so many coefficients, as a front has its overhead."""
-_DAMPING, _DAMPING_IF_CUT = 1e-13, 1e-10
-"""Relative to a column's norm. Some modes of a cut cell vanish inside the domain."""
 _RESTART, _CYCLES = 20, 6
 """The work of GMRES grows with the first. A window that needs more cycles is too long."""
 _FIRST_FORCING = 1e-2
@@ -136,7 +135,7 @@ class ImplicitStep:
         tiles = [tile for pair in zip(self._spans, self._frozen, strict=True) for tile in self._tiles(*pair)]
         self._matrix = Elements(Pattern.of(space.layout, tiles, backend, _GROUP), tiles, backend)
         norms = backend.xp.sqrt(self._matrix.squares)
-        dampings = backend.asarray(np.where(space.is_cut, _DAMPING_IF_CUT, _DAMPING))
+        dampings = backend.asarray(np.where(space.is_cut, RANK_TOLERANCE, SOLVE_ROUNDING))
         self._damping = dampings * backend.xp.where(norms > 0, norms, 1.0)
         is_cut = bool(space.is_cut.any())
         self._least_forcing = _LEAST_FORCING_IF_CUT if is_cut else _LEAST_FORCING

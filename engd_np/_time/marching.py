@@ -14,7 +14,7 @@ from .evolution import Evolution
 from .forcing import stops
 from .lumped import Lumped
 from .radau import radau
-from .relaxation import work_of_window
+from .remeshing import work_of_window
 from .survey import SpaceSurvey, survey_of
 from .window import OFF_BREAK, Inputs, Span, Window, WindowSolver, WindowStart, is_resolved
 
@@ -25,10 +25,10 @@ _SAFETY = 0.9
 """The factor on the length that the last degrees ask for."""
 _MOST_GROWTH = 8.0
 """Beyond this factor on a length, the decay of the degrees misleads."""
-_LEAST_CUT, _CUT_AFTER_FAILURE = 1e-3, 0.3
-"""The factors on a rejected length: the smallest, and that where Newton's method failed."""
-_LEAST_TREND = 0.3
-"""No trend of the lengths is taken to be steeper."""
+_LEAST_CUT = 1e-3
+"""It is the smallest factor on a rejected length."""
+_BLIND_CUT = 0.3
+"""It is the factor where no degrees show one: after Newton's method has failed, or at most for a trend."""
 _SHORTEST = 256 * EPS
 """In a window of this share of its time, the nodes stay apart."""
 _LEAST_SHARE = 1e-100
@@ -59,7 +59,7 @@ def _with_next_length(start: WindowStart, asked: float, tried: float, ratio: flo
     ideal = tried * min(ratio, _MOST_GROWTH)
     if tried < asked / 2 < inf:  # a stop cut it short
         return start._replace(length=max(ideal, min(asked, tried * ratio)), ideal=0.0)
-    trend = max(min(ideal / start.ideal, 1.0), _LEAST_TREND) if start.ideal else 1.0
+    trend = max(min(ideal / start.ideal, 1.0), _BLIND_CUT) if start.ideal else 1.0
     length = ideal * trend
     if was_rejected:
         length = min(length, max(tried, (tried * ideal) ** 0.5))
@@ -134,7 +134,8 @@ class March:
         length, rejections = start.length, 0
         while True:
             check_deadline()
-            self.work = self.work.after(work_of_window(self._evolution, start))
+            work = work_of_window(self._evolution.dimension, start.state.shape[-1], self._evolution.order)
+            self.work = self.work.after(work)
             if self.work.left < 0:
                 return None
             span = self._schedule.span(start.time, length)
@@ -144,7 +145,7 @@ class March:
             if excess is None or not np.isfinite(excess).all():
                 if span.is_shortest:
                     return None
-                ratio = _CUT_AFTER_FAILURE
+                ratio = _BLIND_CUT
             elif window:
                 start = start._replace(forced=0 if is_resolved(excess) else start.forced + 1)
                 if start.forced > _MOST_FORCED:

@@ -7,14 +7,12 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from .._backend import HostArray
+from .._cells.degrees import FIRST_DEGREES
 from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._cells.subdivision import SLACK
 from .._geometry import Mesh
 from .survey import SpaceSurvey
-
-_MOST_DEGREES = {1: 28, 2: 18, 3: 12}
-"""By dimension. They are a few below those at which a cell is cut again."""
 
 _KEPT_EMBEDDINGS = 1024
 
@@ -69,7 +67,7 @@ def merges(
     `allowed` gives the error of a cell from its shares of the domain.
     """
     mesh = projection.mesh
-    most = _MOST_DEGREES[mesh.dimension]
+    most = FIRST_DEGREES[mesh.dimension]
     tensors = np.stack([Cells(mesh).coefficients(theta) for theta in thetas], axis=-1)
     fixed, dropped = rough | set(projection.cut), set[int]()
     boxes, degrees = [], []

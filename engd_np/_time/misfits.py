@@ -12,7 +12,7 @@ from .._assembly.discretisation import Discretisation
 from .._assembly.evaluator import Values
 from .._assembly.sampling import changes, evaluate
 from .._assembly.terms import TANGENT_CHANGE
-from .._backend import HOST, SERIAL, Array, Backend, HostArray
+from .._backend import HOST, SERIAL, SOLVE_ROUNDING, Array, Backend, HostArray
 from .._core import Point, damped_direction
 from .._evidence.statistics import LEAST_MU, DataRows, LinearisedFit, Spread
 from .._geometry import Rule
@@ -26,9 +26,6 @@ from .window import Inputs, Window
 
 ROUGH_MARCH_TOL = 1e-6
 """It is enough for derivatives, and for the iterations that only lead the way."""
-
-_LEAST_PRECISION = 1e-13
-"""No march is more precise."""
 
 
 class Shot(NamedTuple):
@@ -86,7 +83,7 @@ class Misfits:
             theta0=HOST.asarray(theta0),
             rows=int((times <= horizon).sum()),
             squares_only=True,
-            precision=max(tol, _LEAST_PRECISION),
+            precision=max(tol, SOLVE_ROUNDING),
             layout=self.layout,
             floats_per_row=self.layout.size,
             misfits=self,

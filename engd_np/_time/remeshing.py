@@ -1,22 +1,20 @@
 """The next meshes: finer ahead of a front, merged behind it, and no larger than their digits are worth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._backend import EPS, HostArray
+from .._backend import SOLVE_ROUNDING, HostArray
 from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._cells.spectra import spectra
 from .._cells.subdivision import Subdivider
 from .._geometry import SPACE, Mesh
-from .._work import worth
+from .._work import MOST_WORK, work_of, worth
 from .evolution import NOWHERE, POINT
 from .merging import merges
 from .survey import SpaceSurvey
 
-EVERY_DIGIT = 1000 * EPS
-"""A tolerance below this asks for every digit, at any price."""
 AIM_BELOW = 0.03
 """A mesh aims at this share of its tolerance, as fronts move on."""
 HALF_DIGIT = 10**0.5
@@ -26,14 +24,19 @@ HYSTERESIS = 0.3
 WORTHWHILE = 0.9
 """A mesh that is no smaller than this share of the last saves less than its making costs."""
 
-_COEFFICIENTS_FOR_DIGITS: dict[int, Mapping[int, float]] = {
-    1: {7: 8000, 9: 6000, 11: 4000},
-    2: {3: 8000, 5: 6000, 7: 4000, 9: 2500, 11: 1500},
-    3: {3: 2000, 5: 1500, 7: 1200, 9: 900, 11: 700},
-}
-"""By dimension, the size that meshes may reach for the sake of so many digits."""
+_PASSES_PER_WINDOW = 13
+_ENTRIES_PER_COEFFICIENT = {1: 3000, 2: 10_000, 3: 25_000}
+"""A window in space takes about as long as so many passes and, by dimension, so many entries."""
+_MOST_COEFFICIENTS = {1: 20_000, 2: 9000, 3: 2000}
+"""By dimension, the meshes on which a usual march takes `MOST_WORK`. Its own windows are not known in advance."""
 _UNCUT_IN_SPACE = 28
 """Up to this degree, one cell in three dimensions resolves the layers on all its faces most cheaply."""
+
+
+def work_of_window(dimension: int, coefficients: int, order: int = 1) -> float:
+    if not dimension:
+        return work_of(passes=1)
+    return work_of(passes=_PASSES_PER_WINDOW, entries=_ENTRIES_PER_COEFFICIENT[dimension] * order**2 * coefficients)
 
 
 def importance(shares: HostArray, lenience: float) -> HostArray:
@@ -115,10 +118,12 @@ def affordable(
     errors: Sequence[CellErrors], level: float, tol: float, may_merge: bool
 ) -> tuple[tuple[Mesh, ...], float]:
     """Return the meshes for the lowest error that is worth their size, from `level` up; and that error."""
-    table = _COEFFICIENTS_FOR_DIGITS[max(one.mesh.dimension for one in errors)]
+    dimension = max(one.mesh.dimension for one in errors)
     smaller_size = WORTHWHILE * size_of(errors, [one.mesh for one in errors])
     while True:
         meshes = tuple(one.mesh_for(level, may_merge, is_relaxed=level > HALF_DIGIT * tol) for one in errors)
-        if tol <= EVERY_DIGIT or not level < 1 or size_of(errors, meshes) <= max(worth(level, table), smaller_size):
+        # A march's work grows with about the square of its meshes' size, and in space with the cube.
+        most = _MOST_COEFFICIENTS[dimension] * (worth(level) / MOST_WORK) ** (1 / max(dimension, 2))
+        if tol <= SOLVE_ROUNDING or not level < 1 or size_of(errors, meshes) <= max(most, smaller_size):
             return meshes, level
         level *= HALF_DIGIT

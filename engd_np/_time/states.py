@@ -6,10 +6,10 @@ from math import inf
 import numpy as np
 
 from .._assembly.points import rule_at
-from .._backend import EPS, HostArray
+from .._backend import SOLVE_ROUNDING, HostArray
 from .._cells.polynomials import Cells, numbering
 from .._cells.projection import Projection
-from .._cells.refinement import ROUGH_INDICATOR
+from .._cells.refinement import Refiner
 from .._cells.transfer import transferred
 from .._geometry import Mesh
 from .._language import Domain, Field
@@ -21,12 +21,8 @@ from .rows import SpatialRows
 from .survey import SpaceSurvey
 from .window import Inputs
 
-_LEVEL_ROUNDING = 300 * EPS
-"""A field's variation is not resolved below this share of its level."""
-_DATA_DENSITY = {1: 2.0, 2: 2.0, 3: 1.5}
-"""By dimension, the nodes for each degree at which initial values are read, as they may jump inside a cell."""
-_MOST_FIRST_ROUNDS = 30
-"""So many refinements close in on a kink of the initial values."""
+_DATA_DENSITY = 2.0
+"""Initial values are read at so many nodes for each degree, as they may jump inside a cell."""
 
 
 def in_space(evolution: Evolution, meshes: Sequence[Mesh], coefficients: HostArray) -> Approximation:
@@ -59,12 +55,12 @@ def variations(space: SpatialRows, values: HostArray, least: float) -> HostArray
 
 def least_variation(tol: float) -> float:
     """Return the share of a field's level below which `tol` would ask for digits that are only its rounding."""
-    return _LEVEL_ROUNDING / tol
+    return SOLVE_ROUNDING / tol
 
 
 def _projected(evolution: Evolution, space: Domain, mesh: Mesh, inputs: Inputs) -> tuple[Projection, HostArray]:
     """Return the initial values as fields × (1 + parameters) × depths × coefficients."""
-    projection = Projection.on(space, mesh, _DATA_DENSITY[mesh.dimension])
+    projection = Projection.on(space, mesh, _DATA_DENSITY)
     values = initial_values(evolution, space, rule_at(projection.points, space._names).points, inputs)
     return projection, projection.coefficients(np.moveaxis(values, 2, 0))
 
@@ -87,17 +83,14 @@ def first_meshes(
     evolution: Evolution, surveys: Sequence[SpaceSurvey], inputs: Inputs
 ) -> tuple[tuple[Mesh, ...], float]:
     """Return meshes that resolve the initial values, and the error that is affordable."""
-    meshes, level, last_error = tuple(survey.first for survey in surveys), inputs.tol, inf
-    for _ in range(_MOST_FIRST_ROUNDS):
+    meshes, level, refiner = tuple(survey.first for survey in surveys), inputs.tol, Refiner()
+    while True:
         errors = [_initial_errors(evolution, *pair, inputs) for pair in zip(surveys, meshes, strict=True)]
         error = max(in_one_space.error for in_one_space in errors)
-        if not error > level:
-            break
-        if last_error / 2 < error < ROUGH_INDICATOR:  # what is left is rounding
-            return meshes, error
-        last_error = error
+        refiner = refiner.after(error)
+        if refiner.stop(error, level):
+            return meshes, max(level, error)
         finer, level = affordable(errors, level, inputs.tol, may_merge=False)
         if not error > level or finer == meshes:
-            break
+            return meshes, level
         meshes = finer
-    return meshes, level

@@ -7,12 +7,12 @@ import numpy as np
 from .._assembly.discretisation import Stream
 from .._assembly.points import stacked
 from .._backend import Array
+from .._evidence.comparison import POINTS_PER_COORDINATE
 from .._evidence.validation import Validation
 from .._geometry import Rule
 from .._language import Constant, Expression, FieldValue
 from .model import Windows
 
-_POINTS_PER_COORDINATE = 500
 _POINTS_WITH_INTEGRAL = 16
 """A term with an integral gets few, as its nodes multiply them."""
 _START_FLOOR = 1e-2
@@ -29,7 +29,7 @@ class WindowValidation(Validation):
         if statement.programs[term].integrands:
             count = _POINTS_WITH_INTEGRAL
         else:
-            count = max(_POINTS_PER_COORDINATE * domain._dimension, 1) if domain else 1
+            count = max(POINTS_PER_COORDINATE * domain._dimension, 1) if domain else 1
         rule = self.assembler.rule(self.discretisation, term, count, Stream.FRESH_POINTS, "random")
         mean = rule.mean
         for field in statement.fields[term]:

@@ -87,13 +87,12 @@ class WindowStart(NamedTuple):
     state: HostArray
     """(1 + parameters) × depths × coefficients: the values, and their derivatives in the parameters."""
     sizes: FieldSizes
-    concessions: RelaxedTolerances = RelaxedTolerances()
+    relaxed: RelaxedTolerances = RelaxedTolerances()
     length: float = inf
     """The length for the next window to try."""
     ideal: float = 0.0
     """The length that the last window should have had."""
-    rounds: int = 0
-    """The refinements in the window that is being tried."""
+
     forced: int = 0
     """How many windows in a row were too short to be shortened, and missed their tolerance."""
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._assembly.cell_scales import by_cell
-from .._backend import Array, HostArray
+from .._backend import AMPLIFIED_ROUNDING, Array, HostArray
 from .._geometry import Mesh
 from .implicit import ImplicitStep, Iterate
 from .remeshing import CellErrors
@@ -24,8 +24,6 @@ OVERRATED = 100.0
 FADING = 1e-20
 """A field that has decayed below this share of its peak needs no more digits."""
 
-_LEAST_IF_CUT = 1e-9
-"""Below this, the tails of a cut cell show its damping."""
 _BELOW_PAST = 1e-3
 """Digits below this share of the error that is already made would be wasted."""
 _FLAT = 300
@@ -60,8 +58,8 @@ class WindowErrors:
         self.overrated = max(float(np.median(assumed / found)) for assumed, found in units)
         """By how much Newton's steps took a field to be larger than it is."""
         noise = iterate.noise * min(max(self.overrated, 1), OVERRATED)
-        least_if_cut = _LEAST_IF_CUT if step.space.is_cut.any() else 0.0
-        relaxed = start.concessions
+        least_if_cut = AMPLIFIED_ROUNDING if step.space.is_cut.any() else 0.0
+        relaxed = start.relaxed
         self.floor = max(tol, noise, least_if_cut, relaxed.to_windows, _BELOW_PAST * relaxed.past)
         """The least error that is asked for."""
 
@@ -131,7 +129,7 @@ class WindowErrors:
 
     def _tolerance_in_time(self) -> float:
         """It is no finer than the cells. Data that clash, or a change of cells, leave a tail a few times theirs."""
-        relaxed = self._start.concessions
+        relaxed = self._start.relaxed
         if self._span.is_onset:
             beside_cells = self.plain_error * min(_CLASH, _ONSET / self._span.age**0.5)
         elif self.is_flat:
