@@ -29,7 +29,7 @@ def pytest_configure(config):
 @pytest.fixture
 def brief_references(monkeypatch):
     """Saving a run that was cut short would otherwise solve its whole problem, for the error estimate."""
-    for name in ("_LITTLE_WORK", "_MUCH_WORK"):
+    for name in ("_LITTLE_WORK", "SPARE_WORK"):
         monkeypatch.setattr(f"engd_np._steady.reference.{name}", 0.2)
 
 

@@ -25,7 +25,7 @@ folder = Path(sys.argv[2])
 
 def steps():
     """A third rank only makes the shares uneven, which one method shows."""
-    reference._LITTLE_WORK = reference._MUCH_WORK = 0.0  # the verdicts would take most of the time
+    reference._LITTLE_WORK = reference.SPARE_WORK = 0.0  # the verdicts would take most of the time
     methods = engd.ENGD(), engd.ENGD(damping=1e-4, step=1), engd.GD(), engd.NGD(damping=1e-3, step=0.1)
     for build in zoo.PROBLEMS:
         for method in methods if comm.size == 2 else methods[:1]:

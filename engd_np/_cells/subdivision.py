@@ -1,4 +1,4 @@
-"""The next mesh: higher degrees where coefficients fall off fast, and smaller cells where they don't.
+"""The next mesh: higher degrees or smaller cells, whichever the decay of the coefficients shows to be cheaper.
 
 A cell is cut at a vertex if it holds one. It is graded geometrically towards a vertex or an end at which
 the field is singular, several levels at once, with degrees that fall towards that place. Otherwise it is halved.
@@ -26,10 +26,6 @@ _MOST_IF_ALONE = {1: 64, 2: 32, 3: 14}
 """A second cell brings interfaces, which cost more than these degrees."""
 _MOST_TOTAL_DEGREE = 21
 """Around a curved solid in space, the error estimate would take over 2 GiB with more."""
-_SMOOTH_RATE = 0.65
-"""With a slower decay for each degree a singularity is near, and cutting gains more."""
-_SMOOTH_RATE_IF_TOTAL = 0.4
-"""The same around a curved solid in space, where networks would take over from several cells."""
 _FLAT_RATE = 0.15
 """A slower decay is none: the cell has not begun to resolve its field."""
 _FALLING_RATE = 1.5
@@ -48,8 +44,8 @@ _RATIO = 0.25
 """That of graded cells' sizes. It is near the best for hp elements (Gui and Babuška, 1986)."""
 _GRADED_RATE = 1.2
 """At that ratio, this is the decay beside a singularity."""
-_GAIN_PER_LEVEL = 1.85
-"""It is −log(ratio) times 4/3, the power by which a re-entrant corner's error falls."""
+_GAIN_PER_LEVEL = -log(_RATIO)
+"""The error falls at least with the size of the cell at a vertex, as at a crack, which is the worst of corners."""
 _HEAD_DEGREE = HEAD_DEGREE - 0.5
 _ALGEBRAIC_POWER = 6
 """From that degree on, the coefficients of r²·log r and of all rougher functions fall by a lower power."""
@@ -141,10 +137,8 @@ class _Cell:
         self._most = (FIRST_DEGREES if self._is_cut else MOST_DEGREES)[len(box)]  # a cut cell has far more rows
         self._most_uncut = _MOST_IF_ALONE[len(box)] if is_alone else self._most
         self._least_before_cut = owner.uncut if is_alone and not self._is_cut else 0
-        self._smooth_rate = _SMOOTH_RATE
-        if owner.mesh.is_total:  # its parts would have no Gauss rules, so only a very slow decay is a reason to cut
+        if owner.mesh.is_total:  # its parts would have no Gauss rules, so a high degree is no reason to cut
             self._most_uncut = 2 * _MOST_TOTAL_DEGREE
-            self._smooth_rate = _SMOOTH_RATE_IF_TOTAL
 
         places = (owner.vertices - [low for low, _ in box]) / [high - low for low, high in box]
         is_held = (abs(places - 0.5) <= 0.5 + _TOUCHING).all(axis=1)
@@ -205,12 +199,16 @@ class _Cell:
             wanted = (log(self._tails[axis] / target) + rate * degree) / (rate + _RATE_GAIN) + _SPARE_DEGREES
         return min(wanted, _MOST_AFTER_CUT_IN_SPACE if len(self._box) == SPACE else self._most)
 
-    def _is_better_cut(self, axis: int, wanted: float) -> bool:
-        """Return whether smaller cells along an axis gain more than this degree."""
-        degree = self._degrees[axis]
-        is_slow = self._rates[axis] < self._smooth_rate and wanted > degree + _SMALL_RISE
+    def _is_better_cut(self, axis: int, target: float) -> bool:
+        """Return whether smaller cells along an axis should meet the target with fewer coefficients."""
+        degree, wanted = self._degrees[axis], self._wanted(axis, target)
+        if_raised = degree + log(self._tails[axis] / target) / max(self._rates[axis], _FLAT_RATE)
+        if_cut = (len(self._shares_to_cut(axis)) + 1) * self._wanted_after_cut(axis, target)
+        if self._owner.mesh.is_total:  # each part would have all the modes of a box
+            if_cut *= 2
+        is_cheaper = wanted > degree + _SMALL_RISE and if_cut < if_raised
         is_high = wanted > max(self._most_uncut, degree)
-        return (is_slow or is_high) and degree >= self._least_before_cut
+        return (is_cheaper or is_high) and degree >= self._least_before_cut
 
     def _shares_to_cut(self, axis: int) -> list[float]:
         if abs(self._sides[axis]) > _ONE_SIDED:
@@ -227,7 +225,7 @@ class _Cell:
         if self._is_singular:
             return self._graded(target, amplification * self.error / target)
         degrees = [self._wanted(axis, target) for axis in self._axes]
-        axes = [axis for axis in self._axes if self._is_better_cut(axis, degrees[axis])]
+        axes = [axis for axis in self._axes if self._is_better_cut(axis, target)]
         if not axes:
             return [(self._box, self._clipped(degrees, max(self._most_uncut, self._least_before_cut)))]
         for axis in axes:
