@@ -1,6 +1,7 @@
 """Imports point one way, and a model, a method or a form of A is one class and one line."""
 
 import ast
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -54,6 +55,13 @@ def test_there_is_no_import_circle():
 @pytest.mark.parametrize("package", LAYERS.split())
 def test_imports_point_down(package):
     assert not packages_used_by(package) & set(LAYERS.partition(package)[2].split())
+
+
+def test_the_guide_names_only_files_that_exist():
+    guide = (Path(__file__).parents[1] / "docs" / "development.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"`(_[a-z_]+/[a-z_0-9]+\.py)`", guide))
+    assert len(named) > 30
+    assert [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_step_rules_see_only_the_core():

@@ -1,14 +1,7 @@
-"""The size of each row of a problem on meshes, by which it is divided.
+"""The sizes of a steady problem's rows on meshes. Divided by them, every cell weighs the same, however small it is."""
 
-In a cell of width h, a derivative along an axis counts κ = 2/h. A row's size is
-Σ|∂e/∂leaf|·unit·κ^α over its leaves, so every cell weighs the same, however small it is, and no
-row depends on the problem's units. A field's unit in a cell is its scale, or more where it must balance
-other fields in every equation: a pressure's is νU/h in a small cell.
-"""
-
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,61 +10,21 @@ from .._geometry import CellRule, Mesh, Rule
 from .._language import Expression, FieldValue, Integral, Parameter
 from .evaluator import Site, given_values
 from .program import Context, Program
+from .row_sizes import Contribution, RowParts, balanced_units, positive, wavenumbers
 from .sampling import evaluate, places_of
 
 _REACH_POWER = 2 / 3
 """A cell's error spreads with this power of its size, as at a re-entrant corner."""
-_LEAST_ROW = 0.1
-"""A row has at least this share of the sizes around it, so that one whose coefficients vanish can't swamp them."""
+
 _DEGENERATE, _DISTRUST = 3, 1e4
 """Rows whose residuals outgrow their tangents by the first factor get a size that is larger by the second."""
 _LAYER_PECLET = 10
 """At this Péclet number, a cell is as wide as a whole layer."""
 
 
-def wavenumbers(mesh: Mesh) -> HostArray:
-    """Return κ for each cell and axis."""
-    return np.asarray(2 / mesh.widths)
-
-
 def reach(mesh: Mesh) -> HostArray:
     """Return how much an error in each cell matters. One in a small cell hardly spreads, except along a line."""
     return np.asarray(mesh.shares.max(axis=1) ** (_REACH_POWER if mesh.dimension > 1 else 0))
-
-
-class Contribution(NamedTuple):
-    """What one derivative of a field adds to the size of each of an equation's rows, for each unit of that field."""
-
-    field: int
-    order: int
-    """That of the derivative in space."""
-    cells: Indices
-    """The cell of each row."""
-    sizes: HostArray
-
-
-def by_cell(cells: Indices, mean: HostArray, values: Any, count: int) -> HostArray:
-    return np.bincount(cells, mean * values, count).astype(float)
-
-
-def balanced_units(
-    equations: Iterable[tuple[HostArray, Sequence[Contribution]]], scales: Mapping[int, float], cells: Mapping[int, int]
-) -> dict[int, HostArray]:
-    """Return the unit of each field in each cell: the least at which it matches a whole equation.
-
-    Args:
-        equations: For each one that fills a domain, the weights that average its rows, and their contributions.
-        scales: Those of all fields.
-        cells: How many there are, for each field that is to get units.
-    """
-    units = {field: np.full(count, np.inf) for field, count in cells.items()}
-    for mean, contributions in equations:
-        total = sum(part.sizes * scales[part.field] for part in contributions)
-        for field, rows_cells in {part.field: part.cells for part in contributions if part.field in cells}.items():
-            of_field = sum(part.sizes for part in contributions if part.field == field)
-            whole, share = (by_cell(rows_cells, mean, sizes, cells[field]) for sizes in (total, of_field))
-            units[field] = np.fmin(units[field], whole / share)
-    return {field: np.where(np.isfinite(found), found, scales[field]) for field, found in units.items()}
 
 
 class CellScales:
@@ -91,7 +44,7 @@ class CellScales:
         self._rules = rules
         self._theta = theta
         self._context = context
-        self._found: dict[int, tuple[list[Contribution], HostArray]] = {}
+        self._found: dict[int, RowParts] = {}
 
     def _magnitudes(self, expressions: Sequence[Expression], rule: Rule) -> list[HostArray]:
         given = given_values(expressions, Site.of(rule), self._context.quadrature)
@@ -122,8 +75,7 @@ class CellScales:
             total = total + magnitude * self._overall_size(leaf, program) ** power
         return total
 
-    def _contributions(self, term: int) -> tuple[list[Contribution], HostArray]:
-        """Return those of the fields, and the sum of all others."""
+    def _parts(self, term: int) -> RowParts:
         if term in self._found:
             return self._found[term]
         program, rule = self._programs[term], self._rules[term].rule
@@ -141,13 +93,13 @@ class CellScales:
                 contributions.append(Contribution(index, sum(leaf._orders), cells, magnitude * gains[cells]))
             elif isinstance(leaf, Integral) or not has_fields:
                 others += magnitude * self._overall_size(leaf, program)
-        self._found[term] = contributions, others
-        return contributions, others
+        self._found[term] = RowParts(contributions, others, rule.mean, self._rules[term].regions)
+        return self._found[term]
 
     @cached_property
     def units(self) -> dict[int, HostArray]:
         """The unit of each field in each cell."""
-        equations = [(self._rules[term].rule.mean, self._contributions(term)[0]) for term in self.inner]
+        equations = map(self._parts, self.inner)
         scales = {index: model.scale for index, model in self.models.items()}
         return balanced_units(equations, scales, {index: len(model.mesh) for index, model in self.models.items()})
 
@@ -159,13 +111,8 @@ class CellScales:
 
     def sizes(self, term: int) -> HostArray:
         """Return the size at each of a term's points. Where it vanishes, those around stand in, or else its value."""
-        program = self._programs[term]
-        rule, regions, _ = self._rules[term]
-        contributions, others = self._contributions(term)
-        sizes = sum((part.sizes * self.units[part.field][part.cells] for part in contributions), others)
-        is_known = sizes > 0
-        logarithms = np.bincount(regions, np.log(np.where(is_known, sizes, 1.0))) / np.bincount(regions, is_known)
-        sizes = np.fmax(sizes, _LEAST_ROW * np.exp(logarithms)[regions])
+        program, rule = self._programs[term], self._rules[term].rule
+        sizes = self._parts(term).sizes(self.units)
         if (sizes > 0).all() and not program.is_nonlinear:
             return sizes
 
@@ -174,18 +121,17 @@ class CellScales:
         sizes = np.fmax(sizes, values)
         if is_degenerate:  # the highest derivatives have lost their coefficients, so let the conditions choose the step
             sizes = sizes * _DISTRUST
-        return np.where(sizes > 0, sizes, sizes.max() or 1.0)
+        return positive(sizes)
 
     def peclet(self, term: int) -> HostArray:
         """Return a term's lower derivatives over its highest, at each point. That is its cell's width in layers."""
-        rule, regions, _ = self._rules[term]
-        contributions, _ = self._contributions(term)
+        contributions, _, mean, regions = self._parts(term)
         highest_order = max(part.order for part in contributions)
-        lower, highest = np.zeros((2, len(rule)))
+        lower, highest = np.zeros((2, len(mean)))
         for part in contributions:
             total = highest if part.order == highest_order else lower
             total += part.sizes * self.models[part.field].scale
-        ratios = np.bincount(regions, rule.mean * lower) / np.bincount(regions, rule.mean * highest)
+        ratios = np.bincount(regions, mean * lower) / np.bincount(regions, mean * highest)
         return np.nan_to_num(ratios, posinf=0.0)[regions]
 
     @cached_property
@@ -204,6 +150,5 @@ class CellScales:
 
     def cells_of(self, term: int) -> list[tuple[Mesh, Indices]]:
         """Return the cells that each of a term's rows is in."""
-        contributions, _ = self._contributions(term)
-        distinct = {id(part.cells): part for part in contributions}.values()
+        distinct = {id(part.cells): part for part in self._parts(term).contributions}.values()
         return [(self.models[part.field].mesh, part.cells) for part in distinct]

@@ -13,9 +13,10 @@ from .._backend import Indices
 from .._geometry import CellRule, Mesh
 from .._language import Domain, Expression, Field
 from .cell_rules import SIDES, interface_rule, jump
-from .cell_scales import CellScales, wavenumbers
+from .cell_scales import CellScales
 from .discretisation import Discretisation
 from .program import Context, Program
+from .row_sizes import wavenumbers
 from .statement import Statement
 from .suitability import axis_orders, by_domain, governing, inner_equations
 from .terms import Piece

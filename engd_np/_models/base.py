@@ -128,11 +128,11 @@ class Model(ABC):
         return np.concatenate(found, axis=1).reshape(*theta.shape[:-1], -1)
 
     def describe(self) -> str:
-        """For users."""
+        """Return a few words on it, for users."""
         return f"a model with {self.size:,} parameters"
 
     def draw(self, rng: np.random.Generator) -> HostArray:
-        """Starting weights, where the user gives none."""
+        """Return starting weights, for where the user gives none."""
         return np.zeros(self.size)
 
     def blocks(self, limit: int) -> Iterator[slice]:
@@ -152,7 +152,7 @@ class Model(ABC):
         return xp.ones(self.size) if self.is_redundant else abs(theta)
 
     def pooled(self, values: Array, xp: Namespace) -> Array:
-        """For each weight, the root mean square of these values over the weights that share its unit."""
+        """Return for each weight the root mean square of these values over the weights that share its unit."""
         return abs(values)
 
     def damping_scales(self, theta: Array, effects: Array, xp: Namespace) -> Array | float:
@@ -161,7 +161,7 @@ class Model(ABC):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """On each of its weights."""
+        """Those on each of its weights."""
         return -np.inf, np.inf
 
 

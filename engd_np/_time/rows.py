@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._assembly.cell_rules import INTEGRATION_DENSITY, as_one_region, axes_in, interface_rule, jump
-from .._assembly.cell_scales import wavenumbers
 from .._assembly.evaluator import Site, Values, on_backend
 from .._assembly.integrals import quadrature
 from .._assembly.points import plain_rule
 from .._assembly.program import Program
+from .._assembly.row_sizes import wavenumbers
 from .._assembly.sampling import places_of
 from .._assembly.suitability import axis_orders
 from .._backend import Array, Backend, HostArray, Indices, as_slice

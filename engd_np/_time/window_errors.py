@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._assembly.cell_scales import by_cell
+from .._assembly.row_sizes import by_cell
 from .._backend import AMPLIFIED_ROUNDING, Array, HostArray
 from .._geometry import Mesh
 from .implicit import ImplicitStep, Iterate
