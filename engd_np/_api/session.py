@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 from .state import State
 
 TOL = 1e-12
+"""By default a solve asks for nearly all digits, and the worth of its work ends it."""
 _ITERATIONS = 5000
+"""A default solve ends by itself long before, so this only ends the slow methods."""
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 _BAR_OF_SHARES = "{l_bar}{bar}| [{elapsed}{postfix}]"
 _GRACE, _LEAST_GRACE = 0.1, 0.5
@@ -84,7 +86,8 @@ class Session:
     ) -> None:
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of the state, not {callback!r:.60}")
-        self._callback, self._checkpoint = callback, None if communicator.rank else checkpoint
+        self._callback = callback
+        self._checkpoint = None if communicator.rank else checkpoint
         if self._checkpoint is not None:
             check_path(self._checkpoint)
         is_wanted = sys.stderr and sys.stderr.isatty() if progress is None else progress
@@ -163,7 +166,8 @@ class Session:
             return nullcontext()
         from tqdm import tqdm
 
-        return tqdm(total=total if isfinite(total := self.loop.budget.max_iterations) else None, leave=False)
+        total = self.loop.budget.max_iterations
+        return tqdm(total=total if isfinite(total) else None, leave=False)
 
     def _observe(self, energy: float) -> bool:
         if (bar := self._bar) is not None:

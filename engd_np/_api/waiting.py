@@ -16,7 +16,8 @@ class Waiting(Generic[T]):
     """Calling it gives the work's result, or an error if the problem `has_changed` before the work was done."""
 
     def __init__(self, work: Callable[[], T], has_changed: Callable[[], object]) -> None:
-        self._work, self._has_changed = work, has_changed
+        self._work = work
+        self._has_changed = has_changed
         self._results: list[T] = []
 
     def finish(self) -> None:

@@ -71,7 +71,7 @@ def _hints(leaf: Integral) -> tuple[list[Expression], list[Expression]]:
     for node in nodes:  # a < b holds on a narrow range if b is small
         if is_given(node) and isinstance(node, Call) and node._function in _COMPARISONS:
             widths += [a / b for a, b in permutations(node._args) if not b._free and b is not ZERO]
-    return factors, guides + [1 / (1 + own**2) for own in widths]
+    return factors, guides + [1 / (1 + width**2) for width in widths]
 
 
 def _given(nodes: Sequence[Expression], points: Locations) -> HostArray:

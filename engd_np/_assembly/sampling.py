@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
+from math import ceil
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -137,8 +138,8 @@ class Evaluation:
         """Return those of Σ adjoint·leaf."""
         parts: TangentParts = []
         for jet, (index, _, leaves) in zip(self._jets, self.sampled.samplers, strict=True):
-            if own := {orders: adjoints[leaf] for orders, leaf in leaves.items() if leaf in adjoints}:
-                parts.append((index, jet.tangents(own)))
+            if of_jet := {orders: adjoints[leaf] for orders, leaf in leaves.items() if leaf in adjoints}:
+                parts.append((index, jet.tangents(of_jet)))
         for leaf, (inner, measure) in self.sampled.integrals.items():
             copies = inner.count // (nodes := measure.shape[1])
             weights = self.backend.xp.tile(measure.reshape(-1), copies // len(measure))
@@ -187,7 +188,7 @@ def batch_size(program: Program, context: Context) -> int:
 
 def batch_slices(program: Program, points: range, context: Context) -> list[slice]:
     most = batch_size(program, context)
-    ends = np.linspace(points.start, points.stop, -(-len(points) // most) + 1).round().astype(int).tolist()
+    ends = np.linspace(points.start, points.stop, ceil(len(points) / most) + 1).round().astype(int).tolist()
     return [slice(start, stop) for start, stop in pairwise(ends)]
 
 
@@ -200,7 +201,7 @@ def evaluate(program: Program, rule: Rule, theta: HostArray, context: Context) -
 
 
 def changes(program: Program, rule: Rule, theta: HostArray, directions: HostArray, context: Context) -> HostArray:
-    """Directions × points: the derivatives along these directions in θ."""
+    """Return the derivatives along these directions in θ, as directions × points."""
     backend, spans, found = context.backend, context.layout.spans, np.zeros((len(directions), len(rule)))
     for part in batch_slices(program, range(len(rule)), context):
         sampled = Sampled(program, Site.of(rule, part), context)

@@ -74,7 +74,9 @@ class _Ranks(Communicator):
     """Every collective starts with an exchange of errors, which is where a failing rank reports its own."""
 
     def __init__(self, comm: Any) -> None:
-        self._comm, self.rank, self.size = comm, comm.Get_rank(), comm.Get_size()
+        self._comm = comm
+        self.rank = comm.Get_rank()
+        self.size = comm.Get_size()
 
     def gather(self, value: T, failure: str | None = None) -> list[T]:
         answers = self._comm.allgather((value, failure))
@@ -84,10 +86,10 @@ class _Ranks(Communicator):
         return [value for value, _ in answers]
 
     def gather_arrays(self, arrays: list[Array], backend: Backend) -> list[Array]:
-        own = np.concatenate([np.zeros(0), *(backend.to_host(array).ravel() for array in arrays)])
+        local = np.concatenate([np.zeros(0), *(backend.to_host(array).ravel() for array in arrays)])
         every_shapes = self.gather([array.shape for array in arrays])
         every_size = [[prod(shape) for shape in shapes] for shapes in every_shapes]
-        messages = [own if rank == self.rank else np.empty(sum(sizes)) for rank, sizes in enumerate(every_size)]
+        messages = [local if rank == self.rank else np.empty(sum(sizes)) for rank, sizes in enumerate(every_size)]
         self.gather(None)
         for rank, message in enumerate(messages):
             for piece in _pieces(message):
@@ -152,9 +154,10 @@ def communicating(comm: Any) -> Iterator[Communicator]:
     if comm is None or comm.Get_size() == 1:
         yield SERIAL
         return
-    ranks = _Ranks(own := comm.Dup())  # so that no message of the user's is taken for ours
+    duplicate = comm.Dup()  # so that no message of the user's is taken for ours
+    ranks = _Ranks(duplicate)
     try:
         with ranks.failing_together():
             yield ranks
     finally:
-        own.Free()
+        duplicate.Free()

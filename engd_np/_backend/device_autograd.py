@@ -213,8 +213,8 @@ def _mend_einsum(on_device: Callable[..., bool]) -> None:
         shapes_only = [np.broadcast_to(0, anp.shape(arg)) if at in places else arg for at, arg in enumerate(args)]
         inputs, output, _ = anp.parse_einsum_input(*shapes_only)
         operands = [vspace(args[at]).ones() if at == argnum else args[at] for at in places]
-        own = inputs.split(",")[places.index(argnum)]
-        return unbroadcast(anp.einsum(f"{inputs},{output}->{own}", *operands, weights), anp.metadata(args[argnum]))
+        labels = inputs.split(",")[places.index(argnum)]
+        return unbroadcast(anp.einsum(f"{inputs},{output}->{labels}", *operands, weights), anp.metadata(args[argnum]))
 
     def rule(argnums: Any, ans: Any, args: Any, options: Any) -> Any:
         if not on_device(*args):

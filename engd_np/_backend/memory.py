@@ -1,5 +1,6 @@
 """How much host memory this process may still take."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,7 @@ def free_host_memory() -> int:
     """Return the least of what the machine, the container and the process limits leave."""
     import psutil
 
-    return max(0, min(psutil.virtual_memory().available, *_process_room(), *_container_room(), 2**62))
+    return max(0, min(psutil.virtual_memory().available, *_process_room(), *_container_room(), sys.maxsize))
 
 
 def _process_room() -> Iterator[int]:
@@ -39,8 +40,8 @@ def _container_room() -> Iterator[int]:
             limit_file, used_key = "memory.max", "anon"
         else:
             continue
-        own = Path(path.lstrip("/"))
-        for group in (_CGROUP_ROOT / controller / level for level in (own, *own.parents)):
+        innermost = Path(path.lstrip("/"))
+        for group in (_CGROUP_ROOT / controller / level for level in (innermost, *innermost.parents)):
             limit, statistics = group / limit_file, group / "memory.stat"
             if limit.exists() and (text := limit.read_text().strip()) != "max":
                 words = statistics.read_text().split() if statistics.exists() else []

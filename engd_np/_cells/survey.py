@@ -111,9 +111,9 @@ def breaks(function: Callable[[HostArray], HostArray], low: float, high: float) 
 def _gross(node: Expression) -> Expression:
     """Return its size if nothing in it cancelled, by which its rounding errors go."""
     gross: dict[Expression, Any] = {}
-    for own in walk([node], is_pointwise):
-        join = _UNCANCELLED.get(own._function) if isinstance(own, Call) else None
-        gross[own] = join(*(gross[arg] for arg in own._args)) if join else abs(own)
+    for part in walk([node], is_pointwise):
+        join = _UNCANCELLED.get(part._function) if isinstance(part, Call) else None
+        gross[part] = join(*(gross[arg] for arg in part._args)) if join else abs(part)
     return as_expression(gross[node])
 
 
@@ -176,7 +176,9 @@ class Surveyor:
                 if node._free == {name} and is_rough(node) and len(found) < MOST_BREAKS:
                     for ends in pairwise([start, *sorted(at for at in found if start < at < stop), stop]):
                         for at in breaks(partial(on_line, node, name), *ends):
-                            found += [at] * all(abs(at - own) > _APART * (high - low) for own in (low, high, *found))
+                            found += [at] * all(
+                                abs(at - other) > _APART * (high - low) for other in (low, high, *found)
+                            )
         return self._domain._clipper.snapped(name, found)
 
     def wavenumbers(self, term: int) -> Iterator[tuple[int, float]]:
@@ -213,7 +215,7 @@ class Surveyor:
                 return {}
             rule = found.rule
             cells, squares = mesh.locate(np.array([rule.points[name] for name in names])), _values(nodes, rule) ** 2
-            sums.append(np.array([np.bincount(cells, rule.measure * own, len(mesh)) for own in squares]))
+            sums.append(np.array([np.bincount(cells, rule.measure * square, len(mesh)) for square in squares]))
         coarse, fine = sums
         is_off = abs(fine - coarse) > _MISMATCH * fine.sum(axis=1, keepdims=True)
         if is_off.any():  # a source that was derived from a solution may be nothing but rounding
@@ -221,8 +223,8 @@ class Surveyor:
             is_off &= (fine.sum(axis=1) > FORMULA_ROUNDING**2 * gross)[:, None]
         marked = {}
         for cell in np.flatnonzero(is_off.any(axis=0)).tolist():
-            own = [node._free for node in compress(nodes, is_off[:, cell])]
-            marked[cell] = {name for free in own if not any(other < free for other in own) for name in free}
+            frees = [node._free for node in compress(nodes, is_off[:, cell])]
+            marked[cell] = {name for free in frees if not any(other < free for other in frees) for name in free}
         return marked
 
     def first_mesh(self, least_degrees: Sequence[int]) -> Mesh:

@@ -28,11 +28,13 @@ _FIRST_TOLERANCE, _LATER_TOLERANCE = 1e-3, 0.1
 def natural_steps(
     objective: Objective, point: Point, damping: float, length: float | None, l2: bool = False
 ) -> Iterator[Step]:
-    """θ ← θ − length·(G + damping·I)⁺g. With no length, the best of 2⁻ᵏ. With `l2`, this is NGD."""
-    backend, as_published = objective.backend, not damping and length is None
+    """Take the steps θ ← θ − length·(G + damping·I)⁺g. With no length, take the best of 2⁻ᵏ. With `l2`, this is NGD."""
+    backend = objective.backend
+    as_published = not damping and length is None
     while True:
         linear = objective.linearise(point, None if as_published else 0.0, square=not damping, l2=l2)
-        if not isfinite(reference := linear.reference):
+        reference = linear.reference
+        if not isfinite(reference):
             return
         if damping:
             direction = damped_direction(linear, sqrt(damping) * backend.xp.ones(len(point.theta)))
@@ -41,7 +43,8 @@ def natural_steps(
 
         lengths = [length] if length else [2.0**-power for power in range(_HALVINGS + 1)]
         trials = (objective.evaluate(point.theta + one * direction) for one in lengths)
-        before, point = point, min(trials, key=lambda trial: trial.energy if isfinite(trial.energy) else inf)
+        before = point
+        point = min(trials, key=lambda trial: trial.energy if isfinite(trial.energy) else inf)
         if not (length or isfinite(point.energy)):
             return
 
@@ -71,44 +74,52 @@ class GD(Method[DescentState]):
 def line_descent(
     objective: Objective, point: Point, state: DescentState | None, direction: Callable[[Point, Array], Array]
 ) -> Iterator[Step]:
-    """A direction from the gradient, then the minimum along it."""
+    """Go to the minimum along a direction that the gradient gives, again and again."""
     gradient = objective.projected(point.gradient(), point.theta)
-    first, length = state or DescentState(objective.norm(gradient))
-    while first:
-        if not (found := line_minimum(objective, point, gradient, direction(point, gradient), length)):
+    first_norm, length = state or DescentState(objective.norm(gradient))
+    while first_norm:
+        found = line_minimum(objective, point, gradient, direction(point, gradient), length)
+        if not found:
             return
         point, length = found
         gradient = objective.projected(point.gradient(), point.theta)
-        yield Step(point, DescentState(first, length), objective.norm(gradient) / first)
+        yield Step(point, DescentState(first_norm, length), objective.norm(gradient) / first_norm)
     yield Step(point, remaining=0.0)
+
+
+def _to_vertex(linear_gain: float, bend: float) -> float:
+    """Return the factor on a length that leads to the lowest point of its parabola, as far as that can be trusted."""
+    if not isfinite(bend):
+        return 1 / _MOST_RATIO
+    ratio = linear_gain / (2 * bend) if bend > 0 else _MOST_RATIO
+    return min(max(ratio, 1 / _MOST_RATIO), _MOST_RATIO)
 
 
 def line_minimum(
     objective: Objective, point: Point, gradient: Array, direction: Array, guess: float
 ) -> tuple[Point, float] | None:
-    """Nearly the minimum along a line, and its length, by parabolas through the energy and its slope.
+    """Return nearly the minimum along a line with its length, or None if no length lowers the energy.
 
-    It is exact on a quadratic, and the length has no upper bound, so that steepest descent
-    gets the rate (κ − 1)/(κ + 1) that theory gives it. None if no length lowers the energy.
+    It goes by parabolas through the energy and its slope. So it is exact on a quadratic, and the length has no upper
+    bound, which gives steepest descent its rate (κ − 1)/(κ + 1).
     """
-    slope, most = objective.dot(gradient, direction), _MOST_RATIO
-    length = guess or (point.other_size + point.residual_norm**2 or 1.0) / (abs(slope) or 1.0) / _FIRST_PARTS
+    slope = objective.dot(gradient, direction)
+    if not slope < 0:
+        return None
+    length = guess or (point.other_size + point.residual_norm**2 or 1.0) / -slope / _FIRST_PARTS
     best, best_length, parabolas = point, 0.0, 0
-    for _ in range(_MOST_TRIALS if slope < 0 else 0):
+    for _ in range(_MOST_TRIALS):
         trial = objective.evaluate(point.theta + length * direction)
         if trial.energy < best.energy and isfinite(trial.energy):
             best, best_length = trial, length
         elif best is not point:
             break
-        bend = trial.energy - point.energy - slope * length
-        ratio = 0.0 if not isfinite(bend) else -slope * length / (2 * bend) if bend > 0 else most
-        ratio = min(max(ratio, 1 / most), most)
+        linear_gain = -slope * length
+        ratio = _to_vertex(linear_gain, bend=trial.energy - point.energy + linear_gain)
         if best is not point:
-            parabolas += ratio < most
-            if (
-                abs(ratio - 1) < (_LATER_TOLERANCE if parabolas > 1 else _FIRST_TOLERANCE)
-                or parabolas > _MOST_PARABOLAS
-            ):
+            parabolas += ratio < _MOST_RATIO
+            tolerance = _LATER_TOLERANCE if parabolas > 1 else _FIRST_TOLERANCE
+            if abs(ratio - 1) < tolerance or parabolas > _MOST_PARABOLAS:
                 break
         length *= ratio
     return None if best is point else (best, best_length)

@@ -17,7 +17,7 @@ State = TypeVar("State")
 class Step(NamedTuple):
     point: Point
     state: Any = None
-    """From which the method can carry on exactly."""
+    """That from which the method can carry on exactly."""
     remaining: float = inf
     """The relative distance from a solution, which `tol` bounds."""
     is_best: bool = False
@@ -71,7 +71,8 @@ class Run:
     """A method at work on one objective."""
 
     def __init__(self, objective: Objective, method: Method[Any], start: Point, progress: Progress, tol: float) -> None:
-        self.progress, self.steps = progress, method._steps(objective, start, progress.state, tol)
+        self.progress = progress
+        self.steps = method._steps(objective, start, progress.state, tol)
 
 
 class Budget(NamedTuple):
@@ -104,7 +105,8 @@ class Loop:
         return loop
 
     def begin(self, history: list[tuple[float, float]]) -> None:
-        self.history, self._earlier = list(history), history[-1][1]
+        self.history = list(history)
+        self._earlier = history[-1][1]
 
     def advance(self, run: Run, until: float = inf) -> Status | None:
         """Iterate until there is a status, or (giving None) until the run has made so many steps."""
@@ -140,7 +142,7 @@ class Loop:
         self.count(point.energy)
 
     def count(self, energy: float) -> None:
-        """An iteration is done."""
+        """Note that an iteration is done."""
         self.history.append((energy, self._earlier + perf_counter() - self._began))
         self._iterations += 1
         self._stop = self._observe(energy)

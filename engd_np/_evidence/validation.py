@@ -184,12 +184,16 @@ class Validation:
         for term, batches in self._sampled.items():
             columns = []
             for sampled in batches:
-                own = sampled(theta)
-                columns.append(backend.to_host(xp.stack([own.result, *own.leaves, *map(own.spread, own.partials)])))
+                evaluation = sampled(theta)
+                columns.append(
+                    backend.to_host(
+                        xp.stack([evaluation.result, *evaluation.leaves, *map(evaluation.spread, evaluation.partials)])
+                    )
+                )
             table, mean = np.concatenate(columns, axis=1), self._rules[term].mean
             residuals[term] = float(np.nan_to_num(np.sqrt(table[0] ** 2 @ mean), nan=inf))
             if term in self._statement.must_hold:
-                parts, turns = self._parts(term, table, mean, spreads, own.integral_sizes())
+                parts, turns = self._parts(term, table, mean, spreads, evaluation.integral_sizes())
                 found[term] = turns * abs(table[0]), parts, float(parts @ mean)
         for term, (sizes, parts, typical) in found.items():
             beside = max(found[other][2] for other in self._statement.siblings[term]) - typical

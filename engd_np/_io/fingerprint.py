@@ -2,11 +2,12 @@
 
 They depend only on what the user wrote: each domain's construction, the data, and each term's values
 with fixed stand-ins for the unknowns. The points for those values are saved with them, so it doesn't
-matter how they were discretisation. Nor does the form that the library gives an expression.
+matter how they were chosen. Nor does the form that the library gives an expression.
 """
 
 import zlib
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ OTHER_NUMBERS = "its coefficients, data or domains differ"
 _TOLERANCE = 1e-11
 """The numbers may have been computed on another machine."""
 _POINTS, _PATCHES, _NODES = 16, 4, 4
+"""A term is taken at so many points of so many patches, and an integral at so many nodes. These are the format."""
 
 
 def _checksum(values: Any) -> float:
@@ -57,8 +59,8 @@ def difference(saved: Mapping[str, Any], statement: Statement, backend: Backend)
     return None if is_same else OTHER_NUMBERS
 
 
-def _agree(own: list[float], saved: list[float]) -> bool:
-    return len(own) == len(saved) and np.allclose(own, saved, rtol=_TOLERANCE, atol=0, equal_nan=True)
+def _agree(numbers: list[float], saved: list[float]) -> bool:
+    return len(numbers) == len(saved) and np.allclose(numbers, saved, rtol=_TOLERANCE, atol=0, equal_nan=True)
 
 
 def _options(statement: Statement) -> list[Any]:
@@ -67,11 +69,12 @@ def _options(statement: Statement) -> list[Any]:
     parameters = [one for one in statement.unknowns if isinstance(one, Parameter)]
     bounds = [[bound if np.isfinite(bound) else None for bound in one.bounds] for one in parameters]
     is_bounded = any(pair != [None, None] for pair in bounds)
-    return [*terms, *([list(field._hidden or ()), field._activation] for field in fields), *bounds * is_bounded]
+    networks = [[list(field._hidden or ()), field._activation] for field in fields]
+    return terms + networks + (bounds if is_bounded else [])
 
 
 def _domains(statement: Statement) -> list[Domain]:
-    """One for each use, so that it doesn't matter which of them are the same object."""
+    """Return one for each use, so that it doesn't matter which of them are the same object."""
     found = [place for term in statement.terms for place in (term.domain, term.points) if isinstance(place, Domain)]
     found += [one.domain for one in statement.unknowns if isinstance(one, Field)]
     nodes = (node for term in statement.terms for node in walk([term.expression]))
@@ -96,7 +99,7 @@ def _constructions(domains: list[Domain]) -> dict[str, Any]:
 
 
 def _some_points(domain: Domain) -> dict[str, list[float]]:
-    patches = domain._patches[:: -(-len(domain._patches) // _PATCHES)]
+    patches = domain._patches[:: ceil(len(domain._patches) / _PATCHES)]
     for count in (_POINTS, _POINTS**3):  # little may be left of a patch
         points = join([scatter(patch, count) for patch in patches])
         if found := len(points[domain._names[0]]):

@@ -18,7 +18,8 @@ class Complex(Symbolic, is_kind=True):
     _shape = Shape((), True)
 
     def __init__(self, real: Any, imag: Any) -> None:
-        self._real, self._imag = as_expression(real), as_expression(imag)
+        self._real = as_expression(real)
+        self._imag = as_expression(imag)
 
     def __repr__(self) -> str:
         return f"complex({self._real!r}, {self._imag!r})"

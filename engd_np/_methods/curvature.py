@@ -37,7 +37,9 @@ class Curvature:
     """H = V·Λ·Vᵀ, in units in which a step of length 1 is a large one."""
 
     def __init__(self, linear: Linearisation) -> None:
-        self._objective, self._point, backend = linear.objective, linear.point, linear.objective.backend
+        self._objective = linear.objective
+        self._point = linear.point
+        backend = linear.objective.backend
         self._unit = linear.response
         self._sizes = self._unit / linear.relative_scales
         gradient = self._objective.projected(linear.gradient, linear.point.theta)
@@ -49,7 +51,7 @@ class Curvature:
         self._slopes = backend.to_host(backend.matmul(self._modes, gradient)) / self._unit / self._unit
 
     def _krylov(self, linear: Linearisation, gradient: Array) -> tuple[Array, Array]:
-        """Orthonormal vectors, and their products with H. G preconditions them, so they seek what it misses."""
+        """Return orthonormal vectors, and their products with H. G preconditions them, so they seek what it misses."""
         backend, sizes, rng = self._objective.backend, self._sizes, np.random.default_rng(0)
         xp, count = backend.xp, min(int(backend.to_host(self._is_free.sum())), _DIMENSION)
         basis, products = xp.zeros((2, max(count, 1), len(sizes)))
@@ -83,33 +85,39 @@ class Curvature:
 
     @property
     def is_definite(self) -> bool:
-        """Beyond doubt, on all of θ."""
+        """Whether H is so beyond doubt, on all of θ."""
         return len(self._sizes) <= _DIMENSION and bool(self._values[0] > _FLAT_CURVATURE)
 
     def newton_point(self) -> Point:
         return self._along(-self._slopes / (abs(self._values) + _LEAST_CURVATURE))
 
     def _newton_points(self, noise: float) -> Iterator[Point]:
-        """Ever shorter steps, until they have passed the best or promise no more than the noise."""
+        """Try ever shorter steps, until they have passed the best or promise no more than the noise."""
         least, shift, last_length = self._point.energy, _LEAST_CURVATURE, inf
         while shift < 1 / _LEAST_CURVATURE:
             amounts = self._slopes / (abs(self._values) + shift)
             if not self._unit * sqrt(amounts @ self._slopes) > sqrt(noise):
                 return
-            if (length := float(np.linalg.norm(amounts))) < min(last_length / 2, _LONGEST):
-                yield (trial := self._along(-amounts))
+            length = float(np.linalg.norm(amounts))
+            if length < min(last_length / 2, _LONGEST):
+                trial = self._along(-amounts)
+                yield trial
                 if least < self._point.energy and not trial.energy < least:
                     return
                 least, last_length = min(least, trial.energy), length
             shift *= _GROWTH
 
     def _downhill_points(self, noise: float) -> Iterator[Point]:
-        """Ever longer steps where H is negative or vanishes, for as long as the energy doesn't rise."""
+        """Try ever longer steps where H is negative or vanishes, for as long as the energy doesn't rise."""
         modes = np.eye(len(self._values))[self._values < _FLAT_CURVATURE][:_FLAT_MODES]
         for direction in (*modes, *-modes):
             last, length = self._point, _SHORTEST
-            while length < _LONGEST and (trial := self._along(length * direction)).energy < last.energy + noise:
-                yield (last := trial)
+            while length < _LONGEST:
+                trial = self._along(length * direction)
+                if not trial.energy < last.energy + noise:
+                    break
+                yield trial
+                last = trial
                 length *= _GROWTH
 
     def lowest(self, noise: float) -> Point:

@@ -12,7 +12,8 @@ class OwnMethod(Method[None]):
     """A user's callable, which takes an objective and yields iterates."""
 
     def __init__(self, function: Callable[[Any], Iterable[Any]]) -> None:
-        self.function, self.name = function, getattr(function, "__name__", type(function).__name__)
+        self.function = function
+        self.name = getattr(function, "__name__", type(function).__name__)
 
     def _steps(self, objective: Objective, start: Point, state: None, tol: float) -> Iterator[Step]:
         iterates = self.function(view := ObjectiveView(objective, start.theta))

@@ -34,7 +34,9 @@ class ObjectiveView:
     """
 
     def __init__(self, objective: Objective, theta0: Array) -> None:
-        self._objective, self._theta0, self._nesting = objective, theta0, getattr(objective, "nesting", None)
+        self._objective = objective
+        self._theta0 = theta0
+        self._nesting = getattr(objective, "nesting", None)
         self._terms = cast(_Terms, objective)
         self._last: Point | None = None
         self._last_products: Products | None = None
@@ -64,7 +66,8 @@ class ObjectiveView:
         theta = self._flat(theta, "theta")
         if self._last is None or not bool((self._last.theta == theta).all()):
             with np.errstate(all="ignore"):
-                self._last, self._last_products = self._objective.evaluate(theta.copy()), None
+                self._last = self._objective.evaluate(theta.copy())
+                self._last_products = None
         return self._last
 
     def _products(self, theta: Any) -> Products:
@@ -85,7 +88,7 @@ class ObjectiveView:
         return self._products(theta).residual.copy()
 
     def tangents(self, theta: Any) -> Array:
-        """N × P: ∂ρ/∂θ for a functional, and otherwise the weighted rows A with AᵀA = G."""
+        """Return an N × P matrix: ∂ρ/∂θ for a functional, and otherwise the weighted rows A with AᵀA = G."""
         objective = self._objective
         what = f"the {objective.rows:,} × {len(self._theta0):,} matrix of tangents"
         objective.backend.require(objective.rows * len(self._theta0), what, "reduce points= or hidden=")
@@ -93,12 +96,12 @@ class ObjectiveView:
         return self._point(theta).tangent_matrix().T
 
     def jvp(self, theta: Any, v: Any) -> Array:
-        """`tangents(θ) @ v`, without that matrix."""
+        """Return `tangents(θ) @ v`, without that matrix."""
         count("products")
         return self._products(theta).jvp(self._flat(v, "v"))
 
     def vjp(self, theta: Any, w: Any) -> Array:
-        """`tangents(θ).T @ w`, without that matrix."""
+        """Return `tangents(θ).T @ w`, without that matrix."""
         count("products")
         products = self._products(theta)
         return products.vjp(self._vector(w, "w", len(products.residual)))

@@ -67,7 +67,8 @@ class Number(Model, saved_as="number"):
 class _NumberJet:
     def __init__(self, value: Array, positive: bool, backend: Backend) -> None:
         self.values: dict[Orders, Array] = {(): value}
-        self._slope, self._backend = value if positive else 1.0, backend
+        self._slope = value if positive else 1.0
+        self._backend = backend
 
     def tangents(self, adjoints: Mapping[Orders, Array]) -> Matrix:
         return Matrix((adjoints[()] * self._slope)[None], self._backend)

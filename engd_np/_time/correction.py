@@ -31,7 +31,7 @@ _KEPT_DEGREES, _LEAST_KEPT = 0.6, 6
 def _derivatives(count: int, order: int, degrees: int) -> HostArray:
     """From a series in a window of length 1 to each of its derivatives, at the start and at Radau's points."""
     places, series = 2 * np.append(0.0, radau(count, order).nodes) - 1, np.eye(degrees)
-    return np.array([legendre.legval(places, legendre.legder(series, own, 2)).T for own in range(order + 1)])
+    return np.array([legendre.legval(places, legendre.legder(series, times, 2)).T for times in range(order + 1)])
 
 
 def _levels(rule: Collocation, series: HostArray) -> HostArray:

@@ -96,7 +96,7 @@ class Evolution:
     @property
     def programs(self) -> list[Program]:
         """Those of the equations and their integrands."""
-        return [own for part in self.equations for own in (part.program, *part.program.integrands.values())]
+        return [program for part in self.equations for program in (part.program, *part.program.integrands.values())]
 
     @cached_property
     def is_linear(self) -> bool:
@@ -139,5 +139,5 @@ class Evolution:
 
     def is_inner(self, part: TimeTerm) -> bool:
         """Whether it holds throughout the space of a field."""
-        own = self.statement.fields[part.term] if part.term >= 0 else []
-        return part.space is not None and any(0 < len(field._names) - 1 <= part.space._dimension for field in own)
+        fields = self.statement.fields[part.term] if part.term >= 0 else []
+        return part.space is not None and any(0 < len(field._names) - 1 <= part.space._dimension for field in fields)

@@ -98,7 +98,7 @@ def stops(evolution: Evolution) -> tuple[list[float], list[float]]:
         if is_rough(node):
             pieces = list(pairwise([low, *found[node], high]))
             found[node] += [at for ends in pieces for at in _all_breaks(partial(on_line, node, time), *ends)]
-    jumps = _distinct([at for own in found.values() for at in own], low, high)
+    jumps = _distinct([at for places in found.values() for at in places], low, high)
     beside = np.array([low, *jumps, high])
     pulses = [at for at in _pulses(roots, time, low, high) if abs(beside - at).min() > _APART * EPS * abs(at)]
     return jumps, _distinct(pulses, low, high)

@@ -164,7 +164,8 @@ class ShootingPoint(RowPoint):
         self.theta = theta
         self.shot = shot
         table = np.hstack(shot.rows) if shot else np.full((1 + len(theta), objective.rows), inf)
-        self._residual, self._tangents = HOST.asarray(table[0]), HOST.asarray(table[1:])
+        self._residual = HOST.asarray(table[0])
+        self._tangents = HOST.asarray(table[1:])
         self.residual_norm = HOST.norm(self._residual)
         self.energy = self.residual_norm**2 / 2
         self.step_limits = dict.fromkeys(objective.layout.logarithms, TANGENT_CHANGE)

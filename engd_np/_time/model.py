@@ -46,7 +46,7 @@ class Windows(Cells, saved_as="windows"):
         def masked(theta: Array) -> Any:
             jet: Any = sampler(theta)
             jet.values = {
-                alpha: own + backend.asarray(np.where(is_beyond, np.nan, 0)) for alpha, own in jet.values.items()
+                alpha: values + backend.asarray(np.where(is_beyond, np.nan, 0)) for alpha, values in jet.values.items()
             }
             return jet
 

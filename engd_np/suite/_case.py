@@ -64,7 +64,7 @@ class Case:
         return {}
 
     def _values(self, solution: Any) -> Iterator[tuple[Any, Any]]:
-        """Those found and the true ones, for each entry of the truth."""
+        """Yield those found and the true ones, for each entry of the truth."""
         if not isinstance(self.problem, Problem):
             yield solution.theta, np.asarray(self.truth, dtype=float)
             return
@@ -74,22 +74,22 @@ class Case:
             yield solution(expression, points), self._true_values[expression]
 
     def _with_slopes(self, solution: Any) -> Iterator[tuple[Any, Any]]:
-        """The same, followed by their derivatives in each coordinate."""
+        """Yield the same, followed by their derivatives in each coordinate."""
         for (expression, truth, points), pair in zip(self._places, self._values(solution), strict=True):
             parts = [pair]
             if points is not None:
                 domain = _domain(expression)
                 for name, axis in zip(domain._names, domain.coordinates, strict=True):
                     if name in free_in(expression._scalars):
-                        parts.append(tuple(solution(as_operand(own).diff(axis), points) for own in (expression, truth)))
+                        parts.append(tuple(solution(as_operand(one).diff(axis), points) for one in (expression, truth)))
                 yield np.array([found for found, _ in parts]), np.array([true for _, true in parts])
 
     def error(self, solution: Any) -> float:
-        """The relative error of a solution, or of a callback's state."""
+        """Return the relative error of a solution, or of a callback's state."""
         return _largest(self._values(solution), 2)
 
     def _errors(self, solution: Any) -> dict[str, float]:
-        """By norm. There is no H1 error unless the truth is a function with derivatives."""
+        """Return one for each norm. There is no H1 error unless the truth is a function with derivatives."""
         errors = {"l2": self.error(solution), "h1": nan, "max": nan}
         if type(self).error is Case.error:  # a subclass's own error may read the truth in another way
             errors["max"] = _largest(self._values(solution), inf)
@@ -99,17 +99,17 @@ class Case:
 
 
 def _domain(expression: Any) -> Domain:
-    """That of its first field."""
+    """Return that of its first field."""
     fields = [one for one in unknowns_in(expression._scalars) if isinstance(one, Field)]
     return fields[0].domain
 
 
 def _largest(pairs: Iterable[tuple[Any, Any]], order: float) -> float:
-    """Of the relative errors in that norm."""
+    """Return the largest of the relative errors in that norm."""
 
     def relative(found: Any, true: Any) -> float:
         true = np.broadcast_to(np.transpose(true), np.shape(found)[::-1]).T  # a tensor's truth may be one number
-        miss, size = (np.linalg.norm(np.ravel(own), order) for own in (found - true, true))
+        miss, size = (np.linalg.norm(np.ravel(values), order) for values in (found - true, true))
         return float(miss / (size or 1.0))
 
     return float(np.max([relative(*pair) for pair in pairs] or nan))

@@ -102,8 +102,8 @@ def _profiles(comparison: Comparison, costs_to: Callable[[float], np.ndarray], t
     costs = np.array(list(map(costs_to, _PROFILED)))
     steps = np.unique([1.0, *costs[np.isfinite(costs) & (costs > 0)]])
     steps = np.array([steps[0] / 1.1, *steps, 2 * steps[-1]])
-    for panel, tolerance, own in zip(panels, _PROFILED, costs, strict=True):
-        for method, shares in zip(comparison.ranked, (own[..., None] <= steps).mean(axis=0), strict=True):
+    for panel, tolerance, cost in zip(panels, _PROFILED, costs, strict=True):
+        for method, shares in zip(comparison.ranked, (cost[..., None] <= steps).mean(axis=0), strict=True):
             panel.step(steps, shares, where="post", **_style(comparison, method))
         panel.set(xscale="log", ylim=(-0.03, 1.03), xlabel=label, title=f"To an error of {tolerance:g}")
         panel.set(xlim=_widened(*panel.get_xlim()))

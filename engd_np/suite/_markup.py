@@ -28,8 +28,8 @@ def as_markdown(table: Table) -> str:
     def escaped(text: str) -> str:
         return _line(text).translate(str.maketrans(_MARKDOWN))
 
-    def cell(own: Cell) -> str:
-        return f"**{escaped(own.text)}**" if own.is_best else escaped(own.text)
+    def cell(entry: Cell) -> str:
+        return f"**{escaped(entry.text)}**" if entry.is_best else escaped(entry.text)
 
     rows = [map(escaped, table.header), ["---"] * len(table.header), *(map(cell, row) for row in table.rows)]
     return "\n".join([f"Table: {escaped(table.caption)}", "", *(f"| {' | '.join(row)} |" for row in rows)])
@@ -41,12 +41,12 @@ def as_latex(table: Table) -> str:
     def escaped(text: str) -> str:
         return re.sub("-(?=-)", "-{}", _line(text).translate(str.maketrans(_LATEX)))
 
-    def cell(own: Cell) -> str:
-        text = escaped(own.text)
-        if own.is_number:
+    def cell(entry: Cell) -> str:
+        text = escaped(entry.text)
+        if entry.is_number:
             text = re.sub(r"(-?[\d.]+)e([-+]\d+)", lambda found: rf"${found[1]}{{\cdot}}10^{{{int(found[2])}}}$", text)
             text = text.replace("–", "--").replace("±", r"$\pm$")
-        return rf"{{\bfseries\boldmath {text}}}" if own.is_best else text
+        return rf"{{\bfseries\boldmath {text}}}" if entry.is_best else text
 
     header, *rows = (
         " & ".join(row) + r" \\" for row in [map(escaped, table.header), *(map(cell, row) for row in table.rows)]

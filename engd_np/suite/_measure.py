@@ -48,8 +48,10 @@ class _Watch:
     """A callback that keeps the iterates which were ready within the budget."""
 
     def __init__(self, counts: dict[str, int], max_time: float, max_passes: float) -> None:
-        self._counts, self._began = counts, (perf_counter(), process_time())
-        self._max_time, self._max_passes = max_time, max_passes
+        self._counts = counts
+        self._began = perf_counter(), process_time()
+        self._max_time = max_time
+        self._max_passes = max_passes
         self.is_out_of_passes = False
         self._kept: list[_Moment] = []
         self.last: _Moment | None = None
@@ -74,7 +76,9 @@ class _Watch:
 
     @property
     def moments(self) -> list[_Moment]:
-        return self._kept + [self.last] * (self.last is not self._kept[-1]) if self.last else []
+        if not self.last:
+            return []
+        return [*self._kept] if self.last is self._kept[-1] else [*self._kept, self.last]
 
 
 def measure(

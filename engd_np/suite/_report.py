@@ -28,7 +28,7 @@ _DOTS_PER_INCH = 120
 def write(results: dict[str, Any], folder: Path) -> None:
     runs, comparison = results["runs"], Comparison(results["runs"])
     first, details = overview(comparison), {problem: of_problem(comparison, problem) for problem in comparison.table}
-    tables = [*first, *(table for own in details.values() for table in own)]
+    tables = [*first, *(table for page in details.values() for table in page)]
     (folder / "tables.md").write_text("\n\n".join(map(as_markdown, tables)) + "\n", encoding="utf-8")
     pages = [first, *details.values()]
     latex = "\n\\clearpage\n".join("\n".join(map(as_latex, page)) for page in pages)  # LaTeX holds few floats at once

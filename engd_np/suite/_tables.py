@@ -24,7 +24,7 @@ class Table(NamedTuple):
 _NOTHING = Cell("–", is_number=True)
 _SIZES = {"N": "rows", "P": "parameters"}
 _MOST_COLUMNS = 6
-"""That a page holds."""
+"""A page holds so many."""
 
 
 def _number(value: float | None, form: str = ".1e", is_best: bool = False) -> Cell:
@@ -39,14 +39,14 @@ def _range(summary: Summary) -> Cell:
 
 
 def _table(caption: str, header: Iterable[str], rows: Iterable[list[Cell]]) -> Table:
-    """Without the columns that hold nothing."""
+    """Return a table without the columns that hold nothing."""
     columns = [column for column in zip(header, *rows, strict=True) if set(column[1:]) != {_NOTHING}]
     names, *cells = map(list, zip(*columns, strict=True))
     return Table(caption, names, cells)
 
 
 def overview(comparison: Comparison) -> list[Table]:
-    """The median errors of the ranked methods, and apart from them the results of the adaptive solver."""
+    """Return the median errors of the ranked methods, and apart from them the results of the adaptive solver."""
     ranking = [_ranking(comparison)] if comparison.ranked else []
     return ranking + [_of_adaptive(comparison, method) for method in comparison.adaptive]
 
@@ -70,11 +70,11 @@ def _of_adaptive(comparison: Comparison, method: str) -> Table:
     header = ["problem", "L2 error", "range", "published", "seconds", "verdict, s", "P", "success"]
     rows = [
         [
-            *(Cell(problem), _number(own.error), _range(own), _number(own.typical("published_error"))),
-            *(_number(own.typical(name), ".3g") for name in ("seconds", "verdict_seconds")),
-            *(_number(own.typical("parameters"), ".0f"), _successes(own)),
+            *(Cell(problem), _number(summary.error), _range(summary), _number(summary.typical("published_error"))),
+            *(_number(summary.typical(name), ".3g") for name in ("seconds", "verdict_seconds")),
+            *(_number(summary.typical("parameters"), ".0f"), _successes(summary)),
         ]
-        for problem, own in summaries.items()
+        for problem, summary in summaries.items()
     ]
     return _table(caption + _sources(summaries.values()), header, rows)
 
@@ -84,39 +84,44 @@ def _successes(summary: Summary) -> Cell:
 
 
 def _sources(summaries: Iterable[Summary]) -> str:
-    sources = dict.fromkeys(filter(None, (run["published_source"] for own in summaries for run in own.runs)))
+    sources = dict.fromkeys(filter(None, (run["published_source"] for summary in summaries for run in summary.runs)))
     return f" Published, and not run here: {'; '.join(sources)}." if sources else ""
 
 
 def _models(summaries: Iterable[Summary]) -> str:
-    runs = [run for own in summaries for run in own.runs if run["model"]]
+    runs = [run for summary in summaries for run in summary.runs if run["model"]]
     sizes = (", ".join(f"{name} = {run[key]:,}" for name, key in _SIZES.items() if run[key]) for run in runs)
     return " or ".join(dict.fromkeys(f"{run['model']} ({size})" for run, size in zip(runs, sizes, strict=True)))
 
 
 def of_problem(comparison: Comparison, problem: str) -> list[Table]:
-    """Each method's errors, and what they cost."""
+    """Return each method's errors, and what they cost."""
     row = comparison.table[problem]
     methods = [method for method in (*comparison.ranked, *comparison.adaptive) if method in row]
     errors, costs = [], []
     for method in methods:
-        own, label = row[method], Cell(comparison.label(method))
+        summary, label = row[method], Cell(comparison.label(method))
         errors.append(
             [
-                *(label, _number(own.error, is_best=comparison.is_best(problem, method)), _range(own)),
-                *(_number(own.typical_error(name)) for name in ("h1_error", "max_error", "loss")),
-                _number(own.typical("published_error")),
+                *(label, _number(summary.error, is_best=comparison.is_best(problem, method)), _range(summary)),
+                *(_number(summary.typical_error(name)) for name in ("h1_error", "max_error", "loss")),
+                _number(summary.typical("published_error")),
             ]
         )
         costs.append(
             [
-                *(label, *(_number(own.typical(name), ".3g") for name in ("seconds", "cpu_seconds"))),
-                *(_number(own.typical(name), ".0f") for name in ("iterations", *KINDS)),
-                *(Cell("{:.2f} ± {:.2f}".format(*own.order), True) if own.order else _NOTHING, _successes(own)),
+                *(label, *(_number(summary.typical(name), ".3g") for name in ("seconds", "cpu_seconds"))),
+                *(_number(summary.typical(name), ".0f") for name in ("iterations", *KINDS)),
+                *(
+                    Cell("{:.2f} ± {:.2f}".format(*summary.order), True) if summary.order else _NOTHING,
+                    _successes(summary),
+                ),
             ]
         )
     shared = _models(row[method] for method in methods if method in comparison.ranked)
-    caption = f"{problem}: median relative errors." + f" The shared objective has {shared}." * bool(shared)
+    caption = f"{problem}: median relative errors."
+    if shared:
+        caption += f" The shared objective has {shared}."
     for method in methods:
         if method in comparison.adaptive and (models := _models([row[method]])):
             caption += f" {comparison.label(method)} ended on {models}."

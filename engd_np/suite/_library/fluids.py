@@ -102,8 +102,8 @@ def cylinder() -> Case:
     )
     n = normal(disk.boundary)
     drag, lift = (
-        500 * integral(viscosity * (n[0] * w.diff(x) + n[1] * w.diff(y)) - p * own, disk.boundary)
-        for w, own in zip((u, v), n, strict=True)
+        500 * integral(viscosity * (n[0] * w.diff(x) + n[1] * w.diff(y)) - p * part, disk.boundary)
+        for w, part in zip((u, v), n, strict=True)
     )
     description = "Drag and lift of a cylinder in a channel: Schäfer and Turek's case 2D-1"
     return Case(problem, {drag: 5.57953523384, lift: 0.010618948146}, ("nonlinear", "steady"), description)

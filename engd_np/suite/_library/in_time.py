@@ -46,7 +46,7 @@ def epidemic() -> Case:
 
     problem, fields, t = _system(100, rates, S=1 - 1e-6, I=1e-6)
     exact = [known(lambda times, row=row: orbit()(times)[row], t) for row in range(2)]
-    truth = {1 + 2 * (own - true) / (abs(own) + true): 1 for own, true in zip(fields, exact, strict=True)}
+    truth = {1 + 2 * (field - true) / (abs(field) + true): 1 for field, true in zip(fields, exact, strict=True)}
     return Case(problem, truth, _NONLINEAR, "An epidemic that starts from one case in a million")
 
 
@@ -68,8 +68,8 @@ def bloch() -> Case:
     amplitudes = modes * np.linalg.solve(modes, [1, 0, 0])
     problem, fields, t = _system(7, lambda t, g, e, v: [e - 200 * v, 200 * v - e, 100 * (g - e) - v / 2], g=1, e=0, v=0)
     truth = {
-        field: known(lambda times, own=own: (np.exp(np.outer(times, rates)) @ own).real, t)
-        for field, own in zip(fields, amplitudes, strict=True)
+        field: known(lambda times, amplitude=amplitude: (np.exp(np.outer(times, rates)) @ amplitude).real, t)
+        for field, amplitude in zip(fields, amplitudes, strict=True)
     }
     return Case(problem, truth, _LINEAR, "Bloch's equations for a driven atom, over 220 cycles")
 

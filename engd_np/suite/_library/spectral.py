@@ -48,9 +48,9 @@ def periodic_reference(
         order = np.argsort(lowest)
         counts, doubled = lowest[order].searchsorted(np.arange(-5, steps + 2)), np.where(wavenumbers > 0, 2.0, 1.0)
         for index in range(lowest.max() + 6):
-            if len(own := order[counts[index] : counts[index + 6]]):
-                near[own, index - lowest[own]] = (
-                    np.exp(1j * np.outer(x[own] - ends[0], wavenumbers)) @ (doubled * modes)
+            if len(nearby := order[counts[index] : counts[index + 6]]):
+                near[nearby, index - lowest[nearby]] = (
+                    np.exp(1j * np.outer(x[nearby] - ends[0], wavenumbers)) @ (doubled * modes)
                 ).real
             modes = step(modes)
         powers = np.linalg.solve(np.vander(np.arange(6.0) - 2.5), near.T)
