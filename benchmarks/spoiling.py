@@ -81,7 +81,7 @@ def truths(name):
 def fresh_points(field, model):
     """With their weights. On a line or in a box they go cell by cell, as an error may lie in a thin layer."""
     rng, names = np.random.default_rng(15), field._names
-    mesh = model.partition and model.partition[0]
+    mesh = model.meshed and model.meshed.mesh
     is_tiled = (
         mesh and isinstance(field.domain, engd.Box) and np.allclose(mesh.bounds, [*field.domain._bounds.values()])
     )

@@ -341,3 +341,17 @@ def test_what_the_data_fix_has_a_standard_error_though_its_factors_have_none():
     assert solution.std(a) == solution.std(a + b) == np.inf
     assert solution.std(a * b) == pytest.approx(np.sqrt(noise / (XS @ XS)))
     assert pickle.loads(pickle.dumps(solution)).std(a * b) == solution.std(a * b)
+
+
+def test_the_estimate_of_a_fourth_order_march_is_not_its_own_rounding():
+    """Kuramoto-Sivashinsky's first cells merge, and each such change has huge fourth derivatives."""
+    time, ring = engd.Box(t=(0, 0.1)), engd.Box(x=(0, 2 * np.pi))
+    t, x = (time * ring).coordinates
+    u = engd.Field(time * ring)
+    u1, u2, u3, u4 = (u.diff(*[x] * order) for order in (1, 2, 3, 4))
+    problem = engd.Problem(
+        engd.Residual(u.diff(t) + 100 * (u * u1 / 16 + u2 / 16**2 + u4 / 16**4), time * ring),
+        engd.Residual(u - np.cos(x) * (1 + np.sin(x)), time.face(t=0) * ring),
+        *(engd.Residual(e.at(x=0) - e.at(x=2 * np.pi), time) for e in (u, u1, u2, u3)),
+    )
+    assert engd.solve(problem).error() < 3e-11

@@ -84,3 +84,9 @@ def test_the_wordings_that_trouble_the_suite_are_among_them():
         "face(y=0)",
         "face(y=0.41)",
     ]
+
+
+@pytest.mark.slow
+def test_a_network_is_no_success_merely_because_cells_do_no_better():
+    result = attempt(Trial("material", 203, "mirrored"))
+    assert result.outcome in (Outcome.solved, Outcome.flagged)

@@ -237,3 +237,12 @@ def test_a_problem_on_each_shape_is_solved_and_saved(name, tmp_path):
 def test_a_bad_shape_names_its_cause(message, mistake):
     with pytest.raises((ValueError, TypeError), match=message):
         mistake()
+
+
+def test_cuts_with_many_curved_surfaces_and_their_products(value):
+    solid = Box(x=(0, 1), y=(0, 1), z=(0, 1))
+    for centre in ((0.3, 0.3, 0.3), (0.7, 0.4, 0.3), (0.4, 0.7, 0.6)):
+        solid = solid - Ball(0.15, **dict(zip("xyz", centre, strict=True)))
+    assert value(engd.integral(1, solid)) == pytest.approx(1 - 4 * pi * 0.15**3, rel=1e-9)
+    bitten = Box(x=(0, 1), y=(0, 1), z=(0, 1)) - Ball(0.6, x=0, y=0, z=0)
+    assert value(engd.integral(1, bitten * time)) == pytest.approx(3 * (1 - pi * 0.6**3 / 6), rel=1e-9)

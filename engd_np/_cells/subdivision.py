@@ -5,7 +5,7 @@ the field is singular, several levels at once, with degrees that fall towards th
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from math import ceil, log
+from math import ceil, inf, log
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._backend import HostArray
 from .._geometry import SPACE, Mesh, TotalDegreeCell
 from .._language import Domain
 from .boxes import Cuts, Extent, at_shares, boxes_of, divided, mesh_of
-from .degrees import FIRST_DEGREES, LOW_DEGREES, MOST_DEGREES
+from .degrees import FIRST_DEGREES, MOST_DEGREES
 from .projection import is_cut
 from .spectra import HEAD_DEGREE, Spectra
 
@@ -201,8 +201,9 @@ class _Cell:
 
     def _is_better_cut(self, axis: int, target: float) -> bool:
         """Return whether smaller cells along an axis should meet the target with fewer coefficients."""
-        degree, wanted = self._degrees[axis], self._wanted(axis, target)
-        if_raised = degree + log(self._tails[axis] / target) / max(self._rates[axis], _FLAT_RATE)
+        degree, rate = self._degrees[axis], self._rates[axis]
+        wanted = self._wanted(axis, target)
+        if_raised = degree + log(self._tails[axis] / target) / rate if rate > _FLAT_RATE else inf
         if_cut = (len(self._shares_to_cut(axis)) + 1) * self._wanted_after_cut(axis, target)
         if self._owner.mesh.is_total:  # each part would have all the modes of a box
             if_cut *= 2
@@ -238,7 +239,8 @@ class _Cell:
         axes = [axis for axis in self._axes if self._middles[axis] > bound]
         if not axes:
             return [(self._box, self._degrees)]
-        return self._cut(axes, [min(degree, LOW_DEGREES[len(self._box)]) for degree in self._degrees])
+        most = MOST_DEGREES[len(self._box)] // 2  # these cells will be many
+        return self._cut(axes, [min(degree, most) for degree in self._degrees])
 
     def _graded(self, target: float, excess: float) -> _Parts:
         """Cut up the cell at the vertex, level after level. One that is already small has shown that this pays."""

@@ -42,8 +42,6 @@ _TIGHTENING = 1e-4
 """The factor on `tol` after a reference whose own error is half its distance from the solution, or more."""
 _ABOVE_TOL, _NEGLIGIBLE = 30, 1e-2
 """That distance must also be so many times `tol`, unless the reference's own error is a negligible share of it."""
-_POORER = 3
-"""Cells with so many times a model's defect say nothing of that model."""
 
 
 class Reference(NamedTuple):
@@ -144,13 +142,10 @@ class Reference(NamedTuple):
         return self._if_in_doubt(evidence, driver, assembler.statement)
 
     def _if_in_doubt(self, evidence: Evidence, driver: Driver, statement: Statement) -> Evidence:
-        """Decide whether a poor reference speaks against the solution, or only against itself."""
+        """Return what a poor reference shows. It never leaves the verdict to the residuals, which may hide anything."""
         if evidence.free:
             if self._solution.layout.has_users_functions:
                 raise UncheckableError("your function may hold a condition that no term states")
             return evidence
-        _, point, validation = driver.result()
-        is_poorer = validation.review(point.theta, with_fit=False).defect > _POORER * self.review.defect
-        if is_poorer and not self.review.failing and not statement.is_fit:
-            raise UncheckableError("cells did worse than this model")
+
         return Evidence(Finding.NO_SOLUTION) if driver.reason == LOST_WAY and statement.may_fold else evidence

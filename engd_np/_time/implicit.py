@@ -52,6 +52,9 @@ _BELOW_ROWS = 1e-7
 """The residual that no step can remove amplifies rounding, so this share of it counts as noise."""
 _STALLED = 1e4
 """A residual that no longer falls, within so many times its tolerance, is rounding."""
+_MOST_PLAIN_ORDER = 3
+"""With higher derivatives, a slight change of the last degrees makes rows whose rounding swamps it. So a correction is
+refined once, as Newton's steps are by those that follow."""
 _UNNOTICED = 1e-7
 """The rows of a free mode are smaller, though a cut cell's damping blurs them."""
 
@@ -241,9 +244,9 @@ class ImplicitStep:
                 return
             rows, last_norm = evaluated, norm
 
-    def _response(self, state: HostArray, rows: Sequence[Array], forcing: float) -> HostArray:
-        """Return the change of Y that makes up for these changes of the state and of the rows."""
-        spans, levels = self.space.layout.spans, self._backend.asarray(self.rule.taylor(state))
+    def _response(self, changes: HostArray, rows: Sequence[Array], forcing: float) -> HostArray:
+        """Return the change of Y that makes up for these changes of the levels and of the rows."""
+        spans, levels = self.space.layout.spans, self._backend.asarray(changes)
 
         def change(coupling: Coupling) -> Array:
             leaf = coupling.leaf
@@ -255,11 +258,19 @@ class ImplicitStep:
 
     def sensitivity(self, state: HostArray, parameter: Expression, tol: float) -> HostArray:
         """Return the derivative of Y in a parameter, given that of the state."""
-        return self._response(state, [equation.derivative_in(parameter) for equation in self._equations], tol)
+        rows = [equation.derivative_in(parameter) for equation in self._equations]
+        return self._response(self.rule.taylor(state), rows, tol)
 
     def correction(self, levels: HostArray, change: HostArray) -> HostArray | None:
+        """Return Newton's step from these levels, if the state at the start moves by `change`."""
         rows = _evaluated(self._equations, levels, self._backend)
-        return None if rows is None else self._response(change, rows, STEP_TOLERANCE)
+        if rows is None:
+            return None
+        moved = self.rule.taylor(change)
+        highest = self._response(moved, rows, STEP_TOLERANCE)
+        if any(leaf.table.order > _MOST_PLAIN_ORDER for one in self.space.rows for leaf in one.leaves.values()):
+            highest += self._response(moved + self.rule.integrals @ highest, rows, STEP_TOLERANCE)
+        return highest
 
     def has_free_mode(self) -> bool:
         """Return whether a smooth change of the fields goes unnoticed by the rows of an implicit Euler step."""

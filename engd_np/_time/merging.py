@@ -7,10 +7,11 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from .._backend import HostArray
-from .._cells.degrees import FIRST_DEGREES
+from .._cells.degrees import MOST_DEGREES
 from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._cells.subdivision import SLACK
+from .._cells.transfer import EXTRA_DEGREES
 from .._geometry import Mesh
 from .survey import SpaceSurvey
 
@@ -67,7 +68,7 @@ def merges(
     `allowed` gives the error of a cell from its shares of the domain.
     """
     mesh = projection.mesh
-    most = FIRST_DEGREES[mesh.dimension]
+    most = MOST_DEGREES[mesh.dimension] - 2 * EXTRA_DEGREES  # with room to rise before it is cut again
     tensors = np.stack([Cells(mesh).coefficients(theta) for theta in thetas], axis=-1)
     fixed, dropped = rough | set(projection.cut), set[int]()
     boxes, degrees = [], []
