@@ -1,8 +1,8 @@
 """The weight of each row in a window.
 
-A row's size is as on other cells, with a factor σ for each derivative in time. Divided by that,
-rows are weighted so that their squares add up to the residual's energy norm: by a cell's measure where the
-derivative in time leads, and more where the cell is stiff. Interface and boundary conditions weigh far more.
+A row's size is as on other cells, with a factor σ for each derivative in time. Divided by that, rows are weighted so
+that their squares add up to the residual's energy norm: by a cell's measure where the derivative in time leads, and
+more where the cell is stiff. Interface and boundary conditions weigh far more.
 """
 
 from collections.abc import Sequence
@@ -53,6 +53,13 @@ def _parts(equation: WindowEquation, shift: float, scales: HostArray) -> RowPart
     return RowParts(contributions, others, rows.rule.mean, rows.regions)
 
 
+def _even_sizes(rows: RowParts, units: Sequence[HostArray]) -> HostArray:
+    """Return one size for all rows of a cell. Its residual is then orthogonal to smooth functions, and fades."""
+    sizes = rows.sizes(dict(enumerate(units)))
+    means = np.bincount(rows.regions, rows.mean * sizes) / np.bincount(rows.regions, rows.mean)
+    return positive(means[rows.regions])
+
+
 def _squared_weights(volumes: HostArray, stiffness: HostArray) -> HostArray:
     """Return that of each cell: its share of the measure, times about its stiffness.
 
@@ -80,7 +87,7 @@ class RowScales:
         self.stiffness = self._stiffness(inner)
         """That of each mesh's cells: all the parts of an equation over those without a derivative in space."""
         self._in_cells = [_squared_weights(one.volumes, self.stiffness[one.mesh]) for one in space.projections]
-        self.sizes = [positive(rows.sizes(dict(enumerate(self.units)))) for rows in parts]
+        self.sizes = [_even_sizes(rows, self.units) for rows in parts]
         self.weights = [
             self._weights(rows, is_inner) / sizes
             for rows, is_inner, sizes in zip(parts, are_inner, self.sizes, strict=True)
