@@ -67,7 +67,7 @@ def main(picture):
             panel.loglog(*np.transpose(points)[::-1], "o-", markersize=4, label=label)
         panel.axvline(EIGHT_DIGITS, color="grey", linewidth=0.8)
         panel.set(title=name, xlabel="relative error", ylabel="seconds", xlim=(1, 3e-17))
-        panel.legend(frameon=False)
+        panel.legend(frameon=False, loc="lower right", handlelength=1)
     figure.savefig(picture, dpi=100)
 
 

@@ -67,8 +67,9 @@ def import_time():
         return seconds(lambda: subprocess.run([sys.executable, "-c", statement], check=True), 1)
 
     compileall.compile_dir(engd.__path__[0], quiet=1)  # as an installation does
-    ratios = [cost("import engd_np") / cost("import numpy, scipy.linalg, autograd") for _ in range(41)]
-    report("import engd_np over NumPy, scipy.linalg and autograd", median(ratios), 1.2)
+    first_use = "from engd_np import Problem, solve"  # The bare import is lazy, and loads next to nothing.
+    ratios = [cost(first_use) / cost("import numpy, scipy.linalg, autograd") for _ in range(41)]
+    report("import of Problem and solve over NumPy, scipy.linalg and autograd", median(ratios), 1.2)
 
 
 def command_memory():
