@@ -75,12 +75,23 @@ def test_a_sample_gives_its_values_and_keeps_them_when_saved_again(folder, name,
 @each_sample([name for name in CASES if name not in IN_THEIR_OWN_WAY])
 def test_a_sample_carries_on_from_its_theta(folder, name):
     saved, run = engd.load(folder / f"{name}.npz"), CASES[name][1]
-    if name != "marching-checkpoint":  # over the whole span of time, an earlier iterate may be the better result
+    # Over the whole span of time, an earlier iterate may be the better result. A fit in time has a test of its own.
+    if name not in ("marching-checkpoint", "fit-in-time"):
         np.testing.assert_array_equal(run(start=saved, max_iterations=0).theta, saved.theta)
     energies = run(start=saved, max_iterations=1).history["energy"]
     if CASES[name][0]:  # plain functions are recognised by their energies, to the last bit
         np.testing.assert_array_equal(energies[: saved.iterations + 1], saved.history["energy"])
     assert energies[-1] <= saved.energy + 1e-3 * abs(saved.energy) + 1e-25
+
+
+@each_sample(["fit-in-time"])
+def test_a_fit_in_time_carries_on_from_its_parameter(folder, name):
+    """Its field is marched anew, so that the last bit is the same only on the processor that saved it."""
+    saved, run = engd.load(folder / f"{name}.npz"), CASES[name][1]
+    resumed = run(start=saved, max_iterations=0)
+    assert resumed("rate") == saved("rate")
+    np.testing.assert_allclose(resumed.theta, saved.theta, rtol=0, atol=4 * np.finfo(float).eps)
+    np.testing.assert_array_equal(run(start=resumed, max_iterations=0).theta, resumed.theta)
 
 
 @each_folder
