@@ -75,7 +75,8 @@ def test_a_sample_gives_its_values_and_keeps_them_when_saved_again(folder, name,
 @each_sample([name for name in CASES if name not in IN_THEIR_OWN_WAY])
 def test_a_sample_carries_on_from_its_theta(folder, name):
     saved, run = engd.load(folder / f"{name}.npz"), CASES[name][1]
-    # Over the whole span of time, an earlier iterate may be the better result. A fit in time has a test of its own.
+    # The marching checkpoint may return an earlier iterate, which is better over the whole span of time.
+    # A fit in time computes its field again, and the next test covers it.
     if name not in ("marching-checkpoint", "fit-in-time"):
         np.testing.assert_array_equal(run(start=saved, max_iterations=0).theta, saved.theta)
     energies = run(start=saved, max_iterations=1).history["energy"]
@@ -86,7 +87,7 @@ def test_a_sample_carries_on_from_its_theta(folder, name):
 
 @each_sample(["fit-in-time"])
 def test_a_fit_in_time_carries_on_from_its_parameter(folder, name):
-    """Its field is marched anew, so that the last bit is the same only on the processor that saved it."""
+    """The field is computed again from the saved parameter, so its last bit depends on the processor."""
     saved, run = engd.load(folder / f"{name}.npz"), CASES[name][1]
     resumed = run(start=saved, max_iterations=0)
     assert resumed("rate") == saved("rate")
