@@ -123,11 +123,11 @@ class Driver:
         objective, validation, run, phase, _ = self.stage
         discretisation, theta = self.best(), run.progress.best
         if discretisation.is_relaxed:
-            validation = Validation(self._assembler, discretisation._replace(relaxations=()))
+            validation = Validation(self._assembler, discretisation.as_posed())
         if phase.incumbent and not self._wins(validation, theta, phase.incumbent):
             discretisation = phase.incumbent.discretisation
             theta = self._backend.asarray(discretisation.theta)
-            validation = Validation(self._assembler, discretisation._replace(relaxations=()))
+            validation = Validation(self._assembler, discretisation.as_posed())
         if validation is not self.stage.validation:
             objective = self._assembler.objective(validation.discretisation)
         return discretisation, objective.evaluate(theta), validation

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import SERIAL, Backend, Communicator
-from .._geometry import CellRule, Rule, Style, join
+from .._geometry import CellRule, Rule, Style, collocation_rule, join
 from .._language import Parameter, Points, Unknown
 from .._models import Layout, Model, Number
 from .cell_rules import INTEGRATION_DENSITY, as_one_region, rule_on_cells
@@ -87,13 +87,22 @@ class Assembler(NamedTuple):
         found = rule_on_cells(stated._siblings, stated.domain, statement.index, discretisation.models, density, least)
         return found or as_one_region(self.own_rule(discretisation, term))
 
+    def _rule_of_rows(self, discretisation: Discretisation, term: int) -> CellRule:
+        """Return the points on its fields' meshes at which a term is solved."""
+        pairings = self.statement.pairings if discretisation.is_collocated else None
+        if not pairings or term not in pairings:
+            return self.cell_rule(discretisation, term)
+        field, order = pairings[term]
+        mesh = discretisation.approximation.layout.meshed[self.statement.index[field]].mesh
+        return collocation_rule(field._names[0], mesh, order)
+
     def objective(self, discretisation: Discretisation, rules: Sequence[Rule] = ()) -> ProblemObjective:
         """Return the objective. Without meshes, other `rules` may take the place of the terms' own."""
         statement = self.statement
         context = self.context(discretisation)
         terms = range(len(statement.terms))
         if discretisation.is_piecewise:
-            cell_rules = [self.cell_rule(discretisation, term) for term in terms]
+            cell_rules = [self._rule_of_rows(discretisation, term) for term in terms]
             cells = cell_terms(statement, discretisation, cell_rules, context)
             pieces = cells.pieces + [interface.piece for interface in cells.interfaces]
         else:
@@ -104,7 +113,7 @@ class Assembler(NamedTuple):
         theta = self.backend.asarray(discretisation.theta)
         minimum = None if statement.is_fit else 0.0
         objective = problem_objective(pieces, context, theta, self.communicator, minimum)
-        objective = replace(objective, cells=cells, groups=statement.groups)
+        objective = replace(objective, cells=cells, groups=statement.groups, is_square=discretisation.is_collocated)
         weights = discretisation.weights + (discretisation.penalty,) * (len(pieces) - len(terms))
         return objective.weighted(weights, discretisation.multipliers, () if cells else discretisation.ridges)
 

@@ -16,8 +16,6 @@ from .sampling import evaluate, places_of
 _REACH_POWER = 2 / 3
 """A cell's error spreads with this power of its size, as at a re-entrant corner."""
 
-_DEGENERATE, _DISTRUST = 3, 1e4
-"""Rows whose residuals outgrow their tangents by the first factor get a size that is larger by the second."""
 _LAYER_PECLET = 10
 """At this Péclet number, a cell is as wide as a whole layer."""
 
@@ -103,12 +101,6 @@ class CellScales:
         scales = {index: model.scale for index, model in self.models.items()}
         return balanced_units(equations, scales, {index: len(model.mesh) for index, model in self.models.items()})
 
-    def _is_quasilinear(self, term: int) -> bool:
-        """Return whether the coefficients of a term's highest derivatives all depend on the unknowns."""
-        partials = self._programs[term].field_partials
-        highest = max(sum(leaf._orders) for leaf in partials)
-        return all(first._varies for leaf, first in partials.items() if sum(leaf._orders) == highest)
-
     def sizes(self, term: int) -> HostArray:
         """Return the size at each of a term's points. Where it vanishes, those around stand in, or else its value."""
         program, rule = self._programs[term], self._rules[term].rule
@@ -117,11 +109,7 @@ class CellScales:
             return sizes
 
         (values,) = self._magnitudes([program.expression], rule)
-        is_degenerate = term in self.inner and self._is_quasilinear(term) and np.median(values / sizes) > _DEGENERATE
-        sizes = np.fmax(sizes, values)
-        if is_degenerate:  # the highest derivatives have lost their coefficients, so let the conditions choose the step
-            sizes = sizes * _DISTRUST
-        return positive(sizes)
+        return positive(np.fmax(sizes, values))
 
     def peclet(self, term: int) -> HostArray:
         """Return a term's lower derivatives over its highest, at each point. That is its cell's width in layers."""
@@ -143,6 +131,12 @@ class CellScales:
                 if found[mesh].min() < 1:
                     np.maximum.at(found[mesh], cells, np.minimum(1.0, self.peclet(term) / _LAYER_PECLET))
         return found
+
+    def weights_of_change(self, field: int, cells: Indices, measure: HostArray) -> HostArray:
+        """Return the factors on a field's change at some points, whose norm is then a mean over the cells."""
+        mesh = self.models[field].mesh
+        shares = measure / np.bincount(cells, measure)[cells] / len(mesh)
+        return np.asarray(np.sqrt(shares) * (self.importance[mesh] / self.units[field])[cells])
 
     def importance_of(self, places: Sequence[tuple[Mesh, Indices]]) -> HostArray | None:
         """Return that of rows in these cells."""

@@ -15,7 +15,9 @@ from .._language import Domain, Expression, Field
 from .cell_rules import SIDES, interface_rule, jump
 from .cell_scales import CellScales
 from .discretisation import Discretisation
-from .program import Context, Program
+from .inertia import diffusions, with_inertia
+from .program import Context, Program, rewritten
+from .roots import with_tolerant_roots
 from .row_sizes import wavenumbers
 from .statement import Statement
 from .suitability import axis_orders, by_domain, governing, inner_equations
@@ -32,10 +34,8 @@ def highest_derivatives(program: Program) -> set[Expression]:
 
 def _relaxed(program: Program, factor: float) -> Program:
     """Return it with a factor on its highest derivatives."""
-    done: dict[Expression, Expression] = {leaf: factor * leaf for leaf in highest_derivatives(program)}
-    for node in program.evaluator.calls:
-        done[node] = node._maker()(*(done.get(arg, arg) for arg in node._args))
-    return Program(done[program.expression], 1)
+    highest = highest_derivatives(program)
+    return rewritten(program, lambda old, new: factor * new if old in highest else new)
 
 
 class Interface(NamedTuple):
@@ -94,10 +94,15 @@ def _soft_size(statement: Statement, weights: Sequence[float], rules: Sequence[C
 def cell_terms(
     statement: Statement, discretisation: Discretisation, rules: Sequence[CellRule], context: Context
 ) -> CellTerms:
-    programs = list(statement.programs)
+    programs, theta = list(statement.programs), discretisation.theta
     for term, factor in enumerate(discretisation.relaxations):
         if factor != 1:
             programs[term] = _relaxed(programs[term], factor)
+    for term, diffusion in diffusions(statement).items() if discretisation.inertia else ():
+        rule = rules[term].rule
+        programs[term] = with_inertia(programs[term], diffusion, discretisation.inertia, rule, theta, context)
+    for term in statement.must_hold:
+        programs[term] = with_tolerant_roots(programs[term], rules[term].rule, theta, context)
 
     # An equation weighs the same in each cell. What is minimised is weighted by its true measure.
     rules = list(rules)
@@ -106,7 +111,7 @@ def cell_terms(
         rules[term] = rules[term]._replace(rule=replace(rule, mean=rule.measure / rule.measure.sum()))
 
     inner = inner_equations(statement, statement.plain_fields)
-    scales = CellScales(programs, rules, inner, discretisation.theta, context)
+    scales = CellScales(programs, rules, inner, theta, context)
     unit = _soft_size(statement, discretisation.weights, rules, scales) if statement.is_fit else 1.0
     sizes = {term: scales.sizes(term) for term in statement.must_hold}
     pieces = []

@@ -22,7 +22,6 @@ class Stream(IntEnum):
     ADDED_POINTS = 5
     WIDENING = 6
     RESHAPING = 7
-    RIPPLES = 10
     FITTING = 11
     RESAMPLING = 12
 
@@ -52,6 +51,10 @@ class Discretisation(NamedTuple):
     """How often the Sobol points have been drawn anew."""
     relaxations: tuple[float, ...] = ()
     """During continuation, the factor on each term's highest derivatives."""
+    inertia: float = 0.0
+    """In pseudo-time, the inverse of the length of the step from θ."""
+    is_collocated: bool = False
+    """Whether each equation has only as many points in a cell as its field has free coefficients there."""
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -68,7 +71,11 @@ class Discretisation(NamedTuple):
 
     @property
     def is_relaxed(self) -> bool:
-        return max(self.relaxations, default=1) > 1
+        """Whether it is of an easier problem than the one that was posed."""
+        return max(self.relaxations, default=1) > 1 or self.inertia > 0
+
+    def as_posed(self) -> "Discretisation":
+        return self._replace(relaxations=(), inertia=0.0)
 
     def at(self, theta: HostArray) -> "Discretisation":
         return self._replace(approximation=self.approximation.at(theta))

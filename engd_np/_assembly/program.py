@@ -1,6 +1,6 @@
 """An expression, compiled to a pointwise function of its leaves."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -103,6 +103,14 @@ def evaluator_of(programs: Sequence[Program]) -> Evaluator:
     """Return one for several expressions and their partials, in which what they share is evaluated once."""
     partials = [first for program in programs for first in program.partials]
     return Evaluator([program.expression for program in programs], partials)
+
+
+def rewritten(program: Program, rewrite: Callable[[Expression, Expression], Expression]) -> Program:
+    """Return an equation with other nodes. `rewrite` takes an unknown node, as it was and with its new arguments."""
+    done = {leaf: rewrite(leaf, leaf) for leaf in program.leaves}
+    for node in program.evaluator.calls:
+        done[node] = rewrite(node, node._maker()(*(done.get(arg, arg) for arg in node._args)))
+    return Program(done[program.expression], 1)
 
 
 def ignores_level(programs: Iterable[Program], field: Unknown) -> bool:

@@ -1,7 +1,7 @@
 """What the structure of a problem says, before any number is computed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from .._language import (
     unknowns_in,
     walk,
 )
+from .counts import Pairing, are_points_conditions, pairings
 from .features import is_rough
 from .program import Program
 
@@ -28,7 +29,7 @@ class Role(Enum):
     EQUATION = auto()
     """A residual that must vanish. The library weights it."""
     MISFIT = auto()
-    """A residual on `Points`."""
+    """A residual on `Points`, unless those are only the conditions that the equations need."""
     PENALTY = auto()
     """Any other residual with a weight of the user's."""
     ENERGY = auto()
@@ -95,6 +96,8 @@ class Statement:
                 self.terms_with[field].append(term)
 
         self.roles = [_role(term) for term in self.terms]
+        if Role.ENERGY not in self.roles and are_points_conditions(self.terms, self.programs, self.unknowns):
+            self.roles = [Role.EQUATION] * len(self.terms)
         self.equations = self._terms_in(Role.EQUATION)
         self.misfits = self._terms_in(Role.MISFIT)
         self.energies = self._terms_in(Role.ENERGY)
@@ -117,6 +120,16 @@ class Statement:
     def order(self, field: Field) -> int:
         nodes = walk(self.terms[term].expression for term in self.terms_with[field])
         return max(sum(node._orders) for node in nodes if isinstance(node, FieldValue) and node._field is field)
+
+    @cached_property
+    def pairings(self) -> Mapping[int, Pairing] | None:
+        """If its rows on cells can be as many as its coefficients, the field that each equation is solved for."""
+        return None if self.is_fit else pairings(self.terms, self.programs, self.unknowns)
+
+    @property
+    def has_equations_at_given_points(self) -> bool:
+        """Whether `points=` ties a term to the user's own points, so that it holds nowhere between them."""
+        return any(isinstance(term.points, Points) for term in self.terms)
 
     @cached_property
     def is_nonlinear(self) -> bool:

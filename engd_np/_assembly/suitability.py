@@ -8,9 +8,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from .._geometry import SPACE, Product, Rule, Shell, Sphere, Trimmed
-from .._language import Box, Domain, Field
+from .._language import Domain, Field
+from .counts import is_same
 from .points import scattered_rule
-from .statement import Role, Statement
+from .statement import Statement
 
 COVERED = 0.99
 """Domains cover another if they hold this share of its scattered points."""
@@ -41,17 +42,11 @@ def axis_orders(statement: Statement, field: Field) -> list[int]:
     return [max(along) for along in zip(field._orders, *orders, strict=True)]
 
 
-def _is_same(one: Domain, other: Domain) -> bool:
-    return one is other or (
-        type(one) is type(other) is Box and list(one._bounds.items()) == list(other._bounds.items())
-    )
-
-
 def by_domain(statement: Statement) -> dict[Domain, list[Field]]:
     """Group the fields that share a mesh."""
     groups: dict[Domain, list[Field]] = {}
     for field in statement.plain_fields:
-        domain = next((known for known in groups if _is_same(known, field.domain)), field.domain)
+        domain = next((known for known in groups if is_same(known, field.domain)), field.domain)
         groups.setdefault(domain, []).append(field)
     return groups
 
@@ -64,7 +59,7 @@ def _share(rule: Rule, domains: Iterable[Domain]) -> float:
 
 def is_governed(statement: Statement, field: Field) -> bool:
     domains = [domain for term in governing(statement, field) if (domain := statement.terms[term].domain) is not None]
-    is_whole = any(_is_same(domain, field.domain) for domain in domains)
+    is_whole = any(is_same(domain, field.domain) for domain in domains)
     return is_whole or _share(scattered_rule(field.domain), domains) > COVERED
 
 
@@ -87,13 +82,13 @@ def clips_exactly(domain: Domain | None) -> bool:
 
 
 def suits_cells(statement: Statement) -> bool:
-    fields, terms = statement.all_fields, range(len(statement.terms))
+    fields = statement.all_fields
     if not fields or statement.free_fields or not statement.is_open:
         return False
     domains = [*(one.domain for one in fields), *(term.domain for term in statement.terms if not term._given)]
     if any(domain is not None and len(domain._names) > SPACE for domain in domains):
         return False
-    if any(statement.terms[term]._given and statement.roles[term] is not Role.MISFIT for term in terms):
+    if statement.has_equations_at_given_points:
         return False
     if statement.energies and any(map(statement.is_interior, statement.equations)):
         return False  # optimal control: a polynomial control would exploit the gaps between the equation's points

@@ -13,14 +13,14 @@ from .._backend import Array, Backend, Communicator, HostArray
 from .._core import Point
 from .._counting import count
 from .._geometry import Rule
-from .._language import ZERO, Domain, Parameter, Unknown
+from .._language import ZERO, Domain, Field, Parameter, Unknown
 from .._linalg import Block, Chunked, RowPoint, assemble
-from .._models import Matrix
+from .._models import Matrix, Tangents
 from .._sparse.form import SparseObjective
 from .batches import Batch, EnergyBatch, curved_groups
 from .discretisation import Stream
 from .evaluator import Site
-from .points import plain_rule
+from .points import plain_rule, stacked
 from .program import Context, Program
 from .sampling import Sampled, batch_size, batch_slices
 
@@ -83,9 +83,9 @@ class _Sampling:
     @cached_property
     def of_unknowns(self) -> list[_Slice]:
         """Each unknown by itself, averaged over the points of its largest term."""
-        return self._slices([Piece(Program(one, 1), self._largest_rule(one), False) for one in self.context.unknowns])
+        return self._slices([Piece(Program(one, 1), self.largest_rule(one), False) for one in self.context.unknowns])
 
-    def _largest_rule(self, unknown: Unknown) -> Rule:
+    def largest_rule(self, unknown: Unknown) -> Rule:
         if isinstance(unknown, Parameter):
             return Rule.uniform({})
         rules = [piece.rule for piece in self.pieces if (unknown, unknown._args) in piece.program.sources]
@@ -125,6 +125,24 @@ class ProblemObjective(SparseObjective):
 
     def evaluate(self, theta: Array) -> "ProblemPoint":
         return ProblemPoint(self, self.communicator.agree_on_array(self.clipped(theta), self.backend))
+
+    def change_of_fields(self, step: Array) -> float:
+        changes = [tangents.jvp(step[span]) for span, tangents in self._weighted_fields]
+        return self.norm(self.backend.xp.concatenate(changes))
+
+    @cached_property
+    def _weighted_fields(self) -> list[tuple[slice, Tangents]]:
+        """The tangents of the fields on meshes, with weights for a root mean square in which each cell counts alike."""
+        found = []
+        for unknown, index in self.context.unknowns.items():
+            if isinstance(unknown, Field) and (model := self.layout.meshed.get(index)):
+                rule = self.sampling.largest_rule(unknown)
+                points, orders = stacked(rule.points, unknown._names), unknown._orders
+                weights = self.cells.scales.weights_of_change(index, model.mesh.locate(points), rule.measure)
+                span = self.layout.spans[index]
+                jet = model.at(points, [orders], self.backend)(self.theta0[span])
+                found.append((span, jet.tangents({orders: self.backend.asarray(weights)})))
+        return found
 
     def term_rows(self) -> dict[str, slice]:
         """Return where each written term is among this process's rows."""

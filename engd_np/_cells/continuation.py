@@ -22,7 +22,6 @@ from .price import fits_in_memory, price
 from .refinement import NO_MEMORY
 from .survey import Surveyor
 
-LOST_WAY = "continuation from an easier problem lost its way"
 ROUGH_IMBALANCE = 1e-2
 """An iterate with a larger imbalance is no start for a harder problem."""
 
@@ -64,14 +63,12 @@ def _has_waves(statement: Statement, term: int) -> bool:
     )
 
 
-def first_stage(now: Diagnostics, found: Resolution, start: Discretisation, is_first: bool) -> Discretisation | None:
+def first_stage(now: Diagnostics, start: Discretisation, is_lost: bool) -> Discretisation | None:
     """Return an easier problem to `start` again on, if the first mesh misses a layer or Newton's steps got lost."""
     statement = now.statement
-    if statement.is_fit or statement.parameters or (is_first and found.imbalance < _RESOLVED):
+    if statement.parameters and not start.is_collocated:
         return None
-    scales = (now.objective if is_first else now.assembler.objective(start)).cells.scales
-    is_far = statement.is_nonlinear and found.imbalance > _FIRST_LOST
-    is_lost = is_far or found.is_wrong or found.is_unconverged
+    scales = now.assembler.objective(start).cells.scales
     easy_peclet = _FIRST_PECLET_IF_NONLINEAR if statement.is_nonlinear else _FIRST_PECLET
 
     factors = [1.0] * len(statement.terms)
@@ -80,6 +77,14 @@ def first_stage(now: Diagnostics, found: Resolution, start: Discretisation, is_f
             factors[term] = max(float(scales.peclet(term).max()) / easy_peclet, _LEAST_FIRST_FACTOR if is_lost else 1.0)
     is_needed = max(factors) > 1 and (is_lost or max(factors) * easy_peclet > _LEAST_PECLET)
     return start._replace(relaxations=tuple(factors)) if is_needed else None
+
+
+def misses_layer(now: Diagnostics, found: Resolution, start: Discretisation) -> Discretisation | None:
+    """Return an easier problem, if least squares on the first mesh has spread a layer over the domain."""
+    if found.imbalance < _RESOLVED:
+        return None
+    is_far = now.statement.is_nonlinear and found.imbalance > _FIRST_LOST
+    return first_stage(now, start, is_far or found.is_unconverged)
 
 
 @resumable
@@ -93,18 +98,13 @@ class Homotopy(NamedTuple):
     rounds: int = 0
     """The refinements at this stage, or the retreats at the first."""
 
-    def review(self, now: Diagnostics, found: Resolution, is_new: bool) -> tuple["Homotopy", Restart | Stop | None]:
-        """Return the next stage, or why there is none, or None once the problem itself is roughly solved.
-
-        A stage `is_new` until it is refined for its own sake.
-        """
+    def has_failed(self, found: Resolution, is_new: bool) -> bool:
+        """A stage `is_new` until it is refined for its own sake."""
         limit = max(_LOST, _LOST_RATIO * self.imbalance) if self.imbalance < inf else _SURELY_LOST
-        has_failed = (not found.imbalance < limit or found.is_unconverged) if is_new else found.is_wrong
-        if has_failed:
-            return self._retreat(now)
-        if not now.discretisation.is_relaxed:
-            return self, None
+        return (not found.imbalance < limit or found.is_unconverged) if is_new else found.is_wrong
 
+    def onwards(self, now: Diagnostics, found: Resolution) -> tuple["Homotopy", Restart | Stop]:
+        """Return the next stage after one that is solved, or that one again on finer cells."""
         meshes = found.indicators.sharpened(_SHARP * max(1.0, found.imbalance / ROUGH_IMBALANCE))
         if not fits_in_memory(now.assembler, price(now.statement, meshes).floats, now.tol):
             return self, Stop(Status.stalled, NO_MEMORY)
@@ -117,7 +117,8 @@ class Homotopy(NamedTuple):
         stride = min(2 * self.stride if is_easy else self.stride, _LONGEST_STRIDE if is_same else _STRIDE)
         return Homotopy(finer, found.imbalance, stride)._next_stage()
 
-    def _retreat(self, now: Diagnostics) -> tuple["Homotopy", Restart | Stop]:
+    def retreat(self, now: Diagnostics) -> tuple["Homotopy", Restart] | None:
+        """Return an easier stage than the one that has failed, unless the strides have become too short."""
         factors = self.solved.relaxations
         if self.imbalance < inf:
             stride = sqrt(max(np.divide(factors, now.discretisation.relaxations)))
@@ -127,7 +128,7 @@ class Homotopy(NamedTuple):
             larger = tuple(factor * _FIRST_RETREAT if factor > 1 else factor for factor in factors)
             easier = self.solved._replace(relaxations=larger)
             return self._replace(solved=easier, rounds=self.rounds + 1), Restart(easier)
-        return self, Stop(Status.stalled, LOST_WAY)
+        return None
 
     def _next_stage(self) -> tuple["Homotopy", Restart]:
         """The rest of the way is cut into equal strides."""

@@ -22,10 +22,11 @@ from .._backend import EPS, SERIAL, Array, HostArray
 from .._core import damped_direction, refined
 from .._evidence.comparison import Comparison
 from .._evidence.verdict import ACCURATE, Evidence, Finding
-from .._linalg import Triangle
+from .._linalg import Form, Triangle
 from .._methods import least_damping
 from .._models import Approximation
 from .._sparse.form import Sparse, SparseFactor
+from .boxes import halved
 from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
 from .piecewise import MOST_PENALTY, PENALTY_RISE
 from .transfer import enriched, meshes_of, on_meshes
@@ -62,12 +63,19 @@ def gain_of_step(removed: float, left: float) -> float:
 
 
 def _enriched(statement: Statement, approximation: Approximation) -> Approximation:
-    """Return it with higher degrees, and with larger scales for any fields that have outgrown theirs."""
+    """Return it with higher degrees, and with larger scales for any fields that have outgrown theirs.
+
+    Collocation leaves no residual by which to tell how much of a singularity's error a step has missed. It is cheap,
+    so there each cell is halved too, which misses less.
+    """
     rescaled = {}
     for index, (model, theta) in approximation.meshed_parts.items():
         largest_in_cells = np.maximum.reduceat(abs(theta), model.starts[:-1])
         rescaled[index] = model.rescaled(theta, max(1.0, float(np.median(largest_in_cells))))
-    return on_meshes(statement, approximation.with_parts(rescaled), enriched(meshes_of(statement, approximation)))
+    meshes = enriched(meshes_of(statement, approximation))
+    if statement.pairings:
+        meshes = {domain: halved(domain, mesh) for domain, mesh in meshes.items()}
+    return on_meshes(statement, approximation.with_parts(rescaled), meshes)
 
 
 class _NewtonStep(NamedTuple):
@@ -93,15 +101,22 @@ class Correction:
         if statement.kernels:  # so that the error of their rules shows
             discretisation = discretisation._replace(density=FRESH_DENSITY * discretisation.density)
         richer = _enriched(statement, discretisation.approximation)
-        self._discretisation = discretisation.of(richer)._replace(relaxations=())
+        self._discretisation = discretisation.of(richer).as_posed()._replace(is_collocated=bool(statement.pairings))
 
     @cached_property
     def _point(self) -> ProblemPoint:
         return self._assembler.first_point(self._discretisation)
 
-    def _newton_step(self) -> _NewtonStep:
+    def _exact_step(self, linear: Form) -> HostArray | None:
+        """Return Newton's step, if A is square and regular."""
+        factor = linear.exact_factor()
+        if not factor:
+            return None
+        step = factor.solve(linear.residual, None)
+        return self._backend.to_host(step + factor.solve(linear.residual + linear.jvp(step), None))
+
+    def _newton_step(self, linear: Form) -> _NewtonStep:
         point, objective = self._point, self._point.objective
-        linear = objective.by_qr(point)
         mu = max(least_damping(point, linear.reference), _LEAST_MU / sqrt(self._discretisation.penalty))
         damping = mu * linear.units
         factor = linear.triangular_factor(damping)
@@ -144,12 +159,14 @@ class Correction:
         if not isfinite(point.energy):
             return Evidence(Finding.NO_MINIMUM if point.energy == -inf else Finding.UNRESOLVED)
         is_stuck = point.significant_norm > stuck_above
-        newton = self._newton_step()
+        here, linear = self._discretisation.approximation, point.objective.by_qr(point)
+        if (step := self._exact_step(linear)) is not None:
+            return self._judged(solution, here, here.at(here.theta + step), step, ignored, is_stuck)
+
+        newton = self._newton_step(linear)
         conditioning = Conditioning(comparison, self._discretisation, newton.factor)
         if failure := self._failure(newton, conditioning, is_stuck):
             return failure
-
-        here = self._discretisation.approximation
         gain = 1.0 if statement.is_fit else gain_of_step(newton.removed, newton.left)
         reference = here.at(here.theta + gain * newton.step)
         if constants := conditioning.constants:
@@ -157,18 +174,30 @@ class Correction:
             reference = self._levelled(reference, solution, constants.moved)
         if conditioning.softest.is_free:
             ignored = {*ignored, *conditioning.softest.moved}
+        return _with_freedom(self._judged(solution, here, reference, newton.step, ignored, is_stuck), conditioning)
 
+    def _judged(
+        self,
+        solution: Approximation,
+        here: Approximation,
+        reference: Approximation,
+        step: HostArray,
+        ignored: Collection[int],
+        is_stuck: bool,
+    ) -> Evidence:
+        """Judge a solution by the `reference` that the step leads to from `here`, unless that step says little."""
+        statement, comparison = self._statement, self._comparison
         doubt = comparison.evidence(here, reference, ignored).error
         if not doubt <= ACCURATE:
             if statement.energies and comparison.has_run_away(here):
                 return Evidence(Finding.NO_MINIMUM)
-            if is_stuck and statement.may_fold and not self._descends(newton.step):
+            if is_stuck and statement.may_fold and not self._descends(step):
                 return Evidence(Finding.NO_SOLUTION)
             # On the way from an easier problem, a steep nonlinearity has short steps however far they must go.
             hazards = statement.is_nonlinear, self._is_relaxed
             if all(hazards) or (any(hazards) and not doubt <= _LINEAR):
                 return Evidence(Finding.UNRESOLVED)
-        return _with_freedom(comparison.evidence(solution, reference, ignored)._replace(doubt=doubt), conditioning)
+        return comparison.evidence(solution, reference, ignored)._replace(doubt=doubt)
 
     def _failure(self, newton: _NewtonStep, conditioning: Conditioning, is_stuck: bool) -> Evidence | None:
         """Return what is wrong with the problem or the meshes, if the step can't serve as an estimate."""
@@ -203,6 +232,8 @@ class Correction:
 
 
 def _with_freedom(evidence: Evidence, conditioning: Conditioning) -> Evidence:
+    if evidence.finding is not Finding.ESTIMATED:
+        return evidence
     if conditioning.softest.is_free:
         return evidence._replace(free=conditioning.softest.moved)
     if conditioning.constants:
@@ -220,7 +251,9 @@ def _is_least(factor: SparseFactor) -> bool:
 def error_bound(comparison: Comparison, discretisation: Discretisation, point: ProblemPoint) -> Evidence | None:
     """Return κ·ρ from the solve's last factorisation, if it is small beyond doubt. It serves equations alone."""
     statement = comparison.statement
-    factor = None if statement.is_fit or statement.kernels else Sparse(point.objective, point).last_factor()
+    if statement.is_fit or statement.kernels or statement.pairings:
+        return None
+    factor = Sparse(point.objective, point).last_factor()
     if not factor:
         return None
     conditioning = Conditioning(comparison, discretisation, factor)

@@ -15,9 +15,11 @@ from .._assembly.statement import Statement
 from .._assembly.suitability import by_domain
 from .._assembly.terms import ProblemObjective
 from .._backend import HostArray
+from .._core import Status
 from .._evidence.imbalance import ResidualNorms, residual_norms
 from .._geometry import Mesh
 from .._language import Domain, Field
+from .._methods import CorrectionState, NewtonState
 from .._models import Approximation
 from .projection import Projection
 from .spectra import spectra
@@ -117,6 +119,24 @@ class Indicators:
         """Return meshes for layers that are a few times thinner."""
         return {domain: one.sharpened(bound) for domain, one in self._subdividers.items()}
 
+    def cut_where_above(self, bound: float) -> dict[Domain, Mesh]:
+        return {domain: one.cut_where_above(bound) for domain, one in self._subdividers.items()}
+
+    def count_above(self, bound: float) -> int:
+        """Return how many cells have a larger indicator."""
+        return sum(error > bound for one in self._subdividers.values() for error in one.errors)
+
+
+def indicators_of_target(now: Diagnostics, target: HostArray) -> Indicators:
+    """Return those of the θ that a whole correction leads to, with each field in the size that it has there."""
+    statement, approximation = now.statement, now.discretisation.approximation.at(target)
+    projections = projections_of(statement, approximation)
+    theta = target.copy()
+    for index, size in field_sizes(statement, projections, approximation).items():
+        theta[approximation.layout.spans[index]] /= max(size, 1.0)
+    nothing = ResidualNorms({}, {one.mesh: np.zeros(len(one.mesh)) for one in projections.values()})
+    return Indicators(statement, projections, now.objective, [theta], nothing)
+
 
 class Resolution(NamedTuple):
     """What Newton's steps on one set of meshes have shown."""
@@ -171,6 +191,11 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
         if ratio > _EXPLAINED and ratio * indicators.error > _UNSETTLED:
             indicators = replace(indicators, amplification=ratio)
 
-    settled_decrement = max(_UNCONVERGED * indicators.imbalance, NOISE_LEVEL * now.reference)
-    is_unconverged = statement.is_nonlinear and not now.progress.decrement <= settled_decrement
-    return Resolution(discretisation, indicators, is_unconverged)
+    return Resolution(discretisation, indicators, statement.is_nonlinear and not _has_arrived(now, indicators))
+
+
+def _has_arrived(now: Diagnostics, indicators: Indicators) -> bool:
+    state = now.progress.state
+    if now.discretisation.is_collocated and not isinstance(state, NewtonState):
+        return now.ended is Status.converged or (isinstance(state, CorrectionState) and state.is_settled)
+    return now.progress.decrement <= max(_UNCONVERGED * indicators.imbalance, NOISE_LEVEL * now.reference)

@@ -1,18 +1,16 @@
-"""The phase on cells: solve, then refine, with continuation where Newton's steps need it."""
+"""The phase on cells: solve, then refine."""
 
 from math import inf, sqrt
 from typing import NamedTuple
 
 from .._adaptivity.diagnostics import Diagnostics
 from .._adaptivity.phase import Restart, Stop
-from .._assembly.discretisation import Discretisation
 from .._assembly.suitability import clips_exactly
 from .._assembly.weights import stiffened
 from .._core import Status
 from .._resumable import resumable
-from .._work import MOST_WORK
-from .continuation import ROUGH_IMBALANCE, Homotopy, first_stage
 from .indicators import Indicators, Resolution, resolution_of
+from .ladder import Elsewhere, Ladder
 from .price import price
 from .refinement import BELOW_TOL, ROUND_OFF, Refiner
 from .transfer import meshes_of
@@ -26,21 +24,17 @@ _MOST_RISE_IF_NONLINEAR = 1e4
 """Newton's steps must be able to follow a rise of the penalty."""
 _PENALTY_GAIN = 10
 """Such a fall of the violation shows that the penalty was its cause. A smaller rise of the penalty is not made."""
-_MOST_ITERATIONS, _MOST_ITERATIONS_OF_FIT = 15, 60
-"""On one objective. A fit gets more, as it has no easier problem to turn to."""
+_MOST_ITERATIONS_OF_FIT = 60
+"""On one objective. They are many, as a fit has no easier problem to turn to."""
 
 
 @resumable
 class Piecewise(NamedTuple):
-    start: Discretisation | None = None
-    """The first one, at which continuation would begin, until it has."""
+    ladder: Ladder
     refiner: Refiner = Refiner()
     may_give_up: bool = False
-    """Whether there are other models to turn to, where cells do badly."""
+    """Whether there are other models to turn to, where cells don't suit."""
     has_given_up: bool = False
-    homotopy: Homotopy | None = None
-    is_first: bool = True
-    """Whether it is still on its first objective."""
     violation: float = inf
     """That of the equations beside a fit, when their penalty last rose."""
     interval: float = 1
@@ -50,35 +44,24 @@ class Piecewise(NamedTuple):
         statement = now.statement
         work = price(statement, meshes_of(statement, now.discretisation.approximation)).work
         phase = self._replace(refiner=self.refiner.charged(work))
-        most_iterations = _MOST_ITERATIONS_OF_FIT if statement.is_fit else _MOST_ITERATIONS
-        action = None
-        if now.ended or now.reviews >= most_iterations:
-            phase, action = phase._replace(is_first=False)._after_newton(now, self.is_first)
+        phase, action = phase._after_step_of_fit(now) if statement.is_fit else phase._after_step(now)
         if not isinstance(action, Stop) and phase.refiner.work.left < work:
             return phase, Stop(Status.stopped)
         return phase, action
 
-    def _after_newton(self, now: Diagnostics, is_first: bool) -> tuple["Piecewise", Restart | Stop]:
-        found = resolution_of(now, self.refiner.least_error)
-        anew = self._replace(refiner=self.refiner.for_another_problem())
-        if self.start and (is_first or found.is_wrong) and (easier := first_stage(now, found, self.start, is_first)):
-            return anew._replace(start=None, homotopy=Homotopy(easier)), Restart(easier)
+    def _after_step_of_fit(self, now: Diagnostics) -> tuple["Piecewise", Restart | Stop | None]:
+        if now.ended or now.reviews >= _MOST_ITERATIONS_OF_FIT:
+            return self._refine(now, resolution_of(now, self.refiner.least_error))
+        return self, None
 
-        if self.homotopy:
-            is_new = self.refiner.least_error == inf
-            if is_new and now.tol and self.refiner.work.spent > MOST_WORK:
-                return self, Stop(Status.stalled, "continuation used up its allowance of work")
-            homotopy, action = self.homotopy.review(now, found, is_new)
-            if action:
-                return anew._replace(homotopy=homotopy), action
-
-        is_lost = found.is_wrong or (found.is_unconverged and found.imbalance > ROUGH_IMBALANCE)
-        if is_lost and self.may_give_up and not now.statement.is_fit:
-            return self._give_up()
-        return self._refine(now, found)
-
-    def _give_up(self) -> tuple["Piecewise", Stop]:
-        return self._replace(has_given_up=True), Stop(Status.stalled)
+    def _after_step(self, now: Diagnostics) -> tuple["Piecewise", Restart | Stop | None]:
+        ladder, verdict = self.ladder.after_step(now, self.refiner)
+        phase = self._replace(ladder=ladder)
+        if isinstance(verdict, Elsewhere):
+            return phase._replace(refiner=self.refiner.for_another_problem()), verdict.restart
+        if isinstance(verdict, Resolution):
+            return phase._refine(now, verdict)
+        return phase, verdict
 
     def _refine(self, now: Diagnostics, found: Resolution) -> tuple["Piecewise", Restart | Stop]:
         """Go on to finer meshes, to a larger penalty, or to both."""
@@ -91,17 +74,19 @@ class Piecewise(NamedTuple):
             if error < violation or error <= max(now.tol, ROUND_OFF):
                 return phase, stiffer
 
-        phase = phase._replace(refiner=self.refiner.after(error))
+        # A change far beyond the last indicator shows that it was too small, so it is no standard for the next ones.
+        refiner = self.refiner.for_another_problem() if found.indicators.amplification > 1 else self.refiner
+        phase = phase._replace(refiner=refiner.after(error))
         if stop := phase.refiner.stop(error, now.tol):
             return phase, stop
         if self.may_give_up and _needs_scattered_cells(found.indicators, now.tol):
-            return phase._give_up()
+            return phase._replace(has_given_up=True), Stop(Status.stalled)
         # From the solution on the last meshes, a nonlinear problem takes two iterations, if it took so many there.
         iterations = 2 if now.statement.is_nonlinear and now.progress.steps > 1 else 1
         meshes = phase.refiner.next_meshes(now.assembler, found.indicators, now.tol, iterations)
         if isinstance(meshes, Stop):
             return phase, stiffer or meshes
-        return phase, Restart(found.on(meshes))
+        return phase, self.ladder.restart(found.on(meshes))
 
     def _stiffening(self, now: Diagnostics) -> tuple[float, float]:
         """Return the factor on the penalty of the equations beside a fit, and their violation.

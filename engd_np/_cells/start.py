@@ -1,21 +1,22 @@
 """The first meshes of a solve, and the fields on them."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 
 import numpy as np
 
-from .._assembly.discretisation import Discretisation, Stream
+from .._assembly.discretisation import Discretisation
 from .._assembly.points import scattered_rule, stacked
-from .._assembly.start import Beginning
+from .._assembly.start import Beginning, FieldFunction
 from .._assembly.statement import Statement
 from .._assembly.suitability import axis_orders, by_domain, clips_exactly
-from .._backend import HostArray
+from .._backend import AMPLIFIED_ROUNDING
 from .._geometry import Mesh, TotalDegreeCell
 from .._language import Domain, Field
 from .._models import Part
 from .polynomials import Cells, numbering
 from .projection import Projection, box_of
+from .simplest import simplest
 from .survey import Surveyor
 
 _FIRST_TOTAL_DEGREE = 14
@@ -65,6 +66,26 @@ def _earlier_mesh(beginning: Beginning, domain: Domain, fields: Sequence[Field])
     return None
 
 
+def _is_level(part: Part) -> bool:
+    return not abs(part[1][1:]).max() > AMPLIFIED_ROUNDING
+
+
+def _unguessed(beginning: Beginning, parts: Mapping[Field, Part], models: Mapping[Field, Cells]) -> dict[Field, Part]:
+    """Return the simplest functions that meet the conditions, for the fields of these `models`."""
+    statement = beginning.statement
+    found = simplest(statement, beginning.discretisation(parts).approximation, models)
+    are_all_level = len(found) == len(parts) and all(map(_is_level, found.values()))
+    for field, (model, theta) in found.items():
+        assert model.meshed
+        degrees = numbering(model.meshed.mesh).modes[0].sum(axis=0)
+        if _is_level((model, theta)):
+            theta = theta + _RIPPLE * (degrees == 2)
+        if are_all_level and needs_ground_state(beginning):  # an eigenvalue's tangent vanishes with its field
+            theta = theta + (degrees == 0)
+        found[field] = model, theta
+    return found
+
+
 def needs_ground_state(beginning: Beginning) -> bool:
     """Return whether a parameter may be an eigenvalue, for whose field there is no guess."""
     statement = beginning.statement
@@ -72,21 +93,16 @@ def needs_ground_state(beginning: Beginning) -> bool:
     return bool(statement.parameters) and not statement.is_fit and not is_guessed
 
 
-def _without_guess(beginning: Beginning, field: Field, model: Cells) -> HostArray:
-    """Return θ for a field that is level, or nearly so."""
-    theta = np.zeros(model.size)
-    if beginning.statement.is_nonlinear:
-        is_quadratic = np.concatenate(numbering(model.mesh).modes, axis=1).sum(axis=0) <= 2
-        theta += _RIPPLE * beginning.random(Stream.RIPPLES, field).normal(size=model.size) * is_quadratic
-    if needs_ground_state(beginning):  # an eigenvalue's tangent vanishes with its field
-        theta += model.constant()
-    return theta
-
-
 def on_cells(beginning: Beginning) -> Discretisation:
     """Return the first discretisation on cells, with what is known of the fields projected on them."""
-    statement, parts = beginning.statement, dict[Field, Part]()
+    statement, parts, unguessed = beginning.statement, dict[Field, Part](), dict[Field, Cells]()
     projection_on = cache(Projection.on)
+
+    def projected(function: FieldFunction, field: Field, model: Cells) -> Part:
+        projection = projection_on(field.domain, model.mesh)
+        values = np.nan_to_num((function(projection.points) - model.offset) / model.scale, posinf=0, neginf=0)
+        return model, projection.coefficients(values)
+
     for domain, fields in by_domain(statement).items():
         mesh = _earlier_mesh(beginning, domain, fields) or first_mesh(statement, domain, fields)
         for field in fields:
@@ -95,14 +111,17 @@ def on_cells(beginning: Beginning) -> Discretisation:
             if earlier and (meshed := earlier[0].meshed) and meshed.mesh == mesh:
                 parts[field] = earlier
             elif function:
-                projection = projection_on(domain, mesh)
-                values = np.nan_to_num((function(projection.points) - offset) / scale, posinf=0, neginf=0)
-                parts[field] = model, projection.coefficients(values)
+                parts[field] = projected(function, field, model)
             else:
-                parts[field] = model, _without_guess(beginning, field, model)
+                parts[field] = model, np.zeros(model.size)
+                unguessed[field] = model
+
+    if unguessed and statement.is_nonlinear:
+        for field, (one_cell, theta) in _unguessed(beginning, parts, unguessed).items():
+            parts[field] = projected(partial(one_cell.values, theta), field, unguessed[field])
 
     # The rows are scaled cell by cell, so the equations need no other weight than their penalty.
     discretisation = beginning.discretisation(parts)
     penalty = _PENALTY_BESIDE_ENERGY if statement.energies else 1.0
     weights = [penalty if term in statement.equations else weight for term, weight in enumerate(discretisation.weights)]
-    return discretisation._replace(weights=tuple(weights), penalty=penalty)
+    return discretisation._replace(weights=tuple(weights), penalty=penalty, is_collocated=bool(statement.pairings))

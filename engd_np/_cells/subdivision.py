@@ -111,6 +111,10 @@ class Subdivider:
         """Return a mesh for layers a few times thinner, whose tails will be what their middle degrees are now."""
         return self._mesh([part for cell in self._cells for part in cell.sharpened(bound)])
 
+    def cut_where_above(self, bound: float) -> Mesh:
+        """Return a mesh in which the cells with a larger error are cut, and the others are as they were."""
+        return self._mesh([part for cell in self._cells for part in cell.cut_if_above(bound)])
+
     def _mesh(self, parts: _Parts) -> Mesh:
         mesh = mesh_of(self.domain, parts)
         if self.mesh.is_total and len(mesh) == 1:
@@ -236,7 +240,12 @@ class _Cell:
     def sharpened(self, bound: float) -> _Parts:
         if self._is_singular and self._importance < _UNIMPORTANT:
             return self.refined(bound)
-        axes = [axis for axis in self._axes if self._middles[axis] > bound]
+        return self._cut_across([axis for axis in self._axes if self._middles[axis] > bound])
+
+    def cut_if_above(self, bound: float) -> _Parts:
+        return self._cut_across([axis for axis in self._axes if min(self.error, self._tails[axis]) > bound])
+
+    def _cut_across(self, axes: Collection[int]) -> _Parts:
         if not axes:
             return [(self._box, self._degrees)]
         most = MOST_DEGREES[len(self._box)] // 2  # these cells will be many

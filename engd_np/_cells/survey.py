@@ -108,6 +108,10 @@ def breaks(function: Callable[[HostArray], HostArray], low: float, high: float) 
     return list(map(float, middles))
 
 
+def _is_given(node: Expression) -> bool:
+    return bool(node._free) and not node._varies and not isinstance(node, Coordinate | Data | Integral)
+
+
 def _gross(node: Expression) -> Expression:
     """Return its size if nothing in it cancelled, by which its rounding errors go."""
     gross: dict[Expression, Any] = {}
@@ -159,12 +163,7 @@ class Surveyor:
 
     def _given(self, term: int) -> list[Expression]:
         """Return the subexpressions of a term that vary with the coordinates alone."""
-        nodes = walk([self._statement.terms[term].expression], is_pointwise)
-        return [
-            node
-            for node in nodes
-            if node._free and not node._varies and not isinstance(node, Coordinate | Data | Integral)
-        ]
+        return list(filter(_is_given, walk([self._statement.terms[term].expression], is_pointwise)))
 
     def _cuts(self, name: str, terms: Iterable[int]) -> list[float]:
         """Each switch is examined between the breaks of those inside it, so no insert is too thin to be found."""
@@ -202,8 +201,8 @@ class Surveyor:
         """Return the cells in which a finer rule finds other integrals of the data, with the coordinates to blame."""
         domain, names, program = self._terms[term], self._domain._names, self._statement.programs[term]
         given = self._given(term)
-        outermost = {arg for node in program.evaluator.calls for arg in node._args}
-        nodes = [node for node in given if node in outermost or is_rough(node)]
+        # The derivatives' inputs are the coefficients, however they are written: 1/b is among those of u/b.
+        nodes = list(dict.fromkeys([*filter(_is_given, program.evaluator.inputs), *filter(is_rough, given)]))
         nodes += [1 / (1 + node._args[0] ** 2) for node in given if isinstance(node, Call) and node._function in PEAKS]
         if not nodes or set(domain._names) != set(names) or not domain._dimension:
             return {}

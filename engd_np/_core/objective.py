@@ -135,6 +135,14 @@ class Linearisation(ABC):
         """The scales, with 1 for 0."""
         return self.objective.backend.xp.where(self.scales > 0, self.scales, 1.0)
 
+    def length_of(self, step: Array) -> float:
+        """Return how far a step moves the unknowns, relative to their sizes. No scaling of the rows changes that."""
+        return self.objective.norm(step / self.sizes)
+
+    def exact_factor(self) -> Factorisation | None:
+        """Return that of A itself, if it is square and regular."""
+        return None
+
     @abstractmethod
     def jvp(self, step: Array) -> Array:
         """Return A·step."""
@@ -174,6 +182,8 @@ class Objective(ABC):
     """Whether any entry is redundant, and whether all are amplitudes."""
     is_piecewise: bool = False
     """Whether its fields are on meshes."""
+    is_square: bool = False
+    """Whether it has as many rows as parameters, so that they can all vanish."""
     precision: float = EPS
     """The relative error of its values, which is larger if they come from a solver of their own."""
     bounds: tuple[Array, Array] | None = None

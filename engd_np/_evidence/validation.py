@@ -13,6 +13,7 @@ from .._assembly.discretisation import Discretisation, Stream
 from .._assembly.evaluator import Site
 from .._assembly.points import FRESH_DENSITY, default_counts, stacked
 from .._assembly.program import Program
+from .._assembly.roots import with_tolerant_roots
 from .._assembly.sampling import Sampled, batch_slices, evaluate
 from .._assembly.stated_models import frame
 from .._assembly.weights import soft_share
@@ -141,7 +142,9 @@ class Validation:
 
     @cached_property
     def _sampled(self) -> dict[int, list[Sampled]]:
-        programs = self._statement.programs
+        programs, theta = list(self._statement.programs), self.discretisation.theta
+        for term in self._statement.must_hold if self.discretisation.is_piecewise else ():
+            programs[term] = with_tolerant_roots(programs[term], self._rules[term], theta, self._context)
         return {
             term: [
                 Sampled(programs[term], Site.of(rule, part), self._context)

@@ -12,7 +12,7 @@ from .._backend import TINY, HostArray, Indices
 from .clipping import Clipper
 from .mesh import Mesh, Slabs, intersection
 from .patches import Bounds, Cell, Locations, Patch
-from .rules import Rule, gauss_grid, join, spans
+from .rules import Rule, gauss_grid, join, legendre_nodes, spans
 
 _OTHER_DEGREE = 16
 """It stands for the degree along a coordinate that no mesh has."""
@@ -187,3 +187,14 @@ def face_rule(clipper: Clipper, mesh: Mesh, axis: int) -> tuple[CellRule, Indice
     widths = np.minimum(mesh.widths[below], mesh.widths[above])
     found = _joined(_parts(clipper, mesh.dimension - 1, boxes, nodes, widths))
     return found and (found, below[found.regions], above[found.regions])
+
+
+@lru_cache(_KEPT_RULES)
+def collocation_rule(name: str, mesh: Mesh, order: int) -> CellRule:
+    """Return as many Gauss nodes in each cell of an interval as a field has coefficients there, less its `order`."""
+    counts = mesh.degrees[:, 0] + 1 - order
+    nodes, weights = np.concatenate([legendre_nodes(count) for count in counts.tolist()], axis=1)
+    cells = np.repeat(np.arange(len(mesh)), counts)
+    widths = mesh.widths[cells, 0]
+    places = mesh.boxes[cells, 0, 0] + widths * (nodes + 1) / 2
+    return CellRule(Rule({name: places}, widths * weights / 2, weights / 2), cells, True)

@@ -169,14 +169,15 @@ def gauss_grid(shape: tuple[int, ...], periodic: tuple[bool, ...]) -> tuple[Host
 
 
 @cache
-def _legendre(count: int) -> tuple[HostArray, HostArray]:
+def legendre_nodes(count: int) -> tuple[HostArray, HostArray]:
+    """Return Gauss-Legendre's rule on [−1, 1]."""
     return np.polynomial.legendre.leggauss(count)
 
 
 def _gauss(count: int, graded: bool) -> tuple[HostArray, HostArray]:
     """Return Gauss-Legendre's rule on [0, 1], in equal panels when one would be too long."""
     panels = ceil(count / _MOST_GAUSS_NODES)
-    nodes, weights = _legendre(round(count / panels))
+    nodes, weights = legendre_nodes(round(count / panels))
     nodes = ((np.arange(panels)[:, None] + (nodes + 1) / 2) / panels).ravel()
     weights = np.tile(weights / 2 / panels, panels)
     if graded:  # by the cubic that is flat at both ends

@@ -68,8 +68,8 @@ _KINDS = {
     ),
     "discretisation": _Kind(
         Discretisation,
-        _keys("seed", "models", "draw", "weights", "multipliers", "penalty", "ridges", "relaxations")
-        | _keys(points="counts", added_points="added", integral_density="density"),
+        _keys("seed", "models", "draw", "weights", "multipliers", "penalty", "ridges", "relaxations", "inertia")
+        | _keys(points="counts", added_points="added", integral_density="density", collocated="is_collocated"),
         _discretisation,
     ),
     "mesh": _Kind(Mesh, _keys("boxes", "degrees")),
@@ -81,9 +81,9 @@ _KINDS = {
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "solution": {"nesting": None, "estimate": None},
     "problem": {"written_terms": {}, "compound_unknowns": {}},
-    "discretisation": {"relaxations": []},
+    "discretisation": {"relaxations": [], "inertia": 0.0, "collocated": False},
 }
-"""For the keys that version 1 lacks."""
+"""For the keys that earlier files lack."""
 _UNUSED = {"time_window", "rounds"}
 """Keys of earlier files on which no value depends."""
 _EARLIER_NAMES = {

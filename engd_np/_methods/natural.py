@@ -17,6 +17,7 @@ from .._core import (
     line_descent,
     natural_steps,
 )
+from .corrections import CorrectionState, corrected_steps
 from .damping import DampingState, damped_steps
 from .newton import NewtonState, newton_steps
 
@@ -39,7 +40,7 @@ class _Natural(Method[State]):
         objective.check_memory(square=self.damping == 0)
 
 
-_Adaptive = DampingState | NewtonState
+_Adaptive = DampingState | NewtonState | CorrectionState
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +66,8 @@ class ENGD(_Natural[_Adaptive]):
     def _steps(self, objective: Objective, start: Point, state: _Adaptive | None, tol: float) -> Iterator[Step]:
         if self.damping is not None:
             return natural_steps(objective, start, self.damping, self.step)
+        if self.step is None and objective.is_piecewise and objective.minimum == 0 and not isinstance(state, NewtonState):
+            return corrected_steps(objective, start, state if isinstance(state, CorrectionState) else CorrectionState())
         if self.step is None and (objective.is_piecewise or (objective.is_linear and objective.squares_only)):
             return newton_steps(objective, start, state if isinstance(state, NewtonState) else NewtonState())
         state = state if isinstance(state, DampingState) else DampingState()

@@ -15,17 +15,17 @@ from .._resumable import resumable
 
 _MARGIN = 3
 """This factor on the least damping keeps rounding errors in invisible directions a digit below θ."""
-_ROUND_OFF = 8 * EPS
+ROUND_OFF = 8 * EPS
 """Rounding explains a decrement or a residual under this share of the reference."""
-_NOISE = 1e3
+NOISE = 1e3
 """Within this factor of that, a step that fails or gains nothing has met rounding too."""
-_ENOUGH = 0.1
+ENOUGH = 0.1
 """A decrement under this share of the residual leaves only the model's own error."""
 _STRAIGHT = 1e-2
 """If a bend accounts for a smaller share of the decrement, new tangents would change nothing."""
 _HALVINGS = 3
 """Shorter steps are tried before more damping, as an evaluation is far cheaper than a factorisation."""
-_CONTRACTION, _MOST_CHORDS = 0.5, 12
+CONTRACTION, MOST_CHORDS = 0.5, 12
 """Slower chord steps, or more of them, cost more than a new factorisation."""
 _FIRST_MU, _MOST_MU = 1e-5, 1e4
 """The damping where no length gains, and one with which a step is the gradient's, and short."""
@@ -57,6 +57,11 @@ def least_damping(point: Point, reference: float) -> float:
     return _MARGIN * sqrt(EPS * scaled_residual)
 
 
+def is_as_damped(linear: Linearisation, point: Point) -> bool:
+    """Return whether a factorisation at a later point would be hardly less damped than this one's."""
+    return least_damping(point, linear.reference) > least_damping(linear.point, linear.reference) / _MU_FACTOR
+
+
 def newton_steps(objective: Objective, point: Point, state: NewtonState) -> Iterator[Step]:
     while not state.is_settled:
         step = _iterate(objective, point, state)
@@ -81,7 +86,7 @@ def _iterate(objective: Objective, point: Point, state: NewtonState) -> Step | N
         iteration = _Iteration(linear, mu, is_held=state.held > 0)
         if length := iteration.search():
             break
-        if mu >= _MOST_MU or iteration.first_decrement <= max(_NOISE * iteration.floor, iteration.enough):
+        if mu >= _MOST_MU or iteration.first_decrement <= max(NOISE * iteration.floor, iteration.enough):
             return None
         mu = max(_MU_FACTOR * mu, _FIRST_MU)
         del iteration  # its factorisation is the largest thing in memory
@@ -116,10 +121,9 @@ class _Iteration:
         self.objective = linear.objective
         self.point = linear.point
         self.seeks_zero = self.objective.minimum == 0
-        self.floor = _ROUND_OFF * linear.reference
-        self._least_damping = least_damping(linear.point, linear.reference)
+        self.floor = ROUND_OFF * linear.reference
 
-        damping = self._least_damping * linear.units
+        damping = least_damping(linear.point, linear.reference) * linear.units
         if mu:  # beyond the least, a damping favours smooth steps
             damping = damping + mu * linear.relative_scales
         if is_held:
@@ -135,7 +139,7 @@ class _Iteration:
     @property
     def enough(self) -> float:
         """A decrement that leaves nothing to gain."""
-        return max(self.floor, _ENOUGH * self.point.significant_norm) if self.seeks_zero else self.floor
+        return max(self.floor, ENOUGH * self.point.significant_norm) if self.seeks_zero else self.floor
 
     def _oversteps(self, step: Array) -> bool:
         """Return whether a step would leave the bounds, or exceed the limit of one entry."""
@@ -148,7 +152,7 @@ class _Iteration:
     def _is_lower(self, trial: Point) -> bool:
         """Return whether a trial is lower, as far as rounding lets one tell."""
         point = self.point
-        noise = self.floor * (point.residual_norm + self.floor) + _ROUND_OFF * point.other_size
+        noise = self.floor * (point.residual_norm + self.floor) + ROUND_OFF * point.other_size
         return isfinite(trial.energy) and trial.energy < point.energy + noise
 
     def search(self) -> float:
@@ -169,7 +173,7 @@ class _Iteration:
         """Equations keep the old tangents, which converges faster. A minimum above zero needs the true gradient."""
         if self._factor is None:
             return
-        for _ in range(_MOST_CHORDS):
+        for _ in range(MOST_CHORDS):
             if self.seeks_zero:
                 slope = self.linear.vjp(self.objective.linearise(self.point, 0.0).residual)
             else:
@@ -178,7 +182,7 @@ class _Iteration:
             decrement = sqrt(abs(self.objective.dot(slope, step)))
             if self._oversteps(step) or not decrement < self.decrement:
                 return
-            is_slow = decrement > _CONTRACTION * self.decrement
+            is_slow = decrement > CONTRACTION * self.decrement
             self.decrement = decrement
             trial = self.objective.evaluate(self.point.theta + step)
             if not self._is_lower(trial):
@@ -189,18 +193,18 @@ class _Iteration:
 
     def has_met_rounding(self, is_slow: bool) -> bool:
         """Return whether the decrement is near round-off and no longer falls."""
-        is_stuck = not self.seeks_zero and self.decrement > _CONTRACTION * self.first_decrement
-        return (is_slow or is_stuck) and self.decrement < _NOISE * self.floor
+        is_stuck = not self.seeks_zero and self.decrement > CONTRACTION * self.first_decrement
+        return (is_slow or is_stuck) and self.decrement < NOISE * self.floor
 
     def would_repeat(self) -> bool:
         """Return whether a new factorisation would be this one again: no less damped, and with the same tangents."""
         linear = self.linear
-        if not least_damping(self.point, linear.reference) > self._least_damping / _MU_FACTOR:
+        if not is_as_damped(linear, self.point):
             return False
         predicted = linear.jvp(self.point.theta - linear.point.theta)
         if self.seeks_zero:
             return linear.squared_miss(self.point, predicted) <= self.enough**2
-        if not self._factor or self.decrement < _CONTRACTION * self.first_decrement:
+        if not self._factor or self.decrement < CONTRACTION * self.first_decrement:
             return False
         # Above zero, what is left may be the damping's doing, in modes that a cut cell hardly shows.
         miss = self.point.gradient() - linear.gradient - linear.vjp(predicted)

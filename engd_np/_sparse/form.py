@@ -1,10 +1,12 @@
 """The form of A for models on meshes, which is factored front by front."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, cast
+from math import hypot
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from .._linalg import LIVE_VECTORS, Form, FormedObjective, RowObjective, RowPoin
 from .._models import Tile
 from .multifrontal import Elements, Multifrontal
 from .pattern import SHARED_COLUMNS, SPARSE_ADVICE, Pattern
+
+if TYPE_CHECKING:
+    from .square import LU
 
 _UNDAMPED = 1e-6
 """A factor with less damping shows the problem's own conditioning."""
@@ -38,10 +43,14 @@ class SparseObjective(FormedObjective):
 
     @property
     def forms(self) -> list[type[Form]]:
-        return [Sparse, *super().forms]
+        return [Collocated, Sparse, *super().forms]
+
+    @abstractmethod
+    def change_of_fields(self, step: Array) -> float:
+        """Return by how much a step changes the fields on meshes, in their units."""
 
     def by_qr(self, point: RowPoint) -> Form:
-        return Sparse(self, point) if self.is_piecewise else super().by_qr(point)
+        return self.best_form()(self, point) if self.is_piecewise else super().by_qr(point)
 
 
 class Sparse(Form):
@@ -103,6 +112,12 @@ class Sparse(Form):
     def _squared_norms(self) -> Array:
         return self._elements.squares
 
+    def length_of(self, step: Array) -> float:
+        length = self.objective.change_of_fields(step)
+        if self._without_mesh:
+            length = hypot(length, self.objective.norm(step * (1 - self.objective.amplitudes) / self.sizes))
+        return length
+
     def last_factor(self) -> "SparseFactor | None":
         """Return the objective's last factor, at whichever point it was taken, if it had next to no damping."""
         upper = self.objective.cache.factor
@@ -135,3 +150,44 @@ class SparseFactor(NamedTuple):
     def leverage(self, rows: Array) -> float:
         solved = self.upper.forward(rows.T)
         return self.form.objective.dot(solved, solved)
+
+
+class Collocated(Sparse):
+    """A has as many rows as columns. Unless it is singular, its own LU factors give Newton's step, undamped."""
+
+    @staticmethod
+    def suits(objective: RowObjective, square: bool) -> bool:
+        return objective.is_square and not square
+
+    @cached_property
+    def _matrix(self) -> Any:
+        from .square import host_matrix
+
+        return host_matrix(self.tiles(), self.layout, self.objective.rows, self.backend)
+
+    @cached_property
+    def _column_squares(self) -> Array:
+        return self.backend.asarray(self._matrix.power(2).sum(axis=0))
+
+    def _squared_norms(self) -> Array:
+        return self._column_squares
+
+    def exact_factor(self) -> "ExactFactor | None":
+        from .square import LU
+
+        factors = LU.of(self._matrix)
+        return ExactFactor(self, factors) if self.communicator.agree(bool(factors)) and factors else None
+
+
+class ExactFactor(NamedTuple):
+    form: Collocated
+    factors: "LU"
+
+    def solve(self, residual: Array | None, remainder: Array | None) -> Array:
+        backend, communicator = self.form.backend, self.form.communicator
+        right = np.zeros(self.form.layout.size)
+        if residual is not None:
+            right += np.concatenate(communicator.gather(backend.to_host(residual)))
+        if remainder is not None:
+            right += self.factors.solve_transposed(backend.to_host(remainder))
+        return communicator.agree_on_array(backend.asarray(-self.factors.solve(right)), backend)

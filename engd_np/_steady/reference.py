@@ -16,8 +16,8 @@ from .._assembly.start import Beginning, FieldStart
 from .._assembly.statement import Statement
 from .._assembly.suitability import suits_cells
 from .._backend import SOLVE_ROUNDING
-from .._cells.continuation import LOST_WAY
 from .._cells.correction import Correction, error_bound
+from .._cells.ladder import LOST_WAY, Ladder
 from .._cells.piecewise import Piecewise
 from .._cells.price import price
 from .._cells.refinement import Refiner
@@ -117,7 +117,7 @@ class Reference(NamedTuple):
         """Most verdicts are clear after little work. Only a run that may be right gets more."""
         for work in (_LITTLE_WORK, SPARE_WORK, SPARE_WORK):
             driver = Driver(assembler, ENGD(), Loop.unobserved(tol))
-            driver.enter(Piecewise(start, Refiner(Work(limit=work))), Restart(start))
+            driver.enter(Piecewise(Ladder(start), Refiner(Work(limit=work))), Restart(start))
             status = driver.run()
             if status is Status.converged and (uncorrected := self._without_correction(driver)):
                 return uncorrected

@@ -4,7 +4,6 @@ Each is a function of the request. It returns the first phase and the first obje
 """
 
 from collections.abc import Callable
-from math import isfinite
 from typing import TypeAlias
 
 from .._adaptivity.phase import Phase, Restart
@@ -35,6 +34,7 @@ def open_on_cells(request: Request) -> Opening | None:
     if not (has_meshes or (adaptivity.refines and is_untried)) or not suits_cells(statement):
         return None
 
+    from .._cells.ladder import Ladder
     from .._cells.piecewise import Piecewise
     from .._cells.start import needs_ground_state, on_cells
     from .fallback import CellsFirst
@@ -45,12 +45,9 @@ def open_on_cells(request: Request) -> Opening | None:
     if not adaptivity.refines:
         return adaptivity.phase_for_fixed_models(), restart
     if has_meshes:
-        return Piecewise(start), restart
+        return Piecewise(Ladder(start)), restart
     guessed = tuple(statement.index[field] for field, known in request.beginning.fields.items() if known.values)
-    phase = CellsFirst(Piecewise(start, may_give_up=True), start, guessed)
-    if statement.is_nonlinear and not isfinite(request.assembler.first_point(start).energy):
-        return phase.fall_back(request.assembler, incumbent=None)
-    return phase, restart
+    return CellsFirst(Piecewise(Ladder(start), may_give_up=True), guessed), restart
 
 
 def open_on_networks(request: Request) -> Opening:

@@ -16,7 +16,7 @@ from .._assembly.program import Program, ignores_level
 from .._assembly.statement import Statement
 from .._assembly.suitability import COVERED, by_domain, is_governed
 from .._geometry import SPACE, Cell
-from .._language import Box, Constant, Domain, Expression, Field, FieldValue, Integral, coordinate, walk
+from .._language import Box, Constant, Domain, Expression, Field, FieldValue, Integral, Points, coordinate, walk
 from .evolution import NOWHERE, Evolution, TimeTerm, at_time
 
 _SHORT_WAVE = 1e6
@@ -27,6 +27,9 @@ _Sections = dict[tuple[float, float], Domain | None]
 
 def _sections(domain: Domain, time: str) -> _Sections | None:
     """Return the parts of a domain as ranges of time, each with its space; or None if its space changes with time."""
+    if isinstance(domain, Points):
+        is_one_moment = len(domain) == 1 and domain._names == (time,)
+        return {domain._bounds[time]: None} if is_one_moment else None
     if domain._factors:
         first, second = domain._factors
         timed, other = (first, second) if time in first._names else (second, first)
@@ -202,7 +205,7 @@ def evolution_of(statement: Statement) -> Evolution | None:
         return None
     if bool(statement.parameters) != bool(statement.misfits):
         return None
-    if statement.must_hold != statement.on_domains or any(statement.terms[term]._given for term in statement.must_hold):
+    if statement.must_hold != statement.on_domains or statement.has_equations_at_given_points:
         return None
     # Where several coordinates will do, as for transport from an inlet, each gives the solution; t goes first.
     bounds = fields[0].domain._bounds

@@ -1,0 +1,169 @@
+"""The attempts at a solution of equations on cells. Each begins at the same start, if the one before has failed.
+
+1. Newton's method, damped by its corrections.
+2. Continuation from an easier problem, in which the highest derivatives are stronger.
+3. Pseudo-time, which gets past a fold to a stable solution.
+4. Newton's method again, now leaping over the places where its matrix is singular.
+5. Descent of the least-squares residual. Where there is no solution, its minimum shows what is left.
+"""
+
+from enum import IntEnum
+from math import inf
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._adaptivity.diagnostics import Diagnostics
+from .._adaptivity.phase import Restart, Stop
+from .._assembly.discretisation import Discretisation
+from .._assembly.inertia import diffusions
+from .._core import Status
+from .._methods import CorrectionState, NewtonState
+from .._resumable import resumable
+from .._work import MOST_WORK
+from .continuation import ROUGH_IMBALANCE, Homotopy, first_stage, misses_layer
+from .indicators import Resolution, indicators_of_target, resolution_of
+from .refinement import Refiner
+from .transfer import on_meshes
+
+LOST_WAY = "Newton's method, continuation and pseudo-time all lost their way"
+
+_MOST_STEPS = 15
+"""Where Newton's method converges at all, it nearly always does so in fewer."""
+_MOST_STEPS_IN_PSEUDO_TIME = 40
+"""They can double the step of time from a layer's own to the whole domain's, and retreat a few times."""
+_CHEAP = 2.0
+"""An attempt may take any number of steps while they cost no more work than this."""
+
+_RESOLVED = 1e-3
+"""A correction with a smaller indicator is trusted."""
+_MOST_CUTS = 20
+"""So many rounds of cuts for one correction reach 1e-12 of a cell."""
+_MANY_CELLS = 16
+"""If more are unresolved, and most are, then a layer that the mesh misses is disturbing them all."""
+
+_FIRST_INERTIA = 10.0
+"""The first step of pseudo-time is so many times shorter than the fastest of the equations' own times."""
+_LEAST_INERTIA = 0.1
+"""Diffusion across the domain is a hundred times stronger, so the step is as good as Newton's."""
+
+
+class Rung(IntEnum):
+    NEWTON = 0
+    CONTINUATION = 1
+    PSEUDO_TIME = 2
+    LEAPS = 3
+    DESCENT = 4
+
+
+class Elsewhere(NamedTuple):
+    """A restart on another problem, or from the start. What was learnt of the last problem's errors doesn't carry over."""
+
+    restart: Restart
+
+
+Verdict: TypeAlias = Restart | Elsewhere | Stop | Resolution | None
+"""A `Resolution` says that the problem itself is solved on these meshes, and None that Newton's steps go on."""
+
+
+@resumable
+class Ladder(NamedTuple):
+    start: Discretisation
+    rung: int = Rung.NEWTON
+    homotopy: Homotopy | None = None
+    earlier_work: float = 0.0
+    """What was spent before this attempt."""
+    is_first: bool = True
+    """Whether Newton's steps have yet to end for the first time."""
+    steps: int = 0
+    """Those since they last ended."""
+    cuts: int = 0
+    """The refinements for the present correction."""
+
+    def restart(self, discretisation: Discretisation) -> Restart:
+        """Return the order to go on with this attempt's step rule."""
+        state: Any = NewtonState() if self.rung == Rung.DESCENT else CorrectionState(leaps=self.rung == Rung.LEAPS)
+        return Restart(discretisation, state=state)
+
+    def after_step(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict]:
+        if decision := self._for_correction(now, refiner):
+            return decision
+        ladder = self._replace(steps=self.steps + 1, cuts=0)
+        most_steps = _MOST_STEPS_IN_PSEUDO_TIME if self.rung == Rung.PSEUDO_TIME else _MOST_STEPS
+        is_cheap = self.rung != Rung.CONTINUATION and refiner.work.spent - self.earlier_work < _CHEAP
+        is_spent = ladder.steps >= most_steps and not is_cheap
+        if now.discretisation.inertia:
+            return self._after_failure(now, refiner) if is_spent else (ladder, Elsewhere(self._later(now)))
+        if now.ended or is_spent:
+            return self._replace(is_first=False, steps=0, cuts=0)._after_newton(now, refiner, self.is_first)
+        return ladder, None
+
+    def _for_correction(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict] | None:
+        """If the cells don't resolve the last correction, take that step back, to make it again on finer ones."""
+        state = now.progress.state
+        if not (now.discretisation.is_collocated and isinstance(state, CorrectionState) and now.progress.steps):
+            return None
+        before, correction = map(now.objective.backend.to_host, (state.start, state.correction))
+        if not np.isfinite(correction).all():
+            return None
+        target = indicators_of_target(now, before + correction)
+        if target.error <= _RESOLVED:
+            return None
+
+        meshes, cells = target.cut_where_above(_RESOLVED), sum(map(len, target.meshes.values()))
+        is_polluted = target.count_above(_RESOLVED) > max(_MANY_CELLS, cells / 2)
+        if is_polluted or self.cuts >= _MOST_CUTS or meshes == target.meshes:
+            return self._after_failure(now, refiner)
+        finer = on_meshes(now.statement, now.discretisation.approximation.at(before), meshes)
+        return self._replace(cuts=self.cuts + 1), self.restart(now.discretisation.of(finer))
+
+    def _later(self, now: Diagnostics) -> Restart:
+        """Return the next step of pseudo-time. It is twice as long after a whole correction, and else much shorter."""
+        state, inertia = now.progress.state, now.discretisation.inertia
+        is_whole = isinstance(state, CorrectionState) and state.length == 1
+        inertia = inertia / 2 if is_whole else inertia * 4
+        return self.restart(now.discretisation._replace(inertia=inertia if inertia > _LEAST_INERTIA else 0.0))
+
+    def _after_newton(self, now: Diagnostics, refiner: Refiner, is_first: bool) -> tuple["Ladder", Verdict]:
+        found = resolution_of(now, refiner.least_error)
+        is_rough = now.discretisation.is_collocated or found.imbalance > ROUGH_IMBALANCE
+        is_lost = found.is_wrong or (found.is_unconverged and is_rough)
+        if is_first and not is_lost and (easier := misses_layer(now, found, self.start)):
+            return self._continuation(easier, refiner)
+
+        if homotopy := self.homotopy:
+            is_new = refiner.least_error == inf
+            if is_new and now.tol and refiner.work.spent > MOST_WORK:
+                return self, Stop(Status.stalled, "continuation used up its allowance of work")
+            if homotopy.has_failed(found, is_new):
+                return self._after_failure(now, refiner)
+            if now.discretisation.is_relaxed:
+                homotopy, action = homotopy.onwards(now, found)
+                return self._replace(homotopy=homotopy), action if isinstance(action, Stop) else Elsewhere(action)
+        return self._replace(homotopy=None)._after_failure(now, refiner) if is_lost else (self, found)
+
+    def _continuation(self, easier: Discretisation, refiner: Refiner) -> tuple["Ladder", Verdict]:
+        ladder = Ladder(self.start, Rung.CONTINUATION, Homotopy(easier), refiner.work.spent, is_first=False)
+        return ladder, Elsewhere(Restart(easier))
+
+    def _after_failure(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict]:
+        """Retreat to an easier stage, or else go on to the next attempt that applies."""
+        if self.homotopy and (retreat := self.homotopy.retreat(now)):
+            homotopy, restart = retreat
+            return self._replace(homotopy=homotopy, steps=0, cuts=0), Elsewhere(restart)
+        if self.rung < Rung.CONTINUATION and (easier := first_stage(now, self.start, is_lost=True)):
+            return self._continuation(easier, refiner)
+
+        statement, start = now.statement, self.start
+        if self.rung < Rung.PSEUDO_TIME and statement.is_nonlinear and (terms := diffusions(statement)):
+            scales = now.assembler.objective(start).cells.scales
+            fastest = max(1.0, *(float(scales.peclet(term).max()) for term in terms))
+            rung, start = Rung.PSEUDO_TIME, start._replace(inertia=_FIRST_INERTIA * fastest)
+        elif self.rung < Rung.LEAPS and statement.is_nonlinear and start.is_collocated:
+            rung = Rung.LEAPS
+        elif self.rung < Rung.DESCENT:
+            rung, start = Rung.DESCENT, start._replace(is_collocated=False)
+        else:
+            return self, Stop(Status.stalled, LOST_WAY)
+        ladder = Ladder(self.start, rung, None, refiner.work.spent, is_first=False)
+        return ladder, Elsewhere(ladder.restart(start))

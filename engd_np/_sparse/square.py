@@ -1,0 +1,81 @@
+"""The LU factorisation of a matrix with as many rows as columns, which comes in tiles.
+
+A square system has one solution however its rows are scaled, and LU finds it without squaring its condition number.
+Such systems are on intervals. They are small and nearly banded, so SuperLU factors them on the host.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import structural_rank
+from scipy.sparse.linalg import splu
+
+from .._backend import Backend, HostArray
+from .._models import Layout
+from .pattern import SHARED_COLUMNS, Tiles
+
+_MOST_AMPLIFICATION = 1e10
+"""A matrix that amplifies the rounding of its own entries by more is taken to be singular."""
+
+
+def host_matrix(tiles: Tiles, layout: Layout, rows: int, backend: Backend) -> Any:
+    """Return A as one of SciPy's sparse arrays, by columns."""
+    spans = (span for index, span in enumerate(layout.spans) if index not in layout.meshed)
+    shared = np.array([entry for span in spans for entry in range(span.start, span.stop)], dtype=np.intp)
+    starts = {index: layout.spans[index].start + model.starts for index, model in layout.meshed.items()}
+
+    row_indices, column_indices = [], []
+    for index, (cell, its_rows, matrix) in tiles:
+        columns = shared if index == SHARED_COLUMNS else starts[index][cell] + np.arange(len(matrix))
+        row_indices.append(np.repeat(its_rows, len(columns)))
+        column_indices.append(np.broadcast_to(columns, (len(its_rows), len(columns))).ravel())
+    entries = backend.to_host(backend.xp.concatenate([tile.matrix.T.reshape(-1) for _, tile in tiles]))
+    places = np.concatenate(row_indices), np.concatenate(column_indices)
+    return coo_array((entries, places), shape=(rows, layout.size)).tocsc()
+
+
+class LU:
+    """The factors of a matrix whose rows are first scaled to one size, so that pivoting sees no units."""
+
+    def __init__(self, matrix: Any) -> None:
+        magnitudes = abs(matrix)
+        self._row_sizes = magnitudes @ np.ones(matrix.shape[1])
+        self._magnitudes = magnitudes
+        scaled = matrix.copy()
+        scaled.data = matrix.data / self._row_sizes[matrix.indices]
+        self._factors = splu(scaled)
+
+    @staticmethod
+    def of(matrix: Any) -> "LU | None":
+        """Return None unless the matrix is square and regular."""
+        matrix.eliminate_zeros()
+        if not np.isfinite(matrix.data).all() or structural_rank(matrix) < max(matrix.shape):
+            return None
+        try:
+            factors = LU(matrix)
+        except RuntimeError:  # this is how SuperLU reports a pivot of zero
+            return None
+        return factors if factors._amplification() < _MOST_AMPLIFICATION else None
+
+    def solve(self, right: HostArray) -> HostArray:
+        """Return A⁻¹·right."""
+        return np.asarray(self._factors.solve((right.T / self._row_sizes).T))
+
+    def solve_transposed(self, right: HostArray) -> HostArray:
+        """Return A⁻ᵀ·right."""
+        return np.asarray((self._factors.solve(right, "T").T / self._row_sizes).T)
+
+    def _amplification(self) -> float:
+        """Estimate the spectral radius of |A⁻¹|·|A|, by the power method with random signs.
+
+        It is the least condition number that any scaling of rows and columns can give (Bauer, 1963). So thin
+        cells don't raise it, and only a mode that the equations hardly notice does.
+        """
+        rng = np.random.default_rng(0)
+        mode = np.ones(len(self._row_sizes))
+        for _ in range(3):
+            response = self.solve(rng.normal(size=len(mode)) * (self._magnitudes @ abs(mode)))
+            growth = float(abs(response).max())
+            mode = response / growth
+        return growth
