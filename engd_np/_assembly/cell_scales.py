@@ -115,8 +115,10 @@ class CellScales:
         """Return a term's lower derivatives over its highest, at each point. That is its cell's width in layers."""
         contributions, _, mean, regions = self._parts(term)
         highest_order = max(part.order for part in contributions)
+        leading = {part.field for part in contributions if part.order == highest_order}
+        alone = [part for part in contributions if part.field in leading]
         lower, highest = np.zeros((2, len(mean)))
-        for part in contributions:
+        for part in alone if any(part.order < highest_order for part in alone) else contributions:
             total = highest if part.order == highest_order else lower
             total += part.sizes * self.models[part.field].scale
         ratios = np.bincount(regions, mean * lower) / np.bincount(regions, mean * highest)

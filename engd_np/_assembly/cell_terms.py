@@ -3,13 +3,13 @@
 On each face between two cells, a field and its normal derivatives below the order of its equations must not jump.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Indices
+from .._backend import AS_GOOD_AS_ZERO, HostArray, Indices
 from .._geometry import CellRule, Mesh
 from .._language import Domain, Expression, Field
 from .cell_rules import SIDES, interface_rule, jump
@@ -91,6 +91,13 @@ def _soft_size(statement: Statement, weights: Sequence[float], rules: Sequence[C
     return total or 1.0
 
 
+def _above_rounding(sizes: Mapping[int, HostArray], term: int, siblings: Sequence[int]) -> HostArray:
+    """Return a term's sizes. An entry of a tensor that is zero but for rounding, as a normal's may be, stays small."""
+    alike = [sizes[other] for other in siblings if len(sizes[other]) == len(sizes[term])]
+    largest = np.max(alike, axis=0)
+    return np.where(sizes[term] > AS_GOOD_AS_ZERO * largest, sizes[term], largest)
+
+
 def cell_terms(
     statement: Statement, discretisation: Discretisation, rules: Sequence[CellRule], context: Context
 ) -> CellTerms:
@@ -119,8 +126,7 @@ def cell_terms(
         rule, importance = rules[term].rule, None
         if term in statement.must_hold:
             weight = unit / (statement.terms[term].weight or 1.0)
-            shared_sizes = np.max([sizes[sibling] for sibling in statement.siblings[term]], axis=0)
-            rule = replace(rule, mean=weight * rule.mean / shared_sizes**2)
+            rule = replace(rule, mean=weight * rule.mean / _above_rounding(sizes, term, statement.siblings[term]) ** 2)
             importance = scales.importance_of(scales.cells_of(term))
         pieces.append(Piece(program, rule, term in statement.energies, importance))
 

@@ -42,8 +42,6 @@ _MOST_ROUNDS = 6
 
 _LOST, _LOST_RATIO = 0.05, 10
 """An imbalance above this, and so many times the last stage's, is a wrong minimum."""
-_SURELY_LOST = 0.5
-"""The same at the first stage, where a jump in the data may explain less."""
 _SHARP = 1e-3
 """A cell whose middle degrees are larger is cut before its layer gets thinner."""
 _STRIDE = 4.0
@@ -100,8 +98,8 @@ class Homotopy(NamedTuple):
 
     def has_failed(self, found: Resolution, is_new: bool) -> bool:
         """A stage `is_new` until it is refined for its own sake."""
-        limit = max(_LOST, _LOST_RATIO * self.imbalance) if self.imbalance < inf else _SURELY_LOST
-        return (not found.imbalance < limit or found.is_unconverged) if is_new else found.is_wrong
+        limit = max(_LOST, _LOST_RATIO * self.imbalance)
+        return found.is_wrong or (is_new and (found.is_unconverged or not found.imbalance < limit))
 
     def onwards(self, now: Diagnostics, found: Resolution) -> tuple["Homotopy", Restart | Stop]:
         """Return the next stage after one that is solved, or that one again on finer cells."""

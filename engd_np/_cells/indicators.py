@@ -19,7 +19,7 @@ from .._core import Status
 from .._evidence.imbalance import ResidualNorms, residual_norms
 from .._geometry import Mesh
 from .._language import Domain, Field
-from .._methods import CorrectionState, NewtonState
+from .._methods import CorrectionState
 from .._models import Approximation
 from .projection import Projection
 from .spectra import spectra
@@ -53,16 +53,24 @@ def _size(projection: Projection, theta: HostArray) -> float:
 
 
 def field_sizes(statement: Statement, projections: Mapping[Domain, Projection], at: Approximation) -> dict[int, float]:
-    """Return the size of each field, or of the largest component of its tensor, in the field's own scale."""
-    parts, sizes = at.meshed_parts, {}
-    for domain, fields in by_domain(statement).items():
-        for field in fields:
-            index = statement.index[field]
-            sizes[index] = _size(projections[domain], parts[index][1])
+    """Return the size of each field about its offset, in its own scale."""
+    parts = at.meshed_parts
     return {
-        index: max(sizes[other] * (parts[other][0].scale / model.scale) for other in statement.components[index])
-        for index, (model, _) in parts.items()
+        index: _size(projections[domain], parts[index][1])
+        for domain, fields in by_domain(statement).items()
+        for index in map(statement.index.__getitem__, fields)
     }
+
+
+def _centred(statement: Statement, projections: Mapping[Domain, Projection], at: Approximation) -> Approximation:
+    """Return the same fields with their means as offsets, so that the zero of a unit has no part in their sizes."""
+    parts, centred = at.meshed_parts, {}
+    for domain, fields in by_domain(statement).items():
+        for index in map(statement.index.__getitem__, fields):
+            model, theta = parts[index]
+            mean = projections[domain].mean(theta)
+            centred[index] = replace(model, offset=model.offset + model.scale * mean), theta - mean * model.constant()
+    return at.with_parts(centred)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,17 +135,6 @@ class Indicators:
         return sum(error > bound for one in self._subdividers.values() for error in one.errors)
 
 
-def indicators_of_target(now: Diagnostics, target: HostArray) -> Indicators:
-    """Return those of the θ that a whole correction leads to, with each field in the size that it has there."""
-    statement, approximation = now.statement, now.discretisation.approximation.at(target)
-    projections = projections_of(statement, approximation)
-    theta = target.copy()
-    for index, size in field_sizes(statement, projections, approximation).items():
-        theta[approximation.layout.spans[index]] /= max(size, 1.0)
-    nothing = ResidualNorms({}, {one.mesh: np.zeros(len(one.mesh)) for one in projections.values()})
-    return Indicators(statement, projections, now.objective, [theta], nothing)
-
-
 class Resolution(NamedTuple):
     """What Newton's steps on one set of meshes have shown."""
 
@@ -168,16 +165,15 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
     """`last_error` is the indicator of the solution that the run started from, if that was of the same problem."""
     statement, approximation = now.statement, now.discretisation.approximation
     projections = projections_of(statement, approximation)
-    sizes = field_sizes(statement, projections, approximation)
-    rescaled = {
-        index: model.rescaled(theta, sizes[index])
-        for index, (model, theta) in approximation.meshed_parts.items()
-        if sizes[index] > NOISE_LEVEL and not 1 / RESCALING < sizes[index] < RESCALING
-    }
-    discretisation = now.discretisation.of(approximation.with_parts(rescaled))
-
-    # The rows must be scaled for this iterate.
-    point = now.assembler.first_point(discretisation) if rescaled or statement.is_nonlinear else now.point
+    centred = _centred(statement, projections, approximation)
+    sizes = field_sizes(statement, projections, centred)
+    varying = {index: size for index, size in sizes.items() if size > NOISE_LEVEL}
+    discretisation, point = now.discretisation, now.point
+    if statement.is_nonlinear or any(not 1 / RESCALING < size < RESCALING for size in varying.values()):
+        parts = centred.meshed_parts
+        rescaled = {index: parts[index][0].rescaled(parts[index][1], size) for index, size in varying.items()}
+        discretisation = discretisation.of(approximation.with_parts(rescaled))
+        point = now.assembler.first_point(discretisation)  # the rows must be scaled for this iterate
     residuals = residual_norms(point, statement.must_hold)
     indicators = Indicators(statement, projections, point.objective, [discretisation.theta], residuals)
 
@@ -186,7 +182,7 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
         # That moves every field, whereas a singular pressure changes by itself.
         step = approximation.theta - now.objective.backend.to_host(now.objective.theta0)
         changes = field_sizes(statement, projections, approximation.at(step))
-        shares = [changes[index] / size for index, size in sizes.items() if size > NOISE_LEVEL]
+        shares = [changes[index] / size for index, size in varying.items()]
         ratio = min(shares, default=0.0) / last_error
         if ratio > _EXPLAINED and ratio * indicators.error > _UNSETTLED:
             indicators = replace(indicators, amplification=ratio)
@@ -196,6 +192,8 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
 
 def _has_arrived(now: Diagnostics, indicators: Indicators) -> bool:
     state = now.progress.state
-    if now.discretisation.is_collocated and not isinstance(state, NewtonState):
-        return now.ended is Status.converged or (isinstance(state, CorrectionState) and state.is_settled)
+    if isinstance(state, CorrectionState) and (state.is_settled or now.ended is Status.converged):
+        return True
+    if now.discretisation.is_collocated or not now.progress.steps:
+        return False
     return now.progress.decrement <= max(_UNCONVERGED * indicators.imbalance, NOISE_LEVEL * now.reference)

@@ -11,8 +11,6 @@ from enum import IntEnum
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from .._adaptivity.diagnostics import Diagnostics
 from .._adaptivity.phase import Restart, Stop
 from .._assembly.discretisation import Discretisation
@@ -22,9 +20,11 @@ from .._methods import CorrectionState, NewtonState
 from .._resumable import resumable
 from .._work import MOST_WORK
 from .continuation import ROUGH_IMBALANCE, Homotopy, first_stage, misses_layer
-from .indicators import Resolution, indicators_of_target, resolution_of
+from .indicators import Resolution, resolution_of
+from .price import fits_in_memory, price
 from .refinement import Refiner
 from .transfer import on_meshes
+from .trust import Unresolved, unresolved_correction
 
 LOST_WAY = "Newton's method, continuation and pseudo-time all lost their way"
 
@@ -35,12 +35,8 @@ _MOST_STEPS_IN_PSEUDO_TIME = 40
 _CHEAP = 2.0
 """An attempt may take any number of steps while they cost no more work than this."""
 
-_RESOLVED = 1e-3
-"""A correction with a smaller indicator is trusted."""
-_MOST_CUTS = 20
+_MOST_CUTS = {True: 20, False: 3}
 """So many rounds of cuts for one correction reach 1e-12 of a cell."""
-_MANY_CELLS = 16
-"""If more are unresolved, and most are, then a layer that the mesh misses is disturbing them all."""
 
 _FIRST_INERTIA = 10.0
 """The first step of pseudo-time is so many times shorter than the fastest of the equations' own times."""
@@ -69,6 +65,8 @@ Verdict: TypeAlias = Restart | Elsewhere | Stop | Resolution | None
 @resumable
 class Ladder(NamedTuple):
     start: Discretisation
+    is_guessed: bool = True
+    """Whether the start says which solution is wanted, so that Newton's method must have its full chance."""
     rung: int = Rung.NEWTON
     homotopy: Homotopy | None = None
     earlier_work: float = 0.0
@@ -79,6 +77,7 @@ class Ladder(NamedTuple):
     """Those since they last ended."""
     cuts: int = 0
     """The refinements for the present correction."""
+    left: float = inf
 
     def restart(self, discretisation: Discretisation) -> Restart:
         """Return the order to go on with this attempt's step rule."""
@@ -86,9 +85,11 @@ class Ladder(NamedTuple):
         return Restart(discretisation, state=state)
 
     def after_step(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict]:
-        if decision := self._for_correction(now, refiner):
+        found = unresolved_correction(now) if now.discretisation.is_collocated or self._is_far(now) else None
+        # The corrections on the way may be rougher than the solution, and less so with each step.
+        if found and found.left >= self.left / 2 and (decision := self._for_correction(now, found, refiner)):
             return decision
-        ladder = self._replace(steps=self.steps + 1, cuts=0)
+        ladder = self._replace(steps=self.steps + 1, cuts=0, left=found.left if found else inf)
         most_steps = _MOST_STEPS_IN_PSEUDO_TIME if self.rung == Rung.PSEUDO_TIME else _MOST_STEPS
         is_cheap = self.rung != Rung.CONTINUATION and refiner.work.spent - self.earlier_work < _CHEAP
         is_spent = ladder.steps >= most_steps and not is_cheap
@@ -98,24 +99,22 @@ class Ladder(NamedTuple):
             return self._replace(is_first=False, steps=0, cuts=0)._after_newton(now, refiner, self.is_first)
         return ladder, None
 
-    def _for_correction(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict] | None:
+    def _for_correction(self, now: Diagnostics, found: Unresolved, refiner: Refiner) -> tuple["Ladder", Verdict] | None:
         """If the cells don't resolve the last correction, take that step back, to make it again on finer ones."""
-        state = now.progress.state
-        if not (now.discretisation.is_collocated and isinstance(state, CorrectionState) and now.progress.steps):
-            return None
-        before, correction = map(now.objective.backend.to_host, (state.start, state.correction))
-        if not np.isfinite(correction).all():
-            return None
-        target = indicators_of_target(now, before + correction)
-        if target.error <= _RESOLVED:
-            return None
-
-        meshes, cells = target.cut_where_above(_RESOLVED), sum(map(len, target.meshes.values()))
-        is_polluted = target.count_above(_RESOLVED) > max(_MANY_CELLS, cells / 2)
-        if is_polluted or self.cuts >= _MOST_CUTS or meshes == target.meshes:
-            return self._after_failure(now, refiner)
-        finer = on_meshes(now.statement, now.discretisation.approximation.at(before), meshes)
+        if not (self.is_guessed or now.discretisation.is_collocated) and self.rung == Rung.NEWTON:
+            # Least squares spreads a layer that it misses, and so can't show where to cut.
+            if easier := first_stage(now, self.start, is_lost=False):
+                return self._continuation(easier, refiner)
+        if not found.meshes or not fits_in_memory(now.assembler, price(now.statement, found.meshes).floats, now.tol):
+            return self._after_failure(now, refiner) if now.discretisation.is_collocated else None
+        if self.cuts >= _MOST_CUTS[now.discretisation.is_collocated]:
+            return self._after_failure(now, refiner) if now.discretisation.is_collocated else None
+        finer = on_meshes(now.statement, now.discretisation.approximation.at(found.start), found.meshes)
         return self._replace(cuts=self.cuts + 1), self.restart(now.discretisation.of(finer))
+
+    def _is_far(self, now: Diagnostics) -> bool:
+        """Return whether it is on the way to a first solution. Continuation cuts its own cells ahead of that."""
+        return now.statement.is_nonlinear and not now.ended and not self.homotopy and self.is_first
 
     def _later(self, now: Diagnostics) -> Restart:
         """Return the next step of pseudo-time. It is twice as long after a whole correction, and else much shorter."""
@@ -143,7 +142,7 @@ class Ladder(NamedTuple):
         return self._replace(homotopy=None)._after_failure(now, refiner) if is_lost else (self, found)
 
     def _continuation(self, easier: Discretisation, refiner: Refiner) -> tuple["Ladder", Verdict]:
-        ladder = Ladder(self.start, Rung.CONTINUATION, Homotopy(easier), refiner.work.spent, is_first=False)
+        ladder = Ladder(self.start, self.is_guessed, Rung.CONTINUATION, Homotopy(easier), refiner.work.spent, is_first=False)
         return ladder, Elsewhere(Restart(easier))
 
     def _after_failure(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict]:
@@ -165,5 +164,5 @@ class Ladder(NamedTuple):
             rung, start = Rung.DESCENT, start._replace(is_collocated=False)
         else:
             return self, Stop(Status.stalled, LOST_WAY)
-        ladder = Ladder(self.start, rung, None, refiner.work.spent, is_first=False)
+        ladder = Ladder(self.start, self.is_guessed, rung, None, refiner.work.spent, is_first=False)
         return ladder, Elsewhere(ladder.restart(start))

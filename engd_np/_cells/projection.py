@@ -79,6 +79,14 @@ class Projection(NamedTuple):
             theta[:, starts[cell] : starts[cell + 1]] = HOST.to_host(in_cell).T
         return theta.reshape(*values.shape[:-1], -1)
 
+    def mean(self, theta: HostArray) -> float:
+        """Return that of a field over the domain."""
+        starts = numbering(self.mesh).starts
+        in_cells = theta[starts[:-1]].copy()
+        for cell, (rows, matrix) in self.cut.items():
+            in_cells[cell] = theta[starts[cell] : starts[cell + 1]] @ matrix @ self.roots[rows]
+        return float(self.volumes @ in_cells)
+
     def mean_squares(self, theta: HostArray) -> HostArray:
         """Return that of a field in each cell, or of several whose coefficients lie along the last axis."""
         starts = numbering(self.mesh).starts

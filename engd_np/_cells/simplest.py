@@ -19,6 +19,8 @@ from .polynomials import numbering
 
 _SPARE_DEGREES = 2
 """Conditions that need more degrees than so many beyond the equations' order are met only in the mean."""
+_RIDGE = 0.03
+"""That mean is damped by so much. Otherwise a polynomial would swing far out, away from a small hole."""
 
 
 def _conditions(statement: Statement) -> list[int]:
@@ -51,6 +53,15 @@ def _rows(statement: Statement, approximation: Approximation, is_free: np.ndarra
     return np.concatenate(matrices), np.concatenate(values)
 
 
+def _lowest_degree(matrix: HostArray, values: HostArray, degrees: HostArray) -> HostArray:
+    """Return the least s with values + matrix·s = 0 among those of the lowest degree, or else a modest compromise."""
+    for degree in np.unique(degrees):
+        step: HostArray = -np.linalg.lstsq(matrix * (degrees <= degree), values, rcond=AMPLIFIED_ROUNDING)[0]
+        if np.linalg.norm(values + matrix @ step) <= AMPLIFIED_ROUNDING * np.linalg.norm(values):
+            return step
+    return -np.linalg.solve(matrix.T @ matrix + _RIDGE**2 * np.eye(len(degrees)), matrix.T @ values)
+
+
 def simplest(statement: Statement, start: Approximation, fields: Mapping[Field, MeshModel]) -> dict[Field, Part]:
     """Return these fields on one cell each. They are level in `start`, and its other unknowns stay as they are."""
     highest = max(map(statement.order, fields)) + _SPARE_DEGREES
@@ -67,13 +78,7 @@ def simplest(statement: Statement, start: Approximation, fields: Mapping[Field, 
     is_free = degrees <= highest
     matrix, values = _rows(statement, level, is_free)
 
-    for degree in range(highest + 1):
-        # Of all that meet the conditions, the one of least norm in these units is the smoothest.
-        units = np.where(degrees <= degree, magnitudes, 0.0)[is_free]
-        change = -units * np.linalg.lstsq(matrix * units, values, rcond=AMPLIFIED_ROUNDING)[0]
-        if np.linalg.norm(values + matrix @ change) <= AMPLIFIED_ROUNDING * np.linalg.norm(values):
-            break
     theta = level.theta.copy()
-    theta[is_free] = change
+    theta[is_free] = magnitudes[is_free] * _lowest_degree(matrix * magnitudes[is_free], values, degrees[is_free])
     found = level.at(theta).parts
     return {field: found[statement.index[field]] for field in fields}

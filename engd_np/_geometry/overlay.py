@@ -1,9 +1,10 @@
 """Gauss rules that follow the cells of meshes: on a domain, and on the faces between cells."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import compress, pairwise, product
-from math import ceil, hypot, sqrt
+from math import ceil, hypot, prod, sqrt
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -37,9 +38,9 @@ class View(NamedTuple):
 
 class CellRule(NamedTuple):
     rule: Rule
-    """Its `mean` sums to 1 in each region."""
+    """Its `mean` sums to 1 in each region. On a boundary it sums to the region's share of a side of its cell."""
     regions: Indices
-    """For each point: its cell if there is one mesh, its face, or else its part of the meshes' overlay."""
+    """For each point: its cell if there is one mesh, its face, its piece of a boundary, or else its part of an overlay."""
     is_exact: bool
     """Whether it integrates as Gauss rules do."""
 
@@ -109,7 +110,7 @@ class _Part(NamedTuple):
     region: int
     points: Locations
     measure: HostArray
-    is_smooth: bool
+    patch: Patch
 
 
 def _parts(
@@ -122,7 +123,7 @@ def _parts(
             if len(patch.periodic) == dimension:
                 points, measure = _placed(patch, _needs(patch, counts, lengths, norm))
                 if len(measure):
-                    parts.append(_Part(region, points, measure, patch.smooth))
+                    parts.append(_Part(region, points, measure, patch))
     return parts
 
 
@@ -132,7 +133,32 @@ def _joined(parts: Sequence[_Part]) -> CellRule | None:
     regions = np.repeat([part.region for part in parts], [len(part.measure) for part in parts])
     measure = np.concatenate([part.measure for part in parts])
     rule = Rule(join([part.points for part in parts]), measure, measure / np.bincount(regions, measure)[regions])
-    return CellRule(rule, regions, all(part.is_smooth for part in parts))
+    return CellRule(rule, regions, all(part.patch.smooth for part in parts))
+
+
+def _cell_widths(view: View, boxes: HostArray, names: Sequence[str]) -> HostArray:
+    """Return those of the cells that a view shows as these boxes. They are infinite along other coordinates."""
+    extent = np.tile([-np.inf, np.inf], (len(names), 1))
+    for ends, at in zip(view.mesh.bounds, view.axes, strict=True):
+        if isinstance(at, str):
+            extent[names.index(at)] = ends
+    return np.asarray(np.ptp(intersection(boxes, extent), axis=2))
+
+
+def _share_of_side(patch: Patch, widths: Mapping[str, float]) -> float:
+    """Return a piece's measure, with its cell's widths as the units of length."""
+    if isinstance(patch, Cell):
+        return prod((high - low) / widths[name] for name, (low, high) in patch.box.items() if low < high)
+    return prod(hypot(*(length / widths[name] for name, length in travels.items() if length)) for travels in spans(patch))
+
+
+def _on_boundary(parts: Sequence[_Part], names: Sequence[str], widths: HostArray) -> CellRule | None:
+    """Weight each piece by itself, so that it doesn't matter which others are in the same term."""
+    found = _joined([part._replace(region=place) for place, part in enumerate(parts)])
+    if not found:
+        return None
+    shares = np.array([_share_of_side(part.patch, dict(zip(names, widths[part.region], strict=True))) for part in parts])
+    return found._replace(rule=replace(found.rule, mean=found.rule.mean * shares[found.regions]))
 
 
 def _owners(view: View, parts: Sequence[_Part]) -> Indices:
@@ -153,6 +179,7 @@ def cell_rule(
     """
     bounds = np.array([list(clipper.bounds.values())])
     boxes, widths = bounds, np.ptp(bounds, axis=2)
+    names, cell_widths = list(clipper.bounds), np.full(widths.shape, np.inf)
     degrees = np.zeros(widths.shape, int)
     cells = np.zeros((1, 0), int)
     for view in views:
@@ -163,6 +190,7 @@ def cell_rule(
         boxes = shared[old, new]
         degrees = np.maximum(degrees[old], seen_degrees[new])
         widths = np.minimum(widths[old], np.ptp(intersection(seen_boxes[new], bounds), axis=2))
+        cell_widths = np.minimum(cell_widths[old], _cell_widths(view, seen_boxes[new], names))
         cells = np.column_stack([cells[old], seen_cells[new]])
 
     evenly = least ** (1 / max(dimension, 1)) * np.sqrt(widths / np.maximum(np.ptp(bounds, axis=2), TINY))
@@ -176,7 +204,10 @@ def cell_rule(
         is_thin = dimension < len(clipper.bounds) or not all(isinstance(at, str) for at in view.axes)
         if is_thin and None not in view.axes and len(view.mesh) > 1:
             is_kept &= _owners(view, parts) == found_in
-    return _joined(list(compress(parts, is_kept)))
+    parts = list(compress(parts, is_kept))
+    if all(dimension >= view.mesh.dimension for view in views):
+        return _joined(parts)
+    return _on_boundary(parts, names, np.where(np.isfinite(cell_widths), cell_widths, widths))
 
 
 @lru_cache(_KEPT_RULES)

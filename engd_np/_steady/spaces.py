@@ -47,7 +47,7 @@ def open_on_cells(request: Request) -> Opening | None:
     if has_meshes:
         return Piecewise(Ladder(start)), restart
     guessed = tuple(statement.index[field] for field, known in request.beginning.fields.items() if known.values)
-    return CellsFirst(Piecewise(Ladder(start), may_give_up=True), guessed), restart
+    return CellsFirst(Piecewise(Ladder(start, bool(guessed)), may_give_up=True), guessed), restart
 
 
 def open_on_networks(request: Request) -> Opening:
