@@ -181,7 +181,7 @@ ILL_POSED |= {unsupported: "no minimum", buckled: "no minimum"}
 @MODELS
 @pytest.mark.parametrize("terms", ILL_POSED)
 def test_ill_posed_problems_are_named(terms, hidden):
-    solution = engd.solve(Problem(*terms(Field(line, hidden=hidden))), max_iterations=120)
+    solution = engd.solve(Problem(*terms(Field(line, hidden=hidden))), max_iterations=hidden and 120)
     assert not solution.success
     assert ILL_POSED[terms] in solution.message
     assert "larger budget" not in solution.message

@@ -82,7 +82,9 @@ def test_a_sample_carries_on_from_its_theta(folder, name):
     energies = run(start=saved, max_iterations=1).history["energy"]
     if CASES[name][0]:  # plain functions are recognised by their energies, to the last bit
         np.testing.assert_array_equal(energies[: saved.iterations + 1], saved.history["energy"])
-    assert energies[-1] <= saved.energy + 1e-3 * abs(saved.energy) + 1e-25
+    # On cells, the weights of the rows are no part of the format, so today's energy of that θ is the standard.
+    before = run(start=saved, max_iterations=0).energy if saved.route == "sparse" else saved.energy
+    assert energies[-1] <= before + 1e-3 * abs(before) + 1e-25
 
 
 @each_sample(["fit-in-time"])

@@ -16,6 +16,7 @@ from .cell_rules import SIDES, interface_rule, jump
 from .cell_scales import CellScales
 from .discretisation import Discretisation
 from .inertia import diffusions, with_inertia
+from .lagrangian import lagrangians
 from .program import Context, Program, rewritten
 from .roots import with_tolerant_roots
 from .row_sizes import wavenumbers
@@ -105,6 +106,8 @@ def cell_terms(
     for term, factor in enumerate(discretisation.relaxations):
         if factor != 1:
             programs[term] = _relaxed(programs[term], factor)
+    for term, program in lagrangians(statement, discretisation.pulls).items():
+        programs[term] = program
     for term, diffusion in diffusions(statement).items() if discretisation.inertia else ():
         rule = rules[term].rule
         programs[term] = with_inertia(programs[term], diffusion, discretisation.inertia, rule, theta, context)

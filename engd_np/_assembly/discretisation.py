@@ -51,6 +51,8 @@ class Discretisation(NamedTuple):
     """How often the Sobol points have been drawn anew."""
     relaxations: tuple[float, ...] = ()
     """During continuation, the factor on each term's highest derivatives."""
+    pulls: tuple[float, ...] = ()
+    """On meshes, Lagrange's multipliers for the curved integrals that constrain an energy."""
     inertia: float = 0.0
     """In pseudo-time, the inverse of the length of the step from θ."""
     is_collocated: bool = False

@@ -41,11 +41,15 @@ class Context(NamedTuple):
 
 
 class Program:
-    """An expression as a pointwise function of its leaves, with its derivatives in them up to this `order`."""
+    """An expression as a pointwise function of its leaves, with its derivatives in them up to this `order`.
 
-    def __init__(self, expression: Expression, order: int) -> None:
+    The second derivatives may be those of another expression, the `lagrangian`, which has at least the same leaves.
+    """
+
+    def __init__(self, expression: Expression, order: int, lagrangian: Expression | None = None) -> None:
         self.expression = expression
-        self.leaves = leaves_of(expression)
+        curved = expression if lagrangian is None else lagrangian
+        self.leaves = leaves_of(curved)
         sensitivities = Sensitivities()
 
         def partials_of(function: Expression) -> list[Expression]:
@@ -53,7 +57,7 @@ class Program:
             return [found.get(leaf, ZERO) for leaf in self.leaves]
 
         self.partials = partials_of(expression) if order > 0 else []
-        self.second_partials = [partials_of(first) for first in self.partials] if order > 1 else []
+        self.second_partials = [partials_of(first) for first in partials_of(curved)] if order > 1 else []
         self.in_parameters = {
             leaf: (first, sensitivities.single(first, leaf))
             for leaf, first in self.leaves_with_partials()
@@ -88,6 +92,11 @@ class Program:
     @property
     def is_nonlinear(self) -> bool:
         return any(first._varies for first in self.partials)
+
+    @property
+    def is_linear_throughout(self) -> bool:
+        """Whether it is linear in its leaves, and its integrands are in theirs."""
+        return not any(program.is_nonlinear for program in (self, *self.integrands.values()))
 
     def floats_per_point(self, context: Context) -> int:
         floats = _FLOATS_PER_ROW

@@ -133,8 +133,7 @@ class Statement:
 
     @cached_property
     def is_nonlinear(self) -> bool:
-        programs = [*self.programs, *(inner for program in self.programs for inner in program.integrands.values())]
-        return any(program.is_nonlinear for program in programs)
+        return not all(program.is_linear_throughout for program in self.programs)
 
     @cached_property
     def is_smooth(self) -> bool:

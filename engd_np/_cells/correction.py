@@ -6,7 +6,6 @@ until it is asked for wherever the cheap bound κ·ρ settles the verdict.
 """
 
 from collections.abc import Collection
-from functools import cached_property
 from math import hypot, inf, isfinite, sqrt
 from typing import Any, NamedTuple
 
@@ -22,14 +21,14 @@ from .._backend import EPS, SERIAL, Array, HostArray
 from .._core import damped_direction, refined
 from .._evidence.comparison import Comparison
 from .._evidence.verdict import ACCURATE, Evidence, Finding
-from .._linalg import Form, Triangle
+from .._linalg import Triangle
 from .._methods import least_damping
 from .._models import Approximation
 from .._sparse.form import Sparse, SparseFactor
 from .boxes import halved
 from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
 from .piecewise import MOST_PENALTY, PENALTY_RISE
-from .transfer import enriched, meshes_of, on_meshes
+from .transfer import Meshes, enriched, meshes_of, on_meshes
 
 STEP_TOLERANCE = 1e-3
 """An iterative solver may leave this share of a correction's residual."""
@@ -62,19 +61,12 @@ def gain_of_step(removed: float, left: float) -> float:
     return min(hypot(removed, left) / removed, _MOST_GAIN) if removed else 1.0
 
 
-def _enriched(statement: Statement, approximation: Approximation) -> Approximation:
-    """Return it with higher degrees, and with larger scales for any fields that have outgrown theirs.
-
-    Collocation leaves no residual by which to tell how much of a singularity's error a step has missed. It is cheap,
-    so there each cell is halved too, which misses less.
-    """
+def _moved(statement: Statement, approximation: Approximation, meshes: Meshes) -> Approximation:
+    """Return it on finer meshes, and with larger scales for any fields that have outgrown theirs."""
     rescaled = {}
     for index, (model, theta) in approximation.meshed_parts.items():
         largest_in_cells = np.maximum.reduceat(abs(theta), model.starts[:-1])
         rescaled[index] = model.rescaled(theta, max(1.0, float(np.median(largest_in_cells))))
-    meshes = enriched(meshes_of(statement, approximation))
-    if statement.pairings:
-        meshes = {domain: halved(domain, mesh) for domain, mesh in meshes.items()}
     return on_meshes(statement, approximation.with_parts(rescaled), meshes)
 
 
@@ -89,6 +81,10 @@ class _NewtonStep(NamedTuple):
 class Correction:
     """Each rank finds it alone, as it may be asked for on one."""
 
+    _discretisation: Discretisation
+    _point: ProblemPoint
+    """The solution in the richer space in which the step is taken."""
+
     def __init__(self, assembler: Assembler, comparison: Comparison, discretisation: Discretisation) -> None:
         statement = self._statement = assembler.statement
         self._assembler = assembler._replace(communicator=SERIAL)
@@ -100,23 +96,32 @@ class Correction:
             discretisation = stiffened(statement, discretisation, factor)
         if statement.kernels:  # so that the error of their rules shows
             discretisation = discretisation._replace(density=FRESH_DENSITY * discretisation.density)
-        richer = _enriched(statement, discretisation.approximation)
-        self._discretisation = discretisation.of(richer).as_posed()._replace(is_collocated=bool(statement.pairings))
+        self._posed = discretisation.as_posed()
 
-    @cached_property
-    def _point(self) -> ProblemPoint:
-        return self._assembler.first_point(self._discretisation)
+    def _richer(self, is_collocated: bool) -> tuple[Discretisation, ProblemPoint]:
+        """Collocation leaves no residual by which to tell how much of a singularity's error a step has missed.
 
-    def _exact_step(self, linear: Form) -> HostArray | None:
-        """Return Newton's step, if A is square and regular."""
-        factor = linear.exact_factor()
+        It is cheap, so there each cell is halved too, which misses less.
+        """
+        approximation = self._posed.approximation
+        meshes = enriched(meshes_of(self._statement, approximation))
+        if is_collocated:
+            meshes = {domain: halved(domain, mesh) for domain, mesh in meshes.items()}
+        richer = self._posed.of(_moved(self._statement, approximation, meshes))._replace(is_collocated=is_collocated)
+        return richer, self._assembler.first_point(richer)
+
+    def _exact_step(self) -> HostArray | None:
+        """Return Newton's step, if A is regular."""
+        linear = self._point.objective.by_qr(self._point)
+        factor = linear.exact_factor() if isfinite(self._point.energy) else None
         if not factor:
             return None
         step = factor.solve(linear.residual, None)
         return self._backend.to_host(step + factor.solve(linear.residual + linear.jvp(step), None))
 
-    def _newton_step(self, linear: Form) -> _NewtonStep:
+    def _newton_step(self) -> _NewtonStep:
         point, objective = self._point, self._point.objective
+        linear = objective.by_qr(point)
         mu = max(least_damping(point, linear.reference), _LEAST_MU / sqrt(self._discretisation.penalty))
         damping = mu * linear.units
         factor = linear.triangular_factor(damping)
@@ -155,15 +160,21 @@ class Correction:
             ignored: The unknowns whose errors mean nothing.
             stuck_above: A larger residual is one that the run could not lower.
         """
+        if self._statement.pairings:
+            self._discretisation, self._point = self._richer(is_collocated=True)
+            if (step := self._exact_step()) is not None:
+                here, is_stuck = self._discretisation.approximation, self._point.significant_norm > stuck_above
+                return self._judged(solution, here, here.at(here.theta + step), step, ignored, is_stuck)
+        self._discretisation, self._point = self._richer(is_collocated=False)
+        return self._by_least_squares(solution, ignored, stuck_above)
+
+    def _by_least_squares(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Evidence:
+        """It also tells what is wrong with a problem whose A is singular."""
         statement, comparison, point = self._statement, self._comparison, self._point
         if not isfinite(point.energy):
             return Evidence(Finding.NO_MINIMUM if point.energy == -inf else Finding.UNRESOLVED)
-        is_stuck = point.significant_norm > stuck_above
-        here, linear = self._discretisation.approximation, point.objective.by_qr(point)
-        if (step := self._exact_step(linear)) is not None:
-            return self._judged(solution, here, here.at(here.theta + step), step, ignored, is_stuck)
-
-        newton = self._newton_step(linear)
+        here, is_stuck = self._discretisation.approximation, point.significant_norm > stuck_above
+        newton = self._newton_step()
         conditioning = Conditioning(comparison, self._discretisation, newton.factor)
         if failure := self._failure(newton, conditioning, is_stuck):
             return failure
@@ -195,7 +206,8 @@ class Correction:
                 return Evidence(Finding.NO_SOLUTION)
             # On the way from an easier problem, a steep nonlinearity has short steps however far they must go.
             hazards = statement.is_nonlinear, self._is_relaxed
-            if all(hazards) or (any(hazards) and not doubt <= _LINEAR):
+            may_mislead = any(hazards) or self._discretisation.is_collocated  # so does a layer that is missed
+            if all(hazards) or (may_mislead and not doubt <= _LINEAR):
                 return Evidence(Finding.UNRESOLVED)
         return comparison.evidence(solution, reference, ignored)._replace(doubt=doubt)
 

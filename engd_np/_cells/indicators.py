@@ -175,6 +175,9 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
         discretisation = discretisation.of(approximation.with_parts(rescaled))
         point = now.assembler.first_point(discretisation)  # the rows must be scaled for this iterate
     residuals = residual_norms(point, statement.must_hold)
+    if discretisation.is_collocated:  # its own points show nothing of what a cell misses
+        between = now.assembler.first_point(discretisation._replace(is_collocated=False))
+        residuals = residuals._replace(by_cell=residual_norms(between, statement.must_hold).by_cell)
     indicators = Indicators(statement, projections, point.objective, [discretisation.theta], residuals)
 
     if last_error < inf and not statement.is_fit:

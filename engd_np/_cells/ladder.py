@@ -85,6 +85,15 @@ class Ladder(NamedTuple):
         return Restart(discretisation, state=state)
 
     def after_step(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict]:
+        state = now.progress.state
+        if self.rung == Rung.NEWTON and isinstance(state, NewtonState):  # parameters are held, to shape the start
+            if state.held and not now.ended:
+                return self, None
+            return self._replace(start=now.discretisation), self.restart(now.discretisation)
+        is_singular = now.discretisation.is_collocated and isinstance(state, CorrectionState) and not state.is_exact
+        if is_singular and not now.statement.is_nonlinear:
+            return self._replace(rung=Rung.LEAPS, homotopy=None)._after_failure(now, refiner)
+
         found = unresolved_correction(now) if now.discretisation.is_collocated or self._is_far(now) else None
         # The corrections on the way may be rougher than the solution, and less so with each step.
         if found and found.left >= self.left / 2 and (decision := self._for_correction(now, found, refiner)):

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from .._adaptivity.diagnostics import Diagnostics
 from .._adaptivity.phase import Restart, Stop
+from .._assembly.lagrangian import curved_integrals
+from .._assembly.program import Program
+from .._assembly.sampling import evaluate
 from .._assembly.suitability import clips_exactly
 from .._assembly.weights import stiffened
 from .._core import Status
@@ -51,7 +54,8 @@ class Piecewise(NamedTuple):
 
     def _after_step_of_fit(self, now: Diagnostics) -> tuple["Piecewise", Restart | Stop | None]:
         if now.ended or now.reviews >= _MOST_ITERATIONS_OF_FIT:
-            return self._refine(now, resolution_of(now, self.refiner.least_error))
+            found = resolution_of(now, self.refiner.least_error)
+            return self._refine(now, found._replace(discretisation=found.discretisation._replace(pulls=_pulls(now))))
         return self, None
 
     def _after_step(self, now: Diagnostics) -> tuple["Piecewise", Restart | Stop | None]:
@@ -107,6 +111,17 @@ class Piecewise(NamedTuple):
             wanted = min(wanted, penalty * _MOST_RISE_IF_NONLINEAR)
         factor = min(wanted, MOST_PENALTY) / penalty
         return (factor if factor > _PENALTY_GAIN else 1.0), violation
+
+
+def _pulls(now: Diagnostics) -> tuple[float, ...]:
+    """Return the multiplier of each curved integral, which is the derivative of its constraint's penalty in it."""
+    objective, pulls = now.objective, []
+    for term, integral, _ in curved_integrals(now.statement):
+        program, rule, *_ = objective.pieces[term]
+        slope = program.partials[[leaf is integral for leaf in program.leaves].index(True)]
+        pull = evaluate(Program(program.expression * slope, 0), rule, now.discretisation.theta, objective.context)
+        pulls.append(objective.weights[term] * float(rule.mean @ pull))
+    return tuple(pulls)
 
 
 def _needs_scattered_cells(found: Indicators, tol: float) -> bool:

@@ -25,12 +25,7 @@ _RIDGE = 0.03
 
 def _conditions(statement: Statement) -> list[int]:
     inner = inner_equations(statement, statement.plain_fields)
-    programs = statement.programs
-    return [
-        term
-        for term in statement.equations
-        if term not in inner and not any(one.is_nonlinear for one in (programs[term], *programs[term].integrands.values()))
-    ]
+    return [term for term in statement.equations if term not in inner and statement.programs[term].is_linear_throughout]
 
 
 def _rows(statement: Statement, approximation: Approximation, is_free: np.ndarray) -> tuple[HostArray, HostArray]:

@@ -22,9 +22,10 @@ from .survey import Surveyor
 _FIRST_TOTAL_DEGREE = 14
 """Around a curved solid in space, it gives about as many modes as a box's first cell has."""
 _RIPPLE = 1e-2
-"""On a field that is exactly level the tangents of some nonlinear terms vanish, so it gets a ripple of this size."""
+"""On a field that is exactly level the tangents of some nonlinear terms vanish, so it gets a lopsided ripple this high."""
 _PENALTY_BESIDE_ENERGY = 1e4
-"""A small penalty may leave an energy without a minimum. Beside data it starts at 1, so that they lead at first."""
+"""A small penalty may leave an energy without a minimum. Beside data, or on nonlinear equations, it starts at 1, so
+that what is minimised leads at first."""
 
 
 def least_degrees(orders: Sequence[int]) -> list[int]:
@@ -79,7 +80,7 @@ def _unguessed(beginning: Beginning, parts: Mapping[Field, Part], models: Mappin
         assert model.meshed
         degrees = numbering(model.meshed.mesh).modes[0].sum(axis=0)
         if _is_level((model, theta)):
-            theta = theta + _RIPPLE * (degrees == 2)
+            theta = theta + _RIPPLE * degrees * (degrees <= 2) / 2
         if are_all_level and needs_ground_state(beginning):  # an eigenvalue's tangent vanishes with its field
             theta = theta + (degrees == 0)
         found[field] = model, theta
@@ -122,6 +123,7 @@ def on_cells(beginning: Beginning) -> Discretisation:
 
     # The rows are scaled cell by cell, so the equations need no other weight than their penalty.
     discretisation = beginning.discretisation(parts)
-    penalty = _PENALTY_BESIDE_ENERGY if statement.energies else 1.0
+    are_linear = all(statement.programs[term].is_linear_throughout for term in statement.equations)
+    penalty = _PENALTY_BESIDE_ENERGY if statement.energies and are_linear else 1.0
     weights = [penalty if term in statement.equations else weight for term, weight in enumerate(discretisation.weights)]
     return discretisation._replace(weights=tuple(weights), penalty=penalty, is_collocated=bool(statement.pairings))

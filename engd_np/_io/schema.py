@@ -68,7 +68,8 @@ _KINDS = {
     ),
     "discretisation": _Kind(
         Discretisation,
-        _keys("seed", "models", "draw", "weights", "multipliers", "penalty", "ridges", "relaxations", "inertia")
+        _keys("seed", "models", "draw", "weights", "multipliers", "penalty", "ridges", "relaxations")
+        | _keys("pulls", "inertia")
         | _keys(points="counts", added_points="added", integral_density="density", collocated="is_collocated"),
         _discretisation,
     ),
@@ -81,7 +82,7 @@ _KINDS = {
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "solution": {"nesting": None, "estimate": None},
     "problem": {"written_terms": {}, "compound_unknowns": {}},
-    "discretisation": {"relaxations": [], "inertia": 0.0, "collocated": False},
+    "discretisation": {"relaxations": [], "pulls": [], "inertia": 0.0, "collocated": False},
 }
 """For the keys that earlier files lack."""
 _UNUSED = {"time_window", "rounds"}

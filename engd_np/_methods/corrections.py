@@ -34,6 +34,8 @@ class CorrectionState(NamedTuple):
     length: float = 1.0
     """The share of it that was taken. If that is 0, the run is lost."""
     is_settled: bool = False
+    is_exact: bool = False
+    """Whether A was square and regular."""
 
 
 def corrected_steps(objective: Objective, point: Point, state: CorrectionState) -> Iterator[Step]:
@@ -50,6 +52,8 @@ def corrected_steps(objective: Objective, point: Point, state: CorrectionState) 
 
 class _Iteration:
     """The steps on one factorisation. `point` follows them, and `size` is that of the last correction."""
+
+    is_exact = False
 
     def __init__(self, linear: Linearisation, factor: Factorisation) -> None:
         self.linear = linear
@@ -99,7 +103,9 @@ class _Iteration:
             has_stagnated = self._take_chord_steps()
             is_settled = self._is_enough() or is_stuck or (has_stagnated and self._would_repeat())
             remaining = self._remaining()
-        state = CorrectionState(last.leaps, linear.point.theta, self._correction, self.first_size, length, is_settled)
+        state = CorrectionState(
+            last.leaps, linear.point.theta, self._correction, self.first_size, length, is_settled, self.is_exact
+        )
         return Step(self.point, state, remaining, True, linear.reference, self.size)
 
     def _take(self, length: float) -> float:
@@ -158,6 +164,8 @@ class _Iteration:
 
 class _Exact(_Iteration):
     """A is square and regular, so the corrections go to zero, and nothing but their own length says how far."""
+
+    is_exact = True
 
     def __init__(self, linear: Linearisation, factor: Factorisation) -> None:
         self._unit = max(1.0, linear.length_of(linear.point.theta))

@@ -75,6 +75,8 @@ def _indicators(pencil: Pencil, spectrum: Spectrum, count: int) -> tuple[Indicat
     for index, (vector, source) in enumerate(zip(spectrum.vectors.T, spectrum.sources.T, strict=True)):
         real_parts = [pencil.zero.at(theta) for theta in pencil.columns.split(vector)]
         sizes = np.max([list(field_sizes(statement, projections, part).values()) for part in real_parts], axis=0)
+        scales = np.array([model.scale for model in pencil.models.values()])
+        sizes = np.array([(sizes * scales)[others].max() for others in statement.components]) / scales
         weight = (1.0 if index < count else _SPARE_WEIGHT) / sizes.max()
         thetas += pencil.columns.split(weight * vector)
         largest_sizes = np.maximum(largest_sizes, weight * sizes)

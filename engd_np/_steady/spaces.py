@@ -43,7 +43,7 @@ def open_on_cells(request: Request) -> Opening | None:
     state = NewtonState(held=_HELD_ITERATIONS) if needs_ground_state(request.beginning) else None
     restart = Restart(start, rebalance=True, state=state)
     if not adaptivity.refines:
-        return adaptivity.phase_for_fixed_models(), restart
+        return adaptivity.phase_for_fixed_models(), restart._replace(discretisation=start._replace(is_collocated=False))
     if has_meshes:
         return Piecewise(Ladder(start)), restart
     guessed = tuple(statement.index[field] for field, known in request.beginning.fields.items() if known.values)
