@@ -42,17 +42,22 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
             request = request.anew()
 
     from .._steady.engine import SteadyEngine
+    from .._steady.reduction import ReducedEngine, reduction_of
 
     if not all(model.is_finished for model, _ in request.start.parts.values()):
         raise ValueError("start: that solution covers only a part of its time; finish it first, with its own problem")
     saved = request.saved
-    if saved and isinstance(saved.state, DriverState):
-        yield SteadyEngine(request, loop, saved.state)
-    elif saved and saved.discretisation and not budget.max_iterations:
+    state = saved.state if saved and isinstance(saved.state, DriverState) else None
+    if saved and saved.discretisation and not state and not budget.max_iterations:
         yield SteadyEngine(request, loop, saved.discretisation.without_multipliers())
+    elif reduction := reduction_of(request):
+        yield ReducedEngine(reduction, SteadyEngine(reduction.reduced, loop, state or _opening(reduction.reduced)))
     else:
-        openings = (open_on(request) for open_on in spaces.SPACES)
-        yield SteadyEngine(request, loop, next(filter(None, openings)))
+        yield SteadyEngine(request, loop, state or _opening(request))
+
+
+def _opening(request: Request) -> spaces.Opening:
+    return next(filter(None, (open_on(request) for open_on in spaces.SPACES)))
 
 
 def _may_march(request: Request, budget: Budget) -> bool:

@@ -1,11 +1,12 @@
 """Fields that only name a derivative of another, as in a system of first order."""
 
 from collections.abc import Mapping
+from math import isfinite, nan
 from typing import NamedTuple
 
-from .._language import Constant, Expression, Field, FieldValue, coordinate, walk
+from .._language import ZERO, Constant, Expression, Field, FieldValue, coordinate, walk
 from .counts import is_same
-from .program import rewritten
+from .program import Program, rewritten
 from .statement import Statement
 
 
@@ -14,6 +15,18 @@ class Definition(NamedTuple):
     """The equation that states it."""
     value: Expression
     """A constant multiple of a derivative, plus a constant. It holds no defined field."""
+
+    @property
+    def shift(self) -> float:
+        """That constant."""
+        return _rest(Program(self.value, 1))
+
+
+def _rest(program: Program) -> float:
+    """Return the value of an expression where its leaves vanish, or NaN if that varies."""
+    leaves = set(program.leaves)
+    rest = rewritten(program, lambda old, new: ZERO if old in leaves else new).expression
+    return rest._value if isinstance(rest, Constant) else nan
 
 
 def _stated_by(statement: Statement, term: int) -> tuple[Field, Expression] | None:
@@ -29,9 +42,8 @@ def _stated_by(statement: Statement, term: int) -> tuple[Field, Expression] | No
     if not is_everywhere or (source, source._args) not in program.sources:
         return None
 
-    slopes = program.field_partials
-    rest = rewritten(program, lambda old, new: 0 * new if old in slopes else new).expression
-    if not all(isinstance(node, Constant) for node in (rest, *slopes.values())):
+    slopes, rest = program.field_partials, _rest(program)
+    if not isfinite(rest) or not all(isinstance(slope, Constant) and slope._value for slope in slopes.values()):
         return None
     return named, -(slopes[derivative] * derivative + rest) / slopes[named]
 

@@ -5,8 +5,11 @@ from math import sqrt
 
 import numpy as np
 
-from .._backend import HostArray
+from .._backend import AMPLIFIED_ROUNDING, HostArray
 from .discretisation import Discretisation
+from .points import scattered_rule
+from .program import Program
+from .sampling import changes, evaluate
 from .statement import Statement
 from .terms import ProblemPoint
 
@@ -34,12 +37,32 @@ def soft_share(statement: Statement, point: ProblemPoint) -> float:
     return sqrt(sizes[statement.soft].sum() / sizes.sum()) or 1.0
 
 
+def _size_inside(point: ProblemPoint, term: int) -> float:
+    """Return the squared size that a condition's rows would have, if its fields changed there as they do inside."""
+    objective, to_host = point.objective, point.objective.backend.to_host
+    program, rule, *_ = objective.pieces[term]
+    theta, magnitudes = to_host(point.theta), to_host(objective.magnitudes(point.theta))
+    direction = np.where(magnitudes > 0, magnitudes, 1.0) * np.random.default_rng(0).normal(size=len(theta))
+    total = 0.0
+    for leaf, slope in program.field_partials.items():
+        field = leaf._field
+        anywhere = Program(field._value(leaf._orders, *field._args), 1)
+        change = changes(anywhere, scattered_rule(field.domain), theta, direction[None], objective.context)
+        total += np.mean(evaluate(Program(slope, 0), rule, theta, objective.context) ** 2) * np.mean(change**2)
+    return float(total)
+
+
 def balanced(statement: Statement, discretisation: Discretisation, point: ProblemPoint) -> Discretisation:
     """Give each equation's rows the same norm, at a point of this discretisation's objective."""
     sizes, weights = term_sizes(point), list(discretisation.weights)
     target = discretisation.penalty * (sizes[statement.soft].sum() or 1.0)
     for term in statement.equations:
-        if 0 < (size := sizes[statement.siblings[term]].mean()) < np.inf:
+        size = sizes[statement.siblings[term]].mean()
+        if statement.fields[term] and not statement.is_interior(term) and point.objective.layout.has_users_functions:
+            # A condition that a user's function meets by itself has only rounding for rows, which must stay small.
+            inside = weights[term] * _size_inside(point, term)
+            size = size if size > AMPLIFIED_ROUNDING**2 * inside else inside
+        if 0 < size < np.inf:
             is_inside = any(map(statement.is_interior, statement.siblings[term]))
             weights[term] *= float(target * (1.0 if is_inside else _WEIGHT_OF_CONDITIONS) / size)
     return _reweighted(discretisation, weights)

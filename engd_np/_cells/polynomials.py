@@ -19,7 +19,7 @@ from numpy.polynomial import legendre
 
 from .._backend import Array, Backend, HostArray, Indices, Namespace
 from .._geometry import Mesh, Slabs
-from .._models import MeshModel, Orders, Sampler, Tile
+from .._models import MeshModel, Orders, Part, Sampler, Tile
 
 _DECAY = 4
 """The power of the degree by which the modes of an ordinary field fall off."""
@@ -125,6 +125,24 @@ class Cells(MeshModel, saved_as="cells"):
     def coefficients(self, theta: HostArray) -> HostArray:
         """Return them as cells × the highest degrees, with zeros for the modes that a cell lacks."""
         return np.append(theta, 0.0)[numbering(self.mesh).entries]
+
+
+def differentiated(part: Part, orders: Orders) -> tuple[Cells, HostArray]:
+    """Return a derivative of a field on cells, exactly, on the same mesh."""
+    model, theta = part
+    assert isinstance(model, Cells)
+    mesh, entries = model.mesh, numbering(model.mesh).entries
+    coefficients = model.coefficients(theta)
+    for axis, order in enumerate(orders):
+        size = coefficients.shape[axis + 1]
+        matrix = _derivative(size, order) / np.sqrt(2 * np.arange(size) + 1.0)
+        coefficients = np.moveaxis(np.moveaxis(coefficients, axis + 1, -1) @ matrix, -1, axis + 1)
+    found = np.zeros(model.size + 1)
+    found[entries] = coefficients
+    # The factors of the cells' widths go into θ, and that of the whole domain's into the scale.
+    stretches = (mesh.shares ** -np.array(orders)).prod(axis=1)
+    scale = model.scale * float(np.prod((2 / np.ptp(mesh.bounds, axis=1)) ** np.array(orders)))
+    return Cells(mesh, 0.0, scale), found[:-1] * np.repeat(stretches, np.diff(model.starts))
 
 
 class _Basis:

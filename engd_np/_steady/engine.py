@@ -70,8 +70,13 @@ class SteadyEngine:
         return record._replace(rows=objective.rows)
 
     def judged(self, status: Status) -> Record:
+        record, diagnosis = self.diagnosed(status)
+        return with_verdict(record, status, diagnosis.found, diagnosis.message)
+
+    def diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:
+        """Return the result without its verdict, and all that the verdict rests on."""
         with self._assembler.backend.threads_for(self._driver.stage.objective.flops):
-            return self._judged(status)
+            return self._diagnosed(status)
 
     def _standard_errors(self, discretisation: Discretisation) -> dict[str, float]:
         statement = self._assembler.statement
@@ -80,7 +85,7 @@ class SteadyEngine:
                 return parameter_errors(self._assembler, discretisation)
         return {}
 
-    def _judged(self, status: Status) -> Record:
+    def _diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:
         statement = self._assembler.statement
         discretisation, point, validation = self._driver.result()
         solution = discretisation.approximation
@@ -118,4 +123,4 @@ class SteadyEngine:
         )
         record = self._record(discretisation, sum(energies), point.objective)
         record = record._replace(report=report(statement, solution, review, unweighted, errors), errors=errors)
-        return with_verdict(record, status, evidence, diagnosis.message)
+        return record, diagnosis
