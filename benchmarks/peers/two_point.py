@@ -59,9 +59,7 @@ def _between(rng, length, highest, left, right):
 
 def bratu(rng):
     rate, tilt, saturation = rng.uniform(0.5, 6), rng.uniform(-0.8, 0.8), rng.choice([0, rng.uniform(0.05, 0.25)])
-    return _between(
-        rng, 1, lambda x, y: [-rate * (1 + tilt * cos(pi * x)) * exp(y[0] / (1 + saturation * y[0]))], 0, 0
-    )
+    return _between(rng, 1, lambda x, y: [-rate * (1 + tilt * cos(pi * x)) * exp(y[0] / (1 + saturation * y[0]))], 0, 0)
 
 
 def troesch(rng):
@@ -248,7 +246,7 @@ def _is_confirmed(problem, places, state):
 
 def by_scipy(problem):
     """Return whether it is solved, and the seconds."""
-    whole, guesses, _, guessed_state = stated(problem)
+    *_, guessed_state = stated(problem)
     places = np.linspace(0, problem.length, FIRST_NODES)
     evaluate = engd.solve(engd.Problem(engd.Residual(engd.Parameter(1.0))))
     state = np.array([evaluate(entry, x=places) * np.ones(FIRST_NODES) for entry in guessed_state])

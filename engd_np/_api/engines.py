@@ -36,7 +36,8 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
                 loop.budget = budget._replace(max_iterations=max(budget.max_iterations, _MOST_WINDOWS))
             yield MarchEngine(request, evolution, loop)
 
-        # Not even the first window could be solved. Solving the problem whole also says what is wrong.
+        # Not even the first window could be solved, or no parameter met its condition.
+        # Solving the problem whole also says what is wrong.
         loop.budget = budget
         if request.saved and request.saved.route == WINDOWS_ROUTE:
             request = request.anew()
@@ -48,9 +49,10 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
         raise ValueError("start: that solution covers only a part of its time; finish it first, with its own problem")
     saved = request.saved
     state = saved.state if saved and isinstance(saved.state, DriverState) else None
+    has_begun_with_all = state and len(state.discretisation.models) == len(request.statement.unknowns)
     if saved and saved.discretisation and not state and not budget.max_iterations:
         yield SteadyEngine(request, loop, saved.discretisation.without_multipliers())
-    elif reduction := reduction_of(request):
+    elif not has_begun_with_all and (reduction := reduction_of(request)):
         yield ReducedEngine(reduction, SteadyEngine(reduction.reduced, loop, state or _opening(reduction.reduced)))
     else:
         yield SteadyEngine(request, loop, state or _opening(request))
@@ -67,6 +69,8 @@ def _may_march(request: Request, budget: Budget) -> bool:
         return False
     if saved and saved.route == WINDOWS_ROUTE:
         return True
+    if request.statement.parameters and not request.statement.is_fit and request.start.guesses:
+        return False  # the guesses choose among several solutions, and a march would ignore them
     has_begun_whole = saved and len(saved.history) > 1 and (saved.success or isinstance(saved.state, DriverState))
     return not has_begun_whole and budget.max_iterations > 0
 

@@ -79,5 +79,7 @@ def definitions_in(statement: Statement) -> dict[Field, Definition]:
         field, value = stated[0], without(stated[1], definitions)
         if not any(isinstance(node, FieldValue) and node._field is field for node in walk([value])):
             new = {field: Definition(term, value)}
-            definitions = {other: old._replace(value=without(old.value, new)) for other, old in definitions.items()} | new
+            definitions = {
+                other: old._replace(value=without(old.value, new)) for other, old in definitions.items()
+            } | new
     return definitions

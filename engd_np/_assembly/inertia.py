@@ -52,4 +52,6 @@ def with_inertia(
 ) -> Program:
     """Return the equation of a step from θ, on this rule."""
     start, coefficient = (evaluate(Program(one, 0), rule, theta, context) for one in diffusion)
-    return Program(program.expression + inertia * np.nan_to_num(coefficient) * (diffusion.field - np.nan_to_num(start)), 1)
+    return Program(
+        program.expression + inertia * np.nan_to_num(coefficient) * (diffusion.field - np.nan_to_num(start)), 1
+    )

@@ -26,7 +26,9 @@ def curved_integrals(statement: Statement) -> list[CurvedIntegral]:
         for integral, integrand in statement.programs[term].integrands.items():
             if statement.terms[term].domain is None and integrand.is_nonlinear and not integrand.has_integrals:
                 domains = {energy: statement.terms[energy].domain for energy in statement.energies}
-                energies = [energy for energy, domain in domains.items() if domain and is_same(domain, integral._domain)]
+                energies = [
+                    energy for energy, domain in domains.items() if domain and is_same(domain, integral._domain)
+                ]
                 found += [CurvedIntegral(term, integral, energy) for energy in energies[:1]]
     return found
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .._geometry import Rule
-from .._language import Call, Constant, Expression
+from .._language import Call, Constant, Expression, as_expression
 from .program import Context, Program, rewritten
 from .sampling import evaluate
 
@@ -27,7 +27,7 @@ def with_tolerant_roots(program: Program, rule: Rule, theta: HostArray, context:
     roots = list(filter(_is_root, program.evaluator.calls))
     if not roots:
         return program
-    slacks = {}
+    slacks: dict[Expression, float] = {}
     for root in roots:
         sizes = np.nan_to_num(abs(evaluate(Program(root._args[0], 0), rule, theta, context)), posinf=0.0)
         slacks[root] = _SLACK * float(np.average(sizes, weights=rule.measure))
@@ -36,6 +36,6 @@ def with_tolerant_roots(program: Program, rule: Rule, theta: HostArray, context:
         if old not in slacks:
             return new
         argument = new._args[0]
-        return np.where((argument <= 0) * (argument >= -slacks[old]), 0.0, new)
+        return as_expression(np.where((argument <= 0) * (argument >= -slacks[old]), 0.0, new))
 
     return rewritten(program, tolerant)

@@ -1,6 +1,6 @@
 """Cutting boxes, and making a mesh of those that have a part in a domain."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from typing import TypeAlias
 
@@ -96,10 +96,11 @@ def mesh_of(domain: Domain, cells: Iterable[tuple[Extent, Sequence[int]]]) -> Me
     return Mesh(np.array(boxes, dtype=float), np.array(degrees, dtype=np.intp))
 
 
-def halved(domain: Domain, mesh: Mesh) -> Mesh:
-    """Return a mesh with each cell halved along every axis."""
+def halved(domain: Domain, mesh: Mesh, chosen: Container[int] | None = None) -> Mesh:
+    """Return a mesh with each cell, or each of the `chosen` ones, halved along every axis."""
     middles = {axis: [0.5] for axis in range(mesh.dimension)}
-    cells = zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)
-    return mesh_of(
-        domain, ((part, degrees) for box, degrees in cells for part in divided(box, at_shares(box, middles)))
-    )
+    cells = []
+    for cell, (box, degrees) in enumerate(zip(boxes_of(mesh), mesh.degrees.tolist(), strict=True)):
+        cuts = at_shares(box, middles) if chosen is None or cell in chosen else {}
+        cells += [(part, degrees) for part in divided(box, cuts)]
+    return mesh_of(domain, cells)

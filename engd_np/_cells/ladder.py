@@ -35,8 +35,10 @@ _MOST_STEPS_IN_PSEUDO_TIME = 40
 _CHEAP = 2.0
 """An attempt may take any number of steps while they cost no more work than this."""
 
-_MOST_CUTS = {True: 20, False: 3}
+_MOST_CUTS = 20
 """So many rounds of cuts for one correction reach 1e-12 of a cell."""
+_MOST_CUTS_IN_LEAST_SQUARES = 3
+"""There each round may quadruple the cells, and what is left after these is a singularity's."""
 
 _FIRST_INERTIA = 10.0
 """The first step of pseudo-time is so many times shorter than the fastest of the equations' own times."""
@@ -53,12 +55,12 @@ class Rung(IntEnum):
 
 
 class Elsewhere(NamedTuple):
-    """A restart on another problem, or from the start. What was learnt of the last problem's errors doesn't carry over."""
+    """A restart on another problem, or from the start, so that the errors of earlier meshes no longer count."""
 
     restart: Restart
 
 
-Verdict: TypeAlias = Restart | Elsewhere | Stop | Resolution | None
+Outcome: TypeAlias = Restart | Elsewhere | Stop | Resolution | None
 """A `Resolution` says that the problem itself is solved on these meshes, and None that Newton's steps go on."""
 
 
@@ -78,48 +80,59 @@ class Ladder(NamedTuple):
     cuts: int = 0
     """The refinements for the present correction."""
     left: float = inf
+    """The residual that least squares left of the last correction's equations, if that was large."""
 
     def restart(self, discretisation: Discretisation) -> Restart:
         """Return the order to go on with this attempt's step rule."""
         state: Any = NewtonState() if self.rung == Rung.DESCENT else CorrectionState(leaps=self.rung == Rung.LEAPS)
         return Restart(discretisation, state=state)
 
-    def after_step(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict]:
-        state = now.progress.state
-        if self.rung == Rung.NEWTON and isinstance(state, NewtonState):  # parameters are held, to shape the start
-            if state.held and not now.ended:
-                return self, None
-            return self._replace(start=now.discretisation), self.restart(now.discretisation)
-        is_singular = now.discretisation.is_collocated and isinstance(state, CorrectionState) and not state.is_exact
+    def after_step(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Outcome]:
+        state, is_collocated = now.progress.state, now.discretisation.is_collocated
+        if self.rung == Rung.NEWTON and isinstance(state, NewtonState):
+            return self._while_held(now, state)
+        is_singular = is_collocated and isinstance(state, CorrectionState) and not state.is_exact
         if is_singular and not now.statement.is_nonlinear:
-            return self._replace(rung=Rung.LEAPS, homotopy=None)._after_failure(now, refiner)
+            return self._after_singular(now, refiner)
 
-        found = unresolved_correction(now) if now.discretisation.is_collocated or self._is_far(now) else None
-        # The corrections on the way may be rougher than the solution, and less so with each step.
-        if found and found.left >= self.left / 2 and (decision := self._for_correction(now, found, refiner)):
+        # The corrections on the way may be rougher than the solution. If each is much less so, the cells may do.
+        found = unresolved_correction(now) if is_collocated or self._is_far(now) else None
+        if found and found.left >= self.left / 2 and (decision := self._after_unresolved(now, found, refiner)):
             return decision
         ladder = self._replace(steps=self.steps + 1, cuts=0, left=found.left if found else inf)
+        return ladder._after_trusted(now, refiner)
+
+    def _while_held(self, now: Diagnostics, state: NewtonState) -> tuple["Ladder", Outcome]:
+        """The first steps may hold the parameters, in order to shape the start."""
+        if state.held and not now.ended:
+            return self, None
+        return self._replace(start=now.discretisation), self.restart(now.discretisation)
+
+    def _after_unresolved(
+        self, now: Diagnostics, found: Unresolved, refiner: Refiner
+    ) -> tuple["Ladder", Outcome] | None:
+        """Take the last step back, to make it again on finer cells. Return None to let it stand after all."""
+        is_collocated = now.discretisation.is_collocated
+        # Least squares spreads a layer that it misses, and so can't show where to cut.
+        may_turn_away = self.rung == Rung.NEWTON and not (self.is_guessed or is_collocated)
+        if may_turn_away and (easier := first_stage(now, self.start, is_lost=False)):
+            return self._continuation(easier, refiner)
+
+        meshes = found.meshes if self.cuts < (_MOST_CUTS if is_collocated else _MOST_CUTS_IN_LEAST_SQUARES) else None
+        if not meshes or not fits_in_memory(now.assembler, price(now.statement, meshes).floats, now.tol):
+            return self._after_failure(now, refiner) if is_collocated else None
+        finer = on_meshes(now.statement, now.discretisation.approximation.at(found.start), meshes)
+        return self._replace(cuts=self.cuts + 1), self.restart(now.discretisation.of(finer))
+
+    def _after_trusted(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Outcome]:
         most_steps = _MOST_STEPS_IN_PSEUDO_TIME if self.rung == Rung.PSEUDO_TIME else _MOST_STEPS
         is_cheap = self.rung != Rung.CONTINUATION and refiner.work.spent - self.earlier_work < _CHEAP
-        is_spent = ladder.steps >= most_steps and not is_cheap
+        is_spent = self.steps >= most_steps and not is_cheap
         if now.discretisation.inertia:
-            return self._after_failure(now, refiner) if is_spent else (ladder, Elsewhere(self._later(now)))
+            return self._after_failure(now, refiner) if is_spent else (self, Elsewhere(self._later(now)))
         if now.ended or is_spent:
-            return self._replace(is_first=False, steps=0, cuts=0)._after_newton(now, refiner, self.is_first)
-        return ladder, None
-
-    def _for_correction(self, now: Diagnostics, found: Unresolved, refiner: Refiner) -> tuple["Ladder", Verdict] | None:
-        """If the cells don't resolve the last correction, take that step back, to make it again on finer ones."""
-        if not (self.is_guessed or now.discretisation.is_collocated) and self.rung == Rung.NEWTON:
-            # Least squares spreads a layer that it misses, and so can't show where to cut.
-            if easier := first_stage(now, self.start, is_lost=False):
-                return self._continuation(easier, refiner)
-        if not found.meshes or not fits_in_memory(now.assembler, price(now.statement, found.meshes).floats, now.tol):
-            return self._after_failure(now, refiner) if now.discretisation.is_collocated else None
-        if self.cuts >= _MOST_CUTS[now.discretisation.is_collocated]:
-            return self._after_failure(now, refiner) if now.discretisation.is_collocated else None
-        finer = on_meshes(now.statement, now.discretisation.approximation.at(found.start), found.meshes)
-        return self._replace(cuts=self.cuts + 1), self.restart(now.discretisation.of(finer))
+            return self._replace(is_first=False, steps=0)._after_newton(now, refiner, self.is_first)
+        return self, None
 
     def _is_far(self, now: Diagnostics) -> bool:
         """Return whether it is on the way to a first solution. Continuation cuts its own cells ahead of that."""
@@ -132,7 +145,7 @@ class Ladder(NamedTuple):
         inertia = inertia / 2 if is_whole else inertia * 4
         return self.restart(now.discretisation._replace(inertia=inertia if inertia > _LEAST_INERTIA else 0.0))
 
-    def _after_newton(self, now: Diagnostics, refiner: Refiner, is_first: bool) -> tuple["Ladder", Verdict]:
+    def _after_newton(self, now: Diagnostics, refiner: Refiner, is_first: bool) -> tuple["Ladder", Outcome]:
         found = resolution_of(now, refiner.least_error)
         is_rough = now.discretisation.is_collocated or found.imbalance > ROUGH_IMBALANCE
         is_lost = found.is_wrong or (found.is_unconverged and is_rough)
@@ -150,11 +163,21 @@ class Ladder(NamedTuple):
                 return self._replace(homotopy=homotopy), action if isinstance(action, Stop) else Elsewhere(action)
         return self._replace(homotopy=None)._after_failure(now, refiner) if is_lost else (self, found)
 
-    def _continuation(self, easier: Discretisation, refiner: Refiner) -> tuple["Ladder", Verdict]:
-        ladder = Ladder(self.start, self.is_guessed, Rung.CONTINUATION, Homotopy(easier), refiner.work.spent, is_first=False)
+    def _after_singular(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Outcome]:
+        """A linear problem's A is singular if the mesh misses a layer, or else if the problem itself is."""
+        if self.rung == Rung.NEWTON and (easier := first_stage(now, self.start, is_lost=False)):
+            return self._continuation(easier, refiner)
+        has_solved_a_stage = self.homotopy and self.homotopy.imbalance < inf
+        ladder = self if has_solved_a_stage else self._replace(rung=Rung.CONTINUATION, homotopy=None)
+        return ladder._after_failure(now, refiner)
+
+    def _continuation(self, easier: Discretisation, refiner: Refiner) -> tuple["Ladder", Outcome]:
+        ladder = Ladder(
+            self.start, self.is_guessed, Rung.CONTINUATION, Homotopy(easier), refiner.work.spent, is_first=False
+        )
         return ladder, Elsewhere(Restart(easier))
 
-    def _after_failure(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Verdict]:
+    def _after_failure(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Outcome]:
         """Retreat to an easier stage, or else go on to the next attempt that applies."""
         if self.homotopy and (retreat := self.homotopy.retreat(now)):
             homotopy, restart = retreat

@@ -14,8 +14,8 @@ from .._backend import AMPLIFIED_ROUNDING, HOST, HostArray
 from .._geometry import Mesh
 from .._language import Field
 from .._linalg import Block, assemble
-from .._models import Approximation, MeshModel, Part
-from .polynomials import numbering
+from .._models import Approximation
+from .polynomials import Cells, numbering
 
 _SPARE_DEGREES = 2
 """Conditions that need more degrees than so many beyond the equations' order are met only in the mean."""
@@ -28,23 +28,22 @@ def _conditions(statement: Statement) -> list[int]:
     return [term for term in statement.equations if term not in inner and statement.programs[term].is_linear_throughout]
 
 
-def _rows(statement: Statement, approximation: Approximation, is_free: np.ndarray) -> tuple[HostArray, HostArray]:
-    """Return the conditions' tangents in the free entries of θ, and their values. Each row has a norm of its own."""
-    assembler, layout = Assembler(statement, HOST), approximation.layout
+def _rows(statement: Statement, approximation: Approximation, units: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the conditions' tangents, for θ in these units, and their values. Each row is divided by its norm."""
+    assembler = Assembler(statement, HOST)
     discretisation = first_discretisation(statement, approximation)
     context = assembler.context(discretisation)
-    magnitudes = np.concatenate([model.magnitudes(theta, np) for model, theta in approximation.parts])[is_free]
-    matrices, values = [np.zeros((0, len(magnitudes)))], [np.zeros(0)]
+    matrices, values = [np.zeros((0, np.count_nonzero(units)))], [np.zeros(0)]
     for term in _conditions(statement):
         rule = assembler.cell_rule(discretisation, term).rule
-        found = Sampled(statement.programs[term], Site.of(rule), context)(approximation.theta)
-        block = Block(len(rule), found.tangents(np.ones(len(rule))), found.result)
-        matrix = assemble([block], layout, HOST).T[:, is_free]
-        norms = np.linalg.norm(matrix * magnitudes, axis=1)
-        is_kept = (norms > AMPLIFIED_ROUNDING * norms.max()) & np.isfinite(norms) & np.isfinite(found.result)
+        found = Sampled(statement.programs[term], Site.of(rule), context)(HOST.asarray(approximation.theta))
+        block = Block(len(rule), found.tangents(HOST.xp.ones(len(rule))), found.result)
+        matrix = (HOST.to_host(assemble([block], context.layout, HOST)).T * units)[:, units > 0]
+        norms, result = np.linalg.norm(matrix, axis=1), HOST.to_host(found.result)
+        is_kept = (norms > AMPLIFIED_ROUNDING * norms.max()) & np.isfinite(norms) & np.isfinite(result)
         weights = np.sqrt(rule.mean[is_kept]) / norms[is_kept]
         matrices.append(weights[:, None] * matrix[is_kept])
-        values.append(weights * found.result[is_kept])
+        values.append(weights * result[is_kept])
     return np.concatenate(matrices), np.concatenate(values)
 
 
@@ -54,26 +53,28 @@ def _lowest_degree(matrix: HostArray, values: HostArray, degrees: HostArray) -> 
         step: HostArray = -np.linalg.lstsq(matrix * (degrees <= degree), values, rcond=AMPLIFIED_ROUNDING)[0]
         if np.linalg.norm(values + matrix @ step) <= AMPLIFIED_ROUNDING * np.linalg.norm(values):
             return step
-    return -np.linalg.solve(matrix.T @ matrix + _RIDGE**2 * np.eye(len(degrees)), matrix.T @ values)
+    step = -np.linalg.solve(matrix.T @ matrix + _RIDGE**2 * np.eye(len(degrees)), matrix.T @ values).astype(float)
+    return step
 
 
-def simplest(statement: Statement, start: Approximation, fields: Mapping[Field, MeshModel]) -> dict[Field, Part]:
+def simplest(
+    statement: Statement, start: Approximation, fields: Mapping[Field, Cells]
+) -> dict[Field, tuple[Cells, HostArray]]:
     """Return these fields on one cell each. They are level in `start`, and its other unknowns stay as they are."""
     highest = max(map(statement.order, fields)) + _SPARE_DEGREES
-    parts = {}
-    for field, model in fields.items():
-        one_cell = model.on(Mesh(model.mesh.bounds[None], np.full((1, model.mesh.dimension), highest)))
-        parts[statement.index[field]] = one_cell, np.zeros(one_cell.size)
-    level = start.with_parts(parts)
+    models = {
+        statement.index[field]: model.on(Mesh(model.mesh.bounds[None], np.full((1, model.mesh.dimension), highest)))
+        for field, model in fields.items()
+    }
+    level = start.with_parts({index: (model, np.zeros(model.size)) for index, model in models.items()})
+    spans = level.layout.spans
 
-    degrees, magnitudes = np.full(len(level.theta), np.inf), np.zeros(len(level.theta))
-    for index, (model, _) in parts.items():
-        span, numbers = level.layout.spans[index], numbering(model.mesh)
-        degrees[span], magnitudes[span] = numbers.modes[0].sum(axis=0), numbers.magnitudes
-    is_free = degrees <= highest
-    matrix, values = _rows(statement, level, is_free)
-
-    theta = level.theta.copy()
-    theta[is_free] = magnitudes[is_free] * _lowest_degree(matrix * magnitudes[is_free], values, degrees[is_free])
-    found = level.at(theta).parts
-    return {field: found[statement.index[field]] for field in fields}
+    # In these units, the least θ that meets the conditions is the smoothest.
+    degrees, units = np.zeros((2, len(level.theta)))
+    for index, model in models.items():
+        numbers = numbering(model.mesh)
+        degrees[spans[index]] = numbers.modes[0].sum(axis=0)
+        units[spans[index]] = numbers.magnitudes
+    theta = units.copy()
+    theta[units > 0] *= _lowest_degree(*_rows(statement, level, units), degrees[units > 0])
+    return {field: (models[index], theta[spans[index]]) for field, index in zip(fields, models, strict=True)}

@@ -25,10 +25,11 @@ class Unresolved(NamedTuple):
     meshes: Meshes | None
     """Finer ones, unless cutting cells would not help."""
     left: float = inf
+    """In least squares, the residual that the correction leaves, relative to the fields."""
 
 
 def _indicators(now: Diagnostics, target: HostArray) -> tuple[Indicators, float]:
-    """Return those of a θ with each field in the size that it has there, and the largest of those sizes."""
+    """Return those of a θ with each field in the size that it has there, and the least of those sizes."""
     statement, approximation = now.statement, now.discretisation.approximation.at(target)
     projections = projections_of(statement, approximation)
     sizes = {index: max(size, 1.0) for index, size in field_sizes(statement, projections, approximation).items()}

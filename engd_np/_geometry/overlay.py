@@ -40,7 +40,7 @@ class CellRule(NamedTuple):
     rule: Rule
     """Its `mean` sums to 1 in each region. On a boundary it sums to the region's share of a side of its cell."""
     regions: Indices
-    """For each point: its cell if there is one mesh, its face, its piece of a boundary, or else its part of an overlay."""
+    """For each point: its cell if there is one mesh, its face, its piece of a boundary, or its part of an overlay."""
     is_exact: bool
     """Whether it integrates as Gauss rules do."""
 
@@ -149,7 +149,9 @@ def _share_of_side(patch: Patch, widths: Mapping[str, float]) -> float:
     """Return a piece's measure, with its cell's widths as the units of length."""
     if isinstance(patch, Cell):
         return prod((high - low) / widths[name] for name, (low, high) in patch.box.items() if low < high)
-    return prod(hypot(*(length / widths[name] for name, length in travels.items() if length)) for travels in spans(patch))
+    return prod(
+        hypot(*(length / widths[name] for name, length in travels.items() if length)) for travels in spans(patch)
+    )
 
 
 def _on_boundary(parts: Sequence[_Part], names: Sequence[str], widths: HostArray) -> CellRule | None:
@@ -157,7 +159,9 @@ def _on_boundary(parts: Sequence[_Part], names: Sequence[str], widths: HostArray
     found = _joined([part._replace(region=place) for place, part in enumerate(parts)])
     if not found:
         return None
-    shares = np.array([_share_of_side(part.patch, dict(zip(names, widths[part.region], strict=True))) for part in parts])
+    shares = np.array(
+        [_share_of_side(part.patch, dict(zip(names, widths[part.region], strict=True))) for part in parts]
+    )
     return found._replace(rule=replace(found.rule, mean=found.rule.mean * shares[found.regions]))
 
 

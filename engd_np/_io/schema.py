@@ -82,6 +82,7 @@ _KINDS = {
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "solution": {"nesting": None, "estimate": None},
     "problem": {"written_terms": {}, "compound_unknowns": {}},
+    "Concessions": {"work": 0.0, "recent_work": 0.0, "recent_share": 0.0},
     "discretisation": {"relaxations": [], "pulls": [], "inertia": 0.0, "collocated": False},
 }
 """For the keys that earlier files lack."""

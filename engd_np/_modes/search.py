@@ -32,6 +32,10 @@ _COEFFICIENTS_PER_MODE, _VECTORS_PER_MODE = 4, 12
 """A first mesh has so many coefficients for each mode, and the search holds so many vectors."""
 _FIRST_OFFSET = 7.3e-4
 """That of the first shift, in the eigenvalues' scale. It is an odd number, so that it lands on none."""
+_RITZ_STEPS, _CLUSTERED = 8, 0.1
+"""After so many steps, `near` is too far off if half of the values lie within this share of their distance."""
+_APPROACH = 0.75
+"""It then moves by this share of that distance, which is known only roughly."""
 _SHIFTS, _WIDE_GAP = 21, 0.3
 """A shift is chosen from so many, and this share of the widest gap is wide enough."""
 _BELOW_ERROR = 1e-3
@@ -186,11 +190,28 @@ class Search:
             raise ValueError("eigenmodes: a coefficient is not finite, or the level has no effect")
 
         pencil = self._pencil(self.near - _FIRST_OFFSET * float(eigenvalue_scale), models)
+        if (nearer := self._nearer(pencil, start)) is not None:
+            self.near = nearer
+            return self._first_look()
         _, spectrum = self._searched(pencil, start, self.count + SPARE_MODES, ROUGH_ARPACK_TOL)
         _, sizes = self._note(pencil, spectrum)
         scales = np.where((sizes > NOISE_LEVEL) & (sizes < 1 / RESCALING), sizes, 1.0).tolist()
         models = [replace(model, scale=scale) for model, scale in zip(models, scales, strict=True)]
         return self._pencil(self._shift(spectrum, pencil.shift), models), start
+
+    def _nearer(self, pencil: Pencil, start: Any) -> complex | None:
+        """Return a point on the way to the nearest eigenvalues, if from `near` they all look like one.
+
+        It has the same nearest modes, and from there a search can tell them apart.
+        """
+        subspace = Subspace(pencil, self.near, ROUGH_ARPACK_TOL, self._rng)
+        values = subspace.ritz_values(pencil.source(start), _RITZ_STEPS)
+        way = values[0] - self.near
+        is_clustered = abs(values[: _RITZ_STEPS // 2] - values[0]).max() < _CLUSTERED * abs(way)
+        is_outside = (((values - self.near) / way).real > 0).all() and abs(way) > abs(values[0])
+        if not (is_clustered and is_outside):
+            return None
+        return complex(self.near + _APPROACH * (way if pencil.dtype is complex else way.real))
 
     def _shift(self, spectrum: Spectrum, present: complex) -> complex:
         """Return one in a gap, as least squares loses a mode whose eigenvalue is nearer to it than the cells' error."""

@@ -68,6 +68,16 @@ class Subspace:
             values, sources = np.zeros(0), np.zeros((self._pencil.size, 0), self._pencil.dtype)
         return values, sources if self._pencil.dtype is complex else np.hstack([sources.real, sources.imag])
 
+    def ritz_values(self, start: Any, count: int) -> Any:
+        """Return rough eigenvalues from so many of Arnoldi's steps, the nearest first. ARPACK keeps its own hidden."""
+        basis, images = start[:, None] / np.linalg.norm(start), []
+        for _ in range(count):
+            images.append(self._next(basis[:, -1]))
+            orthonormal, _ = np.linalg.qr(np.column_stack([basis, images[-1]]))
+            basis = np.column_stack([basis, orthonormal[:, -1]])
+        values = self._pencil.shift + 1 / np.linalg.eigvals(basis[:, :count].conj().T @ np.transpose(images))
+        return values[np.argsort(abs(values - self._near))]
+
     def extended(self, count: int, start: Any) -> Spectrum:
         """Add so many more modes, or all that are left, and return the spectrum of all."""
         pencil = self._pencil

@@ -71,16 +71,18 @@ def _reduced(statement: Statement, definitions: Mapping[Field, Definition]) -> S
 def reduction_of(request: Request) -> Reduction | None:
     """Return None unless some fields can be eliminated, and the rest are sure to stay on cells.
 
-    Collocation on an interval needs none of this, and there a guess for a derivative counts.
+    Collocation on an interval can do without it, and so keeps any guess for a derivative.
     """
     statement, start = request.statement, request.start
-    if statement.is_fit or statement.pairings or not request.adaptivity.refines or not statement.is_open:
+    if statement.is_fit or not request.adaptivity.refines or not statement.is_open:
         return None
     if not all(clips_exactly(field.domain) for field in statement.all_fields):
         return None
     if not all(model.meshed for unknown, (model, _) in start.parts.items() if isinstance(unknown, Field)):
         return None
     definitions = definitions_in(statement)
+    if statement.pairings and definitions.keys() & start.guesses.keys():
+        return None
     reduced = _reduced(statement, definitions) if definitions else None
     if not reduced or not suits_cells(reduced):
         return None

@@ -71,7 +71,7 @@ class Reference(NamedTuple):
         statement = restated(comparison, self._solution)
         defect = 1.0 if statement.is_fit else min(self.review.defect, 1.0)
         tol = max(_BELOW_DEFECT * defect, SOLVE_ROUNDING)
-        if not statement.is_fit and (evolution := evolution_of(statement)):
+        if not (statement.is_fit or statement.parameters) and (evolution := evolution_of(statement)):
             from .._time.estimate import evidence_by_marching
 
             work = Work(limit=SPARE_WORK if self.may_be_right else _LITTLE_WORK)

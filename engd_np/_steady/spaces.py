@@ -34,9 +34,10 @@ def open_on_cells(request: Request) -> Opening | None:
     if not (has_meshes or (adaptivity.refines and is_untried)) or not suits_cells(statement):
         return None
 
+    from .._cells.guesses import needs_ground_state
     from .._cells.ladder import Ladder
     from .._cells.piecewise import Piecewise
-    from .._cells.start import needs_ground_state, on_cells
+    from .._cells.start import on_cells
     from .fallback import CellsFirst
 
     start = on_cells(request.beginning)

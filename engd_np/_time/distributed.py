@@ -12,7 +12,7 @@ from .evolution import Evolution
 from .implicit import ROUGH_NEWTON_TOL, ImplicitStep, Iterate
 from .newton import converged
 from .radau import Collocation
-from .relaxation import for_another_try, for_next_window
+from .relaxation import charged, for_another_try, for_next_window
 from .remeshing import AIM_BELOW
 from .rows import SpatialRows
 from .states import first_meshes, initial_state, least_variation, remeshed, variations
@@ -116,6 +116,7 @@ class Distributed:
 
     def attempt(self, start: WindowStart, span: Span) -> WindowAttempt:
         refiner, self._refiner = self._refiner, Refiner()  # unless the same window is to be tried on other cells
+        start = start._replace(relaxed=charged(self._evolution, start))
         is_shock = start.is_steep and span.share < _SHOCK * span.age and not self._evolution.is_linear
         step = None if is_shock else self._step(start, span.end - start.time, span.times[1:])
         if not step:

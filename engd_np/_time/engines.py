@@ -11,7 +11,7 @@ import numpy as np
 
 from .._adaptivity.request import Request
 from .._assembly.start import FieldStart, first_discretisation
-from .._backend import HOST
+from .._backend import AMPLIFIED_ROUNDING, HOST
 from .._core import Loop, Status
 from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
 from .._evidence.messages import advice_after, on_stop
@@ -153,7 +153,12 @@ class MarchEngine(_InTime):
 class ShootingEngine(_InTime):
     def __init__(self, request: Request, evolution: Evolution, loop: Loop) -> None:
         saved = request.saved and request.saved.discretisation
-        super().__init__(request, evolution, loop, (saved or request.beginning).weights)
+        weights = list((saved or request.beginning).weights)
+        if not saved and not evolution.statement.is_fit:
+            sizes = request.probe.sizes({})
+            for term in evolution.targets:
+                weights[term] = request.probe.misfit_weight(term, sizes)
+        super().__init__(request, evolution, loop, weights)
         self._misfits = Misfits(evolution, self._weights, _guesses(request, evolution), request.assembler.backend)
         if self._saved and isinstance(self._saved.state, ShootingState):
             state = self._saved.state
@@ -165,7 +170,17 @@ class ShootingEngine(_InTime):
 
     @property
     def has_given_up(self) -> bool:
-        return self._shooting.best is None
+        return self._shooting.best is None or self._misses_conditions()
+
+    def _misses_conditions(self) -> bool:
+        """Return whether the further conditions that were to fix the parameters don't hold after all."""
+        discretisation = self.draft().discretisation
+        if self._statement.is_fit or not discretisation:
+            return False
+        tol = self._loop.budget.tol
+        inputs = self._misfits.inputs(self._shooting.state.best, tol)
+        defects = self._loop.agree(FinishedMarch(self._evolution, inputs, discretisation).review()).defects
+        return not max(defects[term] for term in self._evolution.targets) <= max(tol, AMPLIFIED_ROUNDING)
 
     @property
     def _energy(self) -> float:
@@ -173,7 +188,8 @@ class ShootingEngine(_InTime):
 
     def run(self) -> Status:
         with self._threads():
-            return self._shooting.run()
+            status = self._shooting.run()
+        return Status.stalled if status is Status.converged and self.has_given_up else status
 
     def snapshot(self) -> Callable[[], Approximation]:
         best, theta = self._shooting.best, self._shooting.state.theta
@@ -191,10 +207,12 @@ class ShootingEngine(_InTime):
             fault = "before any march had reached the end of time, so there is no verdict"
             return draft._replace(status=status, message=f"{on_stop(status)} {fault}. {advice_after(status)}")
         theta = HOST.to_host(best.theta)
+        inputs = self._misfits.inputs(theta, self._loop.budget.tol)
+        if not statement.is_fit:
+            return self._judged(draft, status, inputs, self._shooting.reference)
         errors = errors_by_label(statement, theta, best.statistics().standard_errors(range(len(theta))))
         energies = {
             term: float(rows[0] @ rows[0]) / 2 / self._weights[term]
             for term, rows in zip(statement.misfits, best.shot.rows, strict=True)
         }
-        inputs = self._misfits.inputs(theta, self._loop.budget.tol)
         return self._judged(draft._replace(errors=errors), status, inputs, self._shooting.reference, energies)

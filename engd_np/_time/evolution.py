@@ -52,6 +52,8 @@ class Evolution:
     equations: list[TimeTerm]
     """They hold at all times. Boundary conditions are among them."""
     initial: list[TimeTerm]
+    targets: list[int]
+    """The terms that fix its parameters: the misfits, or else as many further conditions as there are parameters."""
 
     @cached_property
     def fields(self) -> list[Field]:

@@ -140,8 +140,10 @@ class Lumped:
             tolerance += spread * min(ROUNDINGS * EPS * abs(start.time / rule.length), ROUGH_TAIL)
         return np.asarray(tolerance + noise + ROUNDINGS * EPS * halves.max(axis=1) + UNDERFLOW)
 
-    def _iterations(self, rule: Collocation, start: WindowStart, values: Values) -> Iterator[Iteration[_Solved]]:
-        """A step that goes wild ends them, or from a guess is halved, as no shorter window would help."""
+    def _iterations(
+        self, rule: Collocation, start: WindowStart, values: Values, is_last_resort: bool
+    ) -> Iterator[Iteration[_Solved]]:
+        """A step that goes wild ends them, or is halved if no shorter window would help."""
         levels = taylor = rule.taylor(start.state[0])
         highest = step = np.zeros(taylor.shape[1:])
         noise = np.zeros(start.state.shape[1:])
@@ -151,7 +153,7 @@ class Lumped:
             residual = self._residual(values, levels, with_partials=is_stale)
             while not abs(residual * (solve.weights if solve else 0.0)).max() < _WILD:
                 can_be_halved = solve and np.isfinite(step).all() and (highest + step != highest).any()
-                if not (can_be_halved and self._evolution.is_guessed(start.time)):
+                if not (can_be_halved and is_last_resort):
                     return
                 step = step / 2
                 highest = highest + step
@@ -228,7 +230,8 @@ class Lumped:
     def attempt(self, start: WindowStart, span: Span) -> WindowAttempt:
         rule = Collocation(self._count, self._orders, span.end - start.time)
         values = self._given(span.times[1:])
-        found = converged(self._iterations(rule, start, values), self._evolution.is_guessed(start.time))
+        is_last_resort = span.is_shortest or self._evolution.is_guessed(start.time)
+        found = converged(self._iterations(rule, start, values, is_last_resort), is_last_resort)
         if not found:
             return WindowAttempt(start)
 

@@ -10,13 +10,14 @@ import numpy as np
 from .._assembly.assembler import context_of
 from .._assembly.discretisation import Discretisation
 from .._assembly.evaluator import Values
+from .._assembly.points import scattered_rule
 from .._assembly.sampling import changes, evaluate
 from .._assembly.terms import TANGENT_CHANGE
 from .._backend import HOST, SERIAL, SOLVE_ROUNDING, Array, Backend, HostArray
 from .._core import Point, damped_direction
 from .._evidence.statistics import LEAST_MU, DataRows, LinearisedFit, Spread
 from .._geometry import Rule
-from .._language import Field, Points
+from .._language import Field
 from .._linalg import Block, Form, FormedObjective, RowPoint
 from .._models import Approximation, Layout, Matrix, Number
 from .evolution import Evolution
@@ -60,11 +61,10 @@ class Misfits:
         self._rules: dict[int, Rule] = {}
         self._times: dict[int, HostArray] = {}
         """Those of each misfit's data, as shares of the whole time."""
-        for term in self._statement.misfits:
-            points = self._statement.terms[term].domain
-            assert isinstance(points, Points)
-            self._rules[term] = Rule.uniform(points._locations)
-            times = points._locations.get(evolution.time, np.full(len(points), evolution.end))
+        for term in evolution.targets:
+            domain = self._statement.terms[term].domain
+            rule = self._rules[term] = Rule.uniform({}) if domain is None else scattered_rule(domain, 1, "gauss")
+            times = rule.points.get(evolution.time, np.full(len(rule), evolution.end))
             self._times[term] = evolution.share(times)
 
     def inputs(self, theta: HostArray, tol: float) -> Inputs:

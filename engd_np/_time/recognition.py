@@ -2,25 +2,46 @@
 
 Along one coordinate of all its fields, every equation either holds from end to end and looks at no other time,
 or holds at the same one end. Those at that end give each field and its derivatives below the highest.
+Further conditions at points may fix as many parameters.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
+from .._assembly.counts import rows_at_points
 from .._assembly.evaluator import Site, given_values
 from .._assembly.integrals import quadrature
 from .._assembly.points import scattered_rule
 from .._assembly.program import Program, ignores_level
 from .._assembly.statement import Statement
 from .._assembly.suitability import COVERED, by_domain, is_governed
-from .._geometry import SPACE, Cell
-from .._language import Box, Constant, Domain, Expression, Field, FieldValue, Integral, Points, coordinate, walk
+from .._backend import AMPLIFIED_ROUNDING, HostArray
+from .._geometry import SPACE, Cell, Rule
+from .._language import (
+    ZERO,
+    Box,
+    Constant,
+    Domain,
+    Expression,
+    Field,
+    FieldValue,
+    Integral,
+    Parameter,
+    Points,
+    coordinate,
+    walk,
+)
 from .evolution import NOWHERE, Evolution, TimeTerm, at_time
 
 _SHORT_WAVE = 1e6
 """At so many radians across the domain, only the highest derivatives count."""
+_NEAR_ONE = 0.01
+"""Values this close to each other are general enough for a rank, and too close to overflow a diode's law."""
+_SWEEPS = 8
+"""Each halves the spread of the logarithms of a matrix's rows and columns."""
 
 _Sections = dict[tuple[float, float], Domain | None]
 
@@ -115,6 +136,53 @@ def _has_its_start(evolution: Evolution) -> bool:
     return True
 
 
+def _rank(matrix: HostArray) -> int:
+    """Return it after rows and columns are brought to one size, so that no unit matters."""
+    for _ in range(_SWEEPS):
+        for axis in (0, 1):
+            sizes = np.sqrt(abs(matrix).max(axis=axis, keepdims=True, initial=0.0))
+            matrix = matrix / np.where(sizes > 0, sizes, 1.0)
+    return int(np.linalg.matrix_rank(matrix, AMPLIFIED_ROUNDING))
+
+
+def _with_equations_at_start(evolution: Evolution) -> Evolution | None:
+    """Return ordinary equations with those too among their first conditions, if together they fix the state.
+
+    That is so for a circuit that starts from its capacitors' voltages: the rest follows from its algebraic equations.
+    """
+    time, start = evolution.time, evolution.start
+    at_start = [
+        TimeTerm(part.term, Program(at_time(part.program.expression, time, start), 1), None)
+        for part in evolution.equations
+    ]
+    parts = [*evolution.initial, *at_start]
+    leaves = list({leaf: None for part in parts for leaf in part.program.field_partials})
+    values = dict(zip(leaves, np.random.default_rng(0).uniform(1, 1 + _NEAR_ONE, len(leaves)), strict=True))
+    slopes = [[part.program.field_partials.get(leaf, ZERO) for leaf in leaves] for part in parts]
+    found = given_values(
+        chain(*slopes),
+        Site.of(Rule.uniform({time: np.array([start])})),
+        quadrature(1.0),
+        lambda leaf, _: leaf.start if isinstance(leaf, Parameter) else values[leaf],
+    )
+    jacobian = np.array([[np.sum(found[slope]) for slope in row] for row in slopes])
+    is_state = np.array([evolution.depth(leaf) > 0 for leaf in leaves])
+    if not np.isfinite(jacobian).all() or is_state.all():
+        return None
+    is_fixed = _rank(jacobian) - _rank(jacobian[:, ~is_state]) == sum(evolution.orders.values())
+    return replace(evolution, initial=parts) if is_fixed else None
+
+
+def _started(evolution: Evolution) -> Evolution | None:
+    """Return it with all the conditions that fix its first state, or None if they don't."""
+    if _has_its_start(evolution):
+        return evolution
+    is_ordinary = not evolution.dimension and not any(
+        part.space or part.program.integrands for part in evolution.equations
+    )
+    return _with_equations_at_start(evolution) if is_ordinary and evolution.initial else None
+
+
 def _grows_without_bound(evolution: Evolution, part: TimeTerm) -> bool:
     """Return whether short waves do, as for Laplace's equation, or for heat backwards."""
     assert part.space
@@ -155,19 +223,25 @@ def _along(statement: Statement, time: str, start: float, end: float) -> Evoluti
             return None
         spaces |= dict.fromkeys(fields, found[whole] or NOWHERE)
 
-    equations, initial = [], []
+    equations, initial, further = [], [], []
     for term in statement.must_hold:
         stated, program = statement.terms[term], statement.programs[term]
         is_timed = stated.domain is not None and time in stated.domain._names
         found = _sections(stated.domain, time) if stated.domain and is_timed else {(start, start): stated.domain}
         if not found or not set(found) <= {whole, (start, start)}:
-            return None
+            further.append(term)
+            continue
         for span, space in found.items():
             if span == whole:
                 equations.append(TimeTerm(term, program, space))
+                continue
+            part = TimeTerm(term, Program(at_time(stated.expression, time, start), 1), space)
+            if _is_initial(part, time, start, spaces):
+                initial.append(part)
             else:
-                initial.append(TimeTerm(term, Program(at_time(stated.expression, time, start), 1), space))
-    if not all(_is_initial(part, time, start, spaces) for part in initial):
+                further.append(term)
+    rows = [rows_at_points(statement.terms[term]) for term in further]
+    if None in rows or sum(filter(None, rows)) != (0 if statement.misfits else len(statement.parameters)):
         return None
     if not all(_is_present(part.program.expression, time) for part in equations):
         return None
@@ -177,15 +251,16 @@ def _along(statement: Statement, time: str, start: float, end: float) -> Evoluti
         for leaf in _values_in(part.program.expression):
             orders[leaf._field] = max(orders[leaf._field], leaf._orders[leaf._field._names.index(time)])
     spaces = {field: spaces[field] for field in statement.plain_fields}
-    evolution = Evolution(statement, time, start, end, spaces, orders, equations, initial)
-    return replace(evolution, equations=[*equations, *_gauges(evolution)]) if _is_well_posed(evolution) else None
+    evolution = Evolution(statement, time, start, end, spaces, orders, equations, initial, statement.misfits or further)
+    started = _started(evolution) if evolution.order else None
+    if not started or not _is_well_posed(started):
+        return None
+    return replace(started, equations=[*equations, *_gauges(started)])
 
 
 def _is_well_posed(evolution: Evolution) -> bool:
     """Return whether it is, as far as its structure shows."""
     equations, fields = evolution.equations, evolution.fields
-    if not evolution.order or not _has_its_start(evolution):
-        return False
     if not all(is_governed(evolution.statement, field) for field in fields):
         return False
     if not evolution.dimension:
@@ -199,11 +274,11 @@ def _is_well_posed(evolution: Evolution) -> bool:
 
 
 def evolution_of(statement: Statement) -> Evolution | None:
-    """Return None unless the library chooses all models, and any parameters are for data to fix."""
+    """Return None unless the library chooses all models, and any parameters are for data or conditions to fix."""
     fields = statement.all_fields
     if not fields or not statement.is_open or statement.energies:
         return None
-    if bool(statement.parameters) != bool(statement.misfits):
+    if statement.misfits and not statement.parameters:
         return None
     if statement.must_hold != statement.on_domains or statement.has_equations_at_given_points:
         return None

@@ -6,7 +6,7 @@ from .._work import worth_in_time
 from .evolution import Evolution
 from .remeshing import HALF_DIGIT, HYSTERESIS, WORTHWHILE, affordable, size_of, work_of_window
 from .window import RelaxedTolerances, Span, WindowStart
-from .window_errors import WindowErrors
+from .window_errors import ROUGHEST, WindowErrors
 
 _MOST_RELAXED = 1e-2
 """With a larger error at a jump that travels, the result would show nothing."""
@@ -14,6 +14,23 @@ _LIMITING = 0.01
 """If the tail in time is a smaller share of its tolerance, something else keeps the windows short."""
 _SETTLED = 5
 """So many rough windows, and so many lengths after an onset, show that the fields stay rough."""
+_NONLINEAR_WORK = 2
+"""Newton's further iterations make a window take so many times as long."""
+_MEMORY = 0.8
+"""Each window counts so much less than the next in the pace of the work."""
+_HORIZON = 3
+"""That pace is expected to last so many times the time since the last onset. After one, windows grow for a while."""
+_EASING = 1.5
+"""A tolerance rises by this factor for each window, as the pace shows the effect only after a few."""
+
+
+def charged(evolution: Evolution, start: WindowStart) -> RelaxedTolerances:
+    """Return a start's tolerances with the work of one more try at its window."""
+    relaxed = start.relaxed
+    work = work_of_window(evolution.dimension, start.state.shape[-1], evolution.order)
+    if not evolution.is_linear:
+        work *= _NONLINEAR_WORK
+    return relaxed._replace(work=relaxed.work + work, recent_work=relaxed.recent_work + work)
 
 
 def for_another_try(
@@ -33,7 +50,10 @@ def for_another_try(
 def _relaxed_for_windows(
     evolution: Evolution, start: WindowStart, span: Span, found: WindowErrors
 ) -> RelaxedTolerances:
-    """Where the degrees in time hardly fall off and the windows keep their length, each digit multiplies the work."""
+    """Where the degrees in time hardly fall off and the windows keep their length, each digit multiplies the work.
+
+    Elsewhere a digit costs less, but is still given up if the march would take longer than it is worth.
+    """
     relaxed = start.relaxed
     is_rough = found.is_flat and found.excess[-2:].max() > _LIMITING
     if is_rough and span.age > _SETTLED * span.share and span.share > relaxed.share / 2:
@@ -41,11 +61,18 @@ def _relaxed_for_windows(
     else:
         relaxed = relaxed._replace(rough=0, share=span.share)
 
+    share = relaxed.recent_share + span.share
+    ahead = min(1 - evolution.share(span.end), _HORIZON * span.age)
+    outlook = relaxed.work + relaxed.recent_work * ahead / share
+    relaxed = relaxed._replace(recent_work=_MEMORY * relaxed.recent_work, recent_share=_MEMORY * share)
+
     whole_work = work_of_window(evolution.dimension, start.state.shape[-1], evolution.order) / span.share
     if relaxed.rough >= _SETTLED and whole_work > worth_in_time(found.floor):
         level = min(max(found.floor, found.tail) * HALF_DIGIT, _MOST_RELAXED)
         return relaxed._replace(to_windows=level, rough=relaxed.rough // 2)
-    if relaxed.to_windows and whole_work * HALF_DIGIT < worth_in_time(relaxed.to_windows):
+    if outlook > worth_in_time(found.floor) and outlook > _EASING * relaxed.work:
+        return relaxed._replace(to_windows=max(relaxed.to_windows, min(found.floor * _EASING, ROUGHEST)))
+    if relaxed.to_windows and max(whole_work, outlook) * HALF_DIGIT < worth_in_time(relaxed.to_windows):
         return relaxed._replace(to_windows=relaxed.to_windows / HALF_DIGIT)
     return relaxed
 

@@ -119,7 +119,7 @@ class Shooting:
     def _next_stage(self) -> ShootingState | None:
         state, best = self.state, self.best
         fits_well = best and best.shot and best.residual_norm <= _LARGE_MISFIT * best.shot.data_spread
-        if state.stage == 0 and not fits_well:
+        if state.stage == 0 and not fits_well and self._misfits.evolution.statement.is_fit:
             return ShootingState(state.theta0, state.theta0, state.best, stage=1)
         if _SHARES_OF_DATA[state.stage] < 1:
             return ShootingState(state.theta, state.theta0, state.best, state.stage + 1)

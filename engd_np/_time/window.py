@@ -75,6 +75,11 @@ class RelaxedTolerances(NamedTuple):
     """How many windows in a row were rough in time, and hardly shrank."""
     share: float = 0.0
     """The share of the whole time that the first of them took."""
+    work: float = 0.0
+    """That of all windows so far, with those that were rejected."""
+    recent_work: float = 0.0
+    recent_share: float = 0.0
+    """The work of the last few windows, and their share of the whole time."""
 
 
 @resumable
