@@ -102,9 +102,9 @@ def windows_in_space():
 
 
 def _fit(route, hidden=None):
-    """With its condition at the start it is an initial-value problem, and with that on the slope it is none."""
+    """With its condition at the start it is an initial-value problem, and with one on both ends it is none."""
     u, rate = Field(LINE, hidden=hidden, name="u"), Parameter(1, name="rate")
-    condition = u - 1 if route == "windows" else u.diff(X) + rate
+    condition = u - 1 if route == "windows" else u - u.at(x=1) - 1 + np.exp(-rate)
     problem = Problem(
         Residual(u.diff(X) + rate * u, LINE), Residual(condition.at(x=0)), Residual(u - READINGS, Points(x=PLACES))
     )

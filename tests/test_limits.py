@@ -143,7 +143,7 @@ def decay_with_a_fixed_size(engine):
         return fit.x[1], fit.std(0), fit.std(1), 2 * fit.std(0)
     span, size, rate = Box(x=(0, 10)), Parameter(2, bounds=(2, 2)), Parameter(1)
     u = Field(span, hidden=(12,) if engine == "network" else None)
-    start = Residual(u.at(x=0) - size if engine == "windows" else u.diff(x).at(x=0) + rate * size)
+    start = Residual(u.at(x=0) - size if engine == "windows" else u.at(x=1) - size * np.exp(-rate))
     fit = engd.solve(Problem(Residual(u.diff(x) + rate * u, span), start, Residual(u - data, Points(x=TIMES))))
     assert fit.route == {"windows": "windows", "cells": "sparse", "network": "dense"}[engine]
     return fit(rate), fit.std(size), fit.std(rate), fit.std(2 * size)

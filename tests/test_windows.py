@@ -173,7 +173,7 @@ def others():
         "no start": (Residual(y.diff(t, t) + y, time), start),
         "delay": (Residual(y.diff(t) + y.at(t=t / 2), time), start),
         "memory": (Residual(y.diff(t) + integral(y, time), time), start),
-        "eigenvalue": (Residual(y.diff(t) + rate * y, time), start, Residual(y.at(t=1) - 2)),
+        "a loose parameter": (Residual(y.diff(t) + rate * y, time), start),
         "data alone": (decay, Residual(y - np.ones(3), Points(t=[0, 0.5, 1]))),
         "a network": (Residual(own.diff(t) + own, time), Residual(own.at(t=0) - 1)),
         "no boundary": (Residual(heat, box), first),

@@ -188,11 +188,9 @@ def system(rng):
     return TwoPoint(1, (1,) * count, highest, conditions, lambda x: [0 * x] * count)
 
 
-KINDS = {
-    kind.__name__: kind
-    for kind in (bratu, troesch, carrier, bistable, pendulum, duffing, shock, capillary)
-    + (wedge, reactor, disks, elastica, control, system)
-}
+_SINGLE = bratu, troesch, carrier, bistable, pendulum, duffing, shock, capillary, wedge
+_SYSTEMS = reactor, disks, elastica, control, system
+KINDS = {kind.__name__: kind for kind in (*_SINGLE, *_SYSTEMS)}
 
 
 def draw(kind, seed):

@@ -28,7 +28,7 @@ from .._sparse.form import Sparse, SparseFactor
 from .boxes import halved
 from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
 from .piecewise import MOST_PENALTY, PENALTY_RISE
-from .transfer import Meshes, enriched, meshes_of, on_meshes
+from .transfer import EXTRA_DEGREES, Meshes, enriched, meshes_of, on_meshes
 
 STEP_TOLERANCE = 1e-3
 """An iterative solver may leave this share of a correction's residual."""
@@ -164,9 +164,18 @@ class Correction:
             self._discretisation, self._point = self._richer(is_collocated=True)
             if (step := self._exact_step()) is not None:
                 here, is_stuck = self._discretisation.approximation, self._point.significant_norm > stuck_above
-                return self._judged(solution, here, here.at(here.theta + step), step, ignored, is_stuck)
+                reference = here.at(here.theta + step)
+                evidence = self._judged(solution, here, reference, step, ignored, is_stuck)
+                is_blind = evidence.finding is Finding.ESTIMATED and not self._is_resolved(reference, ignored)
+                return Evidence(Finding.UNRESOLVED) if is_blind else evidence
         self._discretisation, self._point = self._richer(is_collocated=False)
         return self._by_least_squares(solution, ignored, stuck_above)
+
+    def _is_resolved(self, reference: Approximation, ignored: Collection[int]) -> bool:
+        """Collocation that misses a layer leaves large last degrees in every cell, and is then no standard."""
+        meshes = meshes_of(self._statement, reference)
+        lower = {domain: mesh.raised(-EXTRA_DEGREES) for domain, mesh in meshes.items()}
+        return self._comparison.evidence(on_meshes(self._statement, reference, lower), reference, ignored).is_accurate
 
     def _by_least_squares(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Evidence:
         """It also tells what is wrong with a problem whose A is singular."""
@@ -206,8 +215,8 @@ class Correction:
                 return Evidence(Finding.NO_SOLUTION)
             # On the way from an easier problem, a steep nonlinearity has short steps however far they must go.
             hazards = statement.is_nonlinear, self._is_relaxed
-            may_mislead = any(hazards) or self._discretisation.is_collocated  # so does a layer that is missed
-            if all(hazards) or (may_mislead and not doubt <= _LINEAR):
+            may_miss_layer = bool(statement.pairings) and not self._discretisation.is_collocated  # as A was singular
+            if all(hazards) or ((any(hazards) or may_miss_layer) and not doubt <= _LINEAR):
                 return Evidence(Finding.UNRESOLVED)
         return comparison.evidence(solution, reference, ignored)._replace(doubt=doubt)
 

@@ -19,7 +19,7 @@ from numpy.polynomial import legendre
 
 from .._backend import Array, Backend, HostArray, Indices, Namespace
 from .._geometry import Mesh, Slabs
-from .._models import MeshModel, Orders, Part, Sampler, Tile
+from .._models import MeshModel, Orders, Sampler, Tile
 
 _DECAY = 4
 """The power of the degree by which the modes of an ordinary field fall off."""
@@ -127,12 +127,11 @@ class Cells(MeshModel, saved_as="cells"):
         return np.append(theta, 0.0)[numbering(self.mesh).entries]
 
 
-def differentiated(part: Part, orders: Orders) -> tuple[Cells, HostArray]:
+def differentiated(part: tuple[MeshModel, HostArray], orders: Orders) -> tuple[Cells, HostArray]:
     """Return a derivative of a field on cells, exactly, on the same mesh."""
     model, theta = part
-    assert isinstance(model, Cells)
     mesh, entries = model.mesh, numbering(model.mesh).entries
-    coefficients = model.coefficients(theta)
+    coefficients = np.append(theta, 0.0)[entries]
     for axis, order in enumerate(orders):
         size = coefficients.shape[axis + 1]
         matrix = _derivative(size, order) / np.sqrt(2 * np.arange(size) + 1.0)

@@ -53,8 +53,7 @@ def _lowest_degree(matrix: HostArray, values: HostArray, degrees: HostArray) -> 
         step: HostArray = -np.linalg.lstsq(matrix * (degrees <= degree), values, rcond=AMPLIFIED_ROUNDING)[0]
         if np.linalg.norm(values + matrix @ step) <= AMPLIFIED_ROUNDING * np.linalg.norm(values):
             return step
-    step = -np.linalg.solve(matrix.T @ matrix + _RIDGE**2 * np.eye(len(degrees)), matrix.T @ values).astype(float)
-    return step
+    return np.asarray(-np.linalg.solve(matrix.T @ matrix + _RIDGE**2 * np.eye(len(degrees)), matrix.T @ values))
 
 
 def simplest(

@@ -23,6 +23,8 @@ _MOST_OVERLAID = (1, 1000, 12, 3)
 """By dimension, the edges along each axis where the cells of all windows of time are laid over each other."""
 _WHOLE = 1e-6
 """A number of nodes that is so little above a whole one is not rounded up."""
+_SIDE_WEIGHT = 0.5
+"""Two opposite sides of a cell weigh as much as its inside. From a quarter to 2, errors hardly change."""
 _KEPT_RULES = 24
 
 _Norm: TypeAlias = Callable[..., float]
@@ -38,7 +40,7 @@ class View(NamedTuple):
 
 class CellRule(NamedTuple):
     rule: Rule
-    """Its `mean` sums to 1 in each region. On a boundary it sums to the region's share of a side of its cell."""
+    """Its `mean` sums to 1 in each region. On a boundary it goes by the region's share of a side of its cell."""
     regions: Indices
     """For each point: its cell if there is one mesh, its face, its piece of a boundary, or its part of an overlay."""
     is_exact: bool
@@ -162,7 +164,7 @@ def _on_boundary(parts: Sequence[_Part], names: Sequence[str], widths: HostArray
     shares = np.array(
         [_share_of_side(part.patch, dict(zip(names, widths[part.region], strict=True))) for part in parts]
     )
-    return found._replace(rule=replace(found.rule, mean=found.rule.mean * shares[found.regions]))
+    return found._replace(rule=replace(found.rule, mean=_SIDE_WEIGHT * found.rule.mean * shares[found.regions]))
 
 
 def _owners(view: View, parts: Sequence[_Part]) -> Indices:

@@ -7,6 +7,7 @@ from math import ceil, log2, prod
 from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from .._backend import HostArray
 from .patches import SPACE, Bounds, Cell, Locations, Patch
@@ -170,8 +171,13 @@ def gauss_grid(shape: tuple[int, ...], periodic: tuple[bool, ...]) -> tuple[Host
 
 @cache
 def legendre_nodes(count: int) -> tuple[HostArray, HostArray]:
-    """Return Gauss-Legendre's rule on [−1, 1]."""
-    return np.polynomial.legendre.leggauss(count)
+    """Return Gauss-Legendre's rule on [−1, 1].
+
+    NumPy takes its weights from the nodes before it polishes them, which costs a digit. These are from the final ones.
+    """
+    nodes, _ = legendre.leggauss(count)
+    *_, before, last = legendre.legvander(nodes, count).T
+    return nodes, 2 * (1 - nodes) * (1 + nodes) / (count * (before - nodes * last)) ** 2
 
 
 def _gauss(count: int, graded: bool) -> tuple[HostArray, HostArray]:

@@ -20,6 +20,8 @@ _MOST_CUT = 10
 """A rejected length is divided by at least 2, and by at most this, which is for a trial that isn't finite."""
 _SHORTEST_BEFORE_LEAP, _LEAP = 0.05, 0.5
 """Where a shorter length would be needed, a leap changes the unknowns by this share, whatever the test says."""
+_BELOW_TOL = 1e-2
+"""Where steps cost little, they leave only this share of `tol`, so that the cells' own error is all that counts."""
 
 
 @resumable
@@ -184,7 +186,7 @@ class _Exact(_Iteration):
         return self.size <= AMPLIFIED_ROUNDING * max(1.0, self.first_size)
 
     def _remaining(self) -> float:
-        return self.size
+        return self.size / _BELOW_TOL
 
 
 class _LeastSquares(_Iteration):

@@ -24,7 +24,7 @@ from .._evidence.report import report
 from .._evidence.validation import Validation
 from .._evidence.verdict import Evidence, with_verdict
 from .._io.record import Estimate, Record
-from .._language import Constant, Field, Problem, Unknown
+from .._language import Constant, Field, Problem
 from .._models import Approximation, Part
 from .engine import SteadyEngine
 
@@ -35,17 +35,17 @@ class Reduction:
     reduced: Request
     definitions: Mapping[Field, Definition]
 
-    def _defined(self, definition: Definition, parts: Mapping[Unknown, Part]) -> Part:
+    def _defined(self, definition: Definition, reduced: Approximation) -> Part:
         ((leaf, factor),) = Program(definition.value, 1).field_partials.items()
         assert isinstance(factor, Constant)
-        model, theta = differentiated(parts[leaf._field], leaf._orders)
+        model, theta = differentiated(reduced.meshed_parts[self.reduced.statement.index[leaf._field]], leaf._orders)
         model = replace(model, offset=definition.shift, scale=model.scale * abs(factor._value))
         return model, theta * copysign(1.0, factor._value)
 
     def completed(self, approximation: Approximation) -> Approximation:
         """Return a solution of the reduced problem with the eliminated fields too."""
         parts = dict(zip(self.reduced.statement.unknowns, approximation.parts, strict=True))
-        parts |= {field: self._defined(definition, parts) for field, definition in self.definitions.items()}
+        parts |= {field: self._defined(definition, approximation) for field, definition in self.definitions.items()}
         return Approximation.of(parts[unknown] for unknown in self.whole.statement.unknowns)
 
     def discretisation(self, approximation: Approximation) -> Discretisation:
