@@ -5,6 +5,7 @@ import numpy as np
 from .._language import STEP_FUNCTIONS, Call, Expression, is_table
 
 _SWITCHES = STEP_FUNCTIONS | {np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin, np.remainder}
+COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal}
 PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
 """They underflow or level off, and so hide a narrow feature. Their argument a shows it from afar, in 1/(1 + a²)."""
 

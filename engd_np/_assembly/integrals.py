@@ -25,7 +25,7 @@ from .._language import (
 from .._models import Model
 from .cell_rules import INTEGRATION_DENSITY, rule_on_cells
 from .evaluator import Site, given_values
-from .features import PEAKS, is_rough
+from .features import COMPARISONS, PEAKS, is_rough
 from .panels import Panels, panels
 from .points import FRESH_DENSITY, plain_rule
 from .program import Context, Program
@@ -46,7 +46,6 @@ _FEWER_IF_REPEATED = 4
 """They are fewer by this factor if the integral varies with a term's points."""
 
 _KEPT_INTEGRALS = 64
-_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal}
 
 
 def _hints(leaf: Integral) -> tuple[list[Expression], list[Expression]]:
@@ -69,7 +68,7 @@ def _hints(leaf: Integral) -> tuple[list[Expression], list[Expression]]:
     peaks = (node for node in nodes if is_given(node) and isinstance(node, Call) and node._function in PEAKS)
     widths = [node._args[0] for node in peaks]
     for node in nodes:  # a < b holds on a narrow range if b is small
-        if is_given(node) and isinstance(node, Call) and node._function in _COMPARISONS:
+        if is_given(node) and isinstance(node, Call) and node._function in COMPARISONS:
             widths += [a / b for a, b in permutations(node._args) if not b._free and b is not ZERO]
     return factors, guides + [1 / (1 + width**2) for width in widths]
 

@@ -27,6 +27,7 @@ from .._models import Approximation
 from .._sparse.form import Sparse, SparseFactor
 from .boxes import halved
 from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
+from .hidden import hides_feature
 from .piecewise import MOST_PENALTY, PENALTY_RISE
 from .transfer import EXTRA_DEGREES, Meshes, enriched, meshes_of, on_meshes
 
@@ -161,6 +162,8 @@ class Correction:
             stuck_above: A larger residual is one that the run could not lower.
         """
         if self._statement.pairings:
+            if hides_feature(self._assembler, self._posed):
+                return Evidence(Finding.UNRESOLVED)
             self._discretisation, self._point = self._richer(is_collocated=True)
             if (step := self._exact_step()) is not None:
                 here, is_stuck = self._discretisation.approximation, self._point.significant_norm > stuck_above

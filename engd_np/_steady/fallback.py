@@ -1,13 +1,25 @@
-"""Networks for a curved solid in space that one cell doesn't resolve."""
+"""What is left when refinement can't go on: networks for a curved solid, and shooting for a two-point problem."""
 
 from typing import NamedTuple
 
 from .._adaptivity.diagnostics import Diagnostics
-from .._adaptivity.phase import Decision, Restart
+from .._adaptivity.phase import Decision, Restart, Stop
 from .._adaptivity.scope import REVIEW_INTERVAL
 from .._assembly.start import Beginning, FieldStart
+from .._backend import ROOT_ROUNDING
+from .._cells.hidden import hides_feature
+from .._cells.ladder import Ladder, Rung
 from .._cells.piecewise import Piecewise
+from .._core import Status
 from .._resumable import resumable
+
+
+def _has_failed(now: Diagnostics, phase: Piecewise, stop: Stop) -> bool:
+    """Return whether a nonlinear two-point problem has ended without a solution."""
+    if not (now.statement.pairings and now.statement.is_nonlinear):
+        return False
+    is_rough = stop.status is Status.stalled and not phase.refiner.least_error < ROOT_ROUNDING
+    return is_rough or phase.ladder.rung == Rung.DESCENT or hides_feature(now.assembler, now.discretisation)
 
 
 @resumable
@@ -15,12 +27,21 @@ class CellsFirst(NamedTuple):
     phase: Piecewise
     guessed: tuple[int, ...] = ()
     """The fields whose start was given."""
+    has_shot: bool = False
     interval: float = 1
     incumbent: None = None
 
     def review(self, now: Diagnostics) -> Decision:
         phase, action = self.phase.review(now)
-        return self._on_networks(now) if phase.has_given_up else (self._replace(phase=phase), action)
+        if phase.has_given_up:
+            return self._on_networks(now)
+        if isinstance(action, Stop) and not self.has_shot and _has_failed(now, phase, action):
+            from .shots import by_shooting
+
+            if start := by_shooting(now.statement, phase.ladder.start):
+                anew = Piecewise(Ladder(start), phase.refiner.for_another_problem())
+                return self._replace(phase=anew, has_shot=True), Restart(start)
+        return self._replace(phase=phase), action
 
     def _on_networks(self, now: Diagnostics) -> Decision:
         from .._networks.effort import Effort

@@ -10,8 +10,10 @@ from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import legendre
 
-from .._assembly.evaluator import ROUNDINGS, Values
+from .._assembly.crossings import NO_SUSPECTS, Suspects, beyond_rounding, suspects, telltales
+from .._assembly.evaluator import ROUNDINGS, Evaluator, Values
 from .._assembly.features import is_rough
 from .._assembly.integrals import quadrature
 from .._assembly.program import evaluator_of
@@ -32,8 +34,8 @@ _NEWTON_SHARE = 0.01
 """Newton's method may leave this share of the tolerance, as its errors add up."""
 _LAST_STEP = 1e5
 """After a step of fewer tolerances, the Jacobian is kept."""
-_START_DEFECT = 10
-"""An equation's error is largest at the start, by about this factor even where all is smooth."""
+_DEFECT_BETWEEN = 10
+"""Away from the nodes, and most at the start, an equation's error is so much larger even where all is smooth."""
 _ONSET = 1e-8
 """A field that rises from zero needs no digits below this share of the size that it is about to have."""
 
@@ -66,6 +68,7 @@ class Lumped:
         programs = [term.program for term in evolution.equations]
         self._evaluator = evaluator_of(programs)
         self._is_rough = any(map(is_rough, walk(self._evaluator.expressions)))
+        self._telltales = Evaluator(telltales(self._evaluator.expressions))
 
         places = {field: place for place, field in enumerate(evolution.fields)}
         entries = [
@@ -183,14 +186,47 @@ class Lumped:
             yield Iteration(_Solved(highest, levels, tolerance, solve), is_accurate, contraction, may_be_rounding)
             is_stale = not self._evolution.is_linear and change > _LAST_STEP
 
-    def _excess_at_start(self, rule: Collocation, series: HostArray, found: _Solved, time: HostArray) -> float:
-        """A switch before the first node shows only in the equations at the start."""
-        levels_at_start = (-1.0) ** np.arange(series.shape[1]) @ series
-        residual = self._residual(self._given(time), levels_at_start[:, None], with_partials=False)
-        missed = np.zeros((len(self._orders), self._count))
-        missed[:, :1] = np.nan_to_num(residual, posinf=0, neginf=0)
+    def _levels_at(self, series: HostArray, shares: HostArray) -> HostArray:
+        """Return depths × places × fields, at these shares of the window."""
+        return np.asarray(legendre.legvander(2 * shares - 1, series.shape[1] - 1) @ series)
+
+    def _suspects(self, rule: Collocation, series: HostArray, span: Span) -> Suspects:
+        """Return the shares of the window at which a narrow feature may hide from its nodes."""
+        evaluator = self._telltales
+
+        def values_at(shares: HostArray) -> HostArray:
+            times = {self._evolution.time: span.end + (shares - 1) * rule.length}
+            values = evaluator.given_on_grid(times, shares.shape, quadrature(1.0)) | self._inputs.parameters
+            levels = self._levels_at(series, shares)
+            values.update({leaf: levels[depth, :, field] for leaf, (depth, field) in self._leaves.items()})
+            evaluator.run(values)
+            return np.array([values[telltale] * np.ones(len(shares)) for telltale in evaluator.expressions])
+
+        return suspects(values_at, np.append(0.0, rule.rule.nodes))
+
+    def _excess_between(self, rule: Collocation, series: HostArray, found: _Solved, span: Span) -> float:
+        """A switch before the first node, or a narrow feature between two, shows only in the equations there."""
+
+        def residuals_at(shares: HostArray) -> tuple[HostArray, HostArray]:
+            times = np.clip(span.end + (shares - 1) * rule.length, *sorted(span.times[[0, -1]]))
+            values = self._given(times)
+            residuals = self._residual(values, self._levels_at(series, shares), with_partials=False)
+            return residuals, np.array(self._evaluator.rounding(values, shares.shape))
+
+        shares, weights = self._suspects(rule, series, span) if self._telltales.expressions else NO_SUSPECTS
+        if self._is_rough:
+            shares, weights = np.append(shares, 0.0), np.append(weights, 1.0)
+        if not len(shares):
+            return 0.0
+        residuals = weights * beyond_rounding(residuals_at, shares)
+
+        # Each equation's worst counts as if it were at the nearest node.
+        equations, worst = np.arange(len(residuals)), abs(residuals).argmax(axis=1)
+        nearest_nodes = abs(rule.rule.nodes[:, None] - shares[worst]).argmin(axis=0)
+        missed = np.zeros((len(equations), self._count))
+        missed[equations, nearest_nodes] = residuals[equations, worst]
         effects = abs(rule.integrals @ found.solve(missed)).max(axis=1) / found.tolerance
-        return float(effects[rule.is_carried].max() / _START_DEFECT)
+        return float(effects[rule.is_carried].max() / _DEFECT_BETWEEN)
 
     def _change_with_state(self, rule: Collocation, table: HostArray, state: HostArray) -> HostArray:
         """Return how the equations move with this change of the state."""
@@ -237,8 +273,8 @@ class Lumped:
 
         series = rule.series(start.state[0], found.highest)
         excess = (abs(rule.spectra(series)) / found.tolerance[:, None]).max(axis=(0, 2))
-        if self._is_rough:
-            excess[-1] = max(excess[-1], self._excess_at_start(rule, series, found, span.times[:1]))
+        if is_resolved(excess):
+            excess[-1] = max(excess[-1], self._excess_between(rule, series, found, span))
         sizes = abs(rule.of_fields(found.levels)).max(axis=0)
         coefficients = abs(rule.of_fields(series))
         tails = coefficients[self._count - 1 :].max(axis=0)

@@ -79,7 +79,7 @@ def _values_in(expression: Expression) -> list[FieldValue]:
     return [node for node in walk([expression]) if isinstance(node, FieldValue)]
 
 
-def _is_present(expression: Expression, time: str) -> bool:
+def is_present(expression: Expression, time: str) -> bool:
     """Return whether it looks at one time alone, at places that stand still, and integrates only over fixed regions."""
     for node in walk([expression]):
         if isinstance(node, FieldValue):
@@ -243,7 +243,7 @@ def _along(statement: Statement, time: str, start: float, end: float) -> Evoluti
     rows = [rows_at_points(statement.terms[term]) for term in further]
     if None in rows or sum(filter(None, rows)) != (0 if statement.misfits else len(statement.parameters)):
         return None
-    if not all(_is_present(part.program.expression, time) for part in equations):
+    if not all(is_present(part.program.expression, time) for part in equations):
         return None
 
     orders = dict.fromkeys(statement.plain_fields, 0)

@@ -20,6 +20,8 @@ _MEMORY = 0.8
 """Each window counts so much less than the next in the pace of the work."""
 _HORIZON = 3
 """That pace is expected to last so many times the time since the last onset. After one, windows grow for a while."""
+_SHRINKING = 0.9
+"""Windows under this share of their recent mean may be nearing a blow-up, whose time needs its digits."""
 _EASING = 1.5
 """A tolerance rises by this factor for each window, as the pace shows the effect only after a few."""
 
@@ -70,7 +72,8 @@ def _relaxed_for_windows(
     if relaxed.rough >= _SETTLED and whole_work > worth_in_time(found.floor):
         level = min(max(found.floor, found.tail) * HALF_DIGIT, _MOST_RELAXED)
         return relaxed._replace(to_windows=level, rough=relaxed.rough // 2)
-    if outlook > worth_in_time(found.floor) and outlook > _EASING * relaxed.work:
+    is_shrinking = span.share < _SHRINKING * (1 - _MEMORY) * share
+    if not is_shrinking and outlook > max(worth_in_time(found.floor), _EASING * relaxed.work):
         return relaxed._replace(to_windows=max(relaxed.to_windows, min(found.floor * _EASING, ROUGHEST)))
     if relaxed.to_windows and max(whole_work, outlook) * HALF_DIGIT < worth_in_time(relaxed.to_windows):
         return relaxed._replace(to_windows=relaxed.to_windows / HALF_DIGIT)
