@@ -17,7 +17,7 @@ from .._assembly.points import FRESH_DENSITY
 from .._assembly.statement import Statement
 from .._assembly.terms import ProblemPoint
 from .._assembly.weights import stiffened
-from .._backend import EPS, SERIAL, Array, HostArray
+from .._backend import AMPLIFIED_ROUNDING, EPS, SERIAL, Array, HostArray
 from .._core import damped_direction, refined
 from .._evidence.comparison import Comparison
 from .._evidence.verdict import ACCURATE, Evidence, Finding
@@ -120,6 +120,13 @@ class Correction:
         step = factor.solve(linear.residual, None)
         return self._backend.to_host(step + factor.solve(linear.residual + linear.jvp(step), None))
 
+    def _is_straight(self, step: HostArray) -> bool:
+        """Return whether the equations are nearly linear over a step. Only then is it the way to their solution."""
+        point = self._point
+        linear, move = point.objective.by_qr(point), self._backend.asarray(step)
+        bend = point.change(point.objective.evaluate(point.theta + move)) - linear.jvp(move)
+        return self._backend.norm(bend) <= max(point.residual_norm, AMPLIFIED_ROUNDING)
+
     def _newton_step(self) -> _NewtonStep:
         point, objective = self._point, self._point.objective
         linear = objective.by_qr(point)
@@ -221,6 +228,8 @@ class Correction:
             may_miss_layer = bool(statement.pairings) and not self._discretisation.is_collocated  # as A was singular
             if all(hazards) or ((any(hazards) or may_miss_layer) and not doubt <= _LINEAR):
                 return Evidence(Finding.UNRESOLVED)
+        elif statement.pairings and statement.is_nonlinear and not self._is_straight(step):
+            return Evidence(Finding.UNRESOLVED)
         return comparison.evidence(solution, reference, ignored)._replace(doubt=doubt)
 
     def _failure(self, newton: _NewtonStep, conditioning: Conditioning, is_stuck: bool) -> Evidence | None:

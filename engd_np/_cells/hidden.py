@@ -34,7 +34,7 @@ def _hides_in(assembler: Assembler, discretisation: Discretisation, term: int) -
         leaves = Sampled(program, site, context)(HOST.asarray(discretisation.theta)).leaves
         values = evaluator.given(site, context.quadrature) | dict(zip(program.leaves, leaves, strict=True))
         evaluator.run(values)
-        return values[program.expression], evaluator.rounding(values, places.shape)[0]
+        return np.asarray(values[program.expression]), evaluator.rounding(values, places.shape)[0]
 
     nodes = np.sort(assembler.cell_rule(discretisation, term).rule.points[field._names[0]])
     places, weights = suspects(lambda at: np.array([values_of(sign, at) for sign in signs]), nodes)

@@ -6,15 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from .._adaptivity.diagnostics import Diagnostics
+from .._assembly.statement import Statement
 from .._backend import Array, HostArray
 from .._evidence.imbalance import ResidualNorms
+from .._language import FieldValue, walk
 from .._methods import CorrectionState
+from .._models import Approximation
 from .continuation import ROUGH_IMBALANCE
 from .indicators import Indicators, field_sizes, projections_of
+from .polynomials import differentiated
 from .transfer import Meshes
 
 _RESOLVED = 1e-3
 """A correction with a smaller indicator is trusted."""
+_THINNEST = 1e-9
+"""A slope that a cell of this share of the interval doesn't resolve is singular."""
 _MANY_CELLS = 16
 """If more are unresolved, and most are, then a layer that the mesh misses is disturbing them all."""
 
@@ -28,16 +34,38 @@ class Unresolved(NamedTuple):
     """In least squares, the residual that the correction leaves, relative to the fields."""
 
 
+def _in_coefficients(statement: Statement) -> list[FieldValue]:
+    """Return the derivatives, below the highest, on which the coefficients of collocated equations depend."""
+    pairings = statement.pairings or {}
+    orders = dict(pairings.values())
+    nodes = walk(first for term in pairings for first in statement.programs[term].partials)
+    return [node for node in nodes if isinstance(node, FieldValue) and 0 < sum(node._orders) < orders[node._field]]
+
+
+def _slopes(statement: Statement, approximation: Approximation, leaf: FieldValue) -> HostArray:
+    """Return a θ that holds one derivative in the place of its field, with a largest coefficient of 1."""
+    index = statement.index[leaf._field]
+    model, slopes = differentiated(approximation.meshed_parts[index], leaf._orders)
+    is_wide = np.repeat(model.mesh.shares[:, 0] > _THINNEST, np.diff(model.starts))
+    theta = np.zeros(len(approximation.theta))
+    theta[approximation.layout.spans[index]] = is_wide * slopes / max(abs(slopes).max(), 1.0)
+    return theta
+
+
 def _indicators(now: Diagnostics, target: HostArray) -> tuple[Indicators, float]:
-    """Return those of a θ with each field in the size that it has there, and the least of those sizes."""
+    """Return those of a θ with each field in the size that it has there, and the least of those sizes.
+
+    A corner is small in a field, and large in its slope. So the slopes count too, if the next correction rests on them.
+    """
     statement, approximation = now.statement, now.discretisation.approximation.at(target)
     projections = projections_of(statement, approximation)
     sizes = {index: max(size, 1.0) for index, size in field_sizes(statement, projections, approximation).items()}
     theta, spans = target.copy(), approximation.layout.spans
     for index, size in sizes.items():
         theta[spans[index]] /= size
+    thetas = [theta, *(_slopes(statement, approximation, leaf) for leaf in _in_coefficients(statement))]
     nothing = ResidualNorms({}, {one.mesh: np.zeros(len(one.mesh)) for one in projections.values()})
-    return Indicators(statement, projections, now.objective, [theta], nothing), min(sizes.values())
+    return Indicators(statement, projections, now.objective, thetas, nothing), min(sizes.values())
 
 
 def _left_by(now: Diagnostics, start: Array, correction: Array) -> float:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
-from .._backend import AMPLIFIED_ROUNDING, Array
+from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, Array
 from .._core import Factorisation, Linearisation, Objective, Point, Step
 from .._resumable import resumable
 from .newton import CONTRACTION, ENOUGH, MOST_CHORDS, NOISE, ROUND_OFF, is_as_damped, least_damping
@@ -89,10 +89,8 @@ class _Iteration:
         linear = self.linear
         whole = linear.length_of(self._correction)
         may_be_rounding = self._may_be_rounding()
-        if self._is_enough():
+        if may_be_rounding or self._is_enough():
             length = self._take(1.0)
-        elif may_be_rounding:
-            length = self._search(whole, 1.0)
         elif last.leaps:
             unit = max(1.0, linear.length_of(linear.point.theta))
             length = self._search(whole, _SHORTEST_BEFORE_LEAP) or self._take(min(0.5, _LEAP * unit / whole))
@@ -183,7 +181,7 @@ class _Exact(_Iteration):
         return self.first_size <= NOISE * AMPLIFIED_ROUNDING
 
     def _would_repeat(self) -> bool:
-        return self.size <= AMPLIFIED_ROUNDING * max(1.0, self.first_size)
+        return self.size <= max(AMPLIFIED_ROUNDING * self.first_size, AS_GOOD_AS_ZERO)
 
     def _remaining(self) -> float:
         return self.size / _BELOW_TOL

@@ -13,9 +13,10 @@ from math import copysign
 from .._adaptivity.request import Request
 from .._assembly.definitions import Definition, definitions_in, without
 from .._assembly.discretisation import Discretisation
+from .._assembly.points import stacked
 from .._assembly.program import Program
 from .._assembly.scaling import Probe
-from .._assembly.start import Start, first_discretisation
+from .._assembly.start import Start, first_discretisation, guess_rule
 from .._assembly.statement import Statement
 from .._assembly.suitability import clips_exactly, suits_cells
 from .._cells.polynomials import differentiated
@@ -24,7 +25,7 @@ from .._evidence.report import report
 from .._evidence.validation import Validation
 from .._evidence.verdict import Evidence, with_verdict
 from .._io.record import Estimate, Record
-from .._language import Constant, Field, Problem
+from .._language import Constant, Field, Problem, unknowns_in
 from .._models import Approximation, Part
 from .engine import SteadyEngine
 
@@ -68,10 +69,18 @@ def _reduced(statement: Statement, definitions: Mapping[Field, Definition]) -> S
     return reduced if len(reduced.unknowns) + len(definitions) == len(statement.unknowns) else None
 
 
+def _has_telling_guess(request: Request, field: Field) -> bool:
+    """Return whether a field has a guess other than zero, and Newton's first step depends on it."""
+    guess = request.start.guesses.get(field)
+    if not guess or not guess(stacked(guess_rule(field).points, field._names)).any():
+        return False
+    return field in set(unknowns_in(first for program in request.statement.programs for first in program.partials))
+
+
 def reduction_of(request: Request) -> Reduction | None:
     """Return None unless some fields can be eliminated, and the rest are sure to stay on cells.
 
-    Collocation on an interval can do without it, and so keeps any guess for a derivative.
+    Collocation on an interval can do without it, and so keeps a guess for a derivative where that matters.
     """
     statement, start = request.statement, request.start
     if statement.is_fit or not request.adaptivity.refines or not statement.is_open:
@@ -81,7 +90,7 @@ def reduction_of(request: Request) -> Reduction | None:
     if not all(model.meshed for unknown, (model, _) in start.parts.items() if isinstance(unknown, Field)):
         return None
     definitions = definitions_in(statement)
-    if statement.pairings and definitions.keys() & start.guesses.keys():
+    if statement.pairings and any(_has_telling_guess(request, field) for field in definitions):
         return None
     reduced = _reduced(statement, definitions) if definitions else None
     if not reduced or not suits_cells(reduced):
