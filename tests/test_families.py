@@ -10,8 +10,6 @@ from benchmarks.families.grouping import pieces
 from benchmarks.families.outcomes import outcome_of
 from engd_np import suite
 
-NOT_YET_SOLVED = {Trial("kinetics", 0, "on-points"), Trial("predator-prey", 0, "on-points")}
-"""With a start on `Points`, they aren't seen to be initial-value problems."""
 QUICK = [
     *trials([name for name in FAMILIES if name != "corner"], [0]),
     *trials(["beam", "fokker-planck", "reaction-rate", "thin-insert", "predator-prey", "liouville"], [0]),
@@ -23,17 +21,12 @@ def named(trial):
     return "-".join(map(str, trial))
 
 
-@pytest.mark.parametrize("trial", [trial for trial in QUICK if trial not in NOT_YET_SOLVED], ids=named)
+@pytest.mark.parametrize("trial", QUICK, ids=named)
 def test_it_is_solved_in_this_wording(trial):
     """Six digits show too that the answer solves its problem, and that the rewriting keeps it."""
     result = attempt(trial)
     assert result.outcome is Outcome.solved, result.message
     assert result.error < 1e-6
-
-
-@pytest.mark.parametrize("trial", sorted(NOT_YET_SOLVED), ids=named)
-def test_what_is_not_yet_solved_is_flagged(trial):
-    assert attempt(trial, max_iterations=10).outcome is Outcome.flagged
 
 
 def test_the_quick_part_has_every_family_and_every_rewriting():

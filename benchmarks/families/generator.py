@@ -12,7 +12,7 @@ from numpy import exp, pi, sin, tanh
 from scipy.special import erf
 
 import engd_np as engd
-from engd_np import Ball, Box, Energy, Field, Problem, Residual, div, grad, integral, normal_derivative
+from engd_np import Ball, Box, Energy, Field, Parameter, Problem, Residual, div, grad, integral, normal_derivative
 from engd_np.suite import Case
 
 X, Y, T = Box(x=(0, 1), y=(0, 1), t=(0, 1)).coordinates
@@ -203,6 +203,40 @@ def material(rng):
     return Case(Problem(Residual(flux.diff(X), line), *conditions), {u: exact})
 
 
+def kink(rng):
+    """A thin place that no source gives away: a rounded corner, or a step that a coefficient makes."""
+    line, low, high = _interval(rng)
+    u, centre, width = Field(line), low + (high - low) * rng.uniform(0.2, 0.4), _log_uniform(rng, 1e-5, 1e-2)
+    s = (X - centre) / width
+    if rng.random() < 0.5:
+        exact, equation = width * np.logaddexp(s, -s), width * u.diff(X, X) + u.diff(X) ** 2 - 1
+    else:
+        exact, equation = s / np.sqrt(1 + s**2), width**2 * u.diff(X, X) + 3 * u / (1 + s**2) ** 2
+    problem = Problem(Residual(equation, line), Residual(u - exact, line.boundary))
+    return Case(problem, _zoomed(u, exact, low, high, centre - 3 * width, centre + 3 * width))
+
+
+def root(rng):
+    """A reaction of fractional order, whose reactant runs out at one end."""
+    line, low, high = _interval(rng)
+    end, inward = _pick(rng, [(low, 1), (high, -1)])
+    u, exact = Field(line), (inward * (X - end)) ** int(rng.integers(2, 5)) * _positive(rng, X)
+    rate, power = _log_uniform(rng, 1, 1e4), rng.uniform(1.1, 2.9)
+    equation = (u - exact).diff(X, X) - rate * (u**power - abs(exact) ** power)
+    return Case(Problem(Residual(equation, line), Residual(u - exact, line.boundary)), {u: exact})
+
+
+def chain(rng):
+    """A chain of given length, between two points at any height."""
+    line, low, high = _interval(rng)
+    radius, lowest = (high - low) * _log_uniform(rng, 0.25, 2), low + (high - low) * rng.uniform(0.2, 0.8)
+    u, exact = Field(line), rng.uniform(-2, 2) + radius * np.cosh((X - lowest) / radius)
+    length = radius * (np.sinh((high - lowest) / radius) - np.sinh((low - lowest) / radius))
+    arc = np.sqrt(1 + u.diff(X) ** 2)
+    problem = Problem(Energy(u * arc, line), Residual(u - exact, line.boundary), Residual(integral(arc, line) - length))
+    return Case(problem, {u: exact})
+
+
 def bending(rng):
     """An equation of fourth order, with clamped, hinged or free ends."""
     line, low, high = _interval(rng)
@@ -380,6 +414,31 @@ def kinetics(rng):
     return Case(Problem(Residual(equation, span), Residual(u.at(t=0) - start)), {u: exact})
 
 
+def circuit(rng):
+    """A capacitor between two nodes that leak through diodes. Only its own voltage is given at the start."""
+    span = Box(t=(0, round(_log_uniform(rng, 10, 300), 1)))
+    fields, exact = [Field(span), Field(span)], [_smooth(rng, T), _smooth(rng, T)]
+    voltage = (fields[0] - exact[0]) - (fields[1] - exact[1])
+    current, terms = _log_uniform(rng, 1e-3, 1) * voltage.diff(T), [Residual(voltage.at(t=0))]
+    for sign, u, own in zip((1, -1), fields, exact, strict=True):
+        slope = rng.uniform(1, 4)
+        terms.append(Residual(sign * current + (u - own) + 0.01 * (exp(slope * u) - exp(slope * own)), span))
+    return Case(Problem(*terms), dict(zip(fields, exact, strict=True)))
+
+
+def calibration(rng):
+    """An initial-value problem with an unknown rate, which a value at a later time fixes."""
+    end = round(_log_uniform(rng, 1, 100), 1)
+    span, true_rate = Box(t=(0, end)), rng.uniform(5, 40) / end
+    u, rate, moment = Field(span), Parameter(true_rate * rng.uniform(0.8, 1.25)), end * _pick(rng, [0.5, 1])
+    if rng.random() < 0.5:
+        equation, exact = u.diff(T) - rate * u, exp(true_rate * T)
+    else:
+        equation, exact = u.diff(T) - rate * u * (1 - u), 1 / (1 + exp(true_rate * (0.6 * moment - T)))
+    conditions = [Residual((u - exact).at(t=at)) for at in (0, moment)]
+    return Case(Problem(Residual(equation, span), *conditions), {u: exact, rate: true_rate})
+
+
 def evolution(rng):
     """Heat or a wave on an interval, now and then with a front that travels."""
     line, low, high = _interval(rng)
@@ -398,9 +457,9 @@ def evolution(rng):
     return Case(problem, {u: exact})
 
 
-_ON_INTERVALS = smooth, layer, peak, steep, material, bending, system, interface, radiating
+_ON_INTERVALS = smooth, layer, peak, steep, material, kink, root, chain, bending, system, interface, radiating
 _ON_SHAPES = energy, shape, corner, elastic
-_IN_TIME = ordinary, kinetics, evolution
+_IN_TIME = ordinary, kinetics, circuit, calibration, evolution
 FAMILIES = {family.__name__: family for family in (*_ON_INTERVALS, *_ON_SHAPES, *_IN_TIME)}
 
 

@@ -2,6 +2,7 @@
 
 import warnings
 from enum import StrEnum
+from itertools import islice, product
 from math import inf, isnan
 from time import process_time
 from typing import NamedTuple
@@ -52,6 +53,16 @@ def trials(sources, seeds, rewritings=REWRITINGS):
     """Return those that apply."""
     every = (Trial(source, seed, rewriting) for source in sources for seed in seeds for rewriting in rewritings)
     return [trial for trial in every if trial.posed()[1]]
+
+
+def in_one_wording(sources, seeds, rewritings=REWRITINGS):
+    """Return a trial of each problem, in a wording that is drawn from those that apply."""
+    chosen = []
+    for source, seed in product(sources, seeds):
+        names = random_stream(f"{source} wording", seed).permutation(list(rewritings)).tolist()
+        every = (Trial(source, seed, name) for name in names)
+        chosen += islice((trial for trial in every if trial.posed()[1]), 1)
+    return chosen
 
 
 def outcome_of(success, error):

@@ -20,7 +20,10 @@ from engd_np import suite
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from benchmarks.families import FAMILIES, REWRITINGS, Outcome, attempt, trials
+from benchmarks.families import FAMILIES, REWRITINGS, Outcome, attempt, in_one_wording, trials
+
+LEAST_TIMED = 0.5
+"""In a shorter run, the imports may be most of the time."""
 
 
 def suite_problems():
@@ -47,6 +50,15 @@ def print_counts(title, groups):
         print(f"| {' | '.join(map(str, cells))} |")
 
 
+def print_slowdowns(results):
+    """List the runs that take over twice as long as their problem does as written, and long enough to be timed."""
+    as_written = {result.trial[:2]: result.seconds for result in results if result.trial.rewriting == "as-written"}
+    for result in results:
+        usual = as_written.get(result.trial[:2], result.seconds)
+        if result.seconds > max(2 * usual, LEAST_TIMED):
+            print(*result.trial, f"took {result.seconds:.1f} s, for {usual:.1f} s as written")
+
+
 def grouped(results, part):
     names = dict.fromkeys(getattr(result.trial, part) for result in results)
     return {name: [result for result in results if getattr(result.trial, part) == name] for name in names}
@@ -57,14 +69,16 @@ def main():
     parser.add_argument("sources", nargs="*", default=list(FAMILIES), help="families, problems of the suite, or suite")
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 10), metavar=("FIRST", "STOP"))
     parser.add_argument("--rewritings", nargs="+", default=list(REWRITINGS), choices=REWRITINGS, metavar="NAME")
-    parser.add_argument("--max-time", type=float, default=20, metavar="SECONDS", help="for each run")
+    parser.add_argument("--one-wording", action="store_true", help="draw one for each problem, in the place of all")
+    parser.add_argument("--max-time", type=float, metavar="SECONDS", help="for each run")
     parser.add_argument("--jobs", type=int, default=1, help="make so many runs at once, each on one thread")
     arguments = parser.parse_args()
     sources = [name for word in arguments.sources for name in (suite_problems() if word == "suite" else [word])]
     if unknown := set(sources) - set(FAMILIES) - set(suite.problems):
         parser.error(f"{min(unknown)!r} is no problem of the suite, and none of {', '.join(FAMILIES)}")
 
-    results, chosen = [], trials(sources, range(*arguments.seeds), arguments.rewritings)
+    choose = in_one_wording if arguments.one_wording else trials
+    results, chosen = [], choose(sources, range(*arguments.seeds), arguments.rewritings)
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         runs = (joblib.delayed(attempt)(trial, max_time=arguments.max_time) for trial in chosen)
         for result in joblib.Parallel(arguments.jobs, return_as="generator", batch_size=1)(runs):
@@ -72,6 +86,7 @@ def main():
             if result.outcome is not Outcome.solved:
                 figures = f"error {result.error:.0e} after {result.seconds:.1f} s"
                 print(*result.trial, f"[{result.outcome}] {figures}: {result.message[:150]}", flush=True)
+    print_slowdowns(results)
     print_counts("problem", grouped(results, "source") | {"all": results})
     print_counts("wording", grouped(results, "rewriting"))
 
