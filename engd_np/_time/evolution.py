@@ -117,6 +117,12 @@ class Evolution:
         pairs = (pair for program in self.programs for pair in program.field_partials.items())
         return any(map(is_highest, walk(first for leaf, first in pairs if is_highest(leaf))))
 
+    @cached_property
+    def may_hide_constraints(self) -> bool:
+        """Whether an equation mixes several fields' highest derivatives, so that a sum of equations may have none."""
+        leaves = (term.program.field_partials for term in self.equations)
+        return any(sum(not self.depth(leaf) for leaf in some if self.time_order(leaf)) > 1 for some in leaves)
+
     def is_guessed(self, time: float) -> bool:
         """Return whether Newton's method starts from a guess that no shorter window would improve."""
         return time == self.start and (self.is_implicit or not all(self.orders.values()))

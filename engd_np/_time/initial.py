@@ -15,6 +15,9 @@ from .evolution import Evolution, TimeTerm
 from .newton import CONTRACTION, Iteration, converged
 from .window import Inputs
 
+_LEVELS = 1.0, 0.0
+"""A field without a guess starts from these in turn. Powers have no slope at 0, and in a small unit 1 may overflow."""
+
 
 def _least_squares(matrices: HostArray, right: HostArray) -> HostArray:
     """Return A⁺·right for each of a stack of matrices. Most conditions give one value outright, and need no SVD."""
@@ -43,7 +46,12 @@ def _linearised(terms: Sequence[TimeTerm], values: Values, columns: Sequence[Exp
 
 
 def _iterations(
-    terms: Sequence[TimeTerm], leaves: Sequence[FieldValue], space: Domain, points: Locations, inputs: Inputs
+    terms: Sequence[TimeTerm],
+    leaves: Sequence[FieldValue],
+    space: Domain,
+    points: Locations,
+    inputs: Inputs,
+    level: float,
 ) -> Iterator[Iteration[HostArray]]:
     """Take Newton's steps at each point by itself. A result is (1 + parameters) × leaves × points."""
     count = len(points[space._names[0]])
@@ -51,7 +59,7 @@ def _iterations(
     values = evaluator.given_on_grid(points, (count,), quadrature(1.0)) | inputs.parameters
     found = np.zeros((len(leaves), count))
     if any(term.program.is_nonlinear for term in terms):
-        found[:] = [[inputs.guesses.get(leaf._field, 1.0)] for leaf in leaves]
+        found[:] = [[inputs.guesses.get(leaf._field, level)] for leaf in leaves]
 
     floor = EPS * abs(found)  # a multiple root at zero is never met to a share of itself
     of_leaves, last_size = slice(1, 1 + len(leaves)), inf
@@ -86,8 +94,11 @@ def initial_values(evolution: Evolution, space: Domain, points: Locations, input
     places = {field: place for place, field in enumerate(evolution.groups[space])}
     terms = [term for term in evolution.initial if places.keys() >= set(evolution.statement.fields[term.term])]
     leaves = list({leaf: None for term in terms for leaf in term.program.field_partials})
-    found = converged(_iterations(terms, leaves, space, points, inputs), is_guessed=True) if terms else None
-    if found is None:
+    for level in _LEVELS if terms else ():
+        found = converged(_iterations(terms, leaves, space, points, inputs, level), is_guessed=True)
+        if found is not None:
+            break
+    else:
         found = np.full((1 + len(inputs.parameters), len(leaves), len(points[space._names[0]])), nan)
 
     state = np.zeros((len(found), evolution.order + 1, len(places), found.shape[-1]))

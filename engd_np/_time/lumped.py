@@ -133,14 +133,23 @@ class Lumped:
         blocks = ((table * weights[rows]) @ rule.integrals.transpose(1, 0, 2)).transpose(1, 0, 2)
         return _Solver(factored(blocks, rows, self._columns, count), weights)
 
+    def _rounding_of_times(self, time: float, length: float) -> float:
+        """Return it as a share of a window, if the equations depend on the time."""
+        return min(ROUNDINGS * EPS * abs(time / length), ROUGH_TAIL) if self._evaluator.free else 0.0
+
     def _tolerance(self, rule: Collocation, start: WindowStart, levels: HostArray, noise: HostArray) -> HostArray:
         """A field's size is the least of its range and its magnitudes in either half of the window."""
         halves = abs(levels).reshape(len(levels), 2, self._count // 2, -1).max(axis=2)
         spread = levels.max(axis=1) - levels.min(axis=1)
-        floors = start.sizes.floors / abs(rule.length) ** (self._orders - np.arange(len(levels))[:, None])
+        per_depth = abs(rule.length) ** (np.arange(len(levels))[:, None] - self._orders)
+        floors = start.sizes.floors * per_depth
         tolerance = self._inputs.attainable_tol * np.maximum(np.minimum(halves.min(axis=1), spread), floors)
-        if self._evaluator.free:  # the nodes' times are rounded too
-            tolerance += spread * min(ROUNDINGS * EPS * abs(start.time / rule.length), ROUGH_TAIL)
+        tolerance += spread * self._rounding_of_times(start.time, rule.length)
+        if self._evolution.may_hide_constraints:
+            # What the last window left of a hidden constraint is a jump in this one, however short it is.
+            by_times = self._count * self._rounding_of_times(start.time, start.length)  # at its steepest
+            left = _NEWTON_SHARE * self._inputs.attainable_tol + by_times
+            tolerance += left * start.sizes.last * per_depth
         return np.asarray(tolerance + noise + ROUNDINGS * EPS * halves.max(axis=1) + UNDERFLOW)
 
     def _iterations(

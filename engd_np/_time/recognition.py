@@ -157,7 +157,8 @@ def _with_equations_at_start(evolution: Evolution) -> Evolution | None:
     ]
     parts = [*evolution.initial, *at_start]
     leaves = list({leaf: None for part in parts for leaf in part.program.field_partials})
-    values = dict(zip(leaves, np.random.default_rng(0).uniform(1, 1 + _NEAR_ONE, len(leaves)), strict=True))
+    rng = np.random.default_rng(0)
+    values = dict(zip(leaves, rng.uniform(1, 1 + _NEAR_ONE, len(leaves)), strict=True))
     slopes = [[part.program.field_partials.get(leaf, ZERO) for leaf in leaves] for part in parts]
     found = given_values(
         chain(*slopes),
@@ -167,8 +168,10 @@ def _with_equations_at_start(evolution: Evolution) -> Evolution | None:
     )
     jacobian = np.array([[np.sum(found[slope]) for slope in row] for row in slopes])
     is_state = np.array([evolution.depth(leaf) > 0 for leaf in leaves])
-    if not np.isfinite(jacobian).all() or is_state.all():
+    if is_state.all():
         return None
+    # A slope that overflows at these values is, like the others, some number that is not zero.
+    jacobian = np.where(np.isfinite(jacobian), jacobian, rng.uniform(1, 2, jacobian.shape))
     is_fixed = _rank(jacobian) - _rank(jacobian[:, ~is_state]) == sum(evolution.orders.values())
     return replace(evolution, initial=parts) if is_fixed else None
 
