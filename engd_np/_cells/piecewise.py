@@ -11,6 +11,7 @@ from .._assembly.sampling import evaluate
 from .._assembly.suitability import clips_exactly
 from .._assembly.weights import stiffened
 from .._core import Status
+from .._methods import least_damping
 from .._resumable import resumable
 from .indicators import Indicators, Resolution, resolution_of
 from .ladder import Elsewhere, Ladder
@@ -114,13 +115,22 @@ class Piecewise(NamedTuple):
 
 
 def _pulls(now: Diagnostics) -> tuple[float, ...]:
-    """Return the multiplier of each curved integral, which is the derivative of its constraint's penalty in it."""
-    objective, pulls = now.objective, []
-    for term, integral, _ in curved_integrals(now.statement):
+    """Return the multiplier of each curved integral, which is the derivative of its constraint's penalty in it.
+
+    It is that of the linearised constraint after one more step, as a high penalty magnifies any step's error.
+    """
+    if not (curved := curved_integrals(now.statement)):
+        return ()
+    objective, theta, pulls = now.objective, now.discretisation.theta, []
+    linear = objective.linearise(now.point)
+    factor = linear.factor(least_damping(now.point, linear.reference) * linear.units)
+    step = objective.backend.to_host(factor.solve(linear.residual, linear.remainder))
+    for term, integral, _ in curved:
         program, rule, *_ = objective.pieces[term]
         slope = program.partials[[leaf is integral for leaf in program.leaves].index(True)]
-        pull = evaluate(Program(program.expression * slope, 0), rule, now.discretisation.theta, objective.context)
-        pulls.append(objective.weights[term] * float(rule.mean @ pull))
+        pull = Program(program.expression * slope, 0)
+        here, ahead, behind = (evaluate(pull, rule, theta + side * step, objective.context) for side in (0, 1, -1))
+        pulls.append(objective.weights[term] * float(rule.mean @ (here + (ahead - behind) / 2)))
     return tuple(pulls)
 
 
