@@ -1,5 +1,6 @@
 """The phase on cells: solve, then refine."""
 
+from itertools import zip_longest
 from math import inf, sqrt
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ _PENALTY_GAIN = 10
 """Such a fall of the violation shows that the penalty was its cause. A smaller rise of the penalty is not made."""
 _MOST_ITERATIONS_OF_FIT = 60
 """On one objective. They are many, as a fit has no easier problem to turn to."""
+_SETTLED = 0.01
+"""A multiplier that changes by a smaller share is not what keeps Newton's steps from converging."""
 
 
 @resumable
@@ -55,8 +58,15 @@ class Piecewise(NamedTuple):
 
     def _after_step_of_fit(self, now: Diagnostics) -> tuple["Piecewise", Restart | Stop | None]:
         if now.ended or now.reviews >= _MOST_ITERATIONS_OF_FIT:
-            found = resolution_of(now, self.refiner.least_error)
-            return self._refine(now, found._replace(discretisation=found.discretisation._replace(pulls=_pulls(now))))
+            found, pulls = resolution_of(now, self.refiner.least_error), _pulls(now)
+            found = found._replace(discretisation=found.discretisation._replace(pulls=pulls))
+            changes = (
+                abs(new - old) > _SETTLED * abs(new)
+                for new, old in zip_longest(pulls, now.discretisation.pulls, fillvalue=0.0)
+            )
+            if found.is_unconverged and any(changes):
+                return self, Restart(found.discretisation)  # at a higher penalty, its steps would be slower still
+            return self._refine(now, found)
         return self, None
 
     def _after_step(self, now: Diagnostics) -> tuple["Piecewise", Restart | Stop | None]:
