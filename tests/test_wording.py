@@ -1,0 +1,174 @@
+"""The same answer, however the problem is written. `test_families.py` has the mechanical rewritings."""
+
+import autograd.numpy as anp
+import numpy as np
+import pytest
+from numpy import exp, pi, sin, sqrt
+from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
+
+import engd_np as engd
+from benchmarks.peers import two_point
+from engd_np import Box, Energy, Field, Parameter, Points, Problem, Residual, integral
+
+LINE, SQUARE = Box(x=(0, 1)), Box(x=(0, 1), y=(0, 1))
+X, Y, T = Box(x=(0, 1), y=(0, 1), t=(0, 1)).coordinates
+XS = np.linspace(0, 1, 41)
+
+
+def solved(*terms, **options):
+    solution = engd.solve(Problem(*terms), **options)
+    assert solution.success, solution.message
+    return solution
+
+
+def test_one_term_for_both_ends_gives_what_two_do():
+    u = Field(LINE)
+    equation = Residual(u.diff(X, X) - 10 ** (u / 0.05), LINE)
+    joined = solved(equation, Residual(u - (1 - X), LINE.boundary))
+    split = solved(Residual(1e6 * u.at(x=1)), equation, Residual(u - 1, Points(x=0)))
+    assert joined(u, x=0.5) == pytest.approx(-0.0252651095, rel=1e-7)
+    assert joined(u, x=XS) == pytest.approx(split(u, x=XS), abs=1e-11)
+
+
+def test_nothing_leaks_through_a_thin_coefficient():
+    """It is Cash and Mazzia's problem 17."""
+    line, eps = Box(x=(-0.1, 0.1)), 1e-10
+    u, xs = Field(line), np.array([-0.05, -1e-5, 2e-6, 1e-3])
+    equation = u.diff(X, X) + 3 * eps * u / (eps + X**2) ** 2
+    solution = solved(Residual(equation, line), Residual(u - X / sqrt(eps + X**2), line.boundary))
+    assert solution(u, x=xs) == pytest.approx(xs / sqrt(eps + xs**2), abs=1e-10)
+
+
+def test_a_guess_is_used_as_it_is_given():
+    done, hot, coolant = (Field(LINE) for _ in range(3))
+    rate = exp(-19846 / hot) * (1 - done)
+    solution = solved(
+        Residual(done.diff(X) - 3.769911184e12 * rate, LINE),
+        Residual(hot.diff(X) - 0.2056315191 * (coolant - hot) - 6.511664773e14 * rate, LINE),
+        Residual(coolant.diff(X) - 1.696460033 * (coolant - hot), LINE),
+        *map(Residual, (done.at(x=0), hot.at(x=0) - 673, coolant.at(x=1) - 200)),
+        start={done: X, hot: 673, coolant: 800 - 600 * X},
+    )
+    assert solution(coolant, x=0) == pytest.approx(660.164913756, rel=1e-9)
+
+
+def test_the_simplest_start_finds_the_stagnation_flow_on_any_seed():
+    line = Box(x=(0, 12))
+    f = Field(line)
+    ends = f.at(x=0), f.diff(X).at(x=0), f.diff(X).at(x=12) - 1
+    terms = Residual(f.diff(X, X, X) + f * f.diff(X, X) + 1 - f.diff(X) ** 2, line), *map(Residual, ends)
+    first, second = (solved(*terms, seed=seed) for seed in (0, 5))
+    assert first(f.diff(X, X), x=0) == pytest.approx(1.2325876568, rel=1e-9)
+    assert np.array_equal(first(f, x=XS), second(f, x=XS))
+
+
+def test_a_trial_that_is_not_finite_is_only_too_long():
+    """It is Thomas and Fermi's equation, mapped to the unit interval."""
+    u = Field(LINE)
+    bend = (1 - X) ** 2 * ((1 - X) ** 2 * u.diff(X)).diff(X)
+    solution = solved(Residual(bend - u**1.5 / sqrt(X / (1 - X)), LINE), Residual(u - (1 - X), LINE.boundary))
+    assert solution(u.diff(X), x=0) == pytest.approx(-1.5880710226, rel=1e-4)
+
+
+def test_a_condition_that_the_model_already_meets_does_no_harm():
+    u = Field.from_function(LINE, lambda c, x: sum(c[k] * anp.sin((k + 1) * pi * x) for k in range(4)), np.ones(4))
+    solution = solved(Residual(u.diff(X, X) + sin(pi * X), LINE), Residual(u, LINE.boundary))
+    assert solution(u, x=0.5) == pytest.approx(1 / pi**2, rel=1e-13)
+
+
+def test_a_reaction_past_its_fold_ignites():
+    def source(heat):
+        return 8 * exp(heat / (1 + 0.1 * heat))
+
+    u = Field(LINE)
+    solution = solved(Residual(u.diff(X, X) + source(u), LINE), Residual(u, LINE.boundary))
+    peak = solution(u, x=0.5)
+    march = solve_ivp(lambda _, y: [y[1], -source(y[0])], (0.5, 1), [peak, 0], "DOP853", rtol=1e-12, atol=1e-12)
+    assert peak > 1e3
+    assert abs(march.y[0, -1]) < 1e-9 * peak
+
+
+@pytest.mark.parametrize("kind", two_point.KINDS)
+def test_it_solves_what_solve_bvp_solves_from_the_same_guess(kind):
+    problems = (two_point.draw(kind, seed) for seed in range(10))
+    problem = next(problem for problem in problems if two_point.by_scipy(problem)[0])
+    assert two_point.by_engd(problem)[0]
+
+
+def test_a_system_of_first_order_is_saved_and_resumed_with_all_its_fields(tmp_path):
+    u, p, q = (Field(SQUARE, name=name) for name in "upq")
+    exact = exp(X) * sin(Y)
+    terms = [Residual(e, SQUARE) for e in (p - u.diff(X), q - u.diff(Y), p.diff(X) + q.diff(Y) + u**3 - exact**3)]
+    problem = Problem(*terms, Residual(u - exact, SQUARE.boundary))
+    engd.solve(problem, max_iterations=1).save(tmp_path / "half.npz")
+    solution = engd.solve(problem, start=engd.load(tmp_path / "half.npz", problem))
+    assert solution.success
+    assert solution(q, x=XS, y=0.3) == pytest.approx(exp(XS) * np.cos(0.3), rel=1e-9)
+
+
+@pytest.mark.parametrize(("unit", "zero"), [(1, 0), (1e-6, 300)])
+def test_a_chain_of_given_length_hangs_in_a_catenary(unit, zero):
+    line = Box(x=(-1, 1))
+    height = Field(line) / unit - zero
+    arc = sqrt(1 + height.diff(X) ** 2)
+    ends, length = Residual(height - np.cosh(1), line.boundary), Residual(integral(arc, line) - 2 * np.sinh(1))
+    solution = solved(Energy(height * arc, line), ends, length)
+    assert solution(height, x=XS) == pytest.approx(np.cosh(XS), abs=1e-10)
+
+
+def test_a_start_on_points_is_a_start():
+    span = Box(t=(0, 30))
+    u = Field(span)
+    solution = solved(Residual(u.diff(T) - u * (1 - u), span), Residual(u - 1e-3, Points(t=0)))
+    assert solution.route == "windows"
+    assert solution(u, t=30 * XS) == pytest.approx(1 / (1 + 999 * exp(-30 * XS)), rel=1e-12)
+
+
+def test_a_later_condition_fixes_a_parameter():
+    span = Box(t=(0, 40))
+    u, rate = Field(span), Parameter(0.95)
+    solution = solved(Residual(u.diff(T) - rate * u, span), Residual(u.at(t=0) - 1), Residual(u.at(t=40) - exp(40)))
+    assert solution(rate) == pytest.approx(1, rel=1e-12)
+    assert solution(u, t=1) == pytest.approx(np.e, rel=1e-11)
+
+
+@pytest.mark.parametrize("origin", [0, 1e4])
+def test_a_circuit_starts_from_its_capacitor_alone(origin):
+    span, t = Box(t=(origin, origin + 50)), T - origin
+    a, b = Field(span), Field(span)
+    current = (b - a).diff(T)
+    laws = current + b - (np.cos(t) + 2 * sin(t)), a - current - (sin(t) - np.cos(t))
+    solution = solved(*(Residual(law, span) for law in laws), Residual((b - a).at(t=origin)))
+    assert solution.route == "windows"
+    assert solution(b, t=origin + 50 * XS) == pytest.approx(2 * sin(50 * XS), abs=1e-9)
+
+
+def test_a_particle_turns_at_a_thin_barrier():
+    span, width = Box(t=(0, 2)), 1e-5
+    q = Field(span)
+    s = (q - 1) / width
+    force = 2 * s / width * exp(-(s**2))
+    solution = solved(Residual(q.diff(T, T) - force, span), Residual(q.at(t=0)), Residual(q.diff(T).at(t=0) - 1))
+    assert solution(q.diff(T), t=2) == pytest.approx(-1, rel=1e-8)
+
+
+def test_a_narrow_peak_in_a_conductivity_is_felt():
+    width = 1e-3
+    u = Field(LINE)
+    conductivity = 1 + 100 / (1 + ((u - 0.3) / width) ** 2)
+    solution = solved(Residual((conductivity * u.diff(X)).diff(X), LINE), Residual(u - X, LINE.boundary))
+
+    def potential(value):
+        return value + 100 * width * np.arctan((value - 0.3) / width)
+
+    middle = brentq(lambda value: 2 * potential(value) - potential(0) - potential(1), 0, 1, xtol=1e-14)
+    assert solution(u, x=0.5) == pytest.approx(middle, rel=1e-8)
+
+
+@pytest.mark.parametrize("near", [-1e4, -1e10])
+def test_modes_are_found_from_far_below_the_spectrum(near):
+    u, level = Field(LINE), Parameter(0.0)
+    string = Problem(Residual(u.diff(X, X) + level * u, LINE), Residual(u, LINE.boundary))
+    modes = engd.eigenmodes(string, level, 3, near)
+    assert [mode(level) / pi**2 for mode in modes] == pytest.approx([1, 4, 9], rel=1e-11)
