@@ -1,6 +1,6 @@
 """The loop of hp-adaptivity: whether to go on to finer meshes, and how much finer they can be."""
 
-from math import inf
+from math import inf, sqrt
 from typing import NamedTuple
 
 from .._adaptivity.phase import Stop
@@ -24,7 +24,7 @@ _REDUCTIONS = (1e-3, 1e-2, 1e-1)
 _ASYMPTOTIC = 1e-3
 """Below this error they mislead less."""
 _LONGEST_REDUCTIONS = {1: 1e-6, 2: 1e-4, 3: 1e-3}
-"""By dimension, the factor that is then tried first."""
+"""By dimension, the factor that is then tried first. The next lies halfway to the usual ones."""
 _IMBALANCE_PER_ERROR = 10
 """If the imbalance is so many times the indicator, it is the one that says how many digits are right."""
 _SLIGHT_WORK = 0.05
@@ -103,5 +103,6 @@ def _reductions(found: Indicators) -> list[float]:
     """Return the factors on the error to aim at, the boldest first."""
     reductions = set(_REDUCTIONS)
     if found.error < _ASYMPTOTIC:
-        reductions.add(_LONGEST_REDUCTIONS[max(mesh.dimension for mesh in found.meshes.values())])
+        longest = _LONGEST_REDUCTIONS[max(mesh.dimension for mesh in found.meshes.values())]
+        reductions |= {longest, sqrt(longest * min(_REDUCTIONS))}
     return sorted(reductions)
