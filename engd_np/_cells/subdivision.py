@@ -36,6 +36,8 @@ _TRUSTED_RISE = 6
 """A rate may be trusted for so many more degrees, or for as many again as the cell has."""
 _SMALL_RISE = 2
 """So many more degrees are cheaper than any cut."""
+_SPILL = 0.1
+"""Least squares spills less than this share of one axis's error into the others' tails. That is no reason to cut."""
 _SPARE_DEGREES = 1.5
 """A tail is the last two degrees."""
 _ONE_SIDED = 0.6
@@ -233,9 +235,11 @@ class _Cell:
         axes = [axis for axis in self._axes if self._is_better_cut(axis, target)]
         if not axes:
             return [(self._box, self._clipped(degrees, max(self._most_uncut, self._least_before_cut)))]
+        spill = _SPILL * max(self._tails[axis] for axis in axes)
         for axis in axes:
-            degrees[axis] = self._wanted_after_cut(axis, target)
-        return self._cut(axes, degrees)
+            is_own = self._tails[axis] > spill
+            degrees[axis] = self._wanted_after_cut(axis, target) if is_own else self._degrees[axis]
+        return self._cut([axis for axis in axes if self._tails[axis] > spill], degrees)
 
     def sharpened(self, bound: float) -> _Parts:
         if self._is_singular and self._importance < _UNIMPORTANT:
