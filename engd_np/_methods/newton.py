@@ -1,4 +1,4 @@
-"""The step rule for fields that are linear in θ: damped Newton, with each factorisation used for all it is worth.
+"""The step rule that lowers the energy of fields that are linear in θ: damped Newton, with chord steps.
 
 Only the equations can bend such a model, so steps need next to no damping. With ρ the scaled residual,
 rounding errors put about ε·ρ/μ² into θ, so μ follows √(ε·ρ) down. After the step, chord steps solve again
