@@ -8,7 +8,7 @@ from .families import FAMILIES, Outcome, attempt, trials
 SOURCES = [name for name in FAMILIES if name != "corner"]
 """Corners would take most of the time."""
 SEEDS = 1, 3
-"""Two take under two minutes, and these two have flagged runs and false successes, so that a cure shows too."""
+"""Two take about two minutes."""
 MOST_ITERATIONS = 150
 """It cuts the runs short that are lost. Unlike a `max_time`, it leaves the counts the same on a busy machine."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from math import inf
 from typing import Any
 
 from .._backend import Array, Backend
@@ -39,7 +40,7 @@ def _roots(matrices: Array, backend: Backend) -> Array:
     # The leaves differ in their units, so the eigenvalues are those of a unit diagonal.
     diagonal = xp.sqrt(abs(xp.stack([matrices[index, index] for index in range(len(matrices))])))
     # A leaf with no curvature of its own takes its unit from those that it is coupled to.
-    coupled = (abs(matrices) / xp.where(diagonal > 0, diagonal, xp.inf)).max(axis=1)
+    coupled = (abs(matrices) / xp.where(diagonal > 0, diagonal, inf)).max(axis=1)
     units = xp.where(diagonal > 0, diagonal, xp.where(coupled > 0, coupled, 1.0))
     scaled = (matrices / units / units[:, None]).transpose(2, 0, 1)
     eigenvalues, vectors = backend.eigh_of_each(xp.where(xp.isfinite(scaled), scaled, 0.0))
