@@ -7,7 +7,7 @@ its slope. Without the rest, Newton's steps converge slowly or not at all, and t
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._language import Expression, Integral
+from .._language import Domain, Expression, Integral
 from .counts import is_same
 from .program import Program
 from .statement import Statement
@@ -20,16 +20,24 @@ class CurvedIntegral(NamedTuple):
     """A term on the same domain."""
 
 
+def _energy_on(statement: Statement, domain: Domain) -> int | None:
+    """Return the first energy on this domain, if there is one."""
+    for term in statement.energies:
+        its_domain = statement.terms[term].domain
+        if its_domain and is_same(its_domain, domain):
+            return term
+    return None
+
+
 def curved_integrals(statement: Statement) -> list[CurvedIntegral]:
+    """Return the nonlinear integrals that are constrained, where an energy has the same domain."""
+    constraints = [term for term in statement.equations if statement.terms[term].domain is None]
     found = []
-    for term in statement.equations:
+    for term in constraints:
         for integral, integrand in statement.programs[term].integrands.items():
-            if statement.terms[term].domain is None and integrand.is_nonlinear and not integrand.has_integrals:
-                domains = {energy: statement.terms[energy].domain for energy in statement.energies}
-                energies = [
-                    energy for energy, domain in domains.items() if domain and is_same(domain, integral._domain)
-                ]
-                found += [CurvedIntegral(term, integral, energy) for energy in energies[:1]]
+            energy = _energy_on(statement, integral._domain)
+            if energy is not None and integrand.is_nonlinear and not integrand.has_integrals:
+                found.append(CurvedIntegral(term, integral, energy))
     return found
 
 

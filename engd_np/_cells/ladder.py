@@ -118,7 +118,8 @@ class Ladder(NamedTuple):
         if may_turn_away and (easier := first_stage(now, self.start, is_lost=False)):
             return self._continuation(easier, refiner)
 
-        meshes = found.meshes if self.cuts < (_MOST_CUTS if is_collocated else _MOST_CUTS_IN_LEAST_SQUARES) else None
+        most_cuts = _MOST_CUTS if is_collocated else _MOST_CUTS_IN_LEAST_SQUARES
+        meshes = found.meshes if self.cuts < most_cuts else None
         if not meshes or not fits_in_memory(now.assembler, price(now.statement, meshes).floats, now.tol):
             return self._after_failure(now, refiner) if is_collocated else None
         finer = on_meshes(now.statement, now.discretisation.approximation.at(found.start), meshes)
@@ -129,7 +130,9 @@ class Ladder(NamedTuple):
         is_cheap = self.rung != Rung.CONTINUATION and refiner.work.spent - self.earlier_work < _CHEAP
         is_spent = self.steps >= most_steps and not is_cheap
         if now.discretisation.inertia:
-            return self._after_failure(now, refiner) if is_spent else (self, Elsewhere(self._later(now)))
+            if is_spent:
+                return self._after_failure(now, refiner)
+            return self, Elsewhere(self._later(now))
         if now.ended or is_spent:
             return self._replace(is_first=False, steps=0)._after_newton(now, refiner, self.is_first)
         return self, None
@@ -160,8 +163,11 @@ class Ladder(NamedTuple):
                 return self._after_failure(now, refiner)
             if now.discretisation.is_relaxed:
                 homotopy, action = homotopy.onwards(now, found)
-                return self._replace(homotopy=homotopy), action if isinstance(action, Stop) else Elsewhere(action)
-        return self._replace(homotopy=None)._after_failure(now, refiner) if is_lost else (self, found)
+                outcome = action if isinstance(action, Stop) else Elsewhere(action)
+                return self._replace(homotopy=homotopy), outcome
+        if is_lost:
+            return self._replace(homotopy=None)._after_failure(now, refiner)
+        return self, found
 
     def _after_singular(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Outcome]:
         """A linear problem's A is singular if the mesh misses a layer, or else if the problem itself is."""

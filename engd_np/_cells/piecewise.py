@@ -57,17 +57,14 @@ class Piecewise(NamedTuple):
         return phase, action
 
     def _after_step_of_fit(self, now: Diagnostics) -> tuple["Piecewise", Restart | Stop | None]:
-        if now.ended or now.reviews >= _MOST_ITERATIONS_OF_FIT:
-            found, pulls = resolution_of(now, self.refiner.least_error), _pulls(now)
-            found = found._replace(discretisation=found.discretisation._replace(pulls=pulls))
-            changes = (
-                abs(new - old) > _SETTLED * abs(new)
-                for new, old in zip_longest(pulls, now.discretisation.pulls, fillvalue=0.0)
-            )
-            if found.is_unconverged and any(changes):
-                return self, Restart(found.discretisation)  # at a higher penalty, its steps would be slower still
-            return self._refine(now, found)
-        return self, None
+        if not now.ended and now.reviews < _MOST_ITERATIONS_OF_FIT:
+            return self, None
+        found = resolution_of(now, self.refiner.least_error)
+        pulls = _pulls(now)
+        found = found._replace(discretisation=found.discretisation._replace(pulls=pulls))
+        if found.is_unconverged and _have_changed(pulls, now.discretisation.pulls):
+            return self, Restart(found.discretisation)  # at a higher penalty, its steps would be slower still
+        return self._refine(now, found)
 
     def _after_step(self, now: Diagnostics) -> tuple["Piecewise", Restart | Stop | None]:
         ladder, verdict = self.ladder.after_step(now, self.refiner)
@@ -142,6 +139,11 @@ def _pulls(now: Diagnostics) -> tuple[float, ...]:
         here, ahead, behind = (evaluate(pull, rule, theta + side * step, objective.context) for side in (0, 1, -1))
         pulls.append(objective.weights[term] * float(rule.mean @ (here + (ahead - behind) / 2)))
     return tuple(pulls)
+
+
+def _have_changed(pulls: tuple[float, ...], earlier: tuple[float, ...]) -> bool:
+    """Return whether any multiplier has. On the first objective there are none, which counts as zero."""
+    return any(abs(new - old) > _SETTLED * abs(new) for new, old in zip_longest(pulls, earlier, fillvalue=0.0))
 
 
 def _needs_scattered_cells(found: Indicators, tol: float) -> bool:

@@ -236,10 +236,10 @@ class _Cell:
         if not axes:
             return [(self._box, self._clipped(degrees, max(self._most_uncut, self._least_before_cut)))]
         spill = _SPILL * max(self._tails[axis] for axis in axes)
+        to_cut = [axis for axis in axes if self._tails[axis] > spill]
         for axis in axes:
-            is_own = self._tails[axis] > spill
-            degrees[axis] = self._wanted_after_cut(axis, target) if is_own else self._degrees[axis]
-        return self._cut([axis for axis in axes if self._tails[axis] > spill], degrees)
+            degrees[axis] = self._wanted_after_cut(axis, target) if axis in to_cut else self._degrees[axis]
+        return self._cut(to_cut, degrees)
 
     def sharpened(self, bound: float) -> _Parts:
         if self._is_singular and self._importance < _UNIMPORTANT:

@@ -98,9 +98,9 @@ class Loop:
         """The seconds of the run that this one carries on."""
 
     @staticmethod
-    def unobserved(tol: float) -> "Loop":
-        """Return one for the library's own side calculations, which only `tol` ends."""
-        loop = Loop(Budget(tol, inf, inf), SERIAL, lambda _: False)
+    def unobserved(tol: float, max_iterations: float = inf) -> "Loop":
+        """Return one for the library's own side calculations, which no time limit or callback ends."""
+        loop = Loop(Budget(tol, max_iterations, inf), SERIAL, lambda _: False)
         loop.begin([(0.0, 0.0)])
         return loop
 

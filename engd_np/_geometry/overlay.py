@@ -24,7 +24,7 @@ _MOST_OVERLAID = (1, 1000, 12, 3)
 _WHOLE = 1e-6
 """A number of nodes that is so little above a whole one is not rounded up."""
 _SIDE_WEIGHT = 0.5
-"""Two opposite sides of a cell weigh as much as its inside. From a quarter to 2, errors hardly change."""
+"""Two opposite sides of a cell weigh as much as its inside. From a quarter to 2, errors vary by a factor of up to 4."""
 _KEPT_RULES = 24
 
 _Norm: TypeAlias = Callable[..., float]

@@ -52,6 +52,11 @@ def corrected_steps(objective: Objective, point: Point, state: CorrectionState) 
         yield step
 
 
+def _size_of_unknowns(linear: Linearisation) -> float:
+    """Return it in the measure of steps. It is at least 1, their expected size."""
+    return max(1.0, linear.length_of(linear.point.theta))
+
+
 class _Iteration:
     """The steps on one factorisation. `point` follows them, and `size` is that of the last correction."""
 
@@ -92,8 +97,8 @@ class _Iteration:
         if may_be_rounding or self._is_enough():
             length = self._take(1.0)
         elif last.leaps:
-            unit = max(1.0, linear.length_of(linear.point.theta))
-            length = self._search(whole, _SHORTEST_BEFORE_LEAP) or self._take(min(0.5, _LEAP * unit / whole))
+            leap = min(0.5, _LEAP * _size_of_unknowns(linear) / whole)
+            length = self._search(whole, _SHORTEST_BEFORE_LEAP) or self._take(leap)
         else:
             length = self._search(whole, _SHORTEST / max(whole, 1.0))
 
@@ -168,7 +173,7 @@ class _Exact(_Iteration):
     is_exact = True
 
     def __init__(self, linear: Linearisation, factor: Factorisation) -> None:
-        self._unit = max(1.0, linear.length_of(linear.point.theta))
+        self._unit = _size_of_unknowns(linear)
         super().__init__(linear, factor)
 
     def _size_of(self, correction: Array, residual: Array) -> float:

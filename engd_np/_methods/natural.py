@@ -66,12 +66,8 @@ class ENGD(_Natural[_Adaptive]):
     def _steps(self, objective: Objective, start: Point, state: _Adaptive | None, tol: float) -> Iterator[Step]:
         if self.damping is not None:
             return natural_steps(objective, start, self.damping, self.step)
-        if (
-            self.step is None
-            and objective.is_piecewise
-            and objective.minimum == 0
-            and not isinstance(state, NewtonState)
-        ):
+        are_equations_on_meshes = objective.is_piecewise and objective.minimum == 0
+        if self.step is None and are_equations_on_meshes and not isinstance(state, NewtonState):
             return corrected_steps(objective, start, state if isinstance(state, CorrectionState) else CorrectionState())
         if self.step is None and (objective.is_piecewise or (objective.is_linear and objective.squares_only)):
             return newton_steps(objective, start, state if isinstance(state, NewtonState) else NewtonState())

@@ -4,21 +4,18 @@ If a coefficient has a narrow feature in an unknown, a Newton step can move that
 meets it wherever it is. It amplifies errors where the equations are stiff, so it is the last resort.
 """
 
-from math import inf
-
 import numpy as np
 
 from .._assembly.assembler import context_of
 from .._assembly.discretisation import Discretisation
-from .._assembly.evaluator import Site
 from .._assembly.program import Program
-from .._assembly.sampling import Sampled
+from .._assembly.sampling import evaluate
 from .._assembly.scaling import Probe
 from .._assembly.statement import Statement
 from .._assembly.suitability import by_domain
-from .._backend import AMPLIFIED_ROUNDING, HOST, SERIAL, SOLVE_ROUNDING
+from .._backend import AMPLIFIED_ROUNDING, HOST, SOLVE_ROUNDING
 from .._cells.polynomials import Cells
-from .._core import Budget, Loop
+from .._core import Loop
 from .._geometry import Mesh, Rule
 from .._language import Expression, Parameter, Problem, Residual, coordinate
 from .._models import Approximation
@@ -45,7 +42,7 @@ def _from_one_end(statement: Statement, start: Discretisation) -> Evolution | No
     for field, order in pairings.values():
         for times in range(order):
             leaf = field._value((times,), coordinate(name)).at(**{name: low})
-            (value,) = Sampled(Program(leaf, 0), Site.of(Rule.uniform({})), context)(HOST.asarray(start.theta)).result
+            (value,) = evaluate(Program(leaf, 0), Rule.uniform({}), start.theta, context)
             firsts.append(leaf - Parameter(float(value)))
 
     whole = Statement(Problem(*statement.terms, *map(Residual, firsts)), keeps_models=False)
@@ -75,8 +72,7 @@ def by_shooting(statement: Statement, start: Discretisation) -> Discretisation |
 
     known = dict(zip(statement.unknowns, start.approximation.parts, strict=True))
     theta = np.array([known[one][1][0] if one in known else one.start for one in whole.parameters])
-    loop = Loop(Budget(SOLVE_ROUNDING, _MOST_STEPS, inf), SERIAL, lambda _: False)
-    loop.begin([(0.0, 0.0)])
+    loop = Loop.unobserved(SOLVE_ROUNDING, _MOST_STEPS)
     state = ShootingState(theta, theta, theta, most_windows=_MOST_WINDOWS)
     shooting = Shooting(Misfits(evolution, weights, {}, HOST), loop, state)
     shooting.run()

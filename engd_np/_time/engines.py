@@ -174,8 +174,10 @@ class ShootingEngine(_InTime):
 
     def _misses_conditions(self) -> bool:
         """Return whether the further conditions that were to fix the parameters don't hold after all."""
+        if self._statement.is_fit:
+            return False
         discretisation = self.draft().discretisation
-        if self._statement.is_fit or not discretisation:
+        if not discretisation:
             return False
         tol = self._loop.budget.tol
         inputs = self._misfits.inputs(self._shooting.state.best, tol)

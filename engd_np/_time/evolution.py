@@ -120,8 +120,11 @@ class Evolution:
     @cached_property
     def may_hide_constraints(self) -> bool:
         """Whether an equation mixes several fields' highest derivatives, so that a sum of equations may have none."""
-        leaves = (term.program.field_partials for term in self.equations)
-        return any(sum(not self.depth(leaf) for leaf in some if self.time_order(leaf)) > 1 for some in leaves)
+        for term in self.equations:
+            highest = [leaf for leaf in term.program.field_partials if self.time_order(leaf) and not self.depth(leaf)]
+            if len(highest) > 1:
+                return True
+        return False
 
     def is_guessed(self, time: float) -> bool:
         """Return whether Newton's method starts from a guess that no shorter window would improve."""
