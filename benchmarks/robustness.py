@@ -5,7 +5,7 @@ from collections import Counter
 from .common import tracked
 from .families import FAMILIES, Outcome, attempt, trials
 
-SOURCES = [name for name in FAMILIES if name != "corner"]
+SOURCES = [name for name in FAMILIES if name != "wedge"]
 """Corners would take most of the time."""
 SEEDS = 1, 3
 """Two take about two minutes."""

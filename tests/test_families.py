@@ -11,9 +11,9 @@ from benchmarks.families.outcomes import outcome_of
 from engd_np import suite
 
 QUICK = [
-    *trials([name for name in FAMILIES if name != "corner"], [0]),
+    *trials([name for name in FAMILIES if name != "wedge"], [0]),
     *trials(["beam", "fokker-planck", "reaction-rate", "thin-insert", "predator-prey", "liouville"], [0]),
-    Trial("corner", 0, "mirrored"),
+    Trial("wedge", 0, "mirrored"),
 ]
 
 

@@ -318,7 +318,7 @@ def shape(rng):
     return Case(Problem(Residual(operator(u) - operator(exact), solid), *conditions), {u: exact})
 
 
-def corner(rng):
+def wedge(rng):
     """A harmonic function that is singular at a re-entrant corner of any angle, and zero along its two sides."""
     opening = rng.uniform(1.1, 1.9) * pi
     angles = np.linspace(-opening / 2, opening / 2, 4)
@@ -458,7 +458,7 @@ def evolution(rng):
 
 
 _ON_INTERVALS = smooth, layer, peak, steep, material, kink, root, chain, bending, system, interface, radiating
-_ON_SHAPES = energy, shape, corner, elastic
+_ON_SHAPES = energy, shape, wedge, elastic
 _IN_TIME = ordinary, kinetics, circuit, calibration, evolution
 FAMILIES = {family.__name__: family for family in (*_ON_INTERVALS, *_ON_SHAPES, *_IN_TIME)}
 

@@ -13,8 +13,7 @@ from harness import apart, main, report
 from matplotlib.figure import Figure
 
 import engd_np as engd
-from engd_np._steady.engine import SteadyEngine
-from engd_np._time.engines import MarchEngine, ShootingEngine
+from engd_np._api.attempts import Attempts
 
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT))
@@ -73,8 +72,7 @@ def verdict_and_rest(name, options):
         verdicts.append(perf_counter() - began)
         return record
 
-    for kind in (SteadyEngine, MarchEngine, ShootingEngine):
-        kind.judged = partialmethod(timed, kind.judged)
+    Attempts.judged = partialmethod(timed, Attempts.judged)
     while sum(wholes) < 1 or (len(wholes) < 2 and wholes[0] < 5):
         began = perf_counter()
         engd.solve(spoiling.case_of(name).problem, seed=len(wholes), **options)

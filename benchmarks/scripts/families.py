@@ -4,16 +4,19 @@
     python benchmarks/scripts/families.py --seeds 100 120 layer  # one of them, on fresh seeds
     python benchmarks/scripts/families.py suite --seeds 0 1      # the suite's problems
 
-Each run that isn't solved is listed as it comes. `Trial(source, seed, rewriting).posed()` gives its problem.
+Each run that isn't solved, or that misses its problem's error in `targets.py`, is listed as it comes.
+`Trial(source, seed, rewriting).posed()` gives its problem.
 """
 
 import argparse
 import sys
 from collections import Counter
+from math import inf
 from pathlib import Path
 from statistics import median
 
 import joblib
+from targets import ERRORS
 
 import engd_np as engd
 from engd_np import suite
@@ -35,9 +38,15 @@ def suite_problems():
     ]
 
 
+def misses_target(result):
+    """Tell whether it is a problem of the suite that has an error to reach, and didn't reach it."""
+    return result.error > ERRORS.get(result.trial.source, inf)
+
+
 def print_counts(title, groups):
     """Print a table in Markdown, with a row for each group of results."""
-    print(f"\n| {title} | runs | {' | '.join(Outcome)} | median error of the solved |\n{'|---' * (len(Outcome) + 3)}|")
+    columns = [title, "runs", *Outcome, "above their target", "median error of the solved", "worst"]
+    print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     for name, results in groups.items():
         counts = Counter(result.outcome for result in results)
         errors = [result.error for result in results if result.outcome is Outcome.solved]
@@ -45,7 +54,9 @@ def print_counts(title, groups):
             name,
             len(results),
             *(counts[outcome] for outcome in Outcome),
+            sum(map(misses_target, results)),
             f"{median(errors):.0e}" if errors else "",
+            f"{max(errors):.0e}" if errors else "",
         ]
         print(f"| {' | '.join(map(str, cells))} |")
 
@@ -83,7 +94,7 @@ def main():
         runs = (joblib.delayed(attempt)(trial, max_time=arguments.max_time) for trial in chosen)
         for result in joblib.Parallel(arguments.jobs, return_as="generator", batch_size=1)(runs):
             results.append(result)
-            if result.outcome is not Outcome.solved:
+            if result.outcome is not Outcome.solved or misses_target(result):
                 figures = f"error {result.error:.0e} after {result.seconds:.1f} s"
                 print(*result.trial, f"[{result.outcome}] {figures}: {result.message[:150]}", flush=True)
     print_slowdowns(results)

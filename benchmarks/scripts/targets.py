@@ -66,3 +66,6 @@ LANGUAGE = {
     "tabulated": Target(1e-8, 2),
     "volterra": Target(1e-11, 1),
 }
+
+ERRORS = APPLIED | {name: target.error for name, target in (STEADY | IN_TIME).items()}
+"""The errors of the suite's problems, which hold in every wording."""

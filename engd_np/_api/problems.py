@@ -21,7 +21,8 @@ from .._io.record import Record
 from .._io.signature import difference, sign
 from .._language import Problem
 from .._methods import ENGD, as_method, describe
-from .engines import Attempts, engines_for
+from .attempts import Attempts
+from .engines import engines_for
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
 from .start import with_start

@@ -17,6 +17,13 @@ class Definition(NamedTuple):
     """A constant multiple of a derivative, plus a constant. It holds no defined field."""
 
     @property
+    def derivative(self) -> tuple[FieldValue, float]:
+        """That derivative, and its factor."""
+        ((leaf, factor),) = Program(self.value, 1).field_partials.items()
+        assert isinstance(factor, Constant)
+        return leaf, factor._value
+
+    @property
     def shift(self) -> float:
         """That constant."""
         return _rest(Program(self.value, 1))

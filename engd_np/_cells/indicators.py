@@ -169,7 +169,9 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
     sizes = field_sizes(statement, projections, centred)
     varying = {index: size for index, size in sizes.items() if size > NOISE_LEVEL}
     discretisation, point = now.discretisation, now.point
-    if statement.is_nonlinear or any(not 1 / RESCALING < size < RESCALING for size in varying.values()):
+    # The first scales are only guessed from the terms, and so from their wording. No indicator may rest on them.
+    is_first = last_error == inf
+    if is_first or statement.is_nonlinear or any(not 1 / RESCALING < size < RESCALING for size in varying.values()):
         parts = centred.meshed_parts
         rescaled = {index: parts[index][0].rescaled(parts[index][1], size) for index, size in varying.items()}
         discretisation = discretisation.of(approximation.with_parts(rescaled))

@@ -8,10 +8,10 @@ A `TotalDegreeCell` has those of them with Σ k ≤ p, in order of that sum.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -126,22 +126,18 @@ class Cells(MeshModel, saved_as="cells"):
         """Return them as cells × the highest degrees, with zeros for the modes that a cell lacks."""
         return np.append(theta, 0.0)[numbering(self.mesh).entries]
 
-
-def differentiated(part: tuple[MeshModel, HostArray], orders: Orders) -> tuple[Cells, HostArray]:
-    """Return a derivative of a field on cells, exactly, on the same mesh."""
-    model, theta = part
-    mesh, entries = model.mesh, numbering(model.mesh).entries
-    coefficients = np.append(theta, 0.0)[entries]
-    for axis, order in enumerate(orders):
-        size = coefficients.shape[axis + 1]
-        matrix = _derivative(size, order) / np.sqrt(2 * np.arange(size) + 1.0)
-        coefficients = np.moveaxis(np.moveaxis(coefficients, axis + 1, -1) @ matrix, -1, axis + 1)
-    found = np.zeros(model.size + 1)
-    found[entries] = coefficients
-    # The factors of the cells' widths go into θ, and that of the whole domain's into the scale.
-    stretches = (mesh.shares ** -np.array(orders)).prod(axis=1)
-    scale = model.scale * float(np.prod((2 / np.ptp(mesh.bounds, axis=1)) ** np.array(orders)))
-    return Cells(mesh, 0.0, scale), found[:-1] * np.repeat(stretches, np.diff(model.starts))
+    def differentiated(self, theta: HostArray, orders: Orders) -> tuple[Self, HostArray]:
+        mesh, coefficients = self.mesh, self.coefficients(theta)
+        for axis, order in enumerate(orders):
+            size = coefficients.shape[axis + 1]
+            matrix = _derivative(size, order) / np.sqrt(2 * np.arange(size) + 1.0)
+            coefficients = np.moveaxis(np.moveaxis(coefficients, axis + 1, -1) @ matrix, -1, axis + 1)
+        found = np.zeros(self.size + 1)
+        found[numbering(mesh).entries] = coefficients
+        # The factors of the cells' widths go into θ, and that of the whole domain's into the scale.
+        stretches = (mesh.shares ** -np.array(orders)).prod(axis=1)
+        scale = self.scale * float(np.prod((2 / np.ptp(mesh.bounds, axis=1)) ** np.array(orders)))
+        return replace(self, offset=0.0, scale=scale), found[:-1] * np.repeat(stretches, np.diff(self.starts))
 
 
 class _Basis:

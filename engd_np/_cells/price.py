@@ -30,6 +30,8 @@ _ENTRIES_PER_KERNEL_ENTRY = 3
 """A point, a node of its integral and a mode there take the time of so many plain entries."""
 _SQUARES = 6
 """The factors of all fronts take the memory of so many of the largest."""
+_TERMS_PER_FIELD = 2
+"""An equation and a condition. The true number would make the last mesh depend on how conditions are grouped."""
 _MOST_FLOATS = 2**27
 """Unless `tol` is 0, a mesh takes at most 1 GiB."""
 
@@ -83,7 +85,7 @@ def _price_of_system(statement: Statement, fields: Sequence[Field], mesh: Mesh, 
 
 def price(statement: Statement, meshes: Meshes) -> Price:
     groups = by_domain(statement)
-    prices = [Price(work_of(passes=len(statement.terms)), 0.0)]
+    prices = [Price(work_of(passes=_TERMS_PER_FIELD * len(statement.plain_fields)), 0.0)]
     for domain, mesh in meshes.items():
         nodes = _nodes_in_cells(domain, mesh)
         prices += [_price_of_system(statement, fields, mesh, nodes) for fields in _systems(statement, groups[domain])]

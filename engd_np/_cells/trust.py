@@ -14,7 +14,6 @@ from .._methods import CorrectionState
 from .._models import Approximation
 from .continuation import ROUGH_IMBALANCE
 from .indicators import Indicators, field_sizes, projections_of
-from .polynomials import differentiated
 from .transfer import Meshes
 
 _RESOLVED = 1e-3
@@ -45,7 +44,8 @@ def _in_coefficients(statement: Statement) -> list[FieldValue]:
 def _slopes(statement: Statement, approximation: Approximation, leaf: FieldValue) -> HostArray:
     """Return a θ that holds one derivative in the place of its field, with a largest coefficient of 1."""
     index = statement.index[leaf._field]
-    model, slopes = differentiated(approximation.meshed_parts[index], leaf._orders)
+    model, values = approximation.meshed_parts[index]
+    _, slopes = model.differentiated(values, leaf._orders)
     is_wide = np.repeat(model.mesh.shares[:, 0] > _THINNEST, np.diff(model.starts))
     theta = np.zeros(len(approximation.theta))
     theta[approximation.layout.spans[index]] = is_wide * slopes / max(abs(slopes).max(), 1.0)

@@ -38,6 +38,8 @@ def lines_on_terms(statement: Statement, review: Review, energies: Mapping[int, 
             if has_errors and stated.weight:
                 noise = sqrt(len(stated._given or ()) / stated.weight)
                 line += f"; weight={stated.weight:g} was read as known noise of {noise:.2e}, on which each ± rests"
+        elif term not in review.residuals:
+            line = "holds exactly, as it only names a derivative"
         else:
             line = f"rms residual {review.residuals[term]:.2e}"
             if term in review.defects:

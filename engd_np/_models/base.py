@@ -81,6 +81,8 @@ class Model(ABC):
     """Whether it calls a function of the user's, which files don't hold and which may be tied to the device."""
     is_finished = True
     """Whether it has values throughout its domain."""
+    can_be_trained = True
+    """Whether a solve on networks can carry on with it. Otherwise a network is fitted to its values."""
 
     saved_fields: ClassVar[Mapping[str, str]]
     """Its constructor's arguments, which are its attributes too, by their names in files."""
@@ -174,6 +176,7 @@ class MeshModel(Model):
     scale: float = 1.0
 
     is_linear = True
+    can_be_trained = False
     saved_fields: ClassVar[Mapping[str, str]] = {"mesh": "mesh", "offset": "offset", "scale": "scale"}
 
     @property
@@ -188,6 +191,10 @@ class MeshModel(Model):
     @abstractmethod
     def embedded(self, theta: HostArray, mesh: "Mesh") -> HostArray:
         """Return θ for the same cells with other degrees. Lower ones cut its series short."""
+
+    @abstractmethod
+    def differentiated(self, theta: HostArray, orders: Orders) -> tuple[Self, HostArray]:
+        """Return a derivative, exactly, on the same mesh."""
 
     @property
     def time_axis(self) -> int | None:

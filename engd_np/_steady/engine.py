@@ -14,7 +14,7 @@ from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
 from .._evidence.report import report
 from .._evidence.spread import parameter_errors
 from .._evidence.underfit import underfitted
-from .._evidence.verdict import FINAL, Finding, stuck_above, with_verdict
+from .._evidence.verdict import FINAL, Finding, stuck_above
 from .._io.record import Record
 from .._models import Approximation
 from .._sparse.form import Sparse
@@ -69,12 +69,7 @@ class SteadyEngine:
         record = self._request.record(discretisation, energy, route, self._loop, state)
         return record._replace(rows=objective.rows)
 
-    def judged(self, status: Status) -> Record:
-        record, diagnosis = self.diagnosed(status)
-        return with_verdict(record, status, diagnosis.found, diagnosis.message)
-
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:
-        """Return the result without its verdict, and all that the verdict rests on."""
         with self._assembler.backend.threads_for(self._driver.stage.objective.flops):
             return self._diagnosed(status)
 

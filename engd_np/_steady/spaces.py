@@ -58,7 +58,7 @@ def open_on_networks(request: Request) -> Opening:
 
     assembler, adaptivity, earlier = request.assembler, request.adaptivity, _earlier_models(request)
     is_trained = adaptivity.scope is Scope.EVERYTHING
-    kept = [field for field, model in earlier.items() if not model.meshed and not (is_trained and model.is_linear)]
+    kept = [field for field, model in earlier.items() if model.can_be_trained and not (is_trained and model.is_linear)]
     if request.saved and request.saved.discretisation and len(kept) == len(earlier):
         restart = Restart(request.saved.discretisation.without_multipliers())
     else:

@@ -17,7 +17,7 @@ from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
 from .._evidence.messages import advice_after, on_stop
 from .._evidence.report import lines_on_models, report
 from .._evidence.spread import errors_by_label
-from .._evidence.verdict import Finding, with_verdict
+from .._evidence.verdict import Finding
 from .._io.record import Record
 from .._language import Field
 from .._models import Approximation
@@ -63,14 +63,14 @@ class _InTime:
         discretisation = first_discretisation(self._statement, solution, self._request.seed, self._weights)
         return self._request.record(discretisation, energy, WINDOWS_ROUTE, self._loop, state)
 
-    def _judged(
+    def _diagnosed(
         self,
         draft: Record,
         status: Status,
         inputs: Inputs,
         reference: Callable[[], Approximation | None] | None = None,
         energies: Mapping[int, float] = {},
-    ) -> Record:
+    ) -> tuple[Record, Diagnosis]:
         """Judge a march that has reached the end. A fit brings its `reference`, and its misfits' `energies`."""
         assert draft.discretisation
         statement, solution, errors = self._statement, draft.approximation, draft.errors
@@ -83,9 +83,8 @@ class _InTime:
             evidence = with_residuals(self._request.gathered(gather), statement, review)
         if reference and evidence.finding is Finding.UNCHECKED:  # only the reference shows whether a fit is stationary
             evidence = evidence._replace(is_stationary=status is Status.converged)
-        message = Diagnosis(statement, status, review, evidence, errors, is_zero=is_zero).message
-        draft = draft._replace(report=report(statement, solution, review, energies, errors))
-        return with_verdict(draft, status, evidence, message)
+        record = draft._replace(report=report(statement, solution, review, energies, errors))
+        return record, Diagnosis(statement, status, review, evidence, errors, is_zero=is_zero)
 
 
 class MarchEngine(_InTime):
@@ -122,12 +121,12 @@ class MarchEngine(_InTime):
         now = self._stepper.now
         return self._record(now.approximation(), now.state.energy, now.state)
 
-    def judged(self, status: Status) -> Record:
+    def diagnosed(self, status: Status) -> tuple[Record, Diagnosis | None]:
         draft = self.draft()
         if self._reached.time == self._evolution.end:
-            return self._judged(draft, status, self._stepper.inputs)
+            return self._diagnosed(draft, status, self._stepper.inputs)
         lines = tuple(lines_on_models(self._statement, draft.approximation.models))
-        return draft._replace(status=status, report=lines, message=self._on_early_end(status))
+        return draft._replace(status=status, report=lines, message=self._on_early_end(status)), None
 
     def _on_early_end(self, status: Status) -> str:
         place = f"{self._evolution.time} = {self._reached.time:.10g}"
@@ -203,18 +202,18 @@ class ShootingEngine(_InTime):
     def draft(self) -> Record:
         return self._record(self.snapshot()(), self._energy, self._shooting.state)
 
-    def judged(self, status: Status) -> Record:
+    def diagnosed(self, status: Status) -> tuple[Record, Diagnosis | None]:
         statement, best, draft = self._statement, self._shooting.best, self.draft()
         if not (best and best.shot):
             fault = "before any march had reached the end of time, so there is no verdict"
-            return draft._replace(status=status, message=f"{on_stop(status)} {fault}. {advice_after(status)}")
+            return draft._replace(status=status, message=f"{on_stop(status)} {fault}. {advice_after(status)}"), None
         theta = HOST.to_host(best.theta)
         inputs = self._misfits.inputs(theta, self._loop.budget.tol)
         if not statement.is_fit:
-            return self._judged(draft, status, inputs, self._shooting.reference)
+            return self._diagnosed(draft, status, inputs, self._shooting.reference)
         errors = errors_by_label(statement, theta, best.statistics().standard_errors(range(len(theta))))
         energies = {
             term: float(rows[0] @ rows[0]) / 2 / self._weights[term]
             for term, rows in zip(statement.misfits, best.shot.rows, strict=True)
         }
-        return self._judged(draft._replace(errors=errors), status, inputs, self._shooting.reference, energies)
+        return self._diagnosed(draft._replace(errors=errors), status, inputs, self._shooting.reference, energies)
