@@ -87,7 +87,7 @@ class Piecewise(NamedTuple):
                 return phase, stiffer
 
         # A change far beyond the last indicator shows that it was too small, so it is no standard for the next ones.
-        refiner = self.refiner.for_another_problem() if found.indicators.amplification > 1 else self.refiner
+        refiner = self.refiner.without_errors() if found.indicators.amplification > 1 else self.refiner
         phase = phase._replace(refiner=refiner.after(error))
         if stop := phase.refiner.stop(error, now.tol):
             return phase, stop

@@ -43,17 +43,23 @@ class Refiner(NamedTuple):
     least_error: float = inf
     idle: int = 0
     """The refinements since that was last halved."""
+    search_work: float = 0.0
+    """What went into easier problems and failed attempts. It turns on luck, so it doesn't count against the digits."""
 
     def charged(self, work: float) -> "Refiner":
         return self._replace(work=self.work.after(work))
 
     def for_another_problem(self) -> "Refiner":
-        return Refiner(self.work)
+        return Refiner(self.work, search_work=self.work.spent)
+
+    def without_errors(self) -> "Refiner":
+        """Return it with the earlier indicators forgotten."""
+        return self._replace(least_error=inf, idle=0)
 
     def after(self, error: float) -> "Refiner":
         """Return it with the indicator of one more set of meshes."""
         if error < self.least_error / 2:
-            return Refiner(self.work, error)
+            return self._replace(least_error=error, idle=0)
         return self._replace(idle=self.idle + 1)
 
     def is_idle(self, error: float) -> bool:
@@ -96,7 +102,8 @@ class Refiner(NamedTuple):
         """Return how much more work it is worth to reach this error."""
         if not tol:
             return self.work.left
-        return min(max(worth(error) - self.work.spent, _SLIGHT_WORK * self.work.spent), self.work.left)
+        spent = self.work.spent - self.search_work
+        return min(max(worth(error) - spent, _SLIGHT_WORK * self.work.spent), self.work.left)
 
 
 def _reductions(found: Indicators) -> list[float]:

@@ -19,6 +19,8 @@ from .polynomials import Cells, numbering
 
 _SPARE_DEGREES = 2
 """Conditions that need more degrees than so many beyond the equations' order are met only in the mean."""
+_DENSITY = 2.0
+"""With fewer nodes, a wild polynomial might meet a condition on a curve at those alone."""
 _RIDGE = 0.03
 """That mean is damped by so much. Otherwise a polynomial would swing far out, away from a small hole."""
 
@@ -35,7 +37,7 @@ def _rows(statement: Statement, approximation: Approximation, units: HostArray) 
     context = assembler.context(discretisation)
     matrices, values = [np.zeros((0, np.count_nonzero(units)))], [np.zeros(0)]
     for term in _conditions(statement):
-        rule = assembler.cell_rule(discretisation, term).rule
+        rule = assembler.cell_rule(discretisation, term, _DENSITY).rule
         found = Sampled(statement.programs[term], Site.of(rule), context)(HOST.asarray(approximation.theta))
         block = Block(len(rule), found.tangents(HOST.xp.ones(len(rule))), found.result)
         matrix = (HOST.to_host(assemble([block], context.layout, HOST)).T * units)[:, units > 0]

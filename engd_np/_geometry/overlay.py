@@ -13,7 +13,7 @@ from .._backend import TINY, HostArray, Indices
 from .clipping import Clipper
 from .mesh import Mesh, Slabs, intersection
 from .patches import Bounds, Cell, Locations, Patch
-from .rules import Rule, gauss_grid, join, legendre_nodes, spans
+from .rules import Rule, extents, gauss_grid, join, legendre_nodes, spans
 
 _OTHER_DEGREE = 16
 """It stands for the degree along a coordinate that no mesh has."""
@@ -100,6 +100,11 @@ def _needs(patch: Patch, nodes: Mapping[str, float], widths: Mapping[str, float]
     return needs
 
 
+def _as_if_alone(patch: Patch, widths: Mapping[str, float]) -> dict[str, float]:
+    """Return the widths within a piece of a boundary, so that its nodes don't depend on the others in its term."""
+    return {name: min(widths[name], extent) for name, extent in extents(patch).items()}
+
+
 def _placed(patch: Patch, needs: Sequence[float]) -> tuple[Locations, HostArray]:
     unit, weights = gauss_grid(tuple(max(2, ceil(need - _WHOLE)) for need in needs), patch.periodic)
     points, density = patch.place(unit)
@@ -116,14 +121,21 @@ class _Part(NamedTuple):
 
 
 def _parts(
-    clipper: Clipper, dimension: int, boxes: HostArray, nodes: HostArray, widths: HostArray, norm: _Norm = hypot
+    clipper: Clipper,
+    dimension: int,
+    boxes: HostArray,
+    nodes: HostArray,
+    widths: HostArray,
+    norm: _Norm = hypot,
+    is_boundary: bool = False,
 ) -> list[_Part]:
     parts = []
     for region, tables in enumerate(zip(boxes.tolist(), nodes.tolist(), widths.tolist(), strict=True)):
         box, counts, lengths = (dict(zip(clipper.bounds, table, strict=True)) for table in tables)
         for patch in clipper(box):
             if len(patch.periodic) == dimension:
-                points, measure = _placed(patch, _needs(patch, counts, lengths, norm))
+                own_lengths = _as_if_alone(patch, lengths) if is_boundary else lengths
+                points, measure = _placed(patch, _needs(patch, counts, own_lengths, norm))
                 if len(measure):
                     parts.append(_Part(region, points, measure, patch))
     return parts
@@ -202,12 +214,13 @@ def cell_rule(
     evenly = least ** (1 / max(dimension, 1)) * np.sqrt(widths / np.maximum(np.ptp(bounds, axis=2), TINY))
     nodes = np.maximum(density * (np.where(degrees, degrees, _OTHER_DEGREE) + 1), evenly)
     norm: _Norm = max if all(view.mesh.is_total for view in views) else hypot
-    parts = _parts(clipper, dimension, boxes, nodes, np.where(widths > 0, widths, np.inf), norm)
+    is_boundary = dimension < len(clipper.bounds)
+    parts = _parts(clipper, dimension, boxes, nodes, np.where(widths > 0, widths, np.inf), norm, is_boundary)
 
     # A part that lies on a face between cells has been found from both sides.
     is_kept = np.ones(len(parts), dtype=bool)
     for view, found_in in zip(views, cells[[part.region for part in parts]].T, strict=True):
-        is_thin = dimension < len(clipper.bounds) or not all(isinstance(at, str) for at in view.axes)
+        is_thin = is_boundary or not all(isinstance(at, str) for at in view.axes)
         if is_thin and None not in view.axes and len(view.mesh) > 1:
             is_kept &= _owners(view, parts) == found_in
     parts = list(compress(parts, is_kept))

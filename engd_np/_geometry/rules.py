@@ -94,6 +94,13 @@ def spans(patch: Patch) -> list[dict[str, float]]:
     return [{name: float(travel[axis]) for name, travel in travels.items()} for axis in range(axes)]
 
 
+def extents(patch: Patch) -> dict[str, float]:
+    """Return the range of each coordinate on a patch. A point has none."""
+    axes = len(patch.periodic)
+    points = patch.place(_grid_lines(axes))[0] if axes else {}
+    return {name: float(np.ptp(at)) for name, at in points.items()}
+
+
 @cache
 def _grid_lines(axes: int) -> HostArray:
     """Return lines through all combinations of places. One is near a ball's equator, which `_lines` all miss."""
