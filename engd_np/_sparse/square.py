@@ -7,8 +7,8 @@ Such systems are on intervals. They are small and nearly banded, so SuperLU fact
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import structural_rank
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import maximum_flow
 from scipy.sparse.linalg import splu
 
 from .._backend import Backend, HostArray
@@ -35,6 +35,22 @@ def host_matrix(tiles: Tiles, layout: Layout, rows: int, backend: Backend) -> An
     return coo_array((entries, places), shape=(rows, layout.size)).tocsc()
 
 
+def _structural_rank(matrix: Any) -> int:
+    """Return how many columns can each have a pivot in a row of its own. SuperLU can't bear fewer than all.
+
+    It is the greatest flow from a source through the columns and the rows to a sink. SciPy's own `structural_rank`
+    takes a time that grows exponentially with the cells of some systems.
+    """
+    rows, columns = matrix.shape
+    source, sink = columns + rows, columns + rows + 1
+    heads = np.concatenate([columns + matrix.indices, np.full(rows, sink), np.arange(columns)])
+    counts = np.concatenate([[0], np.diff(matrix.indptr), np.ones(rows), [columns, 0]])
+    graph = csr_array(
+        (np.ones(len(heads), np.int32), heads.astype(np.int32), np.cumsum(counts, dtype=np.int32)), (sink + 1,) * 2
+    )
+    return int(maximum_flow(graph, source, sink).flow_value)
+
+
 class LU:
     """The factors of a matrix whose rows are first scaled to one size, so that pivoting sees no units."""
 
@@ -50,7 +66,7 @@ class LU:
     def of(matrix: Any) -> "LU | None":
         """Return None unless the matrix is square and regular."""
         matrix.eliminate_zeros()
-        if not np.isfinite(matrix.data).all() or structural_rank(matrix) < max(matrix.shape):
+        if not np.isfinite(matrix.data).all() or _structural_rank(matrix) < max(matrix.shape):
             return None
         try:
             factors = LU(matrix)
