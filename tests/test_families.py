@@ -34,6 +34,10 @@ def test_the_quick_part_has_every_family_and_every_rewriting():
     assert {trial.rewriting for trial in QUICK} == set(REWRITINGS)
 
 
+def test_no_family_hides_a_problem_of_the_suite():
+    assert not set(FAMILIES) & set(suite.problems)
+
+
 def test_a_seed_fixes_its_problem():
     def start(seed):
         view = engd.objective(problem_of("smooth", seed).problem)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from zoo import assert_close, central_difference, line, x
 
 import engd_np as engd
+from engd_np._backend import ROOT_ROUNDING
 from engd_np.suite import convergence_order, problems
 
 BARE = engd.ENGD(damping=0, step=1)
@@ -177,16 +178,18 @@ def test_too_few_steps_are_reported(errors):
     assert "too few" in found.message
 
 
-def observed(case, method, **options):
+def observed(case, method, floor=None, **options):
     errors = []
     case.solve(method, tol=0, callback=lambda state: errors.append(case.error(state)), **options)
-    return convergence_order(errors)
+    return convergence_order(errors, floor=floor)
 
 
 @pytest.mark.parametrize("name", ["rosenbrock", "decay", "poisson-likelihood", "polynomial-ritz"])
 def test_default_engd_has_order_two_and_gd_order_one(name):
+    """GD's search compares energies, so rounding picks its steps once the error is near the root of round-off."""
     assert 1.8 < observed(problems[name], engd.ENGD()).order < 2.6
-    assert observed(problems[name], engd.GD(), max_iterations=150).order == pytest.approx(1, abs=0.05)
+    descent = observed(problems[name], engd.GD(), floor=ROOT_ROUNDING, max_iterations=150)
+    assert descent.order == pytest.approx(1, abs=0.05)
 
 
 def test_the_rate_of_gd_follows_the_condition_number():

@@ -107,6 +107,89 @@ def test_a_system_of_first_order_is_saved_and_resumed_with_all_its_fields(tmp_pa
     assert solution(q, x=XS, y=0.3) == pytest.approx(exp(XS) * np.cos(0.3), rel=1e-9)
 
 
+def wave_of_first_order():
+    """The speed has another unit and zero, and the other sign."""
+    strip = Box(x=(0, 1), t=(0, 6))
+    u, speed, slope = (Field(strip, name=name) for name in ("u", "speed", "slope"))
+    equations = speed - 300 + 1e3 * u.diff(T), slope - u.diff(X), speed.diff(T) / 1e3 + slope.diff(X)
+    starts = (Residual(e, strip.face(t=0)) for e in (u - sin(pi * X), speed - 300))
+    ends = Residual(u, LINE.boundary * Box(t=(0, 6)))
+    return Problem(*(Residual(e, strip) for e in equations), *starts, ends)
+
+
+def test_a_march_of_first_order_is_saved_and_resumed_with_all_its_fields(tmp_path):
+    problem = wave_of_first_order()
+    engd.solve(problem, max_iterations=2).save(tmp_path / "half.npz")
+    half = engd.load(tmp_path / "half.npz")
+    assert half("slope", x=XS, t=0) == pytest.approx(pi * np.cos(pi * XS), abs=1e-8)
+    assert np.isnan(half("slope", x=0.5, t=6))
+    solution = engd.solve(problem, start=half)
+    assert solution.success
+    assert solution.route == "windows"
+    assert solution.iterations == engd.solve(problem).iterations > 2
+    assert solution("speed", x=XS, t=5.3) == pytest.approx(300 + 1e3 * pi * sin(pi * XS) * sin(pi * 5.3), abs=1e-5)
+    assert str(solution).count("only names a derivative") == 2
+
+
+def test_a_start_for_an_eliminated_field_is_no_obstacle_to_a_march():
+    strip = Box(x=(0, 1), t=(0, 1))
+    u, slope = Field(strip), Field(strip)
+    solution = solved(
+        *(Residual(e, strip) for e in (slope - u.diff(X), u.diff(T) - slope.diff(X) / pi**2)),
+        *(Residual(e, strip.face(t=0)) for e in (u - sin(pi * X), slope - pi * np.cos(pi * X))),
+        Residual(u, LINE.boundary * Box(t=(0, 1))),
+    )
+    assert solution(slope, x=XS, t=1) == pytest.approx(pi * np.cos(pi * XS) / np.e, abs=1e-8)
+
+
+def test_a_system_of_first_order_needs_only_one_network(tmp_path):
+    box = Box(**dict.fromkeys("abcd", (0, 1)))
+    axes, u = box.coordinates, Field(box, name="u")
+    flux, exact = Field(box, shape=(4,), name="flux"), sin(sum(axes) / 2)
+    terms = Residual(flux + 2 * engd.grad(u, *axes), box), Residual(engd.div(flux, *axes) - 2 * exact, box)
+    problem = Problem(*terms, Residual(u - exact, box.boundary))
+    engd.solve(problem, max_iterations=3).save(tmp_path / "half.npz")
+    solution = engd.solve(problem, start=engd.load(tmp_path / "half.npz"), tol=1e-6)
+    assert solution.success
+    assert "a derivative of a 4-" in str(solution)
+    place = dict.fromkeys("abcd", 0.3)
+    assert solution(flux, **place) == pytest.approx([-np.cos(0.6)] * 4, abs=1e-3)
+    assert solution(flux[1].diff(axes[0]), **place) == pytest.approx(-2 * solution(u.diff(*axes[:2]), **place))
+
+    judged = engd.solve(problem, start=solution, max_iterations=0)
+    assert judged.success
+    other = engd.solve(Problem(Residual(flux - 1, box)), start=solution, max_iterations=0)
+    assert "derivative" not in str(other)
+    assert other(flux, **place) == pytest.approx(solution(flux, **place), abs=1e-2)
+
+
+def test_grouping_changes_neither_the_start_nor_the_mesh_around_a_hole():
+    plate, hole = Box(x=(0, 2), y=(0, 1)), engd.Ball(0.1, x=0.4, y=0.45)
+    solid, inlet = plate - hole, plate.face(x=0)
+    u = Field(solid)
+    terms = Residual(engd.laplacian(u, X, Y) - u**3, solid), Residual(u - Y * (1 - Y), inlet)
+    joined = Problem(
+        *terms, Residual(u, solid.boundary - inlet - plate.face(x=2)), Residual(u.diff(X), plate.face(x=2))
+    )
+    walls = (Residual(u, part) for part in (plate.face(y=0), plate.face(y=1), hole.boundary))
+    split = Problem(*terms, *walls, Residual(u.diff(X), plate.face(x=2)))
+    starts = [engd.solve(problem, max_iterations=0)(u, x=2 * XS, y=0.7) for problem in (joined, split)]
+    assert starts[0] == pytest.approx(starts[1], abs=1e-3)
+    assert abs(starts[0]).max() < 0.25
+    first, second = (engd.solve(problem, tol=1e-5) for problem in (joined, split))
+    assert len(first.theta) == len(second.theta)
+
+
+def test_leaps_leave_a_cycle():
+    assert two_point.by_engd(two_point.draw("system", 18))[0]
+
+
+def test_a_long_chain_of_cells_is_factored():
+    """SciPy's `structural_rank` would take hours on one of this rod's meshes."""
+    problem, guesses, *_ = two_point.stated(two_point.draw("elastica", 209))
+    assert engd.solve(problem, start=guesses, max_iterations=40).iterations == 40
+
+
 @pytest.mark.parametrize(("unit", "zero"), [(1, 0), (1e-6, 300)])
 def test_a_chain_of_given_length_hangs_in_a_catenary(unit, zero):
     line = Box(x=(-1, 1))

@@ -79,37 +79,29 @@ class _NewtonStep(NamedTuple):
     left: float
 
 
-class Correction:
-    """Each rank finds it alone, as it may be asked for on one."""
+class _InRicherSpace:
+    """A solution in the space in which the step is taken. It `is_relaxed` if it is that of an easier problem."""
 
-    _discretisation: Discretisation
-    _point: ProblemPoint
-    """The solution in the richer space in which the step is taken."""
-
-    def __init__(self, assembler: Assembler, comparison: Comparison, discretisation: Discretisation) -> None:
-        statement = self._statement = assembler.statement
-        self._assembler = assembler._replace(communicator=SERIAL)
+    def __init__(
+        self, assembler: Assembler, comparison: Comparison, discretisation: Discretisation, is_relaxed: bool
+    ) -> None:
+        self._statement = assembler.statement
         self._backend = assembler.backend
         self._comparison = comparison
-        self._is_relaxed = discretisation.is_relaxed
-        if statement.is_constrained:  # so that the penalty's own bias shows
-            factor = min(PENALTY_RISE, MOST_PENALTY / discretisation.penalty)
-            discretisation = stiffened(statement, discretisation, factor)
-        if statement.kernels:  # so that the error of their rules shows
-            discretisation = discretisation._replace(density=FRESH_DENSITY * discretisation.density)
-        self._posed = discretisation.as_posed()
+        self._discretisation = discretisation
+        self._point = assembler.first_point(discretisation)
+        self._is_relaxed = is_relaxed
 
-    def _richer(self, is_collocated: bool) -> tuple[Discretisation, ProblemPoint]:
-        """Collocation leaves no residual by which to tell how much of a singularity's error a step has missed.
-
-        It is cheap, so there each cell is halved too, which misses less.
-        """
-        approximation = self._posed.approximation
-        meshes = enriched(meshes_of(self._statement, approximation))
-        if is_collocated:
-            meshes = {domain: halved(domain, mesh) for domain, mesh in meshes.items()}
-        richer = self._posed.of(_moved(self._statement, approximation, meshes))._replace(is_collocated=is_collocated)
-        return richer, self._assembler.first_point(richer)
+    def by_collocation(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Evidence | None:
+        """Return None if A is singular."""
+        step = self._exact_step()
+        if step is None:
+            return None
+        here, is_stuck = self._discretisation.approximation, self._point.significant_norm > stuck_above
+        reference = here.at(here.theta + step)
+        evidence = self._judged(solution, here, reference, step, ignored, is_stuck)
+        is_blind = evidence.finding is Finding.ESTIMATED and not self._is_resolved(reference, ignored)
+        return Evidence(Finding.UNRESOLVED) if is_blind else evidence
 
     def _exact_step(self) -> HostArray | None:
         """Return Newton's step, if A is regular."""
@@ -126,6 +118,31 @@ class Correction:
         linear, move = point.objective.by_qr(point), self._backend.asarray(step)
         bend = point.change(point.objective.evaluate(point.theta + move)) - linear.jvp(move)
         return self._backend.norm(bend) <= max(point.residual_norm, AMPLIFIED_ROUNDING)
+
+    def _is_resolved(self, reference: Approximation, ignored: Collection[int]) -> bool:
+        """Collocation that misses a layer leaves large last degrees in every cell, and is then no standard."""
+        meshes = meshes_of(self._statement, reference)
+        lower = {domain: mesh.raised(-EXTRA_DEGREES) for domain, mesh in meshes.items()}
+        return self._comparison.evidence(on_meshes(self._statement, reference, lower), reference, ignored).is_accurate
+
+    def by_least_squares(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Evidence:
+        """It also tells what is wrong with a problem whose A is singular."""
+        statement, comparison, point = self._statement, self._comparison, self._point
+        if not isfinite(point.energy):
+            return Evidence(Finding.NO_MINIMUM if point.energy == -inf else Finding.UNRESOLVED)
+        here, is_stuck = self._discretisation.approximation, point.significant_norm > stuck_above
+        newton = self._newton_step()
+        conditioning = Conditioning(comparison, self._discretisation, newton.factor)
+        if failure := self._failure(newton, conditioning, is_stuck):
+            return failure
+        gain = 1.0 if statement.is_fit else gain_of_step(newton.removed, newton.left)
+        reference = here.at(here.theta + gain * newton.step)
+        if constants := conditioning.constants:
+            here = self._levelled(here, solution, constants.moved)
+            reference = self._levelled(reference, solution, constants.moved)
+        if conditioning.softest.is_free:
+            ignored = {*ignored, *conditioning.softest.moved}
+        return _with_freedom(self._judged(solution, here, reference, newton.step, ignored, is_stuck), conditioning)
 
     def _newton_step(self) -> _NewtonStep:
         point, objective = self._point, self._point.objective
@@ -160,51 +177,6 @@ class Correction:
             return step
         operator = LinearOperator((len(right), len(right)), product, dtype=float)
         return backend.asarray(gmres(operator, right, rtol=STEP_TOLERANCE, restart=_GMRES_STEPS, maxiter=1)[0])
-
-    def evidence(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Evidence:
-        """Judge any solution that this one is no worse than.
-
-        Args:
-            ignored: The unknowns whose errors mean nothing.
-            stuck_above: A larger residual is one that the run could not lower.
-        """
-        if self._statement.pairings:
-            if hides_feature(self._assembler, self._posed):
-                return Evidence(Finding.UNRESOLVED)
-            self._discretisation, self._point = self._richer(is_collocated=True)
-            if (step := self._exact_step()) is not None:
-                here, is_stuck = self._discretisation.approximation, self._point.significant_norm > stuck_above
-                reference = here.at(here.theta + step)
-                evidence = self._judged(solution, here, reference, step, ignored, is_stuck)
-                is_blind = evidence.finding is Finding.ESTIMATED and not self._is_resolved(reference, ignored)
-                return Evidence(Finding.UNRESOLVED) if is_blind else evidence
-        self._discretisation, self._point = self._richer(is_collocated=False)
-        return self._by_least_squares(solution, ignored, stuck_above)
-
-    def _is_resolved(self, reference: Approximation, ignored: Collection[int]) -> bool:
-        """Collocation that misses a layer leaves large last degrees in every cell, and is then no standard."""
-        meshes = meshes_of(self._statement, reference)
-        lower = {domain: mesh.raised(-EXTRA_DEGREES) for domain, mesh in meshes.items()}
-        return self._comparison.evidence(on_meshes(self._statement, reference, lower), reference, ignored).is_accurate
-
-    def _by_least_squares(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Evidence:
-        """It also tells what is wrong with a problem whose A is singular."""
-        statement, comparison, point = self._statement, self._comparison, self._point
-        if not isfinite(point.energy):
-            return Evidence(Finding.NO_MINIMUM if point.energy == -inf else Finding.UNRESOLVED)
-        here, is_stuck = self._discretisation.approximation, point.significant_norm > stuck_above
-        newton = self._newton_step()
-        conditioning = Conditioning(comparison, self._discretisation, newton.factor)
-        if failure := self._failure(newton, conditioning, is_stuck):
-            return failure
-        gain = 1.0 if statement.is_fit else gain_of_step(newton.removed, newton.left)
-        reference = here.at(here.theta + gain * newton.step)
-        if constants := conditioning.constants:
-            here = self._levelled(here, solution, constants.moved)
-            reference = self._levelled(reference, solution, constants.moved)
-        if conditioning.softest.is_free:
-            ignored = {*ignored, *conditioning.softest.moved}
-        return _with_freedom(self._judged(solution, here, reference, newton.step, ignored, is_stuck), conditioning)
 
     def _judged(
         self,
@@ -262,6 +234,48 @@ class Correction:
             if trial.significant_norm <= (1 - length / 2) * point.significant_norm:
                 return True
         return False
+
+
+class Correction:
+    """Each rank finds it alone, as it may be asked for on one."""
+
+    def __init__(self, assembler: Assembler, comparison: Comparison, discretisation: Discretisation) -> None:
+        statement = self._statement = assembler.statement
+        self._assembler = assembler._replace(communicator=SERIAL)
+        self._comparison = comparison
+        self._is_relaxed = discretisation.is_relaxed
+        if statement.is_constrained:  # so that the penalty's own bias shows
+            factor = min(PENALTY_RISE, MOST_PENALTY / discretisation.penalty)
+            discretisation = stiffened(statement, discretisation, factor)
+        if statement.kernels:  # so that the error of their rules shows
+            discretisation = discretisation._replace(density=FRESH_DENSITY * discretisation.density)
+        self._posed = discretisation.as_posed()
+
+    def _richer(self, is_collocated: bool) -> _InRicherSpace:
+        """Collocation leaves no residual by which to tell how much of a singularity's error a step has missed.
+
+        It is cheap, so there each cell is halved too, which misses less.
+        """
+        approximation = self._posed.approximation
+        meshes = enriched(meshes_of(self._statement, approximation))
+        if is_collocated:
+            meshes = {domain: halved(domain, mesh) for domain, mesh in meshes.items()}
+        richer = self._posed.of(_moved(self._statement, approximation, meshes))._replace(is_collocated=is_collocated)
+        return _InRicherSpace(self._assembler, self._comparison, richer, self._is_relaxed)
+
+    def evidence(self, solution: Approximation, ignored: Collection[int], stuck_above: float) -> Evidence:
+        """Judge any solution that this one is no worse than.
+
+        Args:
+            ignored: The unknowns whose errors mean nothing.
+            stuck_above: A larger residual is one that the run could not lower.
+        """
+        if self._statement.pairings:
+            if hides_feature(self._assembler, self._posed):
+                return Evidence(Finding.UNRESOLVED)
+            if evidence := self._richer(is_collocated=True).by_collocation(solution, ignored, stuck_above):
+                return evidence
+        return self._richer(is_collocated=False).by_least_squares(solution, ignored, stuck_above)
 
 
 def _with_freedom(evidence: Evidence, conditioning: Conditioning) -> Evidence:

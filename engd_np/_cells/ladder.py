@@ -9,14 +9,14 @@
 
 from enum import IntEnum
 from math import inf
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from .._adaptivity.diagnostics import Diagnostics
 from .._adaptivity.phase import Restart, Stop
 from .._assembly.discretisation import Discretisation
 from .._assembly.inertia import diffusions
 from .._core import Status
-from .._methods import CorrectionState, NewtonState
+from .._methods import FIRST_LEAP, CorrectionState, NewtonState
 from .._resumable import resumable
 from .._work import MOST_WORK
 from .continuation import ROUGH_IMBALANCE, Homotopy, first_stage, misses_layer
@@ -84,8 +84,9 @@ class Ladder(NamedTuple):
 
     def restart(self, discretisation: Discretisation) -> Restart:
         """Return the order to go on with this attempt's step rule."""
-        state: Any = NewtonState() if self.rung == Rung.DESCENT else CorrectionState(leaps=self.rung == Rung.LEAPS)
-        return Restart(discretisation, state=state)
+        if self.rung == Rung.DESCENT:
+            return Restart(discretisation, state=NewtonState())
+        return Restart(discretisation, state=CorrectionState(leap=FIRST_LEAP if self.rung == Rung.LEAPS else 0.0))
 
     def after_step(self, now: Diagnostics, refiner: Refiner) -> tuple["Ladder", Outcome]:
         state, is_collocated = now.progress.state, now.discretisation.is_collocated

@@ -2,7 +2,7 @@
 
 from .adam import Adam
 from .bfgs import BFGS
-from .corrections import CorrectionState
+from .corrections import FIRST_LEAP, CorrectionState
 from .curvature import Curvature
 from .damping import DampingState
 from .natural import ENGD, NGD, FixedENGD

@@ -18,7 +18,7 @@ _SHORTEST = 1e-3
 """If no longer share of a correction, or of the unknowns themselves, is accepted, the path leads to a singular A."""
 _MOST_CUT = 10
 """A rejected length is divided by at least 2, and by at most this, which is for a trial that isn't finite."""
-_SHORTEST_BEFORE_LEAP, _LEAP = 0.05, 0.5
+_SHORTEST_BEFORE_LEAP, FIRST_LEAP = 0.05, 0.5
 """Where a shorter length would be needed, a leap changes the unknowns by this share, whatever the test says."""
 _BELOW_TOL = 1e-2
 """Where steps cost little, they leave only this share of `tol`, so that the cells' own error is all that counts."""
@@ -26,8 +26,8 @@ _BELOW_TOL = 1e-2
 
 @resumable
 class CorrectionState(NamedTuple):
-    leaps: bool = False
-    """Whether to leap over a singular A, in the hope of a better path beyond it."""
+    leap: float = 0.0
+    """How far to leap over a singular A, in the hope of a better path beyond it. It doubles, so as to leave a cycle."""
     start: Array | None = None
     correction: Array | None = None
     """The θ from which the last step was taken, and the whole correction there."""
@@ -93,14 +93,14 @@ class _Iteration:
     def step(self, last: CorrectionState) -> Step:
         linear = self.linear
         whole = linear.length_of(self._correction)
-        may_be_rounding = self._may_be_rounding()
+        may_be_rounding, leap = self._may_be_rounding(), last.leap
         if may_be_rounding or self._is_enough():
             length = self._take(1.0)
-        elif last.leaps:
-            leap = min(0.5, _LEAP * _size_of_unknowns(linear) / whole)
-            length = self._search(whole, _SHORTEST_BEFORE_LEAP) or self._take(leap)
         else:
-            length = self._search(whole, _SHORTEST / max(whole, 1.0))
+            length = self._search(whole, _SHORTEST_BEFORE_LEAP if leap else _SHORTEST / max(whole, 1.0))
+            if leap and not length:
+                length = self._take(min(0.5, leap * _size_of_unknowns(linear) / whole))
+                leap *= 2
 
         is_settled, remaining = may_be_rounding and not length, inf
         if length == 1:
@@ -109,7 +109,7 @@ class _Iteration:
             is_settled = self._is_enough() or is_stuck or (has_stagnated and self._would_repeat())
             remaining = self._remaining()
         state = CorrectionState(
-            last.leaps, linear.point.theta, self._correction, self.first_size, length, is_settled, self.is_exact
+            leap, linear.point.theta, self._correction, self.first_size, length, is_settled, self.is_exact
         )
         return Step(self.point, state, remaining, True, linear.reference, self.size)
 
