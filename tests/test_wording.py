@@ -180,6 +180,19 @@ def test_grouping_changes_neither_the_start_nor_the_mesh_around_a_hole():
     assert len(first.theta) == len(second.theta)
 
 
+def test_a_fast_nonlinear_wave_is_not_said_to_lack_a_condition():
+    strip = Box(x=(0, 1), t=(0, 1))
+    u, exact = Field(strip), sin(6 * T + X)
+
+    def operator(w):
+        return w.diff(T, T) + 0.01 * (exp(w) - w.diff(X, X))
+
+    starts = (Residual(e, strip.face(t=0)) for e in (u - exact, (u - exact).diff(T)))
+    ends = Residual(u - exact, LINE.boundary * Box(t=(0, 1)))
+    solution = solved(Residual(operator(u) - operator(exact), strip), *starts, ends)
+    assert solution(u, x=XS, t=1) == pytest.approx(sin(6 + XS), abs=1e-9)
+
+
 def test_leaps_leave_a_cycle():
     assert two_point.by_engd(two_point.draw("system", 18))[0]
 

@@ -105,7 +105,9 @@ class Distributed:
         """Look for a free mode on one cell, over a time in which the terms in space are a match for those in time."""
         evolution = self._evolution
         state = initial_state(evolution, meshes, self._inputs)
-        start = WindowStart(evolution.start, meshes, state, FieldSizes.first(sizes))
+        # The fields stand still, as their first speeds would take them anywhere in so long a time.
+        is_value = np.arange(state.shape[1])[:, None] == self._space(meshes).orders
+        start = WindowStart(evolution.start, meshes, state * is_value, FieldSizes.first(sizes))
         length, times = evolution.end - evolution.start, np.full(self._count, evolution.start)
         whole = self._step(start, length, times)
         if not whole:
