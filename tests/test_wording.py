@@ -139,6 +139,7 @@ def test_a_start_for_an_eliminated_field_is_no_obstacle_to_a_march():
         *(Residual(e, strip.face(t=0)) for e in (u - sin(pi * X), slope - pi * np.cos(pi * X))),
         Residual(u, LINE.boundary * Box(t=(0, 1))),
     )
+    assert solution.route == "windows"
     assert solution(slope, x=XS, t=1) == pytest.approx(pi * np.cos(pi * XS) / np.e, abs=1e-8)
 
 
@@ -178,6 +179,16 @@ def test_grouping_changes_neither_the_start_nor_the_mesh_around_a_hole():
     assert abs(starts[0]).max() < 0.25
     first, second = (engd.solve(problem, tol=1e-5) for problem in (joined, split))
     assert len(first.theta) == len(second.theta)
+
+
+def test_a_network_gets_as_many_points_with_a_term_for_each_face():
+    box = Box(**dict.fromkeys("abcde", (0, 1)))
+    u = Field(box)
+    inside = Residual(engd.laplacian(u, *box.coordinates) + 1, box)
+    faces = [Residual(u, box.face(**{name: end})) for name in "abcde" for end in (0, 1)]
+    problems = Problem(inside, Residual(u, box.boundary)), Problem(inside, *faces)
+    joined, split = (engd.solve(problem, max_iterations=0)._record.rows for problem in problems)
+    assert split == pytest.approx(joined, rel=0.05)
 
 
 def test_a_fast_nonlinear_wave_is_not_said_to_lack_a_condition():

@@ -1,5 +1,6 @@
 """How many points a term or an integral gets, where its fields have no mesh to follow."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .._geometry import Locations, Rule, Style
-from .._language import Domain
+from .._language import Domain, Field
 from .._models import Model
 from .statement import Role, Statement
 
@@ -35,8 +36,11 @@ _PATCHES_PER_RULE = 4
 _KEPT_RULES = 32
 
 
-def _default_count(domain: Domain, parameters: int, dimension: int, is_energy: bool) -> int:
-    """Return some points to a parameter inside a solid of this dimension, or its faces' share of them."""
+def _default_count(domain: Domain, parameters: int, dimension: int, is_energy: bool, all_faces: int) -> int:
+    """Return some points to a parameter inside a solid of this dimension, or its faces' share of them.
+
+    `all_faces` have conditions on the same fields. They share half as many points as the inside has, in any grouping.
+    """
     is_line = dimension == 1
     per_parameter = _POINTS_PER_PARAMETER[min(dimension, len(_POINTS_PER_PARAMETER))]
     wanted = max(per_parameter * parameters, _LEAST_POINTS_ON_LINE if is_line else _LEAST_POINTS)
@@ -48,12 +52,22 @@ def _default_count(domain: Domain, parameters: int, dimension: int, is_energy: b
         return round(max(inside, _POINTS_PER_PATCH * len(domain._patches)))
 
     faces = len(domain._faces)
-    on_faces = _FACE_FACTOR * min(faces, 2 * dimension) * inside ** (domain._dimension / dimension)
-    return round(max(min(on_faces, inside / 2), _POINTS_PER_FACE * faces))
+    wanted_on_face = _FACE_FACTOR * inside ** (domain._dimension / dimension)
+    on_face = min(wanted_on_face, inside / 2 / min(all_faces, 2 * dimension))
+    return round(max(min(faces, 2 * dimension) * on_face, _POINTS_PER_FACE * faces))
+
+
+def _faces_with_conditions(statement: Statement) -> Counter[frozenset[Field]]:
+    """Count them for each set of fields."""
+    faces = Counter[frozenset[Field]]()
+    for index, (term, fields) in enumerate(zip(statement.terms, statement.fields, strict=True)):
+        if term.domain is not None and term._given is None and not statement.is_interior(index):
+            faces[frozenset(fields)] += len(term.domain._faces)
+    return faces
 
 
 def default_counts(statement: Statement, models: Sequence[Model]) -> tuple[int, ...]:
-    counts = []
+    counts, faces = [], _faces_with_conditions(statement)
     for term, fields, role in zip(statement.terms, statement.fields, statement.roles, strict=True):
         if term.domain is None:
             counts.append(1)
@@ -64,7 +78,8 @@ def default_counts(statement: Statement, models: Sequence[Model]) -> tuple[int, 
         else:
             parameters = max((models[statement.index[field]].size for field in fields), default=1)
             dimension = max(1, term.domain._dimension, *(len(field._names) for field in fields))
-            counts.append(_default_count(term.domain, parameters, dimension, role is Role.ENERGY))
+            all_faces = max(faces[frozenset(fields)], len(term.domain._faces))
+            counts.append(_default_count(term.domain, parameters, dimension, role is Role.ENERGY, all_faces))
     return tuple(counts)
 
 
