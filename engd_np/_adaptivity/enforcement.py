@@ -52,9 +52,16 @@ class Enforcement(NamedTuple):
     def reopened(self) -> "Enforcement":
         return Enforcement(updates=self.updates)
 
+    def _has_gained(self, now: Diagnostics) -> bool:
+        """Return whether the last update has paid. A damped run may take several reviews to answer one."""
+        violation = _violation(now) / now.discretisation.penalty
+        return 0 < violation <= self.violation / _LEAST_GAIN
+
     def review(self, now: Diagnostics) -> tuple["Enforcement", Restart | None]:
         statement, present = now.statement, now.discretisation
-        if self.is_done or not (statement.is_constrained or statement.free_fields):
+        if not (statement.is_constrained or statement.free_fields):
+            return self, None
+        if self.is_done and not self._has_gained(now):
             return self, None
         is_exact = now.point.residual_norm < AMPLIFIED_ROUNDING * now.reference / sqrt(present.penalty)
         if is_exact and not statement.energies:
@@ -77,7 +84,7 @@ class Enforcement(NamedTuple):
             updated = updated._replace(ridges=evidence_ridges(statement, present, now.point))
 
         violation = _violation(now) / present.penalty
-        holds = not violation or (present.penalty >= FULL_PENALTY and violation > self.violation / _LEAST_GAIN)
+        holds = not violation or (present.penalty >= FULL_PENALTY and not self._has_gained(now))
         ridges = zip(present.ridges, updated.ridges, strict=True)
         are_ridges_settled = all(old / _RIDGE_SLACK <= new <= old * _RIDGE_SLACK for old, new in ridges)
         if (holds and are_ridges_settled) or self.updates >= _MOST_UPDATES:
