@@ -49,12 +49,13 @@ def test_multipliers_alone_enforce_an_equation_beside_noisy_data():
 
 @pytest.mark.slow
 def test_by_default_only_engd_adapts_but_any_method_may():
+    """The first network is too small for this wave. On a much shorter one, undamped steps succeed only by luck."""
     u = Field(line)
-    problem = Problem(Residual(u.diff(x) - 110 * np.cos(110 * x), line), Residual(u.at(x=0)))
+    problem = Problem(Residual(u.diff(x) - 60 * np.cos(60 * x), line), Residual(u.at(x=0)))
     size = len(engd.objective(problem).theta0)
     default, adapted = (engd.solve(problem, engd.ENGD.paper(), adapt=one, max_iterations=900) for one in (None, True))
     assert len(default.theta) == size < len(adapted.theta)
-    errors = [abs(solution(u - np.sin(110 * x), x=XS)).max() for solution in (default, adapted)]
+    errors = [abs(solution(u - np.sin(60 * x), x=XS)).max() for solution in (default, adapted)]
     assert errors[1] < errors[0] / 100
     np.testing.assert_array_equal(engd.solve(problem, adapt=True).theta, engd.solve(problem).theta)
 
