@@ -52,16 +52,16 @@ class Enforcement(NamedTuple):
     def reopened(self) -> "Enforcement":
         return Enforcement(updates=self.updates)
 
-    def _has_gained(self, now: Diagnostics) -> bool:
-        """Return whether the last update has paid. A damped run may take several reviews to answer one."""
-        violation = _violation(now) / now.discretisation.penalty
-        return 0 < violation <= self.violation / _LEAST_GAIN
-
     def review(self, now: Diagnostics) -> tuple["Enforcement", Restart | None]:
         statement, present = now.statement, now.discretisation
         if not (statement.is_constrained or statement.free_fields):
             return self, None
-        if self.is_done and not self._has_gained(now):
+
+        # A damped run may take several reviews to answer an update, so a late fall of the violation undoes `is_done`.
+        equation_energy = _violation(now)
+        violation = equation_energy / present.penalty
+        has_fallen = 0 < violation <= self.violation / _LEAST_GAIN
+        if self.is_done and not has_fallen:
             return self, None
         is_exact = now.point.residual_norm < AMPLIFIED_ROUNDING * now.reference / sqrt(present.penalty)
         if is_exact and not statement.energies:
@@ -72,7 +72,7 @@ class Enforcement(NamedTuple):
         is_loose = statement.is_constrained and present.penalty < FULL_PENALTY
         is_early = (is_unsmoothed or is_loose) and not statement.energies
         ridge_energy = now.point.energy - sum(now.point.energies)
-        if _can_still_gain(now, now.point.energy if is_early else _violation(now) + ridge_energy):
+        if _can_still_gain(now, now.point.energy if is_early else equation_energy + ridge_energy):
             return self, None
 
         updated = present
@@ -83,8 +83,7 @@ class Enforcement(NamedTuple):
         if statement.free_fields:
             updated = updated._replace(ridges=evidence_ridges(statement, present, now.point))
 
-        violation = _violation(now) / present.penalty
-        holds = not violation or (present.penalty >= FULL_PENALTY and not self._has_gained(now))
+        holds = not violation or (present.penalty >= FULL_PENALTY and not has_fallen)
         ridges = zip(present.ridges, updated.ridges, strict=True)
         are_ridges_settled = all(old / _RIDGE_SLACK <= new <= old * _RIDGE_SLACK for old, new in ridges)
         if (holds and are_ridges_settled) or self.updates >= _MOST_UPDATES:
