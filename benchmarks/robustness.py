@@ -3,9 +3,9 @@
 from collections import Counter
 
 from .common import tracked
-from .families import FAMILIES, Outcome, attempt, trials
+from .families import SOLVABLE, Outcome, attempt, trials
 
-SOURCES = [name for name in FAMILIES if name != "wedge"]
+SOURCES = [name for name in SOLVABLE if name != "wedge"]
 """Corners would take most of the time."""
 SEEDS = 1, 3
 """Two take about two minutes."""

@@ -13,6 +13,8 @@ from engd_np.suite import Case, problems
 ROUND_OFF = 1e-12
 """Below this, neither the true errors nor the estimates are known to a factor of 3."""
 POINTS, POINTS_IN_CELL = 3000, 20
+POINTS_IN_MANY_DIMENSIONS = 100_000
+"""There, a few corners may hold most of the error."""
 CORNER = 1e-2
 """Of the domain: smaller cells are left out, as a pressure at a corner may have no L2 norm."""
 
@@ -86,7 +88,7 @@ def fresh_points(field, model):
         mesh and isinstance(field.domain, engd.Box) and np.allclose(mesh.bounds, [*field.domain._bounds.values()])
     )
     if not (is_tiled and (len(names) == 1 or type(model) is Cells)):
-        rule = field.domain._rule(POINTS, rng, "random")
+        rule = field.domain._rule(POINTS if len(names) <= 3 else POINTS_IN_MANY_DIMENSIONS, rng, "random")
         return engd.Points(**rule.points), rule.measure / rule.measure.sum()
     shares = mesh.shares.prod(axis=1) * (mesh.shares.max(axis=1) > CORNER * (len(names) > 1))
     counts = np.ceil(POINTS * shares + POINTS_IN_CELL * (shares > 0)).astype(int)

@@ -5,8 +5,6 @@ others have closed forms. No problem has a second solution, as each is monotone 
 that finds another is wrong.
 """
 
-import zlib
-
 import numpy as np
 from numpy import exp, pi, sin, tanh
 from scipy.special import erf
@@ -21,37 +19,37 @@ REACTIONS = [lambda u: u**3, np.sinh, exp, lambda u: 3 * tanh(u)]
 """Each of them rises with u."""
 
 
-def _pick(rng, choices):
+def pick(rng, choices):
     return choices[rng.integers(len(choices))]
 
 
-def _log_uniform(rng, low, high):
+def log_uniform(rng, low, high):
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _wave(rng, coordinates):
+def any_wave(rng, coordinates):
     return sin(rng.uniform(0, 2 * pi) + sum(rng.uniform(1, 4) * rng.choice([-1, 1]) * one for one in coordinates))
 
 
-def _smooth(rng, *coordinates):
-    return rng.uniform(-1, 1) + _wave(rng, coordinates) + rng.uniform(0.2, 0.8) * _wave(rng, coordinates)
+def any_smooth(rng, *coordinates):
+    return rng.uniform(-1, 1) + any_wave(rng, coordinates) + rng.uniform(0.2, 0.8) * any_wave(rng, coordinates)
 
 
-def _positive(rng, *coordinates):
+def any_positive(rng, *coordinates):
     """Return a coefficient between 0.4 and 1.6."""
-    return 1 + rng.uniform(0, 0.6) * _wave(rng, coordinates)
+    return 1 + rng.uniform(0, 0.6) * any_wave(rng, coordinates)
 
 
-def _reaction(rng):
+def any_reaction(rng):
     """Return a rising function of u, which is linear half of the time."""
     rate = rng.uniform(0.5, 3)
-    nonlinear = _pick(rng, REACTIONS) if rng.random() < 0.5 else lambda u: 0
+    nonlinear = pick(rng, REACTIONS) if rng.random() < 0.5 else lambda u: 0
     return lambda u: rate * u + nonlinear(u)
 
 
 def _elliptic(rng, *coordinates):
     """Return an operator of diffusion, drift and reaction, which has a maximum principle."""
-    conductivity, reaction = _positive(rng, *coordinates), _reaction(rng)
+    conductivity, reaction = any_positive(rng, *coordinates), any_reaction(rng)
     drifts = rng.uniform(-3, 3, len(coordinates))
 
     def operator(u):
@@ -62,15 +60,15 @@ def _elliptic(rng, *coordinates):
     return operator
 
 
-def _interval(rng):
+def any_interval(rng):
     low = round(rng.uniform(-1, 1), 2)
     high = round(low + rng.uniform(0.7, 2.5), 2)
     return Box(x=(low, high)), low, high
 
 
-def _condition(rng, slope_of):
+def any_condition(rng, slope_of):
     """Return Dirichlet's, Neumann's, Robin's or a radiating condition, given how to take the outward slope."""
-    transfer = _log_uniform(rng, 0.2, 20)
+    transfer = log_uniform(rng, 0.2, 20)
     kinds = [
         lambda u: u,
         lambda u: u,
@@ -78,22 +76,22 @@ def _condition(rng, slope_of):
         lambda u: slope_of(u) + transfer * u,
         lambda u: slope_of(u) + transfer * u + u**3,
     ]
-    return _pick(rng, kinds)
+    return pick(rng, kinds)
 
 
 def _at_end(rng, u, exact, end, outward, span=None):
-    condition = _condition(rng, lambda own: outward * own.diff(X))
+    condition = any_condition(rng, lambda own: outward * own.diff(X))
     return Residual((condition(u) - condition(exact)).at(x=end), span)
 
 
 def _on_boundary(rng, u, exact, part, of=None):
-    condition = _condition(rng, lambda own: normal_derivative(own, part, of))
+    condition = any_condition(rng, lambda own: normal_derivative(own, part, of))
     return Residual(condition(u) - condition(exact), part)
 
 
 def _two_conditions(rng, u, exact, line, low, high, span=None):
     """They are at the two ends, or periodic, or a value with an integral."""
-    miss, kind = u - exact, _pick(rng, ["ends", "ends", "ends", "periodic", "integral"])
+    miss, kind = u - exact, pick(rng, ["ends", "ends", "ends", "periodic", "integral"])
     if kind == "periodic":
         return [Residual(own.at(x=low) - own.at(x=high), span) for own in (miss, miss.diff(X))]
     if kind == "integral" and span is None:
@@ -109,19 +107,19 @@ def _zoomed(u, exact, low, high, start, stop):
 
 def smooth(rng):
     """An equation of second order on an interval."""
-    line, low, high = _interval(rng)
-    u, exact, operator = Field(line), _smooth(rng, X), _elliptic(rng, X)
+    line, low, high = any_interval(rng)
+    u, exact, operator = Field(line), any_smooth(rng, X), _elliptic(rng, X)
     conditions = _two_conditions(rng, u, exact, line, low, high)
     return Case(Problem(Residual(operator(u) - operator(exact), line), *conditions), {u: exact})
 
 
 def layer(rng):
     """A boundary layer that no source gives away, as it solves the homogeneous equation."""
-    line, low, high = _interval(rng)
-    u, width, outer = Field(line), _log_uniform(rng, 1e-6, 1e-2), _smooth(rng, X)
-    end, inward = _pick(rng, [(low, 1), (high, -1)])
+    line, low, high = any_interval(rng)
+    u, width, outer = Field(line), log_uniform(rng, 1e-6, 1e-2), any_smooth(rng, X)
+    end, inward = pick(rng, [(low, 1), (high, -1)])
     decay = exp(-inward * (X - end) / width)
-    kind = _pick(rng, ["drift", "reaction", "screening"])
+    kind = pick(rng, ["drift", "reaction", "screening"])
     if kind == "screening":  # Poisson and Boltzmann's equation
         bulk = rng.uniform(0.5, 2)
         exact = bulk + 4 * np.arctanh(rng.uniform(0.2, 0.8) * decay)
@@ -138,10 +136,10 @@ def layer(rng):
 
 def peak(rng):
     """A narrow peak or a front inside an interval, which a source drives."""
-    line, low, high = _interval(rng)
-    width, centre = _log_uniform(rng, 1e-3, 5e-2), low + (high - low) * rng.uniform(0.3, 0.7)
-    shape = _pick(rng, [lambda s: exp(-(s**2)), lambda s: 1 / (1 + s**2), tanh])
-    u, exact, operator = Field(line), _smooth(rng, X) + shape((X - centre) / width), _elliptic(rng, X)
+    line, low, high = any_interval(rng)
+    width, centre = log_uniform(rng, 1e-3, 5e-2), low + (high - low) * rng.uniform(0.3, 0.7)
+    shape = pick(rng, [lambda s: exp(-(s**2)), lambda s: 1 / (1 + s**2), tanh])
+    u, exact, operator = Field(line), any_smooth(rng, X) + shape((X - centre) / width), _elliptic(rng, X)
     conditions = _two_conditions(rng, u, exact, line, low, high)
     problem = Problem(Residual(operator(u) - operator(exact), line), *conditions)
     return Case(problem, _zoomed(u, exact, low, high, centre - 3 * width, centre + 3 * width))
@@ -149,9 +147,9 @@ def peak(rng):
 
 def steep(rng):
     """A source that grows so fast with u that the solution would blow up just beyond one end of its interval."""
-    line, low, high = _interval(rng)
-    u, gap, size = Field(line), _log_uniform(rng, 1e-9, 1e-2), _log_uniform(rng, 0.02, 2)
-    end, inward = _pick(rng, [(low, 1), (high, -1)])
+    line, low, high = any_interval(rng)
+    u, gap, size = Field(line), log_uniform(rng, 1e-9, 1e-2), log_uniform(rng, 0.02, 2)
+    end, inward = pick(rng, [(low, 1), (high, -1)])
     distance = inward * (X - end) + gap
     if rng.random() < 0.7:
         wavenumber = rng.uniform(0.5, 2) / (high - low)
@@ -163,7 +161,7 @@ def steep(rng):
     return Case(Problem(Residual(u.diff(X, X) - source, line), *ends), truth)
 
 
-def _inverse(rising, low, high):
+def inverse_of(rising, low, high):
     """Return the inverse of a rising function between these bounds, by bisection."""
 
     def inverse(targets):
@@ -179,9 +177,9 @@ def _inverse(rising, low, high):
 
 def _with_a_step(rng, low, high):
     """Return a function of slope 1 that climbs by a further step somewhere, and its slope, which has a narrow peak."""
-    centre, width = low + (high - low) * rng.uniform(0.2, 0.8), (high - low) * _log_uniform(rng, 1e-5, 3e-2)
-    height = (high - low) * _log_uniform(rng, 0.05, 2)
-    step, peak = _pick(rng, [(np.arctan, lambda s: 1 / (1 + s**2)), (erf, lambda s: 2 / pi**0.5 * exp(-(s**2)))])
+    centre, width = low + (high - low) * rng.uniform(0.2, 0.8), (high - low) * log_uniform(rng, 1e-5, 3e-2)
+    height = (high - low) * log_uniform(rng, 0.05, 2)
+    step, peak = pick(rng, [(np.arctan, lambda s: 1 / (1 + s**2)), (erf, lambda s: 2 / pi**0.5 * exp(-(s**2)))])
     return (
         lambda at: at + height * step((at - centre) / width),
         lambda at: 1 + height / width * peak((at - centre) / width),
@@ -190,7 +188,7 @@ def _with_a_step(rng, low, high):
 
 def material(rng):
     """Conduction with no source. The resistance has a narrow peak in x, or the conductivity has one in u."""
-    line, low, high = _interval(rng)
+    line, low, high = any_interval(rng)
     u = Field(line)
     if rng.random() < 0.5:
         rise, resistance = _with_a_step(rng, low, high)
@@ -198,15 +196,15 @@ def material(rng):
     else:
         kirchhoff, conductivity = _with_a_step(rng, *(ends := (1, 2)))
         linear = kirchhoff(1) + (kirchhoff(2) - kirchhoff(1)) * (X - low) / (high - low)
-        exact, flux = engd.known(_inverse(kirchhoff, *ends), linear), conductivity(u) * u.diff(X)
+        exact, flux = engd.known(inverse_of(kirchhoff, *ends), linear), conductivity(u) * u.diff(X)
     conditions = Residual(u.at(x=low) - ends[0]), Residual(u.at(x=high) - ends[1])
     return Case(Problem(Residual(flux.diff(X), line), *conditions), {u: exact})
 
 
 def kink(rng):
     """A thin place that no source gives away: a rounded corner, or a step that a coefficient makes."""
-    line, low, high = _interval(rng)
-    u, centre, width = Field(line), low + (high - low) * rng.uniform(0.2, 0.4), _log_uniform(rng, 1e-5, 1e-2)
+    line, low, high = any_interval(rng)
+    u, centre, width = Field(line), low + (high - low) * rng.uniform(0.2, 0.4), log_uniform(rng, 1e-5, 1e-2)
     s = (X - centre) / width
     if rng.random() < 0.5:
         exact, equation = width * np.logaddexp(s, -s), width * u.diff(X, X) + u.diff(X) ** 2 - 1
@@ -218,18 +216,18 @@ def kink(rng):
 
 def root(rng):
     """A reaction of fractional order, whose reactant runs out at one end."""
-    line, low, high = _interval(rng)
-    end, inward = _pick(rng, [(low, 1), (high, -1)])
-    u, exact = Field(line), (inward * (X - end)) ** int(rng.integers(2, 5)) * _positive(rng, X)
-    rate, power = _log_uniform(rng, 1, 1e4), rng.uniform(1.1, 2.9)
+    line, low, high = any_interval(rng)
+    end, inward = pick(rng, [(low, 1), (high, -1)])
+    u, exact = Field(line), (inward * (X - end)) ** int(rng.integers(2, 5)) * any_positive(rng, X)
+    rate, power = log_uniform(rng, 1, 1e4), rng.uniform(1.1, 2.9)
     equation = (u - exact).diff(X, X) - rate * (u**power - abs(exact) ** power)
     return Case(Problem(Residual(equation, line), Residual(u - exact, line.boundary)), {u: exact})
 
 
 def chain(rng):
     """A chain of given length, between two points at any height."""
-    line, low, high = _interval(rng)
-    radius, lowest = (high - low) * _log_uniform(rng, 0.25, 2), low + (high - low) * rng.uniform(0.2, 0.8)
+    line, low, high = any_interval(rng)
+    radius, lowest = (high - low) * log_uniform(rng, 0.25, 2), low + (high - low) * rng.uniform(0.2, 0.8)
     u, exact = Field(line), rng.uniform(-2, 2) + radius * np.cosh((X - lowest) / radius)
     length = radius * (np.sinh((high - lowest) / radius) - np.sinh((low - lowest) / radius))
     arc = np.sqrt(1 + u.diff(X) ** 2)
@@ -239,8 +237,8 @@ def chain(rng):
 
 def bending(rng):
     """An equation of fourth order, with clamped, hinged or free ends."""
-    line, low, high = _interval(rng)
-    u, exact, stiffness, bed = Field(line), _smooth(rng, X), _positive(rng, X), _reaction(rng)
+    line, low, high = any_interval(rng)
+    u, exact, stiffness, bed = Field(line), any_smooth(rng, X), any_positive(rng, X), any_reaction(rng)
 
     def operator(w):
         return (stiffness * w.diff(X, X)).diff(X, X) + bed(w)
@@ -248,16 +246,16 @@ def bending(rng):
     miss = u - exact
     moment = stiffness * miss.diff(X, X)
     clamped, hinged, free = (miss, miss.diff(X)), (miss, moment), (moment, moment.diff(X))
-    supports = {low: _pick(rng, [clamped, hinged]), high: _pick(rng, [clamped, hinged, free])}
+    supports = {low: pick(rng, [clamped, hinged]), high: pick(rng, [clamped, hinged, free])}
     conditions = [Residual(own.at(x=end)) for end, support in supports.items() for own in support]
     return Case(Problem(Residual(operator(u) - operator(exact), line), *conditions), {u: exact})
 
 
 def system(rng):
     """Two or three species that turn into each other, on an interval."""
-    line, low, high = _interval(rng)
-    count, exchange = rng.integers(2, 4), _log_uniform(rng, 0.3, 100)
-    fields, exact = [Field(line) for _ in range(count)], [_smooth(rng, X) for _ in range(count)]
+    line, low, high = any_interval(rng)
+    count, exchange = rng.integers(2, 4), log_uniform(rng, 0.3, 100)
+    fields, exact = [Field(line) for _ in range(count)], [any_smooth(rng, X) for _ in range(count)]
     terms = []
     for index, (u, own) in enumerate(zip(fields, exact, strict=True)):
         operator, neighbours_miss = _elliptic(rng, X), fields[index - 1] - exact[index - 1]
@@ -268,10 +266,10 @@ def system(rng):
 
 def interface(rng):
     """Two materials in a row, with a field for each."""
-    _, low, high = _interval(rng)
-    middle, contrast = round(low + (high - low) * rng.uniform(0.2, 0.8), 2), _log_uniform(rng, 1e-3, 1e3)
+    _, low, high = any_interval(rng)
+    middle, contrast = round(low + (high - low) * rng.uniform(0.2, 0.8), 2), log_uniform(rng, 1e-3, 1e3)
     parts = Box(x=(low, middle)), Box(x=(middle, high))
-    fields, exact = [Field(part) for part in parts], [_smooth(rng, X) for _ in parts]
+    fields, exact = [Field(part) for part in parts], [any_smooth(rng, X) for _ in parts]
     operators = [_elliptic(rng, X) for _ in parts]
     left, right = (u - own for u, own in zip(fields, exact, strict=True))
     problem = Problem(
@@ -284,7 +282,7 @@ def interface(rng):
     return Case(problem, dict(zip(fields, exact, strict=True)))
 
 
-def _rectangle(rng):
+def any_rectangle(rng):
     width, height = np.round(rng.uniform(0.7, 1.5, 2), 2).tolist()
     box = Box(x=(0, width), y=(0, height))
     return box, [box.face(x=0), box.face(x=width), box.face(y=0), box.face(y=height)]
@@ -303,17 +301,17 @@ def _ellipse(rng):
 
 
 def _plate_with_a_hole(rng):
-    box, _ = _rectangle(rng)
+    box, _ = any_rectangle(rng)
     hole = Ball(rng.uniform(0.05, 0.2), x=rng.uniform(0.3, 0.4), y=rng.uniform(0.3, 0.4))
     return box - hole, [box.boundary, hole.boundary]
 
 
 def shape(rng):
     """An equation of second order in the plane, with a condition of its own on each part of the boundary."""
-    solid, parts = _pick(rng, [_rectangle, _polygon, _ellipse, _plate_with_a_hole])(rng)
-    u, exact, operator = Field(solid), _smooth(rng, X, Y), _elliptic(rng, X, Y)
+    solid, parts = pick(rng, [any_rectangle, _polygon, _ellipse, _plate_with_a_hole])(rng)
+    u, exact, operator = Field(solid), any_smooth(rng, X, Y), _elliptic(rng, X, Y)
     if rng.random() < 0.25:
-        exact = exact + exp(-((X - 0.6) ** 2 + (Y - 0.55) ** 2) / _log_uniform(rng, 0.03, 0.2) ** 2)
+        exact = exact + exp(-((X - 0.6) ** 2 + (Y - 0.55) ** 2) / log_uniform(rng, 0.03, 0.2) ** 2)
     conditions = [_on_boundary(rng, u, exact, part, solid) for part in parts]
     return Case(Problem(Residual(operator(u) - operator(exact), solid), *conditions), {u: exact})
 
@@ -335,13 +333,13 @@ def wedge(rng):
 def energy(rng):
     """A convex energy on an interval or a rectangle. One part of the boundary is held, and the rest is loaded."""
     if rng.random() < 0.5:
-        solid, low, high = _interval(rng)
+        solid, low, high = any_interval(rng)
         held, *loaded = solid.face(x=low), solid.face(x=high)
     else:
-        solid, (held, *loaded) = _rectangle(rng)
+        solid, (held, *loaded) = any_rectangle(rng)
     coordinates = solid.coordinates
-    u, exact, conductivity = Field(solid), _smooth(rng, *coordinates), _positive(rng, *coordinates)
-    hardening = _pick(rng, [0, rng.uniform(0.2, 2)])
+    u, exact, conductivity = Field(solid), any_smooth(rng, *coordinates), any_positive(rng, *coordinates)
+    hardening = pick(rng, [0, rng.uniform(0.2, 2)])
     load = exact + hardening * exact**3 - div(conductivity * grad(exact, *coordinates), *coordinates)
     slope = grad(u, *coordinates)
     density = conductivity * (slope @ slope) / 2 + u**2 / 2 + hardening * u**4 / 4 - load * u
@@ -351,18 +349,18 @@ def energy(rng):
 
 def elastic(rng):
     """A vector in the plane: one side of a rectangle is held, and each other one is held or pulled."""
-    box, (held, *others) = _rectangle(rng)
-    u, exact = Field(box, shape=(2,)), engd.tensor([_smooth(rng, X, Y), _smooth(rng, X, Y)])
+    box, (held, *others) = any_rectangle(rng)
+    u, exact = Field(box, shape=(2,)), engd.tensor([any_smooth(rng, X, Y), any_smooth(rng, X, Y)])
     strain = (grad(u - exact, X, Y) + grad(u - exact, X, Y).T) / 2
-    stress = 2 * strain + _log_uniform(rng, 0.5, 20) * strain.trace() * engd.tensor(np.eye(2))
-    conditions = [Residual(_pick(rng, [u - exact, stress @ engd.normal(side)]), side) for side in others]
+    stress = 2 * strain + log_uniform(rng, 0.5, 20) * strain.trace() * engd.tensor(np.eye(2))
+    conditions = [Residual(pick(rng, [u - exact, stress @ engd.normal(side)]), side) for side in others]
     return Case(Problem(Residual(div(stress, X, Y), box), Residual(u - exact, held), *conditions), {u: exact})
 
 
 def radiating(rng):
     """A complex wave in an absorbing medium, which comes in at one end and leaves at the other."""
-    line, low, high = _interval(rng)
-    u, wavenumber = Field(line, dtype=complex), _log_uniform(rng, 3, 100) + 1j * rng.uniform(0, 1)
+    line, low, high = any_interval(rng)
+    u, wavenumber = Field(line, dtype=complex), log_uniform(rng, 3, 100) + 1j * rng.uniform(0, 1)
     problem = Problem(
         Residual(u.diff(X, X) + wavenumber**2 * u, line),
         Residual(u.at(x=low) - 1),
@@ -373,18 +371,18 @@ def radiating(rng):
 
 def ordinary(rng):
     """An initial-value problem without space: stiff, oscillating, or with an algebraic equation."""
-    end = round(_log_uniform(rng, 1, 30), 1)
-    span, kind = Box(t=(0, end)), _pick(rng, ["stiff", "oscillating", "algebraic"])
-    u, v, reaction = Field(span), Field(span), _reaction(rng)
-    exact_u, exact_v = _smooth(rng, T), _smooth(rng, T)
+    end = round(log_uniform(rng, 1, 30), 1)
+    span, kind = Box(t=(0, end)), pick(rng, ["stiff", "oscillating", "algebraic"])
+    u, v, reaction = Field(span), Field(span), any_reaction(rng)
+    exact_u, exact_v = any_smooth(rng, T), any_smooth(rng, T)
     if rng.random() < 0.3:
-        exact_u = exact_u + exp(-(((T - end * rng.uniform(0.3, 0.7)) / _log_uniform(rng, 1e-2, 0.3)) ** 2))
+        exact_u = exact_u + exp(-(((T - end * rng.uniform(0.3, 0.7)) / log_uniform(rng, 1e-2, 0.3)) ** 2))
     miss, other_miss, restoring = u - exact_u, v - exact_v, reaction(u) - reaction(exact_u)
     if kind == "oscillating":
         equations = [miss.diff(T, T) + 4 * miss.diff(T) + rng.uniform(10, 400) * miss + restoring]
         starts, truth = [miss, miss.diff(T)], {u: exact_u}
     elif kind == "stiff":
-        stiffness = _log_uniform(rng, 1, 1e7)
+        stiffness = log_uniform(rng, 1, 1e7)
         equations = [miss.diff(T) + stiffness * (restoring - other_miss), other_miss.diff(T) + other_miss + miss]
         starts, truth = [miss, other_miss], {u: exact_u, v: exact_v}
     else:
@@ -395,20 +393,23 @@ def ordinary(rng):
 
 def kinetics(rng):
     """An initial-value problem whose own law makes its feature: growth from a seed, a latent heat, or a short dose."""
-    end, kind = round(_log_uniform(rng, 1, 1000), 1), _pick(rng, ["logistic", "latent", "dose"])
+    end, kind = round(log_uniform(rng, 1, 1000), 1), pick(rng, ["logistic", "latent", "dose"])
     span = Box(t=(0, end))
     u = Field(span)
     if kind == "logistic":
-        start = _log_uniform(rng, 1e-7, 1e-1)
+        start = log_uniform(rng, 1e-7, 1e-1)
         rate = -np.log(start) / (end * rng.uniform(0.2, 0.8))
         equation, exact = u.diff(T) - rate * u * (1 - u), 1 / (1 + (1 / start - 1) * exp(-rate * T))
     elif kind == "latent":
         start, (enthalpy, capacity) = 1, _with_a_step(rng, 1, 2)
         power = (enthalpy(2) - enthalpy(1)) / end
-        equation, exact = capacity(u) * u.diff(T) - power, engd.known(_inverse(enthalpy, 1, 2), enthalpy(1) + power * T)
+        equation, exact = (
+            capacity(u) * u.diff(T) - power,
+            engd.known(inverse_of(enthalpy, 1, 2), enthalpy(1) + power * T),
+        )
     else:
-        start, moment, half = 1, end * rng.uniform(0.2, 0.8), end * _log_uniform(rng, 1e-6, 1e-2)
-        is_on = _pick(rng, [abs(T - moment) < half, (T - moment) ** 2 < half**2])
+        start, moment, half = 1, end * rng.uniform(0.2, 0.8), end * log_uniform(rng, 1e-6, 1e-2)
+        is_on = pick(rng, [abs(T - moment) < half, (T - moment) ** 2 < half**2])
         equation = u.diff(T) - 1 / end - np.where(is_on, 1 / half, 0)
         exact = start + T / end + np.minimum(np.maximum((T - moment) / half + 1, 0), 2)
     return Case(Problem(Residual(equation, span), Residual(u.at(t=0) - start)), {u: exact})
@@ -416,10 +417,10 @@ def kinetics(rng):
 
 def circuit(rng):
     """A capacitor between two nodes that leak through diodes. Only its own voltage is given at the start."""
-    span = Box(t=(0, round(_log_uniform(rng, 10, 300), 1)))
-    fields, exact = [Field(span), Field(span)], [_smooth(rng, T), _smooth(rng, T)]
+    span = Box(t=(0, round(log_uniform(rng, 10, 300), 1)))
+    fields, exact = [Field(span), Field(span)], [any_smooth(rng, T), any_smooth(rng, T)]
     voltage = (fields[0] - exact[0]) - (fields[1] - exact[1])
-    current, terms = _log_uniform(rng, 1e-3, 1) * voltage.diff(T), [Residual(voltage.at(t=0))]
+    current, terms = log_uniform(rng, 1e-3, 1) * voltage.diff(T), [Residual(voltage.at(t=0))]
     for sign, u, own in zip((1, -1), fields, exact, strict=True):
         slope = rng.uniform(1, 4)
         terms.append(Residual(sign * current + (u - own) + 0.01 * (exp(slope * u) - exp(slope * own)), span))
@@ -428,9 +429,9 @@ def circuit(rng):
 
 def calibration(rng):
     """An initial-value problem with an unknown rate, which a value at a later time fixes."""
-    end = round(_log_uniform(rng, 1, 100), 1)
+    end = round(log_uniform(rng, 1, 100), 1)
     span, true_rate = Box(t=(0, end)), rng.uniform(5, 40) / end
-    u, rate, moment = Field(span), Parameter(true_rate * rng.uniform(0.8, 1.25)), end * _pick(rng, [0.5, 1])
+    u, rate, moment = Field(span), Parameter(true_rate * rng.uniform(0.8, 1.25)), end * pick(rng, [0.5, 1])
     if rng.random() < 0.5:
         equation, exact = u.diff(T) - rate * u, exp(true_rate * T)
     else:
@@ -441,12 +442,12 @@ def calibration(rng):
 
 def evolution(rng):
     """Heat or a wave on an interval, now and then with a front that travels."""
-    line, low, high = _interval(rng)
+    line, low, high = any_interval(rng)
     span = Box(t=(0, round(rng.uniform(0.5, 2), 1)))
-    u, exact, operator = Field(line * span), _smooth(rng, X, T), _elliptic(rng, X)
+    u, exact, operator = Field(line * span), any_smooth(rng, X, T), _elliptic(rng, X)
     if rng.random() < 0.25:
-        exact = exact + tanh((X - (low + high) / 2 - 0.1 * T) / _log_uniform(rng, 0.02, 0.2))
-    miss, diffusivity = u - exact, _log_uniform(rng, 0.01, 1)
+        exact = exact + tanh((X - (low + high) / 2 - 0.1 * T) / log_uniform(rng, 0.02, 0.2))
+    miss, diffusivity = u - exact, log_uniform(rng, 0.01, 1)
     is_wave = rng.random() < 0.4
     rate, starts = (miss.diff(T, T), [miss, miss.diff(T)]) if is_wave else (miss.diff(T), [miss])
     problem = Problem(
@@ -460,13 +461,4 @@ def evolution(rng):
 _ON_INTERVALS = smooth, layer, peak, steep, material, kink, root, chain, bending, system, interface, radiating
 _ON_SHAPES = energy, shape, wedge, elastic
 _IN_TIME = ordinary, kinetics, circuit, calibration, evolution
-FAMILIES = {family.__name__: family for family in (*_ON_INTERVALS, *_ON_SHAPES, *_IN_TIME)}
-
-
-def random_stream(name, seed):
-    return np.random.default_rng([zlib.crc32(name.encode()), seed])
-
-
-def problem_of(family, seed):
-    """Return one member of a family, as a `Case`."""
-    return FAMILIES[family](random_stream(family, seed))
+SOLVABLE = {family.__name__: family for family in (*_ON_INTERVALS, *_ON_SHAPES, *_IN_TIME)}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import engd_np as engd
 from engd_np import suite
 
-from .generator import FAMILIES, problem_of, random_stream
+from .members import FAMILIES, problem_of, random_stream
 from .rewritings import REWRITINGS
 
 WRONG, RIGHT = 1e-2, 1e-4
@@ -81,7 +81,7 @@ def attempt(trial, **options):
         except Exception as error:
             return Result(trial, Outcome.crash, inf, process_time() - began, f"{type(error).__name__}: {error}")
         seconds = process_time() - began
-        error = case.error(rewritten.in_old_terms(solution))
+        error = case.error(rewritten.in_old_terms(solution)) if case.truth else inf
     error = inf if isnan(error) else error
     has_crashed = "no verdict: it failed" in solution.message
     outcome = Outcome.crash if has_crashed else outcome_of(solution.success, error)

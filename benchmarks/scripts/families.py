@@ -23,7 +23,7 @@ from engd_np import suite
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from benchmarks.families import FAMILIES, REWRITINGS, Outcome, attempt, in_one_wording, trials
+from benchmarks.families import FAMILIES, REWRITINGS, SOLVABLE, Outcome, attempt, in_one_wording, trials
 
 LEAST_TIMED = 0.5
 """In a shorter run, the imports may be most of the time."""
@@ -77,7 +77,7 @@ def grouped(results, part):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("sources", nargs="*", default=list(FAMILIES), help="families, problems of the suite, or suite")
+    parser.add_argument("sources", nargs="*", default=list(SOLVABLE), help="families, problems of the suite, or suite")
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 10), metavar=("FIRST", "STOP"))
     parser.add_argument("--rewritings", nargs="+", default=list(REWRITINGS), choices=REWRITINGS, metavar="NAME")
     parser.add_argument("--one-wording", action="store_true", help="draw one for each problem, in the place of all")

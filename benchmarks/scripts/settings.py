@@ -25,7 +25,7 @@ from engd_np import suite
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from benchmarks.families import FAMILIES, problem_of
+from benchmarks.families import SOLVABLE, problem_of
 
 MODULES = {
     info.name.removeprefix("engd_np."): import_module(info.name)
@@ -150,7 +150,7 @@ def main():
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 3), metavar=("FIRST", "STOP"), help="of the families")
     arguments = parser.parse_args()
     cases = {name: suite.problems[name] for name in arguments.problems}
-    cases |= {f"{name} {seed}": problem_of(name, seed) for name in FAMILIES for seed in range(*arguments.seeds)}
+    cases |= {f"{name} {seed}": problem_of(name, seed) for name in SOLVABLE for seed in range(*arguments.seeds)}
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         if arguments.inert:
             list_inert(cases, arguments.inert)

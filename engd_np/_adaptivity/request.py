@@ -50,13 +50,15 @@ class Request:
         return Comparison(self.statement, self.probe, self.assembler.backend, models)
 
     def gathered(self, gather: Callable[[], Evidence]) -> Evidence:
-        """Return the first rank's evidence, so that all agree. If it won't fit, residuals are still judged."""
+        """Return the first rank's evidence, so that all agree."""
         try:
             evidence = gather()
         except Overdue:
             evidence = Evidence(Finding.OUT_OF_TIME)
         except MemoryError:
-            evidence = unchecked("it would not fit in memory")
+            evidence = unchecked(
+                "a reference would not fit in memory", "Free some, and call solve with start=solution."
+            )
         shared = self.assembler.communicator.agree(evidence._replace(estimate=no_estimate))
         return shared._replace(estimate=evidence.estimate)
 

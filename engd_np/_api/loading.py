@@ -1,14 +1,18 @@
 """`load`."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from .._assembly.scaling import Probe
 from .._assembly.stated_models import formula_of
 from .._assembly.statement import Statement
 from .._backend import HOST, Backend, get_backend, mixes_arrays
+from .._evidence.comparison import Comparison
+from .._evidence.verdict import UncheckableError
 from .._io.files import PathLike, read
-from .._io.record import Record
+from .._io.record import Estimate, Record
 from .._io.signature import difference
 from .._language import Box, Field, Parameter, Problem, Shape, Unknown
 from .solution import Solution
@@ -38,7 +42,21 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
             f"{path} does not match this problem: {reason}. To start from it all the same, "
             "write solve(problem, start=load(path))"
         )
+    record = _with_paths(record, statement, backend)
     return Solution(record, problem._unknowns, backend, spread=spread_for(statement, record, backend))
+
+
+def _with_paths(record: Record, statement: Statement, backend: Backend) -> Record:
+    """Give an estimate by paths the equation that it needs for the error at a point."""
+    estimate = record.estimate
+    if isinstance(estimate, Estimate) and any(model.needs_problem for model in estimate.reference.models):
+        from .._paths.estimate import reference_by_paths
+
+        comparison = Comparison(statement, Probe(statement, backend), backend, record.approximation.models)
+        with suppress(UncheckableError), np.errstate(all="ignore"):  # it was that of a reduced problem
+            reference = reference_by_paths(comparison, record.approximation)
+            return record._replace(estimate=estimate._replace(reference=reference))
+    return record
 
 
 def _backend_for(statement: Statement) -> Backend:

@@ -51,7 +51,7 @@ class ReducedEngine:
             return evidence.estimate() if evidence else None
 
         if found.is_accurate and (evidence := of_all()):
-            return evidence._replace(free=free, is_level=found.is_level)
+            return evidence._replace(free=free, is_level=found.is_level, equations_hold=found.equations_hold)
         return found._replace(estimate=estimate, worst=reduction.place_of(found.worst), free=free)
 
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis | None]:

@@ -14,7 +14,7 @@ _SLACK = 1e-5
 """Coordinates that were rounded to six digits may miss a domain by this share of it."""
 
 
-def _are_outside(domain: Domain, points: Locations) -> np.ndarray:
+def are_outside(domain: Domain, points: Locations) -> np.ndarray:
     """Mark the points that are further outside than any that were meant for its boundary could be."""
     slack = {name: _SLACK * np.ptp(domain._bounds[name]) for name in points}
     beyond = [abs(at - np.clip(at, *domain._bounds[name])) > slack[name] for name, at in points.items()]
@@ -40,7 +40,7 @@ def warn_if_outside(expression: Expression, rule: Rule, what: str) -> None:
             continue
         given = given_values(args, Site.of(rule), quadrature(1.0))
         points = {name: given[arg] * np.ones(len(rule)) for name, arg in zip(field._names, args, strict=True)}
-        if (strays := np.flatnonzero(_are_outside(field.domain, points))).size:
+        if (strays := np.flatnonzero(are_outside(field.domain, points))).size:
             first = ", ".join(f"{name}={at[strays[0]]:.6g}" for name, at in points.items())
             warnings.warn(
                 f"{what} takes {field!r} outside its domain, {field.domain}, at {len(strays):,} of {len(rule):,} "

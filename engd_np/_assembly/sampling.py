@@ -11,9 +11,9 @@ import numpy as np
 from .._backend import Array, Backend, HostArray
 from .._deadline import check_deadline
 from .._geometry import Rule
-from .._language import Expression, Integral, Parameter
+from .._language import ZERO, Expression, Integral, Parameter, leaves_of
 from .._models import Jet, Tangents, Tile
-from .evaluator import Quadrature, Site, Values, given_values, on_backend
+from .evaluator import Evaluator, Quadrature, Site, Values, given_values, on_backend
 from .panels import Panels
 from .program import Context, Program, check_integrals
 
@@ -209,3 +209,24 @@ def changes(program: Program, rule: Rule, theta: HostArray, directions: HostArra
             for row, direction in zip(found, directions, strict=True):
                 row[part] += backend.to_host(tangents.jvp(backend.asarray(direction[spans[index]])))
     return found
+
+
+class Bundle:
+    """Several expressions that are wanted at the same points, without tangents. What they share is evaluated once."""
+
+    def __init__(self, expressions: Sequence[Expression]) -> None:
+        self.evaluator = Evaluator(expressions)
+        leaves = dict.fromkeys(leaf for expression in expressions for leaf in leaves_of(expression))
+        self._leaves = Program(sum(leaves, start=ZERO), 0)
+
+    def values(self, rule: Rule, theta: HostArray, context: Context) -> Values:
+        """Return those of all their nodes, on the host. What is the same at all points may be one number."""
+        values = self.evaluator.given(Site.of(rule), context.quadrature)
+        if self._leaves.leaves:
+            backend, batches = context.backend, []
+            for part in batch_slices(self._leaves, range(len(rule)), context):
+                evaluation = Sampled(self._leaves, Site.of(rule, part), context)(backend.asarray(theta))
+                batches.append(list(map(backend.to_host, evaluation.leaves)))
+            values.update(zip(self._leaves.leaves, np.hstack(batches), strict=True))
+        self.evaluator.run(values)
+        return values

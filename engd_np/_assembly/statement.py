@@ -118,8 +118,12 @@ class Statement:
         return domain is not None and any(domain._dimension >= len(field._names) for field in self.fields[term])
 
     def order(self, field: Field) -> int:
-        nodes = walk(self.terms[term].expression for term in self.terms_with[field])
-        return max(sum(node._orders) for node in nodes if isinstance(node, FieldValue) and node._field is field)
+        return self._order_in(self.terms_with[field], field)
+
+    def _order_in(self, terms: Sequence[int], field: Field) -> int:
+        nodes = walk(self.terms[term].expression for term in terms)
+        orders = (sum(node._orders) for node in nodes if isinstance(node, FieldValue) and node._field is field)
+        return max(orders, default=0)
 
     @cached_property
     def pairings(self) -> Mapping[int, Pairing] | None:
@@ -175,3 +179,25 @@ class Statement:
         fields.sort(key=lambda field: (self.order(field), len(self.terms_with[field])))
         free = fields[: max(0, len(fields) - governing)]
         return [field for field in free if field._hidden is None or not self._keeps_models]
+
+    @cached_property
+    def governed_fields(self) -> list[Field]:
+        """Those that equations or an energy determine. In a fit, each inner equation takes one, of the highest order."""
+        inner = list(filter(self.is_interior, self.must_hold))
+        has_energy = any(self.is_interior(term) for term in self.energies)
+        if not self.is_fit or (has_energy and not (inner or self.misfits)):
+            return self.all_fields
+        held = [field for field in self.all_fields if set(inner) & set(self.terms_with[field])]
+        held.sort(key=lambda field: (self._order_in(inner, field), len(self.terms_with[field])), reverse=True)
+        return [field for field in self.all_fields if field in set(held[: len(inner)])]
+
+    @cached_property
+    def fitted_fields(self) -> set[Field]:
+        """The others: an unknown coefficient, a control, or a field that no equation holds."""
+        return set(self.all_fields) - set(self.governed_fields)
+
+    @cached_property
+    def is_constrained_energy(self) -> bool:
+        """Whether an energy takes derivatives of a field that an inner equation holds too, as in an obstacle problem."""
+        inner = list(filter(self.is_interior, self.must_hold))
+        return bool(inner) and any(self._order_in(self.energies, field) for field in self.governed_fields)

@@ -1,6 +1,6 @@
 """The unknowns at scattered points, where two solutions are compared."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property
 from math import hypot
 
@@ -17,7 +17,7 @@ from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, HOST, Backend, 
 from .._geometry import Mesh, Rule, join
 from .._io.record import Estimate
 from .._language import Domain, Field, Parameter, Unknown
-from .._models import Approximation, Model
+from .._models import Approximation, Model, Part
 from .verdict import Evidence, Finding
 
 POINTS_PER_COORDINATE = 500
@@ -52,6 +52,11 @@ def _scattered(domain: Domain, mesh: Mesh | None, is_in_windows: bool) -> Rule:
     return Rule(points, measure, measure / measure.sum())
 
 
+def with_fitted_unknown(solution: Approximation, better: Mapping[int, Part]) -> Approximation:
+    """Return a reference of these parts. The other unknowns were taken as given, so their errors are NaN."""
+    return solution.at(np.full_like(solution.theta, np.nan)).with_parts(better)
+
+
 class Comparison:
     """Its points suit a solution of these `models`."""
 
@@ -76,13 +81,13 @@ class Comparison:
                 rules.append(scattered(unknown.domain, None, False))
         return rules
 
-    def _context(self, at: Approximation) -> Context:
+    def context(self, at: Approximation) -> Context:
         """Only a user's own function can be tied to the device."""
         backend = self.backend if at.layout.has_users_functions else HOST
         return context_of(self.statement.index, at.models, backend, 1.0)
 
     def sampled(self, program: Program, rule: Rule, at: Approximation) -> HostArray:
-        return evaluate(program, rule, at.theta, self._context(at))
+        return evaluate(program, rule, at.theta, self.context(at))
 
     def function(self, field: Field, at: Approximation) -> FieldFunction:
         """Return a field of a solution as a function of points."""
@@ -91,7 +96,7 @@ class Comparison:
     def values(self, at: Approximation) -> list[HostArray]:
         """Return those of each unknown on its rule."""
         if id(at.theta) not in self._values:
-            pairs, context = zip(self.statement.unknowns, self.rules, strict=True), self._context(at)
+            pairs, context = zip(self.statement.unknowns, self.rules, strict=True), self.context(at)
             found = [evaluate(Program(unknown, 0), rule, at.theta, context) for unknown, rule in pairs]
             self._values[id(at.theta)] = at.theta, found  # θ is held, so that its id is not used again
         return self._values[id(at.theta)][1]

@@ -10,9 +10,15 @@ from .messages import advice_after, on_stop
 from .validation import LOST_DEFECT, Review
 from .verdict import ACCURATE, FINAL, Evidence, Finding, is_success
 
+_MOST_COORDINATES = 6
+"""A message names no more of a place."""
+
 
 def _at(place: Mapping[str, float]) -> str:
-    return " near " + ", ".join(f"{name} = {value:.4g}" for name, value in place.items()) if place else ""
+    listed = [f"{name} = {value:.4g}" for name, value in place.items()]
+    if len(listed) > _MOST_COORDINATES:
+        listed[_MOST_COORDINATES - 1 :] = ["…"]
+    return " near " + ", ".join(listed) if listed else ""
 
 
 def undetermined(statement: Statement, errors: Mapping[str, float]) -> list[int]:
@@ -20,14 +26,17 @@ def undetermined(statement: Statement, errors: Mapping[str, float]) -> list[int]
 
 
 def with_residuals(evidence: Evidence, statement: Statement, review: Review, is_underfitted: bool = False) -> Evidence:
-    """Add what fresh points show. It is all there is without an estimate.
+    """Add what fresh points show.
 
-    Beside a fit it counts too, as there the correction can't tell equations that contradict each other from noise.
+    Beside a fit they count even with an estimate, as the correction can't tell equations that contradict each other
+    from noise.
     """
-    if evidence.finding is Finding.UNCHECKED:
-        is_stationary = review.stationarity <= 1 and not is_underfitted
-        return evidence._replace(equations_hold=not review.failing, is_stationary=is_stationary)
-    return evidence._replace(equations_hold=not statement.is_fit or review.defect <= LOST_DEFECT)
+    unjudged = statement.must_hold if evidence.finding in (Finding.FITTED, Finding.UNCHECKED) else evidence.unjudged
+    is_lost = statement.is_fit and not review.defect <= LOST_DEFECT
+    return evidence._replace(
+        equations_hold=not is_lost and set(unjudged).isdisjoint(review.failing),
+        is_stationary=not evidence.rests_on_fit or (review.stationarity <= 1 and not is_underfitted),
+    )
 
 
 class Diagnosis(NamedTuple):
@@ -55,7 +64,7 @@ class Diagnosis(NamedTuple):
         stop = "The run stopped refining" if self.reason else on_stop(self.status)
         sentences = [f"{stop}; {self._success_message()}." if is_success(found) else f"{stop}, but {self._fault()}"]
         if found.finding is Finding.UNCHECKED:
-            sentences.append(f"There is no error estimate, as {found.why}: only residuals were checked.")
+            sentences.append(f"There is no error estimate, as {found.why}. {found.remedy}")
         if found.finding is Finding.FAR:
             sentences.append("So far from a solution, only residuals were checked.")
         if found.free and found.finding is Finding.ESTIMATED:
@@ -81,6 +90,9 @@ class Diagnosis(NamedTuple):
         found, fits = self.found, self._names(self.statement.misfits + self.statement.energies)
         if found.finding is Finding.ESTIMATED:
             how = "under" if found.is_deferred else "about"
+            if found.is_conditional:
+                error = f"the error of the equations' solution is {how} {found.error:.0e} of its variation"
+                return f"{fits} is stationary, and given what was fitted, {error}"
             return f"its error is {how} {found.error:.0e} of each unknown's variation"
         clauses = []
         if self.review.defects:
@@ -113,6 +125,13 @@ class Diagnosis(NamedTuple):
                 remedy += fold if statement.is_nonlinear else ", and that no coefficient is on a resonance."
                 fault = "the equations seem to have no solution: a residual is left that no finer model removes."
                 return f"{fault}{self._misses()} {remedy}"
+            case Finding.NOT_UNIQUE if found.place:
+                fault = (
+                    f"no condition holds on the boundary{_at(found.place)}, where {self._labels(found.free)} needs one"
+                )
+                return f"the solution is not unique: {fault}. Add the missing condition."
+            case Finding.UNCHECKED if found.equations_hold:
+                return "it is unverified: its residuals are small, and only they were checked."
             case Finding.NOT_UNIQUE if not self.review.failing:
                 return (
                     f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to "
@@ -138,7 +157,7 @@ class Diagnosis(NamedTuple):
                     f"the error of {self._labels([found.worst])} is about {found.error:.0e} of its variation, where a "
                     f"success has {ACCURATE:g}{where}."
                 )
-            case _ if self.review.failing:
+            case _ if not found.equations_hold or (self.review.failing and not found.is_accurate):
                 fault = "the equations don't hold on fresh points."
             case _ if self.underfitted:
                 missed = f"misses {max(self.underfitted.values()):.0e} of its data's variation"

@@ -18,35 +18,25 @@ from .._language import (
     Expression,
     Field,
     FieldValue,
-    Points,
     Problem,
     Residual,
     Term,
     known,
     normal_derivative,
+    sides_of,
 )
 from .._models import Approximation
 from .comparison import Comparison
+from .verdict import UncheckableError
 
 _SHAKE = 1e-3
 """The relative change of a user's θ by which a built-in condition is tested."""
 
 
-def _sides(domain: Domain) -> list[Domain]:
-    if domain._factors:
-        left, right = domain._factors
-        return [side * right for side in _sides(left)] + [left * side for side in _sides(right)]
-    if isinstance(domain, Box):
-        return [domain.face(**{name: end}) for name, ends in domain._bounds.items() for end in ends]
-    return [
-        Domain("a side", domain._bounds, partial(list, [[patch]]), domain._dimension - 1) for patch in domain._rim or ()
-    ]
-
-
 def _candidates(statement: Statement, field: Field) -> Iterator[tuple[Expression, Domain]]:
     """Yield values and slopes on each side, and across a box their differences."""
     orders = dict(zip(field._names, axis_orders(statement, field), strict=True))
-    for side in _sides(field.domain):
+    for side in sides_of(field.domain):
         yield field, side
         if max(orders.values()) > 1:
             yield normal_derivative(field, side), side
@@ -90,18 +80,15 @@ def _anywhere(term: Term) -> Term:
     return term
 
 
-class UncheckableError(Exception):
-    """There is no richer space in which to look for a better solution. The message says why."""
-
-
 def restated(comparison: Comparison, solution: Approximation) -> Statement:
     """Return the problem with all its fields free to go on cells, and with their built-in conditions as terms."""
     statement = comparison.statement
-    if not all(field.domain._solid and len(field._names) <= SPACE + 1 for field in statement.all_fields):
-        raise UncheckableError("a field has too many coordinates, or lies on a boundary")
-    pairs = zip(statement.terms, statement.programs, strict=True)
-    if any(isinstance(term.points, Points) and program.has_data for term, program in pairs):
-        raise UncheckableError("an equation exists only at its data")
+    if not all(field.domain._solid for field in statement.all_fields):
+        raise UncheckableError(
+            "a field lies on a boundary", "Write that field on a Box of the boundary's own coordinates."
+        )
+    if any(len(field._names) > SPACE + 1 for field in statement.all_fields):
+        raise UncheckableError("cells have at most three coordinates")
     plain = Statement(Problem(*map(_anywhere, statement.written.values())), keeps_models=False)
     if plain.free_fields:
         raise UncheckableError("only data determine a field")

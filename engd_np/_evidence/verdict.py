@@ -18,8 +18,10 @@ class Finding(Enum):
     """What the search for a better solution has found."""
 
     ESTIMATED = auto()
+    FITTED = auto()
+    """No equation determines an unknown, so there is no better solution to look for than a minimum."""
     UNCHECKED = auto()
-    """There is no richer space to look in, so residuals are all that is known."""
+    """There is no richer space to look in. Small residuals may hide any error, so the run is no success."""
     OUT_OF_TIME = auto()
     """`max_time` ended the estimate. It might have shown a failure, so the run is no success."""
     FAR = auto()
@@ -57,6 +59,12 @@ class Evidence(NamedTuple):
     """The error of the solution from which the reference was corrected."""
     why: str = ""
     """Why it is unchecked."""
+    remedy: str = ""
+    """What would let it be checked."""
+    unjudged: tuple[int, ...] = ()
+    """The equations that the estimate leaves out, so that their residuals must speak for them."""
+    is_conditional: bool = False
+    """Whether the estimate takes what was fitted as given, so that the fit must be stationary too."""
     equations_hold: bool = True
     """False if residuals on fresh points speak against the result."""
     is_stationary: bool = True
@@ -66,14 +74,27 @@ class Evidence(NamedTuple):
     def is_accurate(self) -> bool:
         return self.finding is Finding.ESTIMATED and self.error <= ACCURATE
 
+    @property
+    def rests_on_fit(self) -> bool:
+        """Whether only stationarity shows that the fit has ended."""
+        return self.finding is Finding.FITTED or self.is_conditional
 
-def unchecked(why: str) -> Evidence:
-    return Evidence(Finding.UNCHECKED, why=why)
+
+class UncheckableError(Exception):
+    """There is no richer space in which to look for a better solution."""
+
+    def __init__(self, why: str, remedy: str = "") -> None:
+        super().__init__(why)
+        self.remedy = remedy
+
+
+def unchecked(why: str, remedy: str) -> Evidence:
+    return Evidence(Finding.UNCHECKED, why=why, remedy=remedy)
 
 
 def is_success(evidence: Evidence) -> bool:
     """Return the verdict, for every engine."""
-    is_close = evidence.is_accurate or evidence.finding is Finding.UNCHECKED
+    is_close = evidence.is_accurate or evidence.finding is Finding.FITTED
     return is_close and evidence.equations_hold and evidence.is_stationary
 
 

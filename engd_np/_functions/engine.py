@@ -93,7 +93,7 @@ class FunctionEngine:
         is_stationary = stationarity(objective, objective.evaluate(self._run.progress.best)) <= 1
         draft = self.draft()
         message = self._message(status, is_stationary, draft.theta)
-        return with_verdict(draft, status, Evidence(Finding.UNCHECKED, is_stationary=is_stationary), message)
+        return with_verdict(draft, status, Evidence(Finding.FITTED, is_stationary=is_stationary), message)
 
     def _message(self, status: Status, is_stationary: bool, theta: HostArray) -> str:
         stop = on_stop(status)

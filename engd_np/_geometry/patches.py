@@ -52,6 +52,13 @@ class Patch(ABC):
         """Return the non-zero components of the unit normal, if there is one."""
         return {}
 
+    def level(self, points: Locations) -> HostArray | float:
+        """Return a polynomial that is zero on a boundary patch's whole surface, and rises along its normal.
+
+        Its degree is at most 2. For a solid patch it is zero everywhere.
+        """
+        return 0.0
+
 
 @dataclass(eq=False, repr=False)
 class Cell(Patch):
@@ -83,14 +90,23 @@ class Cell(Patch):
         return points, np.full(unit.shape[1], volume)
 
     def distance(self, points: Locations) -> HostArray:
-        gaps = [
-            abs(points[name] - np.clip(points[name], low, high)) / np.ptp(self.bounds[name])
-            for name, (low, high) in self.box.items()
-        ]
-        return np.asarray(np.max(gaps, axis=0))
+        lows, highs, widths = self._extent
+        places = np.stack([points[name] for name in self.box], axis=-1)
+        return np.asarray((np.maximum(lows - places, places - highs) / widths).max(axis=-1, initial=0.0))
+
+    @cached_property
+    def _extent(self) -> HostArray:
+        """Its lower and upper ends along each coordinate, and the widths of its solid."""
+        return np.array([*np.transpose(list(self.box.values())), np.ptp(list(self.bounds.values()), axis=1)])
 
     def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
         return {self.side[0]: float(self.side[1])} if self.side else {}
+
+    def level(self, points: Locations) -> HostArray | float:
+        if not self.side:
+            return 0.0
+        name, sign = self.side
+        return sign * (points[name] - self.box[name][0])
 
 
 @dataclass(eq=False, repr=False)
@@ -122,6 +138,11 @@ class Segment(Patch):
     def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
         along = (self.end - self.start) / np.linalg.norm(self.end - self.start)
         return {self.names[0]: float(along[1]), self.names[1]: -float(along[0])}
+
+    def level(self, points: Locations) -> HostArray:
+        normal = self.normal(points)
+        offsets = [normal[name] * (points[name] - at) for name, at in zip(self.names, self.start, strict=True)]
+        return np.asarray(sum(offsets))
 
 
 @dataclass(eq=False, repr=False)
@@ -183,6 +204,9 @@ class Sphere(Patch):
 
     def distance(self, points: Locations) -> HostArray:
         return abs(self.relative_radius(points) - 1)
+
+    def level(self, points: Locations) -> HostArray:
+        return self.relative_radius(points) ** 2 - 1
 
     def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
         length = self.steepness(points)
@@ -263,6 +287,9 @@ class Product(Patch):
     def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
         return self.left.normal(points) | self.right.normal(points)
 
+    def level(self, points: Locations) -> HostArray | float:
+        return self.left.level(points) + self.right.level(points)
+
 
 @dataclass(eq=False, repr=False)
 class Trimmed(Patch):
@@ -301,3 +328,6 @@ class Trimmed(Patch):
 
     def normal(self, points: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self.sign * part for name, part in self.whole.normal(points).items()}
+
+    def level(self, points: Locations) -> HostArray | float:
+        return self.sign * self.whole.level(points)

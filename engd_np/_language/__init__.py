@@ -20,7 +20,7 @@ from .leaves import Sensitivities, leaves_of
 from .limits import UnitInterval
 from .normals import normal, normal_derivative
 from .operands import Operand, Shape, as_operand
-from .shapes import Ball, Box, Ellipsoid, Polygon
+from .shapes import Ball, Box, Ellipsoid, Polygon, sides_of
 from .tables import Tabulated, is_table, is_users_own, known
 from .tensors import assembled, tensor
 from .terms import Energy, Problem, Residual, Term

@@ -1,6 +1,6 @@
 """Unit normals of boundaries, as expressions."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,41 +27,67 @@ def normal(part: Domain, of: Domain | None = None) -> tuple[Expression, ...]:
     signs = [1.0 if of is None else _side(patch, part, as_domain(of, "normal: of")) for patch in patches]
     coordinates = dict(zip(part._names, part.coordinates, strict=True))
     normals = [patch.normal(coordinates) for patch in patches]
+    nearest = _NearestNormals(part, signs)
 
     def expression(name: str) -> Expression:
         first, *others = (as_expression(sign * n.get(name, 0.0)) for sign, n in zip(signs, normals, strict=True))
         if all(other is first for other in others):
             return first
-        return opaque(partial(_component, part, signs, name), *part.coordinates)
+        return opaque(partial(nearest.component, name), *part.coordinates)
 
     return tuple(map(expression, part._names))
 
 
-def _component(part: Domain, signs: list[float], name: str, *values: HostArray) -> HostArray:
-    """Return one of the nearest patch's normal. A point on the part is sought only among patches that reach it."""
-    result = np.zeros(len(values[0]))
-    least = np.full(len(result), np.inf)
+class _NearestNormals:
+    """The normal of the nearest patch. All components are asked for at the same points, so the last are kept."""
 
-    def consider(index: int, some: np.ndarray) -> None:
-        patch = part._patches[index]
-        points = {axis: at[some] for axis, at in zip(part._names, values, strict=True)}
-        distance = patch.distance(points)
-        component = signs[index] * patch.normal(points).get(name, 0.0)
-        result[some] = np.where(distance < least[some], component, result[some])
-        least[some] = np.minimum(least[some], distance)
+    def __init__(self, part: Domain, signs: list[float]) -> None:
+        self._part = part
+        self._signs = signs
+        self._last = np.zeros(0), np.zeros(0)
 
-    order = np.argsort(values[0])
-    ranges = np.array([patch.box.get(part._names[0], (-np.inf, np.inf)) for patch in part._patches])
-    starts = values[0][order].searchsorted(ranges[:, 0])
-    stops = values[0][order].searchsorted(ranges[:, 1], "right")
-    for index in np.flatnonzero(starts < stops).tolist():
-        consider(index, order[starts[index] : stops[index]])
+    def component(self, name: str, *values: HostArray) -> HostArray:
+        places, normals = self._last
+        if len(places) != len(values) or not all(map(np.array_equal, places, values)):
+            places = np.array(values)
+            normals = self._at(places)
+            self._last = places, normals
+        return np.asarray(normals[self._part._names.index(name)])
 
-    elsewhere = np.flatnonzero(least > TOUCHING)
-    if elsewhere.size:
-        for index in range(len(signs)):
-            consider(index, elsewhere)
-    return result
+    def _at(self, places: HostArray) -> HostArray:
+        """A point on the part is sought only among the patches that reach it along their thinnest coordinate."""
+        names, patches = self._part._names, self._part._patches
+        normals, least = np.zeros(places.shape), np.full(places.shape[1], np.inf)
+
+        def consider(index: int, some: np.ndarray) -> None:
+            distances = patches[index].distance(dict(zip(names, places[:, some], strict=True)))
+            nearer = some[distances < least[some]]
+            least[some] = np.minimum(least[some], distances)
+            normals[:, nearer] = 0.0
+            for name, component in patches[index].normal(dict(zip(names, places[:, nearer], strict=True))).items():
+                normals[names.index(name), nearer] = self._signs[index] * component
+
+        orders = places.argsort(axis=1)
+        in_order = np.take_along_axis(places, orders, axis=1)
+        for index, (axis, low, high) in enumerate(self._thinnest_ranges):
+            start, stop = in_order[axis].searchsorted(low), in_order[axis].searchsorted(high, "right")
+            if start < stop:
+                consider(index, orders[axis, start:stop])
+
+        elsewhere = np.flatnonzero(least > TOUCHING)
+        if elsewhere.size:
+            for index in range(len(patches)):
+                consider(index, elsewhere)
+        return normals
+
+    @cached_property
+    def _thinnest_ranges(self) -> list[tuple[int, float, float]]:
+        found = []
+        for patch in self._part._patches:
+            ranges = np.array([patch.box.get(name, (-np.inf, np.inf)) for name in self._part._names])
+            axis = int(np.ptp(ranges, axis=1).argmin())
+            found.append((axis, *ranges[axis].tolist()))
+        return found
 
 
 def _side(patch: Patch, part: Domain, of: Domain) -> float:

@@ -1,6 +1,7 @@
 """The solids from which domains are built."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from math import isclose
 from typing import Any
@@ -185,3 +186,20 @@ class Polygon(Domain):
             raise ValueError(f"edge {i} of {self} has no length: its vertex is repeated")
         result = Domain(f"{self}.edge({i})", edge.box, lambda: [[edge]], 1)
         return result._built("edge", Polygon.edge, self, int(i) % count)
+
+
+def sides_of(domain: Domain) -> list[Domain]:
+    """Return the smooth parts of a solid's boundary, which a product has too. There are none if it has no boundary."""
+    if not domain._solid:
+        return []
+    if domain._factors:
+        left, right = domain._factors
+        of_left, of_right = sides_of(left), sides_of(right)
+        return (
+            [*(side * right for side in of_left), *(left * side for side in of_right)] if of_left and of_right else []
+        )
+    if isinstance(domain, Box):
+        return [domain.face(**{name: end}) for name, ends in domain._bounds.items() for end in ends]
+    return [
+        Domain("a side", domain._bounds, partial(list, [[patch]]), domain._dimension - 1) for patch in domain._rim or ()
+    ]

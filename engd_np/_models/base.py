@@ -79,6 +79,8 @@ class Model(ABC):
     """Whether its one weight is the logarithm of its value."""
     is_users_function = False
     """Whether it calls a function of the user's, which files don't hold and which may be tied to the device."""
+    needs_problem = False
+    """Whether its values come from the problem's equations, which files don't hold."""
     is_finished = True
     """Whether it has values throughout its domain."""
     can_be_trained = True

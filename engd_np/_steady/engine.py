@@ -14,7 +14,7 @@ from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
 from .._evidence.report import report
 from .._evidence.spread import parameter_errors
 from .._evidence.underfit import underfitted
-from .._evidence.verdict import FINAL, Finding, stuck_above
+from .._evidence.verdict import FINAL, stuck_above
 from .._io.record import Record
 from .._models import Approximation
 from .._sparse.form import Sparse
@@ -96,9 +96,9 @@ class SteadyEngine:
         stuck = stuck_above(status, self._loop.budget.tol)
         evidence = self._request.gathered(partial(outcome.evidence, point, stuck, is_short))
         missed: Mapping[int, float] = {}
-        if evidence.finding is Finding.UNCHECKED:
+        if evidence.rests_on_fit:
             missed = underfitted(comparison, solution)
-            if statement.is_fit and not is_short:
+            if not is_short:
                 review = validation.review(point.theta, with_fit=True)
         evidence = with_residuals(evidence, statement, review, bool(missed))
 

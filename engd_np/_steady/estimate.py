@@ -58,7 +58,8 @@ class Outcome:
             correction = Correction(self.assembler, self.comparison, self.discretisation)
             return correction.evidence(self.discretisation.approximation, self.ignored, stuck_above)
         evidence = self._by_reference(may_be_right=not self._is_hopeless, is_afresh=False)
-        return Evidence(Finding.FAR) if self._is_hopeless and evidence.finding is Finding.UNCHECKED else evidence
+        has_none = evidence.finding in (Finding.FITTED, Finding.UNCHECKED)
+        return Evidence(Finding.FAR) if self._is_hopeless and has_none else evidence
 
     def _by_reference(self, may_be_right: bool, is_afresh: bool) -> Evidence:
         from .reference import Reference

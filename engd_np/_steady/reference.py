@@ -2,6 +2,7 @@
 
 It is held against the same problem solved on cells from that solution, or in windows from its start. This reference
 gets only a few more digits than the solution has, and then its own correction unless that can't matter.
+Where cells can't serve, as in many dimensions, paths may.
 """
 
 from collections.abc import Collection
@@ -12,9 +13,10 @@ from .._adaptivity.driver import Driver
 from .._adaptivity.phase import Restart
 from .._assembly.assembler import Assembler
 from .._assembly.discretisation import Discretisation
-from .._assembly.start import Beginning, FieldStart
+from .._assembly.scaling import Probe
+from .._assembly.start import Beginning, FieldStart, first_discretisation
 from .._assembly.statement import Statement
-from .._assembly.suitability import suits_cells
+from .._assembly.suitability import is_governed, suits_cells
 from .._backend import SOLVE_ROUNDING
 from .._cells.correction import Correction, error_bound
 from .._cells.ladder import LOST_WAY, Ladder
@@ -24,15 +26,17 @@ from .._cells.refinement import Refiner
 from .._cells.start import on_cells
 from .._cells.transfer import meshes_of
 from .._core import Loop, Status
-from .._evidence.comparison import Comparison
-from .._evidence.implied import UncheckableError, restated
+from .._evidence.comparison import Comparison, with_fitted_unknown
+from .._evidence.implied import restated
 from .._evidence.validation import Review
-from .._evidence.verdict import Evidence, Finding, stuck_above, unchecked
-from .._language import Unknown
+from .._evidence.verdict import Evidence, Finding, UncheckableError, stuck_above, unchecked
+from .._geometry import SPACE
+from .._language import Points, Problem, Unknown
 from .._methods import ENGD
 from .._models import Approximation, Part
 from .._time.recognition import evolution_of
 from .._work import SPARE_WORK, Work
+from .fitted import given_what_was_fitted
 
 _LITTLE_WORK = 0.4
 """A reference gets so much at first, and more only where that leaves the verdict open."""
@@ -59,15 +63,73 @@ class Reference(NamedTuple):
         return self.discretisation.approximation
 
     def evidence(self) -> Evidence:
-        try:
-            return self._evidence()
-        except UncheckableError as error:
-            return unchecked(str(error))
+        """Try each way to a better solution in turn."""
+        statement, failures = self.comparison.statement, list[UncheckableError]()
+        if obstacle := self._obstacle():
+            return obstacle
+        for way in (self._on_meshes, self._by_paths, self._given_what_was_fitted):
+            try:
+                if evidence := way():
+                    return evidence
+            except UncheckableError as error:
+                failures.append(error)
+            if not statement.governed_fields:
+                return Evidence(Finding.FITTED)
+        remedy = next((error.remedy for error in reversed(failures) if error.remedy), self._usual_remedy())
+        return unchecked(f"{failures[0]}, and {failures[-1]}", remedy)
 
-    def _evidence(self) -> Evidence:
-        comparison = self.comparison
+    def _obstacle(self) -> Evidence | None:
+        """Return why no way could judge it."""
+        statement = self.comparison.statement
         if not isfinite(self.review.defect):
-            raise UncheckableError("a term is not finite")
+            return unchecked("a term is not finite", "Give a guess (start=) at which it is.")
+        for term in statement.must_hold:
+            if isinstance(statement.terms[term].points, Points) and statement.programs[term].has_data:
+                remedy = "Interpolate those, and write known(function, x) in their place."
+                return unchecked(f"{statement.names[term]!r} exists only at its data", remedy)
+        for field in statement.governed_fields:
+            if field.domain._solid and not is_governed(statement, field):
+                why = f"no equation holds on a part of the domain of {statement.labels[statement.index[field]]!r}"
+                return unchecked(why, "State one there, or give the field a smaller domain.")
+        return None
+
+    def _usual_remedy(self) -> str:
+        statement = self.comparison.statement
+        if statement.is_open or not suits_cells(Statement(Problem(*statement.terms), keeps_models=False)):
+            return "It could be checked with fewer coordinates, or as one elliptic or parabolic equation for one field."
+        return "Leave out hidden= and activation=, so that the library may use cells and check them."
+
+    def _by_paths(self) -> Evidence:
+        from .._paths.estimate import evidence_by_paths
+
+        return evidence_by_paths(self.comparison, self._solution)
+
+    def _given_what_was_fitted(self) -> Evidence | None:
+        """Return None unless it is a fit or a control with equations."""
+        comparison, statement, solution = self.comparison, self.comparison.statement, self._solution
+        if not (statement.misfits or statement.fitted_fields) or statement.is_constrained_energy:
+            return None
+        if not all(field.domain._solid and len(field._names) <= SPACE for field in statement.governed_fields):
+            return None
+        given, left_out = given_what_was_fitted(comparison, solution)
+        places = [statement.index[field] for field in given.unknowns]
+        states = Approximation.of(solution.parts[place] for place in places)
+        of_states = self._replace(
+            comparison=Comparison(given, Probe(given, comparison.backend), comparison.backend, states.models),
+            discretisation=first_discretisation(given, states, self.discretisation.seed),
+            ignored=(),
+        )
+        evidence = of_states._on_cells(given, _BELOW_DEFECT * min(self.review.defect, 1.0))
+        if evidence.finding is not Finding.ESTIMATED or not (found := evidence.estimate()):
+            raise UncheckableError("cells found no solution of its equations")
+        reference = with_fitted_unknown(solution, dict(zip(places, found.reference.parts, strict=True)))
+        estimate = found._replace(reference=reference)
+        return evidence._replace(
+            estimate=lambda: estimate, worst=places[evidence.worst], unjudged=left_out, is_conditional=True
+        )
+
+    def _on_meshes(self) -> Evidence:
+        comparison = self.comparison
         statement = restated(comparison, self._solution)
         defect = 1.0 if statement.is_fit else min(self.review.defect, 1.0)
         tol = max(_BELOW_DEFECT * defect, SOLVE_ROUNDING)
@@ -78,17 +140,22 @@ class Reference(NamedTuple):
             if evidence := evidence_by_marching(evolution, comparison, self.discretisation, tol, work):
                 return evidence
 
-        assembler = Assembler(statement, comparison.backend)
         if not statement.plain_fields:  # parameters alone have no richer space, so their correction is all
-            return Correction(assembler, comparison, self.discretisation).evidence(self._solution, self.ignored, inf)
+            correction = Correction(Assembler(statement, comparison.backend), comparison, self.discretisation)
+            return correction.evidence(self._solution, self.ignored, inf)
         if not suits_cells(statement):
             raise UncheckableError("cells can't hold this problem")
+        return self._on_cells(statement, tol)
+
+    def _on_cells(self, statement: Statement, tol: float) -> Evidence:
         start = self._start_on_cells(statement)
         if price(statement, meshes_of(statement, start.approximation)).work > SPARE_WORK:
             raise UncheckableError("a reference on cells would take much longer")
-        evidence = self._against_cells(assembler, start, tol)
+        evidence = self._against_cells(Assembler(statement, self.comparison.backend), start, max(tol, SOLVE_ROUNDING))
         may_be_lost = evidence.finding is Finding.NO_SOLUTION and statement.is_nonlinear
-        return self._replace(is_afresh=True).evidence() if may_be_lost and not self.is_afresh else evidence
+        return (
+            self._replace(is_afresh=True)._on_cells(statement, tol) if may_be_lost and not self.is_afresh else evidence
+        )
 
     def _start_on_cells(self, statement: Statement) -> Discretisation:
         """Return the same fields on their first meshes, each in its own offset and scale."""
@@ -145,7 +212,9 @@ class Reference(NamedTuple):
         """Return what a poor reference shows. It never leaves the verdict to the residuals, which may hide anything."""
         if evidence.free:
             if self._solution.layout.has_users_functions:
-                raise UncheckableError("your function may hold a condition that no term states")
+                raise UncheckableError(
+                    "your function may hold a condition that no term states", "State that condition as a term too."
+                )
             return evidence
 
         return Evidence(Finding.NO_SOLUTION) if driver.reason == LOST_WAY and statement.may_fold else evidence

@@ -17,7 +17,6 @@ from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
 from .._evidence.messages import advice_after, on_stop
 from .._evidence.report import lines_on_models, report
 from .._evidence.spread import errors_by_label
-from .._evidence.verdict import Finding
 from .._io.record import Record
 from .._language import Field
 from .._models import Approximation
@@ -81,8 +80,6 @@ class _InTime:
         with self._threads():
             gather = partial(march.evidence, comparison, solution, review, reference, undetermined(statement, errors))
             evidence = with_residuals(self._request.gathered(gather), statement, review)
-        if reference and evidence.finding is Finding.UNCHECKED:  # only the reference shows whether a fit is stationary
-            evidence = evidence._replace(is_stationary=status is Status.converged)
         record = draft._replace(report=report(statement, solution, review, energies, errors))
         return record, Diagnosis(statement, status, review, evidence, errors, is_zero=is_zero)
 

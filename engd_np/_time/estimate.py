@@ -14,7 +14,7 @@ from .._cells.degrees import FIRST_DEGREES
 from .._core import Loop, Status
 from .._evidence.comparison import Comparison
 from .._evidence.validation import HOLDS, Review
-from .._evidence.verdict import Evidence, Finding, unchecked
+from .._evidence.verdict import Evidence, Finding, UncheckableError
 from .._geometry import SPACE, Mesh
 from .._io.record import Estimate
 from .._language import Domain
@@ -116,7 +116,9 @@ def evidence_by_marching(
     stepper = TimeStepper(evolution, Loop.unobserved(tol), Inputs(tol, {}, guesses, comparison.backend), work)
     stepper.begin()
     if stepper.run() is not Status.converged:
-        return unchecked("a reference in windows would take much longer") if stepper.march.work.left < 0 else None
+        if stepper.march.work.left < 0:
+            raise UncheckableError("a reference in windows would take much longer")
+        return None
     in_windows = first_discretisation(evolution.statement, stepper.now.approximation(), discretisation.seed)
     march = FinishedMarch(evolution, stepper.inputs, in_windows)
     return march.evidence(comparison, solution, march.review(), march.corrected)

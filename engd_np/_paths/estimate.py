@@ -1,0 +1,125 @@
+"""The L² norm of Newton's correction, from a few paths at each of many starts."""
+
+from math import hypot, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from .._assembly.points import scattered_rule, stacked
+from .._backend import EPS, HostArray
+from .._evidence.comparison import Comparison, with_fitted_unknown
+from .._evidence.implied import built_in_conditions
+from .._evidence.verdict import Evidence, Finding, UncheckableError
+from .._geometry import Rule
+from .._io.record import Estimate
+from .._models import Approximation
+from .equation import scalar_equation
+from .model import ByPaths, Corrected
+from .walk import Diffusion, MissingConditionError
+
+_STARTS, _CANDIDATES = 400, 8000
+"""The starts are drawn from more points, as in many dimensions a few corners may hold most of the error."""
+_ROUNDS = (2, 6, 24, 96)
+"""The paths from each start, round after round. The first is small, as paths that don't end cost the most."""
+_PRECISE = 0.3
+"""No further round is made once the squared norm has this relative standard error."""
+_MOST_NUMBERS = 2e7
+"""Nor is one whose steps would have more coordinates in all, which is some seconds' worth."""
+_DOMINANT = 0.2
+"""If one of thousands of paths has this share of all their lifetimes, those have no finite mean."""
+
+
+class _Squares(NamedTuple):
+    at_starts: HostArray
+    """The square of the correction, less its sampling variance."""
+    mean: float
+    noise: float
+    """The standard error that the paths leave in that mean."""
+
+
+def _squares(corrections: HostArray, starts: Rule) -> _Squares:
+    """`corrections` is starts × paths."""
+    variances = corrections.var(axis=1, ddof=1) / corrections.shape[1]
+    squares = corrections.mean(axis=1) ** 2 - variances
+    noises = 2 * variances**2 + 4 * variances * np.maximum(squares, 0)
+    return _Squares(squares, float(starts.mean @ squares), sqrt(starts.mean**2 @ noises))
+
+
+def _starts(diffusion: Diffusion) -> Rule:
+    """Return points of which half are drawn evenly, and half by the square of the residual. Their weights average."""
+    field = diffusion.equation.field
+    candidates = scattered_rule(field.domain, _CANDIDATES)
+    shares = candidates.measure / candidates.measure.sum()
+    residuals = np.nan_to_num(diffusion.inner.residuals(stacked(candidates.points, field._names)), posinf=0, neginf=0)
+    squares = (residuals / (abs(residuals).max() or 1.0)) ** 2 + EPS
+    densities = (1 + squares / (shares @ squares)) / 2
+    chosen = np.cumsum(shares * densities).searchsorted((np.arange(_STARTS) + 0.5) / _STARTS)
+    weights = 1 / densities[chosen] / _STARTS
+    return Rule(candidates[chosen].points, weights, weights)
+
+
+def _sampled(diffusion: Diffusion, starts: Rule) -> _Squares:
+    places, rng = stacked(starts.points, diffusion.equation.field._names), np.random.default_rng(0)
+    corrections, lifetimes, steps_per_path = np.zeros((len(starts), 0)), np.zeros(0), 0.0
+    for index, paths in enumerate(_ROUNDS):
+        if steps_per_path * paths * places.size > _MOST_NUMBERS:
+            break
+        sums = diffusion.followed(np.repeat(places, paths, axis=1), rng)
+        corrections = np.hstack([corrections, sums.corrections.reshape(-1, paths)])
+        lifetimes, steps_per_path = np.append(lifetimes, sums.lifetimes), sums.mean_steps
+        found = _squares(corrections, starts)
+        if index and found.noise <= _PRECISE * found.mean:
+            break
+    if not abs(lifetimes).max() < _DOMINANT * abs(lifetimes).sum():
+        raise UncheckableError("the weights of its paths grow without bound, as they do near or beyond a resonance")
+    return found
+
+
+def _corrected(comparison: Comparison, solution: Approximation) -> Corrected:
+    equation = scalar_equation(comparison.statement, built_in_conditions(comparison, solution))
+    context = comparison.context(solution)
+    return Corrected(Diffusion(equation, solution.theta, context), solution.theta, context)
+
+
+def _reference(comparison: Comparison, solution: Approximation, corrected: Corrected) -> Approximation:
+    index = comparison.statement.index[corrected.diffusion.equation.field]
+    return with_fitted_unknown(solution, {index: (ByPaths(corrected), np.zeros(0))})
+
+
+def reference_by_paths(comparison: Comparison, solution: Approximation) -> Approximation:
+    """Return it again, for a solution that was loaded."""
+    return _reference(comparison, solution, _corrected(comparison, solution))
+
+
+def evidence_by_paths(comparison: Comparison, solution: Approximation) -> Evidence:
+    """Judge a solution of a scalar equation of second order.
+
+    Raises:
+        UncheckableError: If the problem has another form, or the paths show nothing.
+    """
+    statement, corrected = comparison.statement, _corrected(comparison, solution)
+    equation = corrected.diffusion.equation
+    index = statement.index[equation.field]
+    starts = _starts(corrected.diffusion)
+    unjudged = tuple(term for term in statement.must_hold if term not in equation.terms)
+    try:
+        found = _sampled(corrected.diffusion, starts)
+    except MissingConditionError as error:
+        if set(unjudged) & set(statement.terms_with[equation.field]) or equation.field._formula:
+            raise UncheckableError("paths need a condition on the value or the slope at each wall") from error
+        return Evidence(Finding.NOT_UNIQUE, free=(index,), place=error.place)
+
+    distance = sqrt(max(found.mean, found.noise))
+    size = comparison.sizes(solution)[index]
+    norm = max(comparison.norm(index, comparison.values(solution)[index]), size)
+    estimate = Estimate(_reference(comparison, solution, corrected), hypot(distance / norm, EPS))
+    worst = int(found.at_starts.argmax())
+    return Evidence(
+        Finding.ESTIMATED,
+        max(distance / size, EPS),
+        lambda: estimate,
+        worst=index,
+        place={name: float(at[worst]) for name, at in starts.points.items()},
+        unjudged=unjudged,
+        is_conditional=equation.is_open,
+    )

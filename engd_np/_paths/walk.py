@@ -1,0 +1,231 @@
+"""Paths of a linearised equation's diffusion, by the method of Euler and Maruyama.
+
+The steps are long, as a tenth of the correction is accuracy enough. They start short and grow with a path's age, so
+that a near wall is resolved as well as a far one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._assembly.points import scattered_rule, stacked
+from .._assembly.program import Context
+from .._backend import AMPLIFIED_ROUNDING, TINY, HostArray
+from .._deadline import check_deadline
+from .._evidence.verdict import UncheckableError
+from .equation import ScalarEquation
+from .operator import Coefficients, Linearised
+from .walls import NO_CONDITION, Crossings, Walls
+
+_FIRST_STRIDE = 0.04
+"""A stride is a share of the domain. The first is this over the dimension, as the nearest wall is about so near."""
+_GROWTH = 1.025
+"""A stride is then about a fifth of the way that its path has come."""
+_LONG_STRIDE, _LONGEST_STRIDE, _OLD = 0.08, 0.3, 300
+"""With a longer stride than the first, a path would pass a wall that ends it too often. After so many steps it has
+met only walls that mirror it, and those bear the second."""
+_STEADY_COEFFICIENTS = 0.15
+"""If the coefficients' change over a step would move its end by a larger share of its stride, the next is shorter."""
+_RATE_PER_STRIDE = 3
+"""The weight's logarithm may change by so many strides in a step."""
+_FADED = 1e-2
+"""A path of a smaller weight has ended."""
+_MOST_STEPS = 5000
+"""A path that takes more has crossed the domain many times over, or is trapped."""
+_SAMPLES = 12
+"""The residual is taken at so many random moments of a path, as it costs more than a step."""
+_NOISES = 2**14
+"""So many random steps are drawn once. Each stream goes through them in its own order."""
+
+
+class MissingConditionError(Exception):
+    """A path has left the domain at a place where no condition holds."""
+
+    def __init__(self, place: dict[str, float]) -> None:
+        self.place = place
+
+
+class Sums(NamedTuple):
+    corrections: HostArray
+    """What each path has gathered. Its mean is Newton's correction at the start."""
+    lifetimes: HostArray
+    """The integral of its weight over its time."""
+    mean_steps: float
+
+
+class Diffusion:
+    """The diffusion that belongs to an equation times a `sign`, about a solution."""
+
+    def __init__(self, equation: ScalarEquation, theta: HostArray, context: Context) -> None:
+        field = equation.field
+        self.equation = equation
+        self.inner = Linearised(field, equation.expression, theta, context)
+        self.conditions = [Linearised(field, one.expression, theta, context) for one in equation.conditions]
+        self.walls = Walls(equation)
+        self.widths = np.ptp(list(field.domain._bounds.values()), axis=1)[:, None]
+
+        rng = np.random.default_rng(0)
+        noises = rng.normal(size=(len(self.widths), _NOISES // 2))
+        self.noises = np.hstack([noises, -noises])  # so that they have no drift of their own
+        self.chances = rng.random((_SAMPLES, _NOISES))
+        self.sign = self._sign(stacked(scattered_rule(field.domain).points, field._names))
+
+    def _sign(self, places: HostArray) -> float:
+        """Return the sign that makes a positive. Without diffusion, it is the one that leads to the conditions."""
+        found = self.inner.coefficients(places)
+        if found.diagonal.any():
+            return float(np.sign((found.diagonal / self.widths**2).sum()))
+        if not found.drift.any():
+            return float(-np.sign(found.rate.sum()))
+        self.sign = 1.0
+        try:
+            self.followed(places, np.random.default_rng(0))
+        except (MissingConditionError, UncheckableError):
+            return -1.0
+        return 1.0
+
+    def followed(self, starts: HostArray, rng: np.random.Generator) -> Sums:
+        """Follow one path from each start. Generators in the same state give the paths the same noise.
+
+        Raises:
+            MissingConditionError: If a path leaves where no condition holds.
+            UncheckableError: If one doesn't end.
+        """
+        return _Paths(self, starts, rng).followed()
+
+
+class _Paths:
+    def __init__(self, diffusion: Diffusion, starts: HostArray, rng: np.random.Generator) -> None:
+        dimension, count = starts.shape
+        self._diffusion = diffusion
+        self._places = starts.copy()
+        self._before = starts.copy()
+        """The last place of each that was not outside."""
+        self._weights = np.ones(count)
+        self._strides = np.full(count, _FIRST_STRIDE / dimension)
+        self._steps = np.zeros(count, dtype=int)
+        self._offsets, self._skips = rng.integers(_NOISES, size=(2, count))
+
+        self._last_durations = np.zeros(count)
+        self._last_drifts, self._last_roots = np.zeros((2, dimension, count))
+
+        self._lifetimes = np.zeros(count)
+        self._samples = np.tile(starts, (_SAMPLES, 1, 1))
+        self._at_walls = np.zeros(count)
+
+    def followed(self) -> Sums:
+        """Paths that have stepped outside wait until they are the most, as each look at the walls costs much."""
+        moving, waiting = np.arange(len(self._weights)), np.arange(0)
+        while len(moving) or len(waiting):
+            check_deadline()
+            if len(waiting) < len(moving):
+                chosen, moving = moving, moving[:0]
+                self._step(chosen)
+            else:
+                chosen, waiting = waiting, waiting[:0]
+                self._meet_walls(chosen)
+            self._count_step(chosen)
+            chosen = chosen[abs(self._weights[chosen]) > _FADED]
+            is_inside = self._diffusion.walls.are_inside(self._places[:, chosen])
+            moving, waiting = np.append(moving, chosen[is_inside]), np.append(waiting, chosen[~is_inside])
+
+        residuals = np.mean([self._diffusion.inner.residuals(places) for places in self._samples], axis=0)
+        inside = np.where(self._lifetimes, self._diffusion.sign * residuals * self._lifetimes, 0.0)
+        return Sums(inside + self._at_walls, self._lifetimes, float(self._steps.mean()))
+
+    def _count_step(self, chosen: np.ndarray) -> None:
+        self._steps[chosen] += 1
+        if self._steps[chosen].max() > _MOST_STEPS:
+            raise UncheckableError(
+                "its paths don't end, so that a small residual may hide any error",
+                "Hold the field's value on more of the boundary, or in each well of the drift.",
+            )
+
+    def _adapt_strides(self, chosen: np.ndarray, drifts: HostArray, roots: HostArray) -> HostArray:
+        """Return the strides. `drifts` and the `roots` of 2a are in shares of the domain."""
+        durations, strides = self._last_durations[chosen], self._strides[chosen]
+        by_drift = abs(drifts - self._last_drifts[:, chosen]).max(axis=0) * durations
+        by_noise = abs(roots - self._last_roots[:, chosen]).max(axis=0) * np.sqrt(durations)
+        is_steady = np.maximum(by_drift, by_noise) <= _STEADY_COEFFICIENTS * strides
+        longest = np.where(self._steps[chosen] < _OLD, _LONG_STRIDE, _LONGEST_STRIDE)
+        self._strides[chosen] = np.where(is_steady, np.minimum(_GROWTH * strides, longest), strides / 2)
+        self._last_drifts[:, chosen], self._last_roots[:, chosen] = drifts, roots
+        return self._strides[chosen]
+
+    def _step(self, chosen: np.ndarray) -> None:
+        diffusion, places = self._diffusion, self._places[:, chosen]
+        found = diffusion.inner.coefficients(places, diffusion.sign)
+        drifts, roots = found.drift / diffusion.widths, np.sqrt(2 * abs(found.diagonal)) / diffusion.widths
+        strides = self._adapt_strides(chosen, drifts, roots)
+        paces = (roots.max(axis=0) / strides) ** 2, abs(drifts).max(axis=0) / strides
+        durations = self._last_durations[chosen] = 1 / np.max(
+            [*paces, abs(found.rate) / (_RATE_PER_STRIDE * strides)], axis=0
+        )
+        if not np.isfinite(durations * self._weights[chosen]).all():
+            raise UncheckableError("its linearised equation vanishes, or is not finite, in a part of the domain")
+
+        # Each sample is replaced with the step's share of the lifetime so far, so it is drawn from the whole path.
+        draws = (self._offsets[chosen] + self._steps[chosen] * (2 * self._skips[chosen] + 1)) % _NOISES
+        half_growth = np.exp(found.rate * durations / 2)
+        spans = self._weights[chosen] * half_growth * durations
+        self._lifetimes[chosen] += spans
+        samples, replaced = np.nonzero(diffusion.chances[:, draws] * self._lifetimes[chosen] < spans)
+        self._samples[samples, :, chosen[replaced]] = places[:, replaced].T
+
+        self._weights[chosen] *= half_growth**2
+        self._before[:, chosen] = places
+        noise = found.spread(diffusion.noises[:, draws])
+        self._places[:, chosen] = places + found.drift * durations + noise * np.sqrt(durations)
+
+    def _meet_walls(self, chosen: np.ndarray) -> None:
+        walls = self._diffusion.walls
+        crossings = walls.crossings(self._before[:, chosen], self._places[:, chosen])
+        conditions = walls.conditions_at(crossings)
+        for index in np.unique(conditions).tolist():
+            is_there = conditions == index
+            there = Crossings(*(part[..., is_there] for part in crossings))
+            if index == NO_CONDITION:
+                self._meet_free_wall(chosen[is_there], there)
+            else:
+                self._meet_condition(chosen[is_there], there, self._diffusion.conditions[index])
+
+    def _meet_condition(self, chosen: np.ndarray, crossings: Crossings, condition: Linearised) -> None:
+        """Mirror the paths along β, for the condition β·∇δ + γ·δ = −g.
+
+        For a place that is h beyond the wall, and its image, (β·n + 2h·γ)·δ(place) = β·n·δ(image) − 2h·g. With no β,
+        as in Dirichlet's condition, the path so ends.
+        """
+        found, residuals = condition.coefficients(crossings.places), condition.residuals(crossings.places)
+        across = (found.drift * crossings.normals).sum(axis=0)
+        depths = ((self._places[:, chosen] - crossings.places) * crossings.normals).sum(axis=0)
+        depths = np.maximum(depths, AMPLIFIED_ROUNDING * self._diffusion.widths.min())
+        if (found.drift.any(axis=0) & (across == 0)).any():
+            raise UncheckableError("a condition has a derivative along the boundary, and none across it")
+        factors = across + 2 * depths * found.rate
+        self._at_walls[chosen] -= self._weights[chosen] * 2 * depths * residuals / factors
+        self._weights[chosen] *= across / factors
+        self._places[:, chosen] -= np.where(across, 2 * depths * found.drift / across, 0.0)
+        self._before[:, chosen] = crossings.places
+
+    def _meet_free_wall(self, chosen: np.ndarray, crossings: Crossings) -> None:
+        """A wall needs no condition if neither the noise nor the drift crosses it (Fichera). The step is then undone."""
+        diffusion = self._diffusion
+        if diffusion.equation.is_open:
+            self._weights[chosen] = 0.0
+            return
+        at_wall, before = (
+            _outward_parts(diffusion.inner.coefficients(places, diffusion.sign), crossings.normals)
+            for places in (crossings.places, self._before[:, chosen])
+        )
+        is_crossed = (at_wall > AMPLIFIED_ROUNDING * abs(before) + TINY).any(axis=0) & (crossings.walls >= 0)
+        if is_crossed.any():
+            place = crossings.places[:, is_crossed.argmax()]
+            raise MissingConditionError(dict(zip(diffusion.equation.field._names, place.tolist(), strict=True)))
+        self._places[:, chosen] = self._before[:, chosen]
+        self._strides[chosen] /= _GROWTH
+
+
+def _outward_parts(found: Coefficients, normals: HostArray) -> HostArray:
+    """Return n·a·n and n·b."""
+    mixed = sum(2 * entry * normals[row] * normals[column] for (row, column), entry in found.mixed.items())
+    return np.array([(found.diagonal * normals**2).sum(axis=0) + mixed, (found.drift * normals).sum(axis=0)])
