@@ -1,14 +1,67 @@
-"""The calls that may put a jump, a kink or a narrow peak into a given function."""
+"""The detector of features, with the values that it needs: those of what is given, or of a whole solution."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from .._language import STEP_FUNCTIONS, Call, Expression, is_table
+from .._backend import HostArray
+from .._features import Given
+from .._geometry import Bounds, Locations, Rule
+from .._language import (
+    Call,
+    Data,
+    Expression,
+    as_expression,
+    is_pointwise,
+    substitute,
+    walk,
+)
+from .evaluator import Quadrature, Site, given_values
 
-_SWITCHES = STEP_FUNCTIONS | {np.absolute, np.fabs, np.maximum, np.minimum, np.fmax, np.fmin, np.remainder}
-COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal}
-PEAKS = {np.exp, np.exp2, np.cosh, np.tanh}
-"""They underflow or level off, and so hide a narrow feature. Their argument a shows it from afar, in 1/(1 + a²)."""
+MOST_BREAKS = 200
+"""A table with more is as good as smooth."""
+
+_SAMPLES, _ABOVE_ROUNDING = 3, 100
+"""The largest of so many samples of a rounding error is hardly ever too small by this factor."""
 
 
-def is_rough(node: Expression) -> bool:
-    return is_table(node) or (isinstance(node, Call) and node._function in _SWITCHES)
+def within(expression: Expression, bounds: Bounds) -> Expression:
+    """Return an expression with the coordinates fixed that these bounds fix."""
+    return substitute(expression, {name: as_expression(low) for name, (low, high) in bounds.items() if low == high})
+
+
+def _given_nodes(expressions: Iterable[Expression]) -> list[Expression]:
+    """Return the subexpressions that vary with the coordinates alone. A divisor may, where its quotient doesn't."""
+    nodes = list(walk(expressions, is_pointwise))
+    nodes += [1 / node._args[1] for node in nodes if isinstance(node, Call) and node._function is np.divide]
+    with_data: set[Expression] = set()
+    for node in nodes:
+        if isinstance(node, Data) or not with_data.isdisjoint(node._args):
+            with_data.add(node)
+    return [node for node in nodes if node._free and not node._varies and node not in with_data]
+
+
+def given_features(
+    expressions: Iterable[Expression], bounds: Bounds, quadrature: Quadrature, most: int = MOST_BREAKS
+) -> Given:
+    """Search the parts of some expressions that hold no unknown, and vary over these bounds alone."""
+
+    def sampler(nodes: Sequence[Expression], points: Locations) -> Mapping[Expression, HostArray]:
+        return given_values(nodes, Site.of(Rule.uniform(points)), quadrature)
+
+    parts = [within(expression, bounds) for expression in expressions]
+    free = {name: ends for name, ends in bounds.items() if ends[0] < ends[1]}
+    return Given([node for node in _given_nodes(parts) if node._free <= set(free)], free, sampler, most)
+
+
+def beyond_rounding(residuals_at: Callable[[HostArray], tuple[HostArray, HostArray]], places: HostArray) -> HostArray:
+    """Return residuals at these places, or zero where they may be rounding, as beside the zero of s/(eˢ − 1).
+
+    `residuals_at` gives their values and a random sample of their rounding errors, each with places on its last axis.
+    """
+    values, rounding = (
+        found.reshape(*found.shape[:-1], _SAMPLES, places.shape[-1])
+        for found in residuals_at(np.tile(places, _SAMPLES))
+    )
+    residuals = np.nan_to_num(values[..., 0, :], posinf=0.0, neginf=0.0)
+    return np.where(abs(residuals) > _ABOVE_ROUNDING * abs(rounding).max(axis=-2), residuals, 0.0)

@@ -1,13 +1,13 @@
 """The rule of each `integral`: the usual one if that resolves it, and otherwise one that adapts to it."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
-from itertools import permutations
 
 import numpy as np
 
 from .._backend import SOLVE_ROUNDING, HostArray
+from .._features import is_rough
 from .._geometry import SPACE, Locations, Rule, adapted
 from .._language import (
     ZERO,
@@ -19,13 +19,14 @@ from .._language import (
     Points,
     Unknown,
     as_expression,
+    coordinate,
     is_pointwise,
     walk,
 )
 from .._models import Model
 from .cell_rules import INTEGRATION_DENSITY, rule_on_cells
 from .evaluator import Site, given_values
-from .features import COMPARISONS, PEAKS, is_rough
+from .features import given_features
 from .panels import Panels, panels
 from .points import FRESH_DENSITY, plain_rule
 from .program import Context, Program
@@ -44,10 +45,15 @@ _MOST_NODES_IN_TERMS = {1: 4000, 2: 20_000, 3: 30_000}
 """By dimension. They are fewer, as each iteration pays for them."""
 _FEWER_IF_REPEATED = 4
 """They are fewer by this factor if the integral varies with a term's points."""
+_MOST_BEACONS = 50
+"""Each costs a pass over all nodes. More features than this lie so close that the rule for these meets them."""
+_BEACON_WIDTHS = 8
+"""A feature is about so many times as wide as the boxes that mark it."""
 
 _KEPT_INTEGRALS = 64
 
 
+@lru_cache(_KEPT_INTEGRALS)
 def _hints(leaf: Integral) -> tuple[list[Expression], list[Expression]]:
     """Return the given factors that vary over its domain alone, and what shows their features from afar."""
     (integrand,), names = leaf._args, set(leaf._domain._names)
@@ -64,13 +70,22 @@ def _hints(leaf: Integral) -> tuple[list[Expression], list[Expression]]:
         node for node in nodes if isinstance(node, Call) and node._function is np.divide and not is_given(node)
     )
     factors += [1 / node._args[1] for node in quotients if not node._args[1]._varies and node._args[1]._free <= names]
-    guides = [node for node in nodes if is_given(node) and is_rough(node) and node not in set(factors)]
-    peaks = (node for node in nodes if is_given(node) and isinstance(node, Call) and node._function in PEAKS)
-    widths = [node._args[0] for node in peaks]
-    for node in nodes:  # a < b holds on a narrow range if b is small
-        if is_given(node) and isinstance(node, Call) and node._function in COMPARISONS:
-            widths += [a / b for a, b in permutations(node._args) if not b._free and b is not ZERO]
-    return factors, guides + [1 / (1 + width**2) for width in widths]
+    switches = [node for node in nodes if is_given(node) and is_rough(node) and node not in set(factors)]
+    return factors, switches + list(_beacons(leaf))
+
+
+def _beacons(leaf: Integral) -> Iterator[Expression]:
+    """Yield for each narrow feature a function that shows it from afar: a step at a break, or 1/(1 + s²) on a peak."""
+    given = given_features(leaf._args, leaf._domain._bounds, quadrature(1.0))
+    for name, (low, high) in leaf._domain._bounds.items():
+        for place in given.breaks(name)[:_MOST_BEACONS] if low < high else ():
+            yield coordinate(name) > place
+    for names, boxes in given.narrow():
+        beacon = ZERO
+        for middles, widths in list(zip(boxes.middles.T, _BEACON_WIDTHS * boxes.widths.T, strict=True))[:_MOST_BEACONS]:
+            parts = zip(names, middles, widths, strict=True)
+            beacon = beacon + 1 / (1 + sum(((coordinate(name) - middle) / width) ** 2 for name, middle, width in parts))
+        yield beacon
 
 
 def _given(nodes: Sequence[Expression], points: Locations) -> HostArray:

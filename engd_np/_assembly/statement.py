@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from functools import cached_property
 
+from .._features import is_rough
 from .._geometry import SPACE
 from .._language import (
     Energy,
@@ -21,7 +22,6 @@ from .._language import (
     walk,
 )
 from .counts import Pairing, are_points_conditions, pairings
-from .features import is_rough
 from .program import Program
 
 
@@ -182,7 +182,7 @@ class Statement:
 
     @cached_property
     def governed_fields(self) -> list[Field]:
-        """Those that equations or an energy determine. In a fit, each inner equation takes one, of the highest order."""
+        """Those that equations or an energy determine. In a fit, an inner equation takes one of the highest order."""
         inner = list(filter(self.is_interior, self.must_hold))
         has_energy = any(self.is_interior(term) for term in self.energies)
         if not self.is_fit or (has_energy and not (inner or self.misfits)):
@@ -198,6 +198,6 @@ class Statement:
 
     @cached_property
     def is_constrained_energy(self) -> bool:
-        """Whether an energy takes derivatives of a field that an inner equation holds too, as in an obstacle problem."""
+        """Whether an energy takes derivatives of a field that an inner equation holds too, as at an obstacle."""
         inner = list(filter(self.is_interior, self.must_hold))
         return bool(inner) and any(self._order_in(self.energies, field) for field in self.governed_fields)

@@ -27,7 +27,6 @@ from .._models import Approximation
 from .._sparse.form import Sparse, SparseFactor
 from .boxes import halved
 from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
-from .hidden import hides_feature
 from .piecewise import MOST_PENALTY, PENALTY_RISE
 from .transfer import EXTRA_DEGREES, Meshes, enriched, meshes_of, on_meshes
 
@@ -270,11 +269,10 @@ class Correction:
             ignored: The unknowns whose errors mean nothing.
             stuck_above: A larger residual is one that the run could not lower.
         """
-        if self._statement.pairings:
-            if hides_feature(self._assembler, self._posed):
-                return Evidence(Finding.UNRESOLVED)
-            if evidence := self._richer(is_collocated=True).by_collocation(solution, ignored, stuck_above):
-                return evidence
+        if self._statement.pairings and (
+            evidence := self._richer(is_collocated=True).by_collocation(solution, ignored, stuck_above)
+        ):
+            return evidence
         return self._richer(is_collocated=False).by_least_squares(solution, ignored, stuck_above)
 
 

@@ -1,9 +1,9 @@
 """The first mesh, from a close look at what is given: where data jump or peak, and how short the waves are."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import compress, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import compress
 from math import ceil
 from operator import add, mul
 from typing import Any
@@ -12,12 +12,13 @@ import numpy as np
 
 from .._assembly.cell_rules import INTEGRATION_DENSITY
 from .._assembly.evaluator import Site, given_values
-from .._assembly.features import PEAKS, is_rough
+from .._assembly.features import MOST_BREAKS, given_features
 from .._assembly.integrals import quadrature
 from .._assembly.points import scattered_rule
 from .._assembly.statement import Statement
 from .._assembly.suitability import inner_equations
-from .._backend import EPS, FORMULA_ROUNDING, HostArray
+from .._backend import FORMULA_ROUNDING, HostArray
+from .._features import Given, is_rough
 from .._geometry import Mesh, Patch, Rule, View, cell_rule, outline
 from .._language import (
     ZERO,
@@ -37,25 +38,16 @@ from .boxes import boxes_of, divided, mesh_of
 from .degrees import FIRST_DEGREES, LOW_DEGREES
 from .projection import pieces_in
 
-SURVEY_NOISE = 1e-10
-"""A fourth difference under this share of a function's size is rounding, or smooth."""
-ZOOMS = 20
-ZOOM = 8
-"""Each closer look magnifies so much, and all together reach rounding."""
-MOST_BREAKS = 200
-"""A table with more is as good as smooth."""
-_DECIDING_ZOOM = 3
-"""This look tells a kink from a bend."""
-_POINTS_ON_LINE = 2049
-"""Breaks are sought on so many points, which takes a tenth of a millisecond."""
 _APART = 1e-11
 """Places within this share of the domain are one."""
 _POINTS_IF_HIDDEN = 20_000
-"""A table or a curved step gives no hint from afar, so the finer look has at least so many points."""
+"""A `known` function or a thin band gives no hint from afar, so the finer look has at least so many points."""
 _MISMATCH = 1e-2
 """If two rules differ by less in an integral of squared data, the solver sees the data and refines by itself."""
-_MOST_LEVELS = 16
-"""So many halvings around a peak reach 1e-5 of the domain."""
+_MOST_LEVELS = 40
+"""So many halvings around a peak come near to the thinnest cells that there can be."""
+_CELL_OVER_MARK = 16
+"""A cell's rule sees a feature if the cell is at most so many times as wide as the boxes that mark it."""
 _FEW_CELLS = 4
 _MOST_CELLS = {1: 2000, 2: 256, 3: 27}
 """With more, a first step would take seconds."""
@@ -71,6 +63,7 @@ _DEGREES_PER_PHASE = 1.5
 """Bessel's functions fall off beyond one degree to a radian."""
 _WAVE_DEGREES = {1: 18, 2: 12, 3: 6}
 """So many more give the digits that are affordable."""
+_KEPT_TERMS = 64
 
 _UNCANCELLED: dict[Any, Any] = {np.add: add, np.subtract: add, np.multiply: mul, np.negative: abs}
 
@@ -78,34 +71,6 @@ _UNCANCELLED: dict[Any, Any] = {np.add: add, np.subtract: add, np.multiply: mul,
 def _values(nodes: Sequence[Expression], rule: Rule) -> HostArray:
     found = given_values(nodes, Site.of(rule), quadrature(1.0))
     return np.nan_to_num([found[node] * np.ones(len(rule)) for node in nodes], posinf=0.0, neginf=0.0)
-
-
-def on_line(node: Expression, name: str, places: HostArray) -> HostArray:
-    return _values([node], Rule.uniform({name: places.ravel()})).reshape(places.shape)
-
-
-def breaks(function: Callable[[HostArray], HostArray], low: float, high: float) -> list[float]:
-    """Return jumps and kinks.
-
-    A closer look at a smooth peak of the second differences makes them fall with its square.
-    """
-    places = np.linspace(low, high, _POINTS_ON_LINE)
-    values = function(places)
-    bends, noise = np.pad(abs(np.diff(values, 4)), 3), SURVEY_NOISE * abs(values).max()
-    peaks = np.flatnonzero((bends[1:-1] > noise) & (bends[1:-1] >= bends[:-2]) & (bends[1:-1] > bends[2:]))
-    middles, width = places[peaks[np.argsort(-bends[peaks + 1])[:MOST_BREAKS]]], 3 * (places[1] - places[0])
-    first = None
-    for zoom in range(ZOOMS):
-        if not len(middles) or width < EPS * abs(middles).min():
-            break
-        starts = np.clip(middles - width, low, high - 2 * width)
-        places = starts[:, None] + np.linspace(0, 2 * width, 6 * ZOOM + 1)
-        bends = abs(np.diff(function(places), 2))
-        middles, width = places[np.arange(len(places)), bends.argmax(axis=1) + 1], width / ZOOM
-        first = bends.max(axis=1) if first is None else first
-        if zoom == _DECIDING_ZOOM:
-            middles = middles[bends.max(axis=1) > first / ZOOM ** (1.5 * zoom)]
-    return list(map(float, middles))
 
 
 def _is_given(node: Expression) -> bool:
@@ -121,6 +86,11 @@ def _gross(node: Expression) -> Expression:
     return as_expression(gross[node])
 
 
+@lru_cache(_KEPT_TERMS)
+def _features_of(expression: Expression, domain: Domain) -> Given:
+    return given_features([expression], domain._bounds, quadrature(1.0))
+
+
 class Surveyor:
     """It looks at the terms that bear on the fields of one domain."""
 
@@ -132,6 +102,12 @@ class Surveyor:
             index: term.domain
             for index, (term, held) in enumerate(zip(statement.terms, statement.fields, strict=True))
             if term.domain is not None and not term._given and set(held) & set(fields)
+        }
+
+    @property
+    def _features(self) -> dict[int, Given]:
+        return {
+            term: _features_of(self._statement.terms[term].expression, domain) for term, domain in self._terms.items()
         }
 
     def vertices(self) -> HostArray:
@@ -166,18 +142,15 @@ class Surveyor:
         return list(filter(_is_given, walk([self._statement.terms[term].expression], is_pointwise)))
 
     def _cuts(self, name: str, terms: Iterable[int]) -> list[float]:
-        """Each switch is examined between the breaks of those inside it, so no insert is too thin to be found."""
+        """Return the places at which the data of these terms jump or kink."""
         low, high = self._domain._bounds[name]
         found: list[float] = []
         for term in terms:
             start, stop = self._terms[term]._bounds.get(name, (low, low))
-            for node in self._given(term) if start < stop else []:
-                if node._free == {name} and is_rough(node) and len(found) < MOST_BREAKS:
-                    for ends in pairwise([start, *sorted(at for at in found if start < at < stop), stop]):
-                        for at in breaks(partial(on_line, node, name), *ends):
-                            found += [at] * all(
-                                abs(at - other) > _APART * (high - low) for other in (low, high, *found)
-                            )
+            for at in self._features[term].breaks(name) if start < stop else []:
+                is_apart = all(abs(at - other) > _APART * (high - low) for other in (low, high, *found))
+                if is_apart and len(found) < MOST_BREAKS:
+                    found.append(at)
         return self._domain._clipper.snapped(name, found)
 
     def wavenumbers(self, term: int) -> Iterator[tuple[int, float]]:
@@ -203,7 +176,6 @@ class Surveyor:
         given = self._given(term)
         # The derivatives' inputs are the coefficients, however they are written: 1/b is among those of u/b.
         nodes = list(dict.fromkeys([*filter(_is_given, program.evaluator.inputs), *filter(is_rough, given)]))
-        nodes += [1 / (1 + node._args[0] ** 2) for node in given if isinstance(node, Call) and node._function in PEAKS]
         if not nodes or set(domain._names) != set(names) or not domain._dimension:
             return {}
         is_hidden = any(is_rough(node) and (is_table(node) or len(node._free) > 1) for node in given)
@@ -225,6 +197,16 @@ class Surveyor:
             frees = [node._free for node in compress(nodes, is_off[:, cell])]
             marked[cell] = {name for free in frees if not any(other < free for other in frees) for name in free}
         return marked
+
+    def _too_wide(self, mesh: Mesh, term: int) -> Iterator[tuple[int, str]]:
+        """Yield each cell that holds a feature far narrower than itself, with each coordinate in which it is."""
+        for names, boxes in self._features[term].narrow():
+            if set(names) <= set(self._domain._names):
+                axes = [self._domain._names.index(name) for name in names]
+                lows, highs = mesh.boxes[:, axes].T[..., None]
+                holds = ((lows < boxes.highs[:, None]) & (boxes.lows[:, None] < highs)).all(axis=0)
+                is_too_wide = (holds & (highs - lows > _CELL_OVER_MARK * boxes.widths[:, None])).any(axis=2)
+                yield from ((cell, names[axis]) for axis, cell in np.argwhere(is_too_wide).tolist())
 
     def first_mesh(self, least_degrees: Sequence[int]) -> Mesh:
         """Return cells that end at the breaks in the data, hold few waves, and are small around peaks."""
@@ -255,6 +237,9 @@ class Surveyor:
         for _ in range(_MOST_LEVELS):
             marked: dict[int, set[str]] = defaultdict(set)
             for term in self._terms:
+                for cell, name in self._too_wide(mesh, term):
+                    marked[cell].add(name)
+            for term in () if marked else self._terms:
                 for cell, names in self._unresolved(mesh, term).items():
                     marked[cell] |= names
             if not marked or len(mesh) + len(marked) * 2**dimension > _MOST_ZOOMED[dimension]:

@@ -146,6 +146,10 @@ class Diagnosis(NamedTuple):
             case Finding.OUT_OF_TIME:
                 remedy = "Carry on with start=solution, which always gets one."
                 return f"it has no verdict: max_time left no room for an error estimate.{self._misses()} {remedy}"
+            case Finding.HIDDEN:
+                fault = f"it has stepped over a narrow feature of its terms{_at(found.place)}."
+                remedy = "Widen the feature, or state it as a condition between two fields, one on each side."
+                return f"{fault} {advice_after(self.status, remedy)}"
             case Finding.UNRESOLVED if self.status not in FINAL:
                 fault = "it is still far from a solution."
             case Finding.UNRESOLVED:

@@ -28,6 +28,8 @@ class Finding(Enum):
     """The residuals are so large that they settle the verdict."""
     UNRESOLVED = auto()
     """The richer space leaves most of the residual as it is."""
+    HIDDEN = auto()
+    """A term has a narrow feature that neither the solution nor the richer space has met."""
     NO_SOLUTION = auto()
     """The richer space leaves all of it."""
     NO_MINIMUM = auto()

@@ -11,12 +11,14 @@ from .expressions import (
     Data,
     Expression,
     Known,
+    apply,
     as_expression,
     coordinate,
     is_pointwise,
+    substitute,
     walk,
 )
-from .leaves import Sensitivities, leaves_of
+from .leaves import Sensitivities, leaves_of, moving_jumps, with_leaves
 from .limits import UnitInterval
 from .normals import normal, normal_derivative
 from .operands import Operand, Shape, as_operand

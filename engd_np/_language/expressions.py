@@ -185,6 +185,10 @@ class Call(Expression):
                 total = total + self._partial(position) * slope
         return total
 
+    @property
+    def _is_discontinuous(self) -> bool:
+        return self._function in STEP_FUNCTIONS or self._function is np.remainder
+
     def _jumps_with(self, name: str) -> bool:
         return self._function in STEP_FUNCTIONS or (self._function is np.where and name in self._args[0]._free)
 

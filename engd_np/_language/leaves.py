@@ -1,5 +1,7 @@
 """An expression as a pointwise function of its leaves: field derivatives, parameters and integrals."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 
 from .chain_rule import STEP_FUNCTIONS
@@ -64,3 +66,19 @@ class Sensitivities:
             else:
                 slopes[node] = ONE if node is leaf else self._found.get(node, {}).get(leaf, ZERO)
         return slopes[expression]
+
+
+def with_leaves(expression: Expression, replacement: Callable[[Expression], Expression]) -> Expression:
+    """Return it with other expressions for its fields' values and its parameters, also inside integrals."""
+    done: dict[Expression, Expression] = {}
+    for node in walk([expression], lambda node: any(arg._varies for arg in node._args)):
+        if any(arg._varies for arg in node._args):
+            done[node] = node._maker()(*(done[arg] for arg in node._args))
+        else:
+            done[node] = replacement(node) if node._varies else node
+    return done[expression]
+
+
+def moving_jumps(expressions: Iterable[Expression]) -> list[Call]:
+    """Return the calls that jump where an unknown says, so that their derivatives lack an impulse."""
+    return [node for node in walk(expressions) if isinstance(node, Call) and node._varies and node._is_discontinuous]

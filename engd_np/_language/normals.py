@@ -86,7 +86,7 @@ class _NearestNormals:
         for patch in self._part._patches:
             ranges = np.array([patch.box.get(name, (-np.inf, np.inf)) for name in self._part._names])
             axis = int(np.ptp(ranges, axis=1).argmin())
-            found.append((axis, *ranges[axis].tolist()))
+            found.append((axis, float(ranges[axis, 0]), float(ranges[axis, 1])))
         return found
 
 

@@ -14,6 +14,8 @@ from .operands import Operand
 
 _JUMP = 1e-7
 """A step at a knot is rounding if it is under this share of the derivative's size."""
+_OUTLINE = 2
+"""So many places for each degree come within a few percent of a piece's extremes."""
 
 
 class _Derivative:
@@ -32,11 +34,31 @@ class _Derivative:
         return np.asarray(self.part(self.spline(values, self.order))).reshape(np.shape(values))
 
     @cached_property
-    def jumps(self) -> bool:
+    def _steps(self) -> HostArray:
+        """The inner knots at which it jumps."""
         knots = np.unique(self.knots)
         below, above = (self(np.nextafter(knots[1:-1], side)) for side in (-np.inf, np.inf))
         size = np.fmax.reduce(abs(self(np.append(knots, (knots[1:] + knots[:-1]) / 2))))
-        return bool((abs(above - below) > _JUMP * size).any())
+        return np.asarray(knots[1:-1][abs(above - below) > _JUMP * size])
+
+    @property
+    def jumps(self) -> bool:
+        return bool(len(self._steps))
+
+    @cached_property
+    def breaks(self) -> HostArray:
+        """The inner knots at which it or its slope jumps."""
+        if self.order == self.degree:
+            return self._steps
+        return np.union1d(self._steps, _Derivative(self.spline, self.part, self.order + 1)._steps)
+
+    @cached_property
+    def outline(self) -> tuple[HostArray, HostArray]:
+        """Rising places, with its values there. Each piece has enough of them to show nearly its whole range."""
+        knots = np.unique(self.knots)
+        shares = np.linspace(0, 1, _OUTLINE * self.degree + 1, endpoint=False)
+        places = np.append(knots[:-1, None] + np.diff(knots)[:, None] * shares, knots[-1])
+        return places, self(places)
 
 
 class Tabulated(Call):
@@ -49,6 +71,10 @@ class Tabulated(Call):
 
     def _partial(self, position: int) -> Expression:
         return _tabulated(self._function.spline, self._function.part, self._function.order + 1, *self._args)
+
+    @property
+    def _is_discontinuous(self) -> bool:
+        return self._function.jumps
 
     def _jumps_with(self, name: str) -> bool:
         return self._function.jumps

@@ -37,7 +37,8 @@ class Corrected(NamedTuple):
                 found[some] = self._correction(places[:, some], orders)
         except (MissingConditionError, UncheckableError):
             found[:] = nan
-        return found + evaluate(Program(field._value(orders, *field._args), 0), rule, self.theta, self.context)
+        found += evaluate(Program(field._value(orders, *field._args), 0), rule, self.theta, self.context)
+        return found
 
     def _correction(self, places: HostArray, orders: Orders) -> HostArray:
         """Both sides of a difference get the same noise, so that most of it cancels."""

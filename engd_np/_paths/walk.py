@@ -150,7 +150,7 @@ class _Paths:
         longest = np.where(self._steps[chosen] < _OLD, _LONG_STRIDE, _LONGEST_STRIDE)
         self._strides[chosen] = np.where(is_steady, np.minimum(_GROWTH * strides, longest), strides / 2)
         self._last_drifts[:, chosen], self._last_roots[:, chosen] = drifts, roots
-        return self._strides[chosen]
+        return np.asarray(self._strides[chosen])
 
     def _step(self, chosen: np.ndarray) -> None:
         diffusion, places = self._diffusion, self._places[:, chosen]
@@ -208,7 +208,7 @@ class _Paths:
         self._before[:, chosen] = crossings.places
 
     def _meet_free_wall(self, chosen: np.ndarray, crossings: Crossings) -> None:
-        """A wall needs no condition if neither the noise nor the drift crosses it (Fichera). The step is then undone."""
+        """Undo the steps. A wall needs no condition if neither noise nor drift crosses it (Fichera)."""
         diffusion = self._diffusion
         if diffusion.equation.is_open:
             self._weights[chosen] = 0.0

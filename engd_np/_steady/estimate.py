@@ -9,6 +9,7 @@ from .._assembly.discretisation import Discretisation
 from .._assembly.terms import ProblemPoint
 from .._cells.correction import Correction, error_bound
 from .._evidence.comparison import Comparison
+from .._evidence.hidden import with_hidden_features
 from .._evidence.validation import HOLDS, Review
 from .._evidence.verdict import Evidence, Finding
 from .._io.record import Estimate
@@ -34,6 +35,10 @@ class Outcome:
 
     def evidence(self, point: ProblemPoint, stuck_above: float, is_short: bool) -> Evidence:
         """The run could not lower a residual above `stuck_above`. It `is_short` if a budget soon ended it."""
+        evidence = self._by_better_solution(point, stuck_above, is_short)
+        return with_hidden_features(evidence, self.comparison, self.discretisation.approximation)
+
+    def _by_better_solution(self, point: ProblemPoint, stuck_above: float, is_short: bool) -> Evidence:
         is_piecewise = self.discretisation.is_piecewise
         has_had_all = point.significant_norm > stuck_above if is_piecewise else not self._is_hopeless
         first_look = cache(partial(self._first_look, stuck_above))

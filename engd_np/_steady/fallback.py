@@ -5,12 +5,14 @@ from typing import NamedTuple
 from .._adaptivity.diagnostics import Diagnostics
 from .._adaptivity.phase import Decision, Restart, Stop
 from .._adaptivity.scope import REVIEW_INTERVAL
+from .._assembly.scaling import Probe
 from .._assembly.start import Beginning, FieldStart
-from .._backend import ROOT_ROUNDING
-from .._cells.hidden import hides_feature
+from .._backend import HOST, ROOT_ROUNDING
 from .._cells.ladder import Ladder, Rung
 from .._cells.piecewise import Piecewise
 from .._core import Status
+from .._evidence.comparison import Comparison
+from .._evidence.hidden import hidden_feature
 from .._resumable import resumable
 
 
@@ -19,7 +21,12 @@ def _has_failed(now: Diagnostics, phase: Piecewise, stop: Stop) -> bool:
     if not (now.statement.pairings and now.statement.is_nonlinear):
         return False
     is_rough = stop.status is Status.stalled and not phase.refiner.least_error < ROOT_ROUNDING
-    return is_rough or phase.ladder.rung == Rung.DESCENT or hides_feature(now.assembler, now.discretisation)
+    if is_rough or phase.ladder.rung == Rung.DESCENT:
+        return True
+    solution = now.discretisation.approximation
+    return hidden_feature(
+        Comparison(now.statement, Probe(now.statement, HOST), HOST, solution.models), solution
+    ).matters
 
 
 @resumable

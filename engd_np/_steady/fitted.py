@@ -25,29 +25,28 @@ from .._language import (
     Term,
     as_expression,
     known,
-    walk,
+    with_leaves,
 )
 from .._models import Approximation
 
 
 def _given(comparison: Comparison, solution: Approximation, expression: Expression) -> Expression:
     """Return an expression with the values of all that was fitted in its place."""
-    statement, done = comparison.statement, dict[Expression, Expression]()
+    statement = comparison.statement
 
     def values(leaf: FieldValue, *places: HostArray) -> HostArray:
         field = leaf._field
         program = Program(field._value(leaf._orders, *field._args), 0)
         return comparison.sampled(program, rule_at(np.array(places), field._names), solution)
 
-    for node in walk([expression], lambda node: node._varies):
-        if isinstance(node, Parameter):
-            done[node] = as_expression(comparison.values(solution)[statement.index[node]][0])
-        elif isinstance(node, FieldValue):
-            is_fitted = node._field in statement.fitted_fields
-            done[node] = known(partial(values, node), *node._args) if is_fitted else node
-        else:
-            done[node] = node._maker()(*(done[arg] for arg in node._args)) if node._varies else node
-    return done[expression]
+    def replacement(leaf: Expression) -> Expression:
+        if isinstance(leaf, Parameter):
+            return as_expression(comparison.values(solution)[statement.index[leaf]][0])
+        if isinstance(leaf, FieldValue) and leaf._field in statement.fitted_fields:
+            return as_expression(known(partial(values, leaf), *leaf._args))
+        return leaf
+
+    return with_leaves(expression, replacement)
 
 
 def _nearness(comparison: Comparison, solution: Approximation, field: Field) -> Residual:

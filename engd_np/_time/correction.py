@@ -14,6 +14,7 @@ from .._backend import HostArray
 from .._cells.polynomials import Cells
 from .._cells.transfer import EXTRA_DEGREES
 from .._deadline import check_deadline
+from .._features import OFF_BREAK
 from .._geometry import Mesh
 from .._models import Approximation
 from .evolution import Evolution
@@ -21,7 +22,7 @@ from .joining import field_parts, windows_of
 from .marching import NODES_IN_TIME, window_solver
 from .radau import Collocation, radau
 from .states import remeshed
-from .window import OFF_BREAK, Inputs, Window, WindowSolver, WindowStart
+from .window import Inputs, Window, WindowSolver, WindowStart
 
 _KEPT_DEGREES, _LEAST_KEPT = 0.6, 6
 """This share of a window's degrees bounds its error. Fewer than the least would save nothing."""

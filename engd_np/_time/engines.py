@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
 from itertools import compress
 from math import inf, isfinite
 from typing import Any
@@ -14,9 +13,11 @@ from .._assembly.start import FieldStart, first_discretisation
 from .._backend import AMPLIFIED_ROUNDING, HOST
 from .._core import Loop, Status
 from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
+from .._evidence.hidden import with_hidden_features
 from .._evidence.messages import advice_after, on_stop
 from .._evidence.report import lines_on_models, report
 from .._evidence.spread import errors_by_label
+from .._evidence.verdict import Evidence
 from .._io.record import Record
 from .._language import Field
 from .._models import Approximation
@@ -77,8 +78,13 @@ class _InTime:
         review = self._loop.agree(march.review())
         comparison = self._request.comparison(solution.models)
         is_zero = comparison.is_zero(solution)  # first, as the estimate may use up the time
+
+        def gather() -> Evidence:
+            found = march.evidence(comparison, solution, review, reference, undetermined(statement, errors))
+            # Ordinary equations have been searched window by window.
+            return with_hidden_features(found, comparison, solution) if self._evolution.dimension else found
+
         with self._threads():
-            gather = partial(march.evidence, comparison, solution, review, reference, undetermined(statement, errors))
             evidence = with_residuals(self._request.gathered(gather), statement, review)
         record = draft._replace(report=report(statement, solution, review, energies, errors))
         return record, Diagnosis(statement, status, review, evidence, errors, is_zero=is_zero)

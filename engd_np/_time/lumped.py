@@ -4,7 +4,7 @@ Each field, and each of its derivatives that is carried on, is held to its own s
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import inf, isfinite
 from typing import NamedTuple
@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from .._assembly.crossings import NO_SUSPECTS, Suspects, beyond_rounding, suspects, telltales
-from .._assembly.evaluator import ROUNDINGS, Evaluator, Values
-from .._assembly.features import is_rough
+from .._assembly.evaluator import ROUNDINGS, Site, Values, given_values
+from .._assembly.features import beyond_rounding
 from .._assembly.integrals import quadrature
 from .._assembly.program import evaluator_of
 from .._backend import EPS, HostArray
-from .._geometry import Mesh
-from .._language import walk
+from .._features import Boxes, features_of, gauges_of, is_rough
+from .._geometry import Locations, Mesh, Rule
+from .._language import Expression, walk
 from .evolution import NOWHERE, POINT, Evolution
 from .initial import initial_values
 from .newton import FIRST_ITERATIONS, Iteration, converged
@@ -68,7 +68,8 @@ class Lumped:
         programs = [term.program for term in evolution.equations]
         self._evaluator = evaluator_of(programs)
         self._is_rough = any(map(is_rough, walk(self._evaluator.expressions)))
-        self._telltales = Evaluator(telltales(self._evaluator.expressions))
+        self._gauges = [gauge for gauge in gauges_of(self._evaluator.expressions) if gauge._varies]
+        """Windows end at the features of what is given, so only those of the unknowns are left to find."""
 
         places = {field: place for place, field in enumerate(evolution.fields)}
         entries = [
@@ -199,19 +200,20 @@ class Lumped:
         """Return depths × places × fields, at these shares of the window."""
         return np.asarray(legendre.legvander(2 * shares - 1, series.shape[1] - 1) @ series)
 
-    def _suspects(self, rule: Collocation, series: HostArray, span: Span) -> Suspects:
-        """Return the shares of the window at which a narrow feature may hide from its nodes."""
-        evaluator = self._telltales
+    def _suspects(self, rule: Collocation, series: HostArray, span: Span) -> tuple[HostArray, HostArray]:
+        """Return the shares of the window at which a narrow feature may hide, and the gaps that they stand for."""
+        time = self._evolution.time
 
-        def values_at(shares: HostArray) -> HostArray:
-            times = {self._evolution.time: span.end + (shares - 1) * rule.length}
-            values = evaluator.given_on_grid(times, shares.shape, quadrature(1.0)) | self._inputs.parameters
-            levels = self._levels_at(series, shares)
-            values.update({leaf: levels[depth, :, field] for leaf, (depth, field) in self._leaves.items()})
-            evaluator.run(values)
-            return np.array([values[telltale] * np.ones(len(shares)) for telltale in evaluator.expressions])
+        def sampler(nodes: Sequence[Expression], points: Locations) -> Values:
+            levels = self._levels_at(series, (points[time] - span.end) / rule.length + 1)
+            leaves = {leaf: levels[depth, :, field] for leaf, (depth, field) in self._leaves.items()}
+            known = leaves | self._inputs.parameters
+            return given_values(nodes, Site.of(Rule.uniform(points)), quadrature(1.0), lambda leaf, _: known[leaf])
 
-        return suspects(values_at, np.append(0.0, rule.rule.nodes))
+        whole = Boxes.of([[sorted(span.times[[0, -1]])]])
+        found = features_of(self._gauges, [time], whole, sampler)
+        probes = Boxes.joined([whole.where(np.arange(0)), *(features.probes for features in found)])
+        return (probes.middles[0] - span.end) / rule.length + 1, probes.volumes * self._count / abs(rule.length)
 
     def _excess_between(self, rule: Collocation, series: HostArray, found: _Solved, span: Span) -> float:
         """A switch before the first node, or a narrow feature between two, shows only in the equations there."""
@@ -222,7 +224,7 @@ class Lumped:
             residuals = self._residual(values, self._levels_at(series, shares), with_partials=False)
             return residuals, np.array(self._evaluator.rounding(values, shares.shape))
 
-        shares, weights = self._suspects(rule, series, span) if self._telltales.expressions else NO_SUSPECTS
+        shares, weights = self._suspects(rule, series, span) if self._gauges else np.zeros((2, 0))
         if self._is_rough:
             shares, weights = np.append(shares, 0.0), np.append(weights, 1.0)
         if not len(shares):

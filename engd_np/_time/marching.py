@@ -8,6 +8,7 @@ import numpy as np
 
 from .._backend import EPS, HostArray
 from .._deadline import check_deadline
+from .._features import OFF_BREAK
 from .._work import Work
 from .distributed import Distributed
 from .evolution import Evolution
@@ -16,7 +17,7 @@ from .lumped import Lumped
 from .radau import radau
 from .remeshing import work_of_window
 from .survey import SpaceSurvey, survey_of
-from .window import OFF_BREAK, Inputs, Span, Window, WindowSolver, WindowStart, is_resolved
+from .window import Inputs, Span, Window, WindowSolver, WindowStart, is_resolved
 
 NODES_IN_TIME = {0: 20, 1: 12, 2: 10, 3: 8}
 """By the dimension of space, as the work grows with them."""
@@ -99,7 +100,7 @@ class Schedule:
 
         times = start + (end - start) * self._nodes
         times[0] += max(OFF_BREAK * abs(start), _LEAST_SHARE * (end - start))
-        times[-1] = end - OFF_BREAK * abs(end) if end == stop else end
+        times[-1] = end - max(OFF_BREAK * abs(end), _LEAST_SHARE * (end - start)) if end == stop else end
         onset = self._onsets[bisect_right(self._onsets, start) - 1]
         return Span(
             self._sign * end, self._sign * times, (end - start) / whole, (end - onset) / whole, length == shortest

@@ -17,16 +17,22 @@ from .._backend import HOST, SERIAL, SOLVE_ROUNDING, Array, Backend, HostArray
 from .._core import Point, damped_direction
 from .._evidence.statistics import LEAST_MU, DataRows, LinearisedFit, Spread
 from .._geometry import Rule
-from .._language import Field
+from .._language import Field, moving_jumps
 from .._linalg import Block, Form, FormedObjective, RowPoint
 from .._models import Approximation, Layout, Matrix, Number
 from .evolution import Evolution
 from .joining import field_parts, with_derivatives
+from .jumps import with_difference, with_numbers
 from .marching import March, Schedule
-from .window import Inputs, Window
+from .window import Inputs, Window, WindowStart
 
 ROUGH_MARCH_TOL = 1e-6
 """It is enough for derivatives, and for the iterations that only lead the way."""
+
+
+class _Marched(NamedTuple):
+    windows: list[Window]
+    reached: WindowStart
 
 
 class Shot(NamedTuple):
@@ -55,6 +61,8 @@ class Misfits:
         self.layout = Layout(Number(parameter.positive, parameter.bounds) for parameter in evolution.parameters)
         self._statement = evolution.statement
         self._schedule = Schedule(evolution)
+        terms = [*evolution.equations, *evolution.initial]
+        self._has_moving_jumps = bool(moving_jumps(part.program.expression for part in terms))
         self._weights = weights
         self._guesses = guesses
         self._backend = backend
@@ -104,17 +112,44 @@ class Misfits:
         slopes = changes(self._statement.programs[term], rule, theta, derivatives, context)
         return np.vstack([self._values(term, unknowns.at(theta)), sqrt(self._weights[term] / len(rule)) * slopes])
 
-    def shot(self, theta: HostArray, tol: float, horizon: float, most_windows: float) -> Shot | None:
-        """March over the data up to a share of the time. Return None if the windows give out, or are too many."""
-        evolution, march = self.evolution, March(self._schedule, self.inputs(theta, tol))
-        reached, windows = march.first(), list[Window]()
+    def _marched(self, march: March, horizon: float, most_windows: float) -> _Marched | None:
+        evolution, reached, windows = self.evolution, march.first(), list[Window]()
         while reached.time != evolution.end and evolution.share(reached.time) <= max(horizon, 0):
             found = march.advance(reached) if len(windows) < most_windows else None
             if not found:
                 return None
             reached, window = found
             windows.append(window)
+        return _Marched(windows, reached)
 
+    def _by_differences(self, inputs: Inputs, horizon: float, most_windows: float) -> _Marched | None:
+        """Return a march whose derivatives are difference quotients. Their steps keep within the bounds."""
+
+        def marched(values: Values) -> _Marched | None:
+            schedule = Schedule(with_numbers(self.evolution, values))
+            return self._marched(March(schedule, inputs._replace(parameters={})), horizon, most_windows)
+
+        found = marched(inputs.parameters)
+        for parameter in self.evolution.parameters:
+            value = inputs.parameters[parameter]
+            step = sqrt(inputs.attainable_tol) * (max(abs(value), abs(parameter.start) * (not parameter.positive)) or 1)
+            step = step if value + step <= parameter.bounds[1] else -step
+            moved = found and marched(inputs.parameters | {parameter: value + step})
+            if not (found and moved):
+                return None
+            found = found._replace(windows=with_difference(self.evolution, found.windows, moved.windows, step))
+        return found
+
+    def shot(self, theta: HostArray, tol: float, horizon: float, most_windows: float) -> Shot | None:
+        """March over the data up to a share of the time. Return None if the windows give out, or are too many."""
+        evolution, inputs = self.evolution, self.inputs(theta, tol)
+        if self._has_moving_jumps:
+            marched = self._by_differences(inputs, horizon, most_windows)
+        else:
+            marched = self._marched(March(self._schedule, inputs), horizon, most_windows)
+        if not marched:
+            return None
+        windows, reached = marched
         unknowns = with_derivatives(evolution, field_parts(evolution, windows, reached), theta)
         rows = [self._rows(term, unknowns)[:, times <= horizon] for term, times in self._times.items()]
         if not all(np.isfinite(of_term).all() for of_term in rows):

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._assembly.evaluator import Values
-from .._backend import EPS, HOST, Backend, HostArray
+from .._backend import HOST, Backend, HostArray
 from .._cells.refinement import ROUND_OFF
 from .._geometry import Mesh
 from .._language import Field
@@ -18,10 +18,6 @@ UNDERFLOW = 1e-290
 """Near underflow, relative accuracy ends."""
 ROUGH_TAIL = 1e-3
 """A window whose last coefficients are below this share of a field shows the field's size."""
-OFF_BREAK = 16 * EPS
-"""A window's points keep so far off a break, relative to its time, as the break is known no better."""
-
-
 _THINNEST = 1e-6
 """A cell under this share of its space holds a shock."""
 

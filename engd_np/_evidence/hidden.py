@@ -1,0 +1,170 @@
+"""Whether a solution has stepped over a narrow feature of its terms, which no rule's points have met.
+
+A correction on other points would step over it too. So the terms are also taken wherever the detector of features
+points, at the solution's own values.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._assembly.features import beyond_rounding, within
+from .._assembly.points import rule_at, scattered_rule, stacked
+from .._assembly.sampling import Bundle
+from .._assembly.stated_models import frame
+from .._backend import HostArray
+from .._features import Boxes, features_of, gauges_of
+from .._geometry import SPACE, Locations, Mesh, Rule
+from .._language import ZERO, Domain, Expression
+from .._models import Approximation
+from .comparison import Comparison
+from .verdict import Evidence, Finding
+
+_HALVINGS_OF_CELL, _HALVINGS_OF_DOMAIN = 4, 9
+"""A field is smooth over so small a part of one of its cells on a line, or else of its whole domain."""
+_POINTS_IN_CELL = 100
+"""So many show what is usual there."""
+_BEYOND_USUAL = 100
+"""A residual of so many times the usual one in its cell is not the cell's own error."""
+_BEYOND_LARGEST = 2
+"""An energy's slope doesn't vanish, so it is held against the largest that is seen in its cell."""
+_NEGLIGIBLE = 1e-4
+"""A smaller share of a term's parts leaves the error a digit within that of a success."""
+_BEYOND_ESTIMATE = 3
+"""A feature that is not so many times the estimated error changes no verdict."""
+
+
+class Hidden(NamedTuple):
+    share: float = 0.0
+    """The integral of what was not seen, relative to that of the term's parts. It is a rough relative error."""
+    place: Mapping[str, float] = {}
+
+    @property
+    def matters(self) -> bool:
+        return not self.share <= _NEGLIGIBLE
+
+
+class _Inspection:
+    """That of one term on a solid, or on a face of a box."""
+
+    def __init__(self, comparison: Comparison, solution: Approximation, term: int, domain: Domain) -> None:
+        statement = self._statement = comparison.statement
+        self._comparison = comparison
+        self._solution = solution
+        self._context = comparison.context(solution)
+        self._domain = domain
+        self._is_energy = term in statement.energies
+        self._expression = statement.terms[term].expression
+        self._slopes = statement.programs[term].field_partials
+        own = [field for field in statement.fields[term] if set(field._names) == set(domain._names)]
+        model = solution.models[statement.index[own[0]]].meshed if own else None
+        self._mesh: Mesh | None = model.mesh if model else None
+        self._names = own[0]._names if own else domain._names
+
+    def _values(self, nodes: Sequence[Expression], points: Locations) -> Mapping[Expression, HostArray]:
+        return Bundle(nodes).values(Rule.uniform(points), self._solution.theta, self._context)
+
+    def _values_inside(self, nodes: Sequence[Expression], points: Locations) -> Mapping[Expression, HostArray]:
+        """Fields mean nothing in a hole."""
+        found = self._values(nodes, points)
+        if set(points) != set(self._names) or (self._domain._is_made_of_boxes and len(self._domain._patches) == 1):
+            return found
+        return {node: np.where(self._domain._inside(points), found[node], np.nan) for node in nodes}
+
+    def _probes(self) -> Iterator[tuple[HostArray, HostArray]]:
+        """Yield places around each feature, and the shares of the domain's box that they stand for."""
+        expression = within(self._expression, self._domain._bounds)
+        bounds = {name: ends for name, ends in self._domain._bounds.items() if ends[0] < ends[1]}
+        if self._mesh and len(self._names) == 1:
+            roots, halvings = Boxes.of(self._mesh.boxes), _HALVINGS_OF_CELL
+        else:
+            roots, halvings = Boxes.of([list(bounds.values())]), _HALVINGS_OF_DOMAIN
+        rng, ends = np.random.default_rng(0), np.array([self._domain._bounds[name] for name in self._names])
+        for found in features_of(gauges_of([expression]), list(bounds), roots, self._values_inside, halvings):
+            probes, axes = found.probes, [self._names.index(name) for name in found.names]
+            places = rng.uniform(ends[:, 0], ends[:, 1], size=(len(probes.counts), len(ends))).T
+            places[axes] = probes.middles
+            is_inside = self._domain._inside(dict(zip(self._names, places, strict=True)))
+            if is_inside.any():
+                yield places[:, is_inside], probes.volumes[is_inside] / np.ptp(ends[axes], axis=1).prod()
+
+    def _parts(self) -> Expression:
+        """Return by how much the term would change if each of its fields varied gently by its own size."""
+        sizes, parts = self._comparison.sizes(self._solution), ZERO
+        for leaf, slope in self._slopes.items():
+            widths = [width or 1.0 for width in frame(leaf._field)[1]]
+            size = sizes[self._statement.index[leaf._field]] / np.prod(np.power(widths, leaf._orders))
+            parts = parts + abs(slope) * float(size)
+        return parts
+
+    def _sizes(self, places: HostArray) -> HostArray:
+        """Return those of the residual, or of an energy's slopes."""
+        measured = self._parts() if self._is_energy else self._expression
+        bundle = Bundle([measured])
+
+        def with_rounding(at: HostArray) -> tuple[HostArray, HostArray]:
+            values = bundle.values(rule_at(at, self._names), self._solution.theta, self._context)
+            ones = np.ones(at.shape[1])
+            return values[measured] * ones, bundle.evaluator.rounding(values, ones.shape)[0] * ones
+
+        return abs(beyond_rounding(with_rounding, places))
+
+    def _seen(self, places: HostArray) -> HostArray:
+        """Return for each place the most that would be no surprise in its cell."""
+        if self._mesh:
+            cells, of_places = np.unique(self._mesh.locate(places), return_inverse=True)
+            lows, highs = self._mesh.boxes[cells].T[..., None]
+            ends = np.array([self._domain._bounds[name] for name in self._names]).T[..., None, None]
+            shares = np.random.default_rng(0).random((len(self._names), 1, _POINTS_IN_CELL))
+            samples = np.clip(lows + shares * (highs - lows), *ends).reshape(len(self._names), -1)
+        else:
+            cells, of_places = np.zeros(1, dtype=int), np.zeros(places.shape[1], dtype=int)
+            samples = stacked(scattered_rule(self._domain).points, self._names)
+        is_inside = self._domain._inside(dict(zip(self._names, samples, strict=True)))
+        seen = np.full(len(cells), np.inf)
+        by_cell = zip(np.split(self._sizes(samples), len(cells)), np.split(is_inside, len(cells)), strict=True)
+        for cell, (sizes, counts) in enumerate(by_cell):
+            if counts.any() and self._is_energy:
+                seen[cell] = _BEYOND_LARGEST * sizes[counts].max()
+            elif counts.any():
+                seen[cell] = _BEYOND_USUAL * np.median(sizes[counts])
+        return seen[of_places]
+
+    def hidden(self) -> Hidden:
+        worst = Hidden()
+        for places, shares in self._probes():
+            sizes = self._sizes(places)
+            masses = np.where(sizes > self._seen(places), sizes * shares, 0.0)
+            if masses.any():
+                parts = self._parts()
+                typical = np.median(self._values([parts], scattered_rule(self._domain).points)[parts])
+                place = dict(zip(self._names, places[:, masses.argmax()].tolist(), strict=True))
+                worst = max(worst, Hidden(float(masses.sum() / typical), place), key=lambda one: one.share)
+        return worst
+
+
+def hidden_feature(comparison: Comparison, solution: Approximation) -> Hidden:
+    """Return the largest feature that the solution has missed."""
+    statement, found = comparison.statement, [Hidden()]
+    for term in (*statement.must_hold, *statement.energies):
+        stated = statement.terms[term]
+        domain = stated.domain
+        if domain is None or stated._given or not domain._dimension or not statement.programs[term].field_partials:
+            continue
+        is_face = (
+            domain._dimension < SPACE and sum(low < high for low, high in domain._bounds.values()) == domain._dimension
+        )
+        if (domain._solid or is_face) and gauges_of([stated.expression]):
+            found.append(_Inspection(comparison, solution, term, domain).hidden())
+    return max(found, key=lambda one: one.share)
+
+
+def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: Approximation) -> Evidence:
+    """Return the evidence of a better solution that may have stepped over the same features, with those counted."""
+    if evidence.finding is not Finding.ESTIMATED:
+        return evidence
+    hidden = hidden_feature(comparison, solution)
+    if hidden.matters and hidden.share > _BEYOND_ESTIMATE * evidence.error:
+        return Evidence(Finding.HIDDEN, place=hidden.place)
+    return evidence

@@ -1,0 +1,68 @@
+"""The subexpressions whose steep change marks a narrow feature of a formula."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._backend import HostArray
+from .._language import STEP_FUNCTIONS, Call, Constant, Expression, Tabulated, apply, is_pointwise, is_table, walk
+
+_KINKS = {np.absolute, np.fabs}
+_CHOICES = {np.maximum, np.minimum, np.fmax, np.fmin}
+_SWITCHES = STEP_FUNCTIONS | _KINKS | _CHOICES | {np.remainder}
+_GENTLE = {np.add, np.subtract, np.multiply, np.negative, np.positive, np.square, np.sin, np.cos, np.where}
+"""They make no narrow feature of their own."""
+_LOGICAL = {np.logical_and, np.logical_or, np.logical_not, np.logical_xor}
+"""They switch only where their arguments do."""
+_GENTLE_POWER = 16
+"""Up to this power, a root or a polynomial is nowhere steep enough to hide."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """The number of the piece between these places."""
+
+    places: HostArray
+
+    def __call__(self, values: HostArray) -> HostArray:
+        return np.where(np.isnan(values), np.nan, self.places.searchsorted(values))
+
+
+def is_rough(node: Expression) -> bool:
+    """Return whether it may have a jump or a kink."""
+    return is_table(node) or (isinstance(node, Call) and node._function in _SWITCHES)
+
+
+def is_switch(gauge: Call) -> bool:
+    """Return whether it is constant but for its jumps."""
+    return gauge._function in STEP_FUNCTIONS or isinstance(gauge._function, _Piece)
+
+
+def _gauges_of_call(call: Call) -> Iterator[Expression]:
+    function, first, last = call._function, call._args[0], call._args[-1]
+    if isinstance(call, Tabulated):
+        yield from (call, call._partial(0))  # a spike on a slope shows in the derivative
+        if len(call._function.breaks):
+            yield apply(_Piece(call._function.breaks), first)
+    elif function in _KINKS:
+        yield apply(np.greater, first, 0)
+    elif function in _CHOICES:
+        yield apply(np.greater, first, last)
+    elif function is np.remainder:
+        yield apply(np.floor_divide, first, last)
+    elif function is np.logaddexp:
+        yield apply(np.tanh, first - last)
+    elif function is np.divide:
+        yield apply(np.reciprocal, last)
+    elif function is np.power and isinstance(last, Constant) and 0 < last._value <= _GENTLE_POWER:
+        return
+    elif function not in _GENTLE | _LOGICAL | {np.sqrt}:
+        yield call
+
+
+def gauges_of(expressions: Iterable[Expression]) -> list[Call]:
+    """Return those that vary with a coordinate."""
+    calls = (node for node in walk(expressions, is_pointwise) if isinstance(node, Call) and node._free)
+    gauges = dict.fromkeys(gauge for call in calls for gauge in _gauges_of_call(call))
+    return [gauge for gauge in gauges if isinstance(gauge, Call) and gauge._free]
