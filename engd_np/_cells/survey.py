@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import compress
 from math import ceil
 from operator import add, mul
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -63,7 +63,9 @@ _DEGREES_PER_PHASE = 1.5
 """Bessel's functions fall off beyond one degree to a radian."""
 _WAVE_DEGREES = {1: 18, 2: 12, 3: 6}
 """So many more give the digits that are affordable."""
-_KEPT_TERMS = 64
+
+_FEATURES: WeakKeyDictionary[Statement, dict[int, Given]] = WeakKeyDictionary()
+"""Those of each term, as every refinement asks for them again."""
 
 _UNCANCELLED: dict[Any, Any] = {np.add: add, np.subtract: add, np.multiply: mul, np.negative: abs}
 
@@ -86,11 +88,6 @@ def _gross(node: Expression) -> Expression:
     return as_expression(gross[node])
 
 
-@lru_cache(_KEPT_TERMS)
-def _features_of(expression: Expression, domain: Domain) -> Given:
-    return given_features([expression], domain._bounds, quadrature(1.0))
-
-
 class Surveyor:
     """It looks at the terms that bear on the fields of one domain."""
 
@@ -104,11 +101,12 @@ class Surveyor:
             if term.domain is not None and not term._given and set(held) & set(fields)
         }
 
-    @property
-    def _features(self) -> dict[int, Given]:
-        return {
-            term: _features_of(self._statement.terms[term].expression, domain) for term, domain in self._terms.items()
-        }
+    def _features(self, term: int) -> Given:
+        found = _FEATURES.setdefault(self._statement, {})
+        if term not in found:
+            expression, bounds = self._statement.terms[term].expression, self._terms[term]._bounds
+            found[term] = given_features([expression], bounds, quadrature(1.0))
+        return found[term]
 
     def vertices(self) -> HostArray:
         """Return the places where the boundary has a corner, or a condition ends or jumps, one to a row."""
@@ -147,7 +145,7 @@ class Surveyor:
         found: list[float] = []
         for term in terms:
             start, stop = self._terms[term]._bounds.get(name, (low, low))
-            for at in self._features[term].breaks(name) if start < stop else []:
+            for at in self._features(term).breaks(name) if start < stop else []:
                 is_apart = all(abs(at - other) > _APART * (high - low) for other in (low, high, *found))
                 if is_apart and len(found) < MOST_BREAKS:
                     found.append(at)
@@ -200,7 +198,7 @@ class Surveyor:
 
     def _too_wide(self, mesh: Mesh, term: int) -> Iterator[tuple[int, str]]:
         """Yield each cell that holds a feature far narrower than itself, with each coordinate in which it is."""
-        for names, boxes in self._features[term].narrow():
+        for names, boxes in self._features(term).narrow():
             if set(names) <= set(self._domain._names):
                 axes = [self._domain._names.index(name) for name in names]
                 lows, highs = mesh.boxes[:, axes].T[..., None]

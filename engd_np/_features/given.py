@@ -47,7 +47,7 @@ class Given:
         self._sampler = sampler
         self._most = most
         self._known = [node for node in walk(nodes, is_pointwise) if isinstance(node, Known)]
-        self.features = list(self._features(gauges_of(nodes)))
+        self.features = list(self._features(gauges_of(nodes))) if bounds else []
 
     def _features(self, gauges: Sequence[Call]) -> Iterator[Features]:
         roots, names = Boxes.of([list(self._bounds.values())]), list(self._bounds)

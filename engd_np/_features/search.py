@@ -201,19 +201,19 @@ def _sorted_out(gauge: Call, names: tuple[str, ...], rounds: Sequence[_Round], l
         if not (before.is_thinned or is_switch(gauge)):
             by_parent = after.changes.reshape(len(before.divided), -1)
             is_innermost = (before.changes[before.divided] > least) & (by_parent.max(axis=1) <= least)
-            # If its parts change by far less together, then its own enclosure was only too wide.
-            is_innermost &= by_parent.sum(axis=1) > _STEEP * least
             steepest = by_parent.argmax(axis=1) + np.arange(len(by_parent)) * by_parent.shape[1]
             peaks.append(after.boxes.where(steepest[is_innermost]))
     return Features(gauge, names, *map(Boxes.joined, (probes, peaks, jumps, curves)))
 
 
-def _confirmed(encloser: _Encloser, jumps: Boxes) -> Boxes:
-    """Return those at whose corners the gauge differs. An enclosure may be too wide however thin its box is."""
-    if not len(jumps.counts):
-        return jumps
-    (before,), (after,) = (encloser(Boxes(corner, corner, jumps.counts))[0] for corner in (jumps.lows, jumps.highs))
-    return jumps.where(abs(after - before) > 0)
+def _confirmed(encloser: _Encloser, boxes: Boxes, least: float) -> Boxes:
+    """Return those over which the gauge's values differ by more than this, as an enclosure may be far too wide."""
+    if not len(boxes.counts):
+        return boxes
+    places = np.hstack([boxes.lows, boxes.middles, boxes.highs])
+    (values,), _ = encloser(Boxes(places, places, np.ones(places.shape[1])))
+    found = hull(values.reshape(3, -1))
+    return boxes.where(found.high - found.low > least)
 
 
 def features_of(
@@ -244,5 +244,7 @@ def features_of(
         for gauge, changes, least_range in zip(group, highs - lows, least_ranges, strict=True):
             if (changes > _least_steep(gauge, least_range)).any():
                 encloser = _Encloser([gauge], own_names, sampler)
-                found = _sorted_out(gauge, own_names, *_rounds(gauge, encloser, boxes, halvings, most))
-                yield found._replace(jumps=_confirmed(encloser, found.jumps))
+                rounds, least = _rounds(gauge, encloser, boxes, halvings, most)
+                found = _sorted_out(gauge, own_names, rounds, least)
+                peaks = _confirmed(encloser, found.peaks, least / 2 ** (_HALVINGS + 2))
+                yield found._replace(peaks=peaks, jumps=_confirmed(encloser, found.jumps, 0.0))

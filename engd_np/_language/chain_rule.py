@@ -42,6 +42,7 @@ _OWN_RULES: dict[Any, Callable[..., tuple[Any, ...]]] = {
     np.remainder: lambda result, a, b: (1, -np.floor(a / b)),
     np.absolute: lambda result, a: (np.sign(a),),
     np.tanh: lambda result, a: (1 - result**2,),
+    np.logaddexp: lambda result, a, b: ((1 + np.tanh((a - b) / 2)) / 2, (1 - np.tanh((a - b) / 2)) / 2),
     np.cbrt: lambda result, a: (1 / (3 * result**2),),
     np.hypot: lambda result, a, b: (a / result, b / result),
     modulus: lambda result, a, b: (a / result._through(nonzero), b / result._through(nonzero)),

@@ -267,6 +267,24 @@ def apply(function: Any, *operands: Any) -> Expression:
     return Call._node(args, function, _function=function) if simpler is None else simpler
 
 
+def _tame_inverse(divisor: Expression) -> Expression | None:
+    """Return 1/cosh(s), 1/(c + eˢ) or a power of those, in a form whose derivatives don't overflow far from s = 0."""
+    if not isinstance(divisor, Call):
+        return None
+    function, first, last = divisor._function, divisor._args[0], divisor._args[-1]
+    if function is np.cosh:
+        return apply(np.multiply, 2, apply(np.exp, -apply(np.logaddexp, first, -first)))
+    for number, other in ((first, last), (last, first)):
+        is_positive = isinstance(number, Constant) and number._value > 0
+        if function is np.add and is_positive and isinstance(other, Call) and other._function is np.exp:
+            return apply(np.exp, -apply(np.logaddexp, apply(np.log, number), other._args[0]))
+        if function is np.multiply and is_positive and (inverse := _tame_inverse(other)) is not None:
+            return apply(np.divide, inverse, number)
+    is_power = function is np.square or (function is np.power and isinstance(last, Constant) and last._value >= 1)
+    inverse = _tame_inverse(first) if is_power else None
+    return None if inverse is None else apply(function, inverse, *divisor._args[1:])
+
+
 def _simplified(function: Any, args: Sequence[Expression]) -> Expression | None:
     first, last = args[0], args[-1]
     if function is np.where and isinstance(first, Constant):
@@ -285,6 +303,11 @@ def _simplified(function: Any, args: Sequence[Expression]) -> Expression | None:
         return ONE
     if function is np.power and last is constant(2.0):
         return apply(np.square, first)
+    if function is np.divide and (inverse := _tame_inverse(last)) is not None:
+        return apply(np.multiply, first, inverse)
+    is_inverse_power = function is np.power and isinstance(last, Constant) and last._value < 0
+    if is_inverse_power and (inverse := _tame_inverse(first)) is not None:
+        return apply(np.power, inverse, -last)
     if not (isinstance(first, Call) and first._function is modulus):
         return None
 
