@@ -27,6 +27,7 @@ from .._models import Approximation
 from .._sparse.form import Sparse, SparseFactor
 from .boxes import halved
 from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
+from .exponents import gain_at_singularity
 from .piecewise import MOST_PENALTY, PENALTY_RISE
 from .transfer import EXTRA_DEGREES, Meshes, enriched, meshes_of, on_meshes
 
@@ -134,7 +135,10 @@ class _InRicherSpace:
         conditioning = Conditioning(comparison, self._discretisation, newton.factor)
         if failure := self._failure(newton, conditioning, is_stuck):
             return failure
-        gain = 1.0 if statement.is_fit else gain_of_step(newton.removed, newton.left)
+        if statement.energies:
+            gain = gain_at_singularity(statement, here, newton.step)
+        else:
+            gain = 1.0 if statement.misfits else gain_of_step(newton.removed, newton.left)
         reference = here.at(here.theta + gain * newton.step)
         if constants := conditioning.constants:
             here = self._levelled(here, solution, constants.moved)

@@ -21,6 +21,13 @@ def _at(place: Mapping[str, float]) -> str:
     return " near " + ", ".join(listed) if listed else ""
 
 
+def on_wrong_space(corner: Mapping[str, float]) -> str:
+    return (
+        f"it is unverified: at the re-entrant corner{_at(corner)} the vector may be unbounded, and continuous fields "
+        "then converge to something else. Solve for a potential, round the corner off, or use an Energy of strain."
+    )
+
+
 def undetermined(statement: Statement, errors: Mapping[str, float]) -> list[int]:
     return [index for index, label in enumerate(statement.labels) if isinf(errors.get(label, 0.0))]
 
@@ -150,6 +157,8 @@ class Diagnosis(NamedTuple):
                 fault = f"it has stepped over a narrow feature of its terms{_at(found.place)}."
                 remedy = "Widen the feature, or state it as a condition between two fields, one on each side."
                 return f"{fault} {advice_after(self.status, remedy)}"
+            case Finding.WRONG_SPACE:
+                return on_wrong_space(found.place)
             case Finding.UNRESOLVED if self.status not in FINAL:
                 fault = "it is still far from a solution."
             case Finding.UNRESOLVED:

@@ -30,6 +30,8 @@ class Finding(Enum):
     """The richer space leaves most of the residual as it is."""
     HIDDEN = auto()
     """A term has a narrow feature that neither the solution nor the richer space has met."""
+    WRONG_SPACE = auto()
+    """The solution may be unbounded at a corner, in a way that no continuous field comes near."""
     NO_SOLUTION = auto()
     """The richer space leaves all of it."""
     NO_MINIMUM = auto()

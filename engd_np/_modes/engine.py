@@ -20,11 +20,13 @@ from .._assembly.statement import is_chosen
 from .._checks import MisstatedError
 from .._core import Loop, Status
 from .._evidence.comparison import Comparison
+from .._evidence.diagnosis import on_wrong_space
 from .._evidence.implied import built_in_conditions
 from .._evidence.messages import on_stop
 from .._evidence.report import lines_on_models, lines_on_parameters, lines_on_terms
 from .._evidence.validation import HOLDS, Validation
 from .._evidence.verdict import ACCURATE, FINAL, Evidence, Finding, is_success, with_verdict
+from .._evidence.walls import unbounded_corner
 from .._io.record import Estimate, Record
 from .._io.signature import sign
 from .._language import Residual, Unknown
@@ -129,6 +131,9 @@ class ModesEngine:
 
         finding = Finding.ESTIMATED if one.is_in_turn else Finding.OUT_OF_TURN
         evidence = Evidence(finding, error, lambda: Estimate(reference, error), equations_hold=review.defect <= HOLDS)
+        of_equations = Comparison(equations, Probe(equations, self._backend), self._backend, on_cells.models)
+        if corner := unbounded_corner(of_equations, on_cells):
+            evidence = evidence._replace(finding=Finding.WRONG_SPACE, place=corner)
         lines = (
             *lines_on_terms(equations, review, {}, has_errors=False),
             *lines_on_parameters(statement, solution, {}),
@@ -155,6 +160,8 @@ def _message(status: Status, evidence: Evidence, reason: str, is_on_cells: bool)
     error = f"error is about {evidence.error:.0e}"
     if is_success(evidence):
         return f"{stop}; this mode's {error}.{more}"
+    if evidence.finding is Finding.WRONG_SPACE:
+        return f"{stop}, but nearer modes may be missing, so {on_wrong_space(evidence.place)}"
     if status not in FINAL:
         return f"{stop}, but this mode is not yet settled: its {error}. Allow a larger budget."
     if evidence.finding is Finding.OUT_OF_TURN:

@@ -218,6 +218,7 @@ class _Paths:
             for places in (crossings.places, self._before[:, chosen])
         )
         is_crossed = (at_wall > AMPLIFIED_ROUNDING * abs(before) + TINY).any(axis=0) & (crossings.walls >= 0)
+        is_crossed &= np.isfinite(at_wall).all(axis=0)  # an infinite drift keeps paths off an axis of symmetry
         if is_crossed.any():
             place = crossings.places[:, is_crossed.argmax()]
             raise MissingConditionError(dict(zip(diffusion.equation.field._names, place.tolist(), strict=True)))

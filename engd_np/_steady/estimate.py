@@ -12,6 +12,7 @@ from .._evidence.comparison import Comparison
 from .._evidence.hidden import with_hidden_features
 from .._evidence.validation import HOLDS, Review
 from .._evidence.verdict import Evidence, Finding
+from .._evidence.walls import with_walls
 from .._io.record import Estimate
 
 _HOPELESS = 100
@@ -36,7 +37,8 @@ class Outcome:
     def evidence(self, point: ProblemPoint, stuck_above: float, is_short: bool) -> Evidence:
         """The run could not lower a residual above `stuck_above`. It `is_short` if a budget soon ended it."""
         evidence = self._by_better_solution(point, stuck_above, is_short)
-        return with_hidden_features(evidence, self.comparison, self.discretisation.approximation)
+        solution = self.discretisation.approximation
+        return with_hidden_features(with_walls(evidence, self.comparison, solution), self.comparison, solution)
 
     def _by_better_solution(self, point: ProblemPoint, stuck_above: float, is_short: bool) -> Evidence:
         is_piecewise = self.discretisation.is_piecewise

@@ -5,7 +5,8 @@ u + δ ended in the last. So δ holds all earlier errors, rounding included, as 
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -18,27 +19,38 @@ from .._features import OFF_BREAK
 from .._geometry import Mesh
 from .._models import Approximation
 from .evolution import Evolution
+from .growth import cuts_for_growth
 from .joining import field_parts, windows_of
 from .marching import NODES_IN_TIME, window_solver
 from .radau import Collocation, radau
-from .states import remeshed
+from .states import remeshed, series_over
 from .window import Inputs, Window, WindowSolver, WindowStart
 
 _KEPT_DEGREES, _LEAST_KEPT = 0.6, 6
 """This share of a window's degrees bounds its error. Fewer than the least would save nothing."""
+_KEPT_PARTS = 16
 
 
-@cache
-def _derivatives(count: int, order: int, degrees: int) -> HostArray:
-    """From a series in a window of length 1 to each of its derivatives, at the start and at Radau's points."""
-    places, series = 2 * np.append(0.0, radau(count, order).nodes) - 1, np.eye(degrees)
-    return np.array([legendre.legval(places, legendre.legder(series, times, 2)).T for times in range(order + 1)])
+def _derivatives_at(shares: HostArray, order: int, degrees: int) -> HostArray:
+    """From a series in a window of length 1 to each of its derivatives at these places, in their precision."""
+    series = np.eye(degrees, dtype=shares.dtype)
+    return np.array(
+        [legendre.legval(2 * shares - 1, legendre.legder(series, times, 2)).T for times in range(order + 1)]
+    )
 
 
-def _levels(rule: Collocation, series: HostArray) -> HostArray:
+@lru_cache(_KEPT_PARTS)
+def _derivatives(count: int, order: int, degrees: int, part: tuple[float, float], precision: np.dtype) -> HostArray:
+    """The same at the start of a part of the window, and at Radau's points in that part."""
+    first, last = np.array(part, dtype=precision)
+    return _derivatives_at(first + (last - first) * np.append(0.0, radau(count, order).nodes), order, degrees)
+
+
+def _levels(rule: Collocation, window: Window, part: tuple[float, float], precision: np.dtype) -> HostArray:
     """Depths × (the start and the nodes) × columns. Depths beyond a field's order are zero."""
-    depths = np.arange(len(rule.integrals))
-    found = _derivatives(rule.count, depths[-1], len(series)) @ series / rule.length ** depths[:, None, None]
+    depths, series = np.arange(len(rule.integrals)), window.series[0]
+    found = _derivatives(rule.count, depths[-1], len(series), part, precision) @ series
+    found /= np.array(window.end - window.start, dtype=precision) ** depths[:, None, None]
     orders = (rule.orders - depths[:, None])[:, None]
     return np.asarray(np.take_along_axis(found, np.maximum(orders, 0), axis=0) * (orders >= 0))
 
@@ -53,44 +65,74 @@ def poorer(mesh: Mesh) -> Mesh:
     return Mesh(mesh.boxes, np.where(fewer < _LEAST_KEPT, richer(mesh).degrees, fewer))
 
 
-def _corrected_window(
-    evolution: Evolution, solver: WindowSolver, count: int, window: Window, start: WindowStart | None
+def _correction_of_part(
+    evolution: Evolution, solver: WindowSolver, window: Window, part: tuple[float, float], start: WindowStart | None
 ) -> tuple[Window, WindowStart] | None:
-    """Return a window with its correction, and where that ends. `start` is where the last one did."""
+    """Return the correction between two shares of a window, and the corrected state at its end.
+
+    `start` is where the last part ended.
+    """
     orders = np.array(list(evolution.orders.values()))
     if evolution.dimension:
         orders = np.repeat(orders, [Cells(mesh).size for mesh in evolution.meshes_of_fields(window.meshes)])
-    rule = Collocation(count, orders, window.end - window.start)
-    levels = _levels(rule, window.series[0])
+    first, last = window.start + (window.end - window.start) * np.array(part, dtype=solver.precision)
+    rule = Collocation(_count_of_nodes(evolution), orders, float(last - first))
+    levels = _levels(rule, window, part, solver.precision)
     at_start, at_nodes = levels[:, 0], levels[:, 1:]
-    times = window.start + rule.length * rule.rule.nodes
-    times[-1] = window.end - np.sign(rule.length) * OFF_BREAK * abs(window.end)
+    times = first + (last - first) * rule.rule.nodes
+    times[-1] = last - np.sign(rule.length) * OFF_BREAK * abs(last)
 
     start = solver.carried(start, window.meshes, at_nodes)
-    change = (start.state[0] - at_start) * rule.is_carried
+    change = ((start.state[0] - at_start) + start.state[1:].sum(axis=0)).astype(float) * rule.is_carried
     change[0] = 0.0  # at depth 0, a state holds only a guess
     highest = solver.correction(start._replace(state=at_start[None]), rule, times, at_nodes, change)
     if highest is None or not np.isfinite(highest).all():
         return None
-    (change_at_end,), (series,) = rule.concluded(change[None], [highest], is_implicit=False)
+    (change_at_end,), series = rule.concluded(change[None], [highest], is_implicit=False)
+
+    # What rounding takes from the corrected state is carried beside it, as the equations may grow it again.
+    state = (levels[:, -1] + change_at_end).astype(float)
+    lost = ((levels[:, -1] - state) + change_at_end).astype(float)
+    correction = window._replace(start=float(first), end=float(last), series=series)
+    return correction, start._replace(time=float(last), state=np.array([state, lost]))
+
+
+def _corrected_window(
+    evolution: Evolution, solver: WindowSolver, window: Window, cuts: HostArray, start: WindowStart | None
+) -> tuple[Window, WindowStart] | None:
+    """Return a window with its correction, which is found in parts between the `cuts`; and where that ends."""
+    parts = []
+    for shares in pairwise([0.0, *cuts.tolist(), 1.0]):
+        found = _correction_of_part(evolution, solver, window, shares, start)
+        if not found:
+            return None
+        part, start = found
+        parts.append(part)
+    assert start
+    series = parts[0].series[0]
+    if len(parts) > 1:
+        ends = evolution.share(np.array([part.end for part in parts]))
+        series = series_over(evolution, window._replace(series=series[None]), parts, ends)
     series[: window.series.shape[1]] += window.series[0]
-    end = start._replace(time=window.end, state=(levels[:, -1] + change_at_end)[None])
-    return window._replace(series=series[None]), end
+    return window._replace(series=series[None]), start._replace(time=window.end)
+
+
+def _count_of_nodes(evolution: Evolution) -> int:
+    return NODES_IN_TIME[evolution.dimension] + EXTRA_DEGREES
 
 
 def corrected(
     evolution: Evolution, solution: Approximation, inputs: Inputs, changed: Callable[[Mesh], Mesh] = richer
 ) -> Approximation | None:
     """Return a solution plus its correction, as far as its windows reach. Return None if that is not finite."""
-    count = NODES_IN_TIME[evolution.dimension] + EXTRA_DEGREES
-    solver = window_solver(evolution, inputs, count)
+    solver, own = window_solver(evolution, inputs, _count_of_nodes(evolution)), list(windows_of(evolution, solution))
     windows, reached = [], None
-    for window in windows_of(evolution, solution):
+    for window, cuts in zip(own, cuts_for_growth(evolution, solution, own), strict=True):
         check_deadline()
         if evolution.dimension:
             meshes = tuple(map(changed, window.meshes))
             window = window._replace(meshes=meshes, series=remeshed(evolution, window.series, window.meshes, meshes))
-        found = _corrected_window(evolution, solver, count, window, reached)
+        found = _corrected_window(evolution, solver, window, cuts, reached)
         if not found:
             return None
         window, reached = found

@@ -33,6 +33,8 @@ _BELOW_CELLS = 1e-4
 class Distributed:
     """Only `first` and `attempt` need the `surveys`."""
 
+    precision: np.dtype = np.dtype(float)
+
     def __init__(self, evolution: Evolution, inputs: Inputs, count: int, surveys: Sequence[SpaceSurvey] = ()) -> None:
         self._evolution = evolution
         self._count = count

@@ -18,6 +18,7 @@ from .._evidence.messages import advice_after, on_stop
 from .._evidence.report import lines_on_models, report
 from .._evidence.spread import errors_by_label
 from .._evidence.verdict import Evidence
+from .._evidence.walls import with_walls
 from .._io.record import Record
 from .._language import Field
 from .._models import Approximation
@@ -81,8 +82,9 @@ class _InTime:
 
         def gather() -> Evidence:
             found = march.evidence(comparison, solution, review, reference, undetermined(statement, errors))
-            # Ordinary equations have been searched window by window.
-            return with_hidden_features(found, comparison, solution) if self._evolution.dimension else found
+            if not self._evolution.dimension:  # its features have been sought window by window
+                return found
+            return with_hidden_features(with_walls(found, comparison, solution), comparison, solution)
 
         with self._threads():
             evidence = with_residuals(self._request.gathered(gather), statement, review)

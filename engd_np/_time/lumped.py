@@ -19,7 +19,7 @@ from .._assembly.program import evaluator_of
 from .._backend import EPS, HostArray
 from .._features import Boxes, features_of, gauges_of, is_rough
 from .._geometry import Locations, Mesh, Rule
-from .._language import Expression, walk
+from .._language import Call, Expression, Integral, Known, walk
 from .evolution import NOWHERE, POINT, Evolution
 from .initial import initial_values
 from .newton import FIRST_ITERATIONS, Iteration, converged
@@ -59,6 +59,14 @@ class _Solved(NamedTuple):
     solve: _Solver
 
 
+def _bears_long_doubles(expressions: Sequence[Expression]) -> bool:
+    """NumPy's functions do. SciPy's and users' own may not."""
+    nodes = list(walk(expressions))
+    functions = {node._function for node in nodes if isinstance(node, Call)} - {np.where}
+    are_numpys = all(getattr(np, function.__name__, None) is function for function in functions)
+    return are_numpys and not any(isinstance(node, Known | Integral) for node in nodes)
+
+
 class Lumped:
     def __init__(self, evolution: Evolution, inputs: Inputs, count: int) -> None:
         self._evolution = evolution
@@ -70,6 +78,11 @@ class Lumped:
         self._is_rough = any(map(is_rough, walk(self._evaluator.expressions)))
         self._gauges = [gauge for gauge in gauges_of(self._evaluator.expressions) if gauge._varies]
         """Windows end at the features of what is given, so only those of the unknowns are left to find."""
+
+        self.precision: np.dtype = np.dtype(
+            np.longdouble if _bears_long_doubles(self._evaluator.expressions) else float
+        )
+        """A correction with the march's own precision would have rounding errors as large as those that it seeks."""
 
         places = {field: place for place, field in enumerate(evolution.fields)}
         entries = [
@@ -246,9 +259,9 @@ class Lumped:
         return change
 
     def _linearised(self, rule: Collocation, values: Values, levels: HostArray) -> tuple[HostArray, HostArray, _Solver]:
-        residual = self._residual(values, levels, with_partials=True)
+        residual = self._residual(values, levels, with_partials=True).astype(float, copy=False)
         table = self._table_of_partials(values)
-        return residual, table, self._solver(rule, table, levels, residual)
+        return residual, table, self._solver(rule, table, levels.astype(float, copy=False), residual)
 
     def _sensitivities(
         self, rule: Collocation, states: HostArray, values: Values, levels: HostArray

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import inf
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from .._assembly.points import rule_at
 from .._backend import SOLVE_ROUNDING, HostArray
@@ -19,7 +20,7 @@ from .initial import initial_values
 from .remeshing import CellErrors, affordable
 from .rows import SpatialRows
 from .survey import SpaceSurvey
-from .window import Inputs
+from .window import Inputs, Window
 
 _DATA_DENSITY = 2.0
 """Initial values are read at so many nodes for each degree, as they may jump inside a cell."""
@@ -33,6 +34,21 @@ def in_space(evolution: Evolution, meshes: Sequence[Mesh], coefficients: HostArr
 def remeshed(evolution: Evolution, coefficients: HostArray, old: Sequence[Mesh], new: Sequence[Mesh]) -> HostArray:
     targets = zip(evolution.spaces.values(), evolution.meshes_of_fields(new), strict=True)
     return transferred(in_space(evolution, old, coefficients), dict(enumerate(targets))).theta
+
+
+def series_over(evolution: Evolution, window: Window, others: Sequence[Window], other_ends: HostArray) -> HostArray:
+    """Return the series of other windows over this one's time, on its cells. `other_ends` are shares of all time."""
+    count = window.series.shape[1]
+    nodes, _ = legendre.leggauss(count)
+    times = window.start + (window.end - window.start) * (nodes + 1) / 2
+    owners = np.minimum(other_ends.searchsorted(evolution.share(times)), len(others) - 1)
+    values = np.empty(window.series.shape[1:])
+    for owner in np.unique(owners).tolist():
+        other, is_own = others[owner], owners == owner
+        places = 2 * (times[is_own] - other.start) / (other.end - other.start) - 1
+        found = legendre.legvander(places, other.series.shape[1] - 1) @ other.series[0]
+        values[is_own] = remeshed(evolution, found, other.meshes, window.meshes) if evolution.dimension else found
+    return np.asarray(np.linalg.solve(legendre.legvander(nodes, count - 1), values))
 
 
 def variation(projection: Projection, values: HostArray, least: float) -> float:

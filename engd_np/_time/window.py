@@ -144,6 +144,9 @@ def is_resolved(excess: HostArray) -> bool:
 
 
 class WindowSolver(Protocol):
+    precision: np.dtype
+    """The type of the `levels` and the `times` of a correction."""
+
     def first(self) -> WindowStart: ...
 
     def attempt(self, start: WindowStart, span: Span) -> WindowAttempt: ...
