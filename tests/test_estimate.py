@@ -109,14 +109,15 @@ def test_a_wrong_network_fails_in_any_unit(kelvin):
 
 @pytest.mark.parametrize("kelvin", [0, 1e5])
 @pytest.mark.parametrize("iterations", [1, 25])
-def test_many_dimensions_have_only_residuals_in_any_unit(kelvin, iterations):
+def test_many_dimensions_have_their_error_in_any_unit(kelvin, iterations):
     cube = Box(**dict.fromkeys("abcde", (0, 1)))
     u, truth = Field(cube, hidden=(8,)), kelvin + np.tanh(sum(cube.coordinates) / 3)
     inside = Residual(laplacian(u - truth, *cube.coordinates) - (u - truth), cube)
     solution = engd.solve(Problem(inside, Residual(u - truth, cube.boundary)), max_iterations=iterations)
     assert solution.success == (iterations > 1)
-    assert "only residuals were checked" in solution.message
-    assert np.isnan([solution.error(), solution.error(u, **dict.fromkeys("abcde", 0.5))]).all()
+    points = Points(**dict(zip("abcde", np.random.default_rng(0).random((5, 4000)), strict=True)))
+    true = np.linalg.norm(solution(u - truth, points)) / np.linalg.norm(solution(truth, points))
+    assert 1 / 1.5 < solution.error() / true < 1.5
 
 
 @MODELS

@@ -1,5 +1,6 @@
 """Expressions evaluated at one θ, for solutions and callbacks."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from .._assembly.assembler import context_of
 from .._assembly.integrals import for_values
-from .._assembly.outside import warn_if_outside
+from .._assembly.outside import Strays
 from .._assembly.points import FRESH_DENSITY
 from .._assembly.program import Program
 from .._assembly.sampling import changes, evaluate
@@ -140,12 +141,14 @@ class Fields:
         theta = self.approximation.theta
         context = context_of(indices, self.models, backend, FRESH_DENSITY * self.density)
         rule = Rule.uniform({name: values.ravel() for name, values in places.items()})
+        strays = Strays()
         with np.errstate(all="ignore"):
-            if warns:
-                warn_if_outside(expression, rule, "the expression")
-            context = for_values(expression, rule, theta, context, FRESH_DENSITY * self.density, warns)
-            if directions is None:
-                values = evaluate(Program(expression, 0), rule, theta, context)
-            else:
-                values = changes(Program(expression, 1), rule, theta, directions, context)
+            context = for_values(
+                expression, rule, theta, context._replace(blanks=strays), FRESH_DENSITY * self.density, warns
+            )
+            values = evaluate(Program(expression, 0), rule, theta, context)
+            if directions is not None:
+                values = changes(Program(expression, 1), rule, theta, directions, context) + 0 * values
+        if warns and strays.warning:
+            warnings.warn(strays.warning, stacklevel=5)
         return values.reshape(stack + shape) if stack + shape else float(values[0])

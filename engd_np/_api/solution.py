@@ -105,9 +105,9 @@ class Solution:
 
     @property
     def success(self) -> bool:
-        """Whether the estimated error is at most 1e-3 of each unknown's variation.
+        """Whether the estimated error is at most 1e-3 of each unknown's variation, and any fit is stationary.
 
-        Where there is no estimate: whether the equations hold on fresh points, and any fit is stationary.
+        A run whose equations couldn't be checked is no success.
         """
         return self._record.success
 
@@ -153,10 +153,11 @@ class Solution:
     def std(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:
         """Return the linearised standard error of an expression, broadcast as its values are.
 
-        It is inf if the data don't fix the expression. After `least_squares`, give an index into `theta`.
+        It is inf if the data don't fix the expression, and NaN if the fit is no success. After `least_squares`,
+        give an index into `theta`.
         """
         if isinstance(expression, numbers.Integral) and self._entry_errors is not None:
-            return float(self._entry_errors[int(expression)])
+            return float(self._entry_errors[int(expression)]) if self.success else nan
         operand = self._fields.expression(expression)
         errors = [self._std(scalar, points, coordinates) for scalar in operand._scalars]
         return operand._shape.joined(errors, are_errors=True)
@@ -173,7 +174,7 @@ class Solution:
             )
         fields = replace(self._fields, approximation=spread.at)
         changes = fields.evaluate(expression, points, coordinates, np.vstack([spread.directions, spread.slack]))
-        errors = spread.standard_errors(changes)
+        errors = spread.standard_errors(changes) * (1.0 if self.success else nan)
         return errors if errors.ndim else float(errors)
 
     def save(self, path: PathLike) -> None:

@@ -1,14 +1,16 @@
-"""A warning for places at which a field has no meaning."""
+"""Places at which a field has no meaning."""
 
 import warnings
 from itertools import product
 
 import numpy as np
 
+from .._backend import HostArray
 from .._geometry import SPACE, Locations, Rule
-from .._language import Box, Domain, Expression, FieldValue, Points, is_pointwise, walk
-from .evaluator import Site, given_values
+from .._language import Box, Domain, Expression, Field, FieldValue, Points, is_pointwise, walk
+from .evaluator import Site
 from .integrals import quadrature
+from .sampling import places_of
 
 _SLACK = 1e-5
 """Coordinates that were rounded to six digits may miss a domain by this share of it."""
@@ -32,19 +34,40 @@ def are_outside(domain: Domain, points: Locations) -> np.ndarray:
     return found
 
 
+def _warning(what: str, field: Field, points: Locations, strays: np.ndarray) -> str:
+    first = ", ".join(f"{name}={at[strays.argmax()]:.6g}" for name, at in points.items())
+    return (
+        f"{what} takes {field!r} outside its domain, {field.domain}, at {strays.sum():,} of {len(strays):,} "
+        f"points, such as {first}; its values there mean nothing"
+    )
+
+
+def _has_region(field: Field) -> bool:
+    """A user's own function may hold anywhere, and `Points` mark out no region."""
+    return not field._formula and not isinstance(field.domain, Points)
+
+
 def warn_if_outside(expression: Expression, rule: Rule, what: str) -> None:
-    """A user's own function may hold anywhere."""
     leaves = (node for node in walk([expression], is_pointwise) if isinstance(node, FieldValue))
-    for field, args in {(leaf._field, leaf._args): None for leaf in leaves}:
-        if field._formula or isinstance(field.domain, Points):
-            continue
-        given = given_values(args, Site.of(rule), quadrature(1.0))
-        points = {name: given[arg] * np.ones(len(rule)) for name, arg in zip(field._names, args, strict=True)}
-        if (strays := np.flatnonzero(are_outside(field.domain, points))).size:
-            first = ", ".join(f"{name}={at[strays[0]]:.6g}" for name, at in points.items())
-            warnings.warn(
-                f"{what} takes {field!r} outside its domain, {field.domain}, at {len(strays):,} of {len(rule):,} "
-                f"points, such as {first}; its values there mean nothing",
-                stacklevel=4,
-            )
+    for field, args in {(leaf._field, leaf._args): None for leaf in leaves if _has_region(leaf._field)}:
+        points = dict(zip(field._names, places_of(args, Site.of(rule), quadrature(1.0)), strict=True))
+        if (strays := are_outside(field.domain, points)).any():
+            warnings.warn(_warning(what, field, points, strays), stacklevel=4)
             return
+
+
+class Strays:
+    """Outside a field's domain, a network that the user chose extrapolates, and all else is NaN."""
+
+    def __init__(self) -> None:
+        self.warning = ""
+
+    def __call__(self, field: Field, places: HostArray) -> HostArray | None:
+        """Return what to add to the field's values at these places, if anything."""
+        points = dict(zip(field._names, places, strict=True))
+        if not _has_region(field) or not (strays := are_outside(field.domain, points)).any():
+            return None
+        if field._hidden or field._activation:
+            self.warning = self.warning or _warning("the expression", field, points, strays)
+            return None
+        return np.where(strays, np.nan, 0.0)

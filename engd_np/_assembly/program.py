@@ -5,11 +5,12 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from .._backend import Backend
+from .._backend import Backend, HostArray
 from .._language import (
     ZERO,
     Data,
     Expression,
+    Field,
     FieldValue,
     Integral,
     Parameter,
@@ -38,6 +39,8 @@ class Context(NamedTuple):
     """The rules for integrals of given functions."""
     nodes: Quadrature
     """The rules for integrals of unknowns, which follow their meshes."""
+    blanks: Callable[[Field, HostArray], HostArray | None] | None = None
+    """It may give NaN for the places at which a field is to have no values, and zero for the others."""
 
 
 class Program:

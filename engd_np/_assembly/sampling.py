@@ -11,7 +11,7 @@ import numpy as np
 from .._backend import Array, Backend, HostArray
 from .._deadline import check_deadline
 from .._geometry import Rule
-from .._language import ZERO, Expression, Integral, Parameter, leaves_of
+from .._language import ZERO, Expression, Field, Integral, Parameter, leaves_of
 from .._models import Jet, Tangents, Tile
 from .evaluator import Evaluator, Quadrature, Site, Values, given_values, on_backend
 from .panels import Panels
@@ -50,10 +50,14 @@ class Sampled:
         self.given = on_backend({node: given[node] for node in program.evaluator.inputs}, backend)
         self.samplers = []
         """For each unknown at each place: its index, its model bound to the points, and its leaves."""
+        self.blanks: dict[Expression, Array] = {}
         for (unknown, args), leaves in program.sources.items():
             index = context.unknowns[unknown]
             places = places_of(args, site, context.quadrature)
             self.samplers.append((index, context.layout.models[index].at(places, list(leaves), backend), leaves))
+            blanks = context.blanks(unknown, places) if context.blanks and isinstance(unknown, Field) else None
+            if blanks is not None:
+                self.blanks |= dict.fromkeys(leaves.values(), backend.asarray(blanks))
         self.integrals = {}
         """Each integrand, with a row of weights for all points or for each."""
         for leaf, integrand in program.integrands.items():
@@ -84,6 +88,8 @@ class Evaluation:
             jet = sampler(theta[sampled.context.layout.spans[index]])
             self._jets.append(jet)
             self._values.update({leaf: jet.values[orders] for orders, leaf in leaves.items()})
+        for leaf, blanks in sampled.blanks.items():
+            self._values[leaf] = self._values[leaf] + blanks
         self._integrands = {leaf: integrand(theta) for leaf, (integrand, _) in sampled.integrals.items()}
         for leaf, integrand in self._integrands.items():
             self._values[leaf] = self._integrated(leaf, integrand.result)

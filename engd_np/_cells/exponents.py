@@ -44,7 +44,9 @@ def _variations(domain: Domain, model: MeshModel, theta: HostArray, place: HostA
 
 def _squared_slopes(projection: Projection, model: MeshModel, theta: HostArray) -> HostArray:
     """Return their integral over each cell."""
-    derivatives = (model.differentiated(theta, tuple(axis)) for axis in np.eye(model.mesh.dimension, dtype=int).tolist())
+    derivatives = (
+        model.differentiated(theta, tuple(axis)) for axis in np.eye(model.mesh.dimension, dtype=int).tolist()
+    )
     squares = sum(projection.mean_squares(slope.scale * values) for slope, values in derivatives)
     return np.asarray(squares * projection.volumes)
 

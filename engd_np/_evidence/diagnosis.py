@@ -32,17 +32,17 @@ def undetermined(statement: Statement, errors: Mapping[str, float]) -> list[int]
     return [index for index, label in enumerate(statement.labels) if isinf(errors.get(label, 0.0))]
 
 
-def with_residuals(evidence: Evidence, statement: Statement, review: Review, is_underfitted: bool = False) -> Evidence:
+def with_residuals(evidence: Evidence, statement: Statement, review: Review, can_fall: bool = False) -> Evidence:
     """Add what fresh points show.
 
     Beside a fit they count even with an estimate, as the correction can't tell equations that contradict each other
-    from noise.
+    from noise. The caller may know that a fit `can_fall`, whatever its decrement.
     """
     unjudged = statement.must_hold if evidence.finding in (Finding.FITTED, Finding.UNCHECKED) else evidence.unjudged
     is_lost = statement.is_fit and not review.defect <= LOST_DEFECT
     return evidence._replace(
         equations_hold=not is_lost and set(unjudged).isdisjoint(review.failing),
-        is_stationary=not evidence.rests_on_fit or (review.stationarity <= 1 and not is_underfitted),
+        is_stationary=not evidence.rests_on_fit or (review.stationarity <= 1 and not can_fall),
     )
 
 
@@ -74,10 +74,10 @@ class Diagnosis(NamedTuple):
             sentences.append(f"There is no error estimate, as {found.why}. {found.remedy}")
         if found.finding is Finding.FAR:
             sentences.append("So far from a solution, only residuals were checked.")
-        if found.free and found.finding is Finding.ESTIMATED:
+        if found.free and found.finding is Finding.ESTIMATED and not found.idle:
             how = "a constant" if found.is_level else "a change"
             sentences.append(f"The solution is not unique: no term notices {how} in {self._labels(found.free)}.")
-        if loose := undetermined(self.statement, self.errors):
+        if loose := [index for index in undetermined(self.statement, self.errors) if index not in found.idle]:
             sentences.append(f"The data don't determine {self._labels(loose)}: fix one of them, or add other data.")
         if self.is_zero and is_success(found):
             sentences.append("Every field is zero: for another solution, add a load, a norm or a guess (start=).")
@@ -117,6 +117,9 @@ class Diagnosis(NamedTuple):
 
     def _fault(self) -> str:
         found, statement = self.found, self.statement
+        if found.idle and self.status in FINAL:
+            fault = f"it is on a plateau: no slope shows where {self._labels(found.idle)} should be."
+            return f"{fault} Start where the model meets the data, and smooth any step."
         match found.finding:
             case Finding.NO_MINIMUM:
                 if found.free:
@@ -139,11 +142,16 @@ class Diagnosis(NamedTuple):
                 return f"the solution is not unique: {fault}. Add the missing condition."
             case Finding.UNCHECKED if found.equations_hold:
                 return "it is unverified: its residuals are small, and only they were checked."
+            case Finding.NOT_UNIQUE if statement.pairings and not self.review.failing:
+                return (
+                    f"working precision doesn't determine it: it has the conditions that it needs, yet "
+                    f"{self._labels(found.free)} can change and no term notices. Move off any resonance or fold; "
+                    "if it grows by ten digits or more in time, write its start with .at(...)."
+                )
             case Finding.NOT_UNIQUE if not self.review.failing:
                 return (
                     f"the solution is not unique: {self._labels(found.free)} can change, and no term notices it to "
-                    "working precision. Add the missing condition, or move off the resonance; if it grows by ten "
-                    "digits or more in time, write its start with .at(...)."
+                    "working precision. Add the missing condition, or move off the resonance."
                 )
             case Finding.NOT_UNIQUE:
                 return (
@@ -162,8 +170,10 @@ class Diagnosis(NamedTuple):
             case Finding.UNRESOLVED if self.status not in FINAL:
                 fault = "it is still far from a solution."
             case Finding.UNRESOLVED:
-                why = "as past a fold" if statement.is_nonlinear else "as on a resonance"
-                fault = f"there is no solution, {why}, or a feature of it is not resolved."
+                fault = "it is not resolved: finer cells don't mend its residual, or move it too far to tell its error."
+            case Finding.ESTIMATED if found.is_local:
+                fault = f"the error of {self._labels([found.worst])} is about {found.error:.0e} of its size"
+                fault += f"{_at(found.place)}, where it has decayed."
             case Finding.ESTIMATED if not found.is_accurate:
                 where = f", and is largest{_at(found.place)}" if found.place else ""
                 fault = (

@@ -73,6 +73,10 @@ class Evidence(NamedTuple):
     """False if residuals on fresh points speak against the result."""
     is_stationary: bool = True
     """False if what is being minimised can still fall."""
+    idle: tuple[int, ...] = ()
+    """The parameters on a plateau: the terms have no slope in them, which says nothing of a minimum."""
+    is_local: bool = False
+    """Whether `error` is relative to the unknown's size at that place, as it has decayed there."""
 
     @property
     def is_accurate(self) -> bool:
@@ -99,11 +103,15 @@ def unchecked(why: str, remedy: str) -> Evidence:
 def is_success(evidence: Evidence) -> bool:
     """Return the verdict, for every engine."""
     is_close = evidence.is_accurate or evidence.finding is Finding.FITTED
-    return is_close and evidence.equations_hold and evidence.is_stationary
+    return is_close and evidence.equations_hold and evidence.is_stationary and not evidence.idle
 
 
 def with_verdict(record: Record, status: Status, evidence: Evidence, message: str) -> Record:
     estimate = evidence.estimate if evidence.is_deferred else evidence.estimate()
+    if evidence.idle:  # on a plateau, Newton's step says nothing of the way to a minimum
+        estimate = None
+    if not is_success(evidence):  # standard errors are those about a minimum
+        record = record._replace(errors=dict.fromkeys(record.errors, nan))
     return record._replace(status=status, success=is_success(evidence), message=message, estimate=estimate)
 
 

@@ -1,7 +1,7 @@
 """A method at work on plain functions."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import isfinite
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from .._backend import HostArray
 from .._core import Loop, Method, Point, Progress, Run, Status
 from .._evidence.messages import advice_after, on_stop
+from .._evidence.plateaus import entries_on_plateau, has_vanished, is_still_falling
 from .._evidence.stationarity import stationarity
 from .._evidence.statistics import DataRows, LinearisedFit
 from .._evidence.verdict import Evidence, Finding, with_verdict
@@ -21,7 +22,7 @@ from .._resumable import with_arrays_moved
 from .objective import FunctionObjective
 
 _MOST_LISTED = 8
-"""A message counts more entries at their bounds, and doesn't list them."""
+"""A message counts more entries, and doesn't list them."""
 
 
 class FunctionEngine:
@@ -90,21 +91,29 @@ class FunctionEngine:
 
     def judged(self, status: Status) -> Record:
         objective = replace(self._objective)  # a copy, so that the verdict's form isn't taken for the run's
-        is_stationary = stationarity(objective, objective.evaluate(self._run.progress.best)) <= 1
-        draft = self.draft()
-        message = self._message(status, is_stationary, draft.theta)
-        return with_verdict(draft, status, Evidence(Finding.FITTED, is_stationary=is_stationary), message)
+        point, energies = objective.evaluate(self._run.progress.best), [energy for energy, _ in self._loop.history]
+        is_falling = objective.is_redundant and is_still_falling(energies, status)
+        is_stationary = not is_falling and stationarity(objective, point) <= 1
+        idle = entries_on_plateau(objective, point) if is_stationary and not has_vanished(energies) else []
+        evidence, draft = Evidence(Finding.FITTED, is_stationary=is_stationary, idle=tuple(idle)), self.draft()
+        return with_verdict(draft, status, evidence, self._message(status, evidence, draft.theta))
 
-    def _message(self, status: Status, is_stationary: bool, theta: HostArray) -> str:
+    def _message(self, status: Status, evidence: Evidence, theta: HostArray) -> str:
         stop = on_stop(status)
-        if not is_stationary:
+        if evidence.idle:
+            fault = f"on a plateau: no slope shows where {_listed(evidence.idle)} should be"
+            return f"{stop}, but {fault}. Try a theta0 at which the model meets the data, and smooth any step."
+        if not evidence.is_stationary:
             return f"{stop}, but not at a stationary point. {advice_after(status, 'Try another theta0.')}"
         bounds = [self._backend.to_host(bound) for bound in self._objective.bounds or ()]
         held = sorted({int(at) for bound in bounds for at in np.flatnonzero(theta == bound)})
         if not held:
             return f"{stop}, at a stationary point."
-        listed = f"theta{held}" if len(held) <= _MOST_LISTED else f"{len(held)} entries of theta"
-        return f"{stop}, at a stationary point, with {listed} at a bound."
+        return f"{stop}, at a stationary point, with {_listed(held)} at a bound."
+
+
+def _listed(entries: Sequence[int]) -> str:
+    return f"theta{list(entries)}" if len(entries) <= _MOST_LISTED else f"{len(entries)} entries of theta"
 
 
 def entry_errors(objective: FunctionObjective, theta: HostArray) -> HostArray:

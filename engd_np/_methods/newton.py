@@ -53,7 +53,7 @@ class NewtonState(NamedTuple):
 
 
 def least_damping(point: Point, reference: float) -> float:
-    scaled_residual = max(min(point.size / reference, 1.0), EPS)
+    scaled_residual = max(min(point.size / reference, 1.0) if reference else 1.0, EPS)
     return _MARGIN * sqrt(EPS * scaled_residual)
 
 

@@ -11,10 +11,12 @@ from .._assembly.discretisation import Discretisation
 from .._assembly.terms import ProblemObjective
 from .._core import Loop, Status
 from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
+from .._evidence.idle import idle_parameters
+from .._evidence.plateaus import has_vanished, is_still_falling
 from .._evidence.report import report
 from .._evidence.spread import parameter_errors
 from .._evidence.underfit import underfitted
-from .._evidence.verdict import FINAL, stuck_above
+from .._evidence.verdict import FINAL, is_success, stuck_above
 from .._io.record import Record
 from .._models import Approximation
 from .._sparse.form import Sparse
@@ -100,7 +102,11 @@ class SteadyEngine:
             missed = underfitted(comparison, solution)
             if not is_short:
                 review = validation.review(point.theta, with_fit=True)
-        evidence = with_residuals(evidence, statement, review, bool(missed))
+        history = [energy for energy, _ in self._loop.history]
+        is_falling = bool(solution.layout.redundant) and is_still_falling(history, status)
+        evidence = with_residuals(evidence, statement, review, bool(missed) or is_falling)
+        if not has_vanished(history):
+            evidence = evidence._replace(idle=idle_parameters(comparison, solution, outcome.ignored))
 
         overfitted = [term for term, rms in review.residuals.items() if rms**2 / 2 > _OVERFITTED * unweighted[term]]
         diagnosis = Diagnosis(
@@ -117,5 +123,8 @@ class SteadyEngine:
             is_zero=is_zero,
         )
         record = self._record(discretisation, sum(energies), point.objective)
-        record = record._replace(report=report(statement, solution, review, unweighted, errors), errors=errors)
+        record = record._replace(
+            report=report(statement, solution, review, unweighted, errors if is_success(evidence) else {}),
+            errors=errors,
+        )
         return record, diagnosis

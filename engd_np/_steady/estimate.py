@@ -10,8 +10,9 @@ from .._assembly.terms import ProblemPoint
 from .._cells.correction import Correction, error_bound
 from .._evidence.comparison import Comparison
 from .._evidence.hidden import with_hidden_features
+from .._evidence.idle import jump_movers
 from .._evidence.validation import HOLDS, Review
-from .._evidence.verdict import Evidence, Finding
+from .._evidence.verdict import Evidence, Finding, unchecked
 from .._evidence.walls import with_walls
 from .._io.record import Estimate
 
@@ -36,6 +37,11 @@ class Outcome:
 
     def evidence(self, point: ProblemPoint, stuck_above: float, is_short: bool) -> Evidence:
         """The run could not lower a residual above `stuck_above`. It `is_short` if a budget soon ended it."""
+        statement = self.assembler.statement
+        if movers := jump_movers(statement):
+            label = statement.labels[statement.index[movers[0]]]
+            why = f"a fit that is solved whole can't see how {label!r} moves a jump"
+            return unchecked(why, "Smooth the jump with tanh, or map each side of it to a fixed domain.")
         evidence = self._by_better_solution(point, stuck_above, is_short)
         solution = self.discretisation.approximation
         return with_hidden_features(with_walls(evidence, self.comparison, solution), self.comparison, solution)

@@ -206,15 +206,12 @@ class Reference(NamedTuple):
                 break
         if evidence.is_accurate or is_resolved or evidence.finding is Finding.NO_MINIMUM:
             return evidence
-        return self._if_in_doubt(evidence, driver, assembler.statement)
+        return self._if_in_doubt(evidence)
 
-    def _if_in_doubt(self, evidence: Evidence, driver: Driver, statement: Statement) -> Evidence:
+    def _if_in_doubt(self, evidence: Evidence) -> Evidence:
         """Return what a poor reference shows. It never leaves the verdict to the residuals, which may hide anything."""
-        if evidence.free:
-            if self._solution.layout.has_users_functions:
-                raise UncheckableError(
-                    "your function may hold a condition that no term states", "State that condition as a term too."
-                )
-            return evidence
-
-        return Evidence(Finding.NO_SOLUTION) if driver.reason == LOST_WAY and statement.may_fold else evidence
+        if evidence.free and self._solution.layout.has_users_functions:
+            raise UncheckableError(
+                "your function may hold a condition that no term states", "State that condition as a term too."
+            )
+        return evidence

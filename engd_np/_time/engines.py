@@ -14,16 +14,19 @@ from .._backend import AMPLIFIED_ROUNDING, HOST
 from .._core import Loop, Status
 from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
 from .._evidence.hidden import with_hidden_features
+from .._evidence.idle import idle_parameters
 from .._evidence.messages import advice_after, on_stop
+from .._evidence.plateaus import has_vanished
 from .._evidence.report import lines_on_models, report
 from .._evidence.spread import errors_by_label
-from .._evidence.verdict import Evidence
+from .._evidence.verdict import Evidence, is_success
 from .._evidence.walls import with_walls
 from .._io.record import Record
 from .._language import Field
 from .._models import Approximation
 from .estimate import FinishedMarch
 from .evolution import WINDOWS_ROUTE, Evolution
+from .joining import windows_of
 from .misfits import Misfits
 from .shooting import Shooting, ShootingState
 from .stepper import MarchState, TimeStepper
@@ -33,6 +36,8 @@ _BLOW_UP = 100
 """Where windows give out, a rate of so many times that of the time so far is a blow-up."""
 _OVERFLOW = np.finfo(float).max ** 0.9
 """So is such a size."""
+_AT_JUMP = 1e-3
+"""Smooth data need no cell under this share of their space, and seldom steepen within this share of their time."""
 
 
 def _guesses(request: Request, evolution: Evolution) -> dict[Field, float]:
@@ -88,7 +93,10 @@ class _InTime:
 
         with self._threads():
             evidence = with_residuals(self._request.gathered(gather), statement, review)
-        record = draft._replace(report=report(statement, solution, review, energies, errors))
+        if not has_vanished([energy for energy, _ in self._loop.history]):
+            evidence = evidence._replace(idle=idle_parameters(comparison, solution, undetermined(statement, errors)))
+        shown = errors if is_success(evidence) else {}
+        record = draft._replace(report=report(statement, solution, review, energies, shown))
         return record, Diagnosis(statement, status, review, evidence, errors, is_zero=is_zero)
 
 
@@ -138,6 +146,11 @@ class MarchEngine(_InTime):
         kept = "What came before is kept, and later values are NaN."
         if status is not Status.stalled:
             return f"{on_stop(status)} at {place}. {kept} {advice_after(status)}"
+        if self._has_kept_its_jump():
+            remedy = "Add the viscosity, or smooth that jump."
+            return (
+                f"The solution can't be continued beyond {place}: no cells resolve a jump in its data. {kept} {remedy}"
+            )
         if fields := self._unbounded_fields():
             listed = ", ".join(repr(self._statement.labels[self._statement.index[field]]) for field in fields)
             return f"The solution blows up at {place}, where {listed} or a derivative grows without bound. {kept}"
@@ -145,6 +158,13 @@ class MarchEngine(_InTime):
             f"The solution can't be continued beyond {place}: no window is short enough there. {kept} Check that the "
             "equations are finite and can be solved for their highest derivatives, and that no switch flips to and fro."
         )
+
+    def _has_kept_its_jump(self) -> bool:
+        """Return whether it has ended in very thin cells soon after a first window that needed thin ones too."""
+        first = next(windows_of(self._evolution, self._stepper.now.approximation()), None)
+        if not (first and self._reached.is_steep and self._evolution.share(self._reached.time) < _AT_JUMP):
+            return False
+        return bool(min(mesh.shares.min() for mesh in first.meshes) < _AT_JUMP)
 
     def _unbounded_fields(self) -> list[Field]:
         """Return those that change far faster than they could have done all along, or that hold a shock."""

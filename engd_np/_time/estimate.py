@@ -9,7 +9,7 @@ from .._assembly.assembler import Assembler
 from .._assembly.discretisation import Discretisation
 from .._assembly.start import first_discretisation
 from .._assembly.suitability import clips_exactly
-from .._backend import HOST
+from .._backend import AS_GOOD_AS_ZERO, EPS, HOST
 from .._cells.degrees import FIRST_DEGREES
 from .._core import Loop, Status
 from .._evidence.comparison import Comparison
@@ -29,6 +29,9 @@ from .window import Inputs
 
 _UNCHANGED = 0.01
 """A defect that the correction changes by a smaller share comes of conditions that disagree."""
+_WRONG_IN_WINDOW, _ABOVE_TOL = 0.1, 10
+"""A field is wrong in a window if its error is this share of it there, and so many times `tol` of its peak. A smaller
+error is what any field that decays to a difference of others is left with."""
 
 
 class FinishedMarch(NamedTuple):
@@ -72,6 +75,23 @@ class FinishedMarch(NamedTuple):
 
         return evidence._replace(estimate=estimate, is_deferred=True)
 
+    def _where_decayed(self, evidence: Evidence, solution: Approximation, better: Approximation) -> Evidence:
+        """Ordinary equations keep their digits as they decay, so there a field must be right in each window too."""
+        references = better.meshed_parts
+        for index, (model, theta) in solution.meshed_parts.items():
+            richer_model, reference = references[index]
+            values = model.embedded(theta, richer_model.mesh) * (model.scale / richer_model.scale)
+            errors, sizes = (
+                np.linalg.norm(series.reshape(len(model.mesh), -1), axis=1)
+                for series in (values - reference, reference)
+            )
+            shares = errors / np.maximum(sizes, EPS * sizes.max())
+            shares[errors <= _ABOVE_TOL * max(self.inputs.tol, AS_GOOD_AS_ZERO) * max(sizes.max(), 1.0)] = 0.0
+            if shares.max() > _WRONG_IN_WINDOW:
+                place = {self.evolution.time: float(model.mesh.boxes[shares.argmax()].mean())}
+                return evidence._replace(error=float(shares.max()), worst=index, place=place, is_local=True)
+        return evidence
+
     def evidence(
         self,
         comparison: Comparison,
@@ -95,6 +115,8 @@ class FinishedMarch(NamedTuple):
             return Evidence(Finding.UNRESOLVED)
 
         evidence = comparison.evidence(solution, better, ignored)
+        if evidence.is_accurate and not self.evolution.dimension and solution.models == self.discretisation.models:
+            evidence = self._where_decayed(evidence, solution, better)
         failing = {term: defect for term, defect in review.defects.items() if defect > HOLDS}
         after = self.review(better).defects if failing else {}
         stay = [abs(after[term] / defect - 1) < _UNCHANGED for term, defect in failing.items()]

@@ -11,7 +11,7 @@ import numpy as np
 from .._assembly.assembler import context_of
 from .._assembly.points import scattered_rule
 from .._assembly.sampling import Bundle
-from .._backend import HOST, ROOT_ROUNDING, HostArray
+from .._backend import HOST, HostArray
 from .._geometry import Rule
 from .._models import Approximation
 from .evolution import NOWHERE, Evolution

@@ -291,13 +291,18 @@ class Lumped:
         rule = Collocation(self._count, self._orders, span.end - start.time)
         values = self._given(span.times[1:])
         is_last_resort = span.is_shortest or self._evolution.is_guessed(start.time)
-        found = converged(self._iterations(rule, start, values, is_last_resort), is_last_resort)
+        found, is_forced = converged(self._iterations(rule, start, values, is_last_resort), is_last_resort), False
+        if not found and span.is_shortest and self._is_rough:  # at a switch, each side may send the step to the other
+            found = next((one.result for one in self._iterations(rule, start, values, is_last_resort)), None)
+            is_forced = True
         if not found:
             return WindowAttempt(start)
 
         series = rule.series(start.state[0], found.highest)
         excess = (abs(rule.spectra(series)) / found.tolerance[:, None]).max(axis=(0, 2))
-        if is_resolved(excess):
+        if is_forced:
+            excess[-1] = max(excess[-1], 1 / EPS)
+        elif is_resolved(excess):
             excess[-1] = max(excess[-1], self._excess_between(rule, series, found, span))
         sizes = abs(rule.of_fields(found.levels)).max(axis=0)
         coefficients = abs(rule.of_fields(series))
