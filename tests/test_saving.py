@@ -235,6 +235,6 @@ def test_users_names_are_not_taken_for_the_formats(tmp_path):
     box = engd.Box(**{"kind": (0, 1), "npz entry": (0, 2)})
     u, level = engd.Field(box, hidden=2, name="array"), engd.Parameter(1, name="kind")
     readings = engd.Residual(level - [1.0, 2.0, 4.0], engd.Points(x=[0, 1, 2]))
-    solution = engd.solve(engd.Problem(engd.Residual(u - level, box), kind=readings), max_iterations=3)
+    solution = engd.solve(engd.Problem(engd.Residual(u - level, box), kind=readings))
     solution.save(tmp_path / "run.npz")
     assert engd.load(tmp_path / "run.npz").std("kind") == solution.std(level)

@@ -157,10 +157,14 @@ class Solution:
         give an index into `theta`.
         """
         if isinstance(expression, numbers.Integral) and self._entry_errors is not None:
-            return float(self._entry_errors[int(expression)]) if self.success else nan
+            return float(self._if_success(self._entry_errors[int(expression)]))
         operand = self._fields.expression(expression)
         errors = [self._std(scalar, points, coordinates) for scalar in operand._scalars]
         return operand._shape.joined(errors, are_errors=True)
+
+    def _if_success(self, errors: HostArray) -> HostArray:
+        """Standard errors are those about a minimum. Elsewhere only an infinite one means anything."""
+        return np.where(self.success | np.isinf(errors), errors, nan)
 
     def _std(self, expression: "Expression", points: "Points | None", coordinates: dict[str, Any]) -> Any:
         label = self._fields.label_of_parameter(expression)
@@ -174,7 +178,7 @@ class Solution:
             )
         fields = replace(self._fields, approximation=spread.at)
         changes = fields.evaluate(expression, points, coordinates, np.vstack([spread.directions, spread.slack]))
-        errors = spread.standard_errors(changes) * (1.0 if self.success else nan)
+        errors = self._if_success(spread.standard_errors(changes))
         return errors if errors.ndim else float(errors)
 
     def save(self, path: PathLike) -> None:

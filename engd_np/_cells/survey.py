@@ -46,7 +46,7 @@ _MISMATCH = 1e-2
 """If two rules differ by less in an integral of squared data, the solver sees the data and refines by itself."""
 _MOST_LEVELS = 40
 """So many halvings around a peak come near to the thinnest cells that there can be."""
-_CELL_OVER_MARK = 16
+_CELL_OVER_MARK = 64
 """A cell's rule sees a feature if the cell is at most so many times as wide as the boxes that mark it."""
 _FEW_CELLS = 4
 _MOST_CELLS = {1: 2000, 2: 256, 3: 27}
@@ -174,7 +174,8 @@ class Surveyor:
         given = self._given(term)
         # The derivatives' inputs are the coefficients, however they are written: 1/b is among those of u/b.
         nodes = list(dict.fromkeys([*filter(_is_given, program.evaluator.inputs), *filter(is_rough, given)]))
-        if not nodes or set(domain._names) != set(names) or not domain._dimension:
+        count, nodes = len(nodes), list(dict.fromkeys([*nodes, *given]))  # their parts only show what is to blame
+        if not count or set(domain._names) != set(names) or not domain._dimension:
             return {}
         is_hidden = any(is_rough(node) and (is_table(node) or len(node._free) > 1) for node in given)
         sums = []
@@ -187,11 +188,11 @@ class Surveyor:
             sums.append(np.array([np.bincount(cells, rule.measure * square, len(mesh)) for square in squares]))
         coarse, fine = sums
         is_off = abs(fine - coarse) > _MISMATCH * fine.sum(axis=1, keepdims=True)
-        if is_off.any():  # a source that was derived from a solution may be nothing but rounding
+        if is_off[:count].any():  # a source that was derived from a solution may be nothing but rounding
             gross = _values(list(map(_gross, nodes)), rule) ** 2 @ rule.measure
             is_off &= (fine.sum(axis=1) > FORMULA_ROUNDING**2 * gross)[:, None]
         marked = {}
-        for cell in np.flatnonzero(is_off.any(axis=0)).tolist():
+        for cell in np.flatnonzero(is_off[:count].any(axis=0)).tolist():
             frees = [node._free for node in compress(nodes, is_off[:, cell])]
             marked[cell] = {name for free in frees if not any(other < free for other in frees) for name in free}
         return marked

@@ -162,9 +162,9 @@ def hidden_feature(comparison: Comparison, solution: Approximation) -> Hidden:
 
 def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: Approximation) -> Evidence:
     """Return the evidence of a better solution that may have stepped over the same features, with those counted."""
-    if evidence.finding is not Finding.ESTIMATED:
+    if not evidence.is_accurate:
         return evidence
     hidden = hidden_feature(comparison, solution)
-    if hidden.matters and hidden.share > _BEYOND_ESTIMATE * evidence.error:
+    if hidden.matters and not hidden.share < _BEYOND_ESTIMATE * evidence.error:
         return Evidence(Finding.HIDDEN, place=hidden.place)
     return evidence

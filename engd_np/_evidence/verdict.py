@@ -111,7 +111,7 @@ def with_verdict(record: Record, status: Status, evidence: Evidence, message: st
     if evidence.idle:  # on a plateau, Newton's step says nothing of the way to a minimum
         estimate = None
     if not is_success(evidence):  # standard errors are those about a minimum
-        record = record._replace(errors=dict.fromkeys(record.errors, nan))
+        record = record._replace(errors={label: inf if error == inf else nan for label, error in record.errors.items()})
     return record._replace(status=status, success=is_success(evidence), message=message, estimate=estimate)
 
 

@@ -1,6 +1,6 @@
 """Branch and bound for the places where a gauge changes by much of its range within a small box.
 
-A box is divided for as long as a gauge's enclosure over it is wider than half of that gauge's range. That ends at
+A box is divided for as long as a gauge's enclosure over it is wider than a third of that gauge's range. That ends at
 the width of a peak or a front, and never at a jump. Along a curve the boxes multiply, so only a sample is followed.
 """
 
@@ -25,7 +25,7 @@ FIRST_HALVINGS = 6
 """The search starts from 2⁶ boxes. A feature that changes little over those is wide enough for any rule to see."""
 _HALVINGS = 3
 """A box is divided into 2³ at once, as each round costs Python's time more than NumPy's."""
-_STEEP = 0.5
+_STEEP = 1 / 3
 """A gauge is steep in a box if it may change there by this share of its range."""
 _MOST_BOXES = 64
 """With more boxes than this, a gauge is steep along a curve or a surface."""

@@ -140,6 +140,8 @@ class Reference(NamedTuple):
             if evidence := evidence_by_marching(evolution, comparison, self.discretisation, tol, work):
                 return evidence
 
+        if len(self.ignored) == len(statement.unknowns):  # the data fix only combinations of its parameters
+            return Evidence(Finding.FITTED)
         if not statement.plain_fields:  # parameters alone have no richer space, so their correction is all
             correction = Correction(Assembler(statement, comparison.backend), comparison, self.discretisation)
             return correction.evidence(self._solution, self.ignored, inf)
@@ -152,7 +154,7 @@ class Reference(NamedTuple):
         if price(statement, meshes_of(statement, start.approximation)).work > SPARE_WORK:
             raise UncheckableError("a reference on cells would take much longer")
         evidence = self._against_cells(Assembler(statement, self.comparison.backend), start, max(tol, SOLVE_ROUNDING))
-        may_be_lost = evidence.finding is Finding.NO_SOLUTION and statement.is_nonlinear
+        may_be_lost = evidence.finding in (Finding.NO_SOLUTION, Finding.UNRESOLVED) and statement.may_fold
         return (
             self._replace(is_afresh=True)._on_cells(statement, tol) if may_be_lost and not self.is_afresh else evidence
         )

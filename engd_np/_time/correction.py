@@ -82,8 +82,8 @@ def _correction_of_part(
     times = first + (last - first) * rule.rule.nodes
     times[-1] = last - np.sign(rule.length) * OFF_BREAK * abs(last)
 
-    start = solver.carried(start, window.meshes, at_nodes)
-    change = ((start.state[0] - at_start) + start.state[1:].sum(axis=0)).astype(float) * rule.is_carried
+    is_first, start = start is None, solver.carried(start, window.meshes, at_nodes)
+    change = ((start.state[0] - at_start) + (0.0 if is_first else start.state[1])).astype(float) * rule.is_carried
     change[0] = 0.0  # at depth 0, a state holds only a guess
     highest = solver.correction(start._replace(state=at_start[None]), rule, times, at_nodes, change)
     if highest is None or not np.isfinite(highest).all():

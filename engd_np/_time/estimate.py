@@ -87,6 +87,8 @@ class FinishedMarch(NamedTuple):
             )
             shares = errors / np.maximum(sizes, EPS * sizes.max())
             shares[errors <= _ABOVE_TOL * max(self.inputs.tol, AS_GOOD_AS_ZERO) * max(sizes.max(), 1.0)] = 0.0
+            times = self.evolution.share(model.mesh.boxes.mean(axis=(1, 2)))
+            shares[times <= times[sizes.argmax()]] = 0.0
             if shares.max() > _WRONG_IN_WINDOW:
                 place = {self.evolution.time: float(model.mesh.boxes[shares.argmax()].mean())}
                 return evidence._replace(error=float(shares.max()), worst=index, place=place, is_local=True)
