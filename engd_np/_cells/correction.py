@@ -20,6 +20,7 @@ from .._assembly.weights import stiffened
 from .._backend import AMPLIFIED_ROUNDING, EPS, SERIAL, Array, HostArray
 from .._core import damped_direction, refined
 from .._evidence.comparison import Comparison
+from .._evidence.imbalance import residual_norms
 from .._evidence.verdict import ACCURATE, Evidence, Finding
 from .._linalg import Triangle
 from .._methods import least_damping
@@ -28,6 +29,7 @@ from .._sparse.form import Sparse, SparseFactor
 from .boxes import halved
 from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
 from .exponents import gain_at_singularity
+from .indicators import Indicators, projections_of
 from .piecewise import MOST_PENALTY, PENALTY_RISE
 from .transfer import EXTRA_DEGREES, Meshes, enriched, meshes_of, on_meshes
 
@@ -254,13 +256,23 @@ class Correction:
             discretisation = discretisation._replace(density=FRESH_DENSITY * discretisation.density)
         self._posed = discretisation.as_posed()
 
+    def _closer_to_corners(self) -> Meshes:
+        """Return the meshes, with more levels at singular corners. What least squares leaks there, no degree mends."""
+        statement, posed = self._statement, self._posed
+        meshes = meshes_of(statement, posed.approximation)
+        if statement.is_fit or not any(mesh.dimension == 2 for mesh in meshes.values()):
+            return meshes
+        point, projections = self._assembler.first_point(posed), projections_of(statement, posed.approximation)
+        residuals = residual_norms(point, statement.must_hold)
+        return Indicators(statement, projections, point.objective, [posed.theta], residuals).closer_to_corners()
+
     def _richer(self, is_collocated: bool) -> _InRicherSpace:
         """Collocation leaves no residual by which to tell how much of a singularity's error a step has missed.
 
         It is cheap, so there each cell is halved too, which misses less.
         """
         approximation = self._posed.approximation
-        meshes = enriched(meshes_of(self._statement, approximation))
+        meshes = enriched(self._closer_to_corners())
         if is_collocated:
             meshes = {domain: halved(domain, mesh) for domain, mesh in meshes.items()}
         richer = self._posed.of(_moved(self._statement, approximation, meshes))._replace(is_collocated=is_collocated)

@@ -130,6 +130,9 @@ class Indicators:
     def cut_where_above(self, bound: float) -> dict[Domain, Mesh]:
         return {domain: one.cut_where_above(bound) for domain, one in self._subdividers.items()}
 
+    def closer_to_corners(self) -> dict[Domain, Mesh]:
+        return {domain: one.closer_to_corners() for domain, one in self._subdividers.items()}
+
     def count_above(self, bound: float) -> int:
         """Return how many cells have a larger indicator."""
         return sum(error > bound for one in self._subdividers.values() for error in one.errors)

@@ -63,6 +63,8 @@ _NEAR_FIELD = 2.3
 """The cells around a corner get a digit more, as their errors are largest nearby."""
 _CORNER_DEGREE = 6
 """More gains little at a singularity, and less shows no decay."""
+_MORE_LEVELS = 3
+"""So many remove most of what a corner spreads, even where its exponent is a quarter."""
 _TOUCHING = 1e-6
 """A vertex within this share of a cell's width from a side is on it."""
 
@@ -117,6 +119,12 @@ class Subdivider:
         """Return a mesh in which the cells with a larger error are cut, and the others are as they were."""
         return self._mesh([part for cell in self._cells for part in cell.cut_if_above(bound)])
 
+    def closer_to_corners(self) -> Mesh:
+        """Return a mesh that has more levels at the corners with the largest residuals."""
+        least = _SPILL * max(cell.residual for cell in self._cells)
+        parts = [part for cell in self._cells for part in cell.graded_if_above(least)]
+        return self.mesh if len(parts) == len(self.mesh) else self._mesh(parts)
+
     def _mesh(self, parts: _Parts) -> Mesh:
         mesh = mesh_of(self.domain, parts)
         if self.mesh.is_total and len(mesh) == 1:
@@ -132,6 +140,7 @@ class _Cell:
         self._degrees: list[int] = owner.mesh.degrees[index].tolist()
         self._shares: list[float] = owner.mesh.shares[index].tolist()
         self._importance = importance
+        self.residual = residual
         self._is_cut = is_cut(owner.domain, box)
 
         tails, middles, heads, self._rates, self._sides, self._ends = (row[index].tolist() for row in owner.spectra)
@@ -261,14 +270,21 @@ class _Cell:
             return [(self._box, self._degrees)]
         depth = log(max(self._shares)) / log(_RATIO)
         levels = min(ceil(log(excess) / _GAIN_PER_LEVEL), round(1 + depth))
+        falls = log(self._head / target) + _NEAR_FIELD - _GAIN_PER_LEVEL * np.arange(levels)
+        return self._in_levels(_HEAD_DEGREE + falls / _GRADED_RATE)
+
+    def graded_if_above(self, bound: float) -> _Parts:
+        if not (self.residual > bound and self._points_at_vertex()):
+            return [(self._box, self._degrees)]
+        return self._in_levels(np.maximum(max(self._degrees) - np.arange(_MORE_LEVELS), _CORNER_DEGREE))
+
+    def _in_levels(self, degrees: Iterable[float]) -> _Parts:
+        """Return rings of cells with these degrees, ever nearer to the vertex, and the cell at it."""
         towards = np.where(self._places[0] > 0.5, 1, -1)
         shares = {axis: [1 - _RATIO if sign > 0 else _RATIO] for axis, sign in enumerate(towards)}
-
         parts, corner = _Parts(), self._box
-        for level in range(levels):
-            fall = log(self._head / target) - level * _GAIN_PER_LEVEL + _NEAR_FIELD
-            degrees = self._clipped([_HEAD_DEGREE + fall / _GRADED_RATE] * len(corner))
+        for degree in degrees:
             boxes = list(divided(corner, at_shares(corner, shares)))
             corner = max(boxes, key=lambda box: np.sum(box, axis=1) @ towards)
-            parts += [(box, degrees) for box in boxes if box is not corner]
+            parts += [(box, self._clipped([degree] * len(box))) for box in boxes if box is not corner]
         return [*parts, (corner, self._clipped([_CORNER_DEGREE] * len(corner)))]

@@ -9,9 +9,10 @@ import numpy as np
 
 from .._assembly.statement import Statement
 from .._assembly.suitability import by_domain
+from .._backend import HostArray
 from .._geometry import Mesh
 from .._language import Domain
-from .._models import Approximation
+from .._models import Approximation, MeshModel
 from .projection import Projection, cut_cells
 
 EXTRA_DEGREES = 2
@@ -40,6 +41,21 @@ def _is_truncation_exact(domain: Domain, old: Mesh, new: Mesh) -> bool:
     return bool((old.degrees <= new.degrees).all()) or not cut_cells(domain, new)
 
 
+def _projected(model: MeshModel, theta: HostArray, projection: Projection) -> HostArray:
+    """The cells' levels are kept apart, or their rounding would swamp the slopes of a field that is nearly level."""
+    firsts, new_firsts = model.starts[:-1], model.on(projection.mesh).starts[:-1]
+    variation = theta.copy()
+    variation[..., firsts] = 0.0
+    levels = theta[..., firsts[model.mesh.locate(projection.points)]]
+    cells, new_levels = projection.mesh.locate(projection.points), np.zeros((*theta.shape[:-1], len(new_firsts)))
+    new_levels[..., cells] = levels
+
+    values = replace(model, offset=0.0, scale=1.0).values(variation, projection.points)
+    found = projection.coefficients(values + (levels - new_levels[..., cells]))
+    found[..., new_firsts] += new_levels
+    return found
+
+
 def transferred(approximation: Approximation, targets: Mapping[int, tuple[Domain, Mesh]]) -> Approximation:
     """Move the fields at these places to other meshes of their domains.
 
@@ -54,9 +70,7 @@ def transferred(approximation: Approximation, targets: Mapping[int, tuple[Domain
         if _is_truncation_exact(domain, model.mesh, mesh):
             new[index] = model.on(mesh), model.embedded(theta, mesh)
         else:
-            projection = projection_on(domain, mesh, source=model.mesh)
-            values = replace(model, offset=0.0, scale=1.0).values(theta, projection.points)
-            new[index] = model.on(mesh), projection.coefficients(values)
+            new[index] = model.on(mesh), _projected(model, theta, projection_on(domain, mesh, source=model.mesh))
     return approximation.with_parts(new)
 
 

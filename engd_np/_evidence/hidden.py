@@ -16,6 +16,7 @@ from .._assembly.stated_models import frame
 from .._backend import HostArray
 from .._features import Boxes, features_of, gauges_of
 from .._geometry import SPACE, Locations, Mesh, Rule
+from .._io.record import Estimate
 from .._language import ZERO, Domain, Expression
 from .._models import Approximation
 from .comparison import Comparison
@@ -167,4 +168,13 @@ def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: A
     hidden = hidden_feature(comparison, solution)
     if hidden.matters and not hidden.share < _BEYOND_ESTIMATE * evidence.error:
         return Evidence(Finding.HIDDEN, place=hidden.place)
-    return evidence
+    if not hidden.share:
+        return evidence
+    pairs = enumerate(zip(comparison.values(solution), comparison.sizes(solution), strict=True))
+    relative = hidden.share * max(size / max(comparison.norm(index, values), size) for index, (values, size) in pairs)
+
+    def estimate() -> Estimate | None:
+        found = evidence.estimate()
+        return found and found._replace(relative=max(found.relative, relative))
+
+    return evidence._replace(error=max(evidence.error, hidden.share), estimate=estimate)

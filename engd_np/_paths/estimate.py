@@ -17,7 +17,7 @@ from .equation import scalar_equation
 from .model import ByPaths, Corrected
 from .walk import Diffusion, MissingConditionError
 
-_STARTS, _CANDIDATES = 400, 8000
+_STARTS, _CANDIDATES = 400, 30_000
 """The starts are drawn from more points, as in many dimensions a few corners may hold most of the error."""
 _ROUNDS = (2, 6, 24, 96)
 """The paths from each start, round after round. The first is small, as paths that don't end cost the most."""

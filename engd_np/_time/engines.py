@@ -87,8 +87,6 @@ class _InTime:
 
         def gather() -> Evidence:
             found = march.evidence(comparison, solution, review, reference, undetermined(statement, errors))
-            if not self._evolution.dimension:  # its features have been sought window by window
-                return found
             return with_hidden_features(with_walls(found, comparison, solution), comparison, solution)
 
         with self._threads():
