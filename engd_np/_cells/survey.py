@@ -46,6 +46,8 @@ _MISMATCH = 1e-2
 """If two rules differ by less in an integral of squared data, the solver sees the data and refines by itself."""
 _MOST_LEVELS = 40
 """So many halvings around a peak come near to the thinnest cells that there can be."""
+_MOST_LEVELS_BY_RULES = 16
+"""Two rules differ at a singularity however small its cell is. So many halvings reach 1e-5 of the domain."""
 _CELL_OVER_MARK = 64
 """A cell's rule sees a feature if the cell is at most so many times as wide as the boxes that mark it."""
 _FEW_CELLS = 4
@@ -203,7 +205,8 @@ class Surveyor:
             if set(names) <= set(self._domain._names):
                 axes = [self._domain._names.index(name) for name in names]
                 lows, highs = mesh.boxes[:, axes].T[..., None]
-                holds = ((lows < boxes.highs[:, None]) & (boxes.lows[:, None] < highs)).all(axis=0)
+                gaps = np.maximum(lows - boxes.highs[:, None], boxes.lows[:, None] - highs)
+                holds = (gaps < (highs - lows) / _CELL_OVER_MARK).all(axis=0)  # a tail reaches into a wide neighbour
                 is_too_wide = (holds & (highs - lows > _CELL_OVER_MARK * boxes.widths[:, None])).any(axis=2)
                 yield from ((cell, names[axis]) for axis, cell in np.argwhere(is_too_wide).tolist())
 
@@ -233,14 +236,17 @@ class Surveyor:
     def _zoomed(self, mesh: Mesh, lower_degrees: list[int]) -> Mesh:
         """Halve the cells whose rules miss something in the data, again and again."""
         domain, dimension = self._domain, self._domain._dimension
-        for _ in range(_MOST_LEVELS):
+        levels_by_rules = 0
+        for _ in range(_MOST_LEVELS + _MOST_LEVELS_BY_RULES):
             marked: dict[int, set[str]] = defaultdict(set)
             for term in self._terms:
                 for cell, name in self._too_wide(mesh, term):
                     marked[cell].add(name)
-            for term in () if marked else self._terms:
-                for cell, names in self._unresolved(mesh, term).items():
-                    marked[cell] |= names
+            if not marked and levels_by_rules < _MOST_LEVELS_BY_RULES:
+                levels_by_rules += 1
+                for term in self._terms:
+                    for cell, names in self._unresolved(mesh, term).items():
+                        marked[cell] |= names
             if not marked or len(mesh) + len(marked) * 2**dimension > _MOST_ZOOMED[dimension]:
                 break
 

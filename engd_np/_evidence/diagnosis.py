@@ -197,6 +197,8 @@ class Diagnosis(NamedTuple):
             return f"{self._names(given)} holds only on its own points: raise points=, or leave it out."
         if self.on_cells and is_estimated and self.status is Status.converged and self.found.equations_hold:
             return "Give a smaller tol; if it is near round-off already, the problem amplifies rounding errors."
+        if self.on_cells and statement.energies:
+            return "Try tol=0 with a max_time, or a guess (start=)."
         if self.on_cells:
             return "Try tol=0 with a max_time, a guess (start=), or an Energy in the place of residuals."
         if any(field._formula for field in fields):

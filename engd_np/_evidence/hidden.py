@@ -11,13 +11,14 @@ import numpy as np
 
 from .._assembly.features import beyond_rounding, within
 from .._assembly.points import rule_at, scattered_rule, stacked
+from .._assembly.program import Program
 from .._assembly.sampling import Bundle
 from .._assembly.stated_models import frame
 from .._backend import HostArray
 from .._features import Boxes, features_of, gauges_of
 from .._geometry import SPACE, Locations, Mesh, Rule
 from .._io.record import Estimate
-from .._language import ZERO, Domain, Expression
+from .._language import ZERO, Call, Domain, Expression
 from .._models import Approximation
 from .comparison import Comparison
 from .verdict import Evidence, Finding
@@ -29,7 +30,7 @@ _POINTS_IN_CELL = 100
 _BEYOND_USUAL = 100
 """A residual of so many times the usual one in its cell is not the cell's own error."""
 _BEYOND_LARGEST = 2
-"""An energy's slope doesn't vanish, so it is held against the largest that is seen in its cell."""
+"""An integrand doesn't vanish, so it is held against the largest that is seen in its cell."""
 _NEGLIGIBLE = 1e-4
 """A smaller share of a term's parts leaves the error a digit within that of a success."""
 _BEYOND_ESTIMATE = 3
@@ -47,18 +48,20 @@ class Hidden(NamedTuple):
 
 
 class _Inspection:
-    """That of one term on a solid, or on a face of a box."""
+    """That of an expression on a solid, or on a face of a box. It is a residual, unless it `is_integrated`."""
 
-    def __init__(self, comparison: Comparison, solution: Approximation, term: int, domain: Domain) -> None:
+    def __init__(
+        self, comparison: Comparison, solution: Approximation, program: Program, domain: Domain, is_integrated: bool
+    ) -> None:
         statement = self._statement = comparison.statement
         self._comparison = comparison
         self._solution = solution
         self._context = comparison.context(solution)
         self._domain = domain
-        self._is_energy = term in statement.energies
-        self._expression = statement.terms[term].expression
-        self._slopes = statement.programs[term].field_partials
-        own = [field for field in statement.fields[term] if set(field._names) == set(domain._names)]
+        self._is_integrated = is_integrated
+        self._expression = program.expression
+        self._slopes = program.field_partials
+        own = [leaf._field for leaf in self._slopes if set(leaf._field._names) == set(domain._names)]
         model = solution.models[statement.index[own[0]]].meshed if own else None
         self._mesh: Mesh | None = model.mesh if model else None
         self._names = own[0]._names if own else domain._names
@@ -73,16 +76,15 @@ class _Inspection:
             return found
         return {node: np.where(self._domain._inside(points), found[node], np.nan) for node in nodes}
 
-    def _probes(self) -> Iterator[tuple[HostArray, HostArray]]:
+    def _probes(self, gauges: Sequence[Call]) -> Iterator[tuple[HostArray, HostArray]]:
         """Yield places around each feature, and the shares of the domain's box that they stand for."""
-        expression = within(self._expression, self._domain._bounds)
         bounds = {name: ends for name, ends in self._domain._bounds.items() if ends[0] < ends[1]}
         if self._mesh and len(self._names) == 1:
             roots, halvings = Boxes.of(self._mesh.boxes), _HALVINGS_OF_CELL
         else:
             roots, halvings = Boxes.of([list(bounds.values())]), _HALVINGS_OF_DOMAIN
         rng, ends = np.random.default_rng(0), np.array([self._domain._bounds[name] for name in self._names])
-        for found in features_of(gauges_of([expression]), list(bounds), roots, self._values_inside, halvings):
+        for found in features_of(gauges, list(bounds), roots, self._values_inside, halvings):
             probes, axes = found.probes, [self._names.index(name) for name in found.names]
             places = rng.uniform(ends[:, 0], ends[:, 1], size=(len(probes.counts), len(ends))).T
             places[axes] = probes.middles
@@ -92,7 +94,7 @@ class _Inspection:
 
     def _parts(self) -> Expression:
         """Return by how much the term would change if each of its fields varied gently by its own size."""
-        sizes, parts = self._comparison.sizes(self._solution), ZERO
+        sizes, parts = self._comparison.sizes(self._solution), abs(self._expression) if self._is_integrated else ZERO
         for leaf, slope in self._slopes.items():
             widths = [width or 1.0 for width in frame(leaf._field)[1]]
             size = sizes[self._statement.index[leaf._field]] / np.prod(np.power(widths, leaf._orders))
@@ -100,8 +102,8 @@ class _Inspection:
         return parts
 
     def _sizes(self, places: HostArray) -> HostArray:
-        """Return those of the residual, or of an energy's slopes."""
-        measured = self._parts() if self._is_energy else self._expression
+        """Return those of the residual, or of an integrand with its slopes."""
+        measured = self._parts() if self._is_integrated else self._expression
         bundle = Bundle([measured])
 
         def with_rounding(at: HostArray) -> tuple[HostArray, HostArray]:
@@ -126,15 +128,15 @@ class _Inspection:
         seen = np.full(len(cells), np.inf)
         by_cell = zip(np.split(self._sizes(samples), len(cells)), np.split(is_inside, len(cells)), strict=True)
         for cell, (sizes, counts) in enumerate(by_cell):
-            if counts.any() and self._is_energy:
+            if counts.any() and self._is_integrated:
                 seen[cell] = _BEYOND_LARGEST * sizes[counts].max()
             elif counts.any():
                 seen[cell] = _BEYOND_USUAL * np.median(sizes[counts])
         return seen[of_places]
 
-    def hidden(self) -> Hidden:
+    def hidden(self, gauges: Sequence[Call]) -> Hidden:
         worst = Hidden()
-        for places, shares in self._probes():
+        for places, shares in self._probes(gauges):
             sizes = self._sizes(places)
             masses = np.where(sizes > self._seen(places), sizes * shares, 0.0)
             if masses.any():
@@ -145,19 +147,30 @@ class _Inspection:
         return worst
 
 
+def _fills_its_box(domain: Domain) -> bool:
+    """Return whether it is a solid, or a face of a box of few dimensions, so that boxes can divide it."""
+    extents = sum(low < high for low, high in domain._bounds.values())
+    return domain._dimension > 0 and domain._dimension == extents and (domain._solid or extents < SPACE)
+
+
 def hidden_feature(comparison: Comparison, solution: Approximation) -> Hidden:
     """Return the largest feature that the solution has missed."""
     statement, found = comparison.statement, [Hidden()]
+
+    def inspect(program: Program, domain: Domain | None, is_integrated: bool, has_own_rule: bool = False) -> None:
+        """An integral's own rule has found the features of what is given."""
+        if domain is not None and _fills_its_box(domain) and program.field_partials:
+            gauges = gauges_of([within(program.expression, domain._bounds)])
+            if gauges := [gauge for gauge in gauges if gauge._varies or not has_own_rule]:
+                found.append(_Inspection(comparison, solution, program, domain, is_integrated).hidden(gauges))
+
     for term in (*statement.must_hold, *statement.energies):
-        stated = statement.terms[term]
-        domain = stated.domain
-        if domain is None or stated._given or not domain._dimension or not statement.programs[term].field_partials:
-            continue
-        is_face = (
-            domain._dimension < SPACE and sum(low < high for low, high in domain._bounds.values()) == domain._dimension
-        )
-        if (domain._solid or is_face) and gauges_of([stated.expression]):
-            found.append(_Inspection(comparison, solution, term, domain).hidden())
+        stated, program = statement.terms[term], statement.programs[term]
+        if not stated._given:
+            inspect(program, stated.domain, is_integrated=term in statement.energies)
+        for leaf, integrand in program.integrands.items():
+            if not (leaf._free or integrand.has_data):
+                inspect(integrand, leaf._domain, is_integrated=True, has_own_rule=True)
     return max(found, key=lambda one: one.share)
 
 

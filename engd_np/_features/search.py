@@ -245,6 +245,8 @@ def features_of(
             if (changes > _least_steep(gauge, least_range)).any():
                 encloser = _Encloser([gauge], own_names, sampler)
                 rounds, least = _rounds(gauge, encloser, boxes, halvings, most)
+                if np.isinf(rounds[-1].changes).any():  # a pole has no width, and hides from no rule
+                    continue
                 found = _sorted_out(gauge, own_names, rounds, least)
                 peaks = _confirmed(encloser, found.peaks, least / 2 ** (_HALVINGS + 2))
                 yield found._replace(peaks=peaks, jumps=_confirmed(encloser, found.jumps, 0.0))

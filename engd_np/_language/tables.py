@@ -47,10 +47,9 @@ class _Derivative:
 
     @cached_property
     def breaks(self) -> HostArray:
-        """The inner knots at which it or its slope jumps."""
-        if self.order == self.degree:
-            return self._steps
-        return np.union1d(self._steps, _Derivative(self.spline, self.part, self.order + 1)._steps)
+        """The inner knots at which it, its slope or its curvature jumps."""
+        orders = range(self.order, min(self.order + 2, self.degree) + 1)
+        return np.unique(np.concatenate([_Derivative(self.spline, self.part, order)._steps for order in orders]))
 
     @cached_property
     def outline(self) -> tuple[HostArray, HostArray]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._assembly.program import Program
 from .._assembly.statement import Statement
-from .._assembly.suitability import governing
+from .._assembly.suitability import axis_orders, governing
 from .._backend import HostArray
 from .._evidence.verdict import UncheckableError
 from .._geometry import Locations
@@ -25,6 +25,7 @@ from .._language import (
     sides_of,
     unknowns_in,
 )
+from .seams import Seam, seams_of
 
 _NOT_SCALAR = "paths need a scalar equation of at most second order"
 
@@ -39,6 +40,10 @@ class Condition(NamedTuple):
     fixed: Mapping[str, float] = {}
     """The coordinates that it sets with `.at`."""
 
+    @property
+    def terms(self) -> tuple[int | None]:
+        return (self.term,)
+
     def covers(self, points: Locations) -> np.ndarray:
         is_covered = np.ones(len(next(iter(points.values()))), dtype=bool)
         for name, place in self.fixed.items():
@@ -51,14 +56,14 @@ class ScalarEquation(NamedTuple):
     term: int | None
     """None if it is that of Euler and Lagrange."""
     expression: Expression
-    conditions: Sequence[Condition]
+    conditions: Sequence[Condition | Seam]
     """Where two hold, the first counts."""
     is_open: bool
     """Whether data, and not conditions, fix the field on the rest of its boundary."""
 
     @property
     def terms(self) -> set[int | None]:
-        return {self.term, *(condition.term for condition in self.conditions)}
+        return {self.term, *(term for condition in self.conditions for term in condition.terms)}
 
 
 def partials_in(field: Field, expression: Expression) -> dict[FieldValue, Expression]:
@@ -157,4 +162,5 @@ def scalar_equation(statement: Statement, built_in: Sequence[Residual] = ()) -> 
     candidates = [(term, one) for term, one in [*stated, *((None, one) for one in built_in)] if term not in inner]
     conditions = [_condition(field, term, one, 1) for term, one in candidates if isinstance(one, Residual)]
     expression = statement.terms[inner[0]].expression
-    return ScalarEquation(field, inner[0], expression, list(filter(None, conditions)), statement.is_fit)
+    seams = seams_of(field, stated, axis_orders(statement, field))
+    return ScalarEquation(field, inner[0], expression, [*filter(None, conditions), *seams], statement.is_fit)

@@ -4,6 +4,7 @@ The steps are long, as a tenth of the correction is accuracy enough. They start 
 that a near wall is resolved as well as a far one.
 """
 
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._deadline import check_deadline
 from .._evidence.verdict import UncheckableError
 from .equation import ScalarEquation
 from .operator import Coefficients, Linearised
+from .seams import Seam
 from .walls import NO_CONDITION, Crossings, Walls
 
 _FIRST_STRIDE = 0.04
@@ -60,7 +62,7 @@ class Diffusion:
         field = equation.field
         self.equation = equation
         self.inner = Linearised(field, equation.expression, theta, context)
-        self.conditions = [Linearised(field, one.expression, theta, context) for one in equation.conditions]
+        self.linearised = cache(partial(Linearised, field, theta=theta, context=context))
         self.walls = Walls(equation)
         self.widths = np.ptp(list(field.domain._bounds.values()), axis=1)[:, None]
 
@@ -186,8 +188,20 @@ class _Paths:
             there = Crossings(*(part[..., is_there] for part in crossings))
             if index == NO_CONDITION:
                 self._meet_free_wall(chosen[is_there], there)
+            elif isinstance(condition := self._diffusion.equation.conditions[index], Seam):
+                self._meet_seam(chosen[is_there], there, condition)
             else:
-                self._meet_condition(chosen[is_there], there, self._diffusion.conditions[index])
+                self._meet_condition(chosen[is_there], there, self._diffusion.linearised(condition.expression))
+
+    def _meet_seam(self, chosen: np.ndarray, crossings: Crossings, seam: Seam) -> None:
+        """Move the paths across the domain, where δ and its slope differ by what the solution's do."""
+        sides = crossings.normals[seam.axis]
+        depths = sides * (self._places[seam.axis, chosen] - crossings.places[seam.axis])
+        value, slope = (self._diffusion.linearised(one).residuals(crossings.places) for one in (seam.value, seam.slope))
+        self._at_walls[chosen] += self._weights[chosen] * (sides * value + depths * slope)
+        self._places[seam.axis, chosen] -= sides * np.ptp(seam.ends)
+        self._before[:, chosen] = crossings.places
+        self._before[seam.axis, chosen] = np.where(sides > 0, *seam.ends)
 
     def _meet_condition(self, chosen: np.ndarray, crossings: Crossings, condition: Linearised) -> None:
         """Mirror the paths along β, for the condition β·∇δ + γ·δ = −g.
