@@ -214,3 +214,11 @@ def test_a_fit_finds_when_a_rods_heating_began():
     solution = engd.solve(Problem(inside, Residual(u, LINE.boundary * SPAN), Residual(u.at(t=0), LINE), seen), tol=1e-9)
     assert solution.success
     assert solution(onset) == pytest.approx(0.42, rel=1e-6)
+
+
+def test_a_mode_that_misses_a_thin_ring_is_no_success():
+    u, level, ring = Field(SQUARE), Parameter(0), abs(np.hypot(X - 0.5, Y - 0.5) - 0.3) < 1e-8
+    problem = Problem(Residual(laplacian(u, X, Y) + (level + 1e8 * ring) * u, SQUARE), Residual(u, SQUARE.boundary))
+    (mode,) = engd.eigenmodes(problem, level, 1, tol=1e-6)
+    assert not mode.success
+    assert "narrow feature" in mode.message

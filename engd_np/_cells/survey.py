@@ -50,6 +50,8 @@ _MOST_LEVELS_BY_RULES = 16
 """Two rules differ at a singularity however small its cell is. So many halvings reach 1e-5 of the domain."""
 _CELL_OVER_MARK = 64
 """A cell's rule sees a feature if the cell is at most so many times as wide as the boxes that mark it."""
+_TAIL_REACHES = {1: 1 / 8, 2: 1 / 64, 3: 0.0}
+"""A cell that is within this share of its width from a feature would miss its tail. Beyond a line, cells cost more."""
 _FEW_CELLS = 4
 _MOST_CELLS = {1: 2000, 2: 256, 3: 27}
 """With more, a first step would take seconds."""
@@ -206,7 +208,7 @@ class Surveyor:
                 axes = [self._domain._names.index(name) for name in names]
                 lows, highs = mesh.boxes[:, axes].T[..., None]
                 gaps = np.maximum(lows - boxes.highs[:, None], boxes.lows[:, None] - highs)
-                holds = (gaps < (highs - lows) / _CELL_OVER_MARK).all(axis=0)  # a tail reaches into a wide neighbour
+                holds = (gaps < _TAIL_REACHES[mesh.dimension] * (highs - lows)).all(axis=0)
                 is_too_wide = (holds & (highs - lows > _CELL_OVER_MARK * boxes.widths[:, None])).any(axis=2)
                 yield from ((cell, names[axis]) for axis, cell in np.argwhere(is_too_wide).tolist())
 

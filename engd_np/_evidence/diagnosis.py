@@ -21,6 +21,10 @@ def _at(place: Mapping[str, float]) -> str:
     return " near " + ", ".join(listed) if listed else ""
 
 
+def on_hidden_feature(place: Mapping[str, float]) -> str:
+    return f"it has stepped over a narrow feature of its terms{_at(place)}."
+
+
 def on_wrong_space(corner: Mapping[str, float]) -> str:
     return (
         f"it is unverified: at the re-entrant corner{_at(corner)} the vector may be unbounded, and continuous fields "
@@ -162,7 +166,7 @@ class Diagnosis(NamedTuple):
                 remedy = "Carry on with start=solution, which always gets one."
                 return f"it has no verdict: max_time left no room for an error estimate.{self._misses()} {remedy}"
             case Finding.HIDDEN:
-                fault = f"it has stepped over a narrow feature of its terms{_at(found.place)}."
+                fault = on_hidden_feature(found.place)
                 remedy = "Widen the feature, or state it as a condition between two fields, one on each side."
                 return f"{fault} {advice_after(self.status, remedy)}"
             case Finding.WRONG_SPACE:

@@ -141,7 +141,8 @@ class _Inspection:
             masses = np.where(sizes > self._seen(places), sizes * shares, 0.0)
             if masses.any():
                 parts = self._parts()
-                typical = np.median(self._values([parts], scattered_rule(self._domain).points)[parts])
+                found = self._values([parts], scattered_rule(self._domain).points)[parts]
+                typical = np.median(found) or np.mean(found)
                 place = dict(zip(self._names, places[:, masses.argmax()].tolist(), strict=True))
                 worst = max(worst, Hidden(float(masses.sum() / typical), place), key=lambda one: one.share)
         return worst

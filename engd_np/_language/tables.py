@@ -47,9 +47,9 @@ class _Derivative:
 
     @cached_property
     def breaks(self) -> HostArray:
-        """The inner knots at which it, its slope or its curvature jumps."""
-        orders = range(self.order, min(self.order + 2, self.degree) + 1)
-        return np.unique(np.concatenate([_Derivative(self.spline, self.part, order)._steps for order in orders]))
+        """The knots between its different polynomials. There are none if it has a continuous curvature."""
+        steps = [_Derivative(self.spline, self.part, order)._steps for order in range(self.order, self.degree + 1)]
+        return np.unique(np.concatenate(steps)) if any(map(len, steps[:3])) else np.zeros(0)
 
     @cached_property
     def outline(self) -> tuple[HostArray, HostArray]:

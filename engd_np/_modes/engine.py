@@ -20,7 +20,8 @@ from .._assembly.statement import is_chosen
 from .._checks import MisstatedError
 from .._core import Loop, Status
 from .._evidence.comparison import Comparison
-from .._evidence.diagnosis import on_wrong_space
+from .._evidence.diagnosis import on_hidden_feature, on_wrong_space
+from .._evidence.hidden import with_hidden_features
 from .._evidence.implied import built_in_conditions
 from .._evidence.messages import on_stop
 from .._evidence.report import lines_on_models, lines_on_parameters, lines_on_terms
@@ -134,6 +135,7 @@ class ModesEngine:
         of_equations = Comparison(equations, Probe(equations, self._backend), self._backend, on_cells.models)
         if corner := unbounded_corner(of_equations, on_cells):
             evidence = evidence._replace(finding=Finding.WRONG_SPACE, place=corner)
+        evidence = with_hidden_features(evidence, of_equations, on_cells)
         lines = (
             *lines_on_terms(equations, review, {}, has_errors=False),
             *lines_on_parameters(statement, solution, {}),
@@ -160,6 +162,8 @@ def _message(status: Status, evidence: Evidence, reason: str, is_on_cells: bool)
     error = f"error is about {evidence.error:.0e}"
     if is_success(evidence):
         return f"{stop}; this mode's {error}.{more}"
+    if evidence.finding is Finding.HIDDEN:
+        return f"{stop}, but {on_hidden_feature(evidence.place)} Widen it."
     if evidence.finding is Finding.WRONG_SPACE:
         return f"{stop}, but nearer modes may be missing, so {on_wrong_space(evidence.place)}"
     if status not in FINAL:
