@@ -177,7 +177,8 @@ def hidden_feature(comparison: Comparison, solution: Approximation) -> Hidden:
 
 def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: Approximation) -> Evidence:
     """Return the evidence of a better solution that may have stepped over the same features, with those counted."""
-    if not evidence.is_accurate:
+    is_own_correction = evidence.finding is Finding.ESTIMATED and solution.layout.meshed
+    if not (evidence.is_accurate or is_own_correction):  # a whole solve has shown a failure already
         return evidence
     hidden = hidden_feature(comparison, solution)
     if hidden.matters and not hidden.share < _BEYOND_ESTIMATE * evidence.error:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, partial
+from math import inf
 
 from .._assembly.assembler import Assembler
 from .._assembly.discretisation import Discretisation
@@ -44,7 +45,14 @@ class Outcome:
             return unchecked(why, "Smooth the jump with tanh, or map each side of it to a fixed domain.")
         evidence = self._by_better_solution(point, stuck_above, is_short)
         solution = self.discretisation.approximation
-        return with_hidden_features(with_walls(evidence, self.comparison, solution), self.comparison, solution)
+        evidence = with_hidden_features(with_walls(evidence, self.comparison, solution), self.comparison, solution)
+        if evidence.finding is Finding.HIDDEN and statement.pairings:  # on an interval, a whole solve may meet it
+            return evidence._replace(estimate=self._estimate_afresh, is_deferred=True)
+        return evidence
+
+    def _estimate_afresh(self) -> Estimate | None:
+        found = self._by_reference(may_be_right=True, is_afresh=True)
+        return None if found.is_accurate else found.estimate()  # or else that has stepped over it too
 
     def _by_better_solution(self, point: ProblemPoint, stuck_above: float, is_short: bool) -> Evidence:
         is_piecewise = self.discretisation.is_piecewise
@@ -69,7 +77,10 @@ class Outcome:
     def _first_look(self, stuck_above: float) -> Evidence:
         if self.discretisation.is_piecewise:
             correction = Correction(self.assembler, self.comparison, self.discretisation)
-            return correction.evidence(self.discretisation.approximation, self.ignored, stuck_above)
+            evidence = correction.evidence(self.discretisation.approximation, self.ignored, stuck_above)
+            # On its way, an energy may curve downwards and still have a minimum.
+            is_under_way = evidence.finding is Finding.NO_MINIMUM and not evidence.free and stuck_above == inf
+            return Evidence(Finding.UNRESOLVED) if is_under_way else evidence
         evidence = self._by_reference(may_be_right=not self._is_hopeless, is_afresh=False)
         has_none = evidence.finding in (Finding.FITTED, Finding.UNCHECKED)
         return Evidence(Finding.FAR) if self._is_hopeless and has_none else evidence

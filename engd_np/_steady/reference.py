@@ -36,6 +36,7 @@ from .._methods import ENGD
 from .._models import Approximation, Part
 from .._time.recognition import evolution_of
 from .._work import SPARE_WORK, Work
+from .fallback import CellsFirst
 from .fitted import given_what_was_fitted
 
 _LITTLE_WORK = 0.4
@@ -186,7 +187,7 @@ class Reference(NamedTuple):
         """Most verdicts are clear after little work. Only a run that may be right gets more."""
         for work in (_LITTLE_WORK, SPARE_WORK, SPARE_WORK):
             driver = Driver(assembler, ENGD(), Loop.unobserved(tol))
-            driver.enter(Piecewise(Ladder(start), Refiner(Work(limit=work))), Restart(start))
+            driver.enter(CellsFirst(Piecewise(Ladder(start), Refiner(Work(limit=work)))), Restart(start))
             status = driver.run()
             if status is Status.converged and (uncorrected := self._without_correction(driver)):
                 return uncorrected
