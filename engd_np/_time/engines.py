@@ -36,6 +36,8 @@ _BLOW_UP = 100
 """Where windows give out, a rate of so many times that of the time so far is a blow-up."""
 _OVERFLOW = np.finfo(float).max ** 0.9
 """So is such a size."""
+_MISS_OVER_TOL = 1000
+"""Shooting ends when its parameters are within `tol`. A condition that is sensitive to them may miss by so much more."""
 _AT_JUMP = 1e-3
 """Smooth data need no cell under this share of their space, and seldom steepen within this share of their time."""
 
@@ -204,7 +206,9 @@ class ShootingEngine(_InTime):
         tol = self._loop.budget.tol
         inputs = self._misfits.inputs(self._shooting.state.best, tol)
         defects = self._loop.agree(FinishedMarch(self._evolution, inputs, discretisation).review()).defects
-        return not max(defects[term] for term in self._evolution.targets) <= max(tol, AMPLIFIED_ROUNDING)
+        return not max(defects[term] for term in self._evolution.targets) <= max(
+            _MISS_OVER_TOL * tol, AMPLIFIED_ROUNDING
+        )
 
     @property
     def _energy(self) -> float:
