@@ -15,10 +15,10 @@ from .._assembly.program import Program
 from .._assembly.sampling import Bundle
 from .._assembly.stated_models import frame
 from .._backend import HostArray
-from .._features import Boxes, features_of, gauges_of
+from .._features import Boxes, Features, features_of, gauges_of
 from .._geometry import SPACE, Locations, Mesh, Rule
 from .._io.record import Estimate
-from .._language import ZERO, Call, Domain, Expression
+from .._language import ZERO, Call, Domain, Expression, leaves_of
 from .._models import Approximation
 from .comparison import Comparison
 from .verdict import Evidence, Finding
@@ -76,21 +76,43 @@ class _Inspection:
             return found
         return {node: np.where(self._domain._inside(points), found[node], np.nan) for node in nodes}
 
-    def _probes(self, gauges: Sequence[Call]) -> Iterator[tuple[HostArray, HostArray]]:
-        """Yield places around each feature, and the shares of the domain's box that they stand for."""
+    def _features(self, gauges: Sequence[Call]) -> Iterator[Features]:
         bounds = {name: ends for name, ends in self._domain._bounds.items() if ends[0] < ends[1]}
         if self._mesh and len(self._names) == 1:
             roots, halvings = Boxes.of(self._mesh.boxes), _HALVINGS_OF_CELL
         else:
             roots, halvings = Boxes.of([list(bounds.values())]), _HALVINGS_OF_DOMAIN
-        rng, ends = np.random.default_rng(0), np.array([self._domain._bounds[name] for name in self._names])
-        for found in features_of(gauges, list(bounds), roots, self._values_inside, halvings):
-            probes, axes = found.probes, [self._names.index(name) for name in found.names]
-            places = rng.uniform(ends[:, 0], ends[:, 1], size=(len(probes.counts), len(ends))).T
-            places[axes] = probes.middles
-            is_inside = self._domain._inside(dict(zip(self._names, places, strict=True)))
-            if is_inside.any():
-                yield places[:, is_inside], probes.volumes[is_inside] / np.ptp(ends[axes], axis=1).prod()
+        return features_of(gauges, list(bounds), roots, self._values_inside, halvings)
+
+    def _placed(self, names: Sequence[str], places: HostArray) -> tuple[HostArray, float]:
+        """Return places with random values for the other coordinates, and the volume of the box of these."""
+        ends, axes = np.array([self._domain._bounds[name] for name in self._names]), list(map(self._names.index, names))
+        found = np.random.default_rng(0).uniform(ends[:, 0], ends[:, 1], size=(places.shape[1], len(ends))).T
+        found[axes] = places
+        return found, float(np.ptp(ends[axes], axis=1).prod())
+
+    def _missed(self, found: Features) -> tuple[HostArray, HostArray]:
+        """Return places around a feature, with the part of the term's mean that was not seen at each."""
+        places, whole = self._placed(found.names, found.probes.middles)
+        is_inside = self._domain._inside(dict(zip(self._names, places, strict=True)))
+        places, shares = places[:, is_inside], found.probes.volumes[is_inside] / whole
+        if not is_inside.any():
+            return places, shares
+        sizes = self._sizes(places)
+        return places, np.where(sizes > self._seen(places), sizes * shares, 0.0)
+
+    def _rounded_away(self, found: Features) -> float:
+        """Return the part of the term's mean that a given jump moves, as its place is known only to rounding."""
+        if len(self._names) > 1 or found.gauge._varies or not len(found.jumps.counts):
+            return 0.0
+        bundle, ((lows,), (highs,), counts) = Bundle([self._expression]), found.jumps
+        before, after = (
+            bundle.values(rule_at(at[None], self._names), self._solution.theta, self._context) for at in (lows, highs)
+        )
+        after |= {leaf: before[leaf] for leaf in leaves_of(self._expression)}
+        bundle.evaluator.run(after)
+        jumps = np.nan_to_num(abs(after[self._expression] - before[self._expression]), posinf=0.0)
+        return float((jumps * counts) @ np.spacing(abs(lows)) / 2 / np.ptp(self._domain._bounds[self._names[0]]))
 
     def _parts(self) -> Expression:
         """Return by how much the term would change if each of its fields varied gently by its own size."""
@@ -136,15 +158,16 @@ class _Inspection:
 
     def hidden(self, gauges: Sequence[Call]) -> Hidden:
         worst = Hidden()
-        for places, shares in self._probes(gauges):
-            sizes = self._sizes(places)
-            masses = np.where(sizes > self._seen(places), sizes * shares, 0.0)
-            if masses.any():
+        for found in self._features(gauges):
+            places, masses = self._missed(found)
+            if mass := max(float(masses.sum()), self._rounded_away(found)):
                 parts = self._parts()
-                found = self._values([parts], scattered_rule(self._domain).points)[parts]
-                typical = np.median(found) or np.mean(found)
-                place = dict(zip(self._names, places[:, masses.argmax()].tolist(), strict=True))
-                worst = max(worst, Hidden(float(masses.sum() / typical), place), key=lambda one: one.share)
+                sizes = self._values([parts], scattered_rule(self._domain).points)[parts]
+                share = float(mass / (np.median(sizes) or np.mean(sizes)))
+                at = places[:, masses.argmax()] if masses.any() else found.jumps.lows[:, 0]
+                worst = max(
+                    worst, Hidden(share, dict(zip(self._names, at.tolist(), strict=True))), key=lambda one: one.share
+                )
         return worst
 
 
@@ -177,13 +200,13 @@ def hidden_feature(comparison: Comparison, solution: Approximation) -> Hidden:
 
 def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: Approximation) -> Evidence:
     """Return the evidence of a better solution that may have stepped over the same features, with those counted."""
-    is_own_correction = evidence.finding is Finding.ESTIMATED and solution.layout.meshed
+    is_own_correction = evidence.finding in (Finding.ESTIMATED, Finding.NO_SOLUTION) and solution.layout.meshed
     if not (evidence.is_accurate or is_own_correction):  # a whole solve has shown a failure already
         return evidence
     hidden = hidden_feature(comparison, solution)
     if hidden.matters and not hidden.share < _BEYOND_ESTIMATE * evidence.error:
         return Evidence(Finding.HIDDEN, place=hidden.place)
-    if not hidden.share:
+    if not hidden.share or evidence.finding is not Finding.ESTIMATED:
         return evidence
     pairs = enumerate(zip(comparison.values(solution), comparison.sizes(solution), strict=True))
     relative = hidden.share * max(size / max(comparison.norm(index, values), size) for index, (values, size) in pairs)

@@ -37,7 +37,7 @@ _BLOW_UP = 100
 _OVERFLOW = np.finfo(float).max ** 0.9
 """So is such a size."""
 _MISS_OVER_TOL = 1000
-"""Shooting ends when its parameters are within `tol`. A condition that is sensitive to them may miss by so much more."""
+"""Shooting ends when its parameters are within `tol`. A sensitive condition may miss by so much more."""
 _AT_JUMP = 1e-3
 """Smooth data need no cell under this share of their space, and seldom steepen within this share of their time."""
 

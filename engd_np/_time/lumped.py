@@ -244,11 +244,11 @@ class Lumped:
             return 0.0
         residuals = weights * beyond_rounding(residuals_at, shares)
 
-        # Each equation's worst counts as if it were at the nearest node.
+        # All that an equation misses counts as if it were at the node that is nearest to its worst.
         equations, worst = np.arange(len(residuals)), abs(residuals).argmax(axis=1)
         nearest_nodes = abs(rule.rule.nodes[:, None] - shares[worst]).argmin(axis=0)
         missed = np.zeros((len(equations), self._count))
-        missed[equations, nearest_nodes] = residuals[equations, worst]
+        missed[equations, nearest_nodes] = np.copysign(abs(residuals).sum(axis=1), residuals[equations, worst])
         effects = abs(rule.integrals @ found.solve(missed)).max(axis=1) / found.tolerance
         return float(effects[rule.is_carried].max() / _DEFECT_BETWEEN)
 
