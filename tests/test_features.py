@@ -154,8 +154,14 @@ def peak_inside_an_integral():
     return Residual(u.diff(X) - 1, LINE), Residual(u.at(x=0)), Residual(level - 1 - found)
 
 
+def narrow_kernel():
+    u, (z,) = Field(LINE), Box(z=(0, 1)).coordinates
+    blurred = integral(SHAPES["gauss"]((X - z - 0.01234) / 1e-7) / 1e-7 * u.at(x=z), Box(z=(0, 1)))
+    return (Residual(u + blurred - exp(X), LINE),)
+
+
 @pytest.mark.parametrize(
-    "terms", [peak_in_a_plane, latent_heat_in_a_rod, thin_ring_in_an_energy, peak_inside_an_integral]
+    "terms", [narrow_kernel, peak_in_a_plane, latent_heat_in_a_rod, thin_ring_in_an_energy, peak_inside_an_integral]
 )
 def test_a_feature_that_no_cell_follows_is_named(terms):
     solution = engd.solve(Problem(*terms()), tol=1e-6)

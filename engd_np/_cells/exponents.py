@@ -62,10 +62,14 @@ def _gain_of_field(domain: Domain, model: MeshModel, theta: HostArray, step: Hos
     width = float(mesh.shares[cell].max())
     corners = np.array(list(product(*mesh.boxes[cell])))
     corner = max(corners, key=lambda place: _variations(domain, model, theta, place, [width / _RADII])[0])
-    far = min(_RADII * _NEAREST * width, _FARTHEST)
-    outer, inner = _variations(domain, model, theta, corner, [far, far / _RADII])
-    exponent = log(outer / inner, _RADII) if outer and inner else np.inf
-    if not _LAYER < exponent < _STRONG:
+
+    def exponent_within(far: float) -> float:
+        outer, inner = _variations(domain, model, theta, corner, [far, far / _RADII])
+        return log(outer / inner, _RADII) if outer and inner else np.inf
+
+    # A smooth field may show any exponent from afar, but inside its cell it is nearly linear.
+    exponent = exponent_within(min(_RADII * _NEAREST * width, _FARTHEST))
+    if not (_LAYER < exponent < _STRONG and exponent_within(width / _NEAREST) < _STRONG):
         return 1.0
     degree = float(mesh.degrees[cell].mean()) - EXTRA_DEGREES
     power = 2 * min(mesh.dimension, 2) * max(exponent, _WEAKEST)

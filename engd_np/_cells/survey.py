@@ -18,7 +18,7 @@ from .._assembly.points import scattered_rule
 from .._assembly.statement import Statement
 from .._assembly.suitability import inner_equations
 from .._backend import FORMULA_ROUNDING, HostArray
-from .._features import Given, is_rough
+from .._features import Boxes, Given, is_rough
 from .._geometry import Mesh, Patch, Rule, View, cell_rule, outline
 from .._language import (
     ZERO,
@@ -90,6 +90,16 @@ def _gross(node: Expression) -> Expression:
         join = _UNCANCELLED.get(part._function) if isinstance(part, Call) else None
         gross[part] = join(*(gross[arg] for arg in part._args)) if join else abs(part)
     return as_expression(gross[node])
+
+
+def _are_near(domain: Domain, names: Sequence[str], boxes: Boxes) -> np.ndarray:
+    """Mark the boxes that may bear on a term. Those of a condition were sought in the whole box around its boundary."""
+    if domain._solid or set(names) != set(domain._names):
+        return np.ones(len(boxes.counts), dtype=bool)
+    middles = dict(zip(names, boxes.middles, strict=True))
+    shares = boxes.widths / np.ptp([domain._bounds[name] for name in names], axis=1)[:, None]
+    distances = np.min([patch.distance(middles) for patch in domain._patches], axis=0)
+    return np.asarray(distances < _CELL_OVER_MARK * shares.max(axis=0))
 
 
 class Surveyor:
@@ -205,6 +215,7 @@ class Surveyor:
         """Yield each cell that holds a feature far narrower than itself, with each coordinate in which it is."""
         for names, boxes in self._features(term).narrow():
             if set(names) <= set(self._domain._names):
+                boxes = boxes.where(_are_near(self._terms[term], names, boxes))
                 axes = [self._domain._names.index(name) for name in names]
                 lows, highs = mesh.boxes[:, axes].T[..., None]
                 gaps = np.maximum(lows - boxes.highs[:, None], boxes.lows[:, None] - highs)

@@ -99,17 +99,18 @@ class Diagnosis(NamedTuple):
 
     def _success_message(self) -> str:
         found, fits = self.found, self._names(self.statement.misfits + self.statement.energies)
+        settled = f"{fits} is negligible, and still falling" if found.is_falling else f"{fits} is stationary"
         if found.finding is Finding.ESTIMATED:
             how = "under" if found.is_deferred else "about"
             if found.is_conditional:
                 error = f"the error of the equations' solution is {how} {found.error:.0e} of its variation"
-                return f"{fits} is stationary, and given what was fitted, {error}"
+                return f"{settled}, and given what was fitted, {error}"
             return f"its error is {how} {found.error:.0e} of each unknown's variation"
         clauses = []
         if self.review.defects:
             clauses.append(f"every equation holds on fresh points (largest defect {self.review.defect:.1e})")
         if fits:
-            clauses.append(f"{fits} is stationary")
+            clauses.append(settled)
         return " and ".join(clauses)
 
     def _misses(self) -> str:

@@ -5,6 +5,7 @@ points, at the solution's own values.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from .._backend import HostArray
 from .._features import Boxes, Features, features_of, gauges_of
 from .._geometry import SPACE, Locations, Mesh, Rule
 from .._io.record import Estimate
-from .._language import ZERO, Call, Domain, Expression, leaves_of
+from .._language import ZERO, Call, Domain, Expression, Points, leaves_of
 from .._models import Approximation
 from .comparison import Comparison
 from .verdict import Evidence, Finding
@@ -92,17 +93,17 @@ class _Inspection:
         return found, float(np.ptp(ends[axes], axis=1).prod())
 
     def _missed(self, found: Features) -> tuple[HostArray, HostArray]:
-        """Return places around a feature, with the part of the term's mean that was not seen at each."""
+        """Return places around a feature, with the share of the term's parts that was not seen at each."""
         places, whole = self._placed(found.names, found.probes.middles)
         is_inside = self._domain._inside(dict(zip(self._names, places, strict=True)))
-        places, shares = places[:, is_inside], found.probes.volumes[is_inside] / whole
+        places, volumes = places[:, is_inside], found.probes.volumes[is_inside] / whole
         if not is_inside.any():
-            return places, shares
-        sizes = self._sizes(places)
-        return places, np.where(sizes > self._seen(places), sizes * shares, 0.0)
+            return places, volumes
+        sizes, (seen, parts) = self._sizes(places), self._in_cells(places)
+        return places, np.where(sizes > seen, sizes * volumes / np.maximum(parts, self._typical_parts), 0.0)
 
     def _rounded_away(self, found: Features) -> float:
-        """Return the part of the term's mean that a given jump moves, as its place is known only to rounding."""
+        """Return the share of the term's parts that a given jump moves, as its place is known only to rounding."""
         if len(self._names) > 1 or found.gauge._varies or not len(found.jumps.counts):
             return 0.0
         bundle, ((lows,), (highs,), counts) = Bundle([self._expression]), found.jumps
@@ -112,8 +113,10 @@ class _Inspection:
         after |= {leaf: before[leaf] for leaf in leaves_of(self._expression)}
         bundle.evaluator.run(after)
         jumps = np.nan_to_num(abs(after[self._expression] - before[self._expression]), posinf=0.0)
-        return float((jumps * counts) @ np.spacing(abs(lows)) / 2 / np.ptp(self._domain._bounds[self._names[0]]))
+        mean = (jumps * counts) @ np.spacing(abs(lows)) / 2 / np.ptp(self._domain._bounds[self._names[0]])
+        return float(mean and mean / self._typical_parts)
 
+    @cached_property
     def _parts(self) -> Expression:
         """Return by how much the term would change if each of its fields varied gently by its own size."""
         sizes, parts = self._comparison.sizes(self._solution), abs(self._expression) if self._is_integrated else ZERO
@@ -123,9 +126,18 @@ class _Inspection:
             parts = parts + abs(slope) * float(size)
         return parts
 
+    def _parts_at(self, points: Locations) -> HostArray:
+        return np.asarray(self._values([self._parts], points)[self._parts] * np.ones(len(points[self._names[0]])))
+
+    @cached_property
+    def _typical_parts(self) -> float:
+        """Their median, as a feature's own parts are huge."""
+        parts = self._parts_at(scattered_rule(self._domain).points)
+        return float(np.median(parts) or np.mean(parts))
+
     def _sizes(self, places: HostArray) -> HostArray:
         """Return those of the residual, or of an integrand with its slopes."""
-        measured = self._parts() if self._is_integrated else self._expression
+        measured = self._parts if self._is_integrated else self._expression
         bundle = Bundle([measured])
 
         def with_rounding(at: HostArray) -> tuple[HostArray, HostArray]:
@@ -135,39 +147,44 @@ class _Inspection:
 
         return abs(beyond_rounding(with_rounding, places))
 
-    def _seen(self, places: HostArray) -> HostArray:
-        """Return for each place the most that would be no surprise in its cell."""
+    def _in_cells(self, places: HostArray) -> HostArray:
+        """Return for each place the size that would be no surprise in its cell, and what that adds to the mean parts.
+
+        A layer that its cells resolve may hold far more of those than all the rest of the domain.
+        """
         if self._mesh:
             cells, of_places = np.unique(self._mesh.locate(places), return_inverse=True)
             lows, highs = self._mesh.boxes[cells].T[..., None]
             ends = np.array([self._domain._bounds[name] for name in self._names]).T[..., None, None]
             shares = np.random.default_rng(0).random((len(self._names), 1, _POINTS_IN_CELL))
             samples = np.clip(lows + shares * (highs - lows), *ends).reshape(len(self._names), -1)
+            volumes = self._mesh.shares[cells].prod(axis=1)
         else:
-            cells, of_places = np.zeros(1, dtype=int), np.zeros(places.shape[1], dtype=int)
             samples = stacked(scattered_rule(self._domain).points, self._names)
-        is_inside = self._domain._inside(dict(zip(self._names, samples, strict=True)))
-        seen = np.full(len(cells), np.inf)
-        by_cell = zip(np.split(self._sizes(samples), len(cells)), np.split(is_inside, len(cells)), strict=True)
-        for cell, (sizes, counts) in enumerate(by_cell):
-            if counts.any() and self._is_integrated:
-                seen[cell] = _BEYOND_LARGEST * sizes[counts].max()
-            elif counts.any():
-                seen[cell] = _BEYOND_USUAL * np.median(sizes[counts])
-        return seen[of_places]
+            volumes, of_places = np.ones(1), np.zeros(places.shape[1], dtype=int)
+
+        points, found = dict(zip(self._names, samples, strict=True)), np.full((2, len(volumes)), np.inf)
+        columns = self._sizes(samples), self._parts_at(points), self._domain._inside(points)
+        for cell, (sizes, parts, counts) in enumerate(
+            zip(*(np.split(one, len(volumes)) for one in columns), strict=True)
+        ):
+            if counts.any():
+                usual = (
+                    _BEYOND_LARGEST * sizes[counts].max()
+                    if self._is_integrated
+                    else _BEYOND_USUAL * np.median(sizes[counts])
+                )
+                found[:, cell] = usual, volumes[cell] * np.median(parts[counts])
+        return found[:, of_places]
 
     def hidden(self, gauges: Sequence[Call]) -> Hidden:
         worst = Hidden()
         for found in self._features(gauges):
-            places, masses = self._missed(found)
-            if mass := max(float(masses.sum()), self._rounded_away(found)):
-                parts = self._parts()
-                sizes = self._values([parts], scattered_rule(self._domain).points)[parts]
-                share = float(mass / (np.median(sizes) or np.mean(sizes)))
-                at = places[:, masses.argmax()] if masses.any() else found.jumps.lows[:, 0]
-                worst = max(
-                    worst, Hidden(share, dict(zip(self._names, at.tolist(), strict=True))), key=lambda one: one.share
-                )
+            places, shares = self._missed(found)
+            share = max(float(shares.sum()), self._rounded_away(found))
+            if not share <= worst.share:
+                at = places[:, shares.argmax()] if shares.any() else found.jumps.lows[:, 0]
+                worst = Hidden(share, dict(zip(self._names, at.tolist(), strict=True)))
         return worst
 
 
@@ -193,8 +210,12 @@ def hidden_feature(comparison: Comparison, solution: Approximation) -> Hidden:
         if not stated._given:
             inspect(program, stated.domain, is_integrated=term in statement.energies)
         for leaf, integrand in program.integrands.items():
-            if not (leaf._free or integrand.has_data):
+            if integrand.has_data or isinstance(leaf._domain, Points):
+                continue
+            if not leaf._free:
                 inspect(integrand, leaf._domain, is_integrated=True, has_own_rule=True)
+            elif stated.domain and not stated._given and set(stated.domain._names).isdisjoint(leaf._domain._names):
+                inspect(integrand, stated.domain * leaf._domain, is_integrated=True)
     return max(found, key=lambda one: one.share)
 
 

@@ -12,6 +12,8 @@ _NEAR = 1e-3
 """A true minimum without a tangent rises over this share of an entry's size, as θ² + 1 does."""
 _FAR = 4.0 ** np.arange(11)
 """An entry that changes nothing over so many times its size is not used at all."""
+_NEGLIGIBLE = 1e-6
+"""This share of the first residual is three digits beyond what a success promises."""
 _LAST_ITERATIONS, _STILL_FALLING = 5, 0.1
 """A network whose energy fell by this share in its last iterations has not arrived."""
 
@@ -19,6 +21,11 @@ _LAST_ITERATIONS, _STILL_FALLING = 5, 0.1
 def has_vanished(energies: Sequence[float]) -> bool:
     """Return whether a sum of squares has fallen to rounding, so that nothing could lower it."""
     return 0 <= min(energies) <= AMPLIFIED_ROUNDING**2 * energies[0]
+
+
+def is_negligible(energies: Sequence[float]) -> bool:
+    """Return whether a sum of squares has fallen so far that its fit is a success, though it may fall on."""
+    return 0 <= min(energies) <= _NEGLIGIBLE**2 * energies[0]
 
 
 def is_still_falling(energies: Sequence[float], status: Status) -> bool:

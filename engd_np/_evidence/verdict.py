@@ -73,6 +73,8 @@ class Evidence(NamedTuple):
     """False if residuals on fresh points speak against the result."""
     is_stationary: bool = True
     """False if what is being minimised can still fall."""
+    is_falling: bool = False
+    """Whether a misfit still falls. It is then a success only if it is negligible already."""
     idle: tuple[int, ...] = ()
     """The parameters on a plateau: the terms have no slope in them, which says nothing of a minimum."""
     is_local: bool = False

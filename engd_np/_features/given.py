@@ -19,6 +19,8 @@ _HALVINGS_IF_KNOWN = 13
 """A `known` function is enclosed only by its samples, so a search over one starts from more boxes."""
 _NARROW = 2.0**-8
 """A feature of this share of an axis can fall between the nodes of a first rule."""
+_ON_SHORT_CURVE = 2.0**-10
+"""A curve whose boxes are so small is under a tenth of the domain long."""
 _FEW_WIDTHS = 8
 """Boxes within so many of their widths mark one peak."""
 
@@ -82,11 +84,12 @@ class Given:
     def narrow(self) -> Iterator[tuple[tuple[str, ...], Boxes]]:
         """Yield small boxes on each peak, front or small region, with their coordinates. Long curves have none."""
         for features in self.features:
-            boxes = features.peaks if len(features.names) == 1 else Boxes.joined([features.peaks, features.curves])
-            extents = np.ptp([self._bounds[name] for name in features.names], axis=1)
-            is_narrow = (boxes.widths <= _NARROW * extents[:, None]).all(axis=0)
-            if is_narrow.any():
-                yield features.names, boxes.where(is_narrow)
+            extents = np.ptp([self._bounds[name] for name in features.names], axis=1)[:, None]
+            narrow = [features.peaks.where((features.peaks.widths <= _NARROW * extents).all(axis=0))]
+            if len(features.names) > 1:
+                narrow.append(features.curves.where((features.curves.widths <= _ON_SHORT_CURVE * extents).all(axis=0)))
+            if len((boxes := Boxes.joined(narrow)).counts):
+                yield features.names, boxes
 
     def pulses(self, name: str, beside_others: bool = False) -> list[float]:
         """Return a place on each feature that is narrow along this coordinate: alone, or else `beside_others`."""

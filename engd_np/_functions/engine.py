@@ -11,7 +11,7 @@ import numpy as np
 from .._backend import HostArray
 from .._core import Loop, Method, Point, Progress, Run, Status
 from .._evidence.messages import advice_after, on_stop
-from .._evidence.plateaus import entries_on_plateau, has_vanished, is_still_falling
+from .._evidence.plateaus import entries_on_plateau, has_vanished, is_negligible, is_still_falling
 from .._evidence.stationarity import stationarity
 from .._evidence.statistics import DataRows, LinearisedFit
 from .._evidence.verdict import Evidence, Finding, with_verdict
@@ -93,9 +93,10 @@ class FunctionEngine:
         objective = replace(self._objective)  # a copy, so that the verdict's form isn't taken for the run's
         point, energies = objective.evaluate(self._run.progress.best), [energy for energy, _ in self._loop.history]
         is_falling = objective.is_redundant and is_still_falling(energies, status)
-        is_stationary = not is_falling and stationarity(objective, point) <= 1
+        is_stationary = (not is_falling or is_negligible(energies)) and stationarity(objective, point) <= 1
         idle = entries_on_plateau(objective, point) if is_stationary and not has_vanished(energies) else []
-        evidence, draft = Evidence(Finding.FITTED, is_stationary=is_stationary, idle=tuple(idle)), self.draft()
+        evidence = Evidence(Finding.FITTED, is_stationary=is_stationary, is_falling=is_falling, idle=tuple(idle))
+        draft = self.draft()
         return with_verdict(draft, status, evidence, self._message(status, evidence, draft.theta))
 
     def _message(self, status: Status, evidence: Evidence, theta: HostArray) -> str:
@@ -105,6 +106,8 @@ class FunctionEngine:
             return f"{stop}, but {fault}. Try a theta0 at which the model meets the data, and smooth any step."
         if not evidence.is_stationary:
             return f"{stop}, but not at a stationary point. {advice_after(status, 'Try another theta0.')}"
+        if evidence.is_falling:
+            return f"{stop}, with a residual that is negligible, and still falling."
         bounds = [self._backend.to_host(bound) for bound in self._objective.bounds or ()]
         held = sorted({int(at) for bound in bounds for at in np.flatnonzero(theta == bound)})
         if not held:

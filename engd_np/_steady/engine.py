@@ -12,7 +12,7 @@ from .._assembly.terms import ProblemObjective
 from .._core import Loop, Status
 from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
 from .._evidence.idle import idle_parameters
-from .._evidence.plateaus import has_vanished, is_still_falling
+from .._evidence.plateaus import has_vanished, is_negligible, is_still_falling
 from .._evidence.report import report
 from .._evidence.spread import parameter_errors
 from .._evidence.underfit import underfitted
@@ -104,7 +104,8 @@ class SteadyEngine:
                 review = validation.review(point.theta, with_fit=True)
         history = [energy for energy, _ in self._loop.history]
         is_falling = bool(solution.layout.redundant) and is_still_falling(history, status)
-        evidence = with_residuals(evidence, statement, review, bool(missed) or is_falling)
+        can_fall = bool(missed) or (is_falling and not is_negligible(history))
+        evidence = with_residuals(evidence._replace(is_falling=is_falling), statement, review, can_fall)
         if not has_vanished(history):
             evidence = evidence._replace(idle=idle_parameters(comparison, solution, outcome.ignored))
 

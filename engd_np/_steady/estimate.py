@@ -52,7 +52,8 @@ class Outcome:
 
     def _estimate_afresh(self) -> Estimate | None:
         found = self._by_reference(may_be_right=True, is_afresh=True)
-        return None if found.is_accurate else found.estimate()  # or else that has stepped over it too
+        # One that agrees with this solution may have stepped over the feature too.
+        return found.estimate() if found.finding is Finding.ESTIMATED and not found.is_accurate else None
 
     def _by_better_solution(self, point: ProblemPoint, stuck_above: float, is_short: bool) -> Evidence:
         is_piecewise = self.discretisation.is_piecewise
