@@ -32,6 +32,8 @@ _BEYOND_USUAL = 100
 """A residual of so many times the usual one in its cell is not the cell's own error."""
 _BEYOND_LARGEST = 2
 """An integrand doesn't vanish, so it is held against the largest that is seen in its cell."""
+_GREEN_SLOPE = 4
+"""Green's function rises from a held end by so many times its greatest value over the interval's length."""
 _NEGLIGIBLE = 1e-4
 """A smaller share of a term's parts leaves the error a digit within that of a success."""
 _BEYOND_ESTIMATE = 3
@@ -100,7 +102,24 @@ class _Inspection:
         if not is_inside.any():
             return places, volumes
         sizes, (seen, parts) = self._sizes(places), self._in_cells(places)
+        volumes = volumes * self._reach(places)
         return places, np.where(sizes > seen, sizes * volumes / np.maximum(parts, self._typical_parts), 0.0)
+
+    def _reach(self, places: HostArray) -> HostArray:
+        """Return how much a residual counts. On an interval, that vanishes towards an end whose value is held."""
+        statement, reach = self._statement, np.ones(places.shape[1])
+        if self._is_integrated or len(statement.unknowns) > 1 or not statement.pairings:
+            return reach
+        ((field, order),), (name,) = statement.pairings.values(), self._names
+        low, high = self._domain._bounds[name]
+        for term, program in zip(statement.terms, statement.programs, strict=True):
+            for end in (low, high) if order > 1 and len(program.leaves) == 1 else ():
+                (leaf,), at_end = program.leaves, {name: np.array([end])}
+                wall = None if term._given else term.domain
+                is_on_end = wall is not None and not wall._solid and wall._inside(at_end).all()
+                if leaf is field.at(**{name: end}) or (leaf is field and is_on_end):
+                    reach = np.minimum(reach, _GREEN_SLOPE * abs(places[0] - end) / (high - low))
+        return reach
 
     def _rounded_away(self, found: Features) -> float:
         """Return the share of the term's parts that a given jump moves, as its place is known only to rounding."""
