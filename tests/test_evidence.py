@@ -70,6 +70,14 @@ def test_a_missing_wall_is_named_though_few_degrees_cannot_show_it(is_timed):
     assert "not unique" in solution.message
 
 
+def test_a_missing_start_is_named_though_few_degrees_cannot_show_it():
+    miss = Field(SQUARE * SPAN) - sin(X + Y + T)
+    inside = Residual(miss.diff(T) - laplacian(miss, X, Y), SQUARE * SPAN)
+    solution = engd.solve(Problem(inside, Residual(miss, SQUARE.boundary * SPAN)), tol=1e-4)
+    assert not solution.success
+    assert all(words in solution.message for words in ("not unique", "t = 0,"))
+
+
 def test_an_axis_of_symmetry_needs_no_condition():
     miss = Field(SQUARE) - X**2 * Y
     inside = miss.diff(X, X) + miss.diff(X) / X + miss.diff(Y, Y)

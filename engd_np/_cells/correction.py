@@ -51,7 +51,8 @@ _UNEXPLAINED = 1e-6
 _MOST_GAIN = 4
 """The largest factor on a step that leaves most of its residual, as at a corner that no cell has closed in on."""
 _LINEAR = 0.1
-"""A step beyond this share of a field's variation says little of a nonlinear problem's error."""
+"""A step beyond this share of a field's variation says little of a nonlinear problem's error. Nor does one whose
+bend leaves this share of the residual."""
 _LENGTHS = (1, 1 / 4, 1 / 16, 1 / 64)
 """At one of these lengths of a step, the residual must fall."""
 
@@ -114,12 +115,13 @@ class _InRicherSpace:
         step = factor.solve(linear.residual, None)
         return self._backend.to_host(step + factor.solve(linear.residual + linear.jvp(step), None))
 
-    def _is_straight(self, step: HostArray) -> bool:
+    def _is_straight(self, step: HostArray, doubt: float) -> bool:
         """Return whether the equations are nearly linear over a step. Only then is it the way to their solution."""
         point = self._point
         linear, move = point.objective.by_qr(point), self._backend.asarray(step)
         bend = point.change(point.objective.evaluate(point.theta + move)) - linear.jvp(move)
-        return self._backend.norm(bend) <= max(point.residual_norm, AMPLIFIED_ROUNDING)
+        share = 1.0 if doubt <= ACCURATE else _LINEAR  # under an exponential, a short step may be the first of many
+        return self._backend.norm(bend) <= max(share * point.residual_norm, AMPLIFIED_ROUNDING)
 
     def _is_resolved(self, reference: Approximation, ignored: Collection[int]) -> bool:
         """Collocation that misses a layer leaves large last degrees in every cell, and is then no standard."""
@@ -205,7 +207,7 @@ class _InRicherSpace:
             may_miss_layer = bool(statement.pairings) and not self._discretisation.is_collocated  # as A was singular
             if all(hazards) or ((any(hazards) or may_miss_layer) and not doubt <= _LINEAR):
                 return Evidence(Finding.UNRESOLVED)
-        elif statement.pairings and statement.is_nonlinear and not self._is_straight(step):
+        if statement.pairings and statement.is_nonlinear and not self._is_straight(step, doubt):
             return Evidence(Finding.UNRESOLVED)
         return comparison.evidence(solution, reference, ignored)._replace(doubt=doubt)
 

@@ -4,7 +4,7 @@ Few degrees can't show that a wall lacks its condition, and no number of them sh
 wrong limit. So both are read from the terms.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -102,36 +102,51 @@ class _Walls:
                     counts += holds / len(places)
         return counts
 
-    def _needs(self) -> HostArray:
-        """Return how many conditions each point needs: one for every two derivatives of a field across the wall.
+    def _across(self, slopes: Mapping[FieldValue, tuple[HostArray, float]], field: Field, order: int) -> HostArray:
+        """Return the sign of the coefficient of a field's derivative of this order along the normal, or zero."""
+        across, usual = np.zeros((2, len(self._boundary.sides)))
+        for leaf, (at_walls, typical) in slopes.items():
+            if leaf._field is field and sum(leaf._orders) == order:
+                power = (self._boundary.normals.T**leaf._orders).prod(axis=1)
+                across += at_walls * power
+                usual += abs(typical * power)
+        return np.where(abs(across) > ROOT_ROUNDING * usual, np.sign(across), 0.0)
 
-        It needs none where their coefficient vanishes, or where another is infinite, as on an axis of symmetry.
+    def _needs(self) -> tuple[HostArray, np.ndarray]:
+        """Return how many conditions each point needs, and mark the points of which the equations say that.
+
+        A wall needs one for every two derivatives of a field across it. Where a diffusion doesn't cross it, it needs
+        one if the drift does, as at the start of time (Fichera). It needs none where a coefficient is infinite, as on
+        an axis of symmetry.
         """
-        boundary, needs = self._boundary, np.zeros((len(self._fields), len(self._boundary.sides)))
-        inside = scattered_rule(self._fields[0].domain).points
+        needs = np.zeros((len(self._fields), len(self._boundary.sides)))
+        is_end, inside = np.zeros(needs.shape[1], dtype=bool), scattered_rule(self._fields[0].domain).points
         for term in self._inner:
             partials = self._statement.programs[term].field_partials
-            at_walls = dict(zip(partials, self._values(list(partials.values()), boundary.points), strict=True))
-            typical = dict(zip(partials, abs(self._values(list(partials.values()), inside)).mean(axis=1), strict=True))
-            is_regular = np.isfinite(list(at_walls.values())).all(axis=0)
+            at_walls, within = (self._values(list(partials.values()), at) for at in (self._boundary.points, inside))
+            typical = abs(within).mean(axis=1) * np.sign(within.mean(axis=1))
+            slopes = dict(zip(partials, zip(at_walls, typical, strict=True), strict=True))
             for of_field, field in zip(needs, self._fields, strict=True):
                 order = max((sum(leaf._orders) for leaf in partials if leaf._field is field), default=0)
-                highest = [leaf for leaf in partials if leaf._field is field and sum(leaf._orders) == order]
-                powers = {leaf: (boundary.normals.T**leaf._orders).prod(axis=1) for leaf in highest}
-                across = sum(at_walls[leaf] * powers[leaf] for leaf in highest)
-                usual = sum(typical[leaf] * abs(powers[leaf]) for leaf in highest)
-                is_crossed = is_regular & (abs(across) > ROOT_ROUNDING * usual)
-                np.maximum(of_field, order // 2 * is_crossed, out=of_field)
-        return np.asarray(needs.sum(axis=0))
+                needed = order // 2 * abs(self._across(slopes, field, order))
+                signs = {
+                    np.sign(size) for leaf, (_, size) in slopes.items() if leaf._field is field and 2 in leaf._orders
+                }
+                if order == 2 and len(signs) == 1:
+                    drift = np.where(needed, 0.0, signs.pop() * self._across(slopes, field, 1))
+                    needed += drift > 0
+                    is_end |= drift < 0
+                np.maximum(of_field, needed * np.isfinite(at_walls).all(axis=0), out=of_field)
+        return needs.sum(axis=0), is_end | needs.any(axis=0)
 
     def missing_condition(self) -> dict[str, float] | None:
         """Return a place with no condition that needs one, unless other places have more than they need."""
         counts = self._counts()
         if counts is None or counts.all():
             return None
-        needs = self._needs()
+        needs, is_known = self._needs()
         lacking = np.flatnonzero((needs > 0) & (counts == 0))
-        return self._boundary.place(lacking[0]) if len(lacking) and not (counts > needs)[needs > 0].any() else None
+        return self._boundary.place(lacking[0]) if len(lacking) and not (counts > needs)[is_known].any() else None
 
     def _held(self) -> dict[int, HostArray]:
         """Return, for each side that holds some components and not all, the projector on those at one of its points."""
