@@ -148,7 +148,8 @@ class Fields:
             )
             values = evaluate(Program(expression, 0), rule, theta, context)
             if directions is not None:
-                values = changes(Program(expression, 1), rule, theta, directions, context) + 0 * values
+                blanks = 0 * values  # NaN where there is no value, so that there is no change either
+                values = changes(Program(expression, 1), rule, theta, directions, context) + blanks
         if warns and strays.warning:
             warnings.warn(strays.warning, stacklevel=5)
         return values.reshape(stack + shape) if stack + shape else float(values[0])

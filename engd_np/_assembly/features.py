@@ -1,4 +1,4 @@
-"""The detector of features, with the values that it needs: those of what is given, or of a whole solution."""
+"""What the detector of features needs from assembly: the values of what is given, and residuals beyond rounding."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 

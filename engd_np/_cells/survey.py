@@ -188,7 +188,8 @@ class Surveyor:
         given = self._given(term)
         # The derivatives' inputs are the coefficients, however they are written: 1/b is among those of u/b.
         nodes = list(dict.fromkeys([*filter(_is_given, program.evaluator.inputs), *filter(is_rough, given)]))
-        count, nodes = len(nodes), list(dict.fromkeys([*nodes, *given]))  # their parts only show what is to blame
+        count = len(nodes)
+        nodes = list(dict.fromkeys([*nodes, *given]))  # their parts only show what is to blame
         if not count or set(domain._names) != set(names) or not domain._dimension:
             return {}
         is_hidden = any(is_rough(node) and (is_table(node) or len(node._free) > 1) for node in given)

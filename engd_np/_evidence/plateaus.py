@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO
 from .._core import Objective, Point, Status
+from .verdict import FINAL
 
 _NEAR = 1e-3
 """A true minimum without a tangent rises over this share of an entry's size, as θ² + 1 does."""
@@ -33,7 +34,7 @@ def is_still_falling(energies: Sequence[float], status: Status) -> bool:
 
     A network's Gram matrix is singular by design, and no decrement shows what its softest modes will yet gain.
     """
-    if status in (Status.converged, Status.stalled) or has_vanished(energies):
+    if status in FINAL or has_vanished(energies):
         return False
     recent = energies[-1 - _LAST_ITERATIONS :]
     return recent[0] - min(recent) > _STILL_FALLING * abs(min(recent))

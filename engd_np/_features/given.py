@@ -1,4 +1,4 @@
-"""Where along one coordinate some given expressions break, and where they peak."""
+"""Where some given expressions break, and where they peak."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise

@@ -25,6 +25,8 @@ FIRST_HALVINGS = 6
 """The search starts from 2⁶ boxes. A feature that changes little over those is wide enough for any rule to see."""
 _HALVINGS = 3
 """A box is divided into 2³ at once, as each round costs Python's time more than NumPy's."""
+_CONFIRMING = 2.0 ** -(_HALVINGS + 2)
+"""A peak's box is one division finer than the last steep one. Its values must show a quarter of that part's change."""
 _STEEP = 1 / 3
 """A gauge is steep in a box if it may change there by this share of its range."""
 _MOST_BOXES = 64
@@ -248,5 +250,5 @@ def features_of(
                 if np.isinf(rounds[-1].changes).any():  # a pole has no width, and hides from no rule
                     continue
                 found = _sorted_out(gauge, own_names, rounds, least)
-                peaks = _confirmed(encloser, found.peaks, least / 2 ** (_HALVINGS + 2))
+                peaks = _confirmed(encloser, found.peaks, least * _CONFIRMING)
                 yield found._replace(peaks=peaks, jumps=_confirmed(encloser, found.jumps, 0.0))

@@ -23,9 +23,12 @@ _FIRST_STRIDE = 0.04
 """A stride is a share of the domain. The first is this over the dimension, as the nearest wall is about so near."""
 _GROWTH = 1.025
 """A stride is then about a fifth of the way that its path has come."""
-_LONG_STRIDE, _LONGEST_STRIDE, _OLD = 0.08, 0.3, 300
-"""With a longer stride than the first, a path would pass a wall that ends it too often. After so many steps it has
-met only walls that mirror it, and those bear the second."""
+_LONG_STRIDE = 0.08
+"""With a longer stride, a path would too often step past a wall at which it should end."""
+_OLD = 300
+"""A path that has not ended after so many steps is taken to meet only walls that mirror it."""
+_LONGEST_STRIDE = 0.3
+"""An old path may take this stride, as a mirror also turns back a step that has gone past it."""
 _STEADY_COEFFICIENTS = 0.15
 """If the coefficients' change over a step would move its end by a larger share of its stride, the next is shorter."""
 _RATE_PER_STRIDE = 3
@@ -37,7 +40,7 @@ _MOST_STEPS = 5000
 _SAMPLES = 12
 """The residual is taken at so many random moments of a path, as it costs more than a step."""
 _NOISES = 2**14
-"""So many random steps are drawn once. Each stream goes through them in its own order."""
+"""So many random steps are drawn once. Each path goes through them in its own order."""
 
 
 class MissingConditionError(Exception):
@@ -160,9 +163,9 @@ class _Paths:
         drifts, roots = found.drift / diffusion.widths, np.sqrt(2 * abs(found.diagonal)) / diffusion.widths
         strides = self._adapt_strides(chosen, drifts, roots)
         paces = (roots.max(axis=0) / strides) ** 2, abs(drifts).max(axis=0) / strides
-        durations = self._last_durations[chosen] = 1 / np.max(
-            [*paces, abs(found.rate) / (_RATE_PER_STRIDE * strides)], axis=0
-        )
+        pace_of_weight = abs(found.rate) / (_RATE_PER_STRIDE * strides)
+        durations = 1 / np.max([*paces, pace_of_weight], axis=0)
+        self._last_durations[chosen] = durations
         if not np.isfinite(durations * self._weights[chosen]).all():
             raise UncheckableError("its linearised equation vanishes, or is not finite, in a part of the domain")
 

@@ -29,6 +29,7 @@ from .window import Inputs, Window, WindowSolver, WindowStart
 _KEPT_DEGREES, _LEAST_KEPT = 0.6, 6
 """This share of a window's degrees bounds its error. Fewer than the least would save nothing."""
 _KEPT_PARTS = 16
+"""One window after another asks for the same few matrices, so the latest are kept."""
 
 
 def _derivatives_at(shares: HostArray, order: int, degrees: int) -> HostArray:
@@ -82,7 +83,8 @@ def _correction_of_part(
     times = first + (last - first) * rule.rule.nodes
     times[-1] = last - np.sign(rule.length) * OFF_BREAK * abs(last)
 
-    is_first, start = start is None, solver.carried(start, window.meshes, at_nodes)
+    is_first = start is None
+    start = solver.carried(start, window.meshes, at_nodes)
     change = ((start.state[0] - at_start) + (0.0 if is_first else start.state[1])).astype(float) * rule.is_carried
     change[0] = 0.0  # at depth 0, a state holds only a guess
     highest = solver.correction(start._replace(state=at_start[None]), rule, times, at_nodes, change)

@@ -161,10 +161,11 @@ class MarchEngine(_InTime):
 
     def _has_kept_its_jump(self) -> bool:
         """Return whether it has ended in very thin cells soon after a first window that needed thin ones too."""
-        first = next(windows_of(self._evolution, self._stepper.now.approximation()), None)
-        if not (first and self._reached.is_steep and self._evolution.share(self._reached.time) < _AT_JUMP):
+        is_early = self._evolution.share(self._reached.time) < _AT_JUMP
+        if not (is_early and self._reached.is_steep):
             return False
-        return bool(min(mesh.shares.min() for mesh in first.meshes) < _AT_JUMP)
+        first = next(windows_of(self._evolution, self._stepper.now.approximation()), None)
+        return bool(first and min(mesh.shares.min() for mesh in first.meshes) < _AT_JUMP)
 
     def _unbounded_fields(self) -> list[Field]:
         """Return those that change far faster than they could have done all along, or that hold a shock."""
@@ -206,9 +207,9 @@ class ShootingEngine(_InTime):
         tol = self._loop.budget.tol
         inputs = self._misfits.inputs(self._shooting.state.best, tol)
         defects = self._loop.agree(FinishedMarch(self._evolution, inputs, discretisation).review()).defects
-        return not max(defects[term] for term in self._evolution.targets) <= max(
-            _MISS_OVER_TOL * tol, AMPLIFIED_ROUNDING
-        )
+        largest_miss = max(defects[term] for term in self._evolution.targets)
+        allowed_miss = max(_MISS_OVER_TOL * tol, AMPLIFIED_ROUNDING)
+        return not largest_miss <= allowed_miss
 
     @property
     def _energy(self) -> float:
