@@ -45,6 +45,18 @@ def test_an_estimate_is_of_the_spline_that_was_solved():
     assert solution.error() < 1e-14
 
 
+def test_the_rule_of_an_integral_follows_a_function_that_changes_from_call_to_call():
+    places = []
+    peak = engd.known(lambda at: np.exp(-(((at - places[-1]) / 2e-3) ** 2)) / 2e-3 / np.sqrt(np.pi), x)
+    centre, level = engd.integral(x * peak, line), engd.Parameter(0.0)
+    for place in (0.3, 0.6):
+        places.append(place)
+        solution = engd.solve(engd.Problem(engd.Residual(level - centre)))
+        assert solution(level) == pytest.approx(place, rel=1e-10)
+    places.append(0.8)
+    assert solution(engd.integral(centre * x, line)) == pytest.approx(0.4, rel=1e-10)
+
+
 def test_the_waiting_estimate_of_a_failure_is_withheld_once_its_function_has_changed(tmp_path):
     factor = [1.0]
     problem = string_under(engd.known(lambda at: factor[0] * np.sin(9 * at), x), hidden=(2,))

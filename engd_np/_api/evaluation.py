@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._assembly.assembler import context_of
-from .._assembly.integrals import for_values
+from .._assembly.integrals import for_values, forget_rules
 from .._assembly.outside import Strays
 from .._assembly.points import FRESH_DENSITY
 from .._assembly.program import Program
@@ -102,6 +102,7 @@ class Fields:
             raise TypeError("give either named coordinates, as in solution(u, x=xs), or one Points")
         for scalar in operand._scalars:
             check_data(scalar, points, "the expression")
+        forget_rules(operand._scalars)
         places = self._places(free_in(operand._scalars), points, coordinates)
         return operand._shape.joined([self._scalar(scalar, places, directions, warns) for scalar in operand._scalars])
 

@@ -16,6 +16,7 @@ from .._io.record import Estimate, Record
 from .._io.signature import difference
 from .._language import Box, Field, Parameter, Problem, Shape, Unknown
 from .solution import Solution
+from .statements import statement_of
 from .uncertainty import spread_for
 
 
@@ -34,7 +35,7 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
     if problem is None:
         return Solution(record, _stand_ins(record))
     with np.errstate(all="ignore"):
-        statement = Statement(problem)
+        statement = statement_of(problem)
         backend = _backend_for(statement)
         reason = difference(record.signature, statement, backend)
     if reason:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from .._assembly.assembler import Assembler
-from .._assembly.statement import Statement
 from .._backend import SERIAL, get_backend
 from .._checks import real_number, whole_number
 from .._language import Problem
 from .._modes.engine import ModesEngine
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
+from .statements import statement_of
 
 
 def eigenmodes(
@@ -52,7 +52,7 @@ def eigenmodes(
     near = complex(*(real_number(part, "near") for part in (np.real(near), np.imag(near))))
     session = Session(budget(tol, None, max_time), SERIAL, callback, progress)
     with np.errstate(all="ignore"):
-        assembler = Assembler(Statement(problem), get_backend(backend))
+        assembler = Assembler(statement_of(problem), get_backend(backend))
         engine = ModesEngine(assembler, level, count, near, seed, session.loop)
         records = session.judge(session.run(engine, assembler), engine.judged, engine.unjudged)
     return [Solution(record, problem._unknowns, assembler.backend) for record in records]

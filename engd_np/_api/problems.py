@@ -11,7 +11,6 @@ from .._adaptivity.scope import Adaptivity
 from .._assembly.assembler import Assembler
 from .._assembly.outside import warn_if_outside
 from .._assembly.scaling import Probe
-from .._assembly.statement import Statement
 from .._backend import communicating, get_backend
 from .._checks import whole_number
 from .._core import Budget
@@ -26,6 +25,7 @@ from .engines import engines_for
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
 from .start import with_start
+from .statements import statement_of
 from .uncertainty import spread_for
 from .waiting import Waiting
 
@@ -84,7 +84,7 @@ def solve(
         session = Session(limits, communicator, callback, progress, checkpoint, isinstance(start, Solution))
         if adapt is not None and not isinstance(adapt, bool | np.bool_):
             raise TypeError(f"adapt must be True, False or None, not {adapt!r:.60}")
-        assembler = Assembler(Statement(problem), get_backend(backend, communicator), communicator)
+        assembler = Assembler(statement_of(problem), get_backend(backend, communicator), communicator)
         adaptivity = Adaptivity(as_method(method), adapt)
         request = _request(assembler, adaptivity, whole_number(seed, "seed", 0), start, limits)
         attempts = Attempts(engines_for(request, session.loop, has_default_budget=max_iterations is None))

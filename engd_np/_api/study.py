@@ -7,7 +7,6 @@ import numpy as np
 from .._assembly.assembler import Assembler
 from .._assembly.scaling import Probe
 from .._assembly.start import Start, beginning, settled
-from .._assembly.statement import Statement
 from .._backend import HostArray, get_backend
 from .._checks import real_array, whole_number
 from .._core import undamped_direction
@@ -15,6 +14,7 @@ from .._functions.objective import function_objective
 from .._language import Problem
 from .._methods import ObjectiveView
 from .._networks.start import on_networks
+from .statements import statement_of
 
 _MOST_EVALUATIONS = 20_000
 
@@ -39,7 +39,7 @@ def objective(
             return ObjectiveView(plain, plain.theta0)
         if theta0 is not None:
             raise TypeError("objective(problem, seed) takes no theta0")
-        statement = Statement(problem)
+        statement = statement_of(problem)
         assembler = Assembler(statement, get_backend(backend))
         seed = whole_number(seed if model is None else model, "seed", 0)
         first = on_networks(beginning(statement, Probe(statement, assembler.backend), Start(), seed), assembler.backend)

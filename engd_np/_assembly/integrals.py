@@ -1,7 +1,7 @@
 """The rule of each `integral`: the usual one if that resolves it, and otherwise one that adapts to it."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -21,6 +21,7 @@ from .._language import (
     as_expression,
     coordinate,
     is_pointwise,
+    is_users_own,
     walk,
 )
 from .._models import Model
@@ -162,6 +163,17 @@ def _in_term(leaf: Integral, usual: Rule) -> Rule:
 @lru_cache(_KEPT_INTEGRALS)
 def _without_cells(density: float, leaf: Integral) -> Rule:
     return _in_term(leaf, plain_rule(leaf._domain, density))
+
+
+def forget_rules(expressions: Iterable[Expression]) -> None:
+    """Drop the kept rules, if an integral in these holds a user's function.
+
+    One that closes over a loop's variable has other features from one call of the library to the next.
+    """
+    integrals = (node for node in walk(expressions) if isinstance(node, Integral))
+    if any(map(is_users_own, walk(integrals))):
+        for kept in (_hints, _for_factors, _without_cells):
+            kept.cache_clear()
 
 
 def quadrature(density: float) -> Callable[[Integral], Rule]:
