@@ -149,6 +149,14 @@ def test_the_error_at_a_weak_singularity_is_not_too_small(seed, iterations):
     assert 1 / 3 < run.estimate / run.error < 3
 
 
+def test_a_few_cells_at_a_reentrant_corner_are_no_false_success():
+    """One step on them, however lengthened, is a third of the error."""
+    run = stopped("wedge", 525, {"max_iterations": 2})
+    assert run.to_variation > 1e-3
+    assert not run.success
+    assert 1 / 1.5 < run.estimate / run.error < 1.5
+
+
 def tangential(vector):
     normal = engd.normal(L_SHAPE.boundary)
     return Residual(vector[0] * normal[1] - vector[1] * normal[0], L_SHAPE.boundary)

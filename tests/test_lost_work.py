@@ -14,6 +14,7 @@ from engd_np._adaptivity.driver import Driver
 from engd_np._api import session
 from engd_np._backend import HOST, base
 from engd_np._cells.correction import Correction
+from engd_np._evidence.comparison import Comparison
 from engd_np._functions import engine as function_engine
 from engd_np._sparse.multifrontal import Elements
 from engd_np._steady.estimate import Outcome
@@ -108,11 +109,21 @@ def test_an_estimate_that_max_time_cuts_short_is_no_success(monkeypatch):
     u = engd.Field(square)
     walls = engd.Residual(u, square.boundary - square.face(x=1))
     problem = engd.Problem(engd.Residual(engd.laplacian(u, zoo.x, zoo.y), square), walls)
-    monkeypatch.setattr(Outcome, "evidence", raising(_deadline.Overdue()))
+    monkeypatch.setattr(Outcome, "_by_better_solution", raising(_deadline.Overdue()))
     solution = engd.solve(problem, max_time=60, max_iterations=3)
     assert not solution.success
     assert "max_time left no room for an error estimate" in solution.message
+    monkeypatch.undo()
     assert "rms residual" in str(solution)
+
+
+def test_an_estimate_that_max_time_cuts_short_waits_until_it_is_asked_for(monkeypatch):
+    in_time = engd.solve(zoo.poisson(), max_iterations=5)
+    monkeypatch.setattr(Comparison, "evidence", raising(_deadline.Overdue()))
+    late = engd.solve(zoo.poisson(), max_iterations=5, max_time=60)
+    monkeypatch.undo()
+    assert late.error() == pytest.approx(in_time.error())
+    assert not late.success
 
 
 def test_an_estimate_that_fails_when_it_is_asked_for_loses_nothing(monkeypatch, tmp_path):

@@ -16,6 +16,7 @@ from scipy.optimize import curve_fit
 from scipy.special import erf, erfc
 
 import engd_np as engd
+from benchmarks.families.stopping import stopped
 from engd_np import Ball, Box, Field, Parameter, Points, Problem, Residual, integral, known, laplacian, suite
 from engd_np._assembly.statement import Statement
 from engd_np._time.radau import radau
@@ -132,6 +133,13 @@ def test_a_guess_chooses_a_root():
     y, z = Field(time), Field(time)
     problem = Problem(Residual(y.diff(*time.coordinates) - z, time), Residual(z**2 - 4, time), Residual(y.at(t=0)))
     assert [solved(problem, start={z: z0})(y, t=1) for z0 in (1, -1)] == pytest.approx([2, -2], rel=1e-13)
+
+
+def test_a_halved_step_is_not_taken_for_convergence():
+    """From a poor guess, the cube sends Newton's method far off, where a loose tolerance is large."""
+    run = stopped("ordinary", 532, {"tol": 1.25e-3})
+    assert run.success
+    assert run.error < 1e-4
 
 
 def test_equations_that_newtons_method_finds_hard():
@@ -377,6 +385,12 @@ def test_stiff_rates_and_their_standard_errors():
     )
     assert [solution("slow"), solution("fast")] == pytest.approx(best, rel=1e-5)
     assert [solution.std("slow"), solution.std("fast")] == pytest.approx(np.sqrt(np.diag(covariance)), rel=1e-5)
+
+
+def test_a_rate_is_fixed_by_a_condition_that_amplifies_its_rounding():
+    run = stopped("calibration", 528, {})
+    assert run.success
+    assert run.error < 1e-10
 
 
 def test_a_fit_keeps_its_bounds():

@@ -75,11 +75,10 @@ def true_errors(case, solution):
 
 def stopped(family, seed, budget=None):
     """By default the seed draws the budget too."""
-    case, budget, began = (
-        problem_of(family, seed),
-        budget_of(family, seed) if budget is None else budget,
-        process_time(),
-    )
+    case = problem_of(family, seed)
+    if budget is None:
+        budget = budget_of(family, seed)
+    began = process_time()
     with warnings.catch_warnings(action="ignore"):
         solution = engd.solve(case.problem, seed=seed, progress=False, **budget)
         seconds = process_time() - began

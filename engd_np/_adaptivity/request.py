@@ -50,11 +50,11 @@ class Request:
         return Comparison(self.statement, self.probe, self.assembler.backend, models)
 
     def gathered(self, gather: Callable[[], Evidence]) -> Evidence:
-        """Return the first rank's evidence, so that all agree."""
+        """Return the first rank's evidence, so that all agree. An estimate that finds no time waits to be asked for."""
         try:
             evidence = gather()
         except Overdue:
-            evidence = Evidence(Finding.OUT_OF_TIME)
+            evidence = Evidence(Finding.OUT_OF_TIME, estimate=lambda: gather().estimate(), is_deferred=True)
         except MemoryError:
             evidence = unchecked(
                 "a reference would not fit in memory", "Free some, and call solve with start=solution."

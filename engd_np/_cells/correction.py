@@ -50,6 +50,8 @@ _UNEXPLAINED = 1e-6
 """They remove less only if the residual is smooth, and so lies in the equations themselves."""
 _MOST_GAIN = 4
 """The largest factor on a step that leaves most of its residual, as at a corner that no cell has closed in on."""
+_PLAIN_GAIN = 1.05
+"""A step with a larger factor leaves a third as much of the residual as it removes."""
 _LINEAR = 0.1
 """A step beyond this share of a field's variation says little of a nonlinear problem's error. Nor does one whose
 bend leaves this share of the residual."""
@@ -149,7 +151,9 @@ class _InRicherSpace:
             reference = self._levelled(reference, solution, constants.moved)
         if conditioning.softest.is_free:
             ignored = {*ignored, *conditioning.softest.moved}
-        return _with_freedom(self._judged(solution, here, reference, newton.step, ignored, is_stuck), conditioning)
+        evidence = self._judged(solution, here, reference, newton.step, ignored, is_stuck)
+        is_extrapolated = gain > _PLAIN_GAIN and not statement.energies  # an energy's gain rests on its exponent
+        return _with_freedom(evidence._replace(is_extrapolated=is_extrapolated), conditioning)
 
     def _newton_step(self) -> _NewtonStep:
         point, objective = self._point, self._point.objective
@@ -205,7 +209,9 @@ class _InRicherSpace:
             # On the way from an easier problem, a steep nonlinearity has short steps however far they must go.
             hazards = statement.is_nonlinear, self._is_relaxed
             may_miss_layer = bool(statement.pairings) and not self._discretisation.is_collocated  # as A was singular
-            if all(hazards) or ((any(hazards) or may_miss_layer) and not doubt <= _LINEAR):
+            if (any(hazards) or may_miss_layer) and not doubt <= _LINEAR:  # the step shows only that the error is large
+                return Evidence(Finding.UNRESOLVED, estimate=comparison.evidence(solution, reference, ignored).estimate)
+            if all(hazards):
                 return Evidence(Finding.UNRESOLVED)
         if statement.pairings and statement.is_nonlinear and not self._is_straight(step, doubt):
             return Evidence(Finding.UNRESOLVED)

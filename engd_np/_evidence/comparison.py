@@ -52,8 +52,8 @@ def _scattered(domain: Domain, mesh: Mesh | None, is_in_windows: bool) -> Rule:
     return Rule(points, measure, measure / measure.sum())
 
 
-def with_fitted_unknown(solution: Approximation, better: Mapping[int, Part]) -> Approximation:
-    """Return a reference of these parts. The other unknowns were taken as given, so their errors are NaN."""
+def as_reference(solution: Approximation, better: Mapping[int, Part]) -> Approximation:
+    """Return a reference of these parts. Nothing better is known of the other unknowns, so their errors are NaN."""
     return solution.at(np.full_like(solution.theta, np.nan)).with_parts(better)
 
 

@@ -165,7 +165,8 @@ class Diagnosis(NamedTuple):
                 )
             case Finding.OUT_OF_TIME:
                 remedy = "Carry on with start=solution, which always gets one."
-                return f"it has no verdict: max_time left no room for an error estimate.{self._misses()} {remedy}"
+                fault = "it has no verdict: max_time left no room for an error estimate, which waits until you ask."
+                return f"{fault}{self._misses()} {remedy}"
             case Finding.HIDDEN:
                 fault = on_hidden_feature(found.place)
                 remedy = "Widen the feature, or state it as a condition between two fields, one on each side."

@@ -238,6 +238,14 @@ def hidden_feature(comparison: Comparison, solution: Approximation) -> Hidden:
     return max(found, key=lambda one: one.share)
 
 
+def _variation_over_norm(comparison: Comparison, solution: Approximation) -> float:
+    """Return the largest of an unknown."""
+    ratios = []
+    for index, (values, size) in enumerate(zip(comparison.values(solution), comparison.sizes(solution), strict=True)):
+        ratios.append(size / max(comparison.norm(index, values), size))
+    return max(ratios)
+
+
 def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: Approximation) -> Evidence:
     """Return the evidence of a better solution that may have stepped over the same features, with those counted."""
     is_own_correction = evidence.finding in (Finding.ESTIMATED, Finding.NO_SOLUTION) and solution.layout.meshed
@@ -248,8 +256,7 @@ def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: A
         return Evidence(Finding.HIDDEN, place=hidden.place)
     if not hidden.share or evidence.finding is not Finding.ESTIMATED:
         return evidence
-    pairs = enumerate(zip(comparison.values(solution), comparison.sizes(solution), strict=True))
-    relative = hidden.share * max(size / max(comparison.norm(index, values), size) for index, (values, size) in pairs)
+    relative = hidden.share * _variation_over_norm(comparison, solution)
 
     def estimate() -> Estimate | None:
         found = evidence.estimate()

@@ -61,6 +61,8 @@ class Evidence(NamedTuple):
     """Whether they can do so only by constants."""
     doubt: float = 0.0
     """The error of the solution from which the reference was corrected."""
+    is_extrapolated: bool = False
+    """Whether that correction left much of the residual, as at a singularity, and was lengthened by a rule of thumb."""
     why: str = ""
     """Why it is unchecked."""
     remedy: str = ""

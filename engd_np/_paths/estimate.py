@@ -7,7 +7,7 @@ import numpy as np
 
 from .._assembly.points import scattered_rule, stacked
 from .._backend import EPS, HostArray
-from .._evidence.comparison import Comparison, with_fitted_unknown
+from .._evidence.comparison import Comparison, as_reference
 from .._evidence.implied import built_in_conditions
 from .._evidence.verdict import Evidence, Finding, UncheckableError
 from .._geometry import Rule
@@ -83,7 +83,7 @@ def _corrected(comparison: Comparison, solution: Approximation) -> Corrected:
 
 def _reference(comparison: Comparison, solution: Approximation, corrected: Corrected) -> Approximation:
     index = comparison.statement.index[corrected.diffusion.equation.field]
-    return with_fitted_unknown(solution, {index: (ByPaths(corrected), np.zeros(0))})
+    return as_reference(solution, {index: (ByPaths(corrected), np.zeros(0))})
 
 
 def reference_by_paths(comparison: Comparison, solution: Approximation) -> Approximation:

@@ -8,17 +8,26 @@ from math import inf
 from .._assembly.assembler import Assembler
 from .._assembly.discretisation import Discretisation
 from .._assembly.terms import ProblemPoint
+from .._backend import AMPLIFIED_ROUNDING
 from .._cells.correction import Correction, error_bound
+from .._cells.price import price
+from .._cells.transfer import meshes_of
 from .._evidence.comparison import Comparison
 from .._evidence.hidden import with_hidden_features
 from .._evidence.idle import jump_movers
 from .._evidence.validation import HOLDS, Review
-from .._evidence.verdict import Evidence, Finding, unchecked
+from .._evidence.verdict import ACCURATE, Evidence, Finding, unchecked
 from .._evidence.walls import with_walls
 from .._io.record import Estimate
+from .._work import SPARE_WORK
 
 _HOPELESS = 100
 """A run with this score on fresh points has failed, whatever an estimate would say."""
+
+_MARGIN = 10
+"""A step on coarse cells may be off by so much, so nearer to a success's error it settles no verdict."""
+_COARSE, _BEYOND_COARSE = 0.5, 2.0
+"""Where an iteration takes less than the first work, a whole solve gets much further with the second."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +70,17 @@ class Outcome:
         first_look = cache(partial(self._first_look, stuck_above))
 
         @cache
+        def closer_look() -> Evidence:
+            """A whole solve is the reference where one step is none, unless it would repeat the run's own work."""
+            first = first_look()
+            if has_had_all:
+                return first
+            if first.finding in (Finding.FAR, Finding.UNRESOLVED):
+                return self._by_reference(may_be_right=True, is_afresh=self._is_hopeless)
+            return self._beyond_coarse_cells(first) if self._is_coarse(first) else first
+
         def estimate() -> Estimate | None:
-            """A failure gets a reference in full only now, unless that would repeat its own work."""
-            if first_look().finding in (Finding.FAR, Finding.UNRESOLVED) and not has_had_all:
-                return self._by_reference(may_be_right=True, is_afresh=self._is_hopeless).estimate()
-            return first_look().estimate()
+            return closer_look().estimate()
 
         if is_short and self._is_hopeless:
             return Evidence(Finding.FAR, estimate=estimate, is_deferred=True)
@@ -73,7 +88,22 @@ class Outcome:
             bound = error_bound(self.comparison, self.discretisation, point)
             if bound:
                 return bound._replace(estimate=estimate)
-        return first_look()._replace(estimate=estimate, is_deferred=first_look().finding is not Finding.ESTIMATED)
+        first = first_look()
+        if first.finding is Finding.ESTIMATED and 1 / _MARGIN < first.error / ACCURATE < _MARGIN:
+            return closer_look()
+        is_rough = first.finding is not Finding.ESTIMATED or self._is_coarse(first)
+        return first._replace(estimate=estimate, is_deferred=is_rough)
+
+    def _is_coarse(self, first: Evidence) -> bool:
+        """Return whether a few cells have a singularity that they have not closed in on."""
+        if not (self.discretisation.is_piecewise and first.is_extrapolated and first.error > AMPLIFIED_ROUNDING):
+            return False
+        statement = self.assembler.statement
+        return price(statement, meshes_of(statement, self.discretisation.approximation)).work < _COARSE
+
+    def _beyond_coarse_cells(self, first: Evidence) -> Evidence:
+        found = self._by_reference(may_be_right=True, is_afresh=False, most_work=_BEYOND_COARSE)
+        return found if found.finding is Finding.ESTIMATED and found.doubt < found.error else first
 
     def _first_look(self, stuck_above: float) -> Evidence:
         if self.discretisation.is_piecewise:
@@ -86,9 +116,9 @@ class Outcome:
         has_none = evidence.finding in (Finding.FITTED, Finding.UNCHECKED)
         return Evidence(Finding.FAR) if self._is_hopeless and has_none else evidence
 
-    def _by_reference(self, may_be_right: bool, is_afresh: bool) -> Evidence:
+    def _by_reference(self, may_be_right: bool, is_afresh: bool, most_work: float = SPARE_WORK) -> Evidence:
         from .reference import Reference
 
         return Reference(
-            self.comparison, self.discretisation, self.review, self.ignored, may_be_right, is_afresh
+            self.comparison, self.discretisation, self.review, self.ignored, may_be_right, is_afresh, most_work
         ).evidence()

@@ -26,7 +26,7 @@ from .._cells.refinement import Refiner
 from .._cells.start import on_cells
 from .._cells.transfer import meshes_of
 from .._core import Loop, Status
-from .._evidence.comparison import Comparison, with_fitted_unknown
+from .._evidence.comparison import Comparison, as_reference
 from .._evidence.implied import restated
 from .._evidence.validation import Review
 from .._evidence.verdict import Evidence, Finding, UncheckableError, stuck_above, unchecked
@@ -58,6 +58,8 @@ class Reference(NamedTuple):
     may_be_right: bool
     is_afresh: bool = False
     """Whether it starts as a solve would, since from a wild solution Newton's method gets lost."""
+    most_work: float = SPARE_WORK
+    """That of each further try on cells."""
 
     @property
     def _solution(self) -> Approximation:
@@ -123,7 +125,7 @@ class Reference(NamedTuple):
         evidence = of_states._on_cells(given, _BELOW_DEFECT * min(self.review.defect, 1.0))
         if evidence.finding is not Finding.ESTIMATED or not (found := evidence.estimate()):
             raise UncheckableError("cells found no solution of its equations")
-        reference = with_fitted_unknown(solution, dict(zip(places, found.reference.parts, strict=True)))
+        reference = as_reference(solution, dict(zip(places, found.reference.parts, strict=True)))
         estimate = found._replace(reference=reference)
         return evidence._replace(
             estimate=lambda: estimate, worst=places[evidence.worst], unjudged=left_out, is_conditional=True
@@ -185,7 +187,7 @@ class Reference(NamedTuple):
 
     def _against_cells(self, assembler: Assembler, start: Discretisation, tol: float) -> Evidence:
         """Most verdicts are clear after little work. Only a run that may be right gets more."""
-        for work in (_LITTLE_WORK, SPARE_WORK, SPARE_WORK):
+        for work in (_LITTLE_WORK, self.most_work, self.most_work):
             driver = Driver(assembler, ENGD(), Loop.unobserved(tol))
             driver.enter(CellsFirst(Piecewise(Ladder(start), Refiner(Work(limit=work)))), Restart(start))
             status = driver.run()
@@ -205,7 +207,7 @@ class Reference(NamedTuple):
             if status is Status.converged and tol > SOLVE_ROUNDING:
                 start = driver.best()
                 tol = max(SOLVE_ROUNDING, _BELOW_DEFECT * evidence.error if is_resolved else tol * _TIGHTENING)
-            elif status is Status.converged or work == SPARE_WORK:
+            elif status is Status.converged or work == self.most_work:
                 break
         if evidence.is_accurate or is_resolved or evidence.finding is Finding.NO_MINIMUM:
             return evidence

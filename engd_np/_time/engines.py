@@ -28,7 +28,7 @@ from .estimate import FinishedMarch
 from .evolution import WINDOWS_ROUTE, Evolution
 from .joining import windows_of
 from .misfits import Misfits
-from .shooting import Shooting, ShootingState
+from .shooting import Shooting, ShootingState, is_root
 from .stepper import MarchState, TimeStepper
 from .window import Inputs, WindowStart
 
@@ -195,7 +195,8 @@ class ShootingEngine(_InTime):
 
     @property
     def has_given_up(self) -> bool:
-        return self._shooting.best is None or self._misses_conditions()
+        best = self._shooting.best
+        return best is None or (not is_root(best) and self._misses_conditions())
 
     def _misses_conditions(self) -> bool:
         """Return whether the further conditions that were to fix the parameters don't hold after all."""

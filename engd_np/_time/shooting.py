@@ -49,6 +49,11 @@ def _is_minimum(point: ShootingPoint) -> bool:
     return HOST.norm(linear.jvp(step)) <= max(_NOISE_SHARE * noise, point.objective.precision * linear.reference)
 
 
+def is_root(point: ShootingPoint) -> bool:
+    """Return whether a change of the parameters within the march's tolerance would explain all of the residual."""
+    return point.residual_norm <= point.objective.precision * point.objective.by_qr(point).reference
+
+
 class Shooting:
     """An iteration is a step in the parameters."""
 
