@@ -6,26 +6,33 @@ points, at the solution's own values.
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from .._assembly.features import beyond_rounding, within
+from .._assembly.features import beyond_rounding
 from .._assembly.points import rule_at, scattered_rule, stacked
 from .._assembly.program import Program
 from .._assembly.sampling import Bundle
 from .._assembly.stated_models import frame
+from .._assembly.statement import Statement
 from .._backend import HostArray
-from .._features import Boxes, Features, features_of, gauges_of
+from .._features import MOST_BOXES, Boxes, Features, by_depth, features_of, gauges_of
 from .._geometry import SPACE, Locations, Mesh, Rule
 from .._io.record import Estimate
 from .._language import ZERO, Call, Domain, Expression, Points, leaves_of
 from .._models import Approximation
+from .charts import Chart, charts_of
 from .comparison import Comparison
 from .verdict import Evidence, Finding
 
 _HALVINGS_OF_CELL, _HALVINGS_OF_DOMAIN = 4, 9
 """A field is smooth over so small a part of one of its cells on a line, or else of its whole domain."""
+_FEW_BOXES = 8
+"""Only so many are followed on each face of a solid of many dimensions. They find a spot, and a path the rest."""
+_LEAST_VOLUME = 1e-10
+"""In many dimensions, the boxes find a small region and can't measure it. So they count for at least this share."""
 _POINTS_IN_CELL = 100
 """So many show what is usual there."""
 _BEYOND_USUAL = 100
@@ -50,17 +57,49 @@ class Hidden(NamedTuple):
         return not self.share <= _NEGLIGIBLE
 
 
+class _Usual(NamedTuple):
+    """What the points of a cell have seen of a term."""
+
+    size: HostArray
+    """No smaller one is a surprise there."""
+    parts: HostArray
+    """What the cell adds to the mean parts. A layer may hold far more of those than all the rest of the domain."""
+
+
+def _held_ends(statement: Statement) -> Iterator[float]:
+    """Yield the ends of a two-point problem for one field at which a condition has its value alone."""
+    if len(statement.unknowns) > 1 or not statement.pairings:
+        return
+    ((field, order),) = statement.pairings.values()
+    ((name, ends),) = field.domain._bounds.items()
+    for term, program in zip(statement.terms, statement.programs, strict=True):
+        if order < 2 or len(program.leaves) > 1:
+            continue
+        is_on_wall = term.domain is not None and not term._given and not term.domain._solid
+        for end, leaf in product(ends, program.leaves):
+            is_on_end = is_on_wall and term.domain and term.domain._inside({name: np.array([end])}).all()
+            if leaf is field.at(**{name: end}) or (leaf is field and is_on_end):
+                yield end
+
+
 class _Inspection:
-    """That of an expression on a solid, or on a face of a box. It is a residual, unless it `is_integrated`."""
+    """That of an expression on one chart of its domain. It is a residual, unless it `is_integrated`."""
 
     def __init__(
-        self, comparison: Comparison, solution: Approximation, program: Program, domain: Domain, is_integrated: bool
+        self,
+        comparison: Comparison,
+        solution: Approximation,
+        program: Program,
+        domain: Domain,
+        chart: Chart,
+        is_integrated: bool,
     ) -> None:
         statement = self._statement = comparison.statement
         self._comparison = comparison
         self._solution = solution
         self._context = comparison.context(solution)
         self._domain = domain
+        self._chart = chart
         self._is_integrated = is_integrated
         self._expression = program.expression
         self._slopes = program.field_partials
@@ -72,53 +111,60 @@ class _Inspection:
     def _values(self, nodes: Sequence[Expression], points: Locations) -> Mapping[Expression, HostArray]:
         return Bundle(nodes).values(Rule.uniform(points), self._solution.theta, self._context)
 
-    def _values_inside(self, nodes: Sequence[Expression], points: Locations) -> Mapping[Expression, HostArray]:
+    def _sampled(self, nodes: Sequence[Expression], parameters: Locations) -> Mapping[Expression, HostArray]:
         """Fields mean nothing in a hole."""
+        points = self._chart.placed(parameters)
         found = self._values(nodes, points)
-        if set(points) != set(self._names) or (self._domain._is_made_of_boxes and len(self._domain._patches) == 1):
+        is_box = self._domain._is_made_of_boxes and len(self._domain._patches) == 1
+        if is_box or not self._domain._solid or set(points) != set(self._names):
             return found
         return {node: np.where(self._domain._inside(points), found[node], np.nan) for node in nodes}
 
     def _features(self, gauges: Sequence[Call]) -> Iterator[Features]:
-        bounds = {name: ends for name, ends in self._domain._bounds.items() if ends[0] < ends[1]}
+        bounds = self._chart.bounds
         if self._mesh and len(self._names) == 1:
             roots, halvings = Boxes.of(self._mesh.boxes), _HALVINGS_OF_CELL
         else:
             roots, halvings = Boxes.of([list(bounds.values())]), _HALVINGS_OF_DOMAIN
-        return features_of(gauges, list(bounds), roots, self._values_inside, halvings)
+        most = MOST_BOXES
+        if len(bounds) > SPACE:
+            gauges = [depth for gauge in gauges for depth in (by_depth(gauge) if len(gauge._free) > SPACE else [gauge])]
+            most = most if self._domain._solid else _FEW_BOXES
+        return features_of(gauges, list(bounds), roots, self._sampled, halvings, most, self._chart.moves)
 
-    def _placed(self, names: Sequence[str], places: HostArray) -> tuple[HostArray, float]:
-        """Return places with random values for the other coordinates, and the volume of the box of these."""
-        ends, axes = np.array([self._domain._bounds[name] for name in self._names]), list(map(self._names.index, names))
-        found = np.random.default_rng(0).uniform(ends[:, 0], ends[:, 1], size=(places.shape[1], len(ends))).T
-        found[axes] = places
-        return found, float(np.ptp(ends[axes], axis=1).prod())
+    def _placed(self, parameters: HostArray) -> HostArray:
+        return stacked(self._chart.placed(dict(zip(self._chart.bounds, parameters, strict=True))), self._names)
+
+    def _is_inside(self, places: HostArray) -> np.ndarray:
+        return self._domain._inside(dict(zip(self._names, places, strict=True)))
+
+    def _probes(self, found: Features) -> tuple[HostArray, HostArray]:
+        """Return the parameters of a point in each probe, and its share of the chart. Any that it lacks are random."""
+        lows, highs = np.transpose(list(self._chart.bounds.values()))
+        axes = [list(self._chart.bounds).index(name) for name in found.names]
+        parameters = np.random.default_rng(0).uniform(lows, highs, size=(len(found.probes.counts), len(lows))).T
+        parameters[axes] = found.probes.middles
+        volumes = found.probes.volumes / (highs - lows)[axes].prod()
+        return parameters, np.maximum(volumes, _LEAST_VOLUME / max(len(volumes), 1)) if len(axes) > SPACE else volumes
 
     def _missed(self, found: Features) -> tuple[HostArray, HostArray]:
         """Return places around a feature, with the share of the term's parts that was not seen at each."""
-        places, whole = self._placed(found.names, found.probes.middles)
-        is_inside = self._domain._inside(dict(zip(self._names, places, strict=True)))
-        places, volumes = places[:, is_inside], found.probes.volumes[is_inside] / whole
+        parameters, volumes = self._probes(found)
+        places = self._placed(parameters)
+        is_inside = self._is_inside(places)
+        parameters, places, volumes = parameters[:, is_inside], places[:, is_inside], volumes[is_inside]
         if not is_inside.any():
             return places, volumes
-        sizes, (seen, parts) = self._sizes(places), self._in_cells(places)
-        volumes = volumes * self._reach(places)
-        return places, np.where(sizes > seen, sizes * volumes / np.maximum(parts, self._typical_parts), 0.0)
+        sizes, usual = self._sizes(places), self._usual_around(parameters, places)
+        shares = sizes * volumes * self._reach(places) / np.maximum(usual.parts, self._typical_parts)
+        return places, np.where(sizes > usual.size, shares, 0.0)
 
     def _reach(self, places: HostArray) -> HostArray:
         """Return how much a residual counts. On an interval, that vanishes towards an end whose value is held."""
-        statement, reach = self._statement, np.ones(places.shape[1])
-        if self._is_integrated or len(statement.unknowns) > 1 or not statement.pairings:
-            return reach
-        ((field, order),), (name,) = statement.pairings.values(), self._names
-        low, high = self._domain._bounds[name]
-        for term, program in zip(statement.terms, statement.programs, strict=True):
-            for end in (low, high) if order > 1 and len(program.leaves) == 1 else ():
-                (leaf,), at_end = program.leaves, {name: np.array([end])}
-                wall = None if term._given else term.domain
-                is_on_end = wall is not None and not wall._solid and wall._inside(at_end).all()
-                if leaf is field.at(**{name: end}) or (leaf is field and is_on_end):
-                    reach = np.minimum(reach, _GREEN_SLOPE * abs(places[0] - end) / (high - low))
+        reach = np.ones(places.shape[1])
+        for end in () if self._is_integrated else _held_ends(self._statement):
+            length = np.ptp(self._domain._bounds[self._names[0]])
+            reach = np.minimum(reach, _GREEN_SLOPE * abs(places[0] - end) / length)
         return reach
 
     def _rounded_away(self, found: Features) -> float:
@@ -166,35 +212,30 @@ class _Inspection:
 
         return abs(beyond_rounding(with_rounding, places))
 
-    def _in_cells(self, places: HostArray) -> HostArray:
-        """Return for each place the size that would be no surprise in its cell, and what that adds to the mean parts.
+    def _usual_in(self, samples: HostArray, volumes: HostArray) -> _Usual:
+        """Return it for cells with these shares of the domain. `samples` are so many places in one after another."""
+        usual = _Usual(*np.full((2, len(volumes)), np.inf))
+        sizes = self._sizes(samples).reshape(len(volumes), -1)
+        parts = self._parts_at(dict(zip(self._names, samples, strict=True))).reshape(sizes.shape)
+        for cell, is_inside in enumerate(self._is_inside(samples).reshape(sizes.shape)):
+            if not is_inside.any():
+                continue
+            seen = sizes[cell, is_inside]
+            usual.size[cell] = _BEYOND_LARGEST * seen.max() if self._is_integrated else _BEYOND_USUAL * np.median(seen)
+            usual.parts[cell] = volumes[cell] * np.median(parts[cell, is_inside])
+        return usual
 
-        A layer that its cells resolve may hold far more of those than all the rest of the domain.
-        """
-        if self._mesh:
-            cells, of_places = np.unique(self._mesh.locate(places), return_inverse=True)
-            lows, highs = self._mesh.boxes[cells].T[..., None]
-            ends = np.array([self._domain._bounds[name] for name in self._names]).T[..., None, None]
-            shares = np.random.default_rng(0).random((len(self._names), 1, _POINTS_IN_CELL))
-            samples = np.clip(lows + shares * (highs - lows), *ends).reshape(len(self._names), -1)
-            volumes = self._mesh.shares[cells].prod(axis=1)
-        else:
-            samples = stacked(scattered_rule(self._domain).points, self._names)
-            volumes, of_places = np.ones(1), np.zeros(places.shape[1], dtype=int)
-
-        points, found = dict(zip(self._names, samples, strict=True)), np.full((2, len(volumes)), np.inf)
-        columns = self._sizes(samples), self._parts_at(points), self._domain._inside(points)
-        for cell, (sizes, parts, counts) in enumerate(
-            zip(*(np.split(one, len(volumes)) for one in columns), strict=True)
-        ):
-            if counts.any():
-                usual = (
-                    _BEYOND_LARGEST * sizes[counts].max()
-                    if self._is_integrated
-                    else _BEYOND_USUAL * np.median(sizes[counts])
-                )
-                found[:, cell] = usual, volumes[cell] * np.median(parts[counts])
-        return found[:, of_places]
+    def _usual_around(self, parameters: HostArray, places: HostArray) -> _Usual:
+        """Return it for each of some places. Without a mesh, the whole domain is their cell."""
+        if not self._mesh:
+            return self._usual_in(stacked(scattered_rule(self._domain).points, self._names), np.ones(1))
+        cells, firsts, of_places = np.unique(self._mesh.locate(places), return_index=True, return_inverse=True)
+        ends = dict(zip(self._names, self._mesh.boxes[cells].transpose(1, 2, 0), strict=True))
+        lows, highs = self._chart.ranges_over(ends, parameters[:, firsts])[..., None]
+        shares = np.random.default_rng(0).random((len(lows), 1, _POINTS_IN_CELL))
+        samples = self._placed((lows + shares * (highs - lows)).reshape(len(lows), -1))
+        usual = self._usual_in(samples, self._mesh.shares[cells].prod(axis=1))
+        return _Usual(usual.size[of_places], usual.parts[of_places])
 
     def hidden(self, gauges: Sequence[Call]) -> Hidden:
         worst = Hidden()
@@ -207,35 +248,39 @@ class _Inspection:
         return worst
 
 
-def _fills_its_box(domain: Domain) -> bool:
-    """Return whether it is a solid, or a face of a box of few dimensions, so that boxes can divide it."""
-    extents = sum(low < high for low, high in domain._bounds.values())
-    return domain._dimension > 0 and domain._dimension == extents and (domain._solid or extents < SPACE)
+class _Inspected(NamedTuple):
+    program: Program
+    domain: Domain
+    is_integrated: bool
+    has_own_rule: bool = False
+    """An integral's own rule has found the features of what is given."""
 
 
-def hidden_feature(comparison: Comparison, solution: Approximation) -> Hidden:
-    """Return the largest feature that the solution has missed."""
-    statement, found = comparison.statement, [Hidden()]
-
-    def inspect(program: Program, domain: Domain | None, is_integrated: bool, has_own_rule: bool = False) -> None:
-        """An integral's own rule has found the features of what is given."""
-        if domain is not None and _fills_its_box(domain) and program.field_partials:
-            gauges = gauges_of([within(program.expression, domain._bounds)])
-            if gauges := [gauge for gauge in gauges if gauge._varies or not has_own_rule]:
-                found.append(_Inspection(comparison, solution, program, domain, is_integrated).hidden(gauges))
-
+def _inspected(statement: Statement) -> Iterator[_Inspected]:
+    """Yield each equation, energy and integrand, with its domain."""
     for term in (*statement.must_hold, *statement.energies):
         stated, program = statement.terms[term], statement.programs[term]
-        if not stated._given:
-            inspect(program, stated.domain, is_integrated=term in statement.energies)
+        domain = None if stated._given else stated.domain
+        if domain:
+            yield _Inspected(program, domain, is_integrated=term in statement.energies)
         for leaf, integrand in program.integrands.items():
             if integrand.has_data or isinstance(leaf._domain, Points):
                 continue
             if not leaf._free:
-                inspect(integrand, leaf._domain, is_integrated=True, has_own_rule=True)
-            elif stated.domain and not stated._given and set(stated.domain._names).isdisjoint(leaf._domain._names):
-                inspect(integrand, stated.domain * leaf._domain, is_integrated=True)
-    return max(found, key=lambda one: one.share)
+                yield _Inspected(integrand, leaf._domain, is_integrated=True, has_own_rule=True)
+            elif domain and set(domain._names).isdisjoint(leaf._domain._names):
+                yield _Inspected(integrand, domain * leaf._domain, is_integrated=True)
+
+
+def hidden_features(comparison: Comparison, solution: Approximation) -> Iterator[Hidden]:
+    """Yield the largest feature that the solution has missed in each part of each term."""
+    for program, domain, is_integrated, has_own_rule in _inspected(comparison.statement):
+        if not (program.field_partials and gauges_of([program.expression])):
+            continue
+        for chart in charts_of(domain):
+            gauges = gauges_of([chart.restricted(program.expression)])
+            if gauges := [gauge for gauge in gauges if gauge._varies or not has_own_rule]:
+                yield _Inspection(comparison, solution, program, domain, chart, is_integrated).hidden(gauges)
 
 
 def _variation_over_norm(comparison: Comparison, solution: Approximation) -> float:
@@ -251,15 +296,17 @@ def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: A
     is_own_correction = evidence.finding in (Finding.ESTIMATED, Finding.NO_SOLUTION) and solution.layout.meshed
     if not (evidence.is_accurate or is_own_correction):  # a whole solve has shown a failure already
         return evidence
-    hidden = hidden_feature(comparison, solution)
-    if hidden.matters and not hidden.share < _BEYOND_ESTIMATE * evidence.error:
-        return Evidence(Finding.HIDDEN, place=hidden.place)
-    if not hidden.share or evidence.finding is not Finding.ESTIMATED:
+    share = 0.0
+    for hidden in hidden_features(comparison, solution):
+        if hidden.matters and not hidden.share < _BEYOND_ESTIMATE * evidence.error:
+            return Evidence(Finding.HIDDEN, place=hidden.place)
+        share = max(share, hidden.share)
+    if not share or evidence.finding is not Finding.ESTIMATED:
         return evidence
-    relative = hidden.share * _variation_over_norm(comparison, solution)
+    relative = share * _variation_over_norm(comparison, solution)
 
     def estimate() -> Estimate | None:
         found = evidence.estimate()
         return found and found._replace(relative=max(found.relative, relative))
 
-    return evidence._replace(error=max(evidence.error, hidden.share), estimate=estimate)
+    return evidence._replace(error=max(evidence.error, share), estimate=estimate)

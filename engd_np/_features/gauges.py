@@ -10,6 +10,7 @@ from .._language import STEP_FUNCTIONS, Call, Constant, Expression, Tabulated, a
 
 _KINKS = {np.absolute, np.fabs}
 _CHOICES = {np.maximum, np.minimum, np.fmax, np.fmin}
+_COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal}
 _SWITCHES = STEP_FUNCTIONS | _KINKS | _CHOICES | {np.remainder}
 _GENTLE = {np.add, np.subtract, np.multiply, np.negative, np.positive, np.square, np.sin, np.cos, np.where}
 """They make no narrow feature of their own."""
@@ -66,3 +67,15 @@ def gauges_of(expressions: Iterable[Expression]) -> list[Call]:
     calls = (node for node in walk(expressions, is_pointwise) if isinstance(node, Call) and node._free)
     gauges = dict.fromkeys(gauge for call in calls for gauge in _gauges_of_call(call))
     return [gauge for gauge in gauges if isinstance(gauge, Call) and gauge._free]
+
+
+def by_depth(gauge: Call) -> list[Call]:
+    """Return for a comparison how far it is on either side of its switch, and any other gauge as it is.
+
+    In many dimensions, boxes that follow the rim of a small region touch it only with their corners. Its depth leads
+    them into it.
+    """
+    if gauge._function not in _COMPARISONS:
+        return [gauge]
+    excess = gauge._args[0] - gauge._args[1]
+    return [depth for side in (np.minimum, np.maximum) if isinstance(depth := apply(side, excess, 0), Call)]

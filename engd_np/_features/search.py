@@ -4,7 +4,7 @@ A box is divided for as long as a gauge's enclosure over it is wider than a thir
 the width of a peak or a front, and never at a jump. Along a curve the boxes multiply, so only a sample is followed.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import count
 from typing import NamedTuple, TypeAlias
@@ -13,7 +13,7 @@ import numpy as np
 
 from .._backend import EPS, HostArray
 from .._deadline import check_deadline
-from .._geometry import Locations
+from .._geometry import SPACE, Locations
 from .._language import Call, Constant, Coordinate, Expression, walk
 from .enclosures import Enclosure, enclose, hull
 from .gauges import is_switch
@@ -29,7 +29,7 @@ _CONFIRMING = 2.0 ** -(_HALVINGS + 2)
 """A peak's box is one division finer than the last steep one. Its values must show a quarter of that part's change."""
 _STEEP = 1 / 3
 """A gauge is steep in a box if it may change there by this share of its range."""
-_MOST_BOXES = 64
+MOST_BOXES = 64
 """With more boxes than this, a gauge is steep along a curve or a surface."""
 _THINNEST_ON_LINE, _THINNEST = 1e-40, 1e-10
 """As a share of the first box. On a line, the search ends before that wherever floating point does."""
@@ -114,8 +114,10 @@ class _Encloser:
         self._names = names
         self._sampler = sampler
         self._nodes = list(walk(gauges, lambda node: isinstance(node, Call)))
-        self._sampled = [node for node in self._nodes if not isinstance(node, Call | Constant | Coordinate)]
-        self._coordinates = {node: names.index(node.name) for node in self._nodes if isinstance(node, Coordinate)}
+        coordinates = (node for node in self._nodes if isinstance(node, Coordinate) and node.name in names)
+        self._coordinates = {node: names.index(node.name) for node in coordinates}
+        leaves = (node for node in self._nodes if not isinstance(node, Call | Constant))
+        self._sampled = [node for node in leaves if node not in self._coordinates]
 
     def _by_samples(self, boxes: Boxes) -> Iterator[tuple[Expression, Enclosure]]:
         """A resolved function is nearly a sum of parabolas along the axes. The faces and the middle give those."""
@@ -159,7 +161,11 @@ def _thinned(boxes: Boxes, changes: HostArray, steep: np.ndarray, most: int) -> 
         steep = steep[changes[steep] >= _STEEP * np.sort(changes[steep])[-most]]
     if len(steep) <= most:
         return steep, boxes.where(steep)
-    chosen = np.sort(np.random.default_rng(0).choice(steep, most, replace=False))
+    chosen = np.random.default_rng(0).choice(steep, most, replace=False)
+    steepest = steep[changes[steep].argmax()]
+    if changes[chosen].max() < changes[steepest]:  # a peak may stand alone among the boxes of its long tails
+        chosen[0] = steepest
+    chosen.sort()
     return chosen, boxes.where(chosen)._replace(counts=boxes.counts[chosen] * (len(steep) / most))
 
 
@@ -167,6 +173,9 @@ def _rounds(gauge: Call, encloser: _Encloser, boxes: Boxes, halvings: int, most:
     """Return each round's boxes, from those of so many halvings on; and the change that is steep in the end."""
     rounds, highest_low, lowest_high = [], -np.inf, np.inf
     dimension = len(boxes.lows)
+    if dimension > SPACE:  # there the first enclosures are so wide that they all overlap, and show nothing of its range
+        (values,), _ = encloser(Boxes(boxes.middles, boxes.middles, boxes.counts))
+        lowest_high, highest_low = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     thinnest = _THINNEST_ON_LINE if dimension == 1 else _THINNEST
     for done in count(halvings, _HALVINGS):
         check_deadline()
@@ -224,7 +233,8 @@ def features_of(
     roots: Boxes,
     sampler: Sampler,
     halvings: int = FIRST_HALVINGS,
-    most: int = _MOST_BOXES,
+    most: int = MOST_BOXES,
+    moves: Mapping[str, Collection[str]] = {},
 ) -> Iterator[Features]:
     """Yield the features of each gauge that has some, over the coordinates on which it depends.
 
@@ -232,11 +242,14 @@ def features_of(
         names: The coordinates of the `roots`, which are the boxes to search.
         halvings: Those of each root before the first look. All that is sampled must be smooth over its parts.
         most: So many boxes of a gauge are divided in one round.
+        moves: If the `names` are the parameters of a surface, the coordinates that change with each. The `sampler`
+            then gives those too.
     """
     by_axes: dict[tuple[int, ...], list[Call]] = {}
     for gauge in gauges:
-        axes = tuple(axis for axis, name in enumerate(names) if name in gauge._free)
-        by_axes.setdefault(axes, []).append(gauge)
+        axes = tuple(axis for axis, name in enumerate(names) if not gauge._free.isdisjoint(moves.get(name, [name])))
+        if axes:
+            by_axes.setdefault(axes, []).append(gauge)
 
     for axes, group in by_axes.items():
         own_names = tuple(names[axis] for axis in axes)

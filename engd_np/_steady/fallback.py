@@ -12,7 +12,7 @@ from .._cells.ladder import Ladder, Rung
 from .._cells.piecewise import Piecewise
 from .._core import Status
 from .._evidence.comparison import Comparison
-from .._evidence.hidden import hidden_feature
+from .._evidence.hidden import hidden_features
 from .._resumable import resumable
 
 
@@ -24,9 +24,8 @@ def _has_failed(now: Diagnostics, phase: Piecewise, stop: Stop) -> bool:
     if is_rough or phase.ladder.rung == Rung.DESCENT:
         return True
     solution = now.discretisation.approximation
-    return hidden_feature(
-        Comparison(now.statement, Probe(now.statement, HOST), HOST, solution.models), solution
-    ).matters
+    comparison = Comparison(now.statement, Probe(now.statement, HOST), HOST, solution.models)
+    return any(hidden.matters for hidden in hidden_features(comparison, solution))
 
 
 @resumable

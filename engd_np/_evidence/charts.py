@@ -1,0 +1,166 @@
+"""Boxes of parameters that cover a domain, so that the detector of features can divide them.
+
+Arrays of parameters and of places have one row for each parameter or coordinate.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Protocol
+
+import numpy as np
+
+from .._assembly.features import within
+from .._assembly.points import stacked
+from .._backend import EPS, HostArray
+from .._geometry import SPACE, Bounds, Locations, Patch
+from .._language import Domain, Expression
+
+_USUAL, _ANOTHER = 0.37, 0.61
+"""Two values of a parameter at which no patch has a symmetry."""
+_WAY = 32.0
+"""A path crosses its cube about so many times along each axis."""
+_CUSHION = 1e-3
+"""It turns so far from the sides, at which the map to a sphere is infinite."""
+
+
+class Chart(Protocol):
+    bounds: Bounds
+    """Those of its parameters."""
+    moves: Mapping[str, Collection[str]]
+    """The coordinates that change with each parameter."""
+
+    def restricted(self, expression: Expression) -> Expression:
+        """Return an expression without the coordinates that are fixed here."""
+
+    def placed(self, parameters: Locations) -> Locations:
+        """Return the points of some parameters. They have at least the coordinates that move with those alone."""
+
+    def ranges_over(self, cells: Mapping[str, HostArray], parameters: HostArray) -> HostArray:
+        """Return ranges that cover some cells, as (low, high) × parameters × cells.
+
+        Args:
+            cells: For each coordinate, (low, high) × cells.
+            parameters: Those of one point in each cell.
+        """
+
+
+class Flat:
+    """A solid, or a face along the axes. Its parameters are its free coordinates."""
+
+    def __init__(self, box: Bounds) -> None:
+        self._box = box
+        self.bounds: Bounds = {name: (low, high) for name, (low, high) in box.items() if low < high}
+        self.moves: Mapping[str, Collection[str]] = {name: {name} for name in self.bounds}
+
+    def restricted(self, expression: Expression) -> Expression:
+        return within(expression, self._box)
+
+    def placed(self, parameters: Locations) -> Locations:
+        count = len(next(iter(parameters.values())))
+        fixed = {name: np.full(count, low) for name, (low, high) in self._box.items() if low == high}
+        return parameters | fixed
+
+    def ranges_over(self, cells: Mapping[str, HostArray], parameters: HostArray) -> HostArray:
+        return np.stack([np.clip(cells[name], *ends) for name, ends in self.bounds.items()], axis=1)
+
+
+class Curved:
+    """Any other patch of a boundary. Its parameters are those of its own unit cube."""
+
+    def __init__(self, patch: Patch, box: Bounds) -> None:
+        self._patch = patch
+        self._box = box
+        self.bounds: Bounds = {f"parameter {axis}": (EPS, 1 - EPS) for axis in range(len(patch.periodic))}
+        self.moves: Mapping[str, Collection[str]] = {name: self._moved_by(name) for name in self.bounds}
+
+    def _moved_by(self, parameter: str) -> set[str]:
+        points = self.placed({parameter: np.array([_USUAL, _ANOTHER])})
+        return {name for name, (one, other) in points.items() if one != other}
+
+    def restricted(self, expression: Expression) -> Expression:
+        return expression
+
+    def placed(self, parameters: Locations) -> Locations:
+        count = len(next(iter(parameters.values())))
+        others = {name: np.full(count, _USUAL) for name in self.bounds}
+        points, _ = self._patch.place(stacked(others | parameters, list(self.bounds)))
+        return points
+
+    def ranges_over(self, cells: Mapping[str, HostArray], parameters: HostArray) -> HostArray:
+        """A cell takes about that share of a parameter's range which it has of the domain."""
+        shares = {name: np.ptp(cells[name], axis=0) / np.ptp(ends) for name, ends in self._box.items() if np.ptp(ends)}
+        reach = np.array([np.max([shares[name] for name in moved], axis=0) for moved in self.moves.values()]) / 2
+        return np.asarray(np.clip([parameters - reach, parameters + reach], EPS, 1 - EPS))
+
+
+class Around(Flat):
+    """The box around a curved patch of many dimensions, whose own parameters are too tangled to enclose."""
+
+    def __init__(self, patch: Patch) -> None:
+        super().__init__(patch.box)
+        self._patch = patch
+
+    def placed(self, parameters: Locations) -> Locations:
+        """Whole points are moved onto the patch along its normal, on which its level is at most quadratic."""
+        points = super().placed(parameters)
+        if len(parameters) < len(self.bounds):
+            return points
+        normal = self._patch.normal(points)
+        size = min(high - low for name, (low, high) in self.bounds.items() if name in normal)
+
+        def moved(way: HostArray | float) -> Locations:
+            return points | {name: points[name] + way * size * part for name, part in normal.items()}
+
+        behind, here, ahead = (self._patch.level(moved(way)) for way in (-1, 0, 1))
+        slope, curvature = (ahead - behind) / 2, ahead + behind - 2 * here
+        return moved(-2 * here / (slope + np.sqrt(slope**2 - 2 * curvature * here)))
+
+
+class Billiard:
+    """The path of a billiard ball through a patch's unit cube, which in the long run is everywhere equally often.
+
+    In many dimensions, boxes lose a slanted sheet among their corners. A path crosses it, as often as its area says.
+    """
+
+    def __init__(self, patch: Patch, names: Collection[str]) -> None:
+        self._patch = patch
+        self._starts, self._speeds = np.random.default_rng(0).uniform(0, 2, (2, len(patch.periodic), 1))
+        self.bounds: Bounds = {"way": (0.0, _WAY)}
+        self.moves: Mapping[str, Collection[str]] = {"way": names}
+
+    def restricted(self, expression: Expression) -> Expression:
+        return expression
+
+    def placed(self, parameters: Locations) -> Locations:
+        unit = abs((self._starts + self._speeds * parameters["way"]) % 2 - 1)
+        points, _ = self._patch.place(_CUSHION + (1 - 2 * _CUSHION) * unit)
+        return points
+
+    def ranges_over(self, cells: Mapping[str, HostArray], parameters: HostArray) -> HostArray:
+        """In so many dimensions a cell is a large part of the domain, so the whole path stands for it."""
+        return np.array([0 * parameters, 0 * parameters + _WAY])
+
+
+def _has_many_axes(patch: Patch) -> bool:
+    return len(patch.periodic) > SPACE
+
+
+def _of_boundary(patch: Patch, domain: Domain) -> Chart:
+    extents = sum(low < high for low, high in patch.box.values())
+    if extents == domain._dimension:
+        return Flat(patch.box)
+    return Around(patch) if _has_many_axes(patch) else Curved(patch, domain._bounds)
+
+
+def charts_of(domain: Domain) -> Iterator[Chart]:
+    """Yield one for a solid, or one for each patch of a boundary. They may reach beyond the domain.
+
+    In many dimensions, a path through each patch comes first.
+    """
+    if not domain._dimension:
+        return
+    if len(domain._names) > SPACE:
+        yield from (Billiard(patch, domain._names) for patch in filter(_has_many_axes, domain._patches))
+    if domain._solid:
+        yield Flat(domain._bounds)
+    else:
+        yield from (_of_boundary(patch, domain) for patch in domain._patches)
