@@ -160,8 +160,48 @@ def narrow_kernel():
     return (Residual(u + blurred - exp(X), LINE),)
 
 
+def thin(at):
+    return SHAPES["gauss"](at / 1e-6) / 1e-6
+
+
+def cooled(solid, flux):
+    u = Field(solid)
+    wall = engd.normal_derivative(u - X, solid.boundary) + u - X - flux(u)
+    return Residual(laplacian(u, X, Y), solid), Residual(wall, solid.boundary)
+
+
+def spot_on_a_circle():
+    return cooled(engd.Ball(1, x=0, y=0), lambda u: thin(np.arctan2(Y, X) - 1))
+
+
+def spot_on_a_slanted_edge():
+    triangle = engd.Polygon(x=[0, 1, 0], y=[0, 0, 1])
+    u, edge = Field(triangle), triangle.edge(1)
+    flux = Residual(engd.normal_derivative(u - X, edge) - thin(X - Y - 0.3), edge)
+    return Residual(laplacian(u, X, Y), triangle), flux, Residual(u - X, triangle.boundary - edge)
+
+
+def peak_in_a_walls_law():
+    return cooled(SQUARE, lambda u: thin(u - 0.3137))
+
+
+def slanted_band_in_an_integral():
+    return (Residual(Parameter(0) - integral(1 + thin(X + Y - 0.7), SQUARE)),)
+
+
 @pytest.mark.parametrize(
-    "terms", [narrow_kernel, peak_in_a_plane, latent_heat_in_a_rod, thin_ring_in_an_energy, peak_inside_an_integral]
+    "terms",
+    [
+        narrow_kernel,
+        peak_in_a_plane,
+        latent_heat_in_a_rod,
+        thin_ring_in_an_energy,
+        peak_inside_an_integral,
+        spot_on_a_circle,
+        spot_on_a_slanted_edge,
+        peak_in_a_walls_law,
+        slanted_band_in_an_integral,
+    ],
 )
 def test_a_feature_that_no_cell_follows_is_named(terms):
     solution = engd.solve(Problem(*terms()), tol=1e-6)
@@ -177,6 +217,35 @@ def test_a_feature_that_paths_step_over_is_named():
     solution = engd.solve(problem, max_iterations=60)
     assert not solution.success
     assert "narrow feature" in solution.message
+
+
+@pytest.mark.parametrize("is_round", [False, True])
+@pytest.mark.parametrize("is_on_wall", [False, True])
+@pytest.mark.parametrize("kind", ["sheet", "spot", "core"])
+def test_a_feature_in_twelve_dimensions_is_no_success(kind, is_on_wall, is_round):
+    names = [f"x{axis}" for axis in range(12)]
+    solid = engd.Ball(1, **dict.fromkeys(names, 0)) if is_round else Box(**dict.fromkeys(names, (-1, 1)))
+    xs, centre = solid.coordinates, [sqrt(1 - 0.11 * is_round) if is_on_wall else 0.1, *[0.1] * 11]
+    squared = sum((x - at) ** 2 for x, at in zip(xs, centre, strict=True))
+    sources = {"sheet": thin(sum(xs) / 3 - 0.2), "spot": 1e36 * exp(-1e6 * squared), "core": 1e16 * (squared < 0.01)}
+    miss, source = Field(solid, hidden=(2,)) - tanh(xs[0]), sources[kind]
+    inside, wall = (0, source) if is_on_wall else (source, 0)
+    problem = Problem(Residual(laplacian(miss, *xs) - inside, solid), Residual(miss - wall, solid.boundary))
+    assert "narrow feature" in engd.solve(problem, tol=1e-6, max_iterations=40).message
+
+
+def test_an_integral_that_misses_a_slanted_band_says_so():
+    solution = engd.solve(Problem(Residual(Parameter(0) - 1)))
+    with pytest.warns(UserWarning, match="is not resolved"):
+        solution(integral(1 + thin(X + Y - 0.7), SQUARE))
+
+
+def test_gentle_powers_of_each_other_make_a_peak():
+    u, peak = Field(LINE), 1 - (X - 0.3) ** 2
+    for _ in range(26):
+        peak = peak * peak
+    solution = engd.solve(Problem(Residual(u.diff(X) - 1 - peak * 2**13 / sqrt(pi), LINE), Residual(u.at(x=0))))
+    assert solution(u, x=1) == pytest.approx(2, rel=1e-6)
 
 
 def test_a_removable_singularity_is_no_feature():

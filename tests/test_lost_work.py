@@ -103,7 +103,7 @@ def test_max_time_abandons_a_long_iteration_and_a_resumed_run_still_moves(slow_b
     np.testing.assert_array_equal(solution.theta, whole.theta)
 
 
-def test_an_estimate_that_max_time_cuts_short_is_no_success(monkeypatch):
+def test_a_missing_wall_is_named_though_max_time_leaves_no_room_for_an_estimate(monkeypatch):
     """Its residuals alone would pass, though a wall has no condition."""
     square = engd.Box(x=(0, 1), y=(0, 1))
     u = engd.Field(square)
@@ -112,18 +112,18 @@ def test_an_estimate_that_max_time_cuts_short_is_no_success(monkeypatch):
     monkeypatch.setattr(Outcome, "_by_better_solution", raising(_deadline.Overdue()))
     solution = engd.solve(problem, max_time=60, max_iterations=3)
     assert not solution.success
-    assert "max_time left no room for an error estimate" in solution.message
-    monkeypatch.undo()
+    assert "no condition holds on the boundary near x = 1" in solution.message
     assert "rms residual" in str(solution)
 
 
-def test_an_estimate_that_max_time_cuts_short_waits_until_it_is_asked_for(monkeypatch):
-    in_time = engd.solve(zoo.poisson(), max_iterations=5)
+def test_an_estimate_that_max_time_cuts_short_is_no_success_and_waits_until_it_is_asked_for(monkeypatch):
+    in_time = engd.solve(zoo.poisson(), max_iterations=30)
     monkeypatch.setattr(Comparison, "evidence", raising(_deadline.Overdue()))
-    late = engd.solve(zoo.poisson(), max_iterations=5, max_time=60)
+    late = engd.solve(zoo.poisson(), max_iterations=30, max_time=60)
     monkeypatch.undo()
     assert late.error() == pytest.approx(in_time.error())
-    assert not late.success
+    assert (in_time.success, late.success) == (True, False)
+    assert "max_time left no room for an error estimate" in late.message
 
 
 def test_an_estimate_that_fails_when_it_is_asked_for_loses_nothing(monkeypatch, tmp_path):

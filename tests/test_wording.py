@@ -143,6 +143,7 @@ def test_a_start_for_an_eliminated_field_is_no_obstacle_to_a_march():
     assert solution(slope, x=XS, t=1) == pytest.approx(pi * np.cos(pi * XS) / np.e, abs=1e-8)
 
 
+@pytest.mark.slow
 def test_a_system_of_first_order_needs_only_one_network(tmp_path):
     box = Box(**dict.fromkeys("abcd", (0, 1)))
     axes, u = box.coordinates, Field(box, name="u")

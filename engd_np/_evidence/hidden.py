@@ -11,34 +11,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._assembly.charts import Chart, charts_of, features_in, probes_in
 from .._assembly.features import beyond_rounding
+from .._assembly.integrals import unseen_in
 from .._assembly.points import rule_at, scattered_rule, stacked
 from .._assembly.program import Program
 from .._assembly.sampling import Bundle
 from .._assembly.stated_models import frame
 from .._assembly.statement import Statement
+from .._assembly.unseen import BEYOND_LARGEST, Hidden
 from .._backend import HostArray
-from .._features import MOST_BOXES, Boxes, Features, by_depth, features_of, gauges_of
-from .._geometry import SPACE, Locations, Mesh, Rule
+from .._features import Boxes, Features, features_of, gauges_of
+from .._geometry import Locations, Mesh, Rule
 from .._io.record import Estimate
-from .._language import ZERO, Call, Domain, Expression, Points, leaves_of
+from .._language import ZERO, Call, Domain, Expression, Integral, Points, leaves_of, walk
 from .._models import Approximation
-from .charts import Chart, charts_of
 from .comparison import Comparison
 from .verdict import Evidence, Finding
 
-_HALVINGS_OF_CELL, _HALVINGS_OF_DOMAIN = 4, 9
-"""A field is smooth over so small a part of one of its cells on a line, or else of its whole domain."""
-_FEW_BOXES = 8
-"""Only so many are followed on each face of a solid of many dimensions. They find a spot, and a path the rest."""
-_LEAST_VOLUME = 1e-10
-"""In many dimensions, the boxes find a small region and can't measure it. So they count for at least this share."""
+_HALVINGS_OF_CELL = 4
+"""A field is smooth over so small a part of one of its cells on a line."""
 _POINTS_IN_CELL = 100
 """So many show what is usual there."""
 _BEYOND_USUAL = 100
 """A residual of so many times the usual one in its cell is not the cell's own error."""
-_BEYOND_LARGEST = 2
-"""An integrand doesn't vanish, so it is held against the largest that is seen in its cell."""
 _GREEN_SLOPE = 4
 """Green's function rises from a held end by so many times its greatest value over the interval's length."""
 _NEGLIGIBLE = 1e-4
@@ -47,14 +43,8 @@ _BEYOND_ESTIMATE = 3
 """A feature that is not so many times the estimated error changes no verdict."""
 
 
-class Hidden(NamedTuple):
-    share: float = 0.0
-    """The integral of what was not seen, relative to that of the term's parts. It is a rough relative error."""
-    place: Mapping[str, float] = {}
-
-    @property
-    def matters(self) -> bool:
-        return not self.share <= _NEGLIGIBLE
+def matters(hidden: Hidden) -> bool:
+    return not hidden.share <= _NEGLIGIBLE
 
 
 class _Usual(NamedTuple):
@@ -121,16 +111,9 @@ class _Inspection:
         return {node: np.where(self._domain._inside(points), found[node], np.nan) for node in nodes}
 
     def _features(self, gauges: Sequence[Call]) -> Iterator[Features]:
-        bounds = self._chart.bounds
         if self._mesh and len(self._names) == 1:
-            roots, halvings = Boxes.of(self._mesh.boxes), _HALVINGS_OF_CELL
-        else:
-            roots, halvings = Boxes.of([list(bounds.values())]), _HALVINGS_OF_DOMAIN
-        most = MOST_BOXES
-        if len(bounds) > SPACE:
-            gauges = [depth for gauge in gauges for depth in (by_depth(gauge) if len(gauge._free) > SPACE else [gauge])]
-            most = most if self._domain._solid else _FEW_BOXES
-        return features_of(gauges, list(bounds), roots, self._sampled, halvings, most, self._chart.moves)
+            return features_of(gauges, self._names, Boxes.of(self._mesh.boxes), self._sampled, _HALVINGS_OF_CELL)
+        return features_in(self._chart, self._domain, gauges, self._sampled)
 
     def _placed(self, parameters: HostArray) -> HostArray:
         return stacked(self._chart.placed(dict(zip(self._chart.bounds, parameters, strict=True))), self._names)
@@ -138,18 +121,9 @@ class _Inspection:
     def _is_inside(self, places: HostArray) -> np.ndarray:
         return self._domain._inside(dict(zip(self._names, places, strict=True)))
 
-    def _probes(self, found: Features) -> tuple[HostArray, HostArray]:
-        """Return the parameters of a point in each probe, and its share of the chart. Any that it lacks are random."""
-        lows, highs = np.transpose(list(self._chart.bounds.values()))
-        axes = [list(self._chart.bounds).index(name) for name in found.names]
-        parameters = np.random.default_rng(0).uniform(lows, highs, size=(len(found.probes.counts), len(lows))).T
-        parameters[axes] = found.probes.middles
-        volumes = found.probes.volumes / (highs - lows)[axes].prod()
-        return parameters, np.maximum(volumes, _LEAST_VOLUME / max(len(volumes), 1)) if len(axes) > SPACE else volumes
-
     def _missed(self, found: Features) -> tuple[HostArray, HostArray]:
         """Return places around a feature, with the share of the term's parts that was not seen at each."""
-        parameters, volumes = self._probes(found)
+        parameters, volumes = probes_in(self._chart, found)
         places = self._placed(parameters)
         is_inside = self._is_inside(places)
         parameters, places, volumes = parameters[:, is_inside], places[:, is_inside], volumes[is_inside]
@@ -221,7 +195,7 @@ class _Inspection:
             if not is_inside.any():
                 continue
             seen = sizes[cell, is_inside]
-            usual.size[cell] = _BEYOND_LARGEST * seen.max() if self._is_integrated else _BEYOND_USUAL * np.median(seen)
+            usual.size[cell] = BEYOND_LARGEST * seen.max() if self._is_integrated else _BEYOND_USUAL * np.median(seen)
             usual.parts[cell] = volumes[cell] * np.median(parts[cell, is_inside])
         return usual
 
@@ -253,7 +227,7 @@ class _Inspected(NamedTuple):
     domain: Domain
     is_integrated: bool
     has_own_rule: bool = False
-    """An integral's own rule has found the features of what is given."""
+    """The features of what is given are then held against that rule."""
 
 
 def _inspected(statement: Statement) -> Iterator[_Inspected]:
@@ -274,6 +248,10 @@ def _inspected(statement: Statement) -> Iterator[_Inspected]:
 
 def hidden_features(comparison: Comparison, solution: Approximation) -> Iterator[Hidden]:
     """Yield the largest feature that the solution has missed in each part of each term."""
+    context = comparison.context(solution)
+    for node in walk(term.expression for term in comparison.statement.terms):
+        if isinstance(node, Integral):
+            yield unseen_in(node, context.nodes if node._varies else context.quadrature)
     for program, domain, is_integrated, has_own_rule in _inspected(comparison.statement):
         if not (program.field_partials and gauges_of([program.expression])):
             continue
@@ -298,7 +276,7 @@ def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: A
         return evidence
     share = 0.0
     for hidden in hidden_features(comparison, solution):
-        if hidden.matters and not hidden.share < _BEYOND_ESTIMATE * evidence.error:
+        if matters(hidden) and not hidden.share < _BEYOND_ESTIMATE * evidence.error:
             return Evidence(Finding.HIDDEN, place=hidden.place)
         share = max(share, hidden.share)
     if not share or evidence.finding is not Finding.ESTIMATED:

@@ -231,20 +231,19 @@ def _walls(comparison: Comparison, solution: Approximation) -> Iterator[tuple[li
             yield fields, _Walls(comparison, solution, fields, boundary)
 
 
+def fault_of_walls(comparison: Comparison, solution: Approximation) -> Evidence | None:
+    """Return what the conditions show to be wrong. No better solution would then be a standard, so none is sought."""
+    statement = comparison.statement
+    for fields, walls in _walls(comparison, solution):
+        if not statement.is_fit and (place := walls.missing_condition()):
+            return Evidence(Finding.NOT_UNIQUE, free=tuple(statement.index[field] for field in fields), place=place)
+        if corner := walls.unbounded_corner():
+            return Evidence(Finding.WRONG_SPACE, place=corner)
+    return None
+
+
 def unbounded_corner(comparison: Comparison, solution: Approximation) -> dict[str, float] | None:
     """Return a corner at which continuous fields may have the wrong limit."""
     if len(comparison.statement.all_fields) == 1:
         return None
     return next(filter(None, (walls.unbounded_corner() for _, walls in _walls(comparison, solution))), None)
-
-
-def with_walls(evidence: Evidence, comparison: Comparison, solution: Approximation) -> Evidence:
-    """Return the evidence of a better solution, unless the conditions show that it is no standard."""
-    statement = comparison.statement
-    if evidence.finding is not Finding.ESTIMATED:
-        return evidence
-    for fields, walls in () if statement.is_fit else _walls(comparison, solution):
-        if place := walls.missing_condition():
-            return Evidence(Finding.NOT_UNIQUE, free=tuple(statement.index[field] for field in fields), place=place)
-    corner = unbounded_corner(comparison, solution)
-    return Evidence(Finding.WRONG_SPACE, place=corner) if corner else evidence

@@ -1,6 +1,6 @@
 """The subexpressions whose steep change marks a narrow feature of a formula."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,8 @@ _LOGICAL = {np.logical_and, np.logical_or, np.logical_not, np.logical_xor}
 """They switch only where their arguments do."""
 _GENTLE_POWER = 16
 """Up to this power, a root or a polynomial is nowhere steep enough to hide."""
+_GENTLE_DEGREE = _GENTLE_POWER**2
+"""Gentle powers and products of each other may be, from this degree on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +64,28 @@ def _gauges_of_call(call: Call) -> Iterator[Expression]:
         yield call
 
 
+def _degree(call: Call, degrees: Mapping[Expression, float]) -> float:
+    """Return its degree as a polynomial in its leaves and in all other functions."""
+    function, of_args = call._function, [degrees.get(arg, float(bool(arg._free))) for arg in call._args]
+    if function is np.multiply:
+        return sum(of_args)
+    if function is np.square:
+        return 2 * of_args[0]
+    if function is np.power and isinstance(exponent := call._args[-1], Constant):
+        return abs(exponent._value) * of_args[0]
+    return max(of_args) if function in (np.add, np.subtract, np.negative) else 1.0
+
+
 def gauges_of(expressions: Iterable[Expression]) -> list[Call]:
     """Return those that vary with a coordinate."""
-    calls = (node for node in walk(expressions, is_pointwise) if isinstance(node, Call) and node._free)
-    gauges = dict.fromkeys(gauge for call in calls for gauge in _gauges_of_call(call))
-    return [gauge for gauge in gauges if isinstance(gauge, Call) and gauge._free]
+    gauges, degrees = list[Expression](), dict[Expression, float]()
+    for call in walk(expressions, is_pointwise):
+        if isinstance(call, Call) and call._free:
+            gauges += _gauges_of_call(call)
+            degrees[call] = _degree(call, degrees)
+            if degrees[call] > _GENTLE_DEGREE and call._function in (np.multiply, np.square, np.power):
+                gauges.append(call)
+    return [gauge for gauge in dict.fromkeys(gauges) if isinstance(gauge, Call) and gauge._free]
 
 
 def by_depth(gauge: Call) -> list[Call]:

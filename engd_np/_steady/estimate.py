@@ -17,7 +17,7 @@ from .._evidence.hidden import with_hidden_features
 from .._evidence.idle import jump_movers
 from .._evidence.validation import HOLDS, Review
 from .._evidence.verdict import ACCURATE, Evidence, Finding, unchecked
-from .._evidence.walls import with_walls
+from .._evidence.walls import fault_of_walls
 from .._io.record import Estimate
 from .._work import SPARE_WORK
 
@@ -52,9 +52,11 @@ class Outcome:
             label = statement.labels[statement.index[movers[0]]]
             why = f"a fit that is solved whole can't see how {label!r} moves a jump"
             return unchecked(why, "Smooth the jump with tanh, or map each side of it to a fixed domain.")
-        evidence = self._by_better_solution(point, stuck_above, is_short)
         solution = self.discretisation.approximation
-        evidence = with_hidden_features(with_walls(evidence, self.comparison, solution), self.comparison, solution)
+        if fault := fault_of_walls(self.comparison, solution):
+            return fault
+        evidence = self._by_better_solution(point, stuck_above, is_short)
+        evidence = with_hidden_features(evidence, self.comparison, solution)
         if evidence.finding is Finding.HIDDEN and statement.pairings:  # on an interval, a whole solve may meet it
             return evidence._replace(estimate=self._estimate_afresh, is_deferred=True)
         return evidence

@@ -12,7 +12,7 @@ from .._cells.ladder import Ladder, Rung
 from .._cells.piecewise import Piecewise
 from .._core import Status
 from .._evidence.comparison import Comparison
-from .._evidence.hidden import hidden_features
+from .._evidence.hidden import hidden_features, matters
 from .._resumable import resumable
 
 
@@ -25,7 +25,7 @@ def _has_failed(now: Diagnostics, phase: Piecewise, stop: Stop) -> bool:
         return True
     solution = now.discretisation.approximation
     comparison = Comparison(now.statement, Probe(now.statement, HOST), HOST, solution.models)
-    return any(hidden.matters for hidden in hidden_features(comparison, solution))
+    return any(map(matters, hidden_features(comparison, solution)))
 
 
 @resumable

@@ -20,7 +20,7 @@ from .._evidence.plateaus import has_vanished
 from .._evidence.report import lines_on_models, report
 from .._evidence.spread import errors_by_label
 from .._evidence.verdict import Evidence, is_success
-from .._evidence.walls import with_walls
+from .._evidence.walls import fault_of_walls
 from .._io.record import Record
 from .._language import Field
 from .._models import Approximation
@@ -88,8 +88,10 @@ class _InTime:
         is_zero = comparison.is_zero(solution)  # first, as the estimate may use up the time
 
         def gather() -> Evidence:
+            if fault := fault_of_walls(comparison, solution):
+                return fault
             found = march.evidence(comparison, solution, review, reference, undetermined(statement, errors))
-            return with_hidden_features(with_walls(found, comparison, solution), comparison, solution)
+            return with_hidden_features(found, comparison, solution)
 
         with self._threads():
             evidence = with_residuals(self._request.gathered(gather), statement, review)

@@ -3,16 +3,17 @@
 Arrays of parameters and of places have one row for each parameter or coordinate.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
 
-from .._assembly.features import within
-from .._assembly.points import stacked
 from .._backend import EPS, HostArray
+from .._features import MOST_BOXES, Boxes, Features, Sampler, by_depth, features_of
 from .._geometry import SPACE, Bounds, Locations, Patch
-from .._language import Domain, Expression
+from .._language import Call, Domain, Expression
+from .features import within
+from .points import stacked
 
 _USUAL, _ANOTHER = 0.37, 0.61
 """Two values of a parameter at which no patch has a symmetry."""
@@ -20,6 +21,12 @@ _WAY = 32.0
 """A path crosses its cube about so many times along each axis."""
 _CUSHION = 1e-3
 """It turns so far from the sides, at which the map to a sphere is infinite."""
+_HALVINGS = 9
+"""A field, or the map to a patch, is smooth over so small a part of a chart."""
+_FEW_BOXES = 8
+"""Only so many are followed on each face of a solid of many dimensions. They find a spot, and a path the rest."""
+_LEAST_VOLUME = 1e-10
+"""In many dimensions, the boxes find a small region and can't measure it. So they count for at least this share."""
 
 
 class Chart(Protocol):
@@ -164,3 +171,25 @@ def charts_of(domain: Domain) -> Iterator[Chart]:
         yield Flat(domain._bounds)
     else:
         yield from (_of_boundary(patch, domain) for patch in domain._patches)
+
+
+def features_in(chart: Chart, domain: Domain, gauges: Sequence[Call], sampler: Sampler) -> Iterator[Features]:
+    """Search one of a domain's charts. The `sampler` takes parameters."""
+    most = MOST_BOXES
+    if len(chart.bounds) > SPACE:
+        gauges = [depth for gauge in gauges for depth in (by_depth(gauge) if len(gauge._free) > SPACE else [gauge])]
+        most = most if domain._solid else _FEW_BOXES
+    whole = Boxes.of([list(chart.bounds.values())])
+    return features_of(gauges, list(chart.bounds), whole, sampler, _HALVINGS, most, chart.moves)
+
+
+def probes_in(chart: Chart, found: Features) -> tuple[HostArray, HostArray]:
+    """Return the parameters of a point in each probe, and its share of the chart. Any that it lacks are random."""
+    lows, highs = np.transpose(list(chart.bounds.values()))
+    axes = [list(chart.bounds).index(name) for name in found.names]
+    parameters = np.random.default_rng(0).uniform(lows, highs, size=(len(found.probes.counts), len(lows))).T
+    parameters[axes] = found.probes.middles
+    volumes = found.probes.volumes / (highs - lows)[axes].prod()
+    if len(axes) > SPACE and len(volumes):
+        volumes = np.maximum(volumes, _LEAST_VOLUME / len(volumes))
+    return parameters, volumes
