@@ -117,9 +117,10 @@ def test_a_missing_wall_is_named_though_max_time_leaves_no_room_for_an_estimate(
 
 
 def test_an_estimate_that_max_time_cuts_short_is_no_success_and_waits_until_it_is_asked_for(monkeypatch):
-    in_time = engd.solve(zoo.poisson(), max_iterations=30)
+    problem = problems["poisson-2d"].problem
+    in_time = engd.solve(problem, max_iterations=30)
     monkeypatch.setattr(Comparison, "evidence", raising(_deadline.Overdue()))
-    late = engd.solve(zoo.poisson(), max_iterations=30, max_time=60)
+    late = engd.solve(problem, max_iterations=30, max_time=60)
     monkeypatch.undo()
     assert late.error() == pytest.approx(in_time.error())
     assert (in_time.success, late.success) == (True, False)

@@ -393,6 +393,13 @@ def test_a_rate_is_fixed_by_a_condition_that_amplifies_its_rounding():
     assert run.error < 1e-10
 
 
+def test_the_rounding_of_such_a_condition_is_in_the_estimate():
+    """A logistic curve is held at 0.999999, where it hardly depends on its rate."""
+    run = stopped("calibration", 619, {})
+    assert run.error > 1e-13
+    assert 1 / 10 < run.estimate / run.error < 10
+
+
 def test_a_fit_keeps_its_bounds():
     solution = engd.solve(reaction(TIMES, NOISY, 0.1, bounds=(0, 0.2)))
     assert (solution("slow"), solution.success) == (pytest.approx(0.2, rel=1e-14), True)

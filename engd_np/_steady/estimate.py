@@ -75,11 +75,11 @@ class Outcome:
         def closer_look() -> Evidence:
             """A whole solve is the reference where one step is none, unless it would repeat the run's own work."""
             first = first_look()
-            if has_had_all:
-                return first
-            if first.finding in (Finding.FAR, Finding.UNRESOLVED):
+            if stuck_above and self._is_coarse(first):
+                return self._beyond_coarse_cells(first)
+            if first.finding in (Finding.FAR, Finding.UNRESOLVED) and not has_had_all:
                 return self._by_reference(may_be_right=True, is_afresh=self._is_hopeless)
-            return self._beyond_coarse_cells(first) if self._is_coarse(first) else first
+            return first
 
         def estimate() -> Estimate | None:
             return closer_look().estimate()
@@ -97,10 +97,15 @@ class Outcome:
         return first._replace(estimate=estimate, is_deferred=is_rough)
 
     def _is_coarse(self, first: Evidence) -> bool:
-        """Return whether a few cells have a singularity that they have not closed in on."""
-        if not (self.discretisation.is_piecewise and first.is_extrapolated and first.error > AMPLIFIED_ROUNDING):
-            return False
+        """Return whether a few cells may have a singularity that they have not closed in on.
+
+        Collocation checks its own reference.
+        """
         statement = self.assembler.statement
+        if first.finding is not Finding.ESTIMATED or not self.discretisation.is_piecewise or statement.pairings:
+            return False
+        if not first.error > (AMPLIFIED_ROUNDING if first.is_extrapolated else ACCURATE / _MARGIN):
+            return False
         return price(statement, meshes_of(statement, self.discretisation.approximation)).work < _COARSE
 
     def _beyond_coarse_cells(self, first: Evidence) -> Evidence:

@@ -13,7 +13,7 @@ from .._assembly.evaluator import Values
 from .._assembly.points import scattered_rule
 from .._assembly.sampling import changes, evaluate
 from .._assembly.terms import TANGENT_CHANGE
-from .._backend import HOST, SERIAL, SOLVE_ROUNDING, Array, Backend, HostArray
+from .._backend import EPS, HOST, SERIAL, SOLVE_ROUNDING, Array, Backend, HostArray
 from .._core import Point, damped_direction
 from .._evidence.statistics import LEAST_MU, DataRows, LinearisedFit, Spread
 from .._geometry import Rule
@@ -28,6 +28,8 @@ from .window import Inputs, Window, WindowStart
 
 ROUGH_MARCH_TOL = 1e-6
 """It is enough for derivatives, and for the iterations that only lead the way."""
+_USUAL_ROUNDING = EPS / 4
+"""A number is rounded by about this share of itself, and at most by twice that."""
 
 
 class _Marched(NamedTuple):
@@ -156,12 +158,13 @@ class Misfits:
             return None
         return Shot(unknowns, rows, self._data_spread(unknowns.at(unknowns.theta[0]), horizon), len(windows))
 
-    def _data_spread(self, solution: Approximation, horizon: float) -> float:
+    def _data(self, term: int, solution: Approximation) -> HostArray:
         """The data are a misfit's values with no field."""
-        no_fields = solution.with_parts(
-            {at: (model, 0 * theta) for at, (model, theta) in solution.meshed_parts.items()}
-        )
-        data = (self._values(term, no_fields)[times <= horizon] for term, times in self._times.items())
+        no_fields = {at: (model, 0 * theta) for at, (model, theta) in solution.meshed_parts.items()}
+        return self._values(term, solution.with_parts(no_fields))
+
+    def _data_spread(self, solution: Approximation, horizon: float) -> float:
+        data = (self._data(term, solution)[times <= horizon] for term, times in self._times.items())
         return sqrt(sum(np.nan_to_num(values.var() * len(values), posinf=0.0) for values in data if values.size))
 
     def unsolved(self, theta: HostArray) -> Approximation:
@@ -171,9 +174,16 @@ class Misfits:
         return unknowns.at(unknowns.theta[0])
 
     def with_fields(self, shot: Shot, solution: Approximation) -> Shot:
-        """Return the misfits of other fields, with the same derivatives."""
-        pairs = zip(self._rules, shot.rows, strict=True)
-        return shot._replace(rows=[np.vstack([self._values(term, solution), rows[1:]]) for term, rows in pairs])
+        """Return the misfits of other fields, with the same derivatives.
+
+        None is taken to be less than its datum's rounding, which a condition may amplify in the parameters.
+        """
+        all_rows = []
+        for term, rows in zip(self._rules, shot.rows, strict=True):
+            values = self._values(term, solution)
+            rounding = _USUAL_ROUNDING * np.nan_to_num(self._data(term, solution), posinf=0.0, neginf=0.0)
+            all_rows.append(np.vstack([np.where(abs(values) < abs(rounding), rounding, values), rows[1:]]))
+        return shot._replace(rows=all_rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
