@@ -10,6 +10,7 @@ from zoo import line, x, y
 
 import engd_np as engd
 from benchmarks import spoiling
+from benchmarks.families.stopping import stopped
 from engd_np import Box, Energy, Field, Parameter, Points, Problem, Residual, integral, laplacian
 from engd_np.suite import problems
 
@@ -356,3 +357,9 @@ def test_the_estimate_of_a_fourth_order_march_is_not_its_own_rounding():
         *(engd.Residual(e.at(x=0) - e.at(x=2 * np.pi), time) for e in (u, u1, u2, u3)),
     )
     assert engd.solve(problem).error() < 3e-11
+
+
+@pytest.mark.parametrize(("seed", "tol"), [(411, 1e-4), (419, 1e-12)])
+def test_the_estimate_of_a_wave_is_not_what_its_linear_solver_leaves(seed, tol):
+    run = stopped("evolution", seed, {"tol": tol})
+    assert_near(run.estimate, run.error)

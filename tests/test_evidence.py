@@ -143,6 +143,7 @@ def test_a_chaotic_equation_of_fourth_order_is_not_swamped_by_rounding():
     assert 1 / 30 < solution.error() / case.error(solution) < 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "iterations"), [(10, 1), (118, 5), (8, 6)])
 def test_the_error_at_a_weak_singularity_is_not_too_small(seed, iterations):
     run = stopped("singular", seed, {"max_iterations": iterations})

@@ -53,8 +53,9 @@ _BELOW_ROWS = 1e-7
 _STALLED = 1e4
 """A residual that no longer falls, within so many times its tolerance, is rounding."""
 _MOST_PLAIN_ORDER, _REFINEMENTS = 3, 2
-"""With higher derivatives, a slight change of the last degrees makes rows whose rounding swamps it. So a correction is
-refined, as Newton's steps are by those that follow. Each time gains some three digits, and those rows have lost six."""
+"""With higher derivatives in space, or with two in time, a slight change of the last degrees makes rows that swamp it.
+So a correction is refined, as Newton's steps are by those that follow. Each time gains some three digits, and such
+rows may have lost six."""
 _UNNOTICED = 1e-7
 """The rows of a free mode are smaller, though a cut cell's damping blurs them."""
 
@@ -268,7 +269,8 @@ class ImplicitStep:
             return None
         moved = self.rule.taylor(change)
         highest = self._response(moved, rows, STEP_TOLERANCE)
-        if any(leaf.table.order > _MOST_PLAIN_ORDER for one in self.space.rows for leaf in one.leaves.values()):
+        in_space = max(leaf.table.order for one in self.space.rows for leaf in one.leaves.values())
+        if in_space > _MOST_PLAIN_ORDER or self.space.evolution.order > 1:
             for _ in range(_REFINEMENTS):
                 highest += self._response(moved + self.rule.integrals @ highest, rows, STEP_TOLERANCE)
         return highest
