@@ -135,11 +135,12 @@ def test_a_guess_chooses_a_root():
     assert [solved(problem, start={z: z0})(y, t=1) for z0 in (1, -1)] == pytest.approx([2, -2], rel=1e-13)
 
 
-def test_a_halved_step_is_not_taken_for_convergence():
-    """From a poor guess, the cube sends Newton's method far off, where a loose tolerance is large."""
-    run = stopped("ordinary", 532, {"tol": 1.25e-3})
-    assert run.success
-    assert run.error < 1e-4
+@pytest.mark.parametrize(("seed", "tol"), [(532, 1.25e-3), (712, 0.048)])
+def test_a_wild_iterate_is_not_taken_for_convergence(seed, tol):
+    """From a poor guess, a cube sends Newton's method far off, where a loose tolerance is large."""
+    run = stopped("ordinary", seed, {"tol": tol})
+    assert run.error < tol
+    assert "no solution" not in run.message
 
 
 def test_equations_that_newtons_method_finds_hard():

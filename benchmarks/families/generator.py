@@ -205,6 +205,7 @@ def kink(rng):
     """A thin place that no source gives away: a rounded corner, or a step that a coefficient makes."""
     line, low, high = any_interval(rng)
     u, centre, width = Field(line), low + (high - low) * rng.uniform(0.2, 0.4), log_uniform(rng, 1e-5, 1e-2)
+    width = float(np.float32(width))  # its square is then exact. The step amplifies any rounding of that
     s = (X - centre) / width
     if rng.random() < 0.5:
         exact, equation = width * np.logaddexp(s, -s), width * u.diff(X, X) + u.diff(X) ** 2 - 1

@@ -35,6 +35,8 @@ class _Squares(NamedTuple):
     mean: float
     noise: float
     """The standard error that the paths leave in that mean."""
+    corrections: HostArray
+    """The correction itself, at each start."""
 
 
 def _squares(corrections: HostArray, starts: Rule) -> _Squares:
@@ -42,7 +44,7 @@ def _squares(corrections: HostArray, starts: Rule) -> _Squares:
     variances = corrections.var(axis=1, ddof=1) / corrections.shape[1]
     squares = corrections.mean(axis=1) ** 2 - variances
     noises = 2 * variances**2 + 4 * variances * np.maximum(squares, 0)
-    return _Squares(squares, float(starts.mean @ squares), sqrt(starts.mean**2 @ noises))
+    return _Squares(squares, float(starts.mean @ squares), sqrt(starts.mean**2 @ noises), corrections.mean(axis=1))
 
 
 def _starts(diffusion: Diffusion) -> Rule:
@@ -111,7 +113,8 @@ def evidence_by_paths(comparison: Comparison, solution: Approximation) -> Eviden
 
     distance = sqrt(max(found.mean, found.noise))
     size = comparison.sizes(solution)[index]
-    norm = max(comparison.norm(index, comparison.values(solution)[index]), size)
+    values = comparison.function(equation.field, solution)(stacked(starts.points, equation.field._names))
+    norm = max(sqrt(starts.mean @ (values + found.corrections) ** 2), size)
     estimate = Estimate(_reference(comparison, solution, corrected), hypot(distance / norm, EPS))
     worst = int(found.at_starts.argmax())
     return Evidence(

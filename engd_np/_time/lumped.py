@@ -32,8 +32,9 @@ _WILD = 1e12
 
 _NEWTON_SHARE = 0.01
 """Newton's method may leave this share of the tolerance, as its errors add up."""
-_LAST_STEP = 1e5
-"""After a step of fewer tolerances, the Jacobian is kept."""
+_LAST_STEP, _NEARLY_LINEAR = 1e5, 0.01
+"""After a step of fewer tolerances, the Jacobian is kept. However loose those are, it must be so small a share of the
+fields."""
 _DEFECT_BETWEEN = 10
 """Away from the nodes, and most at the start, an equation's error is so much larger even where all is smooth."""
 _ONSET = 1e-8
@@ -175,6 +176,7 @@ class Lumped:
         noise = np.zeros(start.state.shape[1:])
         last_moves = np.full((2, *start.state.shape[1:]), inf)
         solve, is_stale = None, True
+        small_step = min(_LAST_STEP, _NEARLY_LINEAR / self._inputs.attainable_tol)
         for iteration in itertools.count():
             residual = self._residual(values, levels, with_partials=is_stale)
             while not abs(residual * (solve.weights if solve else 0.0)).max() < _WILD:
@@ -205,10 +207,10 @@ class Lumped:
                 return
             contraction = change / before if before else 1.0
             left = change * min(contraction, 1)
-            is_accurate = iteration > 0 and left <= _NEWTON_SHARE and change <= _LAST_STEP
-            may_be_rounding = iteration > 1 and change <= 1
+            is_accurate = iteration > 0 and left <= _NEWTON_SHARE and change <= small_step
+            may_be_rounding = iteration > 1 and change <= min(small_step, 1)
             yield Iteration(_Solved(highest, levels, tolerance, solve), is_accurate, contraction, may_be_rounding)
-            is_stale = not self._evolution.is_linear and change > _LAST_STEP
+            is_stale = not self._evolution.is_linear and change > small_step
 
     def _levels_at(self, series: HostArray, shares: HostArray) -> HostArray:
         """Return depths × places × fields, at these shares of the window."""
