@@ -65,6 +65,8 @@ _CORNER_DEGREE = 6
 """More gains little at a singularity, and less shows no decay."""
 _MORE_LEVELS = 3
 """So many remove most of what a corner spreads, even where its exponent is a quarter."""
+_LARGE_RESIDUAL = 0.1
+"""A corner gets those if it has this share of the largest residual in any cell."""
 _TOUCHING = 1e-6
 """A vertex within this share of a cell's width from a side is on it."""
 
@@ -121,7 +123,7 @@ class Subdivider:
 
     def closer_to_corners(self) -> Mesh:
         """Return a mesh that has more levels at the corners with the largest residuals."""
-        least = _SPILL * max(cell.residual for cell in self._cells)
+        least = _LARGE_RESIDUAL * max(cell.residual for cell in self._cells)
         parts = [part for cell in self._cells for part in cell.graded_if_above(least)]
         return self.mesh if len(parts) == len(self.mesh) else self._mesh(parts)
 
