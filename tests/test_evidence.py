@@ -158,6 +158,14 @@ def test_a_few_cells_at_a_reentrant_corner_are_no_false_success():
     assert 1 / 1.5 < run.estimate / run.error < 1.5
 
 
+@pytest.mark.slow
+def test_a_short_step_inside_a_narrow_peak_is_no_success():
+    """Cells have closed in on a peak in k(u), where Newton's steps are as short as it is narrow."""
+    run = stopped("hidden", 807, {"max_iterations": 60})
+    assert run.to_variation > 1e-2
+    assert not run.success
+
+
 def tangential(vector):
     normal = engd.normal(L_SHAPE.boundary)
     return Residual(vector[0] * normal[1] - vector[1] * normal[0], L_SHAPE.boundary)

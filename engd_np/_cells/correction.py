@@ -213,7 +213,8 @@ class _InRicherSpace:
                 return Evidence(Finding.UNRESOLVED, estimate=comparison.evidence(solution, reference, ignored).estimate)
             if all(hazards):
                 return Evidence(Finding.UNRESOLVED)
-        if statement.pairings and statement.is_nonlinear and not self._is_straight(step, doubt):
+        must_be_straight = bool(statement.pairings) or (doubt <= ACCURATE and not statement.is_fit)
+        if must_be_straight and statement.is_nonlinear and not self._is_straight(step, doubt):
             return Evidence(Finding.UNRESOLVED)
         return comparison.evidence(solution, reference, ignored)._replace(doubt=doubt)
 
