@@ -166,6 +166,10 @@ def test_a_short_step_inside_a_narrow_peak_is_no_success():
     assert not run.success
 
 
+def test_a_residual_whose_square_overflows_has_its_verdict():
+    assert "no verdict" not in stopped("interface", 931, {"max_iterations": 10}).message
+
+
 def tangential(vector):
     normal = engd.normal(L_SHAPE.boundary)
     return Residual(vector[0] * normal[1] - vector[1] * normal[0], L_SHAPE.boundary)

@@ -116,15 +116,16 @@ def test_a_missing_wall_is_named_though_max_time_leaves_no_room_for_an_estimate(
     assert "rms residual" in str(solution)
 
 
-def test_an_estimate_that_max_time_cuts_short_is_no_success_and_waits_until_it_is_asked_for(monkeypatch):
+@pytest.mark.parametrize("stage", [(Comparison, "evidence"), (Comparison, "is_zero")])
+def test_an_estimate_that_max_time_cuts_short_is_no_success_and_waits_until_it_is_asked_for(monkeypatch, stage):
     problem = problems["poisson-2d"].problem
     in_time = engd.solve(problem, max_iterations=30)
-    monkeypatch.setattr(Comparison, "evidence", raising(_deadline.Overdue()))
+    monkeypatch.setattr(*stage, raising(_deadline.Overdue()))
     late = engd.solve(problem, max_iterations=30, max_time=60)
     monkeypatch.undo()
     assert late.error() == pytest.approx(in_time.error())
     assert (in_time.success, late.success) == (True, False)
-    assert "max_time left no room for an error estimate" in late.message
+    assert "max_time left no room" in late.message
 
 
 def test_an_estimate_that_fails_when_it_is_asked_for_loses_nothing(monkeypatch, tmp_path):

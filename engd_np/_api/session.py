@@ -15,7 +15,7 @@ from .._checks import MisstatedError, positive_number, whole_number
 from .._core import Budget, Loop, Status
 from .._deadline import Overdue, deadline, move_deadline
 from .._io.files import PathLike, check_path, write
-from .._io.record import Record
+from .._io.record import Estimate, Record
 from .._models import Approximation
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ _GRACE, _LEAST_GRACE = 0.1, 0.5
 """The share of `max_time`, and the least seconds, by which an iteration may overrun it."""
 _VERDICT_GRACES = 3
 """The verdict ends so many of those after `max_time`: about the third that it may add to a solve."""
+_NO_ROOM = "max_time left no room for one"
 
 Callback = Callable[[State], Any]
 T = TypeVar("T")
@@ -111,8 +112,13 @@ class Session:
         """Run, judge and save. The `assembler` of a problem lets a callback evaluate its expressions."""
 
         def unjudged(status: Status, reason: str) -> Record:
+            def estimate() -> Estimate | None:
+                found = engine.judged(status).estimate
+                return found() if callable(found) else found
+
             message = f"This is the best iterate, but it has no verdict: {reason}. Carry on with start=solution."
-            return engine.draft()._replace(status=status, message=message)
+            waits = assembler and reason == _NO_ROOM
+            return engine.draft()._replace(status=status, message=message, estimate=estimate if waits else None)
 
         self._draft = engine.draft
         record = self.judge(self.run(engine, assembler), engine.judged, unjudged)
@@ -148,7 +154,7 @@ class Session:
         except MisstatedError:
             raise
         except Overdue:
-            reason = "max_time left no room for one"
+            reason = _NO_ROOM
         except Exception as error:
             reason = f"it failed with {type(error).__name__}: {error}"
         except self._survivable:

@@ -17,7 +17,7 @@ from .._assembly.points import FRESH_DENSITY
 from .._assembly.statement import Statement
 from .._assembly.terms import ProblemPoint
 from .._assembly.weights import stiffened
-from .._backend import AMPLIFIED_ROUNDING, EPS, SERIAL, Array, HostArray
+from .._backend import AMPLIFIED_ROUNDING, EPS, ROOT_ROUNDING, SERIAL, Array, HostArray
 from .._core import damped_direction, refined
 from .._evidence.comparison import Comparison
 from .._evidence.imbalance import residual_norms
@@ -110,12 +110,18 @@ class _InRicherSpace:
 
     def _exact_step(self) -> HostArray | None:
         """Return Newton's step, if A is regular."""
-        linear = self._point.objective.by_qr(self._point)
-        factor = linear.exact_factor() if isfinite(self._point.energy) else None
+        point = self._point
+        linear = point.objective.by_qr(point)
+        factor = linear.exact_factor() if isfinite(point.energy) else None
         if not factor:
             return None
         step = factor.solve(linear.residual, None)
-        return self._backend.to_host(step + factor.solve(linear.residual + linear.jvp(step), None))
+        step = step + factor.solve(linear.residual + linear.jvp(step), None)
+        if self._backend.norm(step) < ROOT_ROUNDING:
+            # Its own rounding may be as large as the error, and happen to cancel it. That seldom happens twice.
+            left = linear.residual + point.change(point.objective.evaluate(point.theta + step))
+            step = max(step, step + factor.solve(left, None), key=self._backend.norm)
+        return self._backend.to_host(step)
 
     def _is_straight(self, step: HostArray, doubt: float) -> bool:
         """Return whether the equations are nearly linear over a step. Only then is it the way to their solution."""

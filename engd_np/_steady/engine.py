@@ -109,7 +109,7 @@ class SteadyEngine:
         if not has_vanished(history):
             evidence = evidence._replace(idle=idle_parameters(comparison, solution, outcome.ignored))
 
-        overfitted = [term for term, rms in review.residuals.items() if rms**2 / 2 > _OVERFITTED * unweighted[term]]
+        overfitted = [term for term, rms in review.residuals.items() if rms * rms / 2 > _OVERFITTED * unweighted[term]]
         diagnosis = Diagnosis(
             statement,
             status,
