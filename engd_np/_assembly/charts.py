@@ -4,7 +4,7 @@ Arrays of parameters and of places have one row for each parameter or coordinate
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from .._language import Call, Domain, Expression
 from .features import within
 from .points import stacked
 
-_USUAL, _ANOTHER = 0.37, 0.61
+_GENERIC, _OTHER_GENERIC = 0.37, 0.61
 """Two values of a parameter at which no patch has a symmetry."""
-_WAY = 32.0
+_PATH_LENGTH = 32.0
 """A path crosses its cube about so many times along each axis."""
 _CUSHION = 1e-3
 """It turns so far from the sides, at which the map to a sphere is infinite."""
@@ -80,7 +80,7 @@ class Curved:
         self.moves: Mapping[str, Collection[str]] = {name: self._moved_by(name) for name in self.bounds}
 
     def _moved_by(self, parameter: str) -> set[str]:
-        points = self.placed({parameter: np.array([_USUAL, _ANOTHER])})
+        points = self.placed({parameter: np.array([_GENERIC, _OTHER_GENERIC])})
         return {name for name, (one, other) in points.items() if one != other}
 
     def restricted(self, expression: Expression) -> Expression:
@@ -88,7 +88,7 @@ class Curved:
 
     def placed(self, parameters: Locations) -> Locations:
         count = len(next(iter(parameters.values())))
-        others = {name: np.full(count, _USUAL) for name in self.bounds}
+        others = {name: np.full(count, _GENERIC) for name in self.bounds}
         points, _ = self._patch.place(stacked(others | parameters, list(self.bounds)))
         return points
 
@@ -119,7 +119,8 @@ class Around(Flat):
 
         behind, here, ahead = (self._patch.level(moved(way)) for way in (-1, 0, 1))
         slope, curvature = (ahead - behind) / 2, ahead + behind - 2 * here
-        return moved(-2 * here / (slope + np.sqrt(slope**2 - 2 * curvature * here)))
+        nearer_root = -2 * here / (slope + np.sqrt(slope**2 - 2 * curvature * here))
+        return moved(nearer_root)
 
 
 class Billiard:
@@ -131,20 +132,20 @@ class Billiard:
     def __init__(self, patch: Patch, names: Collection[str]) -> None:
         self._patch = patch
         self._starts, self._speeds = np.random.default_rng(0).uniform(0, 2, (2, len(patch.periodic), 1))
-        self.bounds: Bounds = {"way": (0.0, _WAY)}
-        self.moves: Mapping[str, Collection[str]] = {"way": names}
+        self.bounds: Bounds = {"length": (0.0, _PATH_LENGTH)}
+        self.moves: Mapping[str, Collection[str]] = {"length": names}
 
     def restricted(self, expression: Expression) -> Expression:
         return expression
 
     def placed(self, parameters: Locations) -> Locations:
-        unit = abs((self._starts + self._speeds * parameters["way"]) % 2 - 1)
+        unit = abs((self._starts + self._speeds * parameters["length"]) % 2 - 1)
         points, _ = self._patch.place(_CUSHION + (1 - 2 * _CUSHION) * unit)
         return points
 
     def ranges_over(self, cells: Mapping[str, HostArray], parameters: HostArray) -> HostArray:
         """In so many dimensions a cell is a large part of the domain, so the whole path stands for it."""
-        return np.array([0 * parameters, 0 * parameters + _WAY])
+        return np.array([np.zeros_like(parameters), np.full_like(parameters, _PATH_LENGTH)])
 
 
 def _has_many_axes(patch: Patch) -> bool:
@@ -183,8 +184,17 @@ def features_in(chart: Chart, domain: Domain, gauges: Sequence[Call], sampler: S
     return features_of(gauges, list(chart.bounds), whole, sampler, _HALVINGS, most, chart.moves)
 
 
-def probes_in(chart: Chart, found: Features) -> tuple[HostArray, HostArray]:
-    """Return the parameters of a point in each probe, and its share of the chart. Any that it lacks are random."""
+class Probes(NamedTuple):
+    """Points of a domain, in and around one feature."""
+
+    parameters: HostArray
+    points: Locations
+    volumes: HostArray
+    """The share of its chart that each stands for."""
+
+
+def probes_in(chart: Chart, domain: Domain, found: Features) -> Probes:
+    """Return the middles of a feature's boxes that are in the domain. A parameter that the boxes lack is random."""
     lows, highs = np.transpose(list(chart.bounds.values()))
     axes = [list(chart.bounds).index(name) for name in found.names]
     parameters = np.random.default_rng(0).uniform(lows, highs, size=(len(found.probes.counts), len(lows))).T
@@ -192,4 +202,7 @@ def probes_in(chart: Chart, found: Features) -> tuple[HostArray, HostArray]:
     volumes = found.probes.volumes / (highs - lows)[axes].prod()
     if len(axes) > SPACE and len(volumes):
         volumes = np.maximum(volumes, _LEAST_VOLUME / len(volumes))
-    return parameters, volumes
+
+    points = chart.placed(dict(zip(chart.bounds, parameters, strict=True)))
+    is_inside = domain._inside(points)
+    return Probes(parameters[:, is_inside], {name: at[is_inside] for name, at in points.items()}, volumes[is_inside])

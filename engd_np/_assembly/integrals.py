@@ -33,7 +33,7 @@ from .points import FRESH_DENSITY, plain_rule
 from .program import Context, Program
 from .sampling import evaluate
 from .suitability import COVERED
-from .unseen import Hidden, Probes, probes_of, unseen_by
+from .unseen import Hidden, ProbedFeature, probed_features, unseen_by
 
 _GUIDE_TOLS = {1: SOLVE_ROUNDING, 2: 1e-5, 3: 1e-3}
 """By dimension, for what only shows a feature. They rise, as the line of a kink has no end."""
@@ -97,14 +97,14 @@ def _given(nodes: Sequence[Expression], points: Locations) -> HostArray:
 
 
 @lru_cache(_KEPT_INTEGRALS)
-def _probes(leaf: Integral) -> list[Probes]:
-    return [] if isinstance(leaf._domain, Points) else probes_of(_hints(leaf)[0], leaf._domain, _given)
+def _features(leaf: Integral) -> list[ProbedFeature]:
+    return [] if isinstance(leaf._domain, Points) else probed_features(_hints(leaf)[0], leaf._domain, _given)
 
 
 def unseen_in(leaf: Integral, rule_of: Callable[[Integral], Rule]) -> Hidden:
     """Return the largest feature of its given factors that its rule has missed."""
-    probes = _probes(leaf)
-    return unseen_by(rule_of(leaf), _hints(leaf)[0], probes, _given) if probes else Hidden()
+    features = _features(leaf)
+    return unseen_by(rule_of(leaf), _hints(leaf)[0], features, _given) if features else Hidden()
 
 
 def _tolerances(leaf: Integral, integrands: int, guides: int) -> HostArray:
@@ -184,7 +184,7 @@ def forget_rules(expressions: Iterable[Expression]) -> None:
     """
     integrals = (node for node in walk(expressions) if isinstance(node, Integral))
     if any(map(is_users_own, walk(integrals))):
-        for kept in (_hints, _probes, _for_factors, _without_cells):
+        for kept in (_hints, _features, _for_factors, _without_cells):
             kept.cache_clear()
 
 

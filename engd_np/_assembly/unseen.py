@@ -12,7 +12,7 @@ from .._backend import HostArray
 from .._features import gauges_of
 from .._geometry import Locations, Rule
 from .._language import Domain, Expression
-from .charts import Chart, charts_of, features_in, probes_in
+from .charts import Chart, Probes, charts_of, features_in, probes_in
 
 BEYOND_LARGEST = 2
 """An integrand that is so many times the largest value that was seen of it has a feature that was not."""
@@ -27,44 +27,43 @@ class Hidden(NamedTuple):
     place: Mapping[str, float] = {}
 
 
-class Probes(NamedTuple):
-    """Points in and around one feature."""
-
-    points: Locations
-    volumes: HostArray
-    """The share of its chart that each stands for."""
+class ProbedFeature(NamedTuple):
+    probes: Probes
     sizes: HostArray
-    """Factors × points."""
+    """Those of each factor, at each probe."""
 
 
-def _probes_in(chart: Chart, factors: Sequence[Expression], domain: Domain, values: Values) -> Iterator[Probes]:
+def _sizes(factors: Sequence[Expression], points: Locations, values: Values) -> HostArray:
+    return np.nan_to_num(abs(values(factors, points)), posinf=0.0)
+
+
+def _on_chart(chart: Chart, factors: Sequence[Expression], domain: Domain, values: Values) -> Iterator[ProbedFeature]:
     def sampler(nodes: Sequence[Expression], parameters: Locations) -> Mapping[Expression, HostArray]:
         return dict(zip(nodes, values(nodes, chart.placed(parameters)), strict=True))
 
     gauges = gauges_of(map(chart.restricted, factors))
     for found in features_in(chart, domain, gauges, sampler):
-        parameters, volumes = probes_in(chart, found)
-        points = chart.placed(dict(zip(chart.bounds, parameters, strict=True)))
-        if (is_inside := domain._inside(points)).any():
-            points = {name: at[is_inside] for name, at in points.items()}
-            yield Probes(points, volumes[is_inside], np.nan_to_num(abs(values(factors, points)), posinf=0.0))
+        probes = probes_in(chart, domain, found)
+        if len(probes.volumes):
+            yield ProbedFeature(probes, _sizes(factors, probes.points, values))
 
 
-def probes_of(factors: Sequence[Expression], domain: Domain, values: Values) -> list[Probes]:
+def probed_features(factors: Sequence[Expression], domain: Domain, values: Values) -> list[ProbedFeature]:
+    """Return the narrow features of some factors. They are the same for any rule."""
     if not gauges_of(factors):
         return []
-    return [probes for chart in charts_of(domain) for probes in _probes_in(chart, factors, domain, values)]
+    return [feature for chart in charts_of(domain) for feature in _on_chart(chart, factors, domain, values)]
 
 
-def unseen_by(rule: Rule, factors: Sequence[Expression], all_probes: Sequence[Probes], values: Values) -> Hidden:
+def unseen_by(rule: Rule, factors: Sequence[Expression], features: Sequence[ProbedFeature], values: Values) -> Hidden:
     """Return the largest feature of a factor that a rule has missed."""
     worst = Hidden()
-    seen = np.nan_to_num(abs(values(factors, rule.points)), posinf=0.0)
+    seen = _sizes(factors, rule.points, values)
     largest, means = seen.max(axis=1, keepdims=True), seen @ rule.measure / rule.measure.sum()
-    for points, volumes, sizes in all_probes:
-        missed = np.where(sizes > BEYOND_LARGEST * largest, sizes * volumes, 0.0)
+    for probes, sizes in features:
+        missed = np.where(sizes > BEYOND_LARGEST * largest, sizes * probes.volumes, 0.0)
         shares = missed.sum(axis=1) / (means + missed.sum(axis=1) + np.finfo(float).tiny)
         if shares.max() > worst.share:
             point = missed[shares.argmax()].argmax()
-            worst = Hidden(float(shares.max()), {name: float(at[point]) for name, at in points.items()})
+            worst = Hidden(float(shares.max()), {name: float(at[point]) for name, at in probes.points.items()})
     return worst

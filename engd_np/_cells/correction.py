@@ -51,7 +51,7 @@ _UNEXPLAINED = 1e-6
 _MOST_GAIN = 4
 """The largest factor on a step that leaves most of its residual, as at a corner that no cell has closed in on."""
 _PLAIN_GAIN = 1.05
-"""A step with a larger factor leaves a third as much of the residual as it removes."""
+"""A step with a larger gain leaves over a third as much of the residual as it removes, so its length is a guess."""
 _LINEAR = 0.1
 """A step beyond this share of a field's variation says little of a nonlinear problem's error. Nor does one whose
 bend leaves this share of the residual."""

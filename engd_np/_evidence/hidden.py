@@ -115,19 +115,11 @@ class _Inspection:
             return features_of(gauges, self._names, Boxes.of(self._mesh.boxes), self._sampled, _HALVINGS_OF_CELL)
         return features_in(self._chart, self._domain, gauges, self._sampled)
 
-    def _placed(self, parameters: HostArray) -> HostArray:
-        return stacked(self._chart.placed(dict(zip(self._chart.bounds, parameters, strict=True))), self._names)
-
-    def _is_inside(self, places: HostArray) -> np.ndarray:
-        return self._domain._inside(dict(zip(self._names, places, strict=True)))
-
     def _missed(self, found: Features) -> tuple[HostArray, HostArray]:
         """Return places around a feature, with the share of the term's parts that was not seen at each."""
-        parameters, volumes = probes_in(self._chart, found)
-        places = self._placed(parameters)
-        is_inside = self._is_inside(places)
-        parameters, places, volumes = parameters[:, is_inside], places[:, is_inside], volumes[is_inside]
-        if not is_inside.any():
+        parameters, points, volumes = probes_in(self._chart, self._domain, found)
+        places = stacked(points, self._names)
+        if not len(volumes):
             return places, volumes
         sizes, usual = self._sizes(places), self._usual_around(parameters, places)
         shares = sizes * volumes * self._reach(places) / np.maximum(usual.parts, self._typical_parts)
@@ -186,12 +178,12 @@ class _Inspection:
 
         return abs(beyond_rounding(with_rounding, places))
 
-    def _usual_in(self, samples: HostArray, volumes: HostArray) -> _Usual:
-        """Return it for cells with these shares of the domain. `samples` are so many places in one after another."""
+    def _usual_in(self, samples: Locations, volumes: HostArray) -> _Usual:
+        """Return it for cells with these shares of the domain. The `samples` go cell by cell, equally many in each."""
         usual = _Usual(*np.full((2, len(volumes)), np.inf))
-        sizes = self._sizes(samples).reshape(len(volumes), -1)
-        parts = self._parts_at(dict(zip(self._names, samples, strict=True))).reshape(sizes.shape)
-        for cell, is_inside in enumerate(self._is_inside(samples).reshape(sizes.shape)):
+        sizes = self._sizes(stacked(samples, self._names)).reshape(len(volumes), -1)
+        parts = self._parts_at(samples).reshape(sizes.shape)
+        for cell, is_inside in enumerate(self._domain._inside(samples).reshape(sizes.shape)):
             if not is_inside.any():
                 continue
             seen = sizes[cell, is_inside]
@@ -202,12 +194,13 @@ class _Inspection:
     def _usual_around(self, parameters: HostArray, places: HostArray) -> _Usual:
         """Return it for each of some places. Without a mesh, the whole domain is their cell."""
         if not self._mesh:
-            return self._usual_in(stacked(scattered_rule(self._domain).points, self._names), np.ones(1))
+            return self._usual_in(scattered_rule(self._domain).points, np.ones(1))
         cells, firsts, of_places = np.unique(self._mesh.locate(places), return_index=True, return_inverse=True)
         ends = dict(zip(self._names, self._mesh.boxes[cells].transpose(1, 2, 0), strict=True))
         lows, highs = self._chart.ranges_over(ends, parameters[:, firsts])[..., None]
         shares = np.random.default_rng(0).random((len(lows), 1, _POINTS_IN_CELL))
-        samples = self._placed((lows + shares * (highs - lows)).reshape(len(lows), -1))
+        in_ranges = (lows + shares * (highs - lows)).reshape(len(lows), -1)
+        samples = self._chart.placed(dict(zip(self._chart.bounds, in_ranges, strict=True)))
         usual = self._usual_in(samples, self._mesh.shares[cells].prod(axis=1))
         return _Usual(usual.size[of_places], usual.parts[of_places])
 

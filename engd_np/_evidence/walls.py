@@ -234,6 +234,8 @@ def _walls(comparison: Comparison, solution: Approximation) -> Iterator[tuple[li
 def fault_of_walls(comparison: Comparison, solution: Approximation) -> Evidence | None:
     """Return what the conditions show to be wrong. No better solution would then be a standard, so none is sought."""
     statement = comparison.statement
+    if statement.is_fit and len(statement.all_fields) == 1:  # it needs no conditions, and has no vector
+        return None
     for fields, walls in _walls(comparison, solution):
         if not statement.is_fit and (place := walls.missing_condition()):
             return Evidence(Finding.NOT_UNIQUE, free=tuple(statement.index[field] for field in fields), place=place)

@@ -19,7 +19,7 @@ _LOGICAL = {np.logical_and, np.logical_or, np.logical_not, np.logical_xor}
 _GENTLE_POWER = 16
 """Up to this power, a root or a polynomial is nowhere steep enough to hide."""
 _GENTLE_DEGREE = _GENTLE_POWER**2
-"""Gentle powers and products of each other may be, from this degree on."""
+"""Gentle powers and products can be nested. Beyond this degree in all, they too may make a narrow peak."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -141,6 +141,11 @@ class _Encloser:
         lows, highs = np.array([enclosures[gauge] for gauge in self._gauges]).transpose(1, 0, 2)
         return lows, highs
 
+    def values_at(self, places: HostArray) -> HostArray:
+        """Return them as gauges × places. A box without width encloses a single value."""
+        values, _ = self(Boxes(places, places, np.ones(places.shape[1])))
+        return values
+
 
 class _Round(NamedTuple):
     boxes: Boxes
@@ -174,7 +179,7 @@ def _rounds(gauge: Call, encloser: _Encloser, boxes: Boxes, halvings: int, most:
     rounds, highest_low, lowest_high = [], -np.inf, np.inf
     dimension = len(boxes.lows)
     if dimension > SPACE:  # there the first enclosures are so wide that they all overlap, and show nothing of its range
-        (values,), _ = encloser(Boxes(boxes.middles, boxes.middles, boxes.counts))
+        (values,) = encloser.values_at(boxes.middles)
         lowest_high, highest_low = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
     thinnest = _THINNEST_ON_LINE if dimension == 1 else _THINNEST
     for done in count(halvings, _HALVINGS):
@@ -222,7 +227,7 @@ def _confirmed(encloser: _Encloser, boxes: Boxes, least: float) -> Boxes:
     if not len(boxes.counts):
         return boxes
     places = np.hstack([boxes.lows, boxes.middles, boxes.highs])
-    (values,), _ = encloser(Boxes(places, places, np.ones(places.shape[1])))
+    (values,) = encloser.values_at(places)
     found = hull(values.reshape(3, -1))
     return boxes.where(found.high - found.low > least)
 

@@ -109,6 +109,7 @@ class SteadyEngine:
         if not has_vanished(history):
             evidence = evidence._replace(idle=idle_parameters(comparison, solution, outcome.ignored))
 
+        # Python's power of a float raises where it overflows, and its product doesn't.
         overfitted = [term for term, rms in review.residuals.items() if rms * rms / 2 > _OVERFITTED * unweighted[term]]
         diagnosis = Diagnosis(
             statement,

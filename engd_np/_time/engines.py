@@ -198,12 +198,12 @@ class ShootingEngine(_InTime):
     @property
     def has_given_up(self) -> bool:
         best = self._shooting.best
-        return best is None or (not is_root(best) and self._misses_conditions())
+        if best is None:
+            return True
+        return not self._statement.is_fit and not is_root(best) and self._misses_conditions()
 
     def _misses_conditions(self) -> bool:
         """Return whether the further conditions that were to fix the parameters don't hold after all."""
-        if self._statement.is_fit:
-            return False
         discretisation = self.draft().discretisation
         if not discretisation:
             return False

@@ -184,7 +184,7 @@ class Lumped:
                 if not (can_be_halved and is_last_resort):
                     return
                 step = step / 2
-                last_moves[1] /= 2
+                last_moves[1] /= 2  # or the next step would seem a great contraction
                 highest = highest + step
                 levels = taylor + rule.integrals @ highest
                 residual = self._residual(values, levels, with_partials=True)

@@ -176,7 +176,7 @@ class Misfits:
     def with_fields(self, shot: Shot, solution: Approximation) -> Shot:
         """Return the misfits of other fields, with the same derivatives.
 
-        None is taken to be less than its datum's rounding, which a condition may amplify in the parameters.
+        Each counts as at least its datum's rounding, which a condition may amplify in the parameters.
         """
         all_rows = []
         for term, rows in zip(self._rules, shot.rows, strict=True):
