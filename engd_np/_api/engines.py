@@ -36,6 +36,8 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
         loop.budget = budget
         if request.saved and request.saved.route == WINDOWS_ROUTE:
             request = request.anew()
+    if engine := _on_elements(request, loop):
+        yield engine  # it gives up only where it finds no start, and the next then says why
     yield _all_at_once(request, loop)
 
 
@@ -82,6 +84,25 @@ def _march(request: Request, loop: Loop, has_default_budget: bool) -> Attempt | 
     if has_default_budget:
         loop.budget = loop.budget._replace(max_iterations=max(loop.budget.max_iterations, _MOST_WINDOWS))
     return MarchEngine(request, evolution, loop)
+
+
+def _on_elements(request: Request, loop: Loop) -> Attempt | None:
+    """Return the engine for an energy. A run that began otherwise goes on so, and trained networks stay."""
+    statement, saved = request.statement, request.saved
+    has_networks = any(
+        not request.start.parts[one][0].is_linear for one in statement.all_fields if one in request.start.parts
+    )
+    if not (statement.energies and request.adaptivity.refines) or (has_networks and request.start.is_trained):
+        return None
+
+    from .._elements.engine import ElementEngine, ElementState
+    from .._elements.structure import Structure, suits_elements
+
+    has_begun_otherwise = saved and saved.state and not isinstance(saved.state, ElementState)
+    is_only_judged = saved and not saved.state and not loop.budget.max_iterations
+    if has_begun_otherwise or is_only_judged or not suits_elements(statement):
+        return None
+    return ElementEngine(request, loop, Structure(statement))
 
 
 def _all_at_once(request: Request, loop: Loop) -> Attempt:

@@ -32,7 +32,7 @@ _SQUARES = 6
 """The factors of all fronts take the memory of so many of the largest."""
 _TERMS_PER_FIELD = 2
 """An equation and a condition. The true number would make the last mesh depend on how conditions are grouped."""
-_MOST_FLOATS = 2**27
+MOST_FLOATS = 2**27
 """Unless `tol` is 0, a mesh takes at most 1 GiB."""
 
 
@@ -94,5 +94,5 @@ def price(statement: Statement, meshes: Meshes) -> Price:
 
 def fits_in_memory(assembler: Assembler, floats: float, tol: float) -> bool:
     """Return whether every rank has twice so many, as the price may be half the truth."""
-    fits = assembler.backend.has_room(2 * floats) and (floats < _MOST_FLOATS or not tol)
+    fits = assembler.backend.has_room(2 * floats) and (floats < MOST_FLOATS or not tol)
     return all(assembler.communicator.gather(fits))

@@ -6,11 +6,12 @@ from functools import cache
 import numpy as np
 
 from .._assembly.discretisation import Discretisation
+from .._assembly.materials import SplitMesh
 from .._assembly.points import scattered_rule, stacked
 from .._assembly.start import Beginning
 from .._assembly.statement import Statement
 from .._assembly.suitability import axis_orders, by_domain, clips_exactly
-from .._geometry import Mesh, TotalDegreeCell
+from .._geometry import Mesh, Slabs, TotalDegreeCell
 from .._language import Domain, Field
 from .._models import Part
 from .guesses import mesh_for_guesses, projected, with_simplest
@@ -59,7 +60,12 @@ def _earlier_mesh(beginning: Beginning, domain: Domain, fields: Sequence[Field])
     for field in fields:
         part = beginning.fields[field].part
         model = part[0].meshed if part else None
-        if model and model.time_axis is None and (model.mesh.degrees >= least).all() and _tiles(model.mesh, domain):
+        if (
+            model
+            and not isinstance(model.mesh, Slabs | SplitMesh)
+            and (model.mesh.degrees >= least).all()
+            and _tiles(model.mesh, domain)
+        ):
             return model.mesh
     return None
 

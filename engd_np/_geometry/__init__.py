@@ -4,7 +4,8 @@ from . import cuts
 from .adaptive import adapted
 from .clipping import Clipper, ProductClipper, SolidClipper, Wall, hull, outline
 from .cuts import nudged, scatter
-from .mesh import Mesh, Slabs, TotalDegreeCell
+from .heights import Chords, NodeCounts, Nodes, on_surface
+from .mesh import Mesh, Slabs, TotalDegreeCell, intersection
 from .overlay import CellRule, View, cell_rule, collocation_rule, face_rule
 from .patches import (
     CLOUD_REACH,
@@ -21,5 +22,6 @@ from .patches import (
     Sphere,
     Trimmed,
 )
+from .quadrics import Quadric, Sheet, Skin
 from .rules import Rule, Style, gauss_grid, join, patch_lengths, rule
 from .sweep import strips

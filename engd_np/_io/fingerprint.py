@@ -20,7 +20,7 @@ from .._assembly.stated_models import stated_part
 from .._assembly.statement import Statement
 from .._backend import Backend
 from .._geometry import Rule, join, scatter
-from .._language import Call, Constant, Data, Domain, Field, FieldValue, Integral, Parameter, Points, walk
+from .._language import Call, Constant, Data, Domain, Field, FieldValue, Inside, Integral, Parameter, Points, walk
 
 OTHER_OPTIONS = "its networks, derivatives, points, weights or bounds differ"
 OTHER_NUMBERS = "its coefficients, data or domains differ"
@@ -78,7 +78,7 @@ def _domains(statement: Statement) -> list[Domain]:
     found = [place for term in statement.terms for place in (term.domain, term.points) if isinstance(place, Domain)]
     found += [one.domain for one in statement.unknowns if isinstance(one, Field)]
     nodes = (node for term in statement.terms for node in walk([term.expression]))
-    return found + [node._domain for node in nodes if isinstance(node, Integral)]
+    return found + [node._domain for node in nodes if isinstance(node, Integral | Inside)]
 
 
 def _constructions(domains: list[Domain]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._assembly.discretisation import Discretisation
+from .._assembly.materials import SplitMesh
 from .._backend import HostArray
 from .._geometry import Mesh, Rule, Slabs, TotalDegreeCell
 from .._models import MODELS, Approximation, Model
@@ -22,7 +23,17 @@ from .._nesting import Nesting
 from .._resumable import REVISION, STATES
 from .record import Estimate, Record, Signature
 
-_PACKAGES_WITH_KINDS = "_adaptivity", "_functions", "_networks", "_cells", "_time", "_paths", "_scattered", "_steady"
+_PACKAGES_WITH_KINDS = (
+    "_adaptivity",
+    "_functions",
+    "_networks",
+    "_cells",
+    "_elements",
+    "_time",
+    "_paths",
+    "_scattered",
+    "_steady",
+)
 """Their models and states make themselves known when they are imported, and a file may hold any of them."""
 
 
@@ -75,6 +86,7 @@ _KINDS = {
     ),
     "mesh": _Kind(Mesh, _keys("boxes", "degrees")),
     "total_degree_cell": _Kind(TotalDegreeCell, _keys("boxes", "degrees")),
+    "split_mesh": _Kind(SplitMesh, _keys("boxes", "degrees", "materials", "names", "constructions", "codes")),
     "slabs": _Kind(Slabs, _keys("boxes", "degrees", "time_axis")),
     "points": _Kind(Rule, _keys("measure", "mean", coordinates="points")),
     "nesting": _Kind(Nesting, _keys("container", "shape", "keys", "items")),

@@ -1,6 +1,6 @@
 """What users write: expressions, unknowns, domains and terms."""
 
-from .calculus import Integral, check_data, div, grad, integral, laplacian
+from .calculus import Integral, check_data, curl, div, grad, integral, laplacian
 from .chain_rule import STEP_FUNCTIONS
 from .domains import Domain, Points
 from .expressions import (
@@ -22,8 +22,9 @@ from .leaves import Sensitivities, leaves_of, moving_jumps, with_leaves
 from .limits import UnitInterval
 from .normals import normal, normal_derivative
 from .operands import Operand, Shape, as_operand
+from .regions import Inside, as_text, contains, from_text, inside, sheets_of
 from .shapes import Ball, Box, Ellipsoid, Gaussian, Polygon, is_closed_by, sides_of
 from .tables import Tabulated, is_table, is_users_own, known
 from .tensors import assembled, tensor
-from .terms import Energy, Problem, Residual, Term
+from .terms import Constraint, Energy, Problem, Residual, Term
 from .unknowns import Compound, Field, FieldValue, Parameter, Unknown, free_in, unknowns_in

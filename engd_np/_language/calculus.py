@@ -116,3 +116,28 @@ def div(e: Any, /, *coordinates: Expression) -> Any:
             f"div: the last axis of the shape {shape} doesn't match the coordinates' {(len(coordinates),)}"
         )
     return sum(tensor(e)[..., axis].diff(step) for axis, step in enumerate(coordinates))
+
+
+def curl(e: Any, /, *coordinates: Expression) -> Any:
+    """Return the curl: a vector of a vector in space, and in the plane a scalar of a vector or a vector of a scalar.
+
+    In the plane, `curl(v, x, y)` is ∂v₁/∂x − ∂v₀/∂y, and `curl(s, x, y)` is (∂s/∂y, −∂s/∂x).
+
+    Examples:
+        >>> x, y = engd.Box(x=(0, 1), y=(0, 1)).coordinates
+        >>> engd.curl(engd.tensor([-y, x]), x, y)
+        2
+    """
+    _require_coordinates("curl", coordinates)
+    shape, slopes = entries_of(e).shape, grad(e, *coordinates)
+    match shape, len(coordinates):
+        case (), 2:
+            return tensor([slopes[1], -slopes[0]])
+        case (2,), 2:
+            return slopes[1, 0] - slopes[0, 1]
+        case (3,), 3:
+            return tensor([slopes[k, j] - slopes[j, k] for j, k in ((1, 2), (2, 0), (0, 1))])
+    raise ValueError(
+        f"curl needs a vector with an entry for each of two or three coordinates, or a scalar in two, "
+        f"not the shape {shape} in {len(coordinates)}"
+    )

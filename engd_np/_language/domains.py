@@ -63,6 +63,8 @@ class Domain(Portable):
         self._parts: tuple[Domain, ...] = ()
         """If it is a difference, the whole and all that was taken from it."""
         self._factors: tuple[Domain, ...] = ()
+        self._condition: Expression | None = None
+        """What `inside` gives for it."""
         self._unbounded = frozenset[str]()
         """The coordinates that run over the whole line. Their `bounds` only say where the solution is wanted."""
 

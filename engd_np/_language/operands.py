@@ -149,7 +149,7 @@ class Operand:
         raise TypeError(
             f"np.{function.__name__} can't take an expression; only ufuncs and np.where can. Use "
             "engd.known(fn, x) for another function of the coordinates, engd.integral(e, domain) for a sum over "
-            "points, and @, .T and .trace() on tensors"
+            "points, and @, .T, .trace(), np.linalg.det and np.linalg.inv on tensors"
         )
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:

@@ -1,14 +1,14 @@
 """Arrays of expressions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from .complexes import Complex
-from .expressions import Expression, Symbolic
+from .expressions import ONE, ZERO, Expression, Symbolic
 from .operands import Operand, Shape, as_operand, combined
 
 _WRAP = "a bare array is data, with a row for each point, so write a constant one as engd.tensor(a)"
@@ -43,10 +43,20 @@ class Tensor(Symbolic, is_kind=True):
     def T(self) -> "Tensor":
         return Tensor(self._entries.T)
 
-    def trace(self) -> Any:
+    def _as_square(self, operation: str) -> np.ndarray:
         if len(self.shape) != 2 or self.shape[0] != self.shape[1]:
-            raise ValueError(f"trace needs a square matrix, not a tensor of shape {self.shape}")
-        return sum(self._entries.diagonal())
+            raise ValueError(f"{operation} needs a square matrix, not a tensor of shape {self.shape}")
+        return self._entries
+
+    def trace(self) -> Any:
+        return sum(self._as_square("trace").diagonal())
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.linalg.det:
+            return _determinant(self._as_square("det"))
+        if function is np.linalg.inv:
+            return _inverse(self._as_square("inv"))
+        return super().__array_function__(function, types, args, options)
 
     @property
     def real(self) -> Any:
@@ -129,6 +139,29 @@ def _contracted(*factors: Any) -> Any:
     if not (left.ndim and right.ndim and left.shape[-1] == right.shape[0]):
         raise ValueError(f"@: the shapes {left.shape} and {right.shape} don't match")
     return _wrapped(np.tensordot(left, right, 1))
+
+
+def _determinant(matrix: np.ndarray) -> Any:
+    """Expand it along the rows, as no entry is known to be a safe pivot. Each minor is formed once."""
+
+    @cache
+    def minor(columns: tuple[int, ...]) -> Any:
+        total = ZERO if columns else ONE
+        for place, column in enumerate(columns):
+            term = matrix[-len(columns), column] * minor(columns[:place] + columns[place + 1 :])
+            total = total - term if place % 2 else total + term
+        return total
+
+    return minor(tuple(range(len(matrix))))
+
+
+def _inverse(matrix: np.ndarray) -> Any:
+    """Return the transposed cofactors over the determinant."""
+    determinant, entries = _determinant(matrix), []
+    for column, row in np.ndindex(matrix.shape):
+        minor = _determinant(np.delete(np.delete(matrix, row, axis=0), column, axis=1))
+        entries.append((-minor if (row + column) % 2 else minor) / determinant)
+    return Tensor(_array(entries, matrix.shape))
 
 
 def tensor(entries: Any, /) -> Any:

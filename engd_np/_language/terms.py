@@ -1,15 +1,19 @@
 """Terms, and the problem that is their sum."""
 
 from collections import Counter
+from collections.abc import Iterator
 from copy import copy
 from typing import Any
+
+import numpy as np
 
 from .._checks import positive_number, whole_number
 from .calculus import Integral, check_data
 from .domains import Domain, Points, as_domain
-from .expressions import ZERO, Expression, walk
+from .expressions import ZERO, Call, Expression, walk
 from .leaves import has_slope
 from .operands import as_operand
+from .tensors import tensor
 from .unknowns import Compound, Field, FieldValue, Unknown, unknowns_in
 
 _BESIDE = 1e-6
@@ -63,7 +67,7 @@ class Term:
         if not has_slope(self.expression):
             raise ValueError(
                 f"{where} only jumps with its unknowns, so it has no slope to follow. For an inequality such as "
-                "u >= 0, write Residual(np.minimum(u, 0), domain), or build it in, as in np.exp(Field(domain))"
+                "u >= 0, write Constraint(u >= 0, domain), or build it in, as in np.exp(Field(domain))"
             )
 
 
@@ -125,6 +129,50 @@ class Energy(Term):
             )
 
 
+def _margins(condition: Expression) -> Iterator[Expression]:
+    """Yield the expressions that are not negative where a condition holds."""
+    function = condition._function if isinstance(condition, Call) else None
+    if function is np.logical_and:
+        for part in condition._args:
+            yield from _margins(part)
+    elif function in (np.greater_equal, np.greater):
+        yield condition._args[0] - condition._args[1]
+    elif function in (np.less_equal, np.less):
+        yield condition._args[1] - condition._args[0]
+    else:
+        raise TypeError(
+            f"a Constraint needs an inequality in the unknowns, as in Constraint(u >= 0, domain), not {condition!r:.60}"
+        )
+
+
+class Constraint(Term):
+    """An inequality that holds beside an `Energy` or a fit. It needs no weight: Lagrange's multipliers enforce it.
+
+    Args:
+        condition: `a >= b` or `a <= b`, or several joined by `&`. Tensors are compared entry by entry.
+        domain: Where it holds: a solid, a part of a boundary, or `Points`. With none, the condition must not depend
+            on a coordinate.
+
+    Examples:
+        >>> line = engd.Box(x=(-1, 1))
+        >>> (x,) = line.coordinates
+        >>> u = engd.Field(line)
+        >>> string = engd.Energy(u.diff(x) ** 2 / 2 + 8 * u, line), engd.Residual(u, line.boundary)
+        >>> solution = engd.solve(engd.Problem(*string, engd.Constraint(u >= -1, line)))
+        >>> round(solution(u, x=0), 8), round(solution(u, x=0.75), 8)
+        (-1.0, -0.75)
+    """
+
+    def __init__(self, condition: Any, domain: Domain | None = None) -> None:
+        margins = [margin for scalar in as_operand(condition)._scalars for margin in _margins(scalar)]
+        super().__init__(np.minimum(tensor(margins) if len(margins) > 1 else margins[0], 0), domain, None)
+
+    @property
+    def _margin(self) -> Expression:
+        """In a problem, what must not be negative. The term's own expression is the violation, which must vanish."""
+        return self.expression._args[0]
+
+
 class Problem:
     """The sum of its terms. Unnamed terms are called term0, term1, … by position.
 
@@ -147,7 +195,7 @@ class Problem:
         for name, term in written.items():
             if not isinstance(term, Term):
                 raise TypeError(
-                    f"term {name!r} must be a Residual or an Energy, not {term!r:.60}. Wrap an expression "
+                    f"term {name!r} must be a Residual, an Energy or a Constraint, not {term!r:.60}. Wrap an expression "
                     "as Residual(e, domain); options belong to solve"
                 )
             lowered = term._lowered(name)

@@ -1,0 +1,259 @@
+"""A solid that other solids divide, with Gauss rules on its parts and its surfaces in any boxes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._backend import AS_GOOD_AS_ZERO, EPS, FORMULA_ROUNDING, HostArray, Indices
+from .._deadline import check_deadline
+from .._geometry import Cell, Chords, NodeCounts, Nodes, Patch, Product, Quadric, Skin, Trimmed, gauss_grid, on_surface
+from .._geometry.cuts import rounding_of, scatter
+from .._language import Domain, Expression, Inside, as_text, sheets_of, walk
+from .materials import SplitMesh, codes_for, holds, materials_at
+from .points import stacked
+
+_PROBE = NodeCounts(1, 3)
+"""Any rule has a line through every part of a box, so a coarse one finds them all."""
+_NARROW_GAP = 0.1
+"""Across a gap of less than this share of its cell, one polynomial ties the two sides together without a sign."""
+_NUDGE = 1e-7
+"""The two sides of a surface are looked at so far off it, as a share of the cell."""
+_VOID = -1
+
+T = TypeVar("T")
+
+
+class Piece(NamedTuple):
+    """The part of one material in one box."""
+
+    material: int
+    share: float
+    """That of the box's volume."""
+    is_whole: bool
+    """Whether no surface of any consequence passes through the box."""
+    is_bridged: bool = False
+    """Whether it lies on both sides of a narrow gap."""
+
+
+class Pieces(NamedTuple):
+    """Those of some boxes. They are the cells of a mesh."""
+
+    mesh: SplitMesh
+    shares: HostArray
+    are_whole: np.ndarray
+    are_bridged: np.ndarray
+
+
+class SurfaceRule(NamedTuple):
+    points: HostArray
+    weights: HostArray
+    normals: HostArray
+    sides: Indices
+    """The cell behind each point and the cell ahead of it, along the normal, or −1 outside the body."""
+
+    def where(self, is_kept: np.ndarray) -> "SurfaceRule":
+        return SurfaceRule(*(part[..., is_kept] for part in self))
+
+
+def solids_in(expressions: Iterable[Expression]) -> list[Domain]:
+    """Return those that `inside` names."""
+    return [node._domain for node in walk(expressions) if isinstance(node, Inside)]
+
+
+def is_aligned(solid: Domain) -> bool:
+    """Return whether it is made of boxes, so that the faces of cells can follow its boundary."""
+    return all(isinstance(sheet.patch, Cell) for sheet in sheets_of(solid))
+
+
+def _untrimmed(patch: Patch) -> Patch:
+    if isinstance(patch, Product):
+        return Product(_untrimmed(patch.left), _untrimmed(patch.right))
+    return _untrimmed(patch.whole) if isinstance(patch, Trimmed) else patch
+
+
+def whole_nodes(boxes: HostArray, count: int) -> Nodes:
+    """Return Gauss's rule in each box, as coordinates × boxes × nodes and boxes × nodes."""
+    dimension = boxes.shape[1]
+    unit, weights = gauss_grid((count,) * dimension, (False,) * dimension)
+    lows, widths = boxes[..., 0].T[..., None], np.ptp(boxes, axis=2).T[..., None]
+    return Nodes(lows + widths * unit[:, None], widths.prod(axis=0) * weights)
+
+
+class Body:
+    """The `regions` are solids at whose boundaries integrands jump. Those that are not aligned make materials."""
+
+    def __init__(self, domain: Domain, regions: Iterable[Domain] = ()) -> None:
+        self.domain = domain
+        self.names = domain._names
+        self.regions = [region for region in dict.fromkeys(regions) if region is not domain]
+        self.solids = [region for region in self.regions if not is_aligned(region)]
+        self._codes = codes_for(self.solids)
+        self.skin = self._skin_with()
+        self._found: dict[Any, Any] = {}
+        self._found_before: dict[Any, Any] = {}
+
+    def _skin_with(self, *others: Domain) -> Skin:
+        domains = dict.fromkeys([self.domain, *self.regions, *others])
+        return Skin([sheet for domain in domains for sheet in sheets_of(domain)], self.domain._bounds)
+
+    def _kept(self, key: Any, find: Callable[..., T], *arguments: Any) -> T:
+        if key not in self._found:
+            check_deadline()
+            self._found[key] = self._found_before.pop(key) if key in self._found_before else find(*arguments)
+        found: T = self._found[key]
+        return found
+
+    def forget_unused(self) -> None:
+        """Drop what was not asked for since the last call. Most boxes of one mesh are in the next."""
+        self._found_before, self._found = self._found, {}
+
+    def holds(self, points: HostArray) -> np.ndarray:
+        return holds(self.domain, self.names, points)
+
+    def _materials(self, points: HostArray) -> Indices:
+        return np.where(self.holds(points), materials_at(self.solids, self._codes, self.names, points), _VOID)
+
+    def _cutters(self, boxes: HostArray) -> list[list[Quadric]]:
+        passes, _ = self.skin.meetings(boxes)
+        return [[self.skin.quadrics[place] for place in np.flatnonzero(row).tolist()] for row in passes]
+
+    def _probed(self, box: HostArray, cutters: Sequence[Quadric]) -> list[Piece]:
+        chords = Chords(box, cutters, _PROBE)
+        middles = chords.middles
+        materials = self._materials(middles)
+        is_divided = any(len(set(holds(region, self.names, middles).tolist())) > 1 for region in self.regions)
+        is_whole = not is_divided and (materials == materials[0]).all()
+        nodes, owners = chords.nodes(materials != _VOID)
+
+        # A run of chords of one material is one stretch. A gap lies between two stretches of one material on a line.
+        firsts = np.flatnonzero(np.diff(materials, prepend=0) | np.diff(chords.lines, prepend=-1))
+        ends = np.cumsum(chords.shares)
+        starts, stops = (ends - chords.shares)[firsts], ends[np.append(firsts[1:], len(ends)) - 1]
+        pieces = []
+        for material in sorted(set(materials.tolist()) - {_VOID}):
+            own = np.flatnonzero(materials[firsts] == material)
+            gaps = (starts[own[1:]] - stops[own[:-1]])[np.diff(chords.lines[firsts[own]]) == 0]
+            share = float(nodes.weights[materials[owners] == material].sum() / np.ptp(box, axis=1).prod())
+            if share > AS_GOOD_AS_ZERO:
+                pieces.append(Piece(material, share, bool(is_whole), bool(len(gaps) and gaps.max() < _NARROW_GAP)))
+        return pieces
+
+    @cached_property
+    def _constructions(self) -> tuple[str, ...]:
+        return tuple(map(as_text, self.solids))
+
+    def _pieces_in(self, boxes: HostArray) -> Iterator[list[Piece]]:
+        in_middles = self._materials(boxes.mean(axis=2).T).tolist()
+        for box, cutters, material in zip(boxes, self._cutters(boxes), in_middles, strict=True):
+            if cutters:
+                yield self._kept(box.tobytes(), self._probed, box, cutters)
+            else:
+                yield [] if material == _VOID else [Piece(material, 1.0, True)]
+
+    def meets(self, boxes: HostArray) -> np.ndarray:
+        """Mark the boxes in which it has a part."""
+        return np.array(list(map(bool, self._pieces_in(boxes))))
+
+    def pieces(self, boxes: HostArray, degree: int) -> Pieces:
+        """Return those of some boxes, as cells of this degree. A box outside the body has none."""
+        owners, found = list[int](), list[Piece]()
+        for place, pieces in enumerate(self._pieces_in(boxes)):
+            owners += [place] * len(pieces)
+            found += pieces
+        materials, shares, are_whole, are_bridged = (np.array(column) for column in zip(*found, strict=True))
+        degrees = np.full((len(owners), len(self.names)), degree)
+        mesh = SplitMesh(boxes[owners], degrees, materials, self.names, self._constructions, self._codes)
+        return Pieces(mesh, shares, are_whole, are_bridged)
+
+    def _by_material(self, box: HostArray, cutters: Sequence[Quadric], counts: NodeCounts) -> dict[int, Nodes]:
+        chords = Chords(box, cutters, counts)
+        materials = self._materials(chords.middles)
+        (points, weights), owners = chords.nodes(materials != _VOID)
+        masks = {material: materials[owners] == material for material in set(materials.tolist()) - {_VOID}}
+        return {material: Nodes(points[:, mask], weights[mask]) for material, mask in masks.items()}
+
+    def cut_nodes(self, pieces: Pieces, counts: NodeCounts) -> Iterator[tuple[int, Nodes]]:
+        """Yield each piece that is not a whole box, with its rule."""
+        cells = np.flatnonzero(~pieces.are_whole)
+        boxes = pieces.mesh.boxes[cells]
+        for cell, box, cutters in zip(cells.tolist(), boxes, self._cutters(boxes), strict=True):
+            by_material = self._kept((box.tobytes(), counts), self._by_material, box, cutters, counts)
+            if (material := int(pieces.mesh.materials[cell])) in by_material:
+                yield cell, by_material[material]
+
+    def _on_quadric(self, mesh: SplitMesh, skin: Skin, place: int, counts: NodeCounts) -> SurfaceRule:
+        """Return a rule on the part of one surface that has the body on at least one side."""
+        surface, boxes = skin.quadrics[place], np.unique(mesh.boxes, axis=0)
+        passes, lines = self._kept((skin, mesh), skin.meetings, boxes)
+        met = np.flatnonzero(passes[:, place] | lines[:, place])
+        parts = [Nodes(np.zeros((len(self.names), 0)), np.zeros(0))]
+        for box, cutters in zip(boxes[met], passes[met], strict=True):
+            others = [skin.quadrics[other] for other in np.flatnonzero(cutters).tolist() if other != place]
+            parts.append(self._kept((skin, place, box.tobytes(), counts), on_surface, box, surface, others, counts))
+        points, weights = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+        owners = np.repeat(met, [len(part.weights) for part in parts[1:]])
+
+        gradients = surface.gradients(points)
+        steepness = np.linalg.norm(gradients, axis=0)
+        normals = gradients / steepness
+        rounding = 16 * EPS * (abs(normals) * (abs(points) + abs(surface.centre[:, None]))).sum(axis=0)
+        rounding += 4 * AS_GOOD_AS_ZERO * abs(surface.level) / steepness
+        nudges = normals * (_NUDGE * np.ptp(boxes[owners], axis=2).min(axis=1) + rounding)
+        sides = np.full((2, len(weights)), -1)
+        for cells, beside in zip(sides, (points - nudges, points + nudges), strict=True):
+            is_in = self.holds(beside)
+            cells[is_in] = mesh.locate(beside[:, is_in])
+
+        # A face between cells has been found from both. The rule of the smaller one resolves the other too.
+        areas = np.where(sides < 0, np.inf, np.delete(mesh.widths, surface.across or 0, axis=1).prod(axis=1)[sides])
+        smaller = np.take_along_axis(sides, areas.argmin(axis=0)[None], axis=0)[0]
+        is_own = passes[owners, place] | (mesh.boxes[smaller] == boxes[owners]).all(axis=(1, 2))
+        return SurfaceRule(points, weights, normals, sides).where(is_own & (smaller >= 0))
+
+    def _joined(self, rules: Sequence[SurfaceRule]) -> SurfaceRule:
+        nowhere = np.zeros((len(self.names), 0))
+        empty = SurfaceRule(nowhere, np.zeros(0), nowhere, np.zeros((2, 0), dtype=np.intp))
+        return SurfaceRule(*(np.concatenate(arrays, axis=-1) for arrays in zip(empty, *rules, strict=True)))
+
+    def _surfaces_of(self, part: Domain, regions: Sequence[Domain]) -> tuple[Skin, dict[int | None, list[Patch]]]:
+        """Return a skin that has a part of a boundary, with that part's patches on each of its quadrics."""
+        skin = self._skin_with(part, *regions)
+        patches: dict[int | None, list[Patch]] = {}
+        for patch in part._patches:
+            points = stacked(scatter(_untrimmed(patch), len(self.names) + 1), self.names)
+            places = (place for place, quadric in enumerate(skin.quadrics) if quadric.holds(points, skin.size))
+            patches.setdefault(next(places, None), []).append(patch)
+        return skin, patches
+
+    def on_boundary(
+        self, mesh: SplitMesh, part: Domain, regions: Sequence[Domain], counts: NodeCounts
+    ) -> SurfaceRule | None:
+        """Return a rule on a part of a boundary, where it is in the body or on it. It also follows these `regions`.
+
+        Return None for a surface that bounds no solid.
+        """
+        skin, patches = self._kept((part, *regions), self._surfaces_of, part, regions)
+        rules = []
+        for place, on_it in patches.items():
+            if place is None:
+                return None
+            rule = self._on_quadric(mesh, skin, place, counts)
+            at = dict(zip(self.names, rule.points, strict=True))
+            touches = [patch.touches(at, FORMULA_ROUNDING + rounding_of(patch)) for patch in on_it]
+            rules.append(rule.where(np.any(touches, axis=0)))
+        return self._joined(rules)
+
+    @cached_property
+    def _between_materials(self) -> list[int]:
+        """The quadrics on which materials may meet."""
+        of_solids = Skin([sheet for solid in self.solids for sheet in sheets_of(solid)], self.domain._bounds).quadrics
+        places = range(len(self.skin.quadrics))
+        return [at for at in places if any(self.skin.quadrics[at].is_same(one, self.skin.size) for one in of_solids)]
+
+    def on_interfaces(self, mesh: SplitMesh, counts: NodeCounts) -> SurfaceRule:
+        """Return a rule on the surfaces between materials."""
+        rule = self._joined([self._on_quadric(mesh, self.skin, place, counts) for place in self._between_materials])
+        behind, ahead = mesh.materials[rule.sides]
+        return rule.where((rule.sides >= 0).all(axis=0) & (behind != ahead))

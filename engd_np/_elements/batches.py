@@ -1,0 +1,210 @@
+"""Quadrature points in groups of one length, so that all cells are evaluated by a few batched products.
+
+A function is given by its series: for each cell, unknown and derivative, the coefficients of Legendre's polynomials.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._assembly.body import whole_nodes
+from .._backend import Array, Backend, HostArray, Indices
+from .._deadline import check_deadline
+from .._geometry import Mesh
+from .basis import basis_of
+
+_TABLE_FLOATS = 2**19
+"""A batch has about so many points times modes. Its working arrays then stay near the cache."""
+_PADDING = 1.5
+"""The longest group in a batch is at most so many times the shortest."""
+_MOMENT_ROUNDING = 1e-14
+
+
+class Slot(NamedTuple):
+    """Where a leaf is read."""
+
+    side: int
+    """A term may take its unknowns at several places, as on the two sides of an interface."""
+    unknown: int
+    derivative: int
+    """0 for the value, or else one more than the axis."""
+
+
+Curvatures: TypeAlias = Mapping[tuple[Slot, Slot], Any]
+"""Second derivatives of a density in pairs of leaves, each a number or groups × points."""
+
+
+def stretches_of(mesh: Mesh) -> HostArray:
+    """Return the factors on a value and its derivatives, from the cube to each cell."""
+    return np.column_stack([np.ones(len(mesh)), 2 / mesh.widths])
+
+
+class Batch:
+    """Groups of points. All points of a group are in the same cell on each side."""
+
+    def __init__(
+        self, mesh: Mesh, cells: Indices, on_cube: HostArray, points: HostArray, weights: HostArray, backend: Backend
+    ) -> None:
+        """Points `on_cube` are sides × axes × groups × points, where one group may stand for all."""
+        check_deadline()
+        self.cells = cells
+        """Sides × groups."""
+        self.points = points
+        """The term's own coordinates × groups × points."""
+        self.entries: Indices = np.zeros(weights.shape, dtype=np.intp)
+        """The place of each point in its rule, by which data are read."""
+        self.host_weights = weights
+        self.weights = backend.asarray(weights)
+        self.on_cube = on_cube
+        self.backend = backend
+        self._basis = basis_of(int(mesh.degrees[0, 0]), mesh.dimension)
+        self._stretches = backend.asarray(stretches_of(mesh)[cells])
+        self._tables = [backend.asarray(self._basis.table(side)) for side in on_cube]
+
+    @property
+    def floats(self) -> int:
+        return sum(table.size for table in self._tables)
+
+    def _rows(self, slots: Sequence[Slot]) -> Iterator[tuple[int, list[int], tuple[Any, ...]]]:
+        """Yield each side with its places among the slots, and their index into series."""
+        for side, cells in enumerate(self.cells):
+            if places := [place for place, slot in enumerate(slots) if slot.side == side]:
+                _, unknowns, derivatives = np.transpose([slots[place] for place in places])
+                yield side, places, (cells, unknowns[:, None], derivatives[:, None])
+
+    def _times(self, rows: Array, tables: Array) -> Array:
+        """Multiply leaves × groups × n by each group's matrix."""
+        if len(tables) == 1:
+            return (rows.reshape(-1, rows.shape[2]) @ tables[0]).reshape(*rows.shape[:2], -1)
+        return (rows.transpose(1, 0, 2) @ tables).transpose(1, 0, 2)
+
+    def values(self, series: Array, slots: Sequence[Slot]) -> list[Array]:
+        """Return those of some leaves, each as groups × points."""
+        found: dict[int, Array] = {}
+        for side, places, index in self._rows(slots):
+            found.update(zip(places, self._times(series[index], self._tables[side]), strict=True))
+        return [found[place] for place in range(len(slots))]
+
+    def add_loads(self, total: Array, slots: Sequence[Slot], densities: Sequence[Any]) -> None:
+        """Add the gradient of ∫ Σ density·leaf in the series."""
+        for side, places, index in self._rows(slots):
+            weighted = self.backend.xp.stack([densities[place] * self.weights for place in places])
+            loads = self._times(weighted, self._tables[side].transpose(0, 2, 1))
+            if len(self.cells) == 1:
+                total[index] += loads
+            else:  # a cell may then be in several groups
+                rows = np.ravel_multi_index(index, total.shape[:3]).ravel()
+                self.backend.add_at(total.reshape(-1, total.shape[3]), rows, loads.reshape(len(rows), -1))
+
+    def means(self, values: Any) -> Array:
+        """Return that of each group, as a column."""
+        return (values * self.weights).sum(axis=1, keepdims=True) / self.weights.sum(axis=1, keepdims=True)
+
+    def stretch(self, slot: Slot) -> Array:
+        return self._stretches[slot.side, :, slot.derivative, None]
+
+    @cached_property
+    def _to_legendre(self) -> Array:
+        return self.backend.asarray(self._basis.to_legendre)
+
+    def _moments(self, side: int, other: int) -> Array:
+        """Return the integrals of the polynomials' products. Their rounding must not make a square negative."""
+        found = (self._tables[side] * self.weights[:, None]) @ self._tables[other].transpose(0, 2, 1)
+        return found * (1 + _MOMENT_ROUNDING * (side == other) * self.backend.xp.eye(self._basis.size))
+
+    def stiffness(self, curvatures: Curvatures) -> Iterator[tuple[Slot, Slot, Array]]:
+        """Yield the Hessian in the modes, as groups × modes × modes, for each pair of unknowns in rising order.
+
+        Where no curvature varies within a group, the products of Legendre's polynomials are integrated only once.
+        """
+        is_level = all(not np.ndim(value) or bool((value == value[:, :1]).all()) for value in curvatures.values())
+        by_unknowns: dict[tuple[Slot, Slot], dict[int, dict[int, Array]]] = defaultdict(lambda: defaultdict(dict))
+        for (row, column), value in curvatures.items():
+            pair = row._replace(derivative=0), column._replace(derivative=0)
+            if pair[0] <= pair[1]:
+                weighted = (value[:, :1] if np.ndim(value) else value) if is_level else value * self.weights
+                by_unknowns[pair][row.derivative][column.derivative] = (
+                    weighted * self.stretch(row) * self.stretch(column)
+                )
+
+        tangents: dict[tuple[int, ...], Array] = {}
+        moments: dict[tuple[int, int], Array] = {}
+
+        def at_points(side: int, derivative: int) -> Array:
+            if (side, derivative) not in tangents:
+                tangents[side, derivative] = self._to_legendre[derivative] @ self._tables[side]
+            return tangents[side, derivative]
+
+        def integrated(side: int, other: int, derivative: int) -> Array:
+            if (side, other) not in moments:
+                moments[side, other] = self._moments(side, other)
+            if (side, other, derivative) not in tangents:
+                tangents[side, other, derivative] = self._to_legendre[derivative] @ moments[side, other]
+            return tangents[side, other, derivative]
+
+        for (row, column), by_derivatives in by_unknowns.items():
+            check_deadline()
+            total: Any = 0.0
+            for derivative, factors in by_derivatives.items():
+                left = integrated(row.side, column.side, derivative) if is_level else at_points(row.side, derivative)
+                right: Any = 0.0
+                for other, factor in factors.items():
+                    right += factor[:, None] * (self._to_legendre[other] if is_level else at_points(column.side, other))
+                total += left @ right.transpose(0, 2, 1)
+            yield row, column, total
+
+
+class WholeCells(Batch):
+    """Cells with Gauss's rule on their whole boxes. Legendre's polynomials are orthogonal on it."""
+
+    def __init__(self, mesh: Mesh, cells: Indices, count: int, backend: Backend) -> None:
+        on_cube, _ = whole_nodes(np.tile([-1.0, 1.0], (1, mesh.dimension, 1)), count)
+        super().__init__(mesh, cells[None], on_cube[None], *whole_nodes(mesh.boxes[cells], count), backend)
+
+    def _moments(self, side: int, other: int) -> Array:
+        return self.weights.sum(axis=1)[:, None, None] * self.backend.xp.eye(self._basis.size)
+
+
+def _most_points(mesh: Mesh) -> int:
+    return _TABLE_FLOATS // basis_of(int(mesh.degrees[0, 0]), mesh.dimension).size
+
+
+def whole_batches(mesh: Mesh, cells: Indices, count: int, backend: Backend) -> list[Batch]:
+    """Return those of some whole cells, with so many nodes along each axis."""
+    parts = np.array_split(cells, 1 + len(cells) * count**mesh.dimension // _most_points(mesh))
+    return [WholeCells(mesh, part, count, backend) for part in parts if len(part)]
+
+
+class Located(NamedTuple):
+    """A rule, with the places at which a term takes its unknowns."""
+
+    points: HostArray
+    weights: HostArray
+    cells: Indices
+    """Sides × points."""
+    places: HostArray
+    """Sides × axes × points."""
+
+
+def batches_of(mesh: Mesh, rule: Located, backend: Backend) -> list[Batch]:
+    """Group the points by their cells. A shorter group repeats its last point, with no weight."""
+    keys = np.ravel_multi_index(tuple(rule.cells), (len(mesh),) * len(rule.cells))
+    order = np.argsort(keys, kind="stable")
+    _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+    waiting, batches = np.argsort(-counts, kind="stable"), []
+    while len(waiting):
+        length = counts[waiting[0]]
+        taken = min(np.count_nonzero(_PADDING * counts[waiting] >= length), 1 + _most_points(mesh) // length)
+        groups, waiting = waiting[:taken], waiting[taken:]
+        steps = np.arange(length)
+        entries = order[firsts[groups, None] + np.minimum(steps, counts[groups, None] - 1)]
+        cells = rule.cells[:, entries[:, 0]]
+        lows, highs = mesh.boxes[cells].transpose(3, 0, 2, 1)[..., None]
+        on_cube = 2 * (rule.places[..., entries] - lows) / (highs - lows) - 1
+        weights = rule.weights[entries] * (steps < counts[groups, None])
+        batches.append(Batch(mesh, cells, on_cube, rule.points[:, entries], weights, backend))
+        batches[-1].entries = entries
+    return batches

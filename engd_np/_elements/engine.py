@@ -1,0 +1,221 @@
+"""The engine for an energy on continuous cells. An iteration is a round on one mesh."""
+
+from collections.abc import Callable
+from math import inf, log10
+from typing import NamedTuple
+
+import numpy as np
+
+from .._adaptivity.request import Request
+from .._assembly.start import first_discretisation
+from .._backend import AMPLIFIED_ROUNDING, SOLVE_ROUNDING, HostArray
+from .._cells.polynomials import Cells, numbering
+from .._cells.price import MOST_FLOATS
+from .._core import Loop, Status
+from .._evidence.diagnosis import Diagnosis
+from .._evidence.hidden import with_hidden_features
+from .._evidence.report import report
+from .._evidence.validation import HOLDS, Review
+from .._evidence.verdict import ACCURATE, Evidence, Finding
+from .._evidence.walls import fault_of_walls
+from .._geometry import Mesh
+from .._io.record import Record
+from .._language import Field
+from .._models import Approximation, Number, Part
+from .._resumable import resumable
+from .._work import MOST_WORK, worth
+from .landmarks import Landmarks
+from .newton import NoMinimumError
+from .objective import Objective
+from .refinement import Planner
+from .rounds import NoStartError, Round, Solver
+from .space import Polynomials
+from .structure import Structure
+
+ROUTE = "sparse"
+_FIRST_DEGREES = {1: 6, 2: 6, 3: 5}
+"""The lower degree of a round must still bend and twist."""
+_DEGREE_AT_FREE_BOUNDARY = 4
+"""A field has only two derivatives there. With higher degrees, an obstacle takes up to ten times as long."""
+_LEAST_GROWTH = 1.3
+"""A mesh that can't grow by this factor has reached the limit on memory."""
+_MORE_MEMORY = 1.5
+"""A mesh may take so many times the usual limit, for the sake of a success."""
+_GROWTH = 3.0
+"""A round may take so many times the work of the last. All before it then add only half."""
+_SMALL_ROUND = 0.2
+"""So much work is no more than Python's own time, so any round may take it."""
+_MOST_IDLE = 3
+"""A run ends after so many rounds that have not halved its least error."""
+
+
+@resumable
+class ElementState(NamedTuple):
+    last: Round
+    rounds: int
+    spent: float
+    least_error: float
+    idle: int
+    is_at_rounding: bool = False
+
+
+class ElementEngine:
+    def __init__(self, request: Request, loop: Loop, structure: Structure) -> None:
+        self._request = request
+        self._loop = loop
+        self._structure = structure
+        self._statement = structure.statement
+        self._backend = request.assembler.backend
+        self._solver = Solver(structure, request.beginning, self._backend)
+        self._landmarks = Landmarks(structure)
+        saved = request.saved and request.saved.state
+        self._state = saved if isinstance(saved, ElementState) else None
+        self._reason = ""
+        self._has_no_minimum = False
+        self.has_given_up = False
+        loop.begin(request.saved.history.tolist() if request.saved else [(0.0, 0.0)])
+
+    def _objectives(self, boxes: HostArray, degree: int) -> tuple[Objective, Objective]:
+        boxes = self._landmarks.cutter.balanced(boxes[self._structure.body.meets(boxes)])
+        return self._solver.objectives(boxes, degree)
+
+    def _first_objectives(self) -> tuple[Objective, Objective]:
+        structure = self._structure
+        degree = _DEGREE_AT_FREE_BOUNDARY if structure.has_free_boundary else _FIRST_DEGREES[structure.domain._dimension]
+        high, low = self._objectives(self._landmarks.first_boxes(), degree)
+        self._backend.require(high.floats, f"a first mesh of {len(high.mesh):,} cells", "simplify the shape")
+        return high, low
+
+    def _next_objectives(self, state: ElementState) -> tuple[Objective, Objective] | None:
+        """Return None if there is a reason to stop."""
+        last, tol = state.last, self._loop.budget.tol
+        planner = Planner(last.solution.mesh, last.indicators, self._structure)
+        is_essential = last.error > ACCURATE / 2
+        most_floats = MOST_FLOATS * (_MORE_MEMORY if is_essential else 1) if tol else inf
+        growth = min(max(_GROWTH, _SMALL_ROUND / last.work), most_floats / last.floats)
+        while growth >= _LEAST_GROWTH:
+            plan = planner.plan(growth, max(tol, SOLVE_ROUNDING) / last.error / 2)
+            if not plan or state.idle >= _MOST_IDLE:
+                self._reason = "finer cells no longer lower the error"
+                return None
+            allowed = MOST_WORK if is_essential else worth(last.error * plan.gain) * min(-log10(plan.gain), 1.0)
+            if tol and state.spent + plan.growth * last.work > allowed:
+                self._reason = "the next mesh isn't worth its work"
+                return None
+            high, low = self._objectives(planner.boxes(plan, self._landmarks.cutter), plan.degree)
+            if self._loop.agree(high.floats <= most_floats and self._backend.has_room(high.floats)):
+                return high, low
+            growth = min(growth, plan.growth) * min(most_floats / high.floats, 1) / _LEAST_GROWTH**0.5
+            del high, low
+        self._reason = "the next mesh would take too much memory"
+        return None
+
+    def _after(self, found: Round) -> ElementState:
+        """Near round-off, a round that gains nothing is dropped."""
+        state = self._state
+        if not state:
+            return ElementState(found, 1, found.work, found.error, 0)
+        is_at_rounding = state.last.error / 2 < found.error < AMPLIFIED_ROUNDING
+        kept = state.last if is_at_rounding and found.error > state.last.error else found
+        has_gained = found.error < state.least_error / 2
+        least_error, idle = (found.error, 0) if has_gained else (state.least_error, state.idle + 1)
+        return ElementState(kept, state.rounds + 1, state.spent + found.work, least_error, idle, is_at_rounding)
+
+    def _has_converged(self, state: ElementState) -> bool:
+        """The first round's error is only a guess, as it takes two to tell how the differences fall."""
+        tol = self._loop.budget.tol if state.rounds > 1 else 0.0
+        return state.last.error <= max(tol, SOLVE_ROUNDING) or state.is_at_rounding
+
+    def run(self) -> Status:
+        with self._backend.threads_for(0):
+            try:
+                return self._refined()
+            except NoMinimumError:
+                self._has_no_minimum = True
+            except NoStartError:
+                self.has_given_up, self._reason = not self._state, "the energy is not finite on the next mesh"
+        return Status.stalled
+
+    def _refined(self) -> Status:
+        while True:
+            state = self._state
+            if state and state.last.is_unbalanced:
+                return Status.stalled
+            if state and self._has_converged(state):
+                return Status.converged
+            if status := self._loop.interruption():
+                return status
+            objectives = self._next_objectives(state) if state else self._first_objectives()
+            if not objectives:
+                return Status.stalled
+            found = self._loop.agree(self._solver.round(*objectives, state and state.last))
+            del objectives
+            self._state = self._after(found)
+            self._loop.count(self._energy)
+
+    @property
+    def _energy(self) -> float:
+        return float(self._state.last.measures[self._statement.energies].sum()) if self._state else 0.0
+
+    def _approximation(self, found: Polynomials, means: HostArray, sizes: HostArray) -> Approximation:
+        """Return the unknowns as the polynomials on cells that solutions hold."""
+        mesh = found.mesh if found.mesh.constructions else Mesh(found.mesh.boxes, found.mesh.degrees)
+        series, parts = found.modes @ found.basis.to_legendre[0], list[Part]()
+        for index, unknown in enumerate(self._statement.unknowns):
+            if not isinstance(unknown, Field):
+                parts.append((Number(False), series[0, index, :1]))
+                continue
+            model = Cells(mesh, float(means[index]), float(sizes[index]))
+            theta = -model.offset * model.constant()
+            theta[numbering(mesh).entries[:, *found.basis.modes]] += series[:, index]
+            parts.append((model, theta / model.scale))
+        return Approximation.of(parts)
+
+    def _solution(self, state: ElementState | None) -> Approximation:
+        if state:
+            return self._approximation(state.last.solution, state.last.means, state.last.sizes)
+        beginning, bounds = self._request.beginning, np.array([list(self._structure.domain._bounds.values())])
+        mesh, parts = Mesh(bounds, np.ones(bounds.shape[:2], dtype=np.intp)), dict(beginning.parts)
+        for field, start in beginning.fields.items():
+            model = Cells(mesh, start.offset, start.scale)
+            parts[field] = start.part or (model, np.zeros(model.size))
+        return Approximation.of(parts[unknown] for unknown in self._statement.unknowns)
+
+    def snapshot(self) -> Callable[[], Approximation]:
+        state = self._state
+        return lambda: self._solution(state)
+
+    def standing(self) -> tuple[str, None]:
+        return f"error {self._state.last.error if self._state else inf:.1e}", None
+
+    def draft(self) -> Record:
+        discretisation = first_discretisation(self._statement, self._solution(self._state), self._request.seed)
+        return self._request.record(discretisation, self._energy, ROUTE, self._loop, self._state)
+
+    def _evidence(self, solution: Approximation, last: Round) -> Evidence:
+        comparison = self._request.comparison(solution.models)
+        if last.is_unbalanced:
+            return Evidence(Finding.NO_MINIMUM, free=last.free)
+        if fault := fault_of_walls(comparison, solution):
+            return fault
+        better = last.solution._replace(modes=last.solution.modes + last.excess * last.difference)
+        found = comparison.evidence(solution, self._approximation(better, last.means, last.sizes))
+        found = found._replace(error=max(found.error, last.error), free=last.free, is_level=last.is_level)
+        return with_hidden_features(found, comparison, solution)
+
+    def diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:
+        statement, record, state = self._statement, self.draft(), self._state
+        solution = record.approximation
+        if not state or self._has_no_minimum:
+            evidence = Evidence(Finding.NO_MINIMUM if self._has_no_minimum else Finding.UNRESOLVED)
+            return record, Diagnosis(statement, status, Review({}, {}, {}), evidence)
+        last = state.last
+        measures, defects = (dict(enumerate(values.tolist())) for values in (last.measures, last.defects))
+        review = Review(*({term: of[term] for term in statement.equations} for of in (measures, defects)), {})
+        is_zero = self._request.comparison(solution.models).is_zero(solution)
+        with self._backend.threads_for(0):
+            evidence = self._request.gathered(lambda: self._evidence(solution, last))
+        evidence = evidence._replace(equations_hold=review.defect <= HOLDS)
+        energies = {term: measures[term] / (statement.terms[term].weight or 1) for term in statement.energies}
+        record = record._replace(report=report(statement, solution, review, energies, {}))
+        return record, Diagnosis(statement, status, review, evidence, reason=self._reason, is_zero=is_zero)

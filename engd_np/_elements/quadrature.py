@@ -1,0 +1,123 @@
+"""The points of each term on one mesh."""
+
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from .._assembly.body import Pieces, SurfaceRule, solids_in
+from .._assembly.cell_rules import axes_in
+from .._assembly.counts import is_same
+from .._assembly.evaluator import Site
+from .._assembly.integrals import quadrature
+from .._assembly.materials import holds
+from .._assembly.points import plain_rule, stacked
+from .._assembly.sampling import places_of
+from .._backend import Backend, HostArray, Indices
+from .._geometry import SPACE, Mesh, NodeCounts, Rule, View, cell_rule
+from .._language import Domain, Points
+from .batches import Batch, Located, batches_of, whole_batches
+from .structure import Integrand, Kind, Structure
+
+_DENSITY = 1.3
+"""The nodes for each degree, where a density is no polynomial. With fewer, aliasing would be the largest error."""
+
+
+def node_counts(degree: int, dimension: int, is_polynomial: bool) -> NodeCounts:
+    """Return those of a cut cell. In space its points take most of the time, and fewer digits are within reach."""
+    along = degree + 1 if is_polynomial else ceil(_DENSITY * (degree + 1))
+    if dimension == SPACE:
+        return NodeCounts(along, max(along, degree + 3), is_thinned=True)
+    return NodeCounts(along, 2 * degree + 4)
+
+
+class Quadrature:
+    def __init__(self, structure: Structure, pieces: Pieces, backend: Backend) -> None:
+        self._structure = structure
+        self._body = structure.body
+        self._pieces = pieces
+        self._mesh = pieces.mesh
+        self._backend = backend
+        is_polynomial = all(one.is_polynomial for one in structure.integrands if structure.fills(one))
+        self._counts = node_counts(self._mesh.degree, self._mesh.dimension, is_polynomial)
+        self._surface_counts = node_counts(self._mesh.degree, self._mesh.dimension, False)._replace(is_thinned=False)
+        self._found: dict[object, list[Batch]] = {}
+
+    def _in_place(self, points: HostArray, weights: HostArray, cells: Indices) -> list[Batch]:
+        """Return the batches of a rule at whose own points the fields are taken, in these cells on each side."""
+        places = np.broadcast_to(points, (len(cells), *points.shape))
+        return batches_of(self._mesh, Located(points, weights, cells, places), self._backend)
+
+    def _in_solid(self, solid: Domain | None) -> list[Batch]:
+        """Return those of the body, or of its part in a solid."""
+        mesh, whole = self._mesh, np.flatnonzero(self._pieces.are_whole)
+        if solid:
+            whole = whole[holds(solid, mesh.names, mesh.boxes[whole].mean(axis=2).T)]
+        batches = whole_batches(mesh, whole, self._counts.along_lines, self._backend)
+        if cut := dict(self._body.cut_nodes(self._pieces, self._counts)):
+            points, weights = (np.concatenate(arrays, axis=-1) for arrays in zip(*cut.values(), strict=True))
+            cells = np.repeat(list(cut), [len(nodes.weights) for nodes in cut.values()])
+            kept = holds(solid, mesh.names, points) if solid else slice(None)
+            batches += self._in_place(points[:, kept], weights[kept], cells[None, kept])
+        return batches
+
+    @cached_property
+    def volume(self) -> list[Batch]:
+        return self._in_solid(None)
+
+    def _on_surface(self, integrand: Integrand) -> SurfaceRule | None:
+        domain, field = integrand.domain, self._structure.statement.all_fields[0]
+        if domain is None or isinstance(domain, Points) or not set(integrand.sides) <= {field._args}:
+            return None
+        if set(domain._names) != set(field._names) or not 0 < domain._dimension == len(field._names) - 1:
+            return None
+        regions = solids_in([integrand.program.expression])
+        return self._body.on_boundary(self._mesh, domain, regions, self._surface_counts)
+
+    def _own_rule(self, integrand: Integrand) -> Rule:
+        """Return one that follows the boxes at all the places where a term takes its fields."""
+        domain = integrand.domain
+        if domain is None or isinstance(domain, Points):
+            return Rule.uniform({}) if domain is None else plain_rule(domain)
+        boxes = np.unique(self._mesh.boxes, axis=0)
+        mesh = Mesh(boxes, self._mesh.degrees[: len(boxes)])
+        views = tuple(dict.fromkeys(View(mesh, axes_in(args, domain)) for args in integrand.sides))
+        found = cell_rule(domain._clipper, domain._dimension, views, _DENSITY) if views else None
+        return found.rule if found else plain_rule(domain)
+
+    def _elsewhere(self, integrand: Integrand) -> list[Batch]:
+        """Return those of a term on lines, on points, or with fields at other places. A parameter is in any cell."""
+        rule, mesh = self._own_rule(integrand), self._mesh
+        places = [places_of(args, Site.of(rule), quadrature(1.0)) for args in integrand.sides]
+        places = places or [np.repeat(mesh.boxes[0, :, :1], len(rule), axis=1)]
+        points = stacked(rule.points, self.names(integrand)).reshape(-1, len(rule))
+        located = Located(points, rule.measure, np.array(list(map(mesh.locate, places))), np.array(places))
+        return batches_of(mesh, located, self._backend)
+
+    def names(self, integrand: Integrand) -> tuple[str, ...]:
+        """Return the coordinates of a term's points."""
+        if integrand.kind is Kind.INTERFACE or (
+            integrand.domain and set(integrand.domain._names) == set(self._mesh.names)
+        ):
+            return self._mesh.names
+        return integrand.domain._names if integrand.domain else ()
+
+    def _new_batches(self, integrand: Integrand) -> list[Batch]:
+        if integrand.kind is Kind.INTERFACE:
+            rule = self._body.on_interfaces(self._mesh, self._surface_counts)
+            return self._in_place(rule.points, rule.weights, rule.sides)
+        if integrand.domain and self._structure.fills(integrand):
+            is_whole = is_same(integrand.domain, self._body.domain)
+            return self.volume if is_whole else self._in_solid(integrand.domain)
+        if found := self._on_surface(integrand):
+            behind, ahead = found.sides
+            return self._in_place(found.points, found.weights, np.where(behind < 0, ahead, behind)[None])
+        return self._elsewhere(integrand)
+
+    def batches(self, integrand: Integrand) -> list[Batch]:
+        """The terms on one domain share them."""
+        sides = len(integrand.sides) if integrand.kind is Kind.INTERFACE else integrand.sides
+        key = integrand.domain, sides, tuple(solids_in([integrand.program.expression]))
+        if key not in self._found:
+            self._found[key] = self._new_batches(integrand)
+        return self._found[key]

@@ -1,0 +1,122 @@
+"""The next mesh: of all degrees and depths of cutting, the one that promises the least error for some more work."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._assembly.materials import SplitMesh
+from .._backend import EPS, HostArray, Indices
+from .._work import work_of
+from .basis import basis_of
+from .boxes import Cutter
+from .indicators import GAP, Indicators
+from .structure import Structure
+
+_MOST_DEGREES = {1: 24, 2: 20, 3: 10}
+"""Beyond these, smaller cells are cheaper."""
+_MOST_RISE = 4
+"""A decay is trusted for so many more degrees."""
+_LEADING = 0.25
+"""A cell is cut along each axis that has this share of the largest error along any."""
+_BESIDE_SINGULARITY = 0.3
+"""The decay in a cell that is its own width away from a singularity."""
+_OWN_ERROR = 0.02
+"""An error of η in a cell's squared gradient moves the whole field by η, and the cell by this times its size times √η."""
+_PERSISTENCES = 0.2, 0.9
+"""The shares of a singularity's error that a level is expected to leave. A crack has a half."""
+_MOST_DECAY = 0.7
+"""A series that falls more slowly is not yet in its tail."""
+_THINNEST = 1e4 * EPS
+"""Points in a cell under this share of its coordinates have too few digits. At the origin it may be far smaller."""
+_SMALLEST = 1e-60
+"""That share of the domain keeps the powers of a cell's width from underflow."""
+_MOST_LEVELS = 40
+_THRESHOLDS = 0.5 ** np.arange(-1, 40)
+"""The cells above each of these shares of the largest error are tried."""
+
+
+class Plan(NamedTuple):
+    degree: int
+    levels: Indices
+    """How often each cell is cut."""
+    gain: float
+    """The factor by which the error should fall."""
+    growth: float
+    """That by which the work should rise."""
+
+
+class Planner:
+    def __init__(self, mesh: SplitMesh, indicators: Indicators, structure: Structure) -> None:
+        self._mesh = mesh
+        self._degree = mesh.degree
+        self._unknowns = len(structure.statement.unknowns)
+        self._most_degree = mesh.degree if structure.has_free_boundary else _MOST_DEGREES[mesh.dimension]
+        self._decays = indicators.decays.clip(max=_MOST_DECAY)
+        self._errors = indicators.errors * self._decays**GAP
+        """The differences are the errors of the lower degree, and these are nearer to the solution's."""
+        self._persistences = indicators.persistences.clip(*_PERSISTENCES)
+
+        least = np.maximum(_THINNEST * abs(mesh.boxes).max(axis=2), _SMALLEST * np.ptp(mesh.bounds, axis=1))
+        directions = indicators.directions
+        self._axes = (directions >= _LEADING * directions.max(axis=1, keepdims=True)) & (mesh.widths > 2 * least)
+        self._ends = indicators.ends * self._axes
+        self._is_singular = self._ends.any(axis=1)
+        room = np.where(self._ends != 0, np.log2(mesh.widths / least), _MOST_LEVELS).min(axis=1).astype(np.intp)
+        self._most_levels = np.where(self._is_singular, np.minimum(room, _MOST_LEVELS), self._axes.any(axis=1))
+        self._sizes = (mesh.shares * directions).sum(axis=1)
+
+    def _effects(self, errors: HostArray, sizes: HostArray) -> HostArray:
+        return errors + _OWN_ERROR * sizes * np.sqrt(errors)
+
+    def _cell_work(self, degree: int) -> float:
+        size = self._unknowns * basis_of(degree, self._mesh.dimension).size
+        return work_of(blocks=2, entries=3 * size**2, flops=self._mesh.dimension**2 * size**3)
+
+    def _plans_at(self, degree: int) -> Iterator[Plan]:
+        now, decays, persistences, rise = self._errors, self._decays, self._persistences, degree - self._degree
+
+        # A singularity's error goes with h/p².
+        at_singularity = persistences ** (2 * np.log2(degree / self._degree))
+        errors = now * np.where(self._is_singular, at_singularity, decays ** (2 * rise))
+        effects, total = self._effects(errors, self._sizes), self._effects(now, self._sizes).sum()
+        beside = self._effects(now * _BESIDE_SINGULARITY ** (2 * (degree - GAP)), self._sizes)
+
+        # Halving a cell halves a quick decay, and does less for a slow one.
+        halved = now * decays.clip(0.5) ** (2 * (self._degree - GAP)) * (decays * decays.clip(0.5)) ** (2 * rise)
+        when_halved = self._effects(halved, self._sizes)
+        for threshold in effects.max() * _THRESHOLDS:
+            needed = np.ceil(np.log(threshold / errors) / np.log(persistences)).clip(1)
+            levels = np.where(effects >= threshold, np.minimum(needed, self._most_levels), 0)
+            at_end = self._effects(errors * persistences**levels, self._sizes / 2**levels)
+            after = np.minimum(np.where(self._is_singular, at_end + beside, when_halved), effects)
+            added = 2.0 ** self._axes.sum(axis=1) - 1 + (levels - 1) * (2.0 ** abs(self._ends).sum(axis=1) - 1)
+            cells = len(levels) + added[levels > 0].sum()
+            growth = cells * self._cell_work(degree) / (len(levels) * self._cell_work(self._degree))
+            gain = np.where(levels > 0, after, effects).sum() / total
+            yield Plan(degree, levels.astype(np.intp), float(gain), float(growth))
+
+    def plan(self, most_growth: float, wanted_gain: float) -> Plan | None:
+        """Return the cheapest that gains what is wanted, or else the best within this growth, or else the smallest."""
+        highest = min(self._degree + _MOST_RISE, self._most_degree)
+        plans = [plan for degree in range(self._degree, highest + 1) for plan in self._plans_at(degree)]
+        plans = [plan for plan in plans if plan.gain < 1]
+        if affordable := [plan for plan in plans if plan.growth <= most_growth]:
+            return min(affordable, key=lambda plan: max(plan.gain, wanted_gain) * plan.growth**0.5)
+        return min(plans, key=lambda plan: plan.growth, default=None)
+
+    def boxes(self, plan: Plan, cutter: Cutter) -> HostArray:
+        """Cut the boxes as planned. Where several materials share one, that with the most levels decides."""
+        order = np.lexsort([-self._errors, -plan.levels])
+        boxes, firsts = np.unique(self._mesh.boxes[order], axis=0, return_index=True)
+        cells = order[firsts]
+        levels, axes, ends = plan.levels[cells], self._axes[cells], self._ends[cells]
+        while levels.any():
+            parts, parents = cutter.cut(boxes, axes & (levels > 0)[:, None])
+            keeps_end = np.where(
+                ends[parents] < 0, parts[..., 0] == boxes[parents, :, 0], parts[..., 1] == boxes[parents, :, 1]
+            )
+            is_at_end = (keeps_end | (ends[parents] == 0)).all(axis=1)
+            boxes, ends = parts, ends[parents]
+            levels, axes = np.maximum(levels[parents] - 1, 0) * is_at_end, ends != 0
+        return boxes

@@ -1,0 +1,157 @@
+"""Which problems are solved on continuous cells, and how their terms are read there."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from .._assembly.body import Body, solids_in
+from .._assembly.cell_rules import jump
+from .._assembly.counts import is_same
+from .._assembly.program import Program
+from .._assembly.statement import Role, Statement
+from .._assembly.suitability import by_domain, governing, is_governed
+from .._geometry import SPACE
+from .._language import ZERO, Constraint, Domain, Expression, Field, FieldValue, Inside, Points, Term, walk
+from .batches import Slot
+
+
+class Kind(Enum):
+    ENERGY = auto()
+    EQUALITY = auto()
+    INEQUALITY = auto()
+    INTERFACE = auto()
+    """The equality of a field on both sides of the surfaces between materials."""
+
+
+class Integrand(NamedTuple):
+    """A term as the cells take it."""
+
+    kind: Kind
+    program: Program
+    """The density of an energy, what must vanish, or what must not be negative."""
+    domain: Domain | None
+    term: int | None
+    sides: tuple[tuple[Expression, ...], ...]
+    """The arguments at which it takes fields."""
+    slots: list[Slot]
+    """That of each leaf."""
+
+    @staticmethod
+    def of(kind: Kind, expression: Expression, domain: Domain | None, term: int | None, of: Statement) -> "Integrand":
+        program = Program(expression, 2)
+        distinct = dict.fromkeys(leaf._args for leaf in program.leaves if isinstance(leaf, FieldValue))
+        sides = {args: side for side, args in enumerate(distinct)}
+        slots = []
+        for leaf in program.leaves:
+            if isinstance(leaf, FieldValue):
+                derivative = leaf._orders.index(1) + 1 if any(leaf._orders) else 0
+                slots.append(Slot(sides[leaf._args], of.index[leaf._field], derivative))
+            else:
+                slots.append(Slot(0, of.index[leaf], 0))  # type: ignore[index]
+        return Integrand(kind, program, domain, term, tuple(sides), slots)
+
+    @property
+    def curvatures(self) -> Iterator[tuple[Slot, Slot, Expression]]:
+        """The second derivatives that are not zero."""
+        for row, seconds in zip(self.slots, self.program.second_partials, strict=True):
+            pairs = zip(self.slots, seconds, strict=True)
+            yield from ((row, column, second) for column, second in pairs if second is not ZERO)
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether its part of the augmented Lagrangian is."""
+        if self.kind is Kind.ENERGY:
+            return not any(second._varies for *_, second in self.curvatures)
+        return self.kind is not Kind.INEQUALITY and not self.program.is_nonlinear
+
+    @property
+    def is_polynomial(self) -> bool:
+        """Whether it is quadratic, with coefficients that are constant in each material."""
+        given = walk(self.program.evaluator.inputs, lambda node: not isinstance(node, Inside))
+        return self.is_quadratic and not any(node._free and not node._args for node in given)
+
+
+def _is_solid(term: Term, dimension: int) -> bool:
+    return term.domain is not None and not isinstance(term.domain, Points) and term.domain._dimension >= dimension
+
+
+def _is_read_locally(statement: Statement, term: int, domain: Domain) -> bool:
+    """Return whether a term holds only values and first derivatives, each in a few cells."""
+    stated, program = statement.terms[term], statement.programs[term]
+    values = [leaf for leaf in program.leaves if isinstance(leaf, FieldValue)]
+    highest = max((sum(leaf._orders) for leaf in values), default=0)
+    is_energy = statement.roles[term] is Role.ENERGY
+    if program.integrands or stated._given not in (None, stated.domain) or not (values or is_energy):
+        return False
+    if not _is_solid(stated, domain._dimension):
+        return highest == 0 and (stated.domain is None or not stated.domain._unbounded)
+    assert stated.domain
+    is_in_place = set(stated.domain._names) == set(domain._names) and all(
+        leaf._args in {leaf._field._args} for leaf in values
+    )
+    return is_in_place and highest <= 1 and (is_energy or isinstance(stated, Constraint))
+
+
+def _is_stiff(statement: Statement, field: Field) -> bool:
+    """Return whether energies hold its slope along each axis. Otherwise its minimiser need not be continuous."""
+    terms = [term for term in governing(statement, field) if term in statement.energies]
+    held = {orders for term in terms for orders in statement.programs[term].sources[field, field._args]}
+    is_tensor = len(statement.components[statement.index[field]]) > 1
+    return sum(map(any, held)) >= (1 if is_tensor else len(field._names)) and is_governed(statement, field)
+
+
+def suits_elements(statement: Statement) -> bool:
+    """Return whether it is an energy of first order on one solid, with conditions and constraints.
+
+    On an interval, separate polynomials give more digits at no more cost, so only a constraint brings it here.
+    """
+    if not statement.energies or not statement.is_open or len(groups := by_domain(statement)) != 1:
+        return False
+    ((domain, fields),) = groups.items()
+    has_constraints = any(isinstance(term, Constraint) for term in statement.terms)
+    if domain._unbounded or not (1 if has_constraints else 2) <= len(domain._names) <= SPACE:
+        return False
+    if len(statement.energies) + len(statement.equations) < len(statement.terms):
+        return False
+    if any(one.positive or tuple(one.bounds) != (-float("inf"), float("inf")) for one in statement.parameters):
+        return False
+    is_local = all(_is_read_locally(statement, term, domain) for term in range(len(statement.terms)))
+    solids = solids_in(term.expression for term in statement.terms)
+    has_own_solids = all(set(solid._names) <= set(domain._names) for solid in solids)
+    is_alike = all(field._names == domain._names for field in fields)
+    return is_local and has_own_solids and is_alike and all(_is_stiff(statement, field) for field in fields)
+
+
+class Structure:
+    """That of a problem that `suits_elements`."""
+
+    def __init__(self, statement: Statement) -> None:
+        self.statement = statement
+        self.domain = statement.all_fields[0].domain
+        self.fields = [statement.index[field] for field in statement.all_fields]
+        self.integrands = [self._integrand(term) for term in range(len(statement.terms))]
+
+        solid = [one for one in self.integrands if self.fills(one)]
+        parts = [one.domain for one in solid if one.domain and not is_same(one.domain, self.domain)]
+        self.body = Body(self.domain, [*solids_in(one.program.expression for one in solid), *parts])
+        if self.body.solids:
+            jumps = (jump(field, 0, 0).expression for field in statement.all_fields)
+            self.integrands += [Integrand.of(Kind.INTERFACE, one, None, None, statement) for one in jumps]
+        self.is_quadratic = all(one.is_quadratic for one in self.integrands)
+        conditions = [one for one in self.integrands if one.kind is not Kind.ENERGY]
+        self.has_free_boundary = any(map(self.fills, conditions))
+        """Whether a constraint holds in a solid. Its kink then runs through cells, where no high degree helps."""
+        self.has_curved_conditions = any(one.program.is_nonlinear for one in conditions)
+
+    def _integrand(self, term: int) -> Integrand:
+        stated = self.statement.terms[term]
+        if isinstance(stated, Constraint):
+            return Integrand.of(Kind.INEQUALITY, stated._margin, stated.domain, term, self.statement)
+        if term in self.statement.energies:
+            density = stated.expression * (stated.weight or 1)
+            return Integrand.of(Kind.ENERGY, density, stated.domain, term, self.statement)
+        return Integrand.of(Kind.EQUALITY, stated.expression, stated.domain, term, self.statement)
+
+    def fills(self, integrand: Integrand) -> bool:
+        """Return whether a term is on a solid."""
+        return integrand.term is not None and _is_solid(self.statement.terms[integrand.term], self.domain._dimension)
