@@ -20,6 +20,8 @@ _NARROW_GAP = 0.1
 """Across a gap of less than this share of its cell, one polynomial ties the two sides together without a sign."""
 _NUDGE = 1e-7
 """The two sides of a surface are looked at so far off it, as a share of the cell."""
+_WIDTH_OVER_RADIUS = 1.3
+"""A curved surface is a gentle graph in a box that is no wider than this."""
 _VOID = -1
 
 T = TypeVar("T")
@@ -118,6 +120,12 @@ class Body:
     def _cutters(self, boxes: HostArray) -> list[list[Quadric]]:
         passes, _ = self.skin.meetings(boxes)
         return [[self.skin.quadrics[place] for place in np.flatnonzero(row).tolist()] for row in passes]
+
+    def are_too_wide(self, boxes: HostArray) -> np.ndarray:
+        """Mark the axes along which a curved surface bends too far within each box."""
+        passes, _ = self.skin.meetings(boxes)
+        bends = passes[..., None] * np.array([quadric.squares for quadric in self.skin.quadrics])
+        return np.asarray(np.ptp(boxes, axis=2) ** 2 * bends.max(axis=1) > _WIDTH_OVER_RADIUS**2)
 
     def _probed(self, box: HostArray, cutters: Sequence[Quadric]) -> list[Piece]:
         chords = Chords(box, cutters, _PROBE)

@@ -37,6 +37,7 @@ from .panels import Panels, panels
 from .points import FRESH_DENSITY, plain_rule
 from .program import Context, Program
 from .sampling import evaluate
+from .solid_rules import rule_in_solid
 from .suitability import COVERED
 from .unseen import Hidden, ProbedFeature, probed_features, unseen_by
 
@@ -214,6 +215,11 @@ def _power_of(leaf: Integral) -> float:
     )
 
 
+def _covers(rule: Rule, plain: Rule) -> bool:
+    """Return whether a rule on cells has all of a domain, which may stand out of them."""
+    return bool(abs(rule.measure.sum() / plain.measure.sum() - 1) < 1 - COVERED)
+
+
 def _usual(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model], density: float) -> Rule:
     """It follows the cells where that can be done exactly, and is nowhere sparser than the plain one."""
     plain = plain_rule(leaf._domain, density)
@@ -223,8 +229,7 @@ def _usual(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model]
     if following := panels(leaf, index, models, len(plain), density):
         return following
     found = rule_on_cells(leaf._args, leaf._domain, index, models, density * INTEGRATION_DENSITY, len(plain))
-    is_whole = found and abs(found.rule.measure.sum() / plain.measure.sum() - 1) < 1 - COVERED
-    return found.rule if found and found.is_exact and is_whole else plain
+    return found.rule if found and found.is_exact and _covers(found.rule, plain) else plain
 
 
 def integral_nodes(index: Mapping[Unknown, int], models: Sequence[Model], density: float) -> Callable[[Integral], Rule]:
@@ -246,6 +251,19 @@ def _distinct_places(leaf: Integral, outer: Rule) -> Site:
     return Site(dict(zip(names, places, strict=True)), slice(None), places.shape[1])
 
 
+def _in_solid(
+    leaf: Integral, context: Context, density: float, integrands: Callable[[Locations], HostArray]
+) -> Rule | None:
+    """Return a rule that follows curved surfaces, if it covers the domain and a denser one agrees with it."""
+    rules = (
+        rule_in_solid(leaf, context.unknowns, context.layout.models, density * more) for more in (1, FRESH_DENSITY)
+    )
+    if not ((usual := next(rules)) and _covers(usual, plain_rule(leaf._domain)) and (denser := next(rules))):
+        return None
+    error = max(_largest(_gaps(integrands, usual, denser)), unseen_in(leaf, lambda _: denser).share)
+    return denser if error <= _RESOLVED else None
+
+
 def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool) -> Rule:
     """Return a denser rule than the usual one if the two agree, and otherwise one that adapts to the integrand."""
     program, site = Program(leaf._args[0], 0), _distinct_places(leaf, outer)
@@ -258,6 +276,8 @@ def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context,
     def with_guides(points: Locations) -> HostArray:
         return np.vstack([integrands(points), _given(guides, points)])
 
+    if found_exactly := _in_solid(leaf, context, density, integrands):
+        return found_exactly
     if leaf._domain._dimension > SPACE:
         density *= max(_MORE_SCATTERED // site.count, 1)
     usual, denser = (

@@ -70,6 +70,10 @@ class SplitMesh(Mesh):
         """A point in a material that has no cell, as in a hole, gets any cell there."""
         return self.locate_in(materials_at(self.solids, self.codes, self.names, points), points)
 
+    def parents_of(self, finer: "SplitMesh") -> Indices:
+        """Return the cell in which each cell of a finer mesh lies."""
+        return self.locate_in(finer.materials, finer.boxes.mean(axis=2).T)
+
     def locate_in(self, materials: Indices, points: HostArray) -> Indices:
         """Return for each point the nearest cell of a given material."""
         found = np.zeros(len(materials), dtype=np.intp)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._assembly.body import whole_nodes
-from .._backend import Array, Backend, HostArray, Indices
+from .._backend import AS_GOOD_AS_ZERO, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
 from .._geometry import Mesh
 from .basis import basis_of
@@ -58,7 +58,8 @@ class Batch:
         """The place of each point in its rule, by which data are read."""
         self.host_weights = weights
         self.weights = backend.asarray(weights)
-        self.on_cube = on_cube
+        self.normals: Array | None = None
+        """On the body's surface, those that point out of the first side."""
         self.backend = backend
         self._basis = basis_of(int(mesh.degrees[0, 0]), mesh.dimension)
         self._stretches = backend.asarray(stretches_of(mesh)[cells])
@@ -115,6 +116,12 @@ class Batch:
         found = (self._tables[side] * self.weights[:, None]) @ self._tables[other].transpose(0, 2, 1)
         return found * (1 + _MOMENT_ROUNDING * (side == other) * self.backend.xp.eye(self._basis.size))
 
+    def fitted(self, loads: Array) -> Array:
+        """Return for each group the series that has these inner products with the polynomials, along their last axis."""
+        moments = self._moments(0, 0) * (1 + AS_GOOD_AS_ZERO * self.backend.xp.eye(self._basis.size))
+        columns = loads.reshape(len(loads), -1, self._basis.size).transpose(0, 2, 1)
+        return self.backend.xp.linalg.solve(moments, columns).transpose(0, 2, 1).reshape(loads.shape)
+
     def stiffness(self, curvatures: Curvatures) -> Iterator[tuple[Slot, Slot, Array]]:
         """Yield the Hessian in the modes, as groups × modes × modes, for each pair of unknowns in rising order.
 
@@ -166,6 +173,9 @@ class WholeCells(Batch):
 
     def _moments(self, side: int, other: int) -> Array:
         return self.weights.sum(axis=1)[:, None, None] * self.backend.xp.eye(self._basis.size)
+
+    def fitted(self, loads: Array) -> Array:
+        return (loads.T / self.weights.sum(axis=1)).T
 
 
 def _most_points(mesh: Mesh) -> int:

@@ -27,7 +27,7 @@ from .._work import MOST_WORK, worth
 from .landmarks import Landmarks
 from .newton import NoMinimumError
 from .objective import Objective
-from .refinement import Planner
+from .refinement import Plan, Planner, best_of
 from .rounds import NoStartError, Round, Solver
 from .space import Polynomials
 from .structure import Structure
@@ -35,17 +35,15 @@ from .structure import Structure
 ROUTE = "sparse"
 _FIRST_DEGREES = {1: 6, 2: 6, 3: 5}
 """The lower degree of a round must still bend and twist."""
-_DEGREE_AT_FREE_BOUNDARY = 4
-"""A field has only two derivatives there. With higher degrees, an obstacle takes up to ten times as long."""
-_LEAST_GROWTH = 1.3
-"""A mesh that can't grow by this factor has reached the limit on memory."""
+_DEGREE_AT_KINKS = 4
+"""No high degree follows a kink, and a degree is never lowered."""
+_LEAST_GAIN = 0.8
+"""A round must promise to shrink the error by this factor."""
+_FAIR_GAIN = 0.7
+"""One that promises fewer digits than this is worth only its share of the work."""
 _MORE_MEMORY = 1.5
 """A mesh may take so many times the usual limit, for the sake of a success."""
-_GROWTH = 3.0
-"""A round may take so many times the work of the last. All before it then add only half."""
-_SMALL_ROUND = 0.2
-"""So much work is no more than Python's own time, so any round may take it."""
-_MOST_IDLE = 3
+_MOST_IDLE = 6
 """A run ends after so many rounds that have not halved its least error."""
 
 
@@ -81,7 +79,7 @@ class ElementEngine:
 
     def _first_objectives(self) -> tuple[Objective, Objective]:
         structure = self._structure
-        degree = _DEGREE_AT_FREE_BOUNDARY if structure.has_free_boundary else _FIRST_DEGREES[structure.domain._dimension]
+        degree = _DEGREE_AT_KINKS if structure.has_kinks else _FIRST_DEGREES[structure.domain._dimension]
         high, low = self._objectives(self._landmarks.first_boxes(), degree)
         self._backend.require(high.floats, f"a first mesh of {len(high.mesh):,} cells", "simplify the shape")
         return high, low
@@ -92,23 +90,29 @@ class ElementEngine:
         planner = Planner(last.solution.mesh, last.indicators, self._structure)
         is_essential = last.error > ACCURATE / 2
         most_floats = MOST_FLOATS * (_MORE_MEMORY if is_essential else 1) if tol else inf
-        growth = min(max(_GROWTH, _SMALL_ROUND / last.work), most_floats / last.floats)
-        while growth >= _LEAST_GROWTH:
-            plan = planner.plan(growth, max(tol, SOLVE_ROUNDING) / last.error / 2)
-            if not plan or state.idle >= _MOST_IDLE:
-                self._reason = "finer cells no longer lower the error"
-                return None
-            allowed = MOST_WORK if is_essential else worth(last.error * plan.gain) * min(-log10(plan.gain), 1.0)
-            if tol and state.spent + plan.growth * last.work > allowed:
-                self._reason = "the next mesh isn't worth its work"
-                return None
+        plans = planner.plans()
+        if not plans or state.idle >= _MOST_IDLE:
+            return self._stop("finer cells no longer lower the error")
+
+        def is_worth_it(plan: Plan) -> bool:
+            digits = -log10(plan.gain)
+            allowed = MOST_WORK if is_essential else worth(last.error * plan.gain) * min(digits / _FAIR_GAIN, 1.0)
+            return plan.gain < _LEAST_GAIN and (not tol or state.spent + plan.growth * last.work <= allowed)
+
+        if not (plans := list(filter(is_worth_it, plans))):
+            return self._stop("the next mesh isn't worth its work")
+        most_growth = most_floats / last.floats
+        while plans := [plan for plan in plans if plan.growth <= most_growth]:
+            plan = best_of(plans, last.work, max(tol, SOLVE_ROUNDING) / last.error / 2)
             high, low = self._objectives(planner.boxes(plan, self._landmarks.cutter), plan.degree)
             if self._loop.agree(high.floats <= most_floats and self._backend.has_room(high.floats)):
                 return high, low
-            growth = min(growth, plan.growth) * min(most_floats / high.floats, 1) / _LEAST_GROWTH**0.5
+            most_growth = plan.growth * min(most_floats / high.floats, _LEAST_GAIN)
             del high, low
-        self._reason = "the next mesh would take too much memory"
-        return None
+        return self._stop("the next mesh would take too much memory")
+
+    def _stop(self, reason: str) -> None:
+        self._reason = reason
 
     def _after(self, found: Round) -> ElementState:
         """Near round-off, a round that gains nothing is dropped."""

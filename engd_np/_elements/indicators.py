@@ -32,6 +32,8 @@ class Indicators(NamedTuple):
     """The share of the error that is due to each axis."""
     bridged: HostArray
     """Its share of the squared gradient if it ties two sides of a gap together, as no difference shows that error."""
+    are_kinked: np.ndarray
+    """Whether a jump or a kink of a term runs through it."""
     ends: HostArray
     """Along each axis, −1 or 1 if a singularity is at that end, or else 0."""
     persistences: HostArray
@@ -78,7 +80,8 @@ def indicators_of(objective: Objective, solution: HostArray, difference: HostArr
     _, missed = _squares(objective, difference)
     weights = _weights(objective, squares)
     bridged = (weights * squares).sum(axis=1) * objective.pieces.are_bridged
-    weights /= objective.strained_share(objective.tangents.theta_of(solution))
+    theta = objective.tangents.theta_of(solution)
+    weights /= objective.strained_share(theta)
     errors = (weights * missed).sum(axis=1)
 
     # A whole cell's series shows its own decay. That of a cut cell means nothing, as it is free in the void.
@@ -88,17 +91,19 @@ def indicators_of(objective: Objective, solution: HostArray, difference: HostArr
     highest, lower = (powers[:, shells == shell].sum(axis=1) for shell in (0, 1))
     in_series = (highest / (lower + TINY)) ** (1 / (2 * GAP)) * objective.pieces.are_whole
     so_far = (errors / ((weights * varying).sum(axis=1) + TINY)) ** (1 / (2 * (basis.degree - GAP - 1)))
-    decays = np.where(bridged > 0, 1.0, np.maximum(in_series, so_far).clip(max=1))
+    decays = np.maximum(in_series, so_far).clip(max=1)
 
     shares_of_axes = basis.modes**2 / (basis.modes**2).sum(axis=0).clip(1)
     along_axes = (powers * (shells == 0)) @ shares_of_axes.T + TINY
     directions = along_axes / along_axes.sum(axis=1, keepdims=True)
-    return Indicators(errors + bridged, decays, directions, bridged, np.zeros(directions.shape), np.zeros(len(errors)))
+    are_kinked = objective.are_kinked(theta) | (bridged > 0)
+    nothing = np.zeros(directions.shape), np.zeros(len(errors))
+    return Indicators(errors + bridged, decays, directions, bridged, are_kinked, *nothing)
 
 
-def with_singularities(now: Indicators, mesh: SplitMesh, before: Indicators, coarser: SplitMesh) -> Indicators:
-    """Mark the cells in which the error of a cell that was cut has gathered, and has hardly fallen."""
-    parents = coarser.locate_in(mesh.materials, mesh.boxes.mean(axis=2).T)
+def with_history(now: Indicators, mesh: SplitMesh, before: Indicators, coarser: SplitMesh) -> Indicators:
+    """Add what the last change has shown: how a degree pays, and where the error has gathered and hardly fallen."""
+    parents = coarser.parents_of(mesh)
     is_at_end = mesh.boxes == coarser.boxes[parents]
     sides = is_at_end[..., 1] * 1.0 - is_at_end[..., 0]
 
@@ -109,10 +114,12 @@ def with_singularities(now: Indicators, mesh: SplitMesh, before: Indicators, coa
     shares = [[by_parent(now.errors * (along == end)) / totals for along in sides.T] for end in (-1, 1)]
     gathered = (np.transpose(shares[1]) > _GATHERED) * 1.0 - (np.transpose(shares[0]) > _GATHERED)
     levels = np.log2(coarser.widths[parents] / mesh.widths).max(axis=1)
-    observed = (totals / (before.errors[parents] + TINY)) ** (1 / levels.clip(1))
-    persistences = np.where(levels > 0, observed, before.persistences[parents])
+    ratios, rise = totals / (before.errors[parents] + TINY), mesh.degree - coarser.degree
+    persistences = np.where(levels > 0, ratios ** (1 / levels.clip(1)), before.persistences[parents])
+    by_degree = ratios ** (1 / (2 * rise)) if rise else before.decays[parents]
+    decays = np.maximum(now.decays, np.where(levels > 0, 0.0, by_degree))
 
     # Along an axis that was not cut, a cell has its parent's ends.
     ends = np.where(is_at_end.all(axis=2), before.ends[parents], gathered)
     is_singular = (persistences > _PERSISTENT) & (ends * sides >= abs(gathered)).all(axis=1)
-    return now._replace(ends=ends * is_singular[:, None], persistences=persistences)
+    return now._replace(decays=decays, ends=ends * (is_singular & ~now.are_kinked)[:, None], persistences=persistences)

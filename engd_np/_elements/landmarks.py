@@ -7,9 +7,10 @@ import numpy as np
 from .._assembly.body import solids_in
 from .._assembly.features import given_features
 from .._assembly.integrals import quadrature
+from .._assembly.shapes_in_terms import without_solids
 from .._backend import AS_GOOD_AS_ZERO, HostArray
 from .._geometry import Bounds, Patch, Product, Sphere, Trimmed, outline
-from .._language import Domain, Expression, Inside, Points, coordinate, is_pointwise, walk
+from .._language import Domain, Expression, Points
 from .boxes import Cutter, without_rims
 from .structure import Structure
 
@@ -17,22 +18,8 @@ _MOST_POINTS = 30
 """More than so many loads or supports act as a distributed one."""
 _MOST_CELLS = {1: 2000, 2: 2000, 3: 600}
 """With more, a first solve would take too long. Refinement finds what is left."""
-_CELL_OVER_RADIUS = 1.3
-"""A curved surface passes through no cell that is wider than this, so that it is a gentle graph in each."""
 _CELL_OVER_MARK = 32
 """A cell's rule sees a feature if the cell is at most so many times as wide as the boxes that mark it."""
-
-
-def _without_solids(expression: Expression) -> Expression:
-    """Return it with a foreign coordinate for each `inside`. A search for features then passes over those."""
-    done: dict[Expression, Expression] = {}
-    for node in walk([expression], lambda node: is_pointwise(node) and not isinstance(node, Inside)):
-        args = [done.get(arg, arg) for arg in node._args]
-        if isinstance(node, Inside):
-            done[node] = coordinate(f"inside {len(done)}") > 0
-        elif any(new is not old for new, old in zip(args, node._args, strict=True)):
-            done[node] = node._maker()(*args)
-    return done.get(expression, expression)
 
 
 def _marks_of(patch: Patch) -> Iterator[Bounds]:
@@ -94,7 +81,7 @@ class Landmarks:
                     yield {name: (at, at) for name, at in zip(domain._locations, point, strict=True)}
             elif domain:
                 yield from (mark for patch in domain._patches if not domain._solid for mark in _marks_of(patch))
-                yield from self._breaks(_without_solids(integrand.program.expression), domain)
+                yield from self._breaks(without_solids(integrand.program.expression), domain)
 
     def _breaks(self, expression: Expression, domain: Domain) -> Iterator[Bounds]:
         """Yield those in a term's data, and note its narrow features."""
@@ -124,10 +111,7 @@ class Landmarks:
             along |= touches(mark) & ((inner[..., :1] < mark) & (mark < inner[..., 1:])).any(axis=2)
         for mark, widest in self._narrow:
             along |= touches(mark) & (widths > widest)
-        skin = self._structure.body.skin
-        for quadric, passes in zip(skin.quadrics, skin.meetings(boxes)[0].T, strict=True):
-            along |= passes[:, None] & (widths**2 * quadric.squares > _CELL_OVER_RADIUS**2)
-        return along
+        return np.asarray(along | self._structure.body.are_too_wide(boxes))
 
     def first_boxes(self) -> HostArray:
         """Each pass cuts a box along one axis only, so that a landmark's plane doesn't run through the whole body."""

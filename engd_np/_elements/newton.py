@@ -199,6 +199,7 @@ class Newton:
         return self._objective.at(point.theta + direction).is_finite
 
     def minimum(self, theta: HostArray) -> Minimum:
+        self._objective.guess_multipliers(theta)
         changes = [inf, inf]
         for update in range(_MOST_UPDATES):
             before, (theta, left) = theta, self._descended(theta)

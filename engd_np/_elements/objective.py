@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._assembly.body import Pieces
-from .._assembly.evaluator import Site, Values, on_backend
+from .._assembly.evaluator import Evaluator, Site, Values, on_backend
 from .._assembly.integrals import quadrature
-from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, TINY, Array, Backend, HostArray
+from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, TINY, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
 from .._language import Field
 from .._work import work_of
@@ -25,7 +25,7 @@ from .space import Skeleton, Space
 from .structure import Integrand, Kind, Structure
 from .tangents import Gram, TangentSpace
 
-_PENALTIES = {Kind.EQUALITY: 30.0, Kind.INTERFACE: 30.0, Kind.INEQUALITY: 10.0}
+_PENALTIES = {Kind.EQUALITY: 5.0, Kind.INTERFACE: 5.0, Kind.INEQUALITY: 2.5}
 """Over a cell's stiffness. Each new λ gains about this factor. A larger one costs digits on cut cells, and for an
 inequality it costs Newton steps, as the points in contact then change only a few at a time."""
 
@@ -37,14 +37,8 @@ class _Part:
         self.integrand = integrand
         self.batch = batch
         self._evaluator = integrand.program.evaluator
-        shape = batch.entries.shape
-        points = {name: at.ravel() for name, at in zip(names, batch.points, strict=True)}
-        given = self._evaluator.given(Site(points, batch.entries.ravel(), batch.entries.size), quadrature(1.0))
-        shaped = {
-            node: given[node].reshape(shape) if np.size(given[node]) > 1 else np.ravel(given[node])[0]
-            for node in self._evaluator.inputs
-        }
-        self._given = on_backend(shaped, batch.backend)
+        self._names = names
+        self._given = self._given_for(self._evaluator)
 
         dimension = integrand.domain._dimension if integrand.domain else (len(names) - 1) * bool(names)
         least = np.sort(widths[batch.cells[0]], axis=1)[:, :dimension].prod(axis=1) * bool(dimension)
@@ -53,11 +47,34 @@ class _Part:
         self.multiplier: Any = 0.0
         self.penalty: Any = 0.0
 
+    def _given_for(self, evaluator: Evaluator) -> Values:
+        entries = self.batch.entries
+        points = {name: at.ravel() for name, at in zip(self._names, self.batch.points, strict=True)}
+        given = evaluator.given(Site(points, entries.ravel(), entries.size), quadrature(1.0))
+        flat = {node: np.ravel(given[node]) for node in evaluator.inputs}
+        shaped = {
+            node: values.reshape(entries.shape) if len(values) > 1 else values[0] for node, values in flat.items()
+        }
+        return on_backend(shaped, self.batch.backend)
+
+    def _leaves(self, series: Array) -> Values:
+        check_deadline()
+        return dict(zip(self.integrand.program.leaves, self.batch.values(series, self.integrand.slots), strict=True))
+
+    def kinked_cells(self, series: Array) -> Indices:
+        """Return those in which it switches from one formula to another, or in which a contact ends."""
+        switches, backend = self.integrand.switches, self.batch.backend
+        states = [1.0 * (self.reaction(self.at(series)) < 0)] if self.integrand.kind is Kind.INEQUALITY else []
+        if switches.expressions:
+            values = self._given_for(switches) | self._leaves(series)
+            switches.run(values, backend)
+            states += [values[switch] for switch in switches.expressions]
+        changes = [np.ptp(backend.to_host(state), axis=1) > 0 for state in states if np.ndim(state)]
+        return self.batch.cells[0, np.flatnonzero(np.any(changes, axis=0))]
+
     def at(self, series: Array) -> Values:
         """Return the values of its expression and of the derivatives."""
-        check_deadline()
-        leaves = self.batch.values(series, self.integrand.slots)
-        values = self._given | dict(zip(self.integrand.program.leaves, leaves, strict=True))
+        values = self._given | self._leaves(series)
         self._evaluator.run(values, self.batch.backend)
         self._evaluator.run_derivatives(values, self.batch.backend)
         return values
@@ -97,6 +114,17 @@ class _Part:
         return {
             pair: xp.where(xp.isfinite(value), value, 0.0) if np.ndim(value) else value for pair, value in found.items()
         }
+
+    def balance(self, values: Values, fluxes: Array) -> None:
+        """Take as its multiplier the reaction that balances the flux through its surface."""
+        batch, normals, work, squares = self.batch, self.batch.normals, 0.0, TINY
+        assert normals is not None
+        for slot, slope in zip(self.integrand.slots, self.slopes(values), strict=True):
+            if not slot.side:
+                along_axes = batch.values(fluxes, [slot._replace(derivative=1 + axis) for axis in range(len(normals))])
+                work += slope * sum(flux * normal for flux, normal in zip(along_axes, normals, strict=True))
+                squares += slope**2
+        self.multiplier = -work / squares
 
     def set_penalty(self, values: Values, compliances: Array) -> None:
         """A condition gives way as springs in series do, one for each of its leaves."""
@@ -141,6 +169,7 @@ class Objective:
         ]
         self._energies = [part for part in self._parts if part.integrand.kind is Kind.ENERGY]
         self._conditions = [part for part in self._parts if part.integrand.kind is not Kind.ENERGY]
+        self._inequalities = [part for part in self._parts if part.integrand.kind is Kind.INEQUALITY]
         self._batches = list(dict.fromkeys([*self.volume, *(part.batch for part in self._parts)]))
         are_fields = [isinstance(unknown, Field) for unknown in structure.statement.unknowns]
         self.tangents = TangentSpace(Space(skeleton, pieces.mesh), are_fields, self._batches, backend)
@@ -180,6 +209,29 @@ class Objective:
             found += abs(self.tangents.pulled_back(loads))
         return found
 
+    def pressures(self) -> HostArray:
+        """Return the mean multiplier of each inequality, as cells × terms."""
+        found = np.zeros((len(self.mesh), len(self.structure.statement.terms)))
+        for part in self._inequalities:
+            found[part.batch.cells[0], part.integrand.term] = self.backend.to_host(part.batch.means(part.multiplier))[:, 0]
+        return found
+
+    def take_pressures(self, pressures: HostArray) -> None:
+        for part in self._inequalities:
+            part.multiplier = self.backend.asarray(pressures[part.batch.cells[0], part.integrand.term, None])
+
+    def guess_multipliers(self, theta: HostArray) -> None:
+        """From zero, their first changes would stir up modes of cut cells that no later step can settle."""
+        on_surfaces = [part for part in self._conditions if part.batch.normals is not None]
+        series, fluxes = self.tangents.series(theta), self.tangents.no_loads()
+        for part in self._energies if on_surfaces else ():
+            part.add_loads(fluxes, part.at(series))
+        for batch in self.volume if on_surfaces else ():
+            fluxes[batch.cells[0]] = batch.fitted(fluxes[batch.cells[0]])
+        for part in on_surfaces:
+            if part.integrand.kind is not Kind.INEQUALITY:
+                part.balance(part.at(series), fluxes)
+
     def update_multipliers(self, theta: HostArray) -> None:
         series = self.tangents.series(theta)
         for part in self._conditions:
@@ -190,6 +242,10 @@ class Objective:
             if row == column:
                 means = self.backend.to_host(part.batch.means(abs(value)))[:, 0]
                 self.moduli[part.batch.cells[0], row.unknown, row.derivative] += means
+
+    def are_kinked(self, theta: HostArray) -> np.ndarray:
+        series = self.tangents.series(theta)
+        return np.isin(np.arange(len(self.mesh)), np.concatenate([part.kinked_cells(series) for part in self._parts]))
 
     def strained_share(self, theta: HostArray) -> float:
         """Return how much of the fields' squared slopes the energy resists. A slender body mostly turns freely."""
@@ -230,7 +286,7 @@ class Objective:
         stiffness = (self.moduli * stretches_of(self.mesh)[:, None] ** 2).sum(axis=2) * self.mesh.widths.prod(axis=1)[
             :, None
         ]
-        stiffness *= (self.mesh.degree / 2) ** 2
+        stiffness *= (self.mesh.degree / 2) ** 4
         stiffness[:, [index not in self.structure.fields for index in range(len(self.units))]] = np.inf
         compliances = self.backend.asarray(1 / (stiffness + TINY**0.5))
         for part in self._conditions:

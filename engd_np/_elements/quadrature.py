@@ -48,6 +48,11 @@ class Quadrature:
         places = np.broadcast_to(points, (len(cells), *points.shape))
         return batches_of(self._mesh, Located(points, weights, cells, places), self._backend)
 
+    def _with_normals(self, batches: list[Batch], normals: HostArray) -> list[Batch]:
+        for batch in batches:
+            batch.normals = self._backend.asarray(normals[:, batch.entries])
+        return batches
+
     def _in_solid(self, solid: Domain | None) -> list[Batch]:
         """Return those of the body, or of its part in a solid."""
         mesh, whole = self._mesh, np.flatnonzero(self._pieces.are_whole)
@@ -105,13 +110,14 @@ class Quadrature:
     def _new_batches(self, integrand: Integrand) -> list[Batch]:
         if integrand.kind is Kind.INTERFACE:
             rule = self._body.on_interfaces(self._mesh, self._surface_counts)
-            return self._in_place(rule.points, rule.weights, rule.sides)
+            return self._with_normals(self._in_place(rule.points, rule.weights, rule.sides), rule.normals)
         if integrand.domain and self._structure.fills(integrand):
             is_whole = is_same(integrand.domain, self._body.domain)
             return self.volume if is_whole else self._in_solid(integrand.domain)
         if found := self._on_surface(integrand):
             behind, ahead = found.sides
-            return self._in_place(found.points, found.weights, np.where(behind < 0, ahead, behind)[None])
+            batches = self._in_place(found.points, found.weights, np.where(behind < 0, ahead, behind)[None])
+            return self._with_normals(batches, found.normals * (1.0 * (ahead < 0) - (behind < 0)))
         return self._elsewhere(integrand)
 
     def batches(self, integrand: Integrand) -> list[Batch]:

@@ -1,6 +1,7 @@
 """The next mesh: of all degrees and depths of cutting, the one that promises the least error for some more work."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from .boxes import Cutter
 from .indicators import GAP, Indicators
 from .structure import Structure
 
-_MOST_DEGREES = {1: 24, 2: 20, 3: 10}
+_MOST_DEGREES = {1: 24, 2: 20, 3: 16}
 """Beyond these, smaller cells are cheaper."""
 _MOST_RISE = 4
 """A decay is trusted for so many more degrees."""
@@ -25,12 +26,16 @@ _OWN_ERROR = 0.02
 """An error of η in a cell's squared gradient moves the whole field by η, and the cell by this times its size times √η."""
 _PERSISTENCES = 0.2, 0.9
 """The shares of a singularity's error that a level is expected to leave. A crack has a half."""
-_MOST_DECAY = 0.7
+_AT_KINK = 0.25
+"""The share of the error that a halving leaves at a kink: between a half at a jump, and an eighth at a contact."""
+_MOST_DECAY = 0.85
 """A series that falls more slowly is not yet in its tail."""
 _THINNEST = 1e4 * EPS
 """Points in a cell under this share of its coordinates have too few digits. At the origin it may be far smaller."""
 _SMALLEST = 1e-60
 """That share of the domain keeps the powers of a cell's width from underflow."""
+_ROUND_WORK = 0.05
+"""Any round takes so much more, for Python's own time."""
 _MOST_LEVELS = 40
 _THRESHOLDS = 0.5 ** np.arange(-1, 40)
 """The cells above each of these shares of the largest error are tried."""
@@ -46,13 +51,22 @@ class Plan(NamedTuple):
     """That by which the work should rise."""
 
 
+def best_of(plans: Iterable[Plan], work: float, wanted_gain: float) -> Plan:
+    """Return the one that promises the most digits for its work, given that of the last round."""
+    return max(plans, key=lambda plan: -log(max(plan.gain, wanted_gain)) / (plan.growth * work + _ROUND_WORK))
+
+
 class Planner:
     def __init__(self, mesh: SplitMesh, indicators: Indicators, structure: Structure) -> None:
         self._mesh = mesh
         self._degree = mesh.degree
         self._unknowns = len(structure.statement.unknowns)
-        self._most_degree = mesh.degree if structure.has_free_boundary else _MOST_DEGREES[mesh.dimension]
-        self._decays = indicators.decays.clip(max=_MOST_DECAY)
+        self._most_degree = (
+            mesh.degree if structure.has_inequalities and indicators.are_kinked.any() else _MOST_DEGREES[mesh.dimension]
+        )
+        """A higher degree would take many more of Newton's steps to find a contact."""
+        self._are_kinked = indicators.are_kinked
+        self._decays = np.where(self._are_kinked, _MOST_DECAY, indicators.decays.clip(max=_MOST_DECAY))
         self._errors = indicators.errors * self._decays**GAP
         """The differences are the errors of the lower degree, and these are nearer to the solution's."""
         self._persistences = indicators.persistences.clip(*_PERSISTENCES)
@@ -79,12 +93,13 @@ class Planner:
         # A singularity's error goes with h/p².
         at_singularity = persistences ** (2 * np.log2(degree / self._degree))
         errors = now * np.where(self._is_singular, at_singularity, decays ** (2 * rise))
+        errors = np.where(self._are_kinked, now * self._degree / degree, errors)
         effects, total = self._effects(errors, self._sizes), self._effects(now, self._sizes).sum()
         beside = self._effects(now * _BESIDE_SINGULARITY ** (2 * (degree - GAP)), self._sizes)
 
         # Halving a cell halves a quick decay, and does less for a slow one.
         halved = now * decays.clip(0.5) ** (2 * (self._degree - GAP)) * (decays * decays.clip(0.5)) ** (2 * rise)
-        when_halved = self._effects(halved, self._sizes)
+        when_halved = self._effects(np.where(self._are_kinked, _AT_KINK * errors, halved), self._sizes)
         for threshold in effects.max() * _THRESHOLDS:
             needed = np.ceil(np.log(threshold / errors) / np.log(persistences)).clip(1)
             levels = np.where(effects >= threshold, np.minimum(needed, self._most_levels), 0)
@@ -96,14 +111,10 @@ class Planner:
             gain = np.where(levels > 0, after, effects).sum() / total
             yield Plan(degree, levels.astype(np.intp), float(gain), float(growth))
 
-    def plan(self, most_growth: float, wanted_gain: float) -> Plan | None:
-        """Return the cheapest that gains what is wanted, or else the best within this growth, or else the smallest."""
+    def plans(self) -> list[Plan]:
+        """Return all that gain anything."""
         highest = min(self._degree + _MOST_RISE, self._most_degree)
-        plans = [plan for degree in range(self._degree, highest + 1) for plan in self._plans_at(degree)]
-        plans = [plan for plan in plans if plan.gain < 1]
-        if affordable := [plan for plan in plans if plan.growth <= most_growth]:
-            return min(affordable, key=lambda plan: max(plan.gain, wanted_gain) * plan.growth**0.5)
-        return min(plans, key=lambda plan: plan.growth, default=None)
+        return [plan for degree in range(self._degree, highest + 1) for plan in self._plans_at(degree) if plan.gain < 1]
 
     def boxes(self, plan: Plan, cutter: Cutter) -> HostArray:
         """Cut the boxes as planned. Where several materials share one, that with the most levels decides."""

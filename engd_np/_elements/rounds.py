@@ -9,7 +9,7 @@ from .._assembly.start import Beginning
 from .._backend import AMPLIFIED_ROUNDING, EPS, TINY, Backend, HostArray
 from .._language import Field
 from .._resumable import resumable
-from .indicators import GAP, Indicators, indicators_of, with_singularities
+from .indicators import GAP, Indicators, indicators_of, with_history
 from .newton import Minimum, Newton
 from .objective import Objective
 from .space import Polynomials, Skeleton
@@ -42,6 +42,8 @@ class Round(NamedTuple):
     """The solution of the lower degree."""
     difference: HostArray
     """The modes of the difference of the two, without any change that no term notices."""
+    pressures: HostArray
+    """The mean reaction of each inequality in each cell."""
     indicators: Indicators
     excess: float
     """The error over the difference of the two."""
@@ -138,7 +140,10 @@ class Solver:
         tangents = high.tangents
         goal = max(_GOAL * min(last.error, 1.0), EPS) if last else _FIRST_GOAL
         low_start = low.tangents.theta_of(last.lower.on(low.mesh).modes) if last else self.guess(low)
+        if last:
+            low.take_pressures(last.pressures[last.solution.mesh.parents_of(low.mesh)])
         coarse = self._minimum(low, low_start, goal)
+        high.take_pressures(last.pressures[last.solution.mesh.parents_of(low.mesh)] if last else low.pressures())
         lower = Polynomials(low.mesh, low.tangents.modes(coarse.theta))
         raised = tangents.theta_of(lower.on(high.mesh).modes)
         before = tangents.theta_of(last.solution.on(high.mesh).modes) if last else raised
@@ -162,7 +167,7 @@ class Solver:
         modes = tangents.modes(fine.theta)
         indicators = indicators_of(high, modes, tangents.modes(difference))
         if last:
-            indicators = with_singularities(indicators, high.mesh, last.indicators, last.solution.mesh)
+            indicators = with_history(indicators, high.mesh, last.indicators, last.solution.mesh)
         remaining = max(fine.remaining, float(indicators.bridged.sum()))
         moves = [np.array(high.spreads(mode)) / sizes for mode in fine.free]
         moved = np.max([np.zeros((2, len(sizes))), *(abs(move) / abs(move).max() for move in moves)], axis=0) > 1e-3
@@ -171,6 +176,7 @@ class Solver:
             Polynomials(high.mesh, modes),
             lower,
             tangents.modes(difference),
+            high.pressures(),
             indicators,
             excess,
             excess * relative(difference) + remaining,

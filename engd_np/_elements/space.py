@@ -145,7 +145,7 @@ class Polynomials(NamedTuple):
     def on(self, mesh: SplitMesh) -> "Polynomials":
         """Return the same functions on cells that lie within these, of a degree that is no lower."""
         old, new = self.basis, basis_of(mesh.degree, mesh.dimension)
-        parents = self.mesh.locate_in(mesh.materials, mesh.boxes.mean(axis=2).T)
+        parents = self.mesh.parents_of(mesh)
         restrictions = old.restrictions(mesh.boxes, self.mesh.boxes[parents])
         padded = old.padded(self.modes[parents], old.degree + 1)
         for axis in range(mesh.dimension):

@@ -7,9 +7,12 @@ from typing import NamedTuple
 from .._assembly.body import Body, solids_in
 from .._assembly.cell_rules import jump
 from .._assembly.counts import is_same
+from .._assembly.evaluator import Evaluator
 from .._assembly.program import Program
+from .._assembly.shapes_in_terms import with_solids, without_solids
 from .._assembly.statement import Role, Statement
 from .._assembly.suitability import by_domain, governing, is_governed
+from .._features import gauges_of, is_switch
 from .._geometry import SPACE
 from .._language import ZERO, Constraint, Domain, Expression, Field, FieldValue, Inside, Points, Term, walk
 from .batches import Slot
@@ -35,6 +38,8 @@ class Integrand(NamedTuple):
     """The arguments at which it takes fields."""
     slots: list[Slot]
     """That of each leaf."""
+    switches: Evaluator
+    """They jump where it has a jump or a kink that the faces of cells need not follow."""
 
     @staticmethod
     def of(kind: Kind, expression: Expression, domain: Domain | None, term: int | None, of: Statement) -> "Integrand":
@@ -48,7 +53,9 @@ class Integrand(NamedTuple):
                 slots.append(Slot(sides[leaf._args], of.index[leaf._field], derivative))
             else:
                 slots.append(Slot(0, of.index[leaf], 0))  # type: ignore[index]
-        return Integrand(kind, program, domain, term, tuple(sides), slots)
+        gauges = filter(is_switch, gauges_of([without_solids(expression)]))
+        switches = [one for one in gauges if one._free <= expression._free and (one._varies or len(one._free) > 1)]
+        return Integrand(kind, program, domain, term, tuple(sides), slots, Evaluator(switches))
 
     @property
     def curvatures(self) -> Iterator[tuple[Slot, Slot, Expression]]:
@@ -139,8 +146,9 @@ class Structure:
             self.integrands += [Integrand.of(Kind.INTERFACE, one, None, None, statement) for one in jumps]
         self.is_quadratic = all(one.is_quadratic for one in self.integrands)
         conditions = [one for one in self.integrands if one.kind is not Kind.ENERGY]
-        self.has_free_boundary = any(map(self.fills, conditions))
-        """Whether a constraint holds in a solid. Its kink then runs through cells, where no high degree helps."""
+        self.has_inequalities = any(one.kind is Kind.INEQUALITY for one in conditions)
+        self.has_kinks = self.has_inequalities or any(one.switches.expressions for one in solid)
+        """Whether a kink may run right through the body, as at the edge of a contact."""
         self.has_curved_conditions = any(one.program.is_nonlinear for one in conditions)
 
     def _integrand(self, term: int) -> Integrand:
@@ -149,6 +157,8 @@ class Structure:
             return Integrand.of(Kind.INEQUALITY, stated._margin, stated.domain, term, self.statement)
         if term in self.statement.energies:
             density = stated.expression * (stated.weight or 1)
+            if _is_solid(stated, self.domain._dimension):
+                density = with_solids(density, self.domain._bounds)
             return Integrand.of(Kind.ENERGY, density, stated.domain, term, self.statement)
         return Integrand.of(Kind.EQUALITY, stated.expression, stated.domain, term, self.statement)
 

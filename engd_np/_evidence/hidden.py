@@ -24,7 +24,7 @@ from .._backend import HostArray
 from .._features import Boxes, Features, features_of, gauges_of
 from .._geometry import Locations, Mesh, Rule
 from .._io.record import Estimate
-from .._language import ZERO, Call, Domain, Expression, Integral, Points, leaves_of, walk
+from .._language import ZERO, Call, Constraint, Domain, Expression, FieldValue, Integral, Points, leaves_of, walk
 from .._models import Approximation
 from .comparison import Comparison
 from .verdict import Evidence, Finding
@@ -81,7 +81,8 @@ class _Inspection:
         self,
         comparison: Comparison,
         solution: Approximation,
-        program: Program,
+        expression: Expression,
+        slopes: Mapping[FieldValue, Expression],
         domain: Domain,
         chart: Chart,
         is_integrated: bool,
@@ -93,8 +94,8 @@ class _Inspection:
         self._domain = domain
         self._chart = chart
         self._is_integrated = is_integrated
-        self._expression = program.expression
-        self._slopes = program.field_partials
+        self._expression = expression
+        self._slopes = slopes
         own = [leaf._field for leaf in self._slopes if set(leaf._field._names) == set(domain._names)]
         model = solution.models[statement.index[own[0]]].meshed if own else None
         self._mesh: Mesh | None = model.mesh if model else None
@@ -228,6 +229,8 @@ class _Inspected(NamedTuple):
     is_integrated: bool
     has_own_rule: bool = False
     """The features of what is given are then held against that rule."""
+    margin: Expression | None = None
+    """That of a constraint. It is the measure of a violation, whose own kinks are no features."""
 
 
 def _inspected(statement: Statement) -> Iterator[_Inspected]:
@@ -236,7 +239,8 @@ def _inspected(statement: Statement) -> Iterator[_Inspected]:
         stated, program = statement.terms[term], statement.programs[term]
         domain = None if stated._given else stated.domain
         if domain:
-            yield _Inspected(program, domain, is_integrated=term in statement.energies)
+            margin = stated._margin if isinstance(stated, Constraint) else None
+            yield _Inspected(program, domain, is_integrated=term in statement.energies, margin=margin)
         for leaf, integrand in program.integrands.items():
             if integrand.has_data or isinstance(leaf._domain, Points):
                 continue
@@ -252,13 +256,15 @@ def hidden_features(comparison: Comparison, solution: Approximation) -> Iterator
     for node in walk(term.expression for term in comparison.statement.terms):
         if isinstance(node, Integral):
             yield unseen_in(node, context.nodes if node._varies else context.quadrature)
-    for program, domain, is_integrated, has_own_rule in _inspected(comparison.statement):
-        if not (program.field_partials and gauges_of([program.expression])):
+    for program, domain, is_integrated, has_own_rule, margin in _inspected(comparison.statement):
+        searched = program if margin is None else Program(margin, 1)
+        if not (searched.field_partials and gauges_of([searched.expression])):
             continue
         for chart in charts_of(domain):
-            gauges = gauges_of([chart.restricted(program.expression)])
+            gauges = gauges_of([chart.restricted(searched.expression)])
             if gauges := [gauge for gauge in gauges if gauge._varies or not has_own_rule]:
-                yield _Inspection(comparison, solution, program, domain, chart, is_integrated).hidden(gauges)
+                terms = program.expression, searched.field_partials
+                yield _Inspection(comparison, solution, *terms, domain, chart, is_integrated).hidden(gauges)
 
 
 def _variation_over_norm(comparison: Comparison, solution: Approximation) -> float:
