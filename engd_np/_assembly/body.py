@@ -100,7 +100,8 @@ class Body:
         domains = dict.fromkeys([self.domain, *self.regions, *others])
         return Skin([sheet for domain in domains for sheet in sheets_of(domain)], self.domain._bounds)
 
-    def _kept(self, key: Any, find: Callable[..., T], *arguments: Any) -> T:
+    def kept(self, key: Any, find: Callable[..., T], *arguments: Any) -> T:
+        """Return what a function finds, or has found under this key for this mesh or the last."""
         if key not in self._found:
             check_deadline()
             self._found[key] = self._found_before.pop(key) if key in self._found_before else find(*arguments)
@@ -156,7 +157,7 @@ class Body:
         in_middles = self._materials(boxes.mean(axis=2).T).tolist()
         for box, cutters, material in zip(boxes, self._cutters(boxes), in_middles, strict=True):
             if cutters:
-                yield self._kept(box.tobytes(), self._probed, box, cutters)
+                yield self.kept(box.tobytes(), self._probed, box, cutters)
             else:
                 yield [] if material == _VOID else [Piece(material, 1.0, True)]
 
@@ -187,19 +188,19 @@ class Body:
         cells = np.flatnonzero(~pieces.are_whole)
         boxes = pieces.mesh.boxes[cells]
         for cell, box, cutters in zip(cells.tolist(), boxes, self._cutters(boxes), strict=True):
-            by_material = self._kept((box.tobytes(), counts), self._by_material, box, cutters, counts)
+            by_material = self.kept((box.tobytes(), counts), self._by_material, box, cutters, counts)
             if (material := int(pieces.mesh.materials[cell])) in by_material:
                 yield cell, by_material[material]
 
     def _on_quadric(self, mesh: SplitMesh, skin: Skin, place: int, counts: NodeCounts) -> SurfaceRule:
         """Return a rule on the part of one surface that has the body on at least one side."""
         surface, boxes = skin.quadrics[place], np.unique(mesh.boxes, axis=0)
-        passes, lines = self._kept((skin, mesh), skin.meetings, boxes)
+        passes, lines = self.kept((skin, mesh), skin.meetings, boxes)
         met = np.flatnonzero(passes[:, place] | lines[:, place])
         parts = [Nodes(np.zeros((len(self.names), 0)), np.zeros(0))]
         for box, cutters in zip(boxes[met], passes[met], strict=True):
             others = [skin.quadrics[other] for other in np.flatnonzero(cutters).tolist() if other != place]
-            parts.append(self._kept((skin, place, box.tobytes(), counts), on_surface, box, surface, others, counts))
+            parts.append(self.kept((skin, place, box.tobytes(), counts), on_surface, box, surface, others, counts))
         points, weights = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
         owners = np.repeat(met, [len(part.weights) for part in parts[1:]])
 
@@ -242,7 +243,7 @@ class Body:
 
         Return None for a surface that bounds no solid.
         """
-        skin, patches = self._kept((part, *regions), self._surfaces_of, part, regions)
+        skin, patches = self.kept((part, *regions), self._surfaces_of, part, regions)
         rules = []
         for place, on_it in patches.items():
             if place is None:

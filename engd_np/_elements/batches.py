@@ -9,12 +9,14 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.fft import idct
 
 from .._assembly.body import whole_nodes
-from .._backend import AS_GOOD_AS_ZERO, Array, Backend, HostArray, Indices
+from .._assembly.materials import SplitMesh
+from .._backend import AS_GOOD_AS_ZERO, HOST, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
-from .._geometry import Mesh
-from .basis import basis_of
+from .._geometry import Nodes
+from .basis import Basis, basis_of
 
 _TABLE_FLOATS = 2**19
 """A batch has about so many points times modes. Its working arrays then stay near the cache."""
@@ -37,7 +39,7 @@ Curvatures: TypeAlias = Mapping[tuple[Slot, Slot], Any]
 """Second derivatives of a density in pairs of leaves, each a number or groups × points."""
 
 
-def stretches_of(mesh: Mesh) -> HostArray:
+def stretches_of(mesh: SplitMesh) -> HostArray:
     """Return the factors on a value and its derivatives, from the cube to each cell."""
     return np.column_stack([np.ones(len(mesh)), 2 / mesh.widths])
 
@@ -46,9 +48,9 @@ class Batch:
     """Groups of points. All points of a group are in the same cell on each side."""
 
     def __init__(
-        self, mesh: Mesh, cells: Indices, on_cube: HostArray, points: HostArray, weights: HostArray, backend: Backend
+        self, mesh: SplitMesh, cells: Indices, tables: HostArray, points: HostArray, weights: HostArray, backend: Backend
     ) -> None:
-        """Points `on_cube` are sides × axes × groups × points, where one group may stand for all."""
+        """The `tables` of Legendre's polynomials are sides × groups × modes × points. One group may stand for all."""
         check_deadline()
         self.cells = cells
         """Sides × groups."""
@@ -61,13 +63,13 @@ class Batch:
         self.normals: Array | None = None
         """On the body's surface, those that point out of the first side."""
         self.backend = backend
-        self._basis = basis_of(int(mesh.degrees[0, 0]), mesh.dimension)
+        self._basis = basis_of(mesh.degree, mesh.dimension)
         self._stretches = backend.asarray(stretches_of(mesh)[cells])
-        self._tables = [backend.asarray(self._basis.table(side)) for side in on_cube]
+        self._tables = backend.asarray(tables)
 
     @property
     def floats(self) -> int:
-        return sum(table.size for table in self._tables)
+        return int(self._tables.size)
 
     def _rows(self, slots: Sequence[Slot]) -> Iterator[tuple[int, list[int], tuple[Any, ...]]]:
         """Yield each side with its places among the slots, and their index into series."""
@@ -167,9 +169,10 @@ class Batch:
 class WholeCells(Batch):
     """Cells with Gauss's rule on their whole boxes. Legendre's polynomials are orthogonal on it."""
 
-    def __init__(self, mesh: Mesh, cells: Indices, count: int, backend: Backend) -> None:
+    def __init__(self, mesh: SplitMesh, cells: Indices, count: int, backend: Backend) -> None:
         on_cube, _ = whole_nodes(np.tile([-1.0, 1.0], (1, mesh.dimension, 1)), count)
-        super().__init__(mesh, cells[None], on_cube[None], *whole_nodes(mesh.boxes[cells], count), backend)
+        tables = basis_of(mesh.degree, mesh.dimension).table(on_cube)
+        super().__init__(mesh, cells[None], tables[None], *whole_nodes(mesh.boxes[cells], count), backend)
 
     def _moments(self, side: int, other: int) -> Array:
         return self.weights.sum(axis=1)[:, None, None] * self.backend.xp.eye(self._basis.size)
@@ -178,14 +181,18 @@ class WholeCells(Batch):
         return (loads.T / self.weights.sum(axis=1)).T
 
 
-def _most_points(mesh: Mesh) -> int:
-    return _TABLE_FLOATS // basis_of(int(mesh.degrees[0, 0]), mesh.dimension).size
+def _most_points(mesh: SplitMesh) -> int:
+    return _TABLE_FLOATS // basis_of(mesh.degree, mesh.dimension).size
 
 
-def whole_batches(mesh: Mesh, cells: Indices, count: int, backend: Backend) -> list[Batch]:
+def _in_parts(cells: Indices, points: int, mesh: SplitMesh) -> list[Indices]:
+    """Split some cells, which have so many points each, into those of one batch."""
+    return [part for part in np.array_split(cells, 1 + len(cells) * points // _most_points(mesh)) if len(part)]
+
+
+def whole_batches(mesh: SplitMesh, cells: Indices, count: int, backend: Backend) -> list[Batch]:
     """Return those of some whole cells, with so many nodes along each axis."""
-    parts = np.array_split(cells, 1 + len(cells) * count**mesh.dimension // _most_points(mesh))
-    return [WholeCells(mesh, part, count, backend) for part in parts if len(part)]
+    return [WholeCells(mesh, part, count, backend) for part in _in_parts(cells, count**mesh.dimension, mesh)]
 
 
 class Located(NamedTuple):
@@ -199,8 +206,9 @@ class Located(NamedTuple):
     """Sides × axes × points."""
 
 
-def batches_of(mesh: Mesh, rule: Located, backend: Backend) -> list[Batch]:
+def batches_of(mesh: SplitMesh, rule: Located, backend: Backend) -> list[Batch]:
     """Group the points by their cells. A shorter group repeats its last point, with no weight."""
+    basis = basis_of(mesh.degree, mesh.dimension)
     keys = np.ravel_multi_index(tuple(rule.cells), (len(mesh),) * len(rule.cells))
     order = np.argsort(keys, kind="stable")
     _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
@@ -212,9 +220,30 @@ def batches_of(mesh: Mesh, rule: Located, backend: Backend) -> list[Batch]:
         steps = np.arange(length)
         entries = order[firsts[groups, None] + np.minimum(steps, counts[groups, None] - 1)]
         cells = rule.cells[:, entries[:, 0]]
-        lows, highs = mesh.boxes[cells].transpose(3, 0, 2, 1)[..., None]
-        on_cube = 2 * (rule.places[..., entries] - lows) / (highs - lows) - 1
+        lows, highs = mesh.boxes[cells].transpose(3, 2, 0, 1)[..., None]
+        tables = basis.table(2 * (rule.places[..., entries].swapaxes(0, 1) - lows) / (highs - lows) - 1)
         weights = rule.weights[entries] * (steps < counts[groups, None])
-        batches.append(Batch(mesh, cells, on_cube, rule.points[:, entries], weights, backend))
+        batches.append(Batch(mesh, cells, tables, rule.points[:, entries], weights, backend))
         batches[-1].entries = entries
+    return batches
+
+
+def condensed(basis: Basis, box: HostArray, nodes: Nodes) -> HostArray:
+    """Return a table with only as many columns as modes. With equal weights, it gives the same integrals of products.
+
+    It is the triangle of the weighted table, turned so that the constant polynomial is 1 throughout.
+    """
+    on_cube = 2 * (nodes.points - box[:, :1]) / np.ptp(box, axis=1, keepdims=True) - 1
+    upper = HOST.triangle(basis.table(on_cube) * np.sqrt(nodes.weights))
+    return np.asarray(idct(upper, axis=0, norm="ortho").T * np.sqrt(basis.size) / upper[0, 0])
+
+
+def condensed_batches(mesh: SplitMesh, cells: Mapping[int, tuple[HostArray, Nodes]], backend: Backend) -> list[Batch]:
+    """Return those of some cells with such tables. What is given is read at one of each cell's nodes."""
+    size, batches = basis_of(mesh.degree, mesh.dimension).size, []
+    for part in _in_parts(np.array(list(cells), dtype=np.intp), size, mesh):
+        tables, rules = zip(*map(cells.__getitem__, part.tolist()), strict=True)
+        points = np.transpose([nodes.points[:, 0] for nodes in rules])[..., None] * np.ones(size)
+        weights = np.array([nodes.weights.sum() / size for nodes in rules])[:, None] * np.ones(size)
+        batches.append(Batch(mesh, part[None], np.array(tables)[None], points, weights, backend))
     return batches

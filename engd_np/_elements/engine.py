@@ -8,7 +8,7 @@ import numpy as np
 
 from .._adaptivity.request import Request
 from .._assembly.start import first_discretisation
-from .._backend import AMPLIFIED_ROUNDING, SOLVE_ROUNDING, HostArray
+from .._backend import AMPLIFIED_ROUNDING, EPS, SOLVE_ROUNDING, HostArray
 from .._cells.polynomials import Cells, numbering
 from .._cells.price import MOST_FLOATS
 from .._core import Loop, Status
@@ -41,6 +41,8 @@ _LEAST_GAIN = 0.8
 """A round must promise to shrink the error by this factor."""
 _FAIR_GAIN = 0.7
 """One that promises fewer digits than this is worth only its share of the work."""
+_MARGIN = 0.7
+"""All digits are essential down to this share of the error of a success, as the estimate has an error too."""
 _MORE_MEMORY = 1.5
 """A mesh may take so many times the usual limit, for the sake of a success."""
 _MOST_IDLE = 6
@@ -88,7 +90,7 @@ class ElementEngine:
         """Return None if there is a reason to stop."""
         last, tol = state.last, self._loop.budget.tol
         planner = Planner(last.solution.mesh, last.indicators, self._structure)
-        is_essential = last.error > ACCURATE / 2
+        is_essential = last.error > _MARGIN * ACCURATE
         most_floats = MOST_FLOATS * (_MORE_MEMORY if is_essential else 1) if tol else inf
         plans = planner.plans()
         if not plans or state.idle >= _MOST_IDLE:
@@ -204,7 +206,7 @@ class ElementEngine:
             return fault
         better = last.solution._replace(modes=last.solution.modes + last.excess * last.difference)
         found = comparison.evidence(solution, self._approximation(better, last.means, last.sizes))
-        found = found._replace(error=max(found.error, last.error), free=last.free, is_level=last.is_level)
+        found = found._replace(error=max(last.error, EPS), free=last.free, is_level=last.is_level)
         return with_hidden_features(found, comparison, solution)
 
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:

@@ -213,7 +213,9 @@ class Objective:
         """Return the mean multiplier of each inequality, as cells × terms."""
         found = np.zeros((len(self.mesh), len(self.structure.statement.terms)))
         for part in self._inequalities:
-            found[part.batch.cells[0], part.integrand.term] = self.backend.to_host(part.batch.means(part.multiplier))[:, 0]
+            found[part.batch.cells[0], part.integrand.term] = self.backend.to_host(part.batch.means(part.multiplier))[
+                :, 0
+            ]
         return found
 
     def take_pressures(self, pressures: HostArray) -> None:

@@ -14,9 +14,10 @@ from .._assembly.materials import holds
 from .._assembly.points import plain_rule, stacked
 from .._assembly.sampling import places_of
 from .._backend import Backend, HostArray, Indices
-from .._geometry import SPACE, Mesh, NodeCounts, Rule, View, cell_rule
+from .._geometry import SPACE, Mesh, NodeCounts, Nodes, Rule, View, cell_rule
 from .._language import Domain, Points
-from .batches import Batch, Located, batches_of, whole_batches
+from .basis import basis_of
+from .batches import Batch, Located, batches_of, condensed, condensed_batches, whole_batches
 from .structure import Integrand, Kind, Structure
 
 _DENSITY = 1.3
@@ -38,8 +39,8 @@ class Quadrature:
         self._pieces = pieces
         self._mesh = pieces.mesh
         self._backend = backend
-        is_polynomial = all(one.is_polynomial for one in structure.integrands if structure.fills(one))
-        self._counts = node_counts(self._mesh.degree, self._mesh.dimension, is_polynomial)
+        self._is_polynomial = all(one.is_polynomial for one in structure.integrands if structure.fills(one))
+        self._counts = node_counts(self._mesh.degree, self._mesh.dimension, self._is_polynomial)
         self._surface_counts = node_counts(self._mesh.degree, self._mesh.dimension, False)._replace(is_thinned=False)
         self._found: dict[object, list[Batch]] = {}
 
@@ -53,13 +54,31 @@ class Quadrature:
             batch.normals = self._backend.asarray(normals[:, batch.entries])
         return batches
 
+    def _is_undivided(self, nodes: Nodes) -> bool:
+        """Materials never share a cell. A box does only if there were too many for the cells to follow."""
+        boxes = set(self._body.regions) - set(self._body.solids)
+        return not any(np.ptp(1 * holds(box, self._mesh.names, nodes.points)) for box in boxes)
+
+    def _condensed(self, cell: int, nodes: Nodes) -> HostArray:
+        mesh = self._mesh
+        key = mesh.boxes[cell].tobytes(), int(mesh.materials[cell]), mesh.degree
+        return self._body.kept(key, condensed, basis_of(mesh.degree, mesh.dimension), mesh.boxes[cell], nodes)
+
     def _in_solid(self, solid: Domain | None) -> list[Batch]:
         """Return those of the body, or of its part in a solid."""
         mesh, whole = self._mesh, np.flatnonzero(self._pieces.are_whole)
         if solid:
             whole = whole[holds(solid, mesh.names, mesh.boxes[whole].mean(axis=2).T)]
         batches = whole_batches(mesh, whole, self._counts.along_lines, self._backend)
-        if cut := dict(self._body.cut_nodes(self._pieces, self._counts)):
+        cut = dict(self._body.cut_nodes(self._pieces, self._counts))
+        level = {cell: cut.pop(cell) for cell in list(cut) if self._is_polynomial and self._is_undivided(cut[cell])}
+        tables = {
+            cell: (self._condensed(cell, nodes), nodes)
+            for cell, nodes in level.items()
+            if not solid or holds(solid, mesh.names, nodes.points[:, :1])[0]
+        }
+        batches += condensed_batches(mesh, tables, self._backend)
+        if cut:
             points, weights = (np.concatenate(arrays, axis=-1) for arrays in zip(*cut.values(), strict=True))
             cells = np.repeat(list(cut), [len(nodes.weights) for nodes in cut.values()])
             kept = holds(solid, mesh.names, points) if solid else slice(None)

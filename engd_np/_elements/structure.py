@@ -12,7 +12,7 @@ from .._assembly.program import Program
 from .._assembly.shapes_in_terms import with_solids, without_solids
 from .._assembly.statement import Role, Statement
 from .._assembly.suitability import by_domain, governing, is_governed
-from .._features import gauges_of, is_switch
+from .._features import gauges_of, is_rough, is_switch
 from .._geometry import SPACE
 from .._language import ZERO, Constraint, Domain, Expression, Field, FieldValue, Inside, Points, Term, walk
 from .batches import Slot
@@ -68,7 +68,8 @@ class Integrand(NamedTuple):
     def is_quadratic(self) -> bool:
         """Whether its part of the augmented Lagrangian is."""
         if self.kind is Kind.ENERGY:
-            return not any(second._varies for *_, second in self.curvatures)
+            is_smooth = not any(map(is_rough, self.program.evaluator.calls))
+            return is_smooth and not any(second._varies for *_, second in self.curvatures)
         return self.kind is not Kind.INEQUALITY and not self.program.is_nonlinear
 
     @property

@@ -1,6 +1,7 @@
 """The multifrontal Cholesky factorisation of a sum of small dense blocks, on either backend."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from .._backend import TINY, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
 from .dissection import Dissection
 
-_ENTRIES_FOR_A_CALL = 500
-"""Scattering so many numbers one by one takes as long as one more call on a run of columns."""
+_ENTRIES_FOR_A_CALL = 300
+"""Scattering so many numbers one by one takes as long as one more call on a block of them."""
 
 
 class _Rows(NamedTuple):
@@ -22,21 +23,30 @@ class _Rows(NamedTuple):
     coupling: Array
 
 
-def _add_sorted(front: Array, places: Indices, update: Array) -> None:
-    """Add the upper triangle of a matrix to a front, at rising places. These mostly come in long runs."""
-    ends = [*(np.flatnonzero(np.diff(places) != 1) + 1).tolist(), len(places)]
-    if len(ends) * _ENTRIES_FOR_A_CALL > len(places) ** 2 / 2:
-        front[places[:, None], places] += update
+def _runs(places: Indices) -> list[tuple[slice, slice]]:
+    """Return each run of consecutive places: where it is among them, and where it leads."""
+    starts = [0, *(np.flatnonzero(np.diff(places) != 1) + 1).tolist(), len(places)]
+    return [(slice(start, stop), slice(places[start], places[stop - 1] + 1)) for start, stop in pairwise(starts)]
+
+
+def _add(target: Array, rows: Indices, columns: Indices, source: Array) -> None:
+    """Add a matrix at rising places, on and above the diagonal. Its rows are the first of its columns."""
+    if not source.size:
         return
-    runs = [(slice(start, stop), places[start]) for start, stop in zip([0, *ends], ends, strict=False)]
-    is_in_blocks = len(ends) ** 2 * _ENTRIES_FOR_A_CALL < len(places) ** 2
-    for count, (columns, first) in enumerate(runs, 1):
-        target, source = front[:, first : first + columns.stop - columns.start], update[:, columns]
-        if is_in_blocks:
-            for rows, top in runs[:count]:
-                target[top : top + rows.stop - rows.start] += source[rows]
-        else:
-            target[places[: columns.stop]] += source[: columns.stop]
+    row_runs, column_runs = _runs(rows), _runs(columns)
+    if len(column_runs) * _ENTRIES_FOR_A_CALL > source.size:
+        target.T[columns[:, None], rows] += source.T
+        return
+    is_in_blocks = len(row_runs) * len(column_runs) * _ENTRIES_FOR_A_CALL < source.size
+    for from_columns, to_columns in column_runs:
+        strip, part = target[:, to_columns], source[: from_columns.stop, from_columns]
+        if not is_in_blocks:
+            strip[rows[: from_columns.stop]] += part
+            continue
+        for from_rows, to_rows in row_runs:
+            if from_rows.start < from_columns.stop:
+                part_of_run = part[from_rows]
+                strip[to_rows.start : to_rows.start + len(part_of_run)] += part_of_run
 
 
 class Cholesky:
@@ -64,25 +74,30 @@ class Cholesky:
             check_deadline()
             count, size = len(own), len(own) + len(rest)
             places[own], places[rest] = np.arange(count), np.arange(count, size)
-            front = xp.zeros((size, size)).T
-            for index in blocks:
-                unknowns, matrix = dissection.unknowns[index], block(index)
-                front.T.reshape(-1)[(size * places[unknowns, None] + places[unknowns]).ravel()] -= matrix.reshape(-1)
-                diagonal[unknowns] += matrix.diagonal()
-            for _ in range(0 if blocks else 2):
-                unknowns, update = updates.pop()
-                if len(unknowns):
-                    _add_sorted(front, places[unknowns], update)
+            if blocks:
+                front = xp.zeros((size, size))
+                for index in blocks:
+                    unknowns, matrix = dissection.unknowns[index], block(index)
+                    front.reshape(-1)[(size * places[unknowns, None] + places[unknowns]).ravel()] -= matrix.reshape(-1)
+                    diagonal[unknowns] += matrix.diagonal()
+                top, update = front.T[:count], front[count:, count:].copy().T
+            else:
+                top, update = xp.zeros((size, count)).T, xp.zeros((len(rest), len(rest))).T
+                for unknowns, left_over in (updates.pop(), updates.pop()):
+                    among = places[unknowns]
+                    split = int(among.searchsorted(count))
+                    _add(top, among[:split], among, left_over[:split])
+                    _add(update, among[split:] - count, among[split:] - count, left_over[split:, split:])
+                del left_over
 
-            update = xp.asfortranarray(front[count:, count:])
             if count:
                 shift[own] = damping * abs(diagonal[own]) + TINY
-                upper = backend.cholesky(-front[:count, :count], shift[own])
+                upper = backend.cholesky(-top[:, :count], shift[own])
                 if upper is None:
                     return None
-                coupling = front[:count, count:].copy()
+                coupling = -top[:, count:]
                 if len(rest):
-                    coupling = backend.solve_triangular(upper, -coupling, transposed=True)
+                    coupling = backend.solve_triangular(upper, coupling, transposed=True)
                     update = backend.gram(coupling.T, onto=update)
                 rows.append(_Rows(own, rest, upper, coupling))
             updates.append((rest, update))

@@ -41,10 +41,17 @@ class Dissection:
         order = np.argsort(entries, kind="stable")
         self._dissect(np.arange(len(unknowns)), entries[order], owners[order])
 
+        # Sorted by their first blocks, the unknowns that any earlier front holds come in long runs.
+        block_ranks = np.argsort([block for front in self._fronts for block in front.blocks])
+        firsts = np.full(size, len(unknowns))
+        np.minimum.at(firsts, entries, block_ranks[owners])
+        owns = [front.own[np.argsort(firsts[front.own], kind="stable")] for front in self._fronts]
         ranks = np.zeros(size, dtype=np.intp)
-        eliminated = np.concatenate([front.own for front in self._fronts])
-        ranks[eliminated] = np.arange(len(eliminated))
-        self.fronts = [front._replace(rest=front.rest[np.argsort(ranks[front.rest])]) for front in self._fronts]
+        ranks[np.concatenate(owns)] = np.arange(sum(map(len, owns)))
+        self.fronts = [
+            Separator(own, rest[np.argsort(ranks[rest])], blocks)
+            for own, (_, rest, blocks) in zip(owns, self._fronts, strict=True)
+        ]
         """In the order of elimination."""
 
     def _first_half(self, blocks: Indices, owners: Indices, starts: Indices) -> np.ndarray:
