@@ -5,9 +5,10 @@ import zlib
 import numpy as np
 
 from .generator import SOLVABLE
+from .solids import SOLIDS
 from .traps import TRAPS
 
-FAMILIES = SOLVABLE | TRAPS
+FAMILIES = SOLVABLE | SOLIDS | TRAPS
 
 
 def random_stream(name, seed):

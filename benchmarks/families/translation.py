@@ -7,6 +7,7 @@ import numpy as np
 from engd_np import (
     Ball,
     Box,
+    Constraint,
     Ellipsoid,
     Energy,
     Field,
@@ -16,9 +17,10 @@ from engd_np import (
     Polygon,
     Problem,
     Residual,
+    inside,
     integral,
 )
-from engd_np._language import Coordinate, Domain, FieldValue, Integral, as_operand, coordinate, walk
+from engd_np._language import Coordinate, Domain, FieldValue, Inside, Integral, as_operand, coordinate, walk
 
 
 class Axis(NamedTuple):
@@ -139,6 +141,8 @@ class Translation:
             elif isinstance(node, Parameter):
                 new, unit, _ = self._unknowns.get(node, (node, 1.0, 0.0))
                 done[node] = unit * new
+            elif isinstance(node, Inside):
+                done[node] = inside(self.domain(node._domain))
             elif isinstance(node, Integral):
                 done[node] = self._measure(node._domain) * integral(*arguments, self.domain(node._domain))
             else:
@@ -156,6 +160,8 @@ class Translation:
         return unit * new._value(leaf._orders, *arguments) + (0.0 if any(leaf._orders) else zero)
 
     def term(self, old):
+        if isinstance(old, Constraint):
+            return Constraint(self.expression(old._margin) >= 0, self.domain(old.domain))
         expression, domain = self.expression(old.expression), self.domain(old.domain)
         points = self.domain(old.points)
         if isinstance(old, Energy):

@@ -5,7 +5,7 @@ A function is given by its series: for each cell, unknown and derivative, the co
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,7 +22,6 @@ _TABLE_FLOATS = 2**19
 """A batch has about so many points times modes. Its working arrays then stay near the cache."""
 _PADDING = 1.5
 """The longest group in a batch is at most so many times the shortest."""
-_MOMENT_ROUNDING = 1e-14
 
 
 class Slot(NamedTuple):
@@ -48,7 +47,13 @@ class Batch:
     """Groups of points. All points of a group are in the same cell on each side."""
 
     def __init__(
-        self, mesh: SplitMesh, cells: Indices, tables: HostArray, points: HostArray, weights: HostArray, backend: Backend
+        self,
+        mesh: SplitMesh,
+        cells: Indices,
+        tables: HostArray,
+        points: HostArray,
+        weights: HostArray,
+        backend: Backend,
     ) -> None:
         """The `tables` of Legendre's polynomials are sides × groups × modes × points. One group may stand for all."""
         check_deadline()
@@ -113,56 +118,51 @@ class Batch:
     def _to_legendre(self) -> Array:
         return self.backend.asarray(self._basis.to_legendre)
 
-    def _moments(self, side: int, other: int) -> Array:
-        """Return the integrals of the polynomials' products. Their rounding must not make a square negative."""
-        found = (self._tables[side] * self.weights[:, None]) @ self._tables[other].transpose(0, 2, 1)
-        return found * (1 + _MOMENT_ROUNDING * (side == other) * self.backend.xp.eye(self._basis.size))
+    @cached_property
+    def _shortest(self) -> tuple[Array, Array]:
+        """Tables and weights with as few columns as can give the integrals of the polynomials' products."""
+        sides, groups, size, points = self._tables.shape
+        if points <= sides * size:
+            return self._tables, self.weights
+        stacked = (self._tables[:, group].reshape(-1, points) for group in range(groups))
+        roots = self.backend.xp.sqrt(self.weights)
+        triangles = [self.backend.triangle(table * root).T for table, root in zip(stacked, roots, strict=True)]
+        tables = self.backend.xp.stack(triangles).reshape(groups, sides, size, -1).swapaxes(0, 1)
+        return tables, self.backend.xp.ones((groups, 1))
 
     def fitted(self, loads: Array) -> Array:
         """Return for each group the series that has these inner products with the polynomials, along their last axis."""
-        moments = self._moments(0, 0) * (1 + AS_GOOD_AS_ZERO * self.backend.xp.eye(self._basis.size))
-        columns = loads.reshape(len(loads), -1, self._basis.size).transpose(0, 2, 1)
-        return self.backend.xp.linalg.solve(moments, columns).transpose(0, 2, 1).reshape(loads.shape)
+        (table,), weights = self._shortest
+        moments = (table * weights[:, None]) @ table.swapaxes(1, 2)
+        moments *= 1 + AS_GOOD_AS_ZERO * self.backend.xp.eye(self._basis.size)
+        columns = loads.reshape(len(loads), -1, self._basis.size).swapaxes(1, 2)
+        return self.backend.xp.linalg.solve(moments, columns).swapaxes(1, 2).reshape(loads.shape)
 
     def stiffness(self, curvatures: Curvatures) -> Iterator[tuple[Slot, Slot, Array]]:
-        """Yield the Hessian in the modes, as groups × modes × modes, for each pair of unknowns in rising order.
-
-        Where no curvature varies within a group, the products of Legendre's polynomials are integrated only once.
-        """
+        """Yield the Hessian in the modes, as groups × modes × modes, for each pair of unknowns in rising order."""
         is_level = all(not np.ndim(value) or bool((value == value[:, :1]).all()) for value in curvatures.values())
+        tables, weights = self._shortest if is_level else (self._tables, self.weights)
         by_unknowns: dict[tuple[Slot, Slot], dict[int, dict[int, Array]]] = defaultdict(lambda: defaultdict(dict))
         for (row, column), value in curvatures.items():
             pair = row._replace(derivative=0), column._replace(derivative=0)
             if pair[0] <= pair[1]:
-                weighted = (value[:, :1] if np.ndim(value) else value) if is_level else value * self.weights
-                by_unknowns[pair][row.derivative][column.derivative] = (
-                    weighted * self.stretch(row) * self.stretch(column)
+                factor = (
+                    (value[:, :1] if is_level and np.ndim(value) else value) * self.stretch(row) * self.stretch(column)
                 )
+                by_unknowns[pair][row.derivative][column.derivative] = (factor * weights)[:, None]
 
-        tangents: dict[tuple[int, ...], Array] = {}
-        moments: dict[tuple[int, int], Array] = {}
-
-        def at_points(side: int, derivative: int) -> Array:
-            if (side, derivative) not in tangents:
-                tangents[side, derivative] = self._to_legendre[derivative] @ self._tables[side]
-            return tangents[side, derivative]
-
-        def integrated(side: int, other: int, derivative: int) -> Array:
-            if (side, other) not in moments:
-                moments[side, other] = self._moments(side, other)
-            if (side, other, derivative) not in tangents:
-                tangents[side, other, derivative] = self._to_legendre[derivative] @ moments[side, other]
-            return tangents[side, other, derivative]
+        @cache
+        def tangents(side: int, derivative: int) -> Array:
+            return self._to_legendre[derivative] @ tables[side]
 
         for (row, column), by_derivatives in by_unknowns.items():
             check_deadline()
             total: Any = 0.0
             for derivative, factors in by_derivatives.items():
-                left = integrated(row.side, column.side, derivative) if is_level else at_points(row.side, derivative)
                 right: Any = 0.0
                 for other, factor in factors.items():
-                    right += factor[:, None] * (self._to_legendre[other] if is_level else at_points(column.side, other))
-                total += left @ right.transpose(0, 2, 1)
+                    right += factor * tangents(column.side, other)
+                total += tangents(row.side, derivative) @ right.swapaxes(1, 2)
             yield row, column, total
 
 
@@ -174,8 +174,9 @@ class WholeCells(Batch):
         tables = basis_of(mesh.degree, mesh.dimension).table(on_cube)
         super().__init__(mesh, cells[None], tables[None], *whole_nodes(mesh.boxes[cells], count), backend)
 
-    def _moments(self, side: int, other: int) -> Array:
-        return self.weights.sum(axis=1)[:, None, None] * self.backend.xp.eye(self._basis.size)
+    @cached_property
+    def _shortest(self) -> tuple[Array, Array]:
+        return self.backend.xp.eye(self._basis.size)[None, None], self.weights.sum(axis=1, keepdims=True)
 
     def fitted(self, loads: Array) -> Array:
         return (loads.T / self.weights.sum(axis=1)).T

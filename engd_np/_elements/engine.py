@@ -89,7 +89,7 @@ class ElementEngine:
     def _next_objectives(self, state: ElementState) -> tuple[Objective, Objective] | None:
         """Return None if there is a reason to stop."""
         last, tol = state.last, self._loop.budget.tol
-        planner = Planner(last.solution.mesh, last.indicators, self._structure)
+        planner = Planner(last.solution.mesh, last.indicators, self._structure, last.error)
         is_essential = last.error > _MARGIN * ACCURATE
         most_floats = MOST_FLOATS * (_MORE_MEMORY if is_essential else 1) if tol else inf
         plans = planner.plans()
@@ -105,7 +105,7 @@ class ElementEngine:
             return self._stop("the next mesh isn't worth its work")
         most_growth = most_floats / last.floats
         while plans := [plan for plan in plans if plan.growth <= most_growth]:
-            plan = best_of(plans, last.work, max(tol, SOLVE_ROUNDING) / last.error / 2)
+            plan = best_of(plans, last.work, state.spent, max(tol, SOLVE_ROUNDING) / last.error / 2)
             high, low = self._objectives(planner.boxes(plan, self._landmarks.cutter), plan.degree)
             if self._loop.agree(high.floats <= most_floats and self._backend.has_room(high.floats)):
                 return high, low

@@ -32,6 +32,7 @@ class Indicators(NamedTuple):
     """The share of the error that is due to each axis."""
     bridged: HostArray
     """Its share of the squared gradient if it ties two sides of a gap together, as no difference shows that error."""
+    are_cut: np.ndarray
     are_kinked: np.ndarray
     """Whether a jump or a kink of a term runs through it."""
     ends: HostArray
@@ -98,7 +99,7 @@ def indicators_of(objective: Objective, solution: HostArray, difference: HostArr
     directions = along_axes / along_axes.sum(axis=1, keepdims=True)
     are_kinked = objective.are_kinked(theta) | (bridged > 0)
     nothing = np.zeros(directions.shape), np.zeros(len(errors))
-    return Indicators(errors + bridged, decays, directions, bridged, are_kinked, *nothing)
+    return Indicators(errors + bridged, decays, directions, bridged, ~objective.pieces.are_whole, are_kinked, *nothing)
 
 
 def with_history(now: Indicators, mesh: SplitMesh, before: Indicators, coarser: SplitMesh) -> Indicators:

@@ -72,7 +72,7 @@ class Landmarks:
         solids = [structure.domain, *structure.body.regions]
         solids += solids_in(one.program.expression for one in structure.integrands)
         for solid in dict.fromkeys(solids):
-            yield from (mark for patch in solid._rim or () for mark in _marks_of(patch))
+            yield from (mark for patch in solid._surface for mark in _marks_of(patch))
         for integrand in structure.integrands:
             domain = integrand.domain
             if isinstance(domain, Points):

@@ -25,9 +25,9 @@ from .space import Skeleton, Space
 from .structure import Integrand, Kind, Structure
 from .tangents import Gram, TangentSpace
 
-_PENALTIES = {Kind.EQUALITY: 5.0, Kind.INTERFACE: 5.0, Kind.INEQUALITY: 2.5}
-"""Over a cell's stiffness. Each new λ gains about this factor. A larger one costs digits on cut cells, and for an
-inequality it costs Newton steps, as the points in contact then change only a few at a time."""
+_PENALTY = 2.5
+"""Over the stiffness of a cell's stiffest mode. With less, the multipliers converge slowly. With more, a curved
+surface locks the polynomials, and the points in contact change only a few in each of Newton's steps."""
 
 
 class _Part:
@@ -132,9 +132,7 @@ class _Part:
         for slot, slope in zip(self.integrand.slots, self.slopes(values), strict=True):
             of_cells = compliances[batch.cells[slot.side], slot.unknown][:, None]
             compliance += batch.means(slope**2) * batch.stretch(slot) ** 2 * of_cells
-        self.penalty = batch.backend.xp.where(
-            compliance > 0, _PENALTIES[self.integrand.kind] / (compliance * self.measures), 0.0
-        )
+        self.penalty = batch.backend.xp.where(compliance > 0, _PENALTY / (compliance * self.measures), 0.0)
 
 
 class Point(NamedTuple):
@@ -176,7 +174,7 @@ class Objective:
         self._values = [Slot(0, unknown, 0) for unknown in range(len(units))]
         self.moduli = np.zeros((len(self.mesh), len(units), 1 + self.mesh.dimension))
         """The mean second derivative of the energy's density in each unknown's value and slopes, in each cell."""
-        self.work = work_of(blocks=len(self.mesh), entries=sum(batch.floats for batch in self._batches) / 2)
+        self.work = work_of(blocks=len(self.mesh)) + rules.work
 
     @property
     def has_conditions(self) -> bool:

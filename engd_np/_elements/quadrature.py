@@ -16,6 +16,7 @@ from .._assembly.sampling import places_of
 from .._backend import Backend, HostArray, Indices
 from .._geometry import SPACE, Mesh, NodeCounts, Nodes, Rule, View, cell_rule
 from .._language import Domain, Points
+from .._work import work_of
 from .basis import basis_of
 from .batches import Batch, Located, batches_of, condensed, condensed_batches, whole_batches
 from .structure import Integrand, Kind, Structure
@@ -26,10 +27,7 @@ _DENSITY = 1.3
 
 def node_counts(degree: int, dimension: int, is_polynomial: bool) -> NodeCounts:
     """Return those of a cut cell. In space its points take most of the time, and fewer digits are within reach."""
-    along = degree + 1 if is_polynomial else ceil(_DENSITY * (degree + 1))
-    if dimension == SPACE:
-        return NodeCounts(along, max(along, degree + 3), is_thinned=True)
-    return NodeCounts(along, 2 * degree + 4)
+    return NodeCounts(degree + 1 + (not is_polynomial), degree + 3 if dimension == SPACE else 2 * degree + 4)
 
 
 class Quadrature:
@@ -41,11 +39,20 @@ class Quadrature:
         self._backend = backend
         self._is_polynomial = all(one.is_polynomial for one in structure.integrands if structure.fills(one))
         self._counts = node_counts(self._mesh.degree, self._mesh.dimension, self._is_polynomial)
-        self._surface_counts = node_counts(self._mesh.degree, self._mesh.dimension, False)._replace(is_thinned=False)
+        self._surface_counts = node_counts(self._mesh.degree, self._mesh.dimension, False)
+        self.work = 0.0
+        """That of all its rules and tables, whether or not some were kept from the last mesh."""
         self._found: dict[object, list[Batch]] = {}
+
+    def _count(self, cells: int, points: int, sides: int) -> None:
+        modes = sides * basis_of(self._mesh.degree, self._mesh.dimension).size
+        self.work += work_of(
+            blocks=cells, entries=points * modes / 2, flops=3 * points * modes * min(modes, points / max(cells, 1))
+        )
 
     def _in_place(self, points: HostArray, weights: HostArray, cells: Indices) -> list[Batch]:
         """Return the batches of a rule at whose own points the fields are taken, in these cells on each side."""
+        self._count(len(np.unique(cells[0])), len(weights), len(cells))
         places = np.broadcast_to(points, (len(cells), *points.shape))
         return batches_of(self._mesh, Located(points, weights, cells, places), self._backend)
 
@@ -69,7 +76,8 @@ class Quadrature:
         mesh, whole = self._mesh, np.flatnonzero(self._pieces.are_whole)
         if solid:
             whole = whole[holds(solid, mesh.names, mesh.boxes[whole].mean(axis=2).T)]
-        batches = whole_batches(mesh, whole, self._counts.along_lines, self._backend)
+        count = mesh.degree + 1 if self._is_polynomial else ceil(_DENSITY * (mesh.degree + 1))
+        batches = whole_batches(mesh, whole, count, self._backend)
         cut = dict(self._body.cut_nodes(self._pieces, self._counts))
         level = {cell: cut.pop(cell) for cell in list(cut) if self._is_polynomial and self._is_undivided(cut[cell])}
         tables = {
@@ -77,6 +85,7 @@ class Quadrature:
             for cell, nodes in level.items()
             if not solid or holds(solid, mesh.names, nodes.points[:, :1])[0]
         }
+        self._count(len(tables), sum(len(nodes.weights) for _, nodes in tables.values()), 1)
         batches += condensed_batches(mesh, tables, self._backend)
         if cut:
             points, weights = (np.concatenate(arrays, axis=-1) for arrays in zip(*cut.values(), strict=True))

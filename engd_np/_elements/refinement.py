@@ -1,21 +1,25 @@
 """The next mesh: of all degrees and depths of cutting, the one that promises the least error for some more work."""
 
 from collections.abc import Iterable, Iterator
-from math import log
+from math import log, log10
 from typing import NamedTuple
 
 import numpy as np
 
 from .._assembly.materials import SplitMesh
 from .._backend import EPS, HostArray, Indices
+from .._geometry import SPACE
 from .._work import work_of
 from .basis import basis_of
 from .boxes import Cutter
 from .indicators import GAP, Indicators
+from .quadrature import node_counts
 from .structure import Structure
 
 _MOST_DEGREES = {1: 24, 2: 20, 3: 16}
 """Beyond these, smaller cells are cheaper."""
+_FREE_DEGREE_IN_SPACE, _DEGREES_PER_DIGIT = 6, 2
+"""Beyond the first, a degree in space must be earned by digits. It would be dear in the many cells along an edge."""
 _MOST_RISE = 4
 """A decay is trusted for so many more degrees."""
 _LEADING = 0.25
@@ -34,6 +38,10 @@ _THINNEST = 1e4 * EPS
 """Points in a cell under this share of its coordinates have too few digits. At the origin it may be far smaller."""
 _SMALLEST = 1e-60
 """That share of the domain keeps the powers of a cell's width from underflow."""
+_FILL_EXPONENTS = {1: 0.0, 2: 0.3, 3: 0.5}
+"""By dimension, the power of the number of cells with which the factorisation's work for each of them grows."""
+_MOST_GROWTH = 5.0
+"""A promise is trusted for so many times the last round's work. Halving a cell often shows a singularity in it."""
 _ROUND_WORK = 0.05
 """Any round takes so much more, for Python's own time."""
 _MOST_LEVELS = 40
@@ -51,20 +59,33 @@ class Plan(NamedTuple):
     """That by which the work should rise."""
 
 
-def best_of(plans: Iterable[Plan], work: float, wanted_gain: float) -> Plan:
-    """Return the one that promises the most digits for its work, given that of the last round."""
-    return max(plans, key=lambda plan: -log(max(plan.gain, wanted_gain)) / (plan.growth * work + _ROUND_WORK))
+def best_of(plans: Iterable[Plan], work: float, spent: float, wanted_gain: float) -> Plan:
+    """Return the one whose error falls with the highest power of all work, given that of the last round and of all."""
+
+    def merit(plan: Plan) -> float:
+        planned = plan.growth * work + _ROUND_WORK
+        doubt = max(planned / (_MOST_GROWTH * (work + _ROUND_WORK)), 1.0)
+        return -log(max(plan.gain, wanted_gain)) / log(1 + doubt * planned / (spent + _ROUND_WORK))
+
+    return max(plans, key=merit)
+
+
+def _most_degree(mesh: SplitMesh, indicators: Indicators, structure: Structure, error: float) -> int:
+    """A higher degree would take many more of Newton's steps to find the edge of a contact."""
+    if structure.has_inequalities and indicators.are_kinked.any():
+        return mesh.degree
+    if mesh.dimension < SPACE:
+        return _MOST_DEGREES[mesh.dimension]
+    return min(max(_FREE_DEGREE_IN_SPACE, round(-_DEGREES_PER_DIGIT * log10(error))), _MOST_DEGREES[SPACE])
 
 
 class Planner:
-    def __init__(self, mesh: SplitMesh, indicators: Indicators, structure: Structure) -> None:
+    def __init__(self, mesh: SplitMesh, indicators: Indicators, structure: Structure, error: float) -> None:
         self._mesh = mesh
         self._degree = mesh.degree
         self._unknowns = len(structure.statement.unknowns)
-        self._most_degree = (
-            mesh.degree if structure.has_inequalities and indicators.are_kinked.any() else _MOST_DEGREES[mesh.dimension]
-        )
-        """A higher degree would take many more of Newton's steps to find a contact."""
+        self._most_degree = max(_most_degree(mesh, indicators, structure, error), mesh.degree)
+        self._are_cut = indicators.are_cut
         self._are_kinked = indicators.are_kinked
         self._decays = np.where(self._are_kinked, _MOST_DECAY, indicators.decays.clip(max=_MOST_DECAY))
         self._errors = indicators.errors * self._decays**GAP
@@ -83,9 +104,16 @@ class Planner:
     def _effects(self, errors: HostArray, sizes: HostArray) -> HostArray:
         return errors + _OWN_ERROR * sizes * np.sqrt(errors)
 
-    def _cell_work(self, degree: int) -> float:
-        size = self._unknowns * basis_of(degree, self._mesh.dimension).size
-        return work_of(blocks=2, entries=3 * size**2, flops=self._mesh.dimension**2 * size**3)
+    def _work(self, degree: int, cells: float, cut: float) -> float:
+        """Return that of a round on so many cells, of which so many are cut. Only ratios of it are used."""
+        dimension = self._mesh.dimension
+        modes = basis_of(degree, dimension).size
+        size, counts = self._unknowns * modes, node_counts(degree, dimension, True)
+        points = dimension * counts.along_lines * counts.across_lines ** (dimension - 1)
+        in_blocks = work_of(blocks=2, entries=3 * size**2, flops=size**3 * cells ** _FILL_EXPONENTS[dimension])
+        return float(
+            cells * in_blocks + cut * work_of(blocks=4, entries=2 * points * modes, flops=8 * points * modes**2)
+        )
 
     def _plans_at(self, degree: int) -> Iterator[Plan]:
         now, decays, persistences, rise = self._errors, self._decays, self._persistences, degree - self._degree
@@ -100,14 +128,16 @@ class Planner:
         # Halving a cell halves a quick decay, and does less for a slow one.
         halved = now * decays.clip(0.5) ** (2 * (self._degree - GAP)) * (decays * decays.clip(0.5)) ** (2 * rise)
         when_halved = self._effects(np.where(self._are_kinked, _AT_KINK * errors, halved), self._sizes)
+        last_work = self._work(self._degree, len(now), self._are_cut.sum())
         for threshold in effects.max() * _THRESHOLDS:
             needed = np.ceil(np.log(threshold / errors) / np.log(persistences)).clip(1)
             levels = np.where(effects >= threshold, np.minimum(needed, self._most_levels), 0)
             at_end = self._effects(errors * persistences**levels, self._sizes / 2**levels)
             after = np.minimum(np.where(self._is_singular, at_end + beside, when_halved), effects)
             added = 2.0 ** self._axes.sum(axis=1) - 1 + (levels - 1) * (2.0 ** abs(self._ends).sum(axis=1) - 1)
-            cells = len(levels) + added[levels > 0].sum()
-            growth = cells * self._cell_work(degree) / (len(levels) * self._cell_work(self._degree))
+            added *= levels > 0
+            cut = self._are_cut.sum() + (added - 1).clip(0) @ self._are_cut / 2
+            growth = self._work(degree, len(levels) + added.sum(), cut) / last_work
             gain = np.where(levels > 0, after, effects).sum() / total
             yield Plan(degree, levels.astype(np.intp), float(gain), float(growth))
 

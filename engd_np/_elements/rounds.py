@@ -138,7 +138,9 @@ class Solver:
     def round(self, high: Objective, low: Objective, last: Round | None) -> Round:
         """Each degree starts from its own last solution, which the new space holds exactly."""
         tangents = high.tangents
-        goal = max(_GOAL * min(last.error, 1.0), EPS) if last else _FIRST_GOAL
+        goal = _FIRST_GOAL
+        if last:  # one round may square the error, unless a contact holds it back
+            goal = max(min(last.error, 1.0) * min(_GOAL, 1.0 if self._structure.has_inequalities else last.error), EPS)
         low_start = low.tangents.theta_of(last.lower.on(low.mesh).modes) if last else self.guess(low)
         if last:
             low.take_pressures(last.pressures[last.solution.mesh.parents_of(low.mesh)])

@@ -7,7 +7,6 @@ integrand has where a pair vanishes.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from .rules import legendre_nodes
 
 _BRANCH_REACH = 1.0
 """A square root that is further from a panel than so many of its widths costs Gauss's rule no digits."""
-_LEAST_NODES = 3
 _REAL = 1e-7
 """A double root is found only to √ε, and one root too many does no harm."""
 
@@ -34,9 +32,7 @@ class Nodes(NamedTuple):
 class NodeCounts(NamedTuple):
     along_lines: int
     across_lines: int
-    """For a panel as long as the box. Curved surfaces raise an integrand's degree across the lines."""
-    is_thinned: bool = False
-    """Whether shorter panels get fewer, which leaves about half of the digits."""
+    """In each panel, however short, as a polynomial can gather in it. Curved surfaces raise an integrand's degree across the lines."""
 
 
 class _Level(NamedTuple):
@@ -154,26 +150,12 @@ def _panels(levels: Sequence[_Level], base: HostArray) -> _Panels:
     return _Panels(lines, ends[lines, places], ends[lines, places + 1], np.hstack([ends[:, :0], *branches])[lines])
 
 
-@cache
-def _gauss_table(most: int) -> HostArray:
-    """Return the nodes and the weights on [0, 1], as 2 × count × node, for each count up to this one."""
-    table = np.zeros((2, most + 1, most))
-    for count in range(1, most + 1):
-        nodes, weights = legendre_nodes(count)
-        table[:, count, :count] = (nodes + 1) / 2, weights / 2
-    return table
-
-
-def _in_panels(panels: _Panels, count: int, is_thinned: bool) -> tuple[Indices, HostArray, HostArray]:
+def _in_panels(panels: _Panels, count: int) -> tuple[Indices, HostArray, HostArray]:
     """Return the panel, the place and the weight of each node."""
     _, lows, highs, branches = panels
-    widths = highs - lows
-    counts = np.ceil(count * np.sqrt(widths / 2) if is_thinned else np.full(len(lows), count)).astype(np.intp)
-    counts = np.clip(counts, min(_LEAST_NODES, count), count)
-    owners = np.repeat(np.arange(len(lows)), counts)
-    shares, weights = _gauss_table(count)[
-        :, counts[owners], np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
-    ]
+    widths, owners = highs - lows, np.repeat(np.arange(len(lows)), count)
+    nodes, weights = legendre_nodes(count)
+    shares, weights = np.tile([(nodes + 1) / 2, weights / 2], len(lows))
     places, slopes = lows[owners] + widths[owners] * shares, widths[owners]
     if not branches.size:
         return owners, places, weights * slopes
@@ -198,7 +180,7 @@ def _base(levels: Sequence[_Level], dimension: int, counts: NodeCounts) -> Nodes
         return Nodes(np.zeros((0, 1)), np.ones(1))
     base = _base(_events(levels), dimension - 1, counts)
     panels = _panels(levels, base.points)
-    owners, places, weights = _in_panels(panels, counts.across_lines, counts.is_thinned)
+    owners, places, weights = _in_panels(panels, counts.across_lines)
     lines = panels.lines[owners]
     return Nodes(np.vstack([base.points[:, lines], places]), base.weights[lines] * weights)
 
@@ -245,7 +227,7 @@ class Chords:
     def nodes(self, is_kept: np.ndarray) -> tuple[Nodes, Indices]:
         """Return a rule on some of the chords, with the chord of each node."""
         panels = _Panels(*(part[is_kept] for part in self._panels))
-        owners, heights, weights = _in_panels(panels, self._counts.along_lines, self._counts.is_thinned)
+        owners, heights, weights = _in_panels(panels, self._counts.along_lines)
         lines = panels.lines[owners]
         measure = self._frame.halves.prod() * self._base.weights[lines] * weights
         return Nodes(self._frame.placed(self._base.points[:, lines], heights), measure), np.flatnonzero(is_kept)[owners]

@@ -1,6 +1,7 @@
 """Domains, and their unions, intersections, differences and products."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import and_, attrgetter, mul, or_, sub
 from typing import Any, Self, TypeAlias
@@ -35,6 +36,16 @@ Faces: TypeAlias = Sequence[Sequence[Patch]]
 
 TOUCHING = 1e-9
 """A point within this share of a domain's size is on it."""
+
+
+@dataclass
+class _Surfaced:
+    """A solid with its whole surface for a rim."""
+
+    _bounds: dict[str, tuple[float, float]]
+    _inside: Predicate
+    _rim: Sequence[Patch] | None
+    _outline: Sequence[Patch]
 
 
 class Domain(Portable):
@@ -85,14 +96,33 @@ class Domain(Portable):
     def boundary(self) -> "Domain":
         if len(self._unbounded) == len(self._names):
             raise ValueError(f"{self} is all of space, and has no .boundary. It needs no condition at infinity")
-        if self._rim is None:
+        if self._factors or not self._surface:
             raise ValueError(
                 f"{self} has no .boundary. For a product, say which part you mean: "
                 "disk.boundary * time, or disk * time.face(t=0)"
             )
-        faces = [[patch] for patch in self._rim]
+        faces = [[patch] for patch in self._surface]
         result = Domain(f"{self}.boundary", self._bounds, lambda: faces, self._dimension - 1)
         return result._built("boundary", attrgetter("boundary"), self)
+
+    @cached_property
+    def _surface(self) -> Sequence[Patch]:
+        """The patches around a solid, also where a product went into it, as a cylinder does into a drilled part."""
+        if self._rim is not None or not self._solid or self._unbounded:
+            return self._rim or ()
+        if self._factors:
+            left, right = self._factors
+            sides = [Product(one, other) for one in left._surface for other in right._patches]
+            return sides + [Product(one, other) for one in left._patches for other in right._surface]
+        *firsts, last = self._parts or self._recipe[1]
+        one, other = (
+            _Surfaced(part._bounds, part._inside, part._surface, part._outline) for part in (_difference(*firsts), last)
+        )
+        if self._parts:
+            return cuts.rim_of_difference(one, other)
+        return (cuts.rim_of_union if self._construction == "union" else cuts.rim_of_intersection)(
+            one, other, self._bounds
+        )
 
     @cached_property
     def _faces(self) -> Faces:
