@@ -294,7 +294,7 @@ def test_a_maximum_is_left():
 
 @pytest.mark.parametrize("jump", [lambda u: u >= 0, lambda u: (u > x) - 1, np.sign])
 def test_an_inequality_is_no_residual(jump):
-    with pytest.raises(ValueError, match=r"np\.minimum\(u, 0\)"):
+    with pytest.raises(ValueError, match=r"Constraint\(u >= 0, domain\)"):
         Problem(Residual(jump(Field(line)), line))
 
 

@@ -1,22 +1,32 @@
 """Which engine solves a problem, and on which kind of model."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 
 from .._adaptivity.driver import DriverState
 from .._adaptivity.reduction import reduction_of
 from .._adaptivity.request import Request
 from .._adaptivity.truncation import TruncatedState, Truncation
+from .._assembly.complementarity import complementarity_of, with_springs
+from .._assembly.suitability import clips_exactly
+from .._assembly.weak_form import as_energy
 from .._core import Budget, Loop
+from .._geometry import SPACE
+from .._language import Ball, Ellipsoid
 from .._steady import spaces
 from .._time.evolution import WINDOWS_ROUTE
 from .._time.recognition import evolution_of
 from .attempts import Attempt
 from .reduced import ReducedEngine
+from .restated import RestatedEngine, may_restate, restated
 from .truncated import TruncatedEngine
 
 _MOST_WINDOWS = 100_000
 """The default `max_iterations` of a march. So many windows of ordinary equations take about a minute."""
+_SPRING_POWER, _LEAST_TOL_ON_SPRINGS = 0.4, 1e-10
+"""A spring's stiffness is `tol` to minus this power, at which it gives way about as far as cells err at its kink.
+Without space there are none, and it gives way by `tol`."""
 
 
 def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Iterator[Attempt]:
@@ -28,6 +38,9 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
         return
 
     budget = loop.budget
+    if may_restate(request) and (engine := _as_energy(request, loop) or _on_springs(request, loop, has_default_budget)):
+        yield engine
+        loop.budget, request = budget, request.anew() if request.saved else request
     if _may_march(request, budget) and (march := _in_windows(request, loop, has_default_budget)):
         yield march
 
@@ -48,6 +61,42 @@ def _truncation_of(request: Request) -> Truncation | None:
         return Truncation(request.statement, state.reach, state.boxes, state.influence)
     has_meshes = any(model.meshed for model, _ in request.start.parts.values())
     return Truncation.first(request.statement) if not state and (request.adaptivity.refines or has_meshes) else None
+
+
+def _as_energy(request: Request, loop: Loop) -> Attempt | None:
+    """Return the engine for an equation of diffusion with a bound, or in a curved solid that one cell doesn't suit."""
+    statement = request.statement
+    has_bounds = any(complementarity_of(term.expression).bounds for term in statement.terms)
+    domains = (field.domain for field in statement.all_fields if len(field._names) == SPACE)
+    is_curved = any(not clips_exactly(domain) and not isinstance(domain, Ball | Ellipsoid) for domain in domains)
+    if not (has_bounds or is_curved) or not (terms := as_energy(statement)):
+        return None
+    inner = restated(request, terms)
+    engine = _on_elements(inner, loop)
+    return engine and RestatedEngine(request, inner, engine)
+
+
+def _on_springs(request: Request, loop: Loop, has_default_budget: bool) -> Attempt | None:
+    """Return the engine for a complementarity condition in time."""
+    statement, tol = request.statement, max(loop.budget.tol, _LEAST_TOL_ON_SPRINGS)
+    conditions = [complementarity_of(term.expression) for term in statement.terms]
+    margins = [bound.margin for condition in conditions for bound in condition.bounds]
+    for time in statement.all_fields[0]._names if margins and statement.all_fields else ():
+        terms = {name: copy(term) for name, term in zip(statement.names, statement.terms, strict=True)}
+        for term, condition in zip(terms.values(), conditions, strict=True):
+            if condition.bounds and term.domain:
+                held = with_springs(
+                    condition, term.domain, time, tol ** -(_SPRING_POWER if len(term.domain._names) > 1 else 1)
+                )
+                term.expression = term.expression if held is None else held
+        if not any(complementarity_of(term.expression).bounds for term in terms.values()):
+            inner, budget = restated(request, terms), loop.budget
+            inner.statement.springs = set(margins)
+            loop.budget = budget._replace(tol=tol)
+            if _may_march(inner, budget) and (engine := _march(inner, loop, has_default_budget)):
+                return RestatedEngine(request, inner, engine, margins)
+            loop.budget = budget
+    return None
 
 
 def _may_march(request: Request, budget: Budget) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import SERIAL, Backend, Communicator
 from .._geometry import CellRule, Rule, Style, collocation_rule, join
-from .._language import Parameter, Points, Unknown
+from .._language import Domain, Parameter, Points, Unknown
 from .._models import Layout, Model, Number
 from .causality import fading_in_time
 from .cell_rules import INTEGRATION_DENSITY, as_one_region, rule_on_cells
@@ -16,8 +16,9 @@ from .cell_terms import cell_terms
 from .corners import beside_corners
 from .discretisation import Discretisation, Stream
 from .integrals import integral_nodes, quadrature
-from .points import plain_rule
+from .points import plain_rule, stacked
 from .program import Context, Program
+from .solid_rules import rule_in_solid
 from .stated_models import formula_of
 from .statement import Statement
 from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
@@ -95,7 +96,19 @@ class Assembler(NamedTuple):
         if statement.is_fit and term in statement.soft:
             density *= discretisation.density * INTEGRATION_DENSITY
         found = rule_on_cells(stated._siblings, stated.domain, statement.index, discretisation.models, density, least)
+        if found and not found.is_exact and stated.domain and term in statement.energies:
+            found = self._in_solid(discretisation, term, stated.domain, density / INTEGRATION_DENSITY) or found
         return found or as_one_region(self.own_rule(discretisation, term))
+
+    def _in_solid(self, discretisation: Discretisation, term: int, domain: Domain, density: float) -> CellRule | None:
+        """Return Gauss's points on a curved solid or its surface. Scattered ones would do only for an equation."""
+        statement, models = self.statement, discretisation.models
+        rule = rule_in_solid(statement.terms[term].expression, domain, statement.index, models, density)
+        field = statement.fields[term][0]
+        if not rule or not (model := models[statement.index[field]].meshed):
+            return None
+        cells = model.mesh.locate(stacked(rule.points, field._names))
+        return CellRule(replace(rule, mean=rule.measure / np.bincount(cells, rule.measure)[cells]), cells, True)
 
     def _rule_of_rows(self, discretisation: Discretisation, term: int) -> CellRule:
         """Return the points on its fields' meshes at which a term is solved."""

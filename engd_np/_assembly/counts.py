@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._language import Box, Domain, Field, Parameter, Points, Term, Unknown
+from .._language import Box, Domain, Field, Parameter, Points, Term, Unknown, as_text
 from .program import Program, ignores_level
 
 
@@ -20,9 +20,11 @@ class Pairing(NamedTuple):
 
 
 def is_same(one: Domain, other: Domain) -> bool:
-    return one is other or (
-        type(one) is type(other) is Box and list(one._bounds.items()) == list(other._bounds.items())
-    )
+    """Return whether they are one object, or solids that were built alike."""
+    if one is other or list(one._bounds.items()) != list(other._bounds.items()):
+        return one is other
+    are_built = all(hasattr(domain, "_recipe") and domain._solid and not domain._unbounded for domain in (one, other))
+    return type(one) is type(other) is Box or (are_built and as_text(one) == as_text(other))
 
 
 def rows_at_points(term: Term) -> int | None:

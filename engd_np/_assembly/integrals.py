@@ -229,6 +229,13 @@ def _usual(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model]
     if following := panels(leaf, index, models, len(plain), density):
         return following
     found = rule_on_cells(leaf._args, leaf._domain, index, models, density * INTEGRATION_DENSITY, len(plain))
+    if (
+        found
+        and not found.is_exact
+        and not leaf._free
+        and (in_solid := rule_in_solid(*leaf._args, leaf._domain, index, models, density))
+    ):
+        found = found._replace(rule=in_solid, is_exact=True)
     return found.rule if found and found.is_exact and _covers(found.rule, plain) else plain
 
 
@@ -256,7 +263,8 @@ def _in_solid(
 ) -> Rule | None:
     """Return a rule that follows curved surfaces, if it covers the domain and a denser one agrees with it."""
     rules = (
-        rule_in_solid(leaf, context.unknowns, context.layout.models, density * more) for more in (1, FRESH_DENSITY)
+        rule_in_solid(*leaf._args, leaf._domain, context.unknowns, context.layout.models, density * more)
+        for more in (1, FRESH_DENSITY)
     )
     if not ((usual := next(rules)) and _covers(usual, plain_rule(leaf._domain)) and (denser := next(rules))):
         return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .._geometry import SPACE, Mesh, NodeCounts, Nodes, Rule
-from .._language import Domain, FieldValue, Integral, Points, Unknown, walk
+from .._language import Domain, Expression, FieldValue, Points, Unknown, walk
 from .._models import Model
 from .body import Body, solids_in, whole_nodes
 from .materials import SplitMesh
@@ -43,10 +43,11 @@ def _nodes(body: Body, domain: Domain, boxes: HostArray, degree: int, density: f
     return Nodes(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 
-def rule_in_solid(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model], density: float) -> Rule | None:
+def rule_in_solid(
+    integrand: Expression, domain: Domain, index: Mapping[Unknown, int], models: Sequence[Model], density: float
+) -> Rule | None:
     """Return None unless all its fields are on one mesh, and the plain rules on cells would miss a surface."""
-    domain = leaf._domain
-    values = [node for node in walk(leaf._args) if isinstance(node, FieldValue)]
+    values = [node for node in walk([integrand]) if isinstance(node, FieldValue)]
     meshed = [models[index[value._field]].meshed for value in values]
     if isinstance(domain, Points) or domain._unbounded or not all(one and one.time_axis is None for one in meshed):
         return None
@@ -60,9 +61,7 @@ def rule_in_solid(leaf: Integral, index: Mapping[Unknown, int], models: Sequence
 
     bounds = np.array([list(solid._bounds.values())])
     mesh = meshes.pop() if meshes else Mesh(bounds, np.full(bounds.shape[:2], _DEGREE_WITHOUT_CELLS))
-    regions = solids_in([with_solids(leaf._args[0], solid._bounds)]) + (
-        mesh.solids if isinstance(mesh, SplitMesh) else []
-    )
+    regions = solids_in([with_solids(integrand, solid._bounds)]) + (mesh.solids if isinstance(mesh, SplitMesh) else [])
     if (clips_exactly(domain) and not regions) or not all(set(one._names) <= set(solid._names) for one in regions):
         return None
     found = _nodes(Body(solid, regions), domain, np.unique(mesh.boxes, axis=0), int(mesh.degrees.max()), density)

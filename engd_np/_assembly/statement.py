@@ -10,6 +10,7 @@ from .._geometry import SPACE
 from .._language import (
     ZERO,
     Energy,
+    Expression,
     Field,
     FieldValue,
     Integral,
@@ -84,6 +85,8 @@ class Statement:
 
         self.names = list(problem._terms)
         self.terms = list(problem._terms.values())
+        self.springs = set[Expression]()
+        """The margins whose kinks stand for a bound. A residual there is no narrow feature."""
         self.groups = problem._groups
         self.siblings = [group for group in self.groups.values() for _ in group]
         """For each term, all those that stand for the same tensor or complex one."""

@@ -73,7 +73,7 @@ def _is_enclosed(statement: Statement, domain: Domain) -> bool:
 
 
 def clips_exactly(domain: Domain | None) -> bool:
-    """Return whether its part in any box has a Gauss rule. Curved solids in space have only scattered points."""
+    """Return whether its part in any box is a few smooth patches. That of a curved solid in space is not."""
     if domain is None or domain._dimension < 2 or (domain._solid and domain._dimension == 2):
         return True
     if domain._factors:
@@ -92,8 +92,6 @@ def suits_cells(statement: Statement) -> bool:
         return False
     if statement.energies and any(map(statement.is_interior, statement.equations)):
         return False  # optimal control: a polynomial control would exploit the gaps between the equation's points
-    if not all(clips_exactly(statement.terms[term].domain) for term in statement.energies):
-        return False
     if statement.misfits and not all(_is_enclosed(statement, one.domain) for one in fields):
         return False
     return all(is_governed(statement, field) for field in fields)

@@ -9,15 +9,14 @@ from .._adaptivity.phase import Restart, Stop
 from .._assembly.lagrangian import curved_integrals
 from .._assembly.program import Program
 from .._assembly.sampling import evaluate
-from .._assembly.suitability import clips_exactly
 from .._assembly.weights import stiffened
 from .._core import Status
 from .._methods import least_damping
 from .._resumable import resumable
-from .indicators import Indicators, Resolution, resolution_of
+from .indicators import Resolution, resolution_of
 from .ladder import Elsewhere, Ladder
 from .price import price
-from .refinement import BELOW_TOL, ROUND_OFF, Refiner
+from .refinement import ROUND_OFF, Refiner
 from .transfer import meshes_of
 
 PENALTY_RISE = 100.0
@@ -39,9 +38,6 @@ _SETTLED = 0.01
 class Piecewise(NamedTuple):
     ladder: Ladder
     refiner: Refiner = Refiner()
-    may_give_up: bool = False
-    """Whether there are other models to turn to, where cells don't suit."""
-    has_given_up: bool = False
     violation: float = inf
     """That of the equations beside a fit, when their penalty last rose."""
     interval: float = 1
@@ -91,8 +87,6 @@ class Piecewise(NamedTuple):
         phase = phase._replace(refiner=refiner.after(error))
         if stop := phase.refiner.stop(error, now.tol):
             return phase, stop
-        if self.may_give_up and _needs_scattered_cells(found.indicators, now.tol):
-            return phase._replace(has_given_up=True), Stop(Status.stalled)
         # From the solution on the last meshes, a nonlinear problem takes two iterations, if it took so many there.
         iterations = 2 if now.statement.is_nonlinear and now.progress.steps > 1 else 1
         meshes = phase.refiner.next_meshes(now.assembler, found.indicators, now.tol, iterations)
@@ -144,9 +138,3 @@ def _pulls(now: Diagnostics) -> tuple[float, ...]:
 def _have_changed(pulls: tuple[float, ...], earlier: tuple[float, ...]) -> bool:
     """Return whether any multiplier has. On the first objective there are none, which counts as zero."""
     return any(abs(new - old) > _SETTLED * abs(new) for new, old in zip_longest(pulls, earlier, fillvalue=0.0))
-
-
-def _needs_scattered_cells(found: Indicators, tol: float) -> bool:
-    """Return whether a curved solid would get several cells. Without Gauss rules, they cost more than they gain."""
-    curved = [domain for domain in found.meshes if not clips_exactly(domain)]
-    return any(len(found.refined(max(tol, found.error * BELOW_TOL))[domain]) > 1 for domain in curved)

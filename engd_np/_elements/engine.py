@@ -45,6 +45,10 @@ _MARGIN = 0.7
 """All digits are essential down to this share of the error of a success, as the estimate has an error too."""
 _MORE_MEMORY = 1.5
 """A mesh may take so many times the usual limit, for the sake of a success."""
+_MEMORY_POWER = 0.8
+"""Memory grows with about this power of the work."""
+_SMALLER = 0.85
+"""After a mesh that has proved too large, one is tried with at most this share of its work."""
 _MOST_IDLE = 6
 """A run ends after so many rounds that have not halved its least error."""
 
@@ -75,14 +79,13 @@ class ElementEngine:
         self.has_given_up = False
         loop.begin(request.saved.history.tolist() if request.saved else [(0.0, 0.0)])
 
-    def _objectives(self, boxes: HostArray, degree: int) -> tuple[Objective, Objective]:
-        boxes = self._landmarks.cutter.balanced(boxes[self._structure.body.meets(boxes)])
-        return self._solver.objectives(boxes, degree)
+    def _balanced(self, boxes: HostArray) -> HostArray:
+        return self._landmarks.cutter.balanced(boxes[self._structure.body.meets(boxes)])
 
     def _first_objectives(self) -> tuple[Objective, Objective]:
         structure = self._structure
         degree = _DEGREE_AT_KINKS if structure.has_kinks else _FIRST_DEGREES[structure.domain._dimension]
-        high, low = self._objectives(self._landmarks.first_boxes(), degree)
+        high, low = self._solver.objectives(self._balanced(self._landmarks.first_boxes()), degree)
         self._backend.require(high.floats, f"a first mesh of {len(high.mesh):,} cells", "simplify the shape")
         return high, low
 
@@ -103,13 +106,15 @@ class ElementEngine:
 
         if not (plans := list(filter(is_worth_it, plans))):
             return self._stop("the next mesh isn't worth its work")
-        most_growth = most_floats / last.floats
-        while plans := [plan for plan in plans if plan.growth <= most_growth]:
+        plans = [plan for plan in plans if plan.growth**_MEMORY_POWER * last.floats <= most_floats]
+        while plans:
             plan = best_of(plans, last.work, state.spent, max(tol, SOLVE_ROUNDING) / last.error / 2)
-            high, low = self._objectives(planner.boxes(plan, self._landmarks.cutter), plan.degree)
+            high, low = self._solver.objectives(
+                self._balanced(planner.boxes(plan, self._landmarks.cutter)), plan.degree
+            )
             if self._loop.agree(high.floats <= most_floats and self._backend.has_room(high.floats)):
                 return high, low
-            most_growth = plan.growth * min(most_floats / high.floats, _LEAST_GAIN)
+            plans = [other for other in plans if other.growth < _SMALLER * plan.growth]
             del high, low
         return self._stop("the next mesh would take too much memory")
 

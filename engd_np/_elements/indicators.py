@@ -39,6 +39,8 @@ class Indicators(NamedTuple):
     """Along each axis, −1 or 1 if a singularity is at that end, or else 0."""
     persistences: HostArray
     """The share of a singularity's error that a halving leaves."""
+    depths: HostArray
+    """Over so many halvings that was seen."""
 
 
 def _squares(objective: Objective, modes: HostArray) -> tuple[HostArray, HostArray]:
@@ -98,7 +100,7 @@ def indicators_of(objective: Objective, solution: HostArray, difference: HostArr
     along_axes = (powers * (shells == 0)) @ shares_of_axes.T + TINY
     directions = along_axes / along_axes.sum(axis=1, keepdims=True)
     are_kinked = objective.are_kinked(theta) | (bridged > 0)
-    nothing = np.zeros(directions.shape), np.zeros(len(errors))
+    nothing = np.zeros(directions.shape), *np.zeros((2, len(errors)))
     return Indicators(errors + bridged, decays, directions, bridged, ~objective.pieces.are_whole, are_kinked, *nothing)
 
 
@@ -123,4 +125,9 @@ def with_history(now: Indicators, mesh: SplitMesh, before: Indicators, coarser: 
     # Along an axis that was not cut, a cell has its parent's ends.
     ends = np.where(is_at_end.all(axis=2), before.ends[parents], gathered)
     is_singular = (persistences > _PERSISTENT) & (ends * sides >= abs(gathered)).all(axis=1)
-    return now._replace(decays=decays, ends=ends * (is_singular & ~now.are_kinked)[:, None], persistences=persistences)
+    return now._replace(
+        decays=decays,
+        ends=ends * (is_singular & ~now.are_kinked)[:, None],
+        persistences=persistences,
+        depths=np.where(levels > 0, levels, before.depths[parents]),
+    )

@@ -44,8 +44,11 @@ _MOST_GROWTH = 5.0
 """A promise is trusted for so many times the last round's work. Halving a cell often shows a singularity in it."""
 _ROUND_WORK = 0.05
 """Any round takes so much more, for Python's own time."""
+_FOLLOWERS = 1.5
+"""Neighbours are cut too, so a level of grading adds so many times its own cells."""
 _MOST_LEVELS = 40
-_THRESHOLDS = 0.5 ** np.arange(-1, 40)
+"""A round grades at most so deeply, and at most twice as deeply as the last one has confirmed."""
+_THRESHOLDS = 0.6 ** np.arange(-1, 50)
 """The cells above each of these shares of the largest error are tried."""
 
 
@@ -98,7 +101,9 @@ class Planner:
         self._ends = indicators.ends * self._axes
         self._is_singular = self._ends.any(axis=1)
         room = np.where(self._ends != 0, np.log2(mesh.widths / least), _MOST_LEVELS).min(axis=1).astype(np.intp)
-        self._most_levels = np.where(self._is_singular, np.minimum(room, _MOST_LEVELS), self._axes.any(axis=1))
+        self._most_levels = np.where(
+            self._is_singular, np.minimum(room, np.round(2 * indicators.depths).clip(1)), self._axes.any(axis=1)
+        )
         self._sizes = (mesh.shares * directions).sum(axis=1)
 
     def _effects(self, errors: HostArray, sizes: HostArray) -> HostArray:
@@ -134,7 +139,9 @@ class Planner:
             levels = np.where(effects >= threshold, np.minimum(needed, self._most_levels), 0)
             at_end = self._effects(errors * persistences**levels, self._sizes / 2**levels)
             after = np.minimum(np.where(self._is_singular, at_end + beside, when_halved), effects)
-            added = 2.0 ** self._axes.sum(axis=1) - 1 + (levels - 1) * (2.0 ** abs(self._ends).sum(axis=1) - 1)
+            added = (
+                2.0 ** self._axes.sum(axis=1) - 1 + _FOLLOWERS * (levels - 1) * (2.0 ** abs(self._ends).sum(axis=1) - 1)
+            )
             added *= levels > 0
             cut = self._are_cut.sum() + (added - 1).clip(0) @ self._are_cut / 2
             growth = self._work(degree, len(levels) + added.sum(), cut) / last_work

@@ -262,6 +262,7 @@ def hidden_features(comparison: Comparison, solution: Approximation) -> Iterator
             continue
         for chart in charts_of(domain):
             gauges = gauges_of([chart.restricted(searched.expression)])
+            gauges = [gauge for gauge in gauges if gauge._args[0] not in comparison.statement.springs]
             if gauges := [gauge for gauge in gauges if gauge._varies or not has_own_rule]:
                 terms = program.expression, searched.field_partials
                 yield _Inspection(comparison, solution, *terms, domain, chart, is_integrated).hidden(gauges)

@@ -1,12 +1,10 @@
-"""What is left when refinement can't go on: networks for a curved solid, and shooting for a two-point problem."""
+"""What is left when refinement can't go on: shooting, for a two-point problem."""
 
 from typing import NamedTuple
 
 from .._adaptivity.diagnostics import Diagnostics
 from .._adaptivity.phase import Decision, Restart, Stop
-from .._adaptivity.scope import REVIEW_INTERVAL
 from .._assembly.scaling import Probe
-from .._assembly.start import Beginning, FieldStart
 from .._backend import HOST, ROOT_ROUNDING
 from .._cells.ladder import Ladder, Rung
 from .._cells.piecewise import Piecewise
@@ -31,16 +29,12 @@ def _has_failed(now: Diagnostics, phase: Piecewise, stop: Stop) -> bool:
 @resumable
 class CellsFirst(NamedTuple):
     phase: Piecewise
-    guessed: tuple[int, ...] = ()
-    """The fields whose start was given."""
     has_shot: bool = False
     interval: float = 1
     incumbent: None = None
 
     def review(self, now: Diagnostics) -> Decision:
         phase, action = self.phase.review(now)
-        if phase.has_given_up:
-            return self._on_networks(now)
         if isinstance(action, Stop) and not self.has_shot and _has_failed(now, phase, action):
             from .shots import by_shooting
 
@@ -48,17 +42,3 @@ class CellsFirst(NamedTuple):
                 anew = Piecewise(Ladder(start), phase.refiner.for_another_problem())
                 return self._replace(phase=anew, has_shot=True), Restart(start)
         return self._replace(phase=phase), action
-
-    def _on_networks(self, now: Diagnostics) -> Decision:
-        from .._networks.effort import Effort
-        from .._networks.start import on_networks
-        from .._networks.training import Training
-
-        statement = now.statement
-        start = Beginning.of(statement, self.phase.ladder.start)
-        fields = {
-            field: known if statement.index[field] in self.guessed else FieldStart(known.offset, known.scale)
-            for field, known in start.fields.items()
-        }
-        networks = on_networks(start._replace(fields=fields), now.assembler.backend)
-        return Training(REVIEW_INTERVAL, Effort(now.better(None))), Restart(networks, rebalance=True)

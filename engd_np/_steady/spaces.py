@@ -47,8 +47,8 @@ def open_on_cells(request: Request) -> Opening | None:
         return adaptivity.phase_for_fixed_models(), restart._replace(discretisation=start._replace(is_collocated=False))
     if has_meshes:
         return Piecewise(Ladder(start)), restart
-    guessed = tuple(statement.index[field] for field, known in request.beginning.fields.items() if known.values)
-    return CellsFirst(Piecewise(Ladder(start, bool(guessed)), may_give_up=True), guessed), restart
+    is_guessed = any(known.values for known in request.beginning.fields.values())
+    return CellsFirst(Piecewise(Ladder(start, is_guessed))), restart
 
 
 def open_on_networks(request: Request) -> Opening:
