@@ -12,7 +12,7 @@ from .._geometry import Cell, Chords, NodeCounts, Nodes, Patch, Product, Quadric
 from .._geometry.cuts import rounding_of, scatter
 from .._language import Domain, Expression, Inside, as_text, sheets_of, walk
 from .materials import SplitMesh, codes_for, holds, materials_at
-from .points import stacked
+from .points import plain_rule, stacked
 
 _PROBE = NodeCounts(1, 3)
 """Any rule has a line through every part of a box, so a coarse one finds them all."""
@@ -114,6 +114,16 @@ class Body:
 
     def holds(self, points: HostArray) -> np.ndarray:
         return holds(self.domain, self.names, points)
+
+    def _sampled_measure(self, part: Domain) -> float:
+        rule = plain_rule(part)
+        points, steps = stacked(rule.points, self.names), _NUDGE * np.ptp(list(self.domain._bounds.values()), axis=1)
+        beside = [self.holds(points + sign * step[:, None]) for step in np.diag(steps) for sign in (-1, 1)]
+        return float(rule.measure @ np.any(beside, axis=0))
+
+    def measure_of(self, part: Domain) -> float:
+        """Return roughly that of a surface, where it is in the body or on it."""
+        return self.kept(part, self._sampled_measure, part)
 
     def _materials(self, points: HostArray) -> Indices:
         return np.where(self.holds(points), materials_at(self.solids, self._codes, self.names, points), _VOID)

@@ -38,7 +38,7 @@ from .points import FRESH_DENSITY, plain_rule
 from .program import Context, Program
 from .sampling import evaluate
 from .solid_rules import rule_in_solid
-from .suitability import COVERED
+from .suitability import COVERED, clips_exactly
 from .unseen import Hidden, ProbedFeature, probed_features, unseen_by
 
 _GUIDE_TOLS = {1: SOLVE_ROUNDING, 2: 1e-5, 3: 1e-3}
@@ -184,7 +184,9 @@ def _in_term(leaf: Integral, usual: Rule) -> Rule:
 
 @lru_cache(_KEPT_INTEGRALS)
 def _without_cells(density: float, leaf: Integral) -> Rule:
-    return _in_term(leaf, plain_rule(leaf._domain, density))
+    is_number = not leaf._varies and not leaf._free and leaf._domain._solid and not clips_exactly(leaf._domain)
+    in_solid = rule_in_solid(*leaf._args, leaf._domain, {}, [], density) if is_number else None
+    return _in_term(leaf, in_solid or plain_rule(leaf._domain, density))
 
 
 def forget_rules(expressions: Iterable[Expression]) -> None:

@@ -9,6 +9,7 @@ from .._features import is_rough
 from .._geometry import SPACE
 from .._language import (
     ZERO,
+    Constraint,
     Energy,
     Expression,
     Field,
@@ -118,8 +119,11 @@ class Statement:
         return [term for term, role in enumerate(self.roles) if role in roles]
 
     def is_interior(self, term: int) -> bool:
-        """Return whether a term fills the domain of one of its fields, rather than a face or a point."""
-        domain = self.terms[term].domain
+        """Return whether a term fills the domain of one of its fields, rather than a face or a point.
+
+        An inequality counts as none, as it determines no field.
+        """
+        domain = None if isinstance(self.terms[term], Constraint) else self.terms[term].domain
         return domain is not None and any(domain._dimension >= len(field._names) for field in self.fields[term])
 
     def order(self, field: Field) -> int:

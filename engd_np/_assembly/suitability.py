@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from .._geometry import SPACE, Product, Rule, Shell, Sphere, Trimmed
-from .._language import Domain, Field
+from .._language import Constraint, Domain, Field
 from .counts import is_same
 from .points import scattered_rule
 from .statement import Statement
@@ -21,7 +21,7 @@ def governing(statement: Statement, field: Field) -> list[int]:
     """Return the equations and energies that hold inside a field's domain."""
 
     def governs(term: int) -> bool:
-        domain = statement.terms[term].domain
+        domain = None if isinstance(statement.terms[term], Constraint) else statement.terms[term].domain
         is_solid = domain is not None and domain._dimension >= len(field._names)
         return is_solid and (field, field._args) in statement.programs[term].sources
 

@@ -39,8 +39,6 @@ _DEGREE_AT_KINKS = 4
 """No high degree follows a kink, and a degree is never lowered."""
 _LEAST_GAIN = 0.8
 """A round must promise to shrink the error by this factor."""
-_FAIR_GAIN = 0.7
-"""One that promises fewer digits than this is worth only its share of the work."""
 _MARGIN = 0.7
 """All digits are essential down to this share of the error of a success, as the estimate has an error too."""
 _MORE_MEMORY = 1.5
@@ -49,6 +47,8 @@ _MEMORY_POWER = 0.8
 """Memory grows with about this power of the work."""
 _SMALLER = 0.85
 """After a mesh that has proved too large, one is tried with at most this share of its work."""
+_LONG_ROUND = 1.0
+"""After a round of so much work, the next aims only a little beyond a success."""
 _MOST_IDLE = 6
 """A run ends after so many rounds that have not halved its least error."""
 
@@ -101,14 +101,15 @@ class ElementEngine:
 
         def is_worth_it(plan: Plan) -> bool:
             digits = -log10(plan.gain)
-            allowed = MOST_WORK if is_essential else worth(last.error * plan.gain) * min(digits / _FAIR_GAIN, 1.0)
+            allowed = MOST_WORK if is_essential else worth(last.error * plan.gain) * min(digits, 1.0)
             return plan.gain < _LEAST_GAIN and (not tol or state.spent + plan.growth * last.work <= allowed)
 
         if not (plans := list(filter(is_worth_it, plans))):
             return self._stop("the next mesh isn't worth its work")
         plans = [plan for plan in plans if plan.growth**_MEMORY_POWER * last.floats <= most_floats]
+        wanted = ACCURATE / 3 if is_essential and last.work > _LONG_ROUND else max(tol, SOLVE_ROUNDING) / 2
         while plans:
-            plan = best_of(plans, last.work, state.spent, max(tol, SOLVE_ROUNDING) / last.error / 2)
+            plan = best_of(plans, last.work, state.spent, wanted / last.error)
             high, low = self._solver.objectives(
                 self._balanced(planner.boxes(plan, self._landmarks.cutter)), plan.degree
             )

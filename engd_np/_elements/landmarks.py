@@ -70,10 +70,11 @@ class Landmarks:
     def _marks(self) -> Iterator[Bounds]:
         structure = self._structure
         solids = [structure.domain, *structure.body.regions]
-        solids += solids_in(one.program.expression for one in structure.integrands)
+        integrands = structure.integrands + structure.summands
+        solids += solids_in(one.program.expression for one in integrands)
         for solid in dict.fromkeys(solids):
             yield from (mark for patch in solid._surface for mark in _marks_of(patch))
-        for integrand in structure.integrands:
+        for integrand in integrands:
             domain = integrand.domain
             if isinstance(domain, Points):
                 points = list(zip(*domain._locations.values(), strict=True))

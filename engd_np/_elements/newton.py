@@ -1,12 +1,13 @@
 """The minimum of an energy on one space: Newton's method with a line search, and new multipliers after each descent."""
 
+from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, ROOT_ROUNDING, HostArray
-from .._sparse.cholesky import Cholesky
+from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, ROOT_ROUNDING, TINY, HostArray
+from .inverse import Inverse
 from .objective import Objective, Point
 
 _DAMPINGS = 1e-15, 3e-14, 1e-12, 1e-10
@@ -26,6 +27,8 @@ _SLOW = 0.6
 """If a change of the multipliers moves θ by more than this share of the last, only what the cells can't meet is left."""
 _MOST_STEPS, _MOST_UPDATES = 200, 30
 """Either is many times what a convex energy takes."""
+_FURTHEST_SLIDE = 1e6
+"""Beyond so many times its own size, only rounding would stop a body that slides."""
 _KICK = 1e-2
 """A saddle is left by this share of the unknowns' size."""
 
@@ -74,140 +77,117 @@ def _searched(objective: Objective, start: Point, direction: HostArray) -> tuple
 class Newton:
     """The `goal` is the relative size of a step that no longer matters."""
 
-    def __init__(self, objective: Objective, goal: float) -> None:
+    def __init__(self, objective: Objective, theta: HostArray, goal: float) -> None:
         self._objective = objective
-        self._tangents = objective.tangents
+        self._start = theta
         self._goal = goal
         self._rung = 0
-        self._factor: Cholesky | None = None
-        self._free = self._free_loads = np.zeros((0, self._tangents.size))
         self._imbalance = 0.0
+        objective.guess_multipliers(theta)
+        self._factorise(theta)
 
     @property
     def _is_shifted(self) -> bool:
         return self._rung >= len(_DAMPINGS)
 
     def _factorise(self, theta: HostArray) -> None:
-        """Begin a little below the damping that was needed last."""
-        objective, self._factor = self._objective, None
-        first = max(self._rung - 2, 0) if self._is_shifted else self._rung
+        """Begin at the damping that was needed last, or a little below the last shift."""
+        objective, tangents = self._objective, self._objective.tangents
+        vars(self).pop("_inverse", None)  # two factors may not fit
+        first = self._rung - 2 if self._is_shifted else self._rung
         gram, formed_for = None, -1.0
-        for self._rung in range(first, len(_DAMPINGS if objective.structure.is_quadratic else _RUNGS)):
-            damping, shift = _RUNGS[self._rung]
+        for rung in range(first, len(_DAMPINGS if objective.structure.is_quadratic else _RUNGS)):
+            damping, shift = _RUNGS[rung]
             if gram is None or shift != formed_for:
                 gram, formed_for = objective.hessian(theta, shift), shift
-            objective.work += self._tangents.factor_work
-            self._factor = self._tangents.factor(gram, damping)
-            if self._factor:
-                return self._find_free_modes(self._factor)
+            objective.work += tangents.factor_work
+            if factor := tangents.factor(gram, damping):
+                self._rung, self._inverse = rung, Inverse(objective, factor, theta)
+                return
         raise NoMinimumError
 
-    def _solve(self, loads: HostArray) -> HostArray:
-        assert self._factor
-        self._objective.work += self._tangents.solve_work
-        return self._factor.solve(loads)
-
-    def _find_free_modes(self, factor: Cholesky) -> None:
-        """They are the responses to affine loads that nothing but the damping resists. They are orthonormal in L²."""
-        objective, loads = self._objective, self._objective.affine_loads
-        responses = self._solve(loads.T)
-        compliances, mixtures = np.linalg.eigh(loads @ responses)
-        modes = (responses @ mixtures).T
-        modes = modes[(compliances > 0) & (modes**2 @ factor.shift > compliances / 3)]
-        self._free = self._free_loads = modes
-        if len(modes):
-            modes /= abs(modes).max(axis=1, keepdims=True)
-            of_modes = np.array([objective.loads_of(objective.values(mode)) for mode in modes])
-            squares, mixtures = np.linalg.eigh(modes @ of_modes.T)
-            is_kept = squares > ROOT_ROUNDING * squares.max()
-            normalising = (mixtures[:, is_kept] / np.sqrt(squares[is_kept])).T
-            self._free, self._free_loads = normalising @ modes, normalising @ of_modes
+    def _anew(self, theta: HostArray) -> Point:
+        """Factorise at θ, and return its point under the new penalties."""
+        self._factorise(theta)
+        return self._objective.at(theta)
 
     def _relative(self, change: HostArray, theta: HostArray) -> float:
         return float((self._objective.norms(change) / self._objective.sizes(theta)).max())
 
-    def _scaled(self, direction: HostArray, theta: HostArray, size: float) -> HostArray:
-        return direction * (size / self._relative(direction, theta))
+    def _kick(self, direction: HostArray, theta: HostArray) -> HostArray:
+        return direction * (_KICK / self._relative(direction, theta))
 
     def _slid(self, point: Point) -> Point | None:
         """Follow a load on the free modes until something resists, as a body falls onto its support."""
-        self._imbalance = 0.0
-        if not (pushes := self._free @ point.gradient).any():
+        objective, pushes, self._imbalance = self._objective, self._inverse.free @ point.gradient, 0.0
+        if not pushes.any():
             return None
-        direction = -pushes @ self._free
-        imbalance = float(pushes @ pushes / (abs(direction) @ self._objective.gross_loads(point.theta)))
-        if imbalance > AMPLIFIED_ROUNDING and not self._objective.structure.is_quadratic:
-            try:
-                found, length = _searched(self._objective, point, self._scaled(direction, point.theta, _KICK))
-                if 0 < length * _KICK < 1 / ROOT_ROUNDING:
+        direction = -pushes @ self._inverse.free
+        imbalance = float(pushes @ pushes / (abs(direction) @ objective.gross_loads(point.theta) + TINY))
+        if imbalance > AMPLIFIED_ROUNDING and not objective.structure.is_quadratic:
+            with suppress(NoMinimumError):
+                found, length = _searched(objective, point, self._kick(direction, point.theta))
+                if 0 < length * _KICK < _FURTHEST_SLIDE:
                     return found
-            except NoMinimumError:
-                pass
         self._imbalance = imbalance
         return None
 
-    def _direction(self, point: Point) -> HostArray:
-        """Return Newton's. A load on the free modes is balanced by their inertia, and they stay where they are."""
-        found = -self._solve(point.gradient - (self._free @ point.gradient) @ self._free_loads)
-        return np.asarray(found - (self._free_loads @ found) @ self._free)
-
     def _off_saddle(self, theta: HostArray) -> HostArray:
         """Return a point nearby in the direction of the least curvature, which inverse iteration finds."""
-        loads = self._objective.affine_loads
-        response = self._solve(np.random.default_rng(0).uniform(0.5, 1, len(loads)) @ loads)
-        response = self._solve(self._objective.loads_of(self._objective.values(response)))
-        return theta + self._scaled(response, theta, _KICK)
+        objective, loads = self._objective, self._objective.affine_loads
+        response = self._inverse.response(np.random.default_rng(0).uniform(0.5, 1, len(loads)) @ loads)
+        response = self._inverse.response(objective.loads_of(objective.values(response)))
+        return theta + self._kick(response, theta)
+
+    def _stepped(self, theta: HostArray) -> tuple[HostArray, float]:
+        """Return the minimum of a quadratic for the present multipliers."""
+        point = self._objective.at(theta)
+        self._slid(point)
+        return theta - self._inverse.response(point.gradient), 0.0
 
     def _descended(self, theta: HostArray) -> tuple[HostArray, float]:
         """Return the minimum for the present multipliers, with the size of the last step if that was no end."""
         objective = self._objective
-        if not self._factor or objective.structure.has_curved_conditions:
-            self._factorise(theta)
-        point, is_fresh, goal, last = objective.at(theta), True, -1.0, inf
+        is_renewed = objective.structure.has_curved_conditions and theta is not self._start
+        point = self._anew(theta) if is_renewed else objective.at(theta)
+        is_fresh, goal, last = is_renewed or theta is self._start, None, inf
         for _ in range(_MOST_STEPS):
             if slid := self._slid(point):
-                self._factorise(slid.theta)
-                point = objective.at(slid.theta)
+                point, is_fresh = self._anew(slid.theta), True
                 continue
-            direction = self._direction(point)
-            if objective.structure.is_quadratic:
-                return point.theta + direction, 0.0
+            direction = -self._inverse.response(point.gradient)
             size = self._relative(direction, point.theta)
-            if goal < 0:
-                goal = max(self._goal, _DESCENT * min(size, _DESCENT) * objective.has_conditions)
+            goal = goal or max(self._goal, _DESCENT * min(size, _DESCENT) * objective.has_conditions)
+            is_trusted = is_fresh or size < _QUICK * last
             is_noise = is_fresh and last / 2 < size < ROOT_ROUNDING
-            if (size <= goal and (is_fresh or size < _QUICK * last)) or is_noise:
+            if is_trusted and (size <= goal or is_noise):
                 if not self._is_shifted:
-                    return point.theta + direction * (size < ROOT_ROUNDING or self._is_safe(point, direction)), 0.0
-                self._rung, theta = 0, point.theta
-                self._factorise(theta)
-                point, last = objective.at(self._off_saddle(theta) if self._is_shifted else theta), inf
+                    is_safe = size < ROOT_ROUNDING or objective.at(point.theta + direction).is_finite
+                    return point.theta + direction * is_safe, 0.0
+                self._rung = 0
+                point, is_fresh, last = self._anew(point.theta), True, inf
+                if self._is_shifted:
+                    point = objective.at(self._off_saddle(point.theta))
                 continue
+
             length = 0.0
-            if is_fresh or size < _QUICK * last:
-                point, length = _searched(objective, point, direction)
+            if is_trusted:
+                (point, length), last = _searched(objective, point, direction), size
                 if not length and is_fresh:
                     return point.theta, size
-                last = size
-            is_fresh = length != 1 or self._is_shifted
-            if is_fresh:
-                self._factorise(point.theta)
-                point = objective.at(point.theta)
-        return point.theta, last
+            if is_fresh := length != 1 or self._is_shifted:
+                point = self._anew(point.theta)
+        return point.theta, min(last, 1.0)
 
-    def _is_safe(self, point: Point, direction: HostArray) -> bool:
-        return self._objective.at(point.theta + direction).is_finite
-
-    def minimum(self, theta: HostArray) -> Minimum:
-        self._objective.guess_multipliers(theta)
-        changes = [inf, inf]
+    def minimum(self) -> Minimum:
+        theta, changes = self._start, [inf]
+        descend = self._stepped if self._objective.structure.is_quadratic else self._descended
         for update in range(_MOST_UPDATES):
-            before, (theta, left) = theta, self._descended(theta)
-            change = self._relative(theta - before, theta)
-            is_slow = update > 1 and not change < _SLOW * changes[-1]
-            changes.append(change)
-            if change <= self._goal or is_slow or left > ROOT_ROUNDING:
-                break
+            before, (theta, left) = theta, descend(theta)
+            changes.append(self._relative(theta - before, theta))
             self._objective.update_multipliers(theta)
+            is_slow = update > 1 and not changes[-1] < _SLOW * changes[-2]
+            if changes[-1] <= self._goal or is_slow or left > ROOT_ROUNDING:
+                break
         remaining = changes[-1] * min(changes[-1] / changes[-2], 1.0)
-        return Minimum(theta, max(remaining, left), self._free, self._free_loads, self._imbalance)
+        return Minimum(theta, max(remaining, left), self._inverse.free, self._inverse.free_loads, self._imbalance)

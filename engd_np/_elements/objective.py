@@ -1,11 +1,5 @@
-"""An energy on one space, with its conditions and constraints as an augmented Lagrangian (Hestenes; Powell, 1969).
+"""An energy on one space, with its conditions and constraints."""
 
-A condition c = 0 adds λc + βc²/2 at each of its points, where λ + βc is the reaction. A constraint c ≥ 0 does the same
-wherever that reaction pushes. Taking the reaction as the next λ removes the bias of the penalty β. So that need only be
-large beside the stiffness of the cell, which the energy's own Hessian gives.
-"""
-
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,126 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._assembly.body import Pieces
-from .._assembly.evaluator import Evaluator, Site, Values, on_backend
-from .._assembly.integrals import quadrature
-from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, TINY, Array, Backend, HostArray, Indices
-from .._deadline import check_deadline
+from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, TINY, Array, Backend, HostArray
 from .._language import Field
 from .._work import work_of
-from .batches import Batch, Curvatures, Slot, stretches_of
+from .batches import Curvatures, Slot, stretches_of
+from .parts import Part
 from .quadrature import Quadrature
 from .space import Skeleton, Space
-from .structure import Integrand, Kind, Structure
+from .structure import Kind, Structure
 from .tangents import Gram, TangentSpace
-
-_PENALTY = 2.5
-"""Over the stiffness of a cell's stiffest mode. With less, the multipliers converge slowly. With more, a curved
-surface locks the polynomials, and the points in contact change only a few in each of Newton's steps."""
-
-
-class _Part:
-    """A term on one batch."""
-
-    def __init__(self, integrand: Integrand, batch: Batch, names: Sequence[str], widths: HostArray) -> None:
-        self.integrand = integrand
-        self.batch = batch
-        self._evaluator = integrand.program.evaluator
-        self._names = names
-        self._given = self._given_for(self._evaluator)
-
-        dimension = integrand.domain._dimension if integrand.domain else (len(names) - 1) * bool(names)
-        least = np.sort(widths[batch.cells[0]], axis=1)[:, :dimension].prod(axis=1) * bool(dimension)
-        self.measures = batch.backend.asarray(np.maximum(batch.host_weights.sum(axis=1), least)[:, None])
-        """That of each group, or of its cell's smallest face if that is more. A sliver is then held no harder."""
-        self.multiplier: Any = 0.0
-        self.penalty: Any = 0.0
-
-    def _given_for(self, evaluator: Evaluator) -> Values:
-        entries = self.batch.entries
-        points = {name: at.ravel() for name, at in zip(self._names, self.batch.points, strict=True)}
-        given = evaluator.given(Site(points, entries.ravel(), entries.size), quadrature(1.0))
-        flat = {node: np.ravel(given[node]) for node in evaluator.inputs}
-        shaped = {
-            node: values.reshape(entries.shape) if len(values) > 1 else values[0] for node, values in flat.items()
-        }
-        return on_backend(shaped, self.batch.backend)
-
-    def _leaves(self, series: Array) -> Values:
-        check_deadline()
-        return dict(zip(self.integrand.program.leaves, self.batch.values(series, self.integrand.slots), strict=True))
-
-    def kinked_cells(self, series: Array) -> Indices:
-        """Return those in which it switches from one formula to another, or in which a contact ends."""
-        switches, backend = self.integrand.switches, self.batch.backend
-        states = [1.0 * (self.reaction(self.at(series)) < 0)] if self.integrand.kind is Kind.INEQUALITY else []
-        if switches.expressions:
-            values = self._given_for(switches) | self._leaves(series)
-            switches.run(values, backend)
-            states += [values[switch] for switch in switches.expressions]
-        changes = [np.ptp(backend.to_host(state), axis=1) > 0 for state in states if np.ndim(state)]
-        return self.batch.cells[0, np.flatnonzero(np.any(changes, axis=0))]
-
-    def at(self, series: Array) -> Values:
-        """Return the values of its expression and of the derivatives."""
-        values = self._given | self._leaves(series)
-        self._evaluator.run(values, self.batch.backend)
-        self._evaluator.run_derivatives(values, self.batch.backend)
-        return values
-
-    def slopes(self, values: Values) -> list[Any]:
-        return [values[first] for first in self.integrand.program.partials]
-
-    def reaction(self, values: Values) -> Array:
-        found = self.multiplier + self.penalty * values[self.integrand.program.expression]
-        return self.batch.backend.xp.minimum(found, 0.0) if self.integrand.kind is Kind.INEQUALITY else found
-
-    def add_loads(self, total: Array, values: Values) -> tuple[Array, Array]:
-        """Add its gradient. Return its integral, and that of its size."""
-        density, slopes = values[self.integrand.program.expression], self.slopes(values)
-        if self.integrand.kind is not Kind.ENERGY:
-            reaction = self.reaction(values)
-            if self.integrand.kind is Kind.INEQUALITY:
-                density = self.batch.backend.xp.minimum(density, -self.multiplier / (self.penalty + TINY))
-            density, slopes = density * (self.multiplier + reaction) / 2, [reaction * slope for slope in slopes]
-        self.batch.add_loads(total, self.integrand.slots, slopes)
-        weighted = density * self.batch.weights
-        return weighted.sum(), abs(weighted).sum()
-
-    def curvatures(self, values: Values) -> Curvatures:
-        """Where one is not finite, as that of |∇u|³ at a peak, it is left out."""
-        xp, integrand = self.batch.backend.xp, self.integrand
-        found: dict[tuple[Slot, Slot], Any] = defaultdict(float)
-        reaction = 1.0 if integrand.kind is Kind.ENERGY else self.reaction(values)
-        for row, column, second in integrand.curvatures:
-            found[row, column] = reaction * values[second]
-        if integrand.kind is not Kind.ENERGY:
-            stiffness = self.penalty * (reaction < 0) if integrand.kind is Kind.INEQUALITY else self.penalty
-            slopes = list(zip(integrand.slots, self.slopes(values), strict=True))
-            for row, one in slopes:
-                for column, other in slopes:
-                    found[row, column] = found[row, column] + stiffness * one * other
-        return {
-            pair: xp.where(xp.isfinite(value), value, 0.0) if np.ndim(value) else value for pair, value in found.items()
-        }
-
-    def balance(self, values: Values, fluxes: Array) -> None:
-        """Take as its multiplier the reaction that balances the flux through its surface."""
-        batch, normals, work, squares = self.batch, self.batch.normals, 0.0, TINY
-        assert normals is not None
-        for slot, slope in zip(self.integrand.slots, self.slopes(values), strict=True):
-            if not slot.side:
-                along_axes = batch.values(fluxes, [slot._replace(derivative=1 + axis) for axis in range(len(normals))])
-                work += slope * sum(flux * normal for flux, normal in zip(along_axes, normals, strict=True))
-                squares += slope**2
-        self.multiplier = -work / squares
-
-    def set_penalty(self, values: Values, compliances: Array) -> None:
-        """A condition gives way as springs in series do, one for each of its leaves."""
-        batch, compliance = self.batch, self.batch.backend.xp.zeros(self.measures.shape)
-        for slot, slope in zip(self.integrand.slots, self.slopes(values), strict=True):
-            of_cells = compliances[batch.cells[slot.side], slot.unknown][:, None]
-            compliance += batch.means(slope**2) * batch.stretch(slot) ** 2 * of_cells
-        self.penalty = batch.backend.xp.where(compliance > 0, _PENALTY / (compliance * self.measures), 0.0)
+from .totals import Totals
 
 
 class Point(NamedTuple):
@@ -161,7 +45,7 @@ class Objective:
         rules = Quadrature(structure, pieces, backend)
         self.volume = rules.volume
         self._parts = [
-            _Part(integrand, batch, rules.names(integrand), self.mesh.widths)
+            Part(integrand, batch, rules.names(integrand), self.mesh.widths)
             for integrand in structure.integrands
             for batch in rules.batches(integrand)
         ]
@@ -171,6 +55,7 @@ class Objective:
         self._batches = list(dict.fromkeys([*self.volume, *(part.batch for part in self._parts)]))
         are_fields = [isinstance(unknown, Field) for unknown in structure.statement.unknowns]
         self.tangents = TangentSpace(Space(skeleton, pieces.mesh), are_fields, self._batches, backend)
+        self.totals = Totals(structure, rules, self.tangents)
         self._values = [Slot(0, unknown, 0) for unknown in range(len(units))]
         self.moduli = np.zeros((len(self.mesh), len(units), 1 + self.mesh.dimension))
         """The mean second derivative of the energy's density in each unknown's value and slopes, in each cell."""
@@ -178,7 +63,7 @@ class Objective:
 
     @property
     def has_conditions(self) -> bool:
-        return bool(self._conditions)
+        return bool(self._conditions or self.structure.totals)
 
     @property
     def floats(self) -> float:
@@ -196,7 +81,9 @@ class Objective:
         self.work += self._pass_work
         series, loads = self.tangents.series(theta), self.tangents.no_loads()
         energies, sizes = zip(*(part.add_loads(loads, part.at(series)) for part in self._parts), strict=True)
-        return Point(theta, float(sum(energies)), float(sum(sizes)), self.tangents.pulled_back(loads))
+        of_totals, gradient = self.totals.at(theta)
+        gradient += self.tangents.pulled_back(loads)
+        return Point(theta, float(sum(energies)) + of_totals, float(sum(sizes)) + abs(of_totals), gradient)
 
     def gross_loads(self, theta: HostArray) -> HostArray:
         """Return the gradient as it would be if no two terms cancelled."""
@@ -236,8 +123,9 @@ class Objective:
         series = self.tangents.series(theta)
         for part in self._conditions:
             part.multiplier = part.reaction(part.at(series))
+        self.totals.multipliers = self.totals.reactions(theta)
 
-    def _add_moduli(self, part: _Part, curvatures: Curvatures) -> None:
+    def _add_moduli(self, part: Part, curvatures: Curvatures) -> None:
         for (row, column), value in curvatures.items() if self.structure.fills(part.integrand) else ():
             if row == column:
                 means = self.backend.to_host(part.batch.means(abs(value)))[:, 0]
@@ -270,7 +158,7 @@ class Objective:
         """Return it with the second derivative in each leaf raised by this share. It also sets the penalties anew."""
         series, gram = self.tangents.series(theta), Gram(self.tangents)
 
-        def add(part: _Part, curvatures: Curvatures) -> None:
+        def add(part: Part, curvatures: Curvatures) -> None:
             own = {pair: value for pair, value in curvatures.items() if shift and pair[0] == pair[1]}
             raised = {pair: value + shift * part.batch.means(abs(value)) for pair, value in own.items()}
             gram.add(part.batch, {**curvatures, **raised})
@@ -288,6 +176,7 @@ class Objective:
         ]
         stiffness *= (self.mesh.degree / 2) ** 4
         stiffness[:, [index not in self.structure.fields for index in range(len(self.units))]] = np.inf
+        self.totals.set_penalties(np.median(stiffness, axis=0))
         compliances = self.backend.asarray(1 / (stiffness + TINY**0.5))
         for part in self._conditions:
             values = part.at(series)
@@ -365,6 +254,10 @@ class Objective:
             pairs = zip(part.integrand.slots, part.slopes(values), strict=True)
             parts = sum(abs(slope) * float(sizes[slot.unknown] / lengths[slot.derivative]) for slot, slope in pairs)
             sums[term] += [float((density * part.batch.weights).sum()) for density in (found, parts**2, 1.0)]
+        for total, violation, parts in zip(
+            self.structure.totals, self.totals.violations(theta), self.totals.reaches @ sizes, strict=True
+        ):
+            sums[total.term] = violation**2, parts**2, 1.0
         totals, parts, extents = sums.T
         is_energy = np.isin(np.arange(len(sums)), self.structure.statement.energies)
         violations = np.where(is_energy, 0.0, totals)

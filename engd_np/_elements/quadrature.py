@@ -21,6 +21,8 @@ from .basis import basis_of
 from .batches import Batch, Located, batches_of, condensed, condensed_batches, whole_batches
 from .structure import Integrand, Kind, Structure
 
+_FOUND = 0.9
+"""A rule on a surface must have this share of what scattered points find. Otherwise a condition would go unheld."""
 _DENSITY = 1.3
 """The nodes for each degree, where a density is no polynomial. With fewer, aliasing would be the largest error."""
 
@@ -37,7 +39,9 @@ class Quadrature:
         self._pieces = pieces
         self._mesh = pieces.mesh
         self._backend = backend
-        self._is_polynomial = all(one.is_polynomial for one in structure.integrands if structure.fills(one))
+        self._is_polynomial = all(
+            one.is_polynomial for one in filter(structure.fills, structure.integrands + structure.summands)
+        )
         self._counts = node_counts(self._mesh.degree, self._mesh.dimension, self._is_polynomial)
         self._surface_counts = node_counts(self._mesh.degree, self._mesh.dimension, False)
         self.work = 0.0
@@ -105,7 +109,8 @@ class Quadrature:
         if set(domain._names) != set(field._names) or not 0 < domain._dimension == len(field._names) - 1:
             return None
         regions = solids_in([integrand.program.expression])
-        return self._body.on_boundary(self._mesh, domain, regions, self._surface_counts)
+        found = self._body.on_boundary(self._mesh, domain, regions, self._surface_counts)
+        return found if found and found.weights.sum() > _FOUND * self._body.measure_of(domain) else None
 
     def _own_rule(self, integrand: Integrand) -> Rule:
         """Return one that follows the boxes at all the places where a term takes its fields."""

@@ -47,6 +47,8 @@ class Round(NamedTuple):
     indicators: Indicators
     excess: float
     """The error over the difference of the two."""
+    observed: float
+    """That ratio as this round alone shows it. The first shows none, and has 0."""
     error: float
     """The largest of an unknown, relative to its variation."""
     remaining: float
@@ -132,7 +134,7 @@ class Solver:
     def _minimum(self, objective: Objective, theta: HostArray, goal: float) -> Minimum:
         for start in self._starts(objective, theta):
             if objective.at(start).is_finite and (self._structure.is_quadratic or objective.is_stiff_at(start)):
-                return Newton(objective, goal).minimum(start)
+                return Newton(objective, start, goal).minimum()
         raise NoStartError
 
     def round(self, high: Objective, low: Objective, last: Round | None) -> Round:
@@ -160,11 +162,13 @@ class Solver:
             return float((high.norms(change) / sizes).max())
 
         # If the error is a multiple of the difference on both meshes, their changes show that multiple.
-        excess = 1.0
+        # One such ratio is noisy, so the last round's counts too.
+        observed, excess = 0.0, 1.0
         if last:
             earlier = before - tangents.theta_of(last.lower.on(high.mesh).modes)
-            excess = relative(held(fine.theta - before)) / (relative(held(earlier) - difference) + TINY)
-            excess = float(np.clip(excess, *_EXCESSES))
+            ratio = relative(held(fine.theta - before)) / (relative(held(earlier) - difference) + TINY)
+            observed = float(np.clip(ratio, *_EXCESSES))
+            excess = (2 * observed + (last.observed or observed)) / 3
 
         modes = tangents.modes(fine.theta)
         indicators = indicators_of(high, modes, tangents.modes(difference))
@@ -181,6 +185,7 @@ class Solver:
             high.pressures(),
             indicators,
             excess,
+            observed,
             excess * relative(difference) + remaining,
             remaining,
             high.spreads(fine.theta)[0],

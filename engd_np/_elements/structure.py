@@ -9,7 +9,7 @@ from .._assembly.cell_rules import jump
 from .._assembly.counts import is_same
 from .._assembly.evaluator import Evaluator
 from .._assembly.program import Program
-from .._assembly.shapes_in_terms import with_solids, without_solids
+from .._assembly.shapes_in_terms import replaced, with_solids, without_solids
 from .._assembly.statement import Role, Statement
 from .._assembly.suitability import by_domain, governing, is_governed
 from .._features import gauges_of, is_rough, is_switch
@@ -79,25 +79,51 @@ class Integrand(NamedTuple):
         return self.is_quadratic and not any(node._free and not node._args for node in given)
 
 
-def _is_solid(term: Term, dimension: int) -> bool:
-    return term.domain is not None and not isinstance(term.domain, Points) and term.domain._dimension >= dimension
+class Total(NamedTuple):
+    """A condition on some integrals that are linear in the fields."""
+
+    kind: Kind
+    term: int
+    summands: list[Integrand]
+    rest: Expression
+    """What it has beside them."""
 
 
-def _is_read_locally(statement: Statement, term: int, domain: Domain) -> bool:
-    """Return whether a term holds only values and first derivatives, each in a few cells."""
-    stated, program = statement.terms[term], statement.programs[term]
+def _is_solid(domain: Domain | None, dimension: int) -> bool:
+    return domain is not None and not isinstance(domain, Points) and domain._dimension >= dimension
+
+
+def _is_local(program: Program, where: Domain | None, domain: Domain) -> bool:
+    """Return whether it holds values anywhere, or first derivatives too in their own places in a solid."""
     values = [leaf for leaf in program.leaves if isinstance(leaf, FieldValue)]
     highest = max((sum(leaf._orders) for leaf in values), default=0)
-    is_energy = statement.roles[term] is Role.ENERGY
-    if program.integrands or stated._given not in (None, stated.domain) or not (values or is_energy):
+    if program.integrands or (where and where._unbounded):
         return False
-    if not _is_solid(stated, domain._dimension):
-        return highest == 0 and (stated.domain is None or not stated.domain._unbounded)
-    assert stated.domain
-    is_in_place = set(stated.domain._names) == set(domain._names) and all(
-        leaf._args in {leaf._field._args} for leaf in values
-    )
-    return is_in_place and highest <= 1 and (is_energy or isinstance(stated, Constraint))
+    if not (where and _is_solid(where, domain._dimension)):
+        return highest == 0
+    is_in_place = all(leaf._args in {leaf._field._args} for leaf in values)
+    return set(where._names) == set(domain._names) and is_in_place and highest <= 1
+
+
+def _expression_of(term: Term) -> Expression:
+    return term._margin if isinstance(term, Constraint) else term.expression
+
+
+def _is_total(term: Term, domain: Domain) -> bool:
+    program = Program(_expression_of(term), 1)
+    is_linear = program.is_linear_throughout and term.domain is None and len(program.integrands) == len(program.leaves)
+    return is_linear and all(_is_local(inner, leaf._domain, domain) for leaf, inner in program.integrands.items())
+
+
+def _suits(statement: Statement, term: int, domain: Domain) -> bool:
+    """An equation in a solid would need a space of its own for its multiplier."""
+    stated = statement.terms[term]
+    is_energy, is_solid = statement.roles[term] is Role.ENERGY, _is_solid(stated.domain, domain._dimension)
+    if stated._given not in (None, stated.domain) or not (is_energy or statement.fields[term]):
+        return False
+    if is_solid and not (is_energy or isinstance(stated, Constraint)):
+        return False
+    return _is_local(statement.programs[term], stated.domain, domain) or _is_total(stated, domain)
 
 
 def _is_stiff(statement: Statement, field: Field) -> bool:
@@ -123,7 +149,7 @@ def suits_elements(statement: Statement) -> bool:
         return False
     if any(one.positive or tuple(one.bounds) != (-float("inf"), float("inf")) for one in statement.parameters):
         return False
-    is_local = all(_is_read_locally(statement, term, domain) for term in range(len(statement.terms)))
+    is_local = all(_suits(statement, term, domain) for term in range(len(statement.terms)))
     solids = solids_in(term.expression for term in statement.terms)
     has_own_solids = all(set(solid._names) <= set(domain._names) for solid in solids)
     is_alike = all(field._names == domain._names for field in fields)
@@ -137,32 +163,44 @@ class Structure:
         self.statement = statement
         self.domain = statement.all_fields[0].domain
         self.fields = [statement.index[field] for field in statement.all_fields]
-        self.integrands = [self._integrand(term) for term in range(len(statement.terms))]
+        self.integrands, self.totals = list[Integrand](), list[Total]()
+        for term in range(len(statement.terms)):
+            self._add(term)
+        self.summands = [summand for total in self.totals for summand in total.summands]
 
-        solid = [one for one in self.integrands if self.fills(one)]
+        solid = list(filter(self.fills, self.integrands + self.summands))
         parts = [one.domain for one in solid if one.domain and not is_same(one.domain, self.domain)]
         self.body = Body(self.domain, [*solids_in(one.program.expression for one in solid), *parts])
         if self.body.solids:
             jumps = (jump(field, 0, 0).expression for field in statement.all_fields)
             self.integrands += [Integrand.of(Kind.INTERFACE, one, None, None, statement) for one in jumps]
-        self.is_quadratic = all(one.is_quadratic for one in self.integrands)
         conditions = [one for one in self.integrands if one.kind is not Kind.ENERGY]
         self.has_inequalities = any(one.kind is Kind.INEQUALITY for one in conditions)
+        are_equalities = all(total.kind is Kind.EQUALITY for total in self.totals)
+        self.is_quadratic = are_equalities and all(one.is_quadratic for one in self.integrands)
         self.has_kinks = self.has_inequalities or any(one.switches.expressions for one in solid)
         """Whether a kink may run right through the body, as at the edge of a contact."""
         self.has_curved_conditions = any(one.program.is_nonlinear for one in conditions)
 
-    def _integrand(self, term: int) -> Integrand:
+    def _density(self, expression: Expression, domain: Domain | None, term: int) -> Integrand:
+        if _is_solid(domain, self.domain._dimension):
+            expression = with_solids(expression, self.domain._bounds)
+        return Integrand.of(Kind.ENERGY, expression, domain, term, self.statement)
+
+    def _add(self, term: int) -> None:
         stated = self.statement.terms[term]
-        if isinstance(stated, Constraint):
-            return Integrand.of(Kind.INEQUALITY, stated._margin, stated.domain, term, self.statement)
+        kind, expression = Kind.INEQUALITY if isinstance(stated, Constraint) else Kind.EQUALITY, _expression_of(stated)
+        program = Program(expression, 1)
         if term in self.statement.energies:
-            density = stated.expression * (stated.weight or 1)
-            if _is_solid(stated, self.domain._dimension):
-                density = with_solids(density, self.domain._bounds)
-            return Integrand.of(Kind.ENERGY, density, stated.domain, term, self.statement)
-        return Integrand.of(Kind.EQUALITY, stated.expression, stated.domain, term, self.statement)
+            self.integrands.append(self._density(expression * (stated.weight or 1), stated.domain, term))
+        elif program.integrands:
+            pairs = zip(program.integrands, program.partials, strict=True)
+            summands = [self._density(factor * leaf._args[0], leaf._domain, term) for leaf, factor in pairs]
+            rest = replaced(expression, lambda node: ZERO if node in program.integrands else None)
+            self.totals.append(Total(kind, term, summands, rest))
+        else:
+            self.integrands.append(Integrand.of(kind, expression, stated.domain, term, self.statement))
 
     def fills(self, integrand: Integrand) -> bool:
         """Return whether a term is on a solid."""
-        return integrand.term is not None and _is_solid(self.statement.terms[integrand.term], self.domain._dimension)
+        return _is_solid(integrand.domain, self.domain._dimension)

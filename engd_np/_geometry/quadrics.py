@@ -31,7 +31,9 @@ class Quadric(NamedTuple):
             return Quadric(vector(dict(patch.centre)), vector(squares), vector({}), -1.0)
         if isinstance(patch, Segment):
             end = min(patch.start, patch.end, key=np.linalg.norm)  # the one that has more digits to spare
-            return Quadric(vector(dict(zip(patch.names, end, strict=True))), vector({}), vector(patch.normal({})), 0.0)
+            normal = vector(patch.normal({}))
+            normal[abs(normal) < AS_GOOD_AS_ZERO] = 0.0
+            return Quadric(vector(dict(zip(patch.names, end, strict=True))), vector({}), normal, 0.0)
         assert isinstance(patch, Cell) and patch.side
         name, _ = patch.side
         return Quadric(vector({name: patch.box[name][0]}), vector({}), vector({name: 1.0}), 0.0)
@@ -133,7 +135,7 @@ class Skin:
         for place, quadric in enumerate(self.quadrics):
             reaches = self.boxes[self._surfaces[1] == place, None]
             overlaps = np.minimum(reaches[..., 1], boxes[..., 1]) - np.maximum(reaches[..., 0], boxes[..., 0])
-            is_flat = reaches[..., 0] == reaches[..., 1]
+            is_flat = np.arange(len(self.bounds)) == quadric.across
             near = np.flatnonzero((overlaps > np.where(is_flat, -slack, slack)).all(axis=2).any(axis=0))
             least, greatest = quadric.ranges(boxes[near])
             rounding = slack[near] @ abs(quadric.slopes) + FORMULA_ROUNDING * abs(quadric.level)
