@@ -85,6 +85,15 @@ def energy():
     return _stated(problem, "sparse", 1 / 1.5, 1e-10, {"u": 1 - X / 2}, x=0.5)
 
 
+def energy_in_a_plane():
+    """Its solution is 1/(1 + x)."""
+    strip = Box(x=(0, 1), y=(0, 0.5))
+    u, ends = Field(strip, name="u"), strip.face(x=0) | strip.face(x=1)
+    slope = engd.grad(u, *strip.coordinates)
+    problem = Problem(Energy((slope @ slope + u**4) / 2, strip), Residual(u - (1 - X / 2), ends))
+    return _stated(problem, "sparse", 1 / 1.5, 1e-11, {"u": 1 - X / 2}, x=0.5, y=0.2)
+
+
 def ordinary_windows():
     u = Field(SPAN, name="u")
     problem = Problem(Residual(u.diff(T, T) + 900 * u, SPAN), Residual(u.at(t=0) - 1), Residual(u.diff(T).at(t=0)))
@@ -149,6 +158,6 @@ def minimize():
 
 
 FITS = [fit_on_cells, fit_on_a_network, fit_in_time]
-SOLVES = [network, cells, own_function, energy, ordinary_windows, windows_in_space, *FITS]
+SOLVES = [network, cells, own_function, energy, energy_in_a_plane, ordinary_windows, windows_in_space, *FITS]
 FUNCTIONS = [least_squares, minimize]
 ENGINES = {build.__name__: build for build in (*SOLVES, eigenmodes, *FUNCTIONS)}

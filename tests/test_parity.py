@@ -192,6 +192,25 @@ def test_a_fit_on_cells_agrees(cupy):
     assert (device("rate"), device.std("rate")) == pytest.approx((host("rate"), host.std("rate")), rel=1e-6)
 
 
+@pytest.mark.parametrize("is_in_contact", [False, True])
+def test_energies_on_continuous_cells_agree(is_in_contact, cupy):
+    """It has two materials, hanging cells, a mean and a parameter; or a nonlinear material and a constraint."""
+    plate = engd.Box(x=(-1, 1), y=(-1, 1))
+    (x, y), u, level = plate.coordinates, engd.Field(plate), engd.Parameter(0)
+    square = u.diff(x) ** 2 + u.diff(y) ** 2
+    if is_in_contact:
+        terms = [engd.Energy(square + square**2 + 9 * u, plate), engd.Residual(u, plate.boundary)]
+        terms.append(engd.Constraint(u >= x / 9 - 0.3, plate))
+    else:
+        stiffness = np.where(engd.inside(engd.Ball(0.5, x=0.8, y=0.2)), 10, 1)
+        terms = [engd.Energy(stiffness * square - y * u, plate), engd.Residual(u - level, plate.face(y=-1))]
+        terms.append(engd.Residual(engd.integral(u, plate) - 1))
+    host, device = (engd.solve(engd.Problem(*terms), backend=name, max_iterations=2) for name in ("numpy", "cupy"))
+    at = {"x": np.linspace(-0.9, 0.9, 7), "y": 0.3}
+    np.testing.assert_allclose(device(u, **at), host(u, **at), atol=1e-7)
+    assert np.isclose(device.error(), host.error(), rtol=1e-2)
+
+
 @pytest.mark.parametrize("hidden", [None, (8,)])
 def test_complex_modes_agree(hidden, cupy):
     u, level = engd.Field(zoo.line, dtype=complex, hidden=hidden), engd.Parameter(0j)

@@ -13,7 +13,7 @@ from scipy.fft import idct
 
 from .._assembly.body import whole_nodes
 from .._assembly.materials import SplitMesh
-from .._backend import AS_GOOD_AS_ZERO, HOST, Array, Backend, HostArray, Indices
+from .._backend import AS_GOOD_AS_ZERO, HOST, TINY, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
 from .._geometry import Nodes
 from .basis import Basis, basis_of
@@ -127,16 +127,18 @@ class Batch:
         stacked = (self._tables[:, group].reshape(-1, points) for group in range(groups))
         roots = self.backend.xp.sqrt(self.weights)
         triangles = [self.backend.triangle(table * root).T for table, root in zip(stacked, roots, strict=True)]
-        tables = self.backend.xp.stack(triangles).reshape(groups, sides, size, -1).swapaxes(0, 1)
+        tables = self.backend.xp.stack(triangles).reshape(groups, sides, size, -1).transpose(1, 0, 2, 3)
         return tables, self.backend.xp.ones((groups, 1))
 
     def fitted(self, loads: Array) -> Array:
         """Return for each group the series that has these inner products with the polynomials, along their last axis."""
         (table,), weights = self._shortest
-        moments = (table * weights[:, None]) @ table.swapaxes(1, 2)
-        moments *= 1 + AS_GOOD_AS_ZERO * self.backend.xp.eye(self._basis.size)
-        columns = loads.reshape(len(loads), -1, self._basis.size).swapaxes(1, 2)
-        return self.backend.xp.linalg.solve(moments, columns).swapaxes(1, 2).reshape(loads.shape)
+        backend, found = self.backend, []
+        for moments, of_group in zip((table * weights[:, None]) @ table.transpose(0, 2, 1), loads, strict=True):
+            upper = backend.cholesky(moments, AS_GOOD_AS_ZERO * moments.diagonal() + TINY)
+            assert upper is not None
+            found.append(backend.cholesky_solve(upper, of_group.reshape(-1, self._basis.size).T).T)
+        return backend.xp.stack(found).reshape(loads.shape)
 
     def stiffness(self, curvatures: Curvatures) -> Iterator[tuple[Slot, Slot, Array]]:
         """Yield the Hessian in the modes, as groups × modes × modes, for each pair of unknowns in rising order."""
@@ -162,7 +164,7 @@ class Batch:
                 right: Any = 0.0
                 for other, factor in factors.items():
                     right += factor * tangents(column.side, other)
-                total += tangents(row.side, derivative) @ right.swapaxes(1, 2)
+                total += tangents(row.side, derivative) @ right.transpose(0, 2, 1)
             yield row, column, total
 
 

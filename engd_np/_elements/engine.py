@@ -1,6 +1,8 @@
 """The engine for an energy on continuous cells. An iteration is a round on one mesh."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from math import inf, log10
 from typing import NamedTuple
 
@@ -8,10 +10,11 @@ import numpy as np
 
 from .._adaptivity.request import Request
 from .._assembly.start import first_discretisation
-from .._backend import AMPLIFIED_ROUNDING, EPS, SOLVE_ROUNDING, HostArray
+from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, SOLVE_ROUNDING, HostArray
 from .._cells.polynomials import Cells, numbering
 from .._cells.price import MOST_FLOATS
 from .._core import Loop, Status
+from .._evidence.comparison import Comparison
 from .._evidence.diagnosis import Diagnosis
 from .._evidence.hidden import with_hidden_features
 from .._evidence.report import report
@@ -19,11 +22,12 @@ from .._evidence.validation import HOLDS, Review
 from .._evidence.verdict import ACCURATE, Evidence, Finding
 from .._evidence.walls import fault_of_walls
 from .._geometry import Mesh
-from .._io.record import Record
+from .._io.record import Estimate, Record
 from .._language import Field
 from .._models import Approximation, Number, Part
 from .._resumable import resumable
 from .._work import MOST_WORK, worth
+from .indicators import GAP
 from .landmarks import Landmarks
 from .newton import NoMinimumError
 from .objective import Objective
@@ -49,6 +53,8 @@ _SMALLER = 0.85
 """After a mesh that has proved too large, one is tried with at most this share of its work."""
 _LONG_ROUND = 1.0
 """After a round of so much work, the next aims only a little beyond a success."""
+_WORK_OF_REFERENCE = 2.0
+"""After a round of less work, a still richer one may serve as the reference."""
 _MOST_IDLE = 6
 """A run ends after so many rounds that have not halved its least error."""
 
@@ -210,10 +216,26 @@ class ElementEngine:
             return Evidence(Finding.NO_MINIMUM, free=last.free)
         if fault := fault_of_walls(comparison, solution):
             return fault
-        better = last.solution._replace(modes=last.solution.modes + last.excess * last.difference)
-        found = comparison.evidence(solution, self._approximation(better, last.means, last.sizes))
+        found = comparison.evidence(solution, self._extrapolated(last))
         found = found._replace(error=max(last.error, EPS), free=last.free, is_level=last.is_level)
+        if last.is_quick and last.error > AS_GOOD_AS_ZERO and last.work < _WORK_OF_REFERENCE:
+            found = found._replace(
+                estimate=partial(self._richer_estimate, comparison, solution, last), is_deferred=True
+            )
         return with_hidden_features(found, comparison, solution)
+
+    def _extrapolated(self, found: Round) -> Approximation:
+        better = found.solution._replace(modes=found.solution.modes + found.excess * found.difference)
+        return self._approximation(better, found.means, found.sizes)
+
+    def _richer_estimate(self, comparison: Comparison, solution: Approximation, last: Round) -> Estimate | None:
+        """Where degrees gain much, the lower one's error is far from the solution's. One more round shows that."""
+        mesh, richer = last.solution.mesh, last
+        with suppress(NoMinimumError, NoStartError), self._backend.threads_for(0):
+            richer = self._solver.round(
+                *self._solver.objectives(np.unique(mesh.boxes, axis=0), mesh.degree + GAP), last
+            )
+        return comparison.evidence(solution, self._extrapolated(richer)).estimate()
 
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:
         statement, record, state = self._statement, self.draft(), self._state
@@ -223,11 +245,14 @@ class ElementEngine:
             return record, Diagnosis(statement, status, Review({}, {}, {}), evidence)
         last = state.last
         measures, defects = (dict(enumerate(values.tolist())) for values in (last.measures, last.defects))
-        review = Review(*({term: of[term] for term in statement.equations} for of in (measures, defects)), {})
+        review = Review(
+            *({term: of[term] for term in statement.equations + statement.misfits} for of in (measures, defects)), {}
+        )
         is_zero = self._request.comparison(solution.models).is_zero(solution)
         with self._backend.threads_for(0):
             evidence = self._request.gathered(lambda: self._evidence(solution, last))
         evidence = evidence._replace(equations_hold=review.defect <= HOLDS)
         energies = {term: measures[term] / (statement.terms[term].weight or 1) for term in statement.energies}
+        energies |= {term: measures[term] ** 2 / 2 for term in statement.misfits}
         record = record._replace(report=report(statement, solution, review, energies, {}))
         return record, Diagnosis(statement, status, review, evidence, reason=self._reason, is_zero=is_zero)

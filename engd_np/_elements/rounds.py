@@ -67,6 +67,11 @@ class Round(NamedTuple):
     work: float
     floats: float
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether the degrees gain more than its `error` counts on, which is then too large."""
+        return self.observed == _EXCESSES[0]
+
 
 class Solver:
     def __init__(self, structure: Structure, beginning: Beginning, backend: Backend) -> None:

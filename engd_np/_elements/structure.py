@@ -18,6 +18,10 @@ from .._language import ZERO, Constraint, Domain, Expression, Field, FieldValue,
 from .batches import Slot
 
 
+_MOST_PINS = 3
+"""So many points fix a rigid body. More are data."""
+
+
 class Kind(Enum):
     ENERGY = auto()
     EQUALITY = auto()
@@ -126,6 +130,11 @@ def _suits(statement: Statement, term: int, domain: Domain) -> bool:
     return _is_local(statement.programs[term], stated.domain, domain) or _is_total(stated, domain)
 
 
+def _is_pin(misfit: Term) -> bool:
+    """Return whether it only keeps a body from moving. A single point in a plane can take no force, so it holds."""
+    return misfit.weight is None and len(misfit._given or ()) <= _MOST_PINS
+
+
 def _is_stiff(statement: Statement, field: Field) -> bool:
     """Return whether energies hold its slope along each axis. Otherwise its minimiser need not be continuous."""
     terms = [term for term in governing(statement, field) if term in statement.energies]
@@ -145,7 +154,8 @@ def suits_elements(statement: Statement) -> bool:
     has_constraints = any(isinstance(term, Constraint) for term in statement.terms)
     if domain._unbounded or not (1 if has_constraints else 2) <= len(domain._names) <= SPACE:
         return False
-    if len(statement.energies) + len(statement.equations) < len(statement.terms):
+    pins = [term for term in statement.misfits if len(domain._names) > 1 and _is_pin(statement.terms[term])]
+    if len(statement.energies) + len(statement.equations) + len(pins) < len(statement.terms):
         return False
     if any(one.positive or tuple(one.bounds) != (-float("inf"), float("inf")) for one in statement.parameters):
         return False
