@@ -11,8 +11,23 @@ from numpy import cos, exp, log, pi, sin, sqrt
 
 import engd_np as engd
 from benchmarks.families import Outcome, Trial, attempt
-from engd_np import Ball, Box, Constraint, Energy, Field, Parameter, Points, Problem, Residual
-from engd_np import grad, inside, integral, laplacian, normal_derivative, tensor  # fmt: skip
+from engd_np import (  # fmt: skip
+    Ball,
+    Box,
+    Constraint,
+    Energy,
+    Field,
+    Parameter,
+    Points,
+    Problem,
+    Residual,
+    grad,
+    inside,
+    integral,
+    laplacian,
+    normal_derivative,
+    tensor,
+)
 
 LINE, SQUARE, PLATE = Box(x=(-1, 1)), Box(x=(0, 1), y=(0, 1)), Box(x=(-1, 1), y=(-1, 1))
 CUBE, DISK = Box(x=(0, 1), y=(0, 1), z=(0, 1)), Ball(1, x=0, y=0)
@@ -80,6 +95,21 @@ def test_the_sides_of_a_narrow_notch_are_not_tied(opening):
     assert error_of(solution, u, exact, shape) < 1e-4
 
 
+@pytest.mark.slow
+def test_a_thin_slit_is_opened_or_else_it_is_no_success():
+    """It bars nine tenths of the way, so it must take over half of the energy."""
+
+    def through(width):
+        shape = SQUARE - engd.Polygon(x=[0.1, 1.2, 1.2, 0.1], y=[0.2, 0.75, 0.75 + width, 0.2 + width])
+        u = Field(shape)
+        ends = Residual(u - Y, SQUARE.face(y=0) | SQUARE.face(y=1))
+        return engd.solve(Problem(Energy(stored(u), shape), ends), tol=1e-3)
+
+    wide, thin = through(0.02), through(1e-4)
+    assert wide.success and wide.energy < 0.25
+    assert not thin.success or thin.energy < 0.25
+
+
 def test_a_periodic_condition_holds():
     u, exact = Field(SQUARE), sin(2 * pi * X + 1) * exp(Y)
     walls = Residual(u - u.at(x=1), SQUARE.face(x=0)), Residual(u - exact, SQUARE.face(y=0) | SQUARE.face(y=1))
@@ -101,7 +131,7 @@ def maxwell(is_in, contrast):
     [
         (inside(Ball(0.5, x=0, y=0)), 1e6),
         (inside(Ball(0.5, x=0, y=0)), 1e-6),
-        (~(0.25 <= X * X + Y**2), 10),
+        (~(X * X + Y**2 >= 0.25), 10),
         (np.hypot(X, Y) < 0.5, 10),
     ],
     ids=["stiff", "soft", "by squares", "by a root"],

@@ -16,8 +16,8 @@ from .points import plain_rule, stacked
 
 _PROBE = NodeCounts(1, 3)
 """Any rule has a line through every part of a box, so a coarse one finds them all."""
-_NARROW_GAP = 0.1
-"""Across a gap of less than this share of its cell, one polynomial ties the two sides together without a sign."""
+_NARROW_GAP = 0.3
+"""A box is doubled about its middle. If a gap is under this share of that, its cells tie the gap's two sides together."""
 _NUDGE = 1e-7
 """The two sides of a surface are looked at so far off it, as a share of the cell."""
 _WIDTH_OVER_RADIUS = 1.3
@@ -146,18 +146,31 @@ class Body:
         is_whole = not is_divided and (materials == materials[0]).all()
         nodes, owners = chords.nodes(materials != _VOID)
 
+        shares = {
+            material: float(nodes.weights[materials[owners] == material].sum() / np.ptp(box, axis=1).prod())
+            for material in sorted(set(materials.tolist()) - {_VOID})
+        }
+        bridged = set() if is_whole else self._around_gaps(box)
+        kept = {material: share for material, share in shares.items() if share > AS_GOOD_AS_ZERO}
+        return [Piece(material, share, bool(is_whole), material in bridged) for material, share in kept.items()]
+
+    def _around_gaps(self, box: HostArray) -> set[int]:
+        """Return the materials that lie on both sides of a narrow gap, in a box or just beside it."""
+        doubled = box + np.ptp(box, axis=1, keepdims=True) * np.array([-0.5, 0.5])
+        chords = Chords(doubled, self._cutters(doubled[None])[0], _PROBE)
+        materials = self._materials(chords.middles)
+
         # A run of chords of one material is one stretch. A gap lies between two stretches of one material on a line.
         firsts = np.flatnonzero(np.diff(materials, prepend=0) | np.diff(chords.lines, prepend=-1))
         ends = np.cumsum(chords.shares)
         starts, stops = (ends - chords.shares)[firsts], ends[np.append(firsts[1:], len(ends)) - 1]
-        pieces = []
-        for material in sorted(set(materials.tolist()) - {_VOID}):
+        found = set()
+        for material in set(materials.tolist()) - {_VOID}:
             own = np.flatnonzero(materials[firsts] == material)
             gaps = (starts[own[1:]] - stops[own[:-1]])[np.diff(chords.lines[firsts[own]]) == 0]
-            share = float(nodes.weights[materials[owners] == material].sum() / np.ptp(box, axis=1).prod())
-            if share > AS_GOOD_AS_ZERO:
-                pieces.append(Piece(material, share, bool(is_whole), bool(len(gaps) and gaps.max() < _NARROW_GAP)))
-        return pieces
+            if len(gaps) and gaps.max() < _NARROW_GAP:
+                found.add(material)
+        return found
 
     @cached_property
     def _constructions(self) -> tuple[str, ...]:

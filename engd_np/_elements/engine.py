@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from math import inf, log10
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -12,26 +12,25 @@ from .._adaptivity.request import Request
 from .._assembly.start import first_discretisation
 from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, SOLVE_ROUNDING, HostArray
 from .._cells.polynomials import Cells, numbering
-from .._cells.price import MOST_FLOATS
 from .._core import Loop, Status
 from .._evidence.comparison import Comparison
 from .._evidence.diagnosis import Diagnosis
 from .._evidence.hidden import with_hidden_features
 from .._evidence.report import report
 from .._evidence.validation import HOLDS, Review
-from .._evidence.verdict import ACCURATE, Evidence, Finding
+from .._evidence.verdict import Evidence, Finding
 from .._evidence.walls import fault_of_walls
 from .._geometry import Mesh
 from .._io.record import Estimate, Record
 from .._language import Field
 from .._models import Approximation, Number, Part
 from .._resumable import resumable
-from .._work import MOST_WORK, worth
+from .allowance import Allowance
 from .indicators import GAP
 from .landmarks import Landmarks
 from .newton import NoMinimumError
 from .objective import Objective
-from .refinement import Plan, Planner, best_of
+from .refinement import Planner
 from .rounds import NoStartError, Round, Solver
 from .space import Polynomials
 from .structure import Structure
@@ -41,18 +40,8 @@ _FIRST_DEGREES = {1: 6, 2: 6, 3: 5}
 """The lower degree of a round must still bend and twist."""
 _DEGREE_AT_KINKS = 4
 """No high degree follows a kink, and a degree is never lowered."""
-_LEAST_GAIN = 0.8
-"""A round must promise to shrink the error by this factor."""
-_MARGIN = 0.7
-"""All digits are essential down to this share of the error of a success, as the estimate has an error too."""
-_MORE_MEMORY = 1.5
-"""A mesh may take so many times the usual limit, for the sake of a success."""
-_MEMORY_POWER = 0.8
-"""Memory grows with about this power of the work."""
 _SMALLER = 0.85
 """After a mesh that has proved too large, one is tried with at most this share of its work."""
-_LONG_ROUND = 1.0
-"""After a round of so much work, the next aims only a little beyond a success."""
 _WORK_OF_REFERENCE = 2.0
 """After a round of less work, a still richer one may serve as the reference."""
 _MOST_IDLE = 6
@@ -95,38 +84,25 @@ class ElementEngine:
         self._backend.require(high.floats, f"a first mesh of {len(high.mesh):,} cells", "simplify the shape")
         return high, low
 
-    def _next_objectives(self, state: ElementState) -> tuple[Objective, Objective] | None:
-        """Return None if there is a reason to stop."""
+    def _next_objectives(self, state: ElementState) -> tuple[Objective, Objective] | str:
+        """Return those of the next round, or else the reason why there is none."""
         last, tol = state.last, self._loop.budget.tol
         planner = Planner(last.solution.mesh, last.indicators, self._structure, last.error)
-        is_essential = last.error > _MARGIN * ACCURATE
-        most_floats = MOST_FLOATS * (_MORE_MEMORY if is_essential else 1) if tol else inf
-        plans = planner.plans()
+        plans, budget = planner.plans(), Allowance(last, state.spent, tol)
         if not plans or state.idle >= _MOST_IDLE:
-            return self._stop("finer cells no longer lower the error")
-
-        def is_worth_it(plan: Plan) -> bool:
-            digits = -log10(plan.gain)
-            allowed = MOST_WORK if is_essential else worth(last.error * plan.gain) * min(digits, 1.0)
-            return plan.gain < _LEAST_GAIN and (not tol or state.spent + plan.growth * last.work <= allowed)
-
-        if not (plans := list(filter(is_worth_it, plans))):
-            return self._stop("the next mesh isn't worth its work")
-        plans = [plan for plan in plans if plan.growth**_MEMORY_POWER * last.floats <= most_floats]
-        wanted = ACCURATE / 3 if is_essential and last.work > _LONG_ROUND else max(tol, SOLVE_ROUNDING) / 2
+            return "finer cells no longer lower the error"
+        if not (plans := list(filter(budget.is_worth, plans))):
+            return "the next mesh isn't worth its work"
+        plans = list(filter(budget.may_fit, plans))
         while plans:
-            plan = best_of(plans, last.work, state.spent, wanted / last.error)
-            high, low = self._solver.objectives(
-                self._balanced(planner.boxes(plan, self._landmarks.cutter)), plan.degree
-            )
-            if self._loop.agree(high.floats <= most_floats and self._backend.has_room(high.floats)):
+            plan = budget.best_of(plans)
+            boxes = self._balanced(planner.boxes(plan, self._landmarks.cutter))
+            high, low = self._solver.objectives(boxes, plan.degree)
+            if self._loop.agree(high.floats <= budget.floats and self._backend.has_room(high.floats)):
                 return high, low
             plans = [other for other in plans if other.growth < _SMALLER * plan.growth]
             del high, low
-        return self._stop("the next mesh would take too much memory")
-
-    def _stop(self, reason: str) -> None:
-        self._reason = reason
+        return "the next mesh would take too much memory"
 
     def _after(self, found: Round) -> ElementState:
         """Near round-off, a round that gains nothing is dropped."""
@@ -164,7 +140,8 @@ class ElementEngine:
             if status := self._loop.interruption():
                 return status
             objectives = self._next_objectives(state) if state else self._first_objectives()
-            if not objectives:
+            if isinstance(objectives, str):
+                self._reason = objectives
                 return Status.stalled
             found = self._loop.agree(self._solver.round(*objectives, state and state.last))
             del objectives

@@ -31,7 +31,7 @@ class Indicators(NamedTuple):
     directions: HostArray
     """The share of the error that is due to each axis."""
     bridged: HostArray
-    """Its share of the squared gradient if it ties two sides of a gap together, as no difference shows that error."""
+    """Its part of the error from tying the two sides of a narrow gap together. No difference shows that error."""
     are_cut: np.ndarray
     are_kinked: np.ndarray
     """Whether a jump or a kink of a term runs through it."""
@@ -76,13 +76,21 @@ def _weights(objective: Objective, squares: HostArray) -> HostArray:
     return found
 
 
+def _bridged(objective: Objective, shares: HostArray) -> HostArray:
+    """If the gap were open, the flux through such cells would have to go round. That costs up to its square."""
+    mesh = objective.mesh
+    sizes = mesh.widths / np.ptp(mesh.bounds, axis=1).max()
+    fluxes = np.sqrt(shares * sizes.prod(axis=1)) / sizes.min(axis=1) * objective.pieces.are_bridged
+    return np.asarray(fluxes * fluxes.sum())
+
+
 def indicators_of(objective: Objective, solution: HostArray, difference: HostArray) -> Indicators:
     """Both are given by their modes. One mesh shows no singularity."""
     basis, fields = objective.tangents.space.basis, objective.structure.fields
     squares, varying = _squares(objective, solution)
     _, missed = _squares(objective, difference)
     weights = _weights(objective, squares)
-    bridged = (weights * squares).sum(axis=1) * objective.pieces.are_bridged
+    bridged = _bridged(objective, (weights * squares).sum(axis=1))
     theta = objective.tangents.theta_of(solution)
     weights /= objective.strained_share(theta)
     errors = (weights * missed).sum(axis=1)

@@ -95,13 +95,10 @@ class Newton:
         objective, tangents = self._objective, self._objective.tangents
         vars(self).pop("_inverse", None)  # two factors may not fit
         first = self._rung - 2 if self._is_shifted else self._rung
-        gram, formed_for = None, -1.0
         for rung in range(first, len(_DAMPINGS if objective.structure.is_quadratic else _RUNGS)):
             damping, shift = _RUNGS[rung]
-            if gram is None or shift != formed_for:
-                gram, formed_for = objective.hessian(theta, shift), shift
             objective.work += tangents.factor_work
-            if factor := tangents.factor(gram, damping):
+            if factor := tangents.factor(objective.hessian(theta, shift), damping):
                 self._rung, self._inverse = rung, Inverse(objective, factor, theta)
                 return
         raise NoMinimumError

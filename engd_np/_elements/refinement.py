@@ -1,7 +1,7 @@
 """The next mesh: of all degrees and depths of cutting, the one that promises the least error for some more work."""
 
-from collections.abc import Iterable, Iterator
-from math import log, log10
+from collections.abc import Iterator
+from math import log10
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +40,6 @@ _SMALLEST = 1e-60
 """That share of the domain keeps the powers of a cell's width from underflow."""
 _FILL_EXPONENTS = {1: 0.0, 2: 0.3, 3: 0.5}
 """By dimension, the power of the number of cells with which the factorisation's work for each of them grows."""
-_MOST_GROWTH = 5.0
-"""A promise is trusted for so many times the last round's work. Halving a cell often shows a singularity in it."""
-_ROUND_WORK = 0.05
-"""Any round takes so much more, for Python's own time."""
 _FOLLOWERS = 1.5
 """Neighbours are cut too, so a level of grading adds so many times its own cells."""
 _MOST_LEVELS = 40
@@ -60,17 +56,6 @@ class Plan(NamedTuple):
     """The factor by which the error should fall."""
     growth: float
     """That by which the work should rise."""
-
-
-def best_of(plans: Iterable[Plan], work: float, spent: float, wanted_gain: float) -> Plan:
-    """Return the one whose error falls with the highest power of all work, given that of the last round and of all."""
-
-    def merit(plan: Plan) -> float:
-        planned = plan.growth * work + _ROUND_WORK
-        doubt = max(planned / (_MOST_GROWTH * (work + _ROUND_WORK)), 1.0)
-        return -log(max(plan.gain, wanted_gain)) / log(1 + doubt * planned / (spent + _ROUND_WORK))
-
-    return max(plans, key=merit)
 
 
 def _most_degree(mesh: SplitMesh, indicators: Indicators, structure: Structure, error: float) -> int:

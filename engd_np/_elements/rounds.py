@@ -15,8 +15,10 @@ from .objective import Objective
 from .space import Polynomials, Skeleton
 from .structure import Structure
 
-_EXCESSES = 0.2, 30.0
+_EXCESSES = 0.2, 300.0
 """The range of the error over the difference. It may be less, but a singularity may be about to show."""
+_SEVERE, _FADING = 5.0, 0.9
+"""Above the first, that ratio is a severe singularity's, and falls by at most the second in a round."""
 _FIRST_GOAL, _GOAL = 1e-5, 3e-3
 """Newton's method ends at a step of this size: in the first round, and then as a share of the last error."""
 _RIPPLE = 1e-2
@@ -174,6 +176,8 @@ class Solver:
             ratio = relative(held(fine.theta - before)) / (relative(held(earlier) - difference) + TINY)
             observed = float(np.clip(ratio, *_EXCESSES))
             excess = (2 * observed + (last.observed or observed)) / 3
+            if last.excess > _SEVERE and last.indicators.ends.any():
+                excess = max(excess, _FADING * last.excess)
 
         modes = tangents.modes(fine.theta)
         indicators = indicators_of(high, modes, tangents.modes(difference))

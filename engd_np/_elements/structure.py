@@ -17,7 +17,6 @@ from .._geometry import SPACE
 from .._language import ZERO, Constraint, Domain, Expression, Field, FieldValue, Inside, Points, Term, walk
 from .batches import Slot
 
-
 _MOST_PINS = 3
 """So many points fix a rigid body. More are data."""
 

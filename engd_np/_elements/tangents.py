@@ -21,26 +21,20 @@ class Gram:
     """A sum of dense blocks in the modes: one for each cell, and one for each set of cells that a term ties."""
 
     def __init__(self, tangents: "TangentSpace") -> None:
-        self._xp = xp = tangents.backend.xp
         shape = tangents.count, tangents.space.basis.size
-        self._of_cells = xp.zeros((len(tangents.space.mesh), *shape, *shape))
-        self._of_ties = {cells: xp.zeros((len(cells), *shape) * 2) for cells in tangents.ties}
+        self._blocks = {cells: tangents.backend.xp.zeros((len(cells), *shape) * 2) for cells in tangents.blocks}
 
     def add(self, batch: Batch, curvatures: Curvatures) -> None:
+        targets = [self._blocks[tuple(cells)] for cells in batch.cells.T.tolist()]
         for row, column, blocks in batch.stiffness(curvatures):
-            self._add(batch, row[:2], column[:2], blocks)
-            if row != column:
-                self._add(batch, column[:2], row[:2], blocks.transpose(0, 2, 1))
+            for target, block in zip(targets, blocks, strict=True):
+                target[row.side, row.unknown, :, column.side, column.unknown] += block
+                if row != column:
+                    target[column.side, column.unknown, :, row.side, row.unknown] += block.T
 
-    def _add(self, batch: Batch, row: tuple[int, ...], column: tuple[int, ...], blocks: Array) -> None:
-        if len(batch.cells) == 1:
-            self._of_cells[:, row[1], :, column[1]][batch.cells[0]] += blocks
-            return
-        for cells, block in zip(batch.cells.T.tolist(), blocks, strict=True):
-            self._of_ties[tuple(cells)][*row, :, *column] += block
-
-    def block(self, cells: tuple[int, ...]) -> Array:
-        found = self._of_cells[cells[0]] if len(cells) == 1 else self._of_ties[cells]
+    def pop(self, cells: tuple[int, ...]) -> Array:
+        """Give up a block, so that the factor can have its memory."""
+        found = self._blocks.pop(cells)
         return found.reshape(round(found.size**0.5), -1)
 
 
@@ -56,8 +50,8 @@ class TangentSpace:
         """The unknown of each entry of θ."""
         self.size = len(self.owners)
         tied = (batch.cells.T.tolist() for batch in batches if len(batch.cells) > 1)
-        self.ties = list(dict.fromkeys(tuple(cells) for groups in tied for cells in groups))
-        self._blocks = [*((cell,) for cell in range(len(space.mesh))), *self.ties]
+        ties = list(dict.fromkeys(tuple(cells) for groups in tied for cells in groups))
+        self.blocks = [*((cell,) for cell in range(len(space.mesh))), *ties]
         self._constant = 1.0 * np.isin(np.arange(space.basis.size), space.basis.vertices)
         self._stretches = backend.asarray(stretches_of(space.mesh)[:, None, :, None])
         self._to_series = backend.asarray(np.hstack(list(space.basis.to_legendre)))
@@ -125,22 +119,22 @@ class TangentSpace:
 
     @cached_property
     def _expansions(self) -> list[Expansion]:
-        return list(map(self._expansion, self._blocks))
+        return list(map(self._expansion, self.blocks))
 
     @cached_property
     def dissection(self) -> Dissection:
         middles = self.space.mesh.boxes.mean(axis=2)
-        centres = middles[[cells[0] for cells in self._blocks]]
+        centres = middles[[cells[0] for cells in self.blocks]]
         return Dissection([expansion.entries for expansion in self._expansions], centres, self.size)
 
     @property
     def _block_floats(self) -> int:
-        return sum(len(cells) ** 2 for cells in self._blocks) * (self.count * self.space.basis.size) ** 2
+        return sum(len(cells) ** 2 for cells in self.blocks) * (self.count * self.space.basis.size) ** 2
 
     @property
     def floats(self) -> float:
-        """The numbers that a Gram matrix and its factor hold."""
-        return self._block_floats + self.dissection.floats
+        """The numbers that are held at once, as the factor takes the place of the Gram matrix."""
+        return max(self._block_floats, self.dissection.floats) + min(self._block_floats, self.dissection.floats) / 3
 
     @cached_property
     def factor_work(self) -> float:
@@ -153,8 +147,10 @@ class TangentSpace:
         return work_of(blocks=len(self.dissection.fronts) / 16, entries=self.dissection.floats / 10)
 
     def factor(self, gram: Gram, damping: float) -> Cholesky | None:
+        """It uses the Gram matrix up."""
+
         def in_theta(index: int) -> Array:
-            block, matrix = gram.block(self._blocks[index]), self._expansions[index].matrix
+            block, matrix = gram.pop(self.blocks[index]), self._expansions[index].matrix
             if matrix is None:
                 return block
             on_device = self.backend.asarray(matrix)
