@@ -160,7 +160,7 @@ def test_materials_are_saved_and_carried_on(tmp_path):
     whole.save(tmp_path / "whole.npz")
     for copy in (engd.load(tmp_path / "whole.npz"), pickle.loads(pickle.dumps(whole))):
         assert np.allclose(copy("field0", x=[0.49, 0.51], y=0), whole(exact + 0 * u, x=[0.49, 0.51], y=0), atol=1e-7)
-    with pytest.raises(ValueError, match="another problem|differ|not"):
+    with pytest.raises(ValueError, match="problem"):
         engd.load(tmp_path / "whole.npz", Problem(*maxwell(inside(Ball(0.5001, x=0, y=0)), 10)[0]))
 
 

@@ -1,4 +1,4 @@
-"""Seeded families of energies with known answers: on solids in space, over several materials, and under a constraint."""
+"""Seeded families of energies with known answers: in solids, over several materials, and under a constraint."""
 
 from functools import reduce
 from operator import mul, or_

@@ -18,7 +18,7 @@ from .._evidence.report import report
 from .._evidence.validation import Review
 from .._evidence.verdict import Evidence, Finding
 from .._io.record import Estimate, Record
-from .._language import Expression, Problem, Term
+from .._language import Expression, Problem, Term, as_expression
 from .._models import Approximation
 from .._resumable import resumable
 from .attempts import Attempt
@@ -93,7 +93,8 @@ class RestatedEngine:
         for margin in self._margins:
             ((value, slope),) = Program(margin, 1).field_partials.items()
             index = statement.index[value._field]
-            excess = comparison.sampled(Program(np.minimum(margin, 0) / slope, 0), comparison.rules[index], solution)
+            program = Program(as_expression(np.minimum(margin, 0) / slope), 0)
+            excess = comparison.sampled(program, comparison.rules[index], solution)
             worst = max(worst, float(abs(excess).max()) / comparison.sizes(solution)[index])
         return worst
 

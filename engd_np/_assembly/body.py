@@ -17,7 +17,7 @@ from .points import plain_rule, stacked
 _PROBE = NodeCounts(1, 3)
 """Any rule has a line through every part of a box, so a coarse one finds them all."""
 _NARROW_GAP = 0.3
-"""A box is doubled about its middle. If a gap is under this share of that, its cells tie the gap's two sides together."""
+"""A box is doubled about its middle. If a gap is under this share of that, its cells tie the gap's two sides."""
 _NUDGE = 1e-7
 """The two sides of a surface are looked at so far off it, as a share of the cell."""
 _WIDTH_OVER_RADIUS = 1.3
@@ -56,7 +56,7 @@ class SurfaceRule(NamedTuple):
     """The cell behind each point and the cell ahead of it, along the normal, or −1 outside the body."""
 
     def where(self, is_kept: np.ndarray) -> "SurfaceRule":
-        return SurfaceRule(*(part[..., is_kept] for part in self))
+        return SurfaceRule._make(part[..., is_kept] for part in self)
 
 
 def solids_in(expressions: Iterable[Expression]) -> list[Domain]:

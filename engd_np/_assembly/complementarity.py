@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import HostArray
-from .._language import Call, Constant, Domain, Expression, FieldValue, leaves_of
+from .._language import Call, Constant, Domain, Expression, FieldValue, coordinate, leaves_of
 from .evaluator import Site, given_values
 from .integrals import quadrature
 from .points import scattered_rule
@@ -74,20 +74,13 @@ def with_springs(condition: Complementarity, domain: Domain, time: str, stiffnes
             return None
         ((value, slope),) = of_margin.items()
         own = {leaf: first for leaf, first in of_equation.items() if leaf._field is value._field}
-        if (
-            time not in value._field._names
-            or (rate := value.diff(*(one for one in domain.coordinates if one.name == time))) not in own
-        ):
+        if (rate := value.diff(coordinate(time))) not in own:
             return None
         pushes, inertias, *others = sampled([slope, own[rate], *own.values()], domain)
         if not (sign * pushes * inertias > 0).all():
             return None
-        gains = [
-            np.prod(
-                [lengths.get(name, 1.0) ** -order for name, order in zip(leaf._field._names, leaf._orders, strict=True)]
-            )
-            for leaf in own
-        ]
+        spans = np.array([lengths.get(name, 1.0) for name in value._field._names])
+        gains = [np.prod(spans ** -np.array(leaf._orders)) for leaf in own]
         resistance = np.nan_to_num(np.abs(others), posinf=0.0).mean(axis=1) @ gains
         found = found + float(sign * stiffness * resistance / abs(pushes).mean()) * np.minimum(margin, 0)
     return found

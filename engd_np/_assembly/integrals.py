@@ -185,7 +185,7 @@ def _in_term(leaf: Integral, usual: Rule) -> Rule:
 @lru_cache(_KEPT_INTEGRALS)
 def _without_cells(density: float, leaf: Integral) -> Rule:
     is_number = not leaf._varies and not leaf._free and leaf._domain._solid and not clips_exactly(leaf._domain)
-    in_solid = rule_in_solid(*leaf._args, leaf._domain, {}, [], density) if is_number else None
+    in_solid = rule_in_solid(leaf._args[0], leaf._domain, {}, [], density) if is_number else None
     return _in_term(leaf, in_solid or plain_rule(leaf._domain, density))
 
 
@@ -235,7 +235,7 @@ def _usual(leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model]
         found
         and not found.is_exact
         and not leaf._free
-        and (in_solid := rule_in_solid(*leaf._args, leaf._domain, index, models, density))
+        and (in_solid := rule_in_solid(leaf._args[0], leaf._domain, index, models, density))
     ):
         found = found._replace(rule=in_solid, is_exact=True)
     return found.rule if found and found.is_exact and _covers(found.rule, plain) else plain
@@ -265,7 +265,7 @@ def _in_solid(
 ) -> Rule | None:
     """Return a rule that follows curved surfaces, if it covers the domain and a denser one agrees with it."""
     rules = (
-        rule_in_solid(*leaf._args, leaf._domain, context.unknowns, context.layout.models, density * more)
+        rule_in_solid(leaf._args[0], leaf._domain, context.unknowns, context.layout.models, density * more)
         for more in (1, FRESH_DENSITY)
     )
     if not ((usual := next(rules)) and _covers(usual, plain_rule(leaf._domain)) and (denser := next(rules))):

@@ -17,6 +17,7 @@ from .._language import (
     Expression,
     Inside,
     Polygon,
+    as_expression,
     coordinate,
     inside,
     is_pointwise,
@@ -47,11 +48,11 @@ def replaced(expression: Expression, new: Callable[[Expression], Expression | No
 def _square_of(side: Expression) -> Expression | None:
     """Return that of a root or of a positive number."""
     if isinstance(side, Constant):
-        return side * side if side._value > 0 else None
+        return as_expression(side * side) if side._value > 0 else None
     function, args = side._function if isinstance(side, Call) else None, side._args
     if function is np.hypot:
         first, second = (arg * arg if (square := _square_of(arg)) is None else square for arg in args)
-        return first + second
+        return as_expression(first + second)
     is_root = function is np.power and isinstance(args[1], Constant) and args[1]._value == 0.5
     return args[0] if is_root or function is np.sqrt else None
 

@@ -6,7 +6,19 @@ import numpy as np
 
 from .._backend import AMPLIFIED_ROUNDING
 from .._geometry import SPACE, join, scatter
-from .._language import ZERO, Constraint, Domain, Energy, Expression, Field, Residual, Term, normal, with_leaves
+from .._language import (
+    ZERO,
+    Constraint,
+    Domain,
+    Energy,
+    Expression,
+    Field,
+    Residual,
+    Term,
+    as_expression,
+    normal,
+    with_leaves,
+)
 from .complementarity import complementarity_of, sampled
 from .counts import is_same
 from .program import Program
@@ -35,13 +47,13 @@ class _Linear:
     @property
     def potential(self) -> Expression:
         """That of its part without derivatives."""
-        return self.of() * self._field**2 / 2 + self.rest * self._field
+        return as_expression(self.of() * self._field**2 / 2 + self.rest * self._field)
 
 
 def _is_covered_once(field: Field, parts: list[Domain]) -> bool:
     """Return whether each place on its surface has one condition."""
     points = join([scatter(patch, _PROBES) for patch in field.domain._surface])
-    return bool((sum(1 * part._inside(points) for part in parts) == 1).all())
+    return bool(np.all(np.sum([part._inside(points) for part in parts], axis=0) == 1))
 
 
 def _are_equal(ones: list[Expression], others: list[Expression], domain: Domain, size: float = 0.0) -> bool:

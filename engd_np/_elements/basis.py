@@ -27,7 +27,7 @@ class Basis:
         """One row for each axis."""
         self.orders: Indices = np.where(self.modes >= OPEN, self.modes, 0).sum(axis=0)
         """The lowest degree that has each mode, or 0 for those of the vertices."""
-        self.size = self.modes.shape[1]
+        self.size: int = self.modes.shape[1]
         self.entities: Indices = np.ravel_multi_index(tuple(np.minimum(self.modes, OPEN)), (3,) * dimension)
         """The vertex, the edge, the face or the inside to which each mode belongs."""
         self.vertices = np.flatnonzero((self.modes < OPEN).all(axis=0))

@@ -109,7 +109,8 @@ class Batch:
 
     def means(self, values: Any) -> Array:
         """Return that of each group, as a column."""
-        return (values * self.weights).sum(axis=1, keepdims=True) / self.weights.sum(axis=1, keepdims=True)
+        weighted: Array = self.weights * values
+        return (weighted.sum(axis=1) / self.weights.sum(axis=1))[:, None]
 
     def stretch(self, slot: Slot) -> Array:
         return self._stretches[slot.side, :, slot.derivative, None]
@@ -131,7 +132,7 @@ class Batch:
         return tables, self.backend.xp.ones((groups, 1))
 
     def fitted(self, loads: Array) -> Array:
-        """Return for each group the series that has these inner products with the polynomials, along their last axis."""
+        """Return for each group the series that has these inner products with the polynomials, on their last axis."""
         (table,), weights = self._shortest
         backend, found = self.backend, []
         for moments, of_group in zip((table * weights[:, None]) @ table.transpose(0, 2, 1), loads, strict=True):
@@ -178,7 +179,7 @@ class WholeCells(Batch):
 
     @cached_property
     def _shortest(self) -> tuple[Array, Array]:
-        return self.backend.xp.eye(self._basis.size)[None, None], self.weights.sum(axis=1, keepdims=True)
+        return self.backend.xp.eye(self._basis.size)[None, None], self.weights.sum(axis=1)[:, None]
 
     def fitted(self, loads: Array) -> Array:
         return (loads.T / self.weights.sum(axis=1)).T
@@ -237,7 +238,7 @@ def condensed(basis: Basis, box: HostArray, nodes: Nodes) -> HostArray:
     It is the triangle of the weighted table, turned so that the constant polynomial is 1 throughout.
     """
     on_cube = 2 * (nodes.points - box[:, :1]) / np.ptp(box, axis=1, keepdims=True) - 1
-    upper = HOST.triangle(basis.table(on_cube) * np.sqrt(nodes.weights))
+    upper = HOST.to_host(HOST.triangle(HOST.asarray(basis.table(on_cube) * np.sqrt(nodes.weights))))
     return np.asarray(idct(upper, axis=0, norm="ortho").T * np.sqrt(basis.size) / upper[0, 0])
 
 

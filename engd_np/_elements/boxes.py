@@ -31,7 +31,7 @@ def touching(boxes: HostArray) -> tuple[Indices, Indices]:
 
 def without_rims(boxes: HostArray) -> HostArray:
     """Return them smaller by the rounding of their coordinates."""
-    return boxes + FORMULA_ROUNDING * abs(boxes).max(axis=-1, keepdims=True) * np.array([1, -1])
+    return np.asarray(boxes + FORMULA_ROUNDING * abs(boxes).max(axis=-1, keepdims=True) * np.array([1, -1]))
 
 
 class Cutter:
@@ -49,7 +49,7 @@ class Cutter:
             is_after = landmarks[after] - middles < middles - landmarks[after - 1]
             nearest = landmarks[after - 1 + is_after]
             found[:, axis] = np.where((inner[:, axis, 0] < nearest) & (nearest < inner[:, axis, 1]), nearest, middles)
-        return found
+        return np.asarray(found)
 
     def cut(self, boxes: HostArray, along: np.ndarray) -> tuple[HostArray, Indices]:
         """Cut each box along the axes that are marked for it. Return the parts, with the box that each is from."""

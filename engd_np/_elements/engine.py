@@ -221,10 +221,8 @@ class ElementEngine:
             evidence = Evidence(Finding.NO_MINIMUM if self._has_no_minimum else Finding.UNRESOLVED)
             return record, Diagnosis(statement, status, Review({}, {}, {}), evidence)
         last = state.last
-        measures, defects = (dict(enumerate(values.tolist())) for values in (last.measures, last.defects))
-        review = Review(
-            *({term: of[term] for term in statement.equations + statement.misfits} for of in (measures, defects)), {}
-        )
+        measures, held = last.measures.tolist(), statement.equations + statement.misfits
+        review = Review({term: measures[term] for term in held}, {term: float(last.defects[term]) for term in held}, {})
         is_zero = self._request.comparison(solution.models).is_zero(solution)
         with self._backend.threads_for(0):
             evidence = self._request.gathered(lambda: self._evidence(solution, last))

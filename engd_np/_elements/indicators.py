@@ -119,7 +119,7 @@ def with_history(now: Indicators, mesh: SplitMesh, before: Indicators, coarser: 
     sides = is_at_end[..., 1] * 1.0 - is_at_end[..., 0]
 
     def by_parent(values: HostArray) -> HostArray:
-        return np.bincount(parents, values, len(coarser))[parents]
+        return np.asarray(np.bincount(parents, values, len(coarser))[parents], dtype=float)
 
     totals = by_parent(now.errors) + TINY
     shares = [[by_parent(now.errors * (along == end)) / totals for along in sides.T] for end in (-1, 1)]

@@ -24,7 +24,7 @@ _QUICK = 0.25
 _DESCENT = 0.03
 """The multipliers change once a step is this share of the first since their last change."""
 _SLOW = 0.6
-"""If a change of the multipliers moves θ by more than this share of the last, only what the cells can't meet is left."""
+"""If a change of the multipliers moves θ by over this share of the last, only what the cells can't meet is left."""
 _MOST_STEPS, _MOST_UPDATES = 200, 30
 """Either is many times what a convex energy takes."""
 _FURTHEST_SLIDE = 1e6

@@ -208,13 +208,15 @@ class Objective:
     def affine_loads(self) -> HostArray:
         """Those of a level and a slope along each axis for each field, and of each parameter, one to a row."""
         shape = len(self.units), 1 + self.mesh.dimension
-        thetas = (self.tangents.affine(unit.reshape(shape)) for unit in np.eye(np.prod(shape)))
+        thetas = (self.tangents.affine(unit.reshape(shape)) for unit in np.eye(shape[0] * shape[1]))
         return np.array([self.loads_of(self.values(theta)) for theta in thetas if theta.any()])
 
     def _means(self, values: Sequence[Array]) -> HostArray:
-        pairs = list(zip(self.volume, values, strict=True))
-        total = sum((stack * batch.weights).sum(axis=(1, 2)) for batch, stack in pairs)
-        return self.backend.to_host(total) / sum(batch.host_weights.sum() for batch in self.volume)
+        pairs = zip(self.volume, values, strict=True)
+        sums = self.backend.xp.stack([(stack * batch.weights).sum(axis=2).sum(axis=1) for batch, stack in pairs])
+        return np.asarray(
+            self.backend.to_host(sums).sum(axis=0) / sum(batch.host_weights.sum() for batch in self.volume)
+        )
 
     def spreads(self, theta: HostArray) -> tuple[HostArray, HostArray]:
         """Return each unknown's mean and standard deviation."""
@@ -231,7 +233,7 @@ class Objective:
         return self._pooled(np.hypot(*self.spreads(theta)))
 
     def sizes(self, theta: HostArray) -> HostArray:
-        """Return each field's variation, and each parameter's size. A level field has only noise, so its unit stands in."""
+        """Return each field's variation, and each parameter's size. For a level field, its unit stands in."""
         means, deviations = self.spreads(theta)
         levels, variations = self._pooled(np.hypot(means, deviations)), self._pooled(deviations)
         is_parameter = ~np.isin(np.arange(len(means)), self.structure.fields)

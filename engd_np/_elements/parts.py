@@ -62,8 +62,8 @@ class Part:
             values = self._given_for(switches) | self._leaves(series)
             switches.run(values, backend)
             states += [values[switch] for switch in switches.expressions]
-        changes = [np.ptp(backend.to_host(state), axis=1) > 0 for state in states if np.ndim(state)]
-        return self.batch.cells[0, np.flatnonzero(np.any(changes, axis=0))]
+        changes = [np.ptp(backend.to_host(state), axis=1) > 0 for state in states if getattr(state, "ndim", 0)]
+        return np.asarray(self.batch.cells[0, np.flatnonzero(np.any(changes, axis=0))])
 
     def at(self, series: Array) -> Values:
         """Return the values of its expression and of the derivatives."""

@@ -27,7 +27,7 @@ _LEADING = 0.25
 _BESIDE_SINGULARITY = 0.3
 """The decay in a cell that is its own width away from a singularity."""
 _OWN_ERROR = 0.02
-"""An error of η in a cell's squared gradient moves the whole field by η, and the cell by this times its size times √η."""
+"""An error η in a cell's squared gradient moves the whole field by η, and the cell by this times its size and √η."""
 _PERSISTENCES = 0.2, 0.9
 """The shares of a singularity's error that a level is expected to leave. A crack has a half."""
 _AT_KINK = 0.25

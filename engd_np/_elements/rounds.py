@@ -106,7 +106,8 @@ class Solver:
 
     def guessed_values(self, objective: Objective) -> list[list[HostArray]]:
         """Return those of each unknown's guess or level, on each batch of the volume."""
-        starts = [self._beginning.fields.get(unknown) for unknown in self._structure.statement.unknowns]  # type: ignore[call-overload]
+        unknowns = self._structure.statement.unknowns
+        starts = [self._beginning.fields[one] if isinstance(one, Field) else None for one in unknowns]
         found = []
         for batch in objective.volume:
             points, shape = batch.points.reshape(len(batch.points), -1), batch.entries.shape

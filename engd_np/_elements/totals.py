@@ -42,26 +42,30 @@ class Totals:
                         reach = backend.to_host((abs(slope) * batch.weights).sum())
                         self.reaches[place, slot.unknown] += reach / lengths[slot.derivative]
             self.rows[place] = tangents.pulled_back(loads)
-        self._ceilings = np.array([0.0 if total.kind is Kind.INEQUALITY else np.inf for total in structure.totals])
-        self.multipliers, self.penalties = np.zeros((2, count))
+        self._ceilings: HostArray = np.array(
+            [0.0 if total.kind is Kind.INEQUALITY else np.inf for total in structure.totals]
+        )
+        self.multipliers: HostArray = np.zeros(count)
+        self.penalties: HostArray = np.zeros(count)
 
     def set_penalties(self, stiffness: HostArray) -> None:
         """Take that of a typical cell against each unknown."""
         self.penalties = _PENALTY / (self.reaches**2 @ (1 / stiffness) + TINY**0.5)
 
+    def _values(self, theta: HostArray) -> HostArray:
+        return self.rows @ theta + self._offsets
+
     def reactions(self, theta: HostArray) -> HostArray:
-        return np.minimum(self.multipliers + self.penalties * (self.rows @ theta + self._offsets), self._ceilings)
+        return np.minimum(self.multipliers + self.penalties * self._values(theta), self._ceilings)
 
     def are_held(self, theta: HostArray) -> np.ndarray:
         return self.reactions(theta) < self._ceilings
 
     def violations(self, theta: HostArray) -> HostArray:
-        return np.minimum(self.rows @ theta + self._offsets, self._ceilings)
+        return np.minimum(self._values(theta), self._ceilings)
 
     def at(self, theta: HostArray) -> tuple[float, HostArray]:
         """Return their part of the augmented Lagrangian, and its gradient."""
         reactions = self.reactions(theta)
-        values = np.minimum(
-            self.rows @ theta + self._offsets, self._ceilings - self.multipliers / (self.penalties + TINY)
-        )
+        values = np.minimum(self._values(theta), self._ceilings - self.multipliers / (self.penalties + TINY))
         return float(values @ (self.multipliers + reactions) / 2), reactions @ self.rows

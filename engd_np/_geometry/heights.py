@@ -32,7 +32,7 @@ class Nodes(NamedTuple):
 class NodeCounts(NamedTuple):
     along_lines: int
     across_lines: int
-    """In each panel, however short, as a polynomial can gather in it. Curved surfaces raise an integrand's degree across the lines."""
+    """In each panel, however short, as a polynomial can gather in it. Curved surfaces raise its degree here."""
 
 
 class _Level(NamedTuple):

@@ -86,7 +86,7 @@ class Sheet(NamedTuple):
     """A side, an edge or a sphere from which a domain was built, with its reach along any further coordinates."""
 
     patch: Patch
-    reach: Bounds = {}
+    reach: Bounds
 
     @property
     def box(self) -> Bounds:
@@ -124,9 +124,6 @@ class Skin:
     @property
     def quadrics(self) -> list[Quadric]:
         return self._surfaces[0]
-
-    def quadric_of(self, sheet: int) -> Quadric:
-        return self.quadrics[self._surfaces[1][sheet]]
 
     def meetings(self, boxes: HostArray) -> tuple[np.ndarray, np.ndarray]:
         """Mark, as boxes × quadrics, which passes through which box, and which holds one of its faces."""

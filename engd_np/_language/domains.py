@@ -1,7 +1,6 @@
 """Domains, and their unions, intersections, differences and products."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import and_, attrgetter, mul, or_, sub
 from typing import Any, Self, TypeAlias
@@ -38,14 +37,12 @@ TOUCHING = 1e-9
 """A point within this share of a domain's size is on it."""
 
 
-@dataclass
 class _Surfaced:
     """A solid with its whole surface for a rim."""
 
-    _bounds: dict[str, tuple[float, float]]
-    _inside: Predicate
-    _rim: Sequence[Patch] | None
-    _outline: Sequence[Patch]
+    def __init__(self, solid: "Domain") -> None:
+        self._bounds, self._inside, self._outline = solid._bounds, solid._inside, solid._outline
+        self._rim: Sequence[Patch] | None = solid._surface
 
 
 class Domain(Portable):
@@ -115,14 +112,11 @@ class Domain(Portable):
             sides = [Product(one, other) for one in left._surface for other in right._patches]
             return sides + [Product(one, other) for one in left._patches for other in right._surface]
         *firsts, last = self._parts or self._recipe[1]
-        one, other = (
-            _Surfaced(part._bounds, part._inside, part._surface, part._outline) for part in (_difference(*firsts), last)
-        )
+        one, other = _Surfaced(_difference(*firsts)), _Surfaced(last)
         if self._parts:
             return cuts.rim_of_difference(one, other)
-        return (cuts.rim_of_union if self._construction == "union" else cuts.rim_of_intersection)(
-            one, other, self._bounds
-        )
+        joined = cuts.rim_of_union if self._construction == "union" else cuts.rim_of_intersection
+        return joined(one, other, self._bounds)
 
     @cached_property
     def _faces(self) -> Faces:

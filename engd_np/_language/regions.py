@@ -68,7 +68,7 @@ def _remade(domain: Domain, *_: Expression) -> Expression:
 def inside(domain: Domain) -> Expression:
     """Return the condition that a point is in a solid, for `np.where`.
 
-    Under an `Energy`, cells follow the solid's true boundary. So a coefficient may jump there, and the field has a kink.
+    Under an `Energy`, cells follow the solid's true boundary. A coefficient may jump there, and the field has a kink.
 
     Args:
         domain: A solid. It may lack some of the field's coordinates, as a disk does for a fibre in space.
@@ -103,7 +103,7 @@ def sheets_of(domain: Domain) -> Iterator[Sheet]:
         for operand in operands:
             yield from sheets_of(operand)
     else:
-        yield from map(Sheet, domain._rim or ())
+        yield from (Sheet(patch, {}) for patch in domain._rim or ())
 
 
 def _from_hexadecimal(shape: str) -> Polygon:

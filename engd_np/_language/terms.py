@@ -195,8 +195,8 @@ class Problem:
         for name, term in written.items():
             if not isinstance(term, Term):
                 raise TypeError(
-                    f"term {name!r} must be a Residual, an Energy or a Constraint, not {term!r:.60}. Wrap an expression "
-                    "as Residual(e, domain); options belong to solve"
+                    f"term {name!r} must be a Residual, an Energy or a Constraint, not {term!r:.60}. Wrap an "
+                    "expression as Residual(e, domain); options belong to solve"
                 )
             lowered = term._lowered(name)
             if shared := lowered.keys() & self._terms.keys():
