@@ -16,7 +16,17 @@ from benchmarks.wider import scattered
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCRIPTS = sorted(script.stem for script in (ROOT / "examples").glob("*.py"))
-SLOW = {"cavity", "classifier", "cylinder", "helium", "moving_front", "own_network", "scattering"}
+SLOW = {
+    "cavity",
+    "classifier",
+    "contact",
+    "cylinder",
+    "drilled_bracket",
+    "helium",
+    "moving_front",
+    "own_network",
+    "scattering",
+}
 
 # For each script: an unknown, a place, its true value there, and the relative tolerance.
 EXPECTED = {
@@ -40,6 +50,8 @@ OTHERS = {
         )
         == pytest.approx(4e5, rel=1e-5)
     ),
+    "drilled_bracket": lambda names: names["sway"] == pytest.approx(0.08120, rel=1e-3),
+    "contact": lambda names: names["pressure"][150] == pytest.approx(names["hertz"][150], rel=2e-3),
     "helium": lambda names: abs(names["solution"].energy + 2.903724) < 5e-4,
     "mini_batches": lambda names: names["error"] < 0.02,
     "classifier": lambda names: names["accuracy"] > 0.95,

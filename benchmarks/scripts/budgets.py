@@ -3,14 +3,19 @@
 A call may take `max_time`, a grace of a tenth of that or half a second, and three more graces for its verdict.
 """
 
+import sys
 from functools import partial
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 from harness import apart, main, report
 
 import engd_np as engd
-from engd_np import Ball, Box, Energy, Field, Parameter, Problem, Residual, grad, laplacian
+from engd_np import Ball, Box, Field, Parameter, Problem, Residual, laplacian
+
+sys.path.insert(0, str(Path(__file__).parents[2]))
+from benchmarks import solids
 
 SQUARE = Box(x=(0, 1), y=(0, 1))
 X, Y = SQUARE.coordinates
@@ -27,15 +32,7 @@ def coupled_fields(count=20):
 
 
 def bracket(is_drilled=False):
-    """A steel bracket in millimetres, which is pulled at its top."""
-    base, upright = Box(x=(0, 60), y=(0, 40), z=(0, 10)), Box(x=(50, 60), y=(0, 40), z=(0, 50))
-    solid = base | upright
-    if is_drilled:
-        solid = solid - Ball(5, x=25, y=20) * Box(z=(-1, 11))
-    u = Field(solid, shape=(3,))
-    strain = (grad(u, *base.coordinates) + grad(u, *base.coordinates).T) / 2
-    stored = Energy(2.1e5 / 2.6 * ((strain @ strain).trace() + 0.75 * strain.trace() ** 2), solid)
-    return partial(engd.solve, Problem(stored, Energy(-u[0], upright.face(z=50)), Residual(u, base.face(x=0))))
+    return partial(engd.solve, solids.bracket(is_drilled).problem)
 
 
 def dense_system(count=30):

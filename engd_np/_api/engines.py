@@ -147,9 +147,9 @@ def _on_elements(request: Request, loop: Loop) -> Attempt | None:
     from .._elements.engine import ElementEngine, ElementState
     from .._elements.structure import Structure, suits_elements
 
-    has_begun_otherwise = saved and saved.state and not isinstance(saved.state, ElementState)
-    is_only_judged = saved and not saved.state and not loop.budget.max_iterations
-    if has_begun_otherwise or is_only_judged or not suits_elements(statement):
+    state = saved and saved.state
+    is_only_judged = not state and not loop.budget.max_iterations
+    if (state and not isinstance(state, ElementState)) or is_only_judged or not suits_elements(statement):
         return None
     return ElementEngine(request, loop, Structure(statement))
 

@@ -199,7 +199,7 @@ class ElementEngine:
             found = found._replace(
                 estimate=partial(self._richer_estimate, comparison, solution, last), is_deferred=True
             )
-        return with_hidden_features(found, comparison, solution)
+        return with_hidden_features(found, comparison, solution, self._structure.followed_gauges)
 
     def _extrapolated(self, found: Round) -> Approximation:
         better = found.solution._replace(modes=found.solution.modes + found.excess * found.difference)

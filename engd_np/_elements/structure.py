@@ -213,3 +213,10 @@ class Structure:
     def fills(self, integrand: Integrand) -> bool:
         """Return whether a term is on a solid."""
         return _is_solid(integrand.domain, self.domain._dimension)
+
+    @property
+    def followed_gauges(self) -> set[Expression]:
+        """Those of its terms that only mark the boundaries of materials."""
+        written = gauges_of(map(_expression_of, self.statement.terms))
+        kept = gauges_of(without_solids(one.program.expression) for one in self.integrands + self.summands)
+        return {*written} - {*kept}

@@ -4,7 +4,7 @@ A correction on other points would step over it too. So the terms are also taken
 points, at the solution's own values.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -250,9 +250,14 @@ def _inspected(statement: Statement) -> Iterator[_Inspected]:
                 yield _Inspected(integrand, domain * leaf._domain, is_integrated=True)
 
 
-def hidden_features(comparison: Comparison, solution: Approximation) -> Iterator[Hidden]:
-    """Yield the largest feature that the solution has missed in each part of each term."""
-    context = comparison.context(solution)
+def hidden_features(
+    comparison: Comparison, solution: Approximation, followed: Collection[Expression] = ()
+) -> Iterator[Hidden]:
+    """Yield the largest feature that the solution has missed in each part of each term.
+
+    The gauges that are `followed` mark surfaces that its rules have exactly.
+    """
+    context, known = comparison.context(solution), set(followed)
     for node in walk(term.expression for term in comparison.statement.terms):
         if isinstance(node, Integral):
             yield unseen_in(node, context.nodes if node._varies else context.quadrature)
@@ -262,7 +267,7 @@ def hidden_features(comparison: Comparison, solution: Approximation) -> Iterator
             continue
         for chart in charts_of(domain):
             gauges = gauges_of([chart.restricted(searched.expression)])
-            gauges = [gauge for gauge in gauges if gauge._args[0] not in comparison.statement.springs]
+            gauges = [one for one in gauges if one not in known and one._args[0] not in comparison.statement.springs]
             if gauges := [gauge for gauge in gauges if gauge._varies or not has_own_rule]:
                 terms = program.expression, searched.field_partials
                 yield _Inspection(comparison, solution, *terms, domain, chart, is_integrated).hidden(gauges)
@@ -276,13 +281,15 @@ def _variation_over_norm(comparison: Comparison, solution: Approximation) -> flo
     return max(ratios)
 
 
-def with_hidden_features(evidence: Evidence, comparison: Comparison, solution: Approximation) -> Evidence:
+def with_hidden_features(
+    evidence: Evidence, comparison: Comparison, solution: Approximation, followed: Collection[Expression] = ()
+) -> Evidence:
     """Return the evidence of a better solution that may have stepped over the same features, with those counted."""
     is_own_correction = evidence.finding in (Finding.ESTIMATED, Finding.NO_SOLUTION) and solution.layout.meshed
     if not (evidence.is_accurate or is_own_correction):  # a whole solve has shown a failure already
         return evidence
     share = 0.0
-    for hidden in hidden_features(comparison, solution):
+    for hidden in hidden_features(comparison, solution, followed):
         if matters(hidden) and not hidden.share < _BEYOND_ESTIMATE * evidence.error:
             return Evidence(Finding.HIDDEN, place=hidden.place)
         share = max(share, hidden.share)
