@@ -1,14 +1,13 @@
 """Which engine solves a problem, and on which kind of model."""
 
 from collections.abc import Iterator
-from copy import copy
 from functools import partial
 
 from .._adaptivity.driver import DriverState
 from .._adaptivity.reduction import reduction_of
 from .._adaptivity.request import Request
 from .._adaptivity.truncation import TruncatedState, Truncation
-from .._assembly.complementarity import complementarity_of, with_springs
+from .._assembly.complementarity import LEAST_TOL_ON_SPRINGS, margins_in, on_springs
 from .._assembly.suitability import clips_exactly
 from .._assembly.weak_form import as_energy
 from .._core import Budget, Loop
@@ -24,9 +23,6 @@ from .truncated import TruncatedEngine
 
 _MOST_WINDOWS = 100_000
 """The default `max_iterations` of a march. So many windows of ordinary equations take about a minute."""
-_SPRING_POWER, _LEAST_TOL_ON_SPRINGS = 0.4, 1e-10
-"""A spring's stiffness is `tol` to minus this power, at which it gives way about as far as cells err at its kink.
-Without space there are none, and it gives way by `tol`."""
 
 
 def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Iterator[Attempt]:
@@ -66,10 +62,9 @@ def _truncation_of(request: Request) -> Truncation | None:
 def _as_energy(request: Request, loop: Loop) -> Attempt | None:
     """Return the engine for an equation of diffusion with a bound, or in a curved solid that one cell doesn't suit."""
     statement = request.statement
-    has_bounds = any(complementarity_of(term.expression).bounds for term in statement.terms)
     domains = (field.domain for field in statement.all_fields if len(field._names) == SPACE)
     is_curved = any(not clips_exactly(domain) and not isinstance(domain, Ball | Ellipsoid) for domain in domains)
-    if not (has_bounds or is_curved) or not (terms := as_energy(statement)):
+    if not (is_curved or margins_in(statement)) or not (terms := as_energy(statement)):
         return None
     inner = restated(request, terms)
     engine = _on_elements(inner, loop)
@@ -78,21 +73,12 @@ def _as_energy(request: Request, loop: Loop) -> Attempt | None:
 
 def _on_springs(request: Request, loop: Loop, has_default_budget: bool) -> Attempt | None:
     """Return the engine for a complementarity condition in time."""
-    statement, tol = request.statement, max(loop.budget.tol, _LEAST_TOL_ON_SPRINGS)
-    conditions = [complementarity_of(term.expression) for term in statement.terms]
-    margins = [bound.margin for condition in conditions for bound in condition.bounds]
-    for time in statement.all_fields[0]._names if margins and statement.all_fields else ():
-        terms = {name: copy(term) for name, term in zip(statement.names, statement.terms, strict=True)}
-        for term, condition in zip(terms.values(), conditions, strict=True):
-            if condition.bounds and term.domain:
-                held = with_springs(
-                    condition, term.domain, time, tol ** -(_SPRING_POWER if len(term.domain._names) > 1 else 1)
-                )
-                term.expression = term.expression if held is None else held
-        if not any(complementarity_of(term.expression).bounds for term in terms.values()):
-            inner, budget = restated(request, terms), loop.budget
+    statement, budget = request.statement, loop.budget
+    margins, tol = margins_in(statement), max(budget.tol, LEAST_TOL_ON_SPRINGS)
+    for time in statement.all_fields[0]._names if margins else ():
+        if terms := on_springs(statement, time, tol):
+            inner, loop.budget = restated(request, terms), budget._replace(tol=tol)
             inner.statement.springs = set(margins)
-            loop.budget = budget._replace(tol=tol)
             if _may_march(inner, budget) and (engine := _march(inner, loop, has_default_budget)):
                 return RestatedEngine(request, inner, engine, margins)
             loop.budget = budget

@@ -5,17 +5,23 @@ energy under a constraint (`weak_form.py`). In time, the bound pushes back like 
 """
 
 from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from .._backend import HostArray
-from .._language import Call, Constant, Domain, Expression, FieldValue, coordinate, leaves_of
+from .._language import Call, Constant, Domain, Expression, FieldValue, Term, coordinate, leaves_of
 from .evaluator import Site, given_values
 from .integrals import quadrature
 from .points import scattered_rule
 from .program import Program
+from .statement import Statement
 
+LEAST_TOL_ON_SPRINGS = 1e-10
+"""A march past such a kink takes some seconds with this, and half a minute with less."""
+_SPRING_POWER = 0.4
+"""A spring's stiffness is `tol` to minus this power, at which it gives way about as far as cells err at its kink."""
 _SIGNS = {np.minimum: 1, np.fmin: 1, np.maximum: -1, np.fmax: -1}
 
 
@@ -61,7 +67,7 @@ def sampled(expressions: Sequence[Expression], domain: Domain) -> HostArray:
     return np.array([values[expression] * np.ones(len(rule)) for expression in expressions])
 
 
-def with_springs(condition: Complementarity, domain: Domain, time: str, stiffness: float) -> Expression | None:
+def _with_springs(condition: Complementarity, domain: Domain, time: str, stiffness: float) -> Expression | None:
     """Return the equation with a spring for each bound, so many times stiffer than it is against a gentle change.
 
     Return None unless each bound is on a field whose rate the equation has, and pushes it back.
@@ -84,3 +90,22 @@ def with_springs(condition: Complementarity, domain: Domain, time: str, stiffnes
         resistance = np.nan_to_num(np.abs(others), posinf=0.0).mean(axis=1) @ gains
         found = found + float(sign * stiffness * resistance / abs(pushes).mean()) * np.minimum(margin, 0)
     return found
+
+
+def margins_in(statement: Statement) -> list[Expression]:
+    """Return those of all its complementarity conditions."""
+    return [bound.margin for term in statement.terms for bound in complementarity_of(term.expression).bounds]
+
+
+def on_springs(statement: Statement, time: str, tol: float) -> dict[str, Term] | None:
+    """Return its terms with springs in the place of all bounds, if this coordinate can be their time."""
+    terms = dict(zip(statement.names, map(copy, statement.terms), strict=True))
+    for term in terms.values():
+        if (condition := complementarity_of(term.expression)).bounds:
+            if term.domain is None or time not in term.domain._names:
+                return None
+            stiffness = tol**-_SPRING_POWER if len(term.domain._names) > 1 else 1 / tol
+            if (held := _with_springs(condition, term.domain, time, stiffness)) is None:
+                return None
+            term.expression = held
+    return terms

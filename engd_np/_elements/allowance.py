@@ -7,14 +7,14 @@ from typing import NamedTuple
 from .._backend import SOLVE_ROUNDING
 from .._cells.price import MOST_FLOATS
 from .._evidence.verdict import ACCURATE
-from .._work import MOST_WORK, SPARE_WORK, worth
+from .._work import MOST_WORK, worth
 from .refinement import Plan
 from .rounds import Round
 
 _LEAST_GAIN = 0.8
 """A round must promise to shrink the error by this factor."""
-_MARGIN = 0.7
-"""Spare work takes the error down to this share of that of a success, as the estimate has an error too."""
+_MARGIN, _WORK_FOR_MARGIN = 0.7, MOST_WORK / 3
+"""So much work may take the error down to this share of that of a success, as the estimate has an error too."""
 _MORE_MEMORY = 1.6
 """A mesh may take so many times the usual limit, for the sake of a success."""
 _MEMORY_POWER = 0.8
@@ -49,7 +49,7 @@ class Allowance(NamedTuple):
         """Beyond a success, a plan that promises a part of a digit is worth only that part of the work."""
         allowed = worth(self.last.error * plan.gain) * min(-log10(plan.gain), 1.0)
         if not self._is_safe:
-            allowed = MOST_WORK if self.last.error > ACCURATE else SPARE_WORK
+            allowed = MOST_WORK if self.last.error > ACCURATE else _WORK_FOR_MARGIN
         return plan.gain < _LEAST_GAIN and (not self.tol or self.spent + plan.growth * self.last.work <= allowed)
 
     def best_of(self, plans: Iterable[Plan]) -> Plan:

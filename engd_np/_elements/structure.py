@@ -14,7 +14,7 @@ from .._assembly.statement import Role, Statement
 from .._assembly.suitability import by_domain, governing, is_governed
 from .._features import gauges_of, is_rough, is_switch
 from .._geometry import SPACE
-from .._language import ZERO, Constraint, Domain, Expression, Field, FieldValue, Inside, Points, Term, walk
+from .._language import ZERO, Call, Constraint, Domain, Expression, Field, FieldValue, Inside, Points, Term, walk
 from .batches import Slot
 
 _MOST_PINS = 3
@@ -215,7 +215,7 @@ class Structure:
         return _is_solid(integrand.domain, self.domain._dimension)
 
     @property
-    def followed_gauges(self) -> set[Expression]:
+    def followed_gauges(self) -> set[Call]:
         """Those of its terms that only mark the boundaries of materials."""
         written = gauges_of(map(_expression_of, self.statement.terms))
         kept = gauges_of(without_solids(one.program.expression) for one in self.integrands + self.summands)
