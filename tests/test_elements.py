@@ -82,7 +82,8 @@ def test_cells_are_graded_towards_a_corner_and_the_estimate_knows_what_is_left()
     u, exact = Field(shape), (X**2 + Y**2) ** (1 / 3) * cos(2 / 3 * np.arctan2(Y - X, Y + X))
     solution = solved(Energy(stored(u), shape), Residual(u - exact, shape.boundary), tol=1e-6)
     assert 0.1 < error_of(solution, u, exact, shape) / solution.error() < 10
-    assert abs(solution(u - exact, x=1e-3, y=1e-3)) < 1e-5
+    assert error_of(solution, u, exact, shape) < 1e-6
+    assert 0.5 < abs(solution(u - exact, x=1e-3, y=1e-3)) / solution.error(u, x=1e-3, y=1e-3) < 2
 
 
 @pytest.mark.slow

@@ -31,8 +31,9 @@ from .landmarks import Landmarks
 from .newton import NoMinimumError
 from .objective import Objective
 from .refinement import Planner
-from .rounds import NoStartError, Round, Solver
+from .rounds import Round, Solver
 from .space import Polynomials
+from .start import NoStartError
 from .structure import Structure
 
 ROUTE = "sparse"
@@ -196,9 +197,8 @@ class ElementEngine:
         found = comparison.evidence(solution, self._extrapolated(last))
         found = found._replace(error=max(last.error, EPS), free=last.free, is_level=last.is_level)
         if last.is_quick and last.error > AS_GOOD_AS_ZERO and last.work < _WORK_OF_REFERENCE:
-            found = found._replace(
-                estimate=partial(self._richer_estimate, comparison, solution, last), is_deferred=True
-            )
+            estimate = partial(self._richer_estimate, comparison, solution, last)
+            found = found._replace(estimate=estimate, is_deferred=True)
         return with_hidden_features(found, comparison, solution, self._structure.followed_gauges)
 
     def _extrapolated(self, found: Round) -> Approximation:
@@ -207,11 +207,9 @@ class ElementEngine:
 
     def _richer_estimate(self, comparison: Comparison, solution: Approximation, last: Round) -> Estimate | None:
         """Where degrees gain much, the lower one's error is far from the solution's. One more round shows that."""
-        mesh, richer = last.solution.mesh, last
+        boxes, degree, richer = np.unique(last.solution.mesh.boxes, axis=0), last.solution.mesh.degree + GAP, last
         with suppress(NoMinimumError, NoStartError), self._backend.threads_for(0):
-            richer = self._solver.round(
-                *self._solver.objectives(np.unique(mesh.boxes, axis=0), mesh.degree + GAP), last
-            )
+            richer = self._solver.round(*self._solver.objectives(boxes, degree), last)
         return comparison.evidence(solution, self._extrapolated(richer)).estimate()
 
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:

@@ -51,7 +51,7 @@ def _squares(objective: Objective, modes: HostArray) -> tuple[HostArray, HostArr
     backend, mesh, fields = objective.backend, objective.mesh, objective.structure.fields
     series = objective.tangents.series_of(modes)
     found = np.zeros((2, len(mesh), len(fields)))
-    for batch in objective.volume:
+    for batch in objective.volume.batches:
         for place, field in enumerate(fields):
             slopes = batch.values(series, [Slot(0, field, 1 + axis) for axis in range(mesh.dimension)])
             densities = sum(slope**2 for slope in slopes), sum((slope - batch.means(slope)) ** 2 for slope in slopes)
@@ -69,7 +69,7 @@ def _weights(objective: Objective, squares: HostArray) -> HostArray:
     moduli = objective.moduli[:, structure.fields, 1:].sum(axis=2)
     for place, field in enumerate(structure.fields):
         is_of_tensor = np.isin(structure.fields, structure.statement.components[field])
-        least_slope = AMPLIFIED_ROUNDING * objective.units[field] / np.ptp(mesh.bounds, axis=1).max()
+        least_slope = AMPLIFIED_ROUNDING * objective.volume.units[field] / np.ptp(mesh.bounds, axis=1).max()
         with_floor = squares + least_slope**2 * mesh.widths.prod(axis=1, keepdims=True)
         for factors in (moduli, np.ones(squares.shape)):
             found[:, place] += factors[:, place] / (2 * (factors * with_floor)[:, is_of_tensor].sum() + TINY)

@@ -41,7 +41,7 @@ class Inverse:
 
     def _free_modes(self) -> tuple[HostArray, HostArray]:
         """Return the responses to affine loads that only the damping resists, and their inner products in L²."""
-        objective, loads = self._objective, self._objective.affine_loads
+        objective, loads = self._objective, self._objective.volume.affine_loads
         responses = self.damped(loads.T)
         compliances, mixtures = np.linalg.eigh(loads @ responses)
         modes = (responses @ mixtures).T
@@ -49,7 +49,7 @@ class Inverse:
         if not len(modes):
             return modes, modes
         modes /= abs(modes).max(axis=1, keepdims=True)
-        inertias = np.array([objective.loads_of(objective.values(mode)) for mode in modes])
+        inertias = np.array([objective.volume.inertia(mode) for mode in modes])
         squares, mixtures = np.linalg.eigh(modes @ inertias.T)
         is_kept = squares > ROOT_ROUNDING * squares.max()
         normalising = (mixtures[:, is_kept] / np.sqrt(squares[is_kept])).T

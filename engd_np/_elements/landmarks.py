@@ -32,9 +32,8 @@ def _marks_of(patch: Patch) -> Iterator[Bounds]:
         yield {}
     elif len(patch.periodic) == 1:
         ends = outline(patch)
-        yield from (
-            {name: (at, at) for name, at in zip(ends, end, strict=True)} for end in zip(*ends.values(), strict=True)
-        )
+        for end in zip(*ends.values(), strict=True):
+            yield {name: (at, at) for name, at in zip(ends, end, strict=True)}
         if any(low == high for low, high in patch.box.values()):
             yield patch.box
     else:
@@ -104,9 +103,8 @@ class Landmarks:
         def touches(mark: HostArray) -> np.ndarray:
             is_flat = mark[:, 0] == mark[:, 1]
             reach = np.where(is_flat[:, None], boxes, inner)
-            return np.asarray(
-                ((reach[..., 0] <= mark[:, 1]) & (mark[:, 0] <= reach[..., 1])).all(axis=1, keepdims=True)
-            )
+            overlaps = (reach[..., 0] <= mark[:, 1]) & (mark[:, 0] <= reach[..., 1])
+            return np.asarray(overlaps.all(axis=1, keepdims=True))
 
         for mark in self._boxes:
             along |= touches(mark) & ((inner[..., :1] < mark) & (mark < inner[..., 1:])).any(axis=2)

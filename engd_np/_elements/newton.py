@@ -79,6 +79,7 @@ class Newton:
 
     def __init__(self, objective: Objective, theta: HostArray, goal: float) -> None:
         self._objective = objective
+        self._relative = objective.volume.relative
         self._start = theta
         self._goal = goal
         self._rung = 0
@@ -108,9 +109,6 @@ class Newton:
         self._factorise(theta)
         return self._objective.at(theta)
 
-    def _relative(self, change: HostArray, theta: HostArray) -> float:
-        return float((self._objective.norms(change) / self._objective.sizes(theta)).max())
-
     def _kick(self, direction: HostArray, theta: HostArray) -> HostArray:
         return direction * (_KICK / self._relative(direction, theta))
 
@@ -131,9 +129,9 @@ class Newton:
 
     def _off_saddle(self, theta: HostArray) -> HostArray:
         """Return a point nearby in the direction of the least curvature, which inverse iteration finds."""
-        objective, loads = self._objective, self._objective.affine_loads
+        objective, loads = self._objective, self._objective.volume.affine_loads
         response = self._inverse.response(np.random.default_rng(0).uniform(0.5, 1, len(loads)) @ loads)
-        response = self._inverse.response(objective.loads_of(objective.values(response)))
+        response = self._inverse.response(objective.volume.inertia(response))
         return theta + self._kick(response, theta)
 
     def _stepped(self, theta: HostArray) -> tuple[HostArray, float]:

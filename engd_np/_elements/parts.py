@@ -108,6 +108,19 @@ class Part:
             pair: xp.where(xp.isfinite(value), value, 0.0) if np.ndim(value) else value for pair, value in found.items()
         }
 
+    def integrals(self, series: Array, gentle: HostArray) -> list[float]:
+        """Return those of its density or its squared violation, of the squared size of its parts, and of 1.
+
+        `gentle` has the size of each unknown's value and slopes, if it varies gently.
+        """
+        values, kind = self.at(series), self.integrand.kind
+        found = values[self.integrand.program.expression]
+        if kind is not Kind.ENERGY:
+            found = (self.batch.backend.xp.minimum(found, 0.0) if kind is Kind.INEQUALITY else found) ** 2
+        pairs = zip(self.integrand.slots, self.slopes(values), strict=True)
+        parts = sum(abs(slope) * float(gentle[slot.unknown, slot.derivative]) for slot, slope in pairs)
+        return [float((density * self.batch.weights).sum()) for density in (found, parts**2, 1.0)]
+
     def balance(self, values: Values, fluxes: Array) -> None:
         """Take as its multiplier the reaction that balances the flux through its surface."""
         batch, normals, work, squares = self.batch, self.batch.normals, 0.0, TINY

@@ -39,9 +39,8 @@ class Quadrature:
         self._pieces = pieces
         self._mesh = pieces.mesh
         self._backend = backend
-        self._is_polynomial = all(
-            one.is_polynomial for one in filter(structure.fills, structure.integrands + structure.summands)
-        )
+        in_solids = filter(structure.fills, structure.integrands + structure.summands)
+        self._is_polynomial = all(one.is_polynomial for one in in_solids)
         self._counts = node_counts(self._mesh.degree, self._mesh.dimension, self._is_polynomial)
         self._surface_counts = node_counts(self._mesh.degree, self._mesh.dimension, False)
         self.work = 0.0
@@ -50,9 +49,8 @@ class Quadrature:
 
     def _count(self, cells: int, points: int, sides: int) -> None:
         modes = sides * basis_of(self._mesh.degree, self._mesh.dimension).size
-        self.work += work_of(
-            blocks=cells, entries=points * modes / 2, flops=3 * points * modes * min(modes, points / max(cells, 1))
-        )
+        columns = min(modes, points / max(cells, 1))
+        self.work += work_of(blocks=cells, entries=points * modes / 2, flops=3 * points * modes * columns)
 
     def _in_place(self, points: HostArray, weights: HostArray, cells: Indices) -> list[Batch]:
         """Return the batches of a rule at whose own points the fields are taken, in these cells on each side."""
@@ -134,11 +132,8 @@ class Quadrature:
 
     def names(self, integrand: Integrand) -> tuple[str, ...]:
         """Return the coordinates of a term's points."""
-        if integrand.kind is Kind.INTERFACE or (
-            integrand.domain and set(integrand.domain._names) == set(self._mesh.names)
-        ):
-            return self._mesh.names
-        return integrand.domain._names if integrand.domain else ()
+        own = integrand.domain._names if integrand.domain else ()
+        return self._mesh.names if integrand.kind is Kind.INTERFACE or set(own) == set(self._mesh.names) else own
 
     def _new_batches(self, integrand: Integrand) -> list[Batch]:
         if integrand.kind is Kind.INTERFACE:

@@ -172,6 +172,7 @@ class Structure:
         self.statement = statement
         self.domain = statement.all_fields[0].domain
         self.fields = [statement.index[field] for field in statement.all_fields]
+        self.are_fields = [isinstance(unknown, Field) for unknown in statement.unknowns]
         self.integrands, self.totals = list[Integrand](), list[Total]()
         for term in range(len(statement.terms)):
             self._add(term)
