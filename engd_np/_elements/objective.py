@@ -197,9 +197,8 @@ class Objective:
             if part.integrand.term is not None:
                 sums[part.integrand.term] += part.integrals(series, gentle)
         terms = [total.term for total in self.structure.totals]
-        sums[terms] = (
-            np.transpose([self.totals.violations(theta), self.totals.reaches @ sizes, np.ones(len(terms))]) ** 2
-        )
+        of_totals = self.totals.violations(theta), self.totals.reaches @ sizes, np.ones(len(terms))
+        sums[terms] = np.transpose(of_totals) ** 2
 
         integrals, parts, extents = sums.T
         is_energy = np.isin(np.arange(len(sums)), statement.energies)
