@@ -390,6 +390,15 @@ def test_an_american_put_has_its_price_and_the_estimate_covers_the_bound():
     assert 0 < solution(payoff - u, s=50, t=1) < 100 * solution.error()
 
 
+def test_a_fitted_line_stays_under_a_ceiling():
+    """The best line through (1, 1.5) has the slope Σ(1 − x)(1.5 − y)/Σ(1 − x)²."""
+    level, slope, places = Parameter(0.2), Parameter(0.1), np.linspace(0, 1, 20)
+    line = level + slope * X
+    fit = solved(Residual(line - (1 + places), Points(x=places)), Constraint(line <= 1.5, Box(x=(0, 1))))
+    assert abs(fit(slope) - (1 - places) @ (0.5 - places) / ((1 - places) @ (1 - places))) < 1e-3
+    assert abs(fit(level + slope) - 1.5) < 1e-4
+
+
 def test_a_constraint_needs_an_inequality():
     with pytest.raises(TypeError, match="needs an inequality"):
         Constraint(Field(LINE) - 1, LINE)

@@ -140,6 +140,12 @@ class Statement:
         return None if self.is_fit else pairings(self.terms, self.programs, self.unknowns)
 
     @property
+    def has_only_inequalities(self) -> bool:
+        """Whether it is a fit beside which a constraint holds on a domain, and no equation."""
+        held = [self.terms[term] for term in self.equations]
+        return self.is_fit and all(isinstance(term, Constraint) for term in held) and any(term.domain for term in held)
+
+    @property
     def has_equations_at_given_points(self) -> bool:
         """Whether `points=` ties a term to the user's own points, so that it holds nowhere between them."""
         return any(isinstance(term.points, Points) for term in self.terms)

@@ -74,6 +74,8 @@ class Reference(NamedTuple):
         statement, failures = self.comparison.statement, list[UncheckableError]()
         if obstacle := self._obstacle():
             return obstacle
+        if not statement.governed_fields and statement.has_only_inequalities:  # a step would stop at their kinks
+            return Evidence(Finding.FITTED)
         for way in (self._on_meshes, self._by_paths, self._given_what_was_fitted):
             try:
                 if evidence := way():
