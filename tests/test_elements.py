@@ -198,7 +198,7 @@ def test_the_divergence_theorem_holds_where_curved_surfaces_cross():
     solid = CUBE - Ball(0.2, x=0.4, y=0.5) * Box(z=(-1, 2)) - engd.Ellipsoid((0.3, 0.2, 0.25), x=0.6, y=0.55, z=0.9)
     u, solution = level_in(solid)
     flux = integral(u * normal_derivative(X**3 + Y * Z**2, solid.boundary), solid.boundary)
-    assert abs(solution(flux) / solution(integral(u * (6 * X + 2 * Y), solid)) - 1) < 1e-5
+    assert abs(solution(flux) / solution(integral(u * (6 * X + 2 * Y), solid)) - 1) < 1e-8
 
 
 @pytest.mark.slow

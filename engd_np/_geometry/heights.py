@@ -11,7 +11,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import polynomial
+from numpy.polynomial import chebyshev, polynomial
 
 from .._backend import AS_GOOD_AS_ZERO, SOLVE_ROUNDING, HostArray, Indices
 from .quadrics import Quadric
@@ -78,6 +78,20 @@ def _resultant(one: HostArray, other: HostArray) -> HostArray:
     return _determinant(outer, leading, _determinant(b, c, other_b, other_c), outer)
 
 
+def _plane_resultant(one: HostArray, other: HostArray) -> HostArray:
+    """Return the same for curves of any degree in a plane, by interpolating Sylvester's determinant."""
+    degree = int(np.argwhere(one).sum(axis=1).max() * np.argwhere(other).sum(axis=1).max())
+    places, size = chebyshev.chebpts1(degree + 1), one.shape[1] + other.shape[1] - 2
+    matrices = np.zeros((len(places), size, size))
+    row = 0
+    for own in (one, other):
+        values = polynomial.polyval(places, own / abs(own).max()).T
+        for shift in range(size - own.shape[1] + 1):
+            matrices[:, row, shift : shift + own.shape[1]] = values
+            row += 1
+    return np.asarray(polynomial.polyfit(places, np.linalg.det(matrices), degree))
+
+
 def _own_events(level: _Level) -> Iterator[_Level]:
     """Yield where the roots of a level in its last coordinate leave the cube, or vanish."""
     coefficients, size = level.coefficients, level.coefficients.shape[-1]
@@ -86,12 +100,16 @@ def _own_events(level: _Level) -> Iterator[_Level]:
     if size == 3:
         c, b, a = _by_power(coefficients)
         yield _Level(_determinant(b, 2 * a, 2 * c, b), is_branch=True)
+    elif size > 3:  # two curved surfaces meet on a quartic
+        yield _Level(_plane_resultant(coefficients, polynomial.polyder(coefficients, axis=1)), is_branch=True)
 
 
 def _crossing(one: _Level, other: _Level) -> Iterator[_Level]:
-    """Quartics, on which two curved surfaces meet, are left out. An integrand has only a weak kink where they cross."""
-    if {one.coefficients.shape[-1], other.coefficients.shape[-1]} <= {2, 3}:
-        yield _Level(_resultant(one.coefficients, other.coefficients), one.is_branch or other.is_branch)
+    """Yield where the roots of two levels meet."""
+    sizes = one.coefficients.shape[-1], other.coefficients.shape[-1]
+    if min(sizes) > 1:
+        eliminate = _resultant if max(sizes) <= 3 else _plane_resultant
+        yield _Level(eliminate(one.coefficients, other.coefficients), one.is_branch or other.is_branch)
 
 
 def _pruned(levels: Sequence[_Level]) -> list[_Level]:
@@ -174,11 +192,15 @@ def _in_panels(panels: _Panels, count: int) -> tuple[Indices, HostArray, HostArr
     return owners, np.where(is_near, mapped, places), weights * slopes * np.where(is_near, stretch, 1.0)
 
 
-def _base(levels: Sequence[_Level], dimension: int, counts: NodeCounts) -> Nodes:
-    """Return a rule on the cube for an integrand that is smooth but at the zeros of these levels."""
+def _base(levels: Sequence[_Level], dimension: int, counts: NodeCounts, may_jump: bool = False) -> Nodes:
+    """Return a rule on the cube for an integrand that is smooth but at the zeros of these levels.
+
+    Unless it `may_jump` there, it has only a weak kink on a quartic, and that one's own turns cost no digits.
+    """
     if not dimension:
         return Nodes(np.zeros((0, 1)), np.ones(1))
-    base = _base(_events(levels), dimension - 1, counts)
+    telling = [level for level in levels if may_jump or level.coefficients.shape[-1] <= 3]
+    base = _base(_events(telling), dimension - 1, counts)
     panels = _panels(levels, base.points)
     owners, places, weights = _in_panels(panels, counts.across_lines)
     lines = panels.lines[owners]
@@ -245,7 +267,7 @@ def on_surface(box: HostArray, surface: Quadric, others: Sequence[Quadric], coun
         for cutter in cutters:
             is_upright = cutter.coefficients.shape[-1] == 1
             events += _own_events(cutter) if is_upright else _crossing(level, cutter)
-    base = _base(_pruned(events), len(box) - 1, counts)
+    base = _base(_pruned(events), len(box) - 1, counts, may_jump=True)
 
     if surface.across is not None:
         points = frame.placed(base.points, np.zeros(len(base.weights)))
