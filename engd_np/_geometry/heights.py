@@ -101,7 +101,8 @@ def _own_events(level: _Level) -> Iterator[_Level]:
         c, b, a = _by_power(coefficients)
         yield _Level(_determinant(b, 2 * a, 2 * c, b), is_branch=True)
     elif size > 3:  # two curved surfaces meet on a quartic
-        yield _Level(_plane_resultant(coefficients, polynomial.polyder(coefficients, axis=1)), is_branch=True)
+        slopes = coefficients[:, 1:] * np.arange(1.0, size)
+        yield _Level(_plane_resultant(coefficients, slopes), is_branch=True)
 
 
 def _crossing(one: _Level, other: _Level) -> Iterator[_Level]:
@@ -192,15 +193,11 @@ def _in_panels(panels: _Panels, count: int) -> tuple[Indices, HostArray, HostArr
     return owners, np.where(is_near, mapped, places), weights * slopes * np.where(is_near, stretch, 1.0)
 
 
-def _base(levels: Sequence[_Level], dimension: int, counts: NodeCounts, may_jump: bool = False) -> Nodes:
-    """Return a rule on the cube for an integrand that is smooth but at the zeros of these levels.
-
-    Unless it `may_jump` there, it has only a weak kink on a quartic, and that one's own turns cost no digits.
-    """
+def _base(levels: Sequence[_Level], dimension: int, counts: NodeCounts) -> Nodes:
+    """Return a rule on the cube for an integrand that is smooth but at the zeros of these levels."""
     if not dimension:
         return Nodes(np.zeros((0, 1)), np.ones(1))
-    telling = [level for level in levels if may_jump or level.coefficients.shape[-1] <= 3]
-    base = _base(_events(telling), dimension - 1, counts)
+    base = _base(_events(levels), dimension - 1, counts)
     panels = _panels(levels, base.points)
     owners, places, weights = _in_panels(panels, counts.across_lines)
     lines = panels.lines[owners]
@@ -267,7 +264,7 @@ def on_surface(box: HostArray, surface: Quadric, others: Sequence[Quadric], coun
         for cutter in cutters:
             is_upright = cutter.coefficients.shape[-1] == 1
             events += _own_events(cutter) if is_upright else _crossing(level, cutter)
-    base = _base(_pruned(events), len(box) - 1, counts, may_jump=True)
+    base = _base(_pruned(events), len(box) - 1, counts)
 
     if surface.across is not None:
         points = frame.placed(base.points, np.zeros(len(base.weights)))
