@@ -10,7 +10,7 @@ import scipy.special
 import engd_np as engd
 from engd_np._assembly.assembler import Assembler
 from engd_np._assembly.scaling import Probe
-from engd_np._assembly.start import Beginning, Start, beginning, first_discretisation
+from engd_np._assembly.start import Beginning, FieldStart, Start, beginning, first_discretisation
 from engd_np._assembly.statement import Statement
 from engd_np._assembly.suitability import by_domain
 from engd_np._backend import get_backend
@@ -182,6 +182,13 @@ def coupled(hidden):
 ON_CELLS = [poisson, energy, constrained, nonlocal_terms, shapes, inverse, coupled, tensors, memory]
 
 
+def beginning_at(statement, discretisation):
+    """Return the beginning whose guesses are the unknowns of a discretisation."""
+    parts = dict(zip(statement.unknowns, discretisation.approximation.parts, strict=True))
+    fields = {field: FieldStart.of(parts.pop(field)) for field in statement.plain_fields}
+    return Beginning(statement, discretisation.seed, fields, parts, discretisation.weights)
+
+
 def on_cells(build, backend="numpy"):
     """The objective on a few cells of different sizes and degrees, whose corners don't all meet."""
     assembler = Assembler(statement := Statement(build(None)), get_backend(backend))
@@ -197,7 +204,7 @@ def on_cells(build, backend="numpy"):
         meshes[domain] = mesh_of(domain, cells)
     with np.errstate(all="ignore"):
         first = beginning(statement, Probe(statement, assembler.backend), Start(), seed=0)
-        start = start_on_cells(Beginning.of(statement, on_networks(first, assembler.backend)))
+        start = start_on_cells(beginning_at(statement, on_networks(first, assembler.backend)))
         fields = on_meshes(statement, start.approximation, meshes)
         theta = fields.theta + 0.01 * np.random.default_rng(0).normal(size=len(fields.theta))
         objective = assembler.objective(first_discretisation(statement, fields.at(theta), 0, first.weights))

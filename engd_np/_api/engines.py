@@ -6,6 +6,7 @@ from functools import partial
 from .._adaptivity.driver import DriverState
 from .._adaptivity.reduction import reduction_of
 from .._adaptivity.request import Request
+from .._adaptivity.restatement import may_restate, restated
 from .._adaptivity.truncation import TruncatedState, Truncation
 from .._assembly.complementarity import LEAST_TOL_ON_SPRINGS, margins_in, on_springs
 from .._assembly.suitability import clips_exactly
@@ -18,7 +19,7 @@ from .._time.evolution import WINDOWS_ROUTE
 from .._time.recognition import evolution_of
 from .attempts import Attempt
 from .reduced import ReducedEngine
-from .restated import RestatedEngine, may_restate, restated
+from .restated import RestatedEngine
 from .truncated import TruncatedEngine
 
 _MOST_WINDOWS = 100_000
@@ -36,7 +37,9 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
     budget = loop.budget
     if may_restate(request) and (engine := _as_energy(request, loop) or _on_springs(request, loop, has_default_budget)):
         yield engine
-        loop.budget, request = budget, request.anew() if request.saved else request
+        loop.budget = budget
+        if request.saved:
+            request = request.anew()
     if _may_march(request, budget) and (march := _in_windows(request, loop, has_default_budget)):
         yield march
 
@@ -80,7 +83,7 @@ def _on_springs(request: Request, loop: Loop, has_default_budget: bool) -> Attem
             inner, loop.budget = restated(request, terms), budget._replace(tol=tol)
             inner.statement.springs = set(margins)
             if _may_march(inner, budget) and (engine := _march(inner, loop, has_default_budget)):
-                return RestatedEngine(request, inner, engine, margins)
+                return RestatedEngine(request, inner, engine)
             loop.budget = budget
     return None
 

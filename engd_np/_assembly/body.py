@@ -20,6 +20,10 @@ _NARROW_GAP = 0.3
 """A box is doubled about its middle. If a gap is under this share of that, its cells tie the gap's two sides."""
 _NUDGE = 1e-7
 """The two sides of a surface are looked at so far off it, as a share of the cell."""
+_PLACE_ROUNDING = 16 * EPS
+"""A point on a surface may be off it by this share of its coordinates."""
+_BEYOND_SLACK = 4 * AS_GOOD_AS_ZERO
+"""A ball holds the points just outside its surface too, so its outer side is looked at beyond those."""
 _WIDTH_OVER_RADIUS = 1.3
 """A curved surface is a gentle graph in a box that is no wider than this."""
 _VOID = -1
@@ -31,8 +35,6 @@ class Piece(NamedTuple):
     """The part of one material in one box."""
 
     material: int
-    share: float
-    """That of the box's volume."""
     is_whole: bool
     """Whether no surface of any consequence passes through the box."""
     is_bridged: bool = False
@@ -43,7 +45,6 @@ class Pieces(NamedTuple):
     """Those of some boxes. They are the cells of a mesh."""
 
     mesh: SplitMesh
-    shares: HostArray
     are_whole: np.ndarray
     are_bridged: np.ndarray
 
@@ -146,13 +147,13 @@ class Body:
         is_whole = not is_divided and (materials == materials[0]).all()
         nodes, owners = chords.nodes(materials != _VOID)
 
-        shares = {
-            material: float(nodes.weights[materials[owners] == material].sum() / np.ptp(box, axis=1).prod())
-            for material in sorted(set(materials.tolist()) - {_VOID})
-        }
+        least_volume = AS_GOOD_AS_ZERO * np.ptp(box, axis=1).prod()
         bridged = set() if is_whole else self._around_gaps(box)
-        kept = {material: share for material, share in shares.items() if share > AS_GOOD_AS_ZERO}
-        return [Piece(material, share, bool(is_whole), material in bridged) for material, share in kept.items()]
+        return [
+            Piece(material, bool(is_whole), material in bridged)
+            for material in sorted(set(materials.tolist()) - {_VOID})
+            if nodes.weights[materials[owners] == material].sum() > least_volume
+        ]
 
     def _around_gaps(self, box: HostArray) -> set[int]:
         """Return the materials that lie on both sides of a narrow gap, in a box or just beside it."""
@@ -182,7 +183,7 @@ class Body:
             if cutters:
                 yield self.kept(box.tobytes(), self._probed, box, cutters)
             else:
-                yield [] if material == _VOID else [Piece(material, 1.0, True)]
+                yield [] if material == _VOID else [Piece(material, is_whole=True)]
 
     def meets(self, boxes: HostArray) -> np.ndarray:
         """Mark the boxes in which it has a part."""
@@ -194,10 +195,10 @@ class Body:
         for place, pieces in enumerate(self._pieces_in(boxes)):
             owners += [place] * len(pieces)
             found += pieces
-        materials, shares, are_whole, are_bridged = (np.array(column) for column in zip(*found, strict=True))
+        materials, are_whole, are_bridged = (np.array(column) for column in zip(*found, strict=True))
         degrees = np.full((len(owners), len(self.names)), degree)
         mesh = SplitMesh(boxes[owners], degrees, materials, self.names, self._constructions, self._codes)
-        return Pieces(mesh, shares, are_whole, are_bridged)
+        return Pieces(mesh, are_whole, are_bridged)
 
     def _by_material(self, box: HostArray, cutters: Sequence[Quadric], counts: NodeCounts) -> dict[int, Nodes]:
         chords = Chords(box, cutters, counts)
@@ -230,8 +231,8 @@ class Body:
         gradients = surface.gradients(points)
         steepness = np.linalg.norm(gradients, axis=0)
         normals = gradients / steepness
-        rounding = 16 * EPS * (abs(normals) * (abs(points) + abs(surface.centre[:, None]))).sum(axis=0)
-        rounding += 4 * AS_GOOD_AS_ZERO * abs(surface.level) / steepness
+        rounding = _PLACE_ROUNDING * (abs(normals) * (abs(points) + abs(surface.centre[:, None]))).sum(axis=0)
+        rounding += _BEYOND_SLACK * abs(surface.level) / steepness
         nudges = normals * (_NUDGE * np.ptp(boxes[owners], axis=2).min(axis=1) + rounding)
         sides = np.full((2, len(weights)), -1)
         for cells, beside in zip(sides, (points - nudges, points + nudges), strict=True):

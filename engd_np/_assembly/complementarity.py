@@ -19,7 +19,7 @@ from .program import Program
 from .statement import Statement
 
 LEAST_TOL_ON_SPRINGS = 1e-10
-"""A march past such a kink takes some seconds with this, and half a minute with less."""
+"""Each further digit makes a march past such a kink much longer, and the spring's own give would hide it."""
 _SPRING_POWER = 0.4
 """A spring's stiffness is `tol` to minus this power, at which it gives way about as far as cells err at its kink."""
 _SIGNS = {np.minimum: 1, np.fmin: 1, np.maximum: -1, np.fmax: -1}

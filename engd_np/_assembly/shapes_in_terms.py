@@ -31,6 +31,8 @@ _BELOW = {np.less: 1, np.less_equal: 1, np.greater: -1, np.greater_equal: -1}
 """The sign of left − right, if a comparison holds where that is negative."""
 _PROBES = 64
 """A function that is a quadratic at so many random points is one, as it is made of sums, products and powers."""
+_FAR = 8
+"""A triangle that reaches so many half-widths along a line and behind it holds all of a square's part behind it."""
 _ARITHMETIC = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.square, np.power}
 
 
@@ -81,7 +83,7 @@ def _half_plane(constant: float, slopes: HostArray) -> HostArray:
     length = np.hypot(*slopes)
     across, along = slopes / length, slopes[::-1] * [1, -1] / length
     foot = -constant / length * across
-    return np.array([foot + 8 * along, foot - 8 * along, foot - 8 * across]).T
+    return np.array([foot + _FAR * along, foot - _FAR * along, foot - _FAR * across]).T
 
 
 def _solid_of(comparison: Call, domain: Bounds) -> tuple[Domain, bool] | None:

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from .._backend import HostArray
-from .._geometry import SPACE, Mesh, NodeCounts, Nodes, Rule
+from .._geometry import SPACE, Cutter, Mesh, NodeCounts, Nodes, Rule
 from .._language import Domain, Expression, FieldValue, Points, Unknown, walk
 from .._models import Model
 from .body import Body, solids_in, whole_nodes
@@ -20,17 +20,17 @@ _DEGREE_WITHOUT_CELLS = 10
 
 def _gentle(body: Body, boxes: HostArray) -> HostArray:
     """Halve boxes until every surface is a gentle graph in each."""
+    dimension = boxes.shape[1]
+    halving = Cutter([np.zeros(0)] * dimension)
     while (is_too_wide := body.are_too_wide(boxes)).any():
-        axis = int(is_too_wide.sum(axis=0).argmax())
-        lower, upper = boxes.copy(), boxes[is_too_wide[:, axis]]
-        lower[is_too_wide[:, axis], axis, 1] = upper[:, axis, 0] = upper[:, axis].mean(axis=1)
-        boxes = np.concatenate([lower, upper])
+        is_worst_axis = np.arange(dimension) == is_too_wide.sum(axis=0).argmax()
+        boxes, _ = halving.cut(boxes, is_too_wide & is_worst_axis)
     return boxes
 
 
 def _nodes(body: Body, domain: Domain, boxes: HostArray, degree: int, density: float) -> Nodes | None:
     count = ceil(density * (degree + 1))
-    counts = NodeCounts(count, count + 2 if len(body.names) == SPACE else 2 * count + 2)
+    counts = NodeCounts.like_gauss(count, len(body.names))
     boxes = _gentle(body, boxes)
     if not body.meets(boxes).any():
         return None
@@ -55,7 +55,7 @@ def rule_in_solid(
     solid = domain if domain._solid else values[0]._field.domain if values else None
     if not solid or len(meshes) > 1 or not 1 < len(solid._names) <= min(domain._dimension + 1, SPACE):
         return None
-    is_in_place = all(one._args in {one._field._args} and one._field._names == solid._names for one in values)
+    is_in_place = all(one._is_in_place and one._field._names == solid._names for one in values)
     if not is_in_place or set(domain._names) != set(solid._names):
         return None
 

@@ -79,13 +79,6 @@ class Beginning(NamedTuple):
         approximation = Approximation.of(parts[unknown] for unknown in self.statement.unknowns)
         return first_discretisation(self.statement, approximation, self.seed, self.weights)
 
-    @staticmethod
-    def of(statement: Statement, discretisation: Discretisation) -> "Beginning":
-        """Return the beginning for a change of model, from the iterate that a run has reached."""
-        parts = dict(zip(statement.unknowns, discretisation.approximation.parts, strict=True))
-        fields = {field: FieldStart.of(parts.pop(field)) for field in statement.plain_fields}
-        return Beginning(statement, discretisation.seed, fields, parts, discretisation.weights)
-
 
 def guess_rule(field: Field) -> Rule:
     """Return the points at which a guess is read."""

@@ -225,7 +225,7 @@ class ElementEngine:
         with self._backend.threads_for(0):
             evidence = self._request.gathered(lambda: self._evidence(solution, last))
         evidence = evidence._replace(equations_hold=review.defect <= HOLDS)
-        energies = {term: measures[term] / (statement.terms[term].weight or 1) for term in statement.energies}
+        energies = {term: measures[term] for term in statement.energies}
         energies |= {term: measures[term] ** 2 / 2 for term in statement.misfits}
         record = record._replace(report=report(statement, solution, review, energies, {}))
         return record, Diagnosis(statement, status, review, evidence, reason=self._reason, is_zero=is_zero)

@@ -108,8 +108,17 @@ def indicators_of(objective: Objective, solution: HostArray, difference: HostArr
     along_axes = (powers * (shells == 0)) @ shares_of_axes.T + TINY
     directions = along_axes / along_axes.sum(axis=1, keepdims=True)
     are_kinked = objective.are_kinked(theta) | (bridged > 0)
-    nothing = np.zeros(directions.shape), *np.zeros((2, len(errors)))
-    return Indicators(errors + bridged, decays, directions, bridged, ~objective.pieces.are_whole, are_kinked, *nothing)
+    return Indicators(
+        errors=errors + bridged,
+        decays=decays,
+        directions=directions,
+        bridged=bridged,
+        are_cut=~objective.pieces.are_whole,
+        are_kinked=are_kinked,
+        ends=np.zeros(directions.shape),
+        persistences=np.zeros(len(errors)),
+        depths=np.zeros(len(errors)),
+    )
 
 
 def with_history(now: Indicators, mesh: SplitMesh, before: Indicators, coarser: SplitMesh) -> Indicators:

@@ -9,9 +9,8 @@ from .._assembly.features import given_features
 from .._assembly.integrals import quadrature
 from .._assembly.shapes_in_terms import without_solids
 from .._backend import AS_GOOD_AS_ZERO, HostArray
-from .._geometry import Bounds, Patch, Product, Sphere, Trimmed, outline
+from .._geometry import Bounds, Cutter, Patch, Product, Sphere, Trimmed, outline, without_rims
 from .._language import Domain, Expression, Points
-from .boxes import Cutter, without_rims
 from .structure import Structure
 
 _MOST_POINTS = 30

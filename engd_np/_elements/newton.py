@@ -17,6 +17,10 @@ _SHIFTS = tuple(1e-3 * 4.0**power for power in range(12))
 _RUNGS = [(damping, 0.0) for damping in _DAMPINGS] + [(_DAMPINGS[-2], shift) for shift in _SHIFTS]
 _LEVEL_ENOUGH = 0.5
 """A line search ends where the slope is within this share of the first."""
+_LENGTHENING, _BACKTRACK = 4, 0.4
+"""With no slope to go by, a trial that is too short grows by the first, and one that is too long keeps the second."""
+_SECANT_SHARES = 0.1, 0.9
+"""The secant keeps within these shares of its bracket, as a steep wall would draw it to one end."""
 _MOST_TRIALS = 30
 """Each changes the length by a factor of up to 10."""
 _QUICK = 0.25
@@ -49,29 +53,45 @@ class Minimum(NamedTuple):
     """The load on those, as a share of all loads. It was left out."""
 
 
+class _Trial(NamedTuple):
+    length: float
+    slope: float
+    """It is infinite where the energy is not finite, or is higher without a slope that says so."""
+
+
+def _next_length(short: _Trial, long: _Trial | None) -> float:
+    """Return one between a trial that was too short and one that was too long, by the secant where there is one."""
+    if not long:
+        return _LENGTHENING * short.length
+    share = _BACKTRACK
+    if long.slope < inf:
+        share = float(np.clip(short.slope / (short.slope - long.slope), *_SECANT_SHARES))
+    return short.length + share * (long.length - short.length)
+
+
 def _searched(objective: Objective, start: Point, direction: HostArray) -> tuple[Point, float]:
     """Return a point near the least on a line, with its share of the direction. Slopes show it to more digits."""
-    first = float(start.gradient @ direction)
-    low, high, length, best = (0.0, first), (inf, inf), 1.0, (start, 0.0)
+    first_slope = float(start.gradient @ direction)
+    best, short, length = start, _Trial(0.0, first_slope), 1.0
+    long: _Trial | None = None
     for _ in range(_MOST_TRIALS):
-        trial = objective.at(start.theta + length * direction)
-        if trial.energy == -inf:
+        point = objective.at(start.theta + length * direction)
+        if point.energy == -inf:
             raise NoMinimumError
-        slope = float(trial.gradient @ direction)
-        is_lower = trial.is_finite and trial.energy <= start.energy + AS_GOOD_AS_ZERO * start.size
-        if is_lower and abs(slope) <= -_LEVEL_ENOUGH * first:
-            return trial, length
+        slope = float(point.gradient @ direction)
+        is_lower = point.is_finite and point.energy <= start.energy + AS_GOOD_AS_ZERO * start.size
+        if is_lower and abs(slope) <= -_LEVEL_ENOUGH * first_slope:
+            return point, length
         if is_lower and slope < 0:
-            low, best = (length, slope), (trial, length)
-            if high[0] < inf and not high[1] < inf:  # it goes no nearer to where the energy ends
+            best, short = point, _Trial(length, slope)
+            if long and long.slope == inf:  # it goes no nearer to where the energy ends
                 break
         else:
-            high = length, slope if trial.is_finite and slope > 0 else inf
-        share = np.clip(low[1] / (low[1] - high[1]), 0.1, 0.9) if high[1] < inf else 0.4
-        length = low[0] + float(share) * (high[0] - low[0]) if high[0] < inf else 4 * length
-    if high[0] == inf:
+            long = _Trial(length, slope if point.is_finite and slope > 0 else inf)
+        length = _next_length(short, long)
+    if not long:
         raise NoMinimumError
-    return best
+    return best, short.length
 
 
 class Newton:
@@ -94,7 +114,6 @@ class Newton:
     def _factorise(self, theta: HostArray) -> None:
         """Begin at the damping that was needed last, or a little below the last shift."""
         objective, tangents = self._objective, self._objective.tangents
-        vars(self).pop("_inverse", None)  # two factors may not fit
         first = self._rung - 2 if self._is_shifted else self._rung
         for rung in range(first, len(_DAMPINGS if objective.structure.is_quadratic else _RUNGS)):
             damping, shift = _RUNGS[rung]
@@ -106,25 +125,28 @@ class Newton:
 
     def _anew(self, theta: HostArray) -> Point:
         """Factorise at θ, and return its point under the new penalties."""
+        del self._inverse  # two factors may not fit
         self._factorise(theta)
         return self._objective.at(theta)
 
     def _kick(self, direction: HostArray, theta: HostArray) -> HostArray:
         return direction * (_KICK / self._relative(direction, theta))
 
-    def _slid(self, point: Point) -> Point | None:
-        """Follow a load on the free modes until something resists, as a body falls onto its support."""
-        objective, pushes, self._imbalance = self._objective, self._inverse.free @ point.gradient, 0.0
-        if not pushes.any():
-            return None
+    def _unresisted(self, point: Point) -> tuple[HostArray, float]:
+        """Return the direction in which the loads push the free modes, and that push as a share of all loads."""
+        pushes = self._inverse.free @ point.gradient
         direction = -pushes @ self._inverse.free
-        imbalance = float(pushes @ pushes / (abs(direction) @ objective.gross_loads(point.theta) + TINY))
-        if imbalance > AMPLIFIED_ROUNDING and not objective.structure.is_quadratic:
-            with suppress(NoMinimumError):
-                found, length = _searched(objective, point, self._kick(direction, point.theta))
-                if 0 < length * _KICK < _FURTHEST_SLIDE:
-                    return found
-        self._imbalance = imbalance
+        if not pushes.any():
+            return direction, 0.0
+        gross = abs(direction) @ self._objective.gross_loads(point.theta)
+        return direction, float(pushes @ pushes / (gross + TINY))
+
+    def _slid(self, point: Point, direction: HostArray) -> Point | None:
+        """Follow a free mode until something resists, as a body falls onto its support. Return None if nothing does."""
+        with suppress(NoMinimumError):
+            found, length = _searched(self._objective, point, self._kick(direction, point.theta))
+            if 0 < length * _KICK < _FURTHEST_SLIDE:
+                return found
         return None
 
     def _off_saddle(self, theta: HostArray) -> HostArray:
@@ -137,7 +159,7 @@ class Newton:
     def _stepped(self, theta: HostArray) -> tuple[HostArray, float]:
         """Return the minimum of a quadratic for the present multipliers."""
         point = self._objective.at(theta)
-        self._slid(point)
+        _, self._imbalance = self._unresisted(point)
         return theta - self._inverse.response(point.gradient), 0.0
 
     def _descended(self, theta: HostArray) -> tuple[HostArray, float]:
@@ -147,18 +169,21 @@ class Newton:
         point = self._anew(theta) if is_renewed else objective.at(theta)
         is_fresh, goal, last = is_renewed or theta is self._start, None, inf
         for _ in range(_MOST_STEPS):
-            if slid := self._slid(point):
+            push, self._imbalance = self._unresisted(point)
+            if self._imbalance > AMPLIFIED_ROUNDING and (slid := self._slid(point, push)):
+                self._imbalance = 0.0
                 point, is_fresh = self._anew(slid.theta), True
                 continue
             direction = -self._inverse.response(point.gradient)
             size = self._relative(direction, point.theta)
-            goal = goal or max(self._goal, _DESCENT * min(size, _DESCENT) * objective.has_conditions)
+            if goal is None:
+                goal = max(self._goal, _DESCENT * min(size, _DESCENT)) if objective.has_conditions else self._goal
             is_trusted = is_fresh or size < _QUICK * last
             is_noise = is_fresh and last / 2 < size < ROOT_ROUNDING
             if is_trusted and (size <= goal or is_noise):
                 if not self._is_shifted:
                     is_safe = size < ROOT_ROUNDING or objective.at(point.theta + direction).is_finite
-                    return point.theta + direction * is_safe, 0.0
+                    return (point.theta + direction if is_safe else point.theta), 0.0
                 self._rung = 0
                 point, is_fresh, last = self._anew(point.theta), True, inf
                 if self._is_shifted:
@@ -167,10 +192,12 @@ class Newton:
 
             length = 0.0
             if is_trusted:
-                (point, length), last = _searched(objective, point, direction), size
+                point, length = _searched(objective, point, direction)
+                last = size
                 if not length and is_fresh:
                     return point.theta, size
-            if is_fresh := length != 1 or self._is_shifted:
+            is_fresh = length != 1 or self._is_shifted
+            if is_fresh:
                 point = self._anew(point.theta)
         return point.theta, min(last, 1.0)
 
@@ -178,7 +205,8 @@ class Newton:
         theta, changes = self._start, [inf]
         descend = self._stepped if self._objective.structure.is_quadratic else self._descended
         for update in range(_MOST_UPDATES):
-            before, (theta, left) = theta, descend(theta)
+            before = theta
+            theta, left = descend(before)
             changes.append(self._relative(theta - before, theta))
             self._objective.update_multipliers(theta)
             is_slow = update > 1 and not changes[-1] < _SLOW * changes[-2]

@@ -14,7 +14,7 @@ from .._assembly.materials import holds
 from .._assembly.points import plain_rule, stacked
 from .._assembly.sampling import places_of
 from .._backend import Backend, HostArray, Indices
-from .._geometry import SPACE, Mesh, NodeCounts, Nodes, Rule, View, cell_rule
+from .._geometry import Mesh, NodeCounts, Nodes, Rule, View, cell_rule
 from .._language import Domain, Points
 from .._work import work_of
 from .basis import basis_of
@@ -28,8 +28,9 @@ _DENSITY = 1.3
 
 
 def node_counts(degree: int, dimension: int, is_polynomial: bool) -> NodeCounts:
-    """Return those of a cut cell. In space its points take most of the time, and fewer digits are within reach."""
-    return NodeCounts(degree + 1 + (not is_polynomial), degree + 3 if dimension == SPACE else 2 * degree + 4)
+    """Return those of a cut cell. A density that is no polynomial gets one more node along each line."""
+    counts = NodeCounts.like_gauss(degree + 1, dimension)
+    return counts if is_polynomial else counts._replace(along_lines=degree + 2)
 
 
 class Quadrature:

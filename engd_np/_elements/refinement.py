@@ -8,10 +8,9 @@ import numpy as np
 
 from .._assembly.materials import SplitMesh
 from .._backend import EPS, HostArray, Indices
-from .._geometry import SPACE
+from .._geometry import SPACE, Cutter
 from .._work import work_of
 from .basis import basis_of
-from .boxes import Cutter
 from .indicators import GAP, Indicators
 from .quadrature import node_counts
 from .structure import Structure
@@ -92,6 +91,7 @@ class Planner:
         self._sizes = (mesh.shares * directions).sum(axis=1)
 
     def _effects(self, errors: HostArray, sizes: HostArray) -> HostArray:
+        """Return how far these errors in the squared gradient move the field, in cells of these sizes."""
         return errors + _OWN_ERROR * sizes * np.sqrt(errors)
 
     def _work(self, degree: int, cells: float, cut: float) -> float:
@@ -119,15 +119,16 @@ class Planner:
         halved = now * decays.clip(0.5) ** (2 * (self._degree - GAP)) * (decays * decays.clip(0.5)) ** (2 * rise)
         when_halved = self._effects(np.where(self._are_kinked, _AT_KINK * errors, halved), self._sizes)
         last_work = self._work(self._degree, len(now), self._are_cut.sum())
+
+        # The first level cuts along all leading axes, and each further one only towards the singular end.
+        by_first_level = 2.0 ** self._axes.sum(axis=1) - 1
+        by_further_level = 2.0 ** abs(self._ends).sum(axis=1) - 1
         for threshold in effects.max() * _THRESHOLDS:
             needed = np.ceil(np.log(threshold / errors) / np.log(persistences)).clip(1)
             levels = np.where(effects >= threshold, np.minimum(needed, self._most_levels), 0)
             at_end = self._effects(errors * persistences**levels, self._sizes / 2**levels)
             after = np.minimum(np.where(self._is_singular, at_end + beside, when_halved), effects)
-            added = (
-                2.0 ** self._axes.sum(axis=1) - 1 + _FOLLOWERS * (levels - 1) * (2.0 ** abs(self._ends).sum(axis=1) - 1)
-            )
-            added *= levels > 0
+            added = np.where(levels > 0, by_first_level + _FOLLOWERS * (levels - 1) * by_further_level, 0.0)
             cut = self._are_cut.sum() + (added - 1).clip(0) @ self._are_cut / 2
             growth = self._work(degree, len(levels) + added.sum(), cut) / last_work
             gain = np.where(levels > 0, after, effects).sum() / total

@@ -12,9 +12,9 @@ from scipy.sparse import csr_array
 
 from .._assembly.materials import SplitMesh
 from .._backend import HostArray, Indices
+from .._geometry import touching
 from .._resumable import resumable
 from .basis import HIGH, LOW, OPEN, Basis, basis_of
-from .boxes import touching
 
 
 class Expansion(NamedTuple):

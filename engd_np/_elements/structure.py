@@ -1,7 +1,10 @@
 """Which problems are solved on continuous cells, and how their terms are read there."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 from .._assembly.body import Body, solids_in
@@ -29,7 +32,8 @@ class Kind(Enum):
     """The equality of a field on both sides of the surfaces between materials."""
 
 
-class Integrand(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Integrand:
     """A term as the cells take it."""
 
     kind: Kind
@@ -45,7 +49,9 @@ class Integrand(NamedTuple):
     """They jump where it has a jump or a kink that the faces of cells need not follow."""
 
     @staticmethod
-    def of(kind: Kind, expression: Expression, domain: Domain | None, term: int | None, of: Statement) -> "Integrand":
+    def of(
+        kind: Kind, expression: Expression, domain: Domain | None, term: int | None, statement: Statement
+    ) -> "Integrand":
         program = Program(expression, 2)
         distinct = dict.fromkeys(leaf._args for leaf in program.leaves if isinstance(leaf, FieldValue))
         sides = {args: side for side, args in enumerate(distinct)}
@@ -53,9 +59,9 @@ class Integrand(NamedTuple):
         for leaf in program.leaves:
             if isinstance(leaf, FieldValue):
                 derivative = leaf._orders.index(1) + 1 if any(leaf._orders) else 0
-                slots.append(Slot(sides[leaf._args], of.index[leaf._field], derivative))
+                slots.append(Slot(sides[leaf._args], statement.index[leaf._field], derivative))
             else:
-                slots.append(Slot(0, of.index[leaf], 0))  # type: ignore[index]
+                slots.append(Slot(0, statement.index[leaf], 0))  # type: ignore[index]
         gauges = filter(is_switch, gauges_of([without_solids(expression)]))
         switches = [one for one in gauges if one._free <= expression._free and (one._varies or len(one._free) > 1)]
         return Integrand(kind, program, domain, term, tuple(sides), slots, Evaluator(switches))
@@ -67,7 +73,7 @@ class Integrand(NamedTuple):
             pairs = zip(self.slots, seconds, strict=True)
             yield from ((row, column, second) for column, second in pairs if second is not ZERO)
 
-    @property
+    @cached_property
     def is_quadratic(self) -> bool:
         """Whether its part of the augmented Lagrangian is."""
         if self.kind is Kind.ENERGY:
@@ -75,7 +81,7 @@ class Integrand(NamedTuple):
             return is_smooth and not any(second._varies for *_, second in self.curvatures)
         return self.kind is not Kind.INEQUALITY and not self.program.is_nonlinear
 
-    @property
+    @cached_property
     def is_polynomial(self) -> bool:
         """Whether it is quadratic, with coefficients that are constant in each material."""
         given = walk(self.program.evaluator.inputs, lambda node: not isinstance(node, Inside))
@@ -104,7 +110,7 @@ def _is_local(program: Program, where: Domain | None, domain: Domain) -> bool:
         return False
     if not (where and _is_solid(where, domain._dimension)):
         return highest == 0
-    is_in_place = all(leaf._args in {leaf._field._args} for leaf in values)
+    is_in_place = all(leaf._is_in_place for leaf in values)
     return set(where._names) == set(domain._names) and is_in_place and highest <= 1
 
 
@@ -156,7 +162,7 @@ def suits_elements(statement: Statement) -> bool:
     pins = [term for term in statement.misfits if len(domain._names) > 1 and _is_pin(statement.terms[term])]
     if len(statement.energies) + len(statement.equations) + len(pins) < len(statement.terms):
         return False
-    if any(one.positive or tuple(one.bounds) != (-float("inf"), float("inf")) for one in statement.parameters):
+    if any(one.positive or tuple(one.bounds) != (-inf, inf) for one in statement.parameters):
         return False
     is_local = all(_suits(statement, term, domain) for term in range(len(statement.terms)))
     solids = solids_in(term.expression for term in statement.terms)
@@ -202,7 +208,7 @@ class Structure:
         kind, expression = Kind.INEQUALITY if isinstance(stated, Constraint) else Kind.EQUALITY, _expression_of(stated)
         program = Program(expression, 1)
         if term in self.statement.energies:
-            self.integrands.append(self._density(expression * (stated.weight or 1), stated.domain, term))
+            self.integrands.append(self._density(expression, stated.domain, term))
         elif program.integrands:
             pairs = zip(program.integrands, program.partials, strict=True)
             summands = [self._density(factor * leaf._args[0], leaf._domain, term) for leaf, factor in pairs]

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._backend import Array, Backend, HostArray, Indices
+from .._backend import Array, Backend, HostArray
 from .._sparse.cholesky import Cholesky
 from .._sparse.dissection import Dissection
 from .._work import work_of
@@ -46,9 +46,9 @@ class TangentSpace:
         self._are_fields = np.array(are_fields)
         sizes = np.where(are_fields, space.size, 1)
         self._starts = np.cumsum(sizes) - sizes
-        self.owners: Indices = np.repeat(np.arange(self.count), sizes)
-        """The unknown of each entry of θ."""
-        self.size = len(self.owners)
+        self._is_of_field = np.repeat(self._are_fields, sizes)
+        """It marks the entries of θ that belong to fields."""
+        self.size = len(self._is_of_field)
         tied = (batch.cells.T.tolist() for batch in batches if len(batch.cells) > 1)
         ties = list(dict.fromkeys(tuple(cells) for groups in tied for cells in groups))
         self.blocks = [*((cell,) for cell in range(len(space.mesh))), *ties]
@@ -58,15 +58,15 @@ class TangentSpace:
 
     def modes(self, theta: HostArray) -> HostArray:
         """Return cells × unknowns × modes."""
-        of_fields = self._are_fields[self.owners]
         found = np.empty((len(self.space.mesh), self.count, self.space.basis.size))
-        found[:, self._are_fields] = self.space.modes(theta[of_fields].reshape(-1, self.space.size))
-        found[:, ~self._are_fields] = theta[~of_fields, None] * self._constant
+        found[:, self._are_fields] = self.space.modes(theta[self._is_of_field].reshape(-1, self.space.size))
+        found[:, ~self._are_fields] = theta[~self._is_of_field, None] * self._constant
         return found
 
     def _joined(self, of_fields: HostArray, of_parameters: HostArray) -> HostArray:
-        theta, is_of_field = np.empty(self.size), self._are_fields[self.owners]
-        theta[is_of_field], theta[~is_of_field] = of_fields.ravel(), of_parameters
+        theta = np.empty(self.size)
+        theta[self._is_of_field] = of_fields.ravel()
+        theta[~self._is_of_field] = of_parameters
         return theta
 
     def theta_of(self, modes: HostArray) -> HostArray:

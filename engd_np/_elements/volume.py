@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, Array, HostArray
+from .._backend import Array, HostArray
+from .._evidence.comparison import size_of
 from .batches import Batch, Slot
 from .structure import Structure
 from .tangents import Gram, TangentSpace
@@ -80,8 +81,7 @@ class Volume:
         means, deviations = self.spreads(theta)
         levels = self._pooled(np.hypot(means, deviations))
         variations = np.where(self._structure.are_fields, self._pooled(deviations), levels)
-        is_level = variations <= np.maximum(AMPLIFIED_ROUNDING * self.units, AS_GOOD_AS_ZERO * levels)
-        return np.where(is_level, np.maximum(self.units, levels), variations)
+        return np.array(list(map(size_of, variations, levels, self.units)))
 
     def relative(self, change: HostArray, theta: HostArray) -> float:
         """Return the largest norm of an unknown's change, over its size at θ."""

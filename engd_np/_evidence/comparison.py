@@ -54,6 +54,12 @@ def _scattered(domain: Domain, mesh: Mesh | None, is_in_windows: bool) -> Rule:
     return Rule(points, measure, measure / measure.sum())
 
 
+def size_of(variation: float, level: float, unit: float) -> float:
+    """Return an unknown's variation. That of a level one is only noise, so its level or its unit stands in."""
+    is_level = variation <= max(AMPLIFIED_ROUNDING * unit, AS_GOOD_AS_ZERO * level)
+    return max(unit, level) if is_level else variation
+
+
 def as_reference(solution: Approximation, better: Mapping[int, Part]) -> Approximation:
     """Return a reference of these parts. Nothing better is known of the other unknowns, so their errors are NaN."""
     return solution.at(np.full_like(solution.theta, np.nan)).with_parts(better)
@@ -129,14 +135,10 @@ class Comparison:
         return [hypot(*(norms[index] for index in indices)) for indices in self.statement.components]
 
     def sizes(self, at: Approximation) -> list[float]:
-        """Return each unknown's variation. That of a level one is only noise, so its unit stands in."""
+        """Return those by which each unknown's error is judged."""
         variations = self._pooled(self.variation, self.values(at))
         levels = self._pooled(self.norm, self.values(at))
-        sizes = []
-        for variation, level, unit in zip(variations, levels, map(self.unit, self.statement.unknowns), strict=True):
-            is_level = variation <= max(AMPLIFIED_ROUNDING * unit, AS_GOOD_AS_ZERO * level)
-            sizes.append(max(unit, level) if is_level else variation)
-        return sizes
+        return list(map(size_of, variations, levels, map(self.unit, self.statement.unknowns)))
 
     def is_zero(self, at: Approximation) -> bool:
         """Return whether it has fields, and they all vanish."""

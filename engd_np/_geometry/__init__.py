@@ -2,6 +2,7 @@
 
 from . import cuts
 from .adaptive import adapted
+from .bisection import Cutter, touching, without_rims
 from .clipping import Clipper, ProductClipper, SolidClipper, Wall, hull, outline
 from .cuts import nudged, scatter
 from .heights import Chords, NodeCounts, Nodes, on_surface

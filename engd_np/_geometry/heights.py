@@ -14,6 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from .._backend import AS_GOOD_AS_ZERO, SOLVE_ROUNDING, HostArray, Indices
+from .patches import SPACE
 from .quadrics import Quadric
 from .rules import legendre_nodes
 
@@ -33,6 +34,14 @@ class NodeCounts(NamedTuple):
     along_lines: int
     across_lines: int
     """In each panel, however short, as a polynomial can gather in it. Curved surfaces raise its degree here."""
+
+    @staticmethod
+    def like_gauss(count: int, dimension: int) -> "NodeCounts":
+        """Return those that do in a cut box what so many nodes along each axis do in a whole one.
+
+        In space the points take most of the time, so the rule is thinner there, and gives fewer digits.
+        """
+        return NodeCounts(count, count + 2 if dimension == SPACE else 2 * count + 2)
 
 
 class _Level(NamedTuple):

@@ -33,7 +33,6 @@ _PACKAGES_WITH_KINDS = (
     "_paths",
     "_scattered",
     "_steady",
-    "_api",
 )
 """Their models and states make themselves known when they are imported, and a file may hold any of them."""
 

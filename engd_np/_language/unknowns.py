@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import zip_longest
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -26,6 +27,11 @@ class FieldValue(Expression):
     _field: "Field"
     _orders: Orders
     _varies = True
+
+    @property
+    def _is_in_place(self) -> bool:
+        """Whether its arguments are its field's own coordinates, as they are unless `.at` has changed them."""
+        return all(given is own for given, own in zip_longest(self._args, self._field._args))
 
     def _maker(self) -> Callable[..., Expression]:
         return partial(self._field._value, self._orders)

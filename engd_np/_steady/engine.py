@@ -65,7 +65,7 @@ class SteadyEngine:
 
     def _record(self, discretisation: Discretisation, energy: float, objective: ProblemObjective) -> Record:
         route = self._driver.stage.objective.route
-        if route and discretisation.is_piecewise:  # cells may win after a fallback
+        if route and discretisation.is_piecewise:  # whichever form the steps on the cells took
             route = Sparse.name
         state = self._driver.state() if self._has_state else None
         record = self._request.record(discretisation, energy, route, self._loop, state)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._backend import FORMULA_ROUNDING, HostArray, Indices
-from .._geometry import intersection
+from .mesh import intersection
 
 _PAIRS_AT_ONCE = 2**22
 _MOST_RATIO = 4.5
