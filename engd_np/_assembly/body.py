@@ -55,6 +55,25 @@ class SurfaceRule(NamedTuple):
     normals: HostArray
     sides: Indices
     """The cell behind each point and the cell ahead of it, along the normal, or −1 outside the body."""
+    surfaces: Indices
+    """The place of each point's quadric in the skin, which lists those of the body first."""
+
+    @property
+    def cells(self) -> Indices:
+        """One beside each point."""
+        behind, ahead = self.sides
+        return np.asarray(np.where(behind < 0, ahead, behind))
+
+    @property
+    def is_on_wall(self) -> np.ndarray:
+        """It marks the points that have the body on one side only."""
+        return np.asarray((self.sides < 0).any(axis=0))
+
+    @property
+    def outward(self) -> HostArray:
+        """The normals that point out of the body. Inside it they are zero."""
+        behind, ahead = self.sides
+        return np.asarray(self.normals * (1.0 * (ahead < 0) - (behind < 0)))
 
     def where(self, is_kept: np.ndarray) -> "SurfaceRule":
         return SurfaceRule._make(part[..., is_kept] for part in self)
@@ -74,6 +93,14 @@ def _untrimmed(patch: Patch) -> Patch:
     if isinstance(patch, Product):
         return Product(_untrimmed(patch.left), _untrimmed(patch.right))
     return _untrimmed(patch.whole) if isinstance(patch, Trimmed) else patch
+
+
+def _rounding_off(surface: Quadric, points: HostArray) -> HostArray:
+    """Return the distance from a surface beyond which each of its points is clearly on one side."""
+    gradients = surface.gradients(points)
+    steepness = np.linalg.norm(gradients, axis=0)
+    of_place = (abs(gradients) * (abs(points) + abs(surface.centre[:, None]))).sum(axis=0)
+    return np.asarray((_PLACE_ROUNDING * of_place + _BEYOND_SLACK * abs(surface.level)) / steepness)
 
 
 def whole_nodes(boxes: HostArray, count: int) -> Nodes:
@@ -229,11 +256,8 @@ class Body:
         owners = np.repeat(met, [len(part.weights) for part in parts[1:]])
 
         gradients = surface.gradients(points)
-        steepness = np.linalg.norm(gradients, axis=0)
-        normals = gradients / steepness
-        rounding = _PLACE_ROUNDING * (abs(normals) * (abs(points) + abs(surface.centre[:, None]))).sum(axis=0)
-        rounding += _BEYOND_SLACK * abs(surface.level) / steepness
-        nudges = normals * (_NUDGE * np.ptp(boxes[owners], axis=2).min(axis=1) + rounding)
+        normals = gradients / np.linalg.norm(gradients, axis=0)
+        nudges = normals * (_NUDGE * np.ptp(boxes[owners], axis=2).min(axis=1) + _rounding_off(surface, points))
         sides = np.full((2, len(weights)), -1)
         for cells, beside in zip(sides, (points - nudges, points + nudges), strict=True):
             is_in = self.holds(beside)
@@ -243,11 +267,23 @@ class Body:
         areas = np.where(sides < 0, np.inf, np.delete(mesh.widths, surface.across or 0, axis=1).prod(axis=1)[sides])
         smaller = np.take_along_axis(sides, areas.argmin(axis=0)[None], axis=0)[0]
         is_own = passes[owners, place] | (mesh.boxes[smaller] == boxes[owners]).all(axis=(1, 2))
-        return SurfaceRule(points, weights, normals, sides).where(is_own & (smaller >= 0))
+        return SurfaceRule(points, weights, normals, sides, np.full(len(weights), place)).where(is_own & (smaller >= 0))
+
+    def on_wall(self, mesh: SplitMesh, place: int, counts: NodeCounts) -> tuple[SurfaceRule, HostArray]:
+        """Return a rule on one quadric, where it bounds the body.
+
+        Also return its points moved just inside, where a coefficient that jumps at the wall has the body's value.
+        """
+        rule = self._on_quadric(mesh, self.skin, place, counts)
+        rule = rule.where(rule.is_on_wall)
+        depths = AS_GOOD_AS_ZERO * mesh.widths[rule.cells].min(axis=1)
+        depths += _rounding_off(self.skin.quadrics[place], rule.points)
+        return rule, rule.points - depths * rule.outward
 
     def _joined(self, rules: Sequence[SurfaceRule]) -> SurfaceRule:
         nowhere = np.zeros((len(self.names), 0))
-        empty = SurfaceRule(nowhere, np.zeros(0), nowhere, np.zeros((2, 0), dtype=np.intp))
+        no_cells = np.zeros((2, 0), dtype=np.intp)
+        empty = SurfaceRule(nowhere, np.zeros(0), nowhere, no_cells, no_cells[0])
         return SurfaceRule(*(np.concatenate(arrays, axis=-1) for arrays in zip(empty, *rules, strict=True)))
 
     def _surfaces_of(self, part: Domain, regions: Sequence[Domain]) -> tuple[Skin, dict[int | None, list[Patch]]]:

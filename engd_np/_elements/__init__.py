@@ -2,4 +2,5 @@
 
 `engine.py` solves on one mesh after another. `space.py` has the continuous functions, `objective.py` the energy with
 its conditions, and `newton.py` finds its minimum. `indicators.py` and `refinement.py` choose the next mesh.
+`balance.py` makes the flux through the walls agree with the forces on them, which `forces.py` collects.
 """

@@ -67,6 +67,8 @@ class Batch:
         self.weights = backend.asarray(weights)
         self.normals: Array | None = None
         """On the body's surface, those that point out of the first side."""
+        self.walls: Indices | None = None
+        """For a term on a surface, the wall that each point is on, or −1 inside the body."""
         self.backend = backend
         self._basis = basis_of(mesh.degree, mesh.dimension)
         self._stretches = backend.asarray(stretches_of(mesh)[cells])
@@ -111,6 +113,19 @@ class Batch:
         """Return that of each group, as a column."""
         weighted: Array = self.weights * values
         return (weighted.sum(axis=1) / self.weights.sum(axis=1))[:, None]
+
+    def moments(self, density: Any) -> Array:
+        """Return its integrals with Legendre's polynomials on the first side, as groups × modes."""
+        return self._times((density * self.weights)[None], self._tables[0].transpose(0, 2, 1))[0]
+
+    def weighted_table(self, group: int) -> Array:
+        """Return those polynomials as points × modes, so that the columns' products are their means over one group."""
+        weights = self.weights[group]
+        return (self._tables[0, group] * self.backend.xp.sqrt(weights / weights.sum())).T
+
+    def hats(self) -> Array:
+        """Return the modes of the vertices on the first side, as groups × vertices × points."""
+        return self.backend.asarray(self._basis.to_legendre[0, self._basis.vertices]) @ self._tables[0]
 
     def stretch(self, slot: Slot) -> Array:
         return self._stretches[slot.side, :, slot.derivative, None]
@@ -232,13 +247,17 @@ def batches_of(mesh: SplitMesh, rule: Located, backend: Backend) -> list[Batch]:
     return batches
 
 
+def table_in(basis: Basis, box: HostArray, points: HostArray) -> HostArray:
+    """Return Legendre's polynomials on a box, as modes × points."""
+    return basis.table(2 * (points - box[:, :1]) / np.ptp(box, axis=1, keepdims=True) - 1)
+
+
 def condensed(basis: Basis, box: HostArray, nodes: Nodes) -> HostArray:
     """Return a table with only as many columns as modes. With equal weights, it gives the same integrals of products.
 
     It is the triangle of the weighted table, turned so that the constant polynomial is 1 throughout.
     """
-    on_cube = 2 * (nodes.points - box[:, :1]) / np.ptp(box, axis=1, keepdims=True) - 1
-    upper = HOST.to_host(HOST.triangle(HOST.asarray(basis.table(on_cube) * np.sqrt(nodes.weights))))
+    upper = HOST.to_host(HOST.triangle(HOST.asarray(table_in(basis, box, nodes.points) * np.sqrt(nodes.weights))))
     return np.asarray(idct(upper, axis=0, norm="ortho").T * np.sqrt(basis.size) / upper[0, 0])
 
 

@@ -26,6 +26,7 @@ from .._language import Field
 from .._models import Approximation, Number, Part
 from .._resumable import resumable
 from .allowance import Allowance
+from .balance import Balance
 from .indicators import GAP
 from .landmarks import Landmarks
 from .newton import NoMinimumError
@@ -75,13 +76,13 @@ class ElementEngine:
         self.has_given_up = False
         loop.begin(request.saved.history.tolist() if request.saved else [(0.0, 0.0)])
 
-    def _balanced(self, boxes: HostArray) -> HostArray:
+    def _graded(self, boxes: HostArray) -> HostArray:
         return self._landmarks.cutter.balanced(boxes[self._structure.body.meets(boxes)])
 
     def _first_objectives(self) -> tuple[Objective, Objective]:
         structure = self._structure
         degree = _DEGREE_AT_KINKS if structure.has_kinks else _FIRST_DEGREES[structure.domain._dimension]
-        high, low = self._solver.objectives(self._balanced(self._landmarks.first_boxes()), degree)
+        high, low = self._solver.objectives(self._graded(self._landmarks.first_boxes()), degree)
         self._backend.require(high.floats, f"a first mesh of {len(high.mesh):,} cells", "simplify the shape")
         return high, low
 
@@ -97,7 +98,7 @@ class ElementEngine:
         plans = list(filter(budget.may_fit, plans))
         while plans:
             plan = budget.best_of(plans)
-            boxes = self._balanced(planner.boxes(plan, self._landmarks.cutter))
+            boxes = self._graded(planner.boxes(plan, self._landmarks.cutter))
             high, low = self._solver.objectives(boxes, plan.degree)
             if self._loop.agree(high.floats <= budget.floats and self._backend.has_room(high.floats)):
                 return high, low
@@ -153,15 +154,15 @@ class ElementEngine:
     def _energy(self) -> float:
         return float(self._state.last.measures[self._statement.energies].sum()) if self._state else 0.0
 
-    def _approximation(self, found: Polynomials, means: HostArray, sizes: HostArray) -> Approximation:
-        """Return the unknowns as the polynomials on cells that solutions hold."""
+    def _approximation(self, found: Polynomials, of_round: Round) -> Approximation:
+        """Return the unknowns as the polynomials on cells that solutions hold, in the scales of a round."""
         mesh = found.mesh if found.mesh.constructions else Mesh(found.mesh.boxes, found.mesh.degrees)
         series, parts = found.modes @ found.basis.to_legendre[0], list[Part]()
         for index, unknown in enumerate(self._statement.unknowns):
             if not isinstance(unknown, Field):
                 parts.append((Number(False), series[0, index, :1]))
                 continue
-            model = Cells(mesh, float(means[index]), float(sizes[index]))
+            model = Cells(mesh, float(of_round.means[index]), float(of_round.sizes[index]))
             theta = -model.offset * model.constant()
             theta[numbering(mesh).entries[:, *found.basis.modes]] += series[:, index]
             parts.append((model, theta / model.scale))
@@ -169,7 +170,7 @@ class ElementEngine:
 
     def _solution(self, state: ElementState | None) -> Approximation:
         if state:
-            return self._approximation(state.last.solution, state.last.means, state.last.sizes)
+            return self._approximation(state.last.solution, state.last)
         beginning, bounds = self._request.beginning, np.array([list(self._structure.domain._bounds.values())])
         mesh, parts = Mesh(bounds, np.ones(bounds.shape[:2], dtype=np.intp)), dict(beginning.parts)
         for field, start in beginning.fields.items():
@@ -184,48 +185,57 @@ class ElementEngine:
     def standing(self) -> tuple[str, None]:
         return f"error {self._state.last.error if self._state else inf:.1e}", None
 
-    def draft(self) -> Record:
-        discretisation = first_discretisation(self._statement, self._solution(self._state), self._request.seed)
+    def _record(self, solution: Approximation) -> Record:
+        discretisation = first_discretisation(self._statement, solution, self._request.seed)
         return self._request.record(discretisation, self._energy, ROUTE, self._loop, self._state)
 
-    def _evidence(self, solution: Approximation, last: Round) -> Evidence:
+    def draft(self) -> Record:
+        return self._record(self._solution(self._state))
+
+    def _finished(self, found: Round) -> tuple[Approximation, Approximation]:
+        """Return a round's solution and its extrapolation, each with the fluxes that balance its forces."""
+        better = found.solution._replace(modes=found.solution.modes + found.excess * found.difference)
+        better_forces = found.forces.extrapolated(found.lower_forces, found.excess)
+        with self._backend.threads_for(0):
+            balance = Balance(self._structure, found, self._backend)
+            solution, better = balance.balanced(found.solution, found.forces), balance.balanced(better, better_forces)
+        return self._approximation(solution, found), self._approximation(better, found)
+
+    def _evidence(self, solution: Approximation, extrapolated: Approximation, last: Round) -> Evidence:
         comparison = self._request.comparison(solution.models)
         if last.is_unbalanced:
             return Evidence(Finding.NO_MINIMUM, free=last.free)
         if fault := fault_of_walls(comparison, solution):
             return fault
-        found = comparison.evidence(solution, self._extrapolated(last))
+        found = comparison.evidence(solution, extrapolated)
         found = found._replace(error=max(last.error, EPS), free=last.free, is_level=last.is_level)
         if last.is_quick and last.error > AS_GOOD_AS_ZERO and last.work < _WORK_OF_REFERENCE:
             estimate = partial(self._richer_estimate, comparison, solution, last)
             found = found._replace(estimate=estimate, is_deferred=True)
         return with_hidden_features(found, comparison, solution, self._structure.followed_gauges)
 
-    def _extrapolated(self, found: Round) -> Approximation:
-        better = found.solution._replace(modes=found.solution.modes + found.excess * found.difference)
-        return self._approximation(better, found.means, found.sizes)
-
     def _richer_estimate(self, comparison: Comparison, solution: Approximation, last: Round) -> Estimate | None:
         """Where degrees gain much, the lower one's error is far from the solution's. One more round shows that."""
         boxes, degree, richer = np.unique(last.solution.mesh.boxes, axis=0), last.solution.mesh.degree + GAP, last
         with suppress(NoMinimumError, NoStartError), self._backend.threads_for(0):
             richer = self._solver.round(*self._solver.objectives(boxes, degree), last)
-        return comparison.evidence(solution, self._extrapolated(richer)).estimate()
+        _, extrapolated = self._finished(richer)
+        return comparison.evidence(solution, extrapolated).estimate()
 
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:
-        statement, record, state = self._statement, self.draft(), self._state
-        solution = record.approximation
+        statement, state = self._statement, self._state
         if not state or self._has_no_minimum:
             evidence = Evidence(Finding.NO_MINIMUM if self._has_no_minimum else Finding.UNRESOLVED)
-            return record, Diagnosis(statement, status, Review({}, {}, {}), evidence)
+            return self.draft(), Diagnosis(statement, status, Review({}, {}, {}), evidence)
         last = state.last
+        solution, extrapolated = self._loop.agree(self._finished(last))
         measures, held = last.measures.tolist(), statement.equations + statement.misfits
         review = Review({term: measures[term] for term in held}, {term: float(last.defects[term]) for term in held}, {})
         is_zero = self._request.comparison(solution.models).is_zero(solution)
         with self._backend.threads_for(0):
-            evidence = self._request.gathered(lambda: self._evidence(solution, last))
+            evidence = self._request.gathered(lambda: self._evidence(solution, extrapolated, last))
         evidence = evidence._replace(equations_hold=review.defect <= HOLDS)
         energies = {term: measures[term] for term in statement.energies}
         energies |= {term: measures[term] ** 2 / 2 for term in statement.misfits}
-        record = record._replace(report=report(statement, solution, review, energies, {}))
+        record = self._record(solution)._replace(report=report(statement, solution, review, energies, {}))
         return record, Diagnosis(statement, status, review, evidence, reason=self._reason, is_zero=is_zero)

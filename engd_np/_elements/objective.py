@@ -41,15 +41,15 @@ class Objective:
         self.mesh = pieces.mesh
         self.backend = backend
         rules = Quadrature(structure, pieces, backend)
-        self._parts = [
+        self.parts = [
             Part(integrand, batch, rules.names(integrand), self.mesh.widths)
             for integrand in structure.integrands
             for batch in rules.batches(integrand)
         ]
-        self._energies = [part for part in self._parts if part.integrand.kind is Kind.ENERGY]
-        self._conditions = [part for part in self._parts if part.integrand.kind is not Kind.ENERGY]
-        self._inequalities = [part for part in self._parts if part.integrand.kind is Kind.INEQUALITY]
-        self._batches = list(dict.fromkeys([*rules.volume, *(part.batch for part in self._parts)]))
+        self._energies = [part for part in self.parts if part.integrand.kind is Kind.ENERGY]
+        self._conditions = [part for part in self.parts if part.integrand.kind is not Kind.ENERGY]
+        self._inequalities = [part for part in self.parts if part.integrand.kind is Kind.INEQUALITY]
+        self._batches = list(dict.fromkeys([*rules.volume, *(part.batch for part in self.parts)]))
         self.tangents = TangentSpace(Space(skeleton, pieces.mesh), structure.are_fields, self._batches, backend)
         self.totals = Totals(structure, rules, self.tangents)
         self.volume = Volume(structure, self.tangents, rules.volume, units)
@@ -68,15 +68,15 @@ class Objective:
     @cached_property
     def _pass_work(self) -> float:
         """That of one evaluation of all terms."""
-        calls = [len(part.integrand.program.evaluator.calls) + len(part.integrand.slots) for part in self._parts]
-        entries = sum(count * part.batch.entries.size for count, part in zip(calls, self._parts, strict=True))
-        tables = sum(part.batch.floats for part in self._parts)
-        return work_of(blocks=len(self._parts) / 2, entries=entries / 5 + tables / 10)
+        calls = [len(part.integrand.program.evaluator.calls) + len(part.integrand.slots) for part in self.parts]
+        entries = sum(count * part.batch.entries.size for count, part in zip(calls, self.parts, strict=True))
+        tables = sum(part.batch.floats for part in self.parts)
+        return work_of(blocks=len(self.parts) / 2, entries=entries / 5 + tables / 10)
 
     def at(self, theta: HostArray) -> Point:
         self.work += self._pass_work
         series, loads = self.tangents.series(theta), self.tangents.no_loads()
-        energies, sizes = zip(*(part.add_loads(loads, part.at(series)) for part in self._parts), strict=True)
+        energies, sizes = zip(*(part.add_loads(loads, part.at(series)) for part in self.parts), strict=True)
         of_totals, gradient = self.totals.at(theta)
         gradient += self.tangents.pulled_back(loads)
         return Point(theta, float(sum(energies)) + of_totals, float(sum(sizes)) + abs(of_totals), gradient)
@@ -84,7 +84,7 @@ class Objective:
     def gross_loads(self, theta: HostArray) -> HostArray:
         """Return the gradient as it would be if no two terms cancelled."""
         series, found = self.tangents.series(theta), np.zeros(len(theta))
-        for part in self._parts:
+        for part in self.parts:
             loads = self.tangents.no_loads()
             part.add_loads(loads, part.at(series))
             found += abs(self.tangents.pulled_back(loads))
@@ -129,7 +129,7 @@ class Objective:
 
     def are_kinked(self, theta: HostArray) -> np.ndarray:
         series = self.tangents.series(theta)
-        return np.isin(np.arange(len(self.mesh)), np.concatenate([part.kinked_cells(series) for part in self._parts]))
+        return np.isin(np.arange(len(self.mesh)), np.concatenate([part.kinked_cells(series) for part in self.parts]))
 
     def strained_share(self, theta: HostArray) -> float:
         """Return how much of the fields' squared slopes the energy resists. A slender body mostly turns freely."""
@@ -193,7 +193,7 @@ class Objective:
         statement, series, sizes = self.structure.statement, self.tangents.series(theta), self.volume.sizes(theta)
         gentle = sizes[:, None] / [1.0, *np.ptp(self.mesh.bounds, axis=1)]
         sums = np.zeros((len(statement.terms), 3))
-        for part in self._parts:
+        for part in self.parts:
             if part.integrand.term is not None:
                 sums[part.integrand.term] += part.integrals(series, gentle)
         terms = [total.term for total in self.structure.totals]

@@ -144,9 +144,11 @@ class Quadrature:
             is_whole = is_same(integrand.domain, self._body.domain)
             return self.volume if is_whole else self._in_solid(integrand.domain)
         if found := self._on_surface(integrand):
-            behind, ahead = found.sides
-            batches = self._in_place(found.points, found.weights, np.where(behind < 0, ahead, behind)[None])
-            return self._with_normals(batches, found.normals * (1.0 * (ahead < 0) - (behind < 0)))
+            batches = self._in_place(found.points, found.weights, found.cells[None])
+            walls = np.where(found.is_on_wall, found.surfaces, -1)
+            for batch in batches:
+                batch.walls = walls[batch.entries]
+            return self._with_normals(batches, found.outward)
         return self._elsewhere(integrand)
 
     def batches(self, integrand: Integrand) -> list[Batch]:

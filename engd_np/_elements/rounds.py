@@ -7,6 +7,7 @@ import numpy as np
 from .._assembly.start import Beginning
 from .._backend import AMPLIFIED_ROUNDING, EPS, TINY, Backend, HostArray
 from .._resumable import resumable
+from .forces import Forces, forces_of
 from .indicators import GAP, Indicators, indicators_of, with_history
 from .newton import Minimum, Newton
 from .objective import Objective
@@ -37,6 +38,8 @@ class Round(NamedTuple):
     """The solution of the lower degree."""
     difference: HostArray
     """The modes of the difference of the two, without any change that no term notices."""
+    forces: Forces
+    lower_forces: Forces
     pressures: HostArray
     """The mean reaction of each inequality in each cell."""
     indicators: Indicators
@@ -162,6 +165,8 @@ class Solver:
             solution=Polynomials(high.mesh, modes),
             lower=lower,
             difference=difference,
+            forces=forces_of(high, fine.theta),
+            lower_forces=forces_of(low, coarse.theta),
             pressures=high.pressures(),
             indicators=indicators,
             excess=excess,

@@ -15,6 +15,7 @@ from .._backend import HostArray, Indices
 from .._geometry import touching
 from .._resumable import resumable
 from .basis import HIGH, LOW, OPEN, Basis, basis_of
+from .batches import stretches_of
 
 
 class Expansion(NamedTuple):
@@ -141,6 +142,11 @@ class Polynomials(NamedTuple):
     @property
     def basis(self) -> Basis:
         return basis_of(self.mesh.degree, self.mesh.dimension)
+
+    def series(self) -> HostArray:
+        """Return cells × fields × derivatives × Legendre's polynomials, as batches take them."""
+        on_cube = np.stack([self.modes @ matrix for matrix in self.basis.to_legendre], axis=2)
+        return np.asarray(on_cube * stretches_of(self.mesh)[:, None, :, None])
 
     def on(self, mesh: SplitMesh) -> "Polynomials":
         """Return the same functions on cells that lie within these, of a degree that is no lower."""
