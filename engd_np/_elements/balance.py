@@ -6,15 +6,16 @@ each cell at a wall gets the polynomial of the least norm that vanishes on its f
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
 from .._assembly.body import Pieces
 from .._assembly.materials import holds
-from .._backend import TINY, Backend, HostArray, Indices
+from .._backend import TINY, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
 from .batches import Batch, Located, batches_of, table_in
 from .forces import Forces
@@ -36,8 +37,8 @@ class _Facets(NamedTuple):
     rows: Indices
     """Those that they have in the forces."""
     batch: Batch
-    normals: Any
-    energies: list[tuple[Part, Any]]
+    normals: Array
+    energies: list[tuple[Part, Array]]
     """Each energy in a solid, with a mark on the points that its solid holds."""
 
 
@@ -76,7 +77,9 @@ class Balance:
         self._mesh = mesh = found.solution.mesh
         self._basis = found.solution.basis
         self._cells, walls = np.divmod(found.forces.facets, len(structure.body.skin.quadrics))
-        self._hats = Space(Skeleton(mesh), mesh.raised(1 - mesh.degree))
+        linear = replace(mesh.raised(1 - mesh.degree), materials=np.zeros_like(mesh.materials))
+        self._hats = Space(Skeleton(linear), linear)
+        """They are continuous from one material to the next."""
         self._facets = [facets for wall in np.unique(walls).tolist() for facets in self._on_wall(wall, walls == wall)]
         self._responses = list(self._responses_of_cells())
 
@@ -97,19 +100,25 @@ class Balance:
                 parts.append((Part(energy, batch, mesh.names, mesh.widths), backend.asarray(1.0 * is_in)))
             yield _Facets(row_of_cell[batch.cells[0]], batch, backend.asarray(rule.outward[:, batch.entries]), parts)
 
-    def _flux_moments(self, fields: Polynomials) -> tuple[HostArray, HostArray]:
-        """Return the moments of σ·n, as the forces have them, and those of 1."""
-        series, to_host = self._backend.asarray(fields.series()), self._backend.to_host
-        fluxes, areas = np.zeros((2, *self._found.forces.moments.shape))
-        for rows, batch, normals, energies in self._facets:
-            hats = batch.hats() * batch.weights[:, None]
-            areas[rows] = to_host(hats.sum(axis=2))[:, None]
+    def _outflows(self, fields: Polynomials) -> list[Array]:
+        """Return σ·n on each batch, as unknowns × groups × points."""
+        series, found = self._backend.asarray(fields.series()), []
+        for _, batch, normals, energies in self._facets:
+            outflows = self._backend.xp.zeros((len(self._found.sizes), *batch.weights.shape))
             for part, is_in in energies:
                 for slot, flux in zip(part.integrand.slots, part.slopes(part.at(series)), strict=True):
                     if slot.derivative:
-                        outflow = flux * is_in * normals[slot.derivative - 1]
-                        fluxes[rows, slot.unknown] += to_host((hats * outflow[:, None]).sum(axis=2))
-        return fluxes, areas
+                        outflows[slot.unknown] += flux * is_in * normals[slot.derivative - 1]
+            found.append(outflows)
+        return found
+
+    def _moments(self, densities: Iterable[Array]) -> HostArray:
+        """Return those of such values, as the forces have them."""
+        moments = np.zeros(self._found.forces.moments.shape)
+        for facets, density in zip(self._facets, densities, strict=True):
+            weighted = (density * facets.batch.weights).transpose(1, 0, 2)
+            moments[facets.rows] = self._backend.to_host(weighted @ facets.batch.hats().transpose(0, 2, 1))
+        return moments
 
     def _flux_slopes(self) -> HostArray:
         """Return the derivative of each facet's flux of each unknown, in the Legendre series of each field."""
@@ -159,23 +168,33 @@ class Balance:
         np.add.at(by_cell, self._cells, moments)
         return self._hats.pulled_back(by_cell)
 
-    def _missing(self, fields: Polynomials, forces: Forces) -> HostArray:
+    def _missing(self, outflows: list[Array], forces: Forces, doubts: HostArray) -> HostArray:
         """Return the flux that each facet lacks, for each unknown.
 
         A multiplier is only right in its products with continuous functions. So where a condition holds, what is
-        missing is found for the hat of each vertex, and shared out among the facets under that hat.
+        missing is found for the hat of each vertex. The facets under that hat share it by their `doubts`.
         """
-        fluxes, areas = self._flux_moments(fields)
-        missing, is_held = -forces.moments - fluxes, forces.are_held[..., None]
-        densities = self._at_vertices(np.where(is_held, missing, 0.0)) / (self._at_vertices(areas * is_held) + TINY)
-        shared = self._hats.modes(densities)[self._cells] * areas
+        missing, is_held = -forces.moments - self._moments(outflows), forces.are_held[..., None]
+        totals, total_doubts = (self._at_vertices(np.where(is_held, moments, 0.0)) for moments in (missing, doubts))
+        shared = self._hats.modes(totals / (total_doubts + TINY**0.5))[self._cells] * doubts
         return np.asarray(np.nan_to_num(np.where(is_held, shared, missing).sum(axis=2), posinf=0, neginf=0))
 
-    def balanced(self, fields: Polynomials, forces: Forces) -> Polynomials:
-        """Return the solution, or fields near it, with the fluxes that these forces ask for."""
-        missing, changes = self._missing(fields, forces), np.zeros(fields.modes.shape)
+    def _with_flux(self, fields: Polynomials, missing: HostArray) -> Polynomials:
+        changes = np.zeros(fields.modes.shape)
         for response in self._responses:
             amounts = missing[response.equations]
             if amounts @ response.norms @ amounts < response.limit:
                 changes[response.cell] = np.tensordot(amounts, response.layers, 1) * self._found.sizes[:, None]
         return fields._replace(modes=fields.modes + changes @ np.linalg.inv(self._basis.to_legendre[0]))
+
+    def solutions(self) -> tuple[Polynomials, Polynomials]:
+        """Return the round's solution and its extrapolation, each with the fluxes that its forces ask for."""
+        found = self._found
+        better = found.solution._replace(modes=found.solution.modes + found.excess * found.difference)
+        better_forces = found.forces.extrapolated(found.lower_forces, found.excess)
+        outflows, better_outflows = self._outflows(found.solution), self._outflows(better)
+        doubts = self._moments(abs(one - other) for one, other in zip(outflows, better_outflows, strict=True))
+        return (
+            self._with_flux(found.solution, self._missing(outflows, found.forces, doubts)),
+            self._with_flux(better, self._missing(better_outflows, better_forces, doubts)),
+        )

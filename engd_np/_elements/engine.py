@@ -194,11 +194,8 @@ class ElementEngine:
 
     def _finished(self, found: Round) -> tuple[Approximation, Approximation]:
         """Return a round's solution and its extrapolation, each with the fluxes that balance its forces."""
-        better = found.solution._replace(modes=found.solution.modes + found.excess * found.difference)
-        better_forces = found.forces.extrapolated(found.lower_forces, found.excess)
         with self._backend.threads_for(0):
-            balance = Balance(self._structure, found, self._backend)
-            solution, better = balance.balanced(found.solution, found.forces), balance.balanced(better, better_forces)
+            solution, better = Balance(self._structure, found, self._backend).solutions()
         return self._approximation(solution, found), self._approximation(better, found)
 
     def _evidence(self, solution: Approximation, extrapolated: Approximation, last: Round) -> Evidence:
