@@ -217,6 +217,16 @@ def test_an_equation_of_diffusion_in_a_hollow_solid_is_solved_as_its_energy():
 
 
 @pytest.mark.slow
+def test_a_sphere_in_a_cube_has_its_capacity():
+    """The value is from curved elements of high order."""
+    cube, void = Box(x=(-1, 1), y=(-1, 1), z=(-1, 1)), Ball(0.4, x=0.2, y=0.1, z=0)
+    u = Field(cube - void)
+    walls = Residual(u, cube.boundary), Residual(u - 1, void.boundary)
+    solution = solved(Residual(laplacian(u, X, Y, Z), cube - void), *walls, tol=1e-3)
+    assert abs(solution(integral(normal_derivative(u, void.boundary), void.boundary)) / -7.90779 - 1) < 1e-5
+
+
+@pytest.mark.slow
 def test_a_drilled_bracket_sways_as_finite_elements_find():
     """The value is from curved elements of high order."""
     base, upright = Box(x=(0, 60), y=(0, 40), z=(0, 10)), Box(x=(50, 60), y=(0, 40), z=(0, 50))
@@ -224,6 +234,71 @@ def test_a_drilled_bracket_sways_as_finite_elements_find():
     u = Field(solid, shape=(3,))
     solution = solved(Energy(2.1e5 * elastic(u, (X, Y, Z)), solid), Energy(-u[0], top), Residual(u, base.face(x=0)))
     assert abs(solution(integral(u[0], top)) / 400 / 0.08120 - 1) < 1e-3
+
+
+# The flux through a wall. Each solve is rough, so that only the balance gives these digits.
+
+BORE = Ball(0.2, x=0.4, y=0.5)
+LEFT, RIGHT = SQUARE.face(x=0), SQUARE.face(x=1)
+POLE = log((X + 0.3) ** 2 + (Y - 0.4) ** 2)
+FLUX_OF_POLE = -2 * (np.arctan(0.6 / 0.3) + np.arctan(0.4 / 0.3))
+"""That through the left side of the square."""
+
+
+def test_the_flux_into_a_hole_has_more_digits_than_the_field_and_its_estimate_knows():
+    shape = SQUARE - BORE
+    u, exact = Field(shape), log((X - 0.45) ** 2 + (Y - 0.5) ** 2)
+    solution = solved(Energy(stored(u), shape), Residual(u - exact, shape.boundary), tol=1e-3)
+    flux = integral(normal_derivative(u, BORE.boundary), BORE.boundary)
+    error = abs(solution(flux) - 4 * pi)
+    assert error < 0.1 * 4 * pi * error_of(solution, u, exact, shape)
+    assert 0.1 < solution.error(flux) / error < 30
+
+
+def test_the_outflow_is_the_source_despite_a_singular_corner():
+    shape = PLATE - Box(x=(-1, 0), y=(-1, 0))
+    u = Field(shape)
+    solution = solved(Energy((1 + X**2) * stored(u) - u, shape), Residual(u, shape.boundary), tol=1e-3)
+    assert abs(solution(integral((1 + X**2) * normal_derivative(u, shape.boundary), shape.boundary)) + 3) < 1e-7
+
+
+WALLS = {
+    "plain": lambda u: [Energy(stored(u), SQUARE)],
+    "held twice and loaded too": lambda u: [
+        Energy(stored(u), SQUARE),
+        Residual(1e6 * (u - POLE), LEFT & Box(x=(-1, 1), y=(0, 0.37))),
+        Energy(3 * Y * u, LEFT),
+    ],
+    "another coefficient on the wall itself": lambda u: [Energy(np.where(X > 0, 1, 9) * stored(u), SQUARE)],
+    "an energy in two parts": lambda u: [
+        Energy(stored(u), part) for part in (SQUARE & Ball(0.5, x=0, y=0.2), SQUARE - Ball(0.5, x=0, y=0.2))
+    ],
+}
+
+
+@pytest.mark.parametrize("name", WALLS)
+def test_the_flux_through_a_held_wall_is_the_same_in_any_words(name):
+    u = Field(SQUARE)
+    loads = Energy(-normal_derivative(POLE, SQUARE.boundary) * u, SQUARE.boundary)
+    solution = solved(*WALLS[name](u), loads, Residual(u - POLE, LEFT), tol=1e-4)
+    assert abs(solution(integral(-u.diff(X), LEFT)) / FLUX_OF_POLE - 1) < 1e-9
+
+
+def test_a_support_of_rubber_carries_the_whole_load():
+    u = Field(SQUARE, shape=(2,))
+    gradient = tensor(np.eye(2)) + grad(u, X, Y)
+    logarithm = log(np.linalg.det(gradient))
+    rubber = Energy((gradient.T @ gradient).trace() / 2 - logarithm + logarithm**2, SQUARE)
+    solution = solved(rubber, Residual(u, LEFT), Energy(-0.8 * u[0] - 0.1 * u[1], RIGHT), tol=1e-3)
+    stress = gradient + (2 * logarithm - 1) * np.linalg.inv(gradient).T
+    assert np.allclose([solution(integral(stress[row, 0], LEFT)) for row in (0, 1)], [0.8, 0.1], rtol=1e-6, atol=0)
+
+
+def test_a_load_that_a_condition_on_an_integral_takes_up_is_no_flux():
+    u, exact = Field(SQUARE), sin(2 * pi * Y) * exp(cos(2 * pi * X))
+    held = Residual(u, SQUARE.face(y=0) | SQUARE.face(y=1)), Residual(integral(u, LEFT))
+    solution = solved(Energy(stored(u) + laplacian(exact, X, Y) * u, SQUARE), Energy(1e-2 * u, LEFT), *held, tol=1e-3)
+    assert abs(solution(integral(u.diff(X), LEFT))) < 1e-6
 
 
 # What nothing holds.

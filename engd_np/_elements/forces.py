@@ -49,7 +49,7 @@ def _forces_of_part(part: Part, series: Array, structure: Structure) -> Forces:
     hats = backend.to_host(batch.hats())[groups] * (batch.walls[groups] == walls[:, None])[:, None]
 
     values = part.at(series)
-    reaction = 1.0 if kind is Kind.ENERGY else part.reaction(values)
+    reaction = 1.0 if kind is Kind.ENERGY else part.multiplier
     found = _no_forces(batch.cells[0, groups] * wall_count + walls, structure)
     for slot, slope in zip(part.integrand.slots, part.slopes(values), strict=True):
         forces = backend.to_host(reaction * slope * batch.weights)[groups]
