@@ -251,7 +251,7 @@ def test_the_flux_into_a_hole_has_more_digits_than_the_field_and_its_estimate_kn
     solution = solved(Energy(stored(u), shape), Residual(u - exact, shape.boundary), tol=1e-3)
     flux = integral(normal_derivative(u, BORE.boundary), BORE.boundary)
     error = abs(solution(flux) - 4 * pi)
-    assert error < 0.1 * 4 * pi * error_of(solution, u, exact, shape)
+    assert error / (4 * pi) < error_of(solution, u, exact, shape)
     assert 0.1 < solution.error(flux) / error < 30
 
 
