@@ -64,6 +64,13 @@ def test_three_dimensions():
     assert abs(solution(error, x=XS, y=XS[:, None], z=0.3)).max() < 1e-8
 
 
+def test_the_route_is_that_of_the_steps_taken():
+    problem, _ = manufactured(lambda u: laplacian(u, x, y), np.sin(x + y), UNIT)
+    on_cells = engd.solve(problem, tol=1e-3)
+    undamped = engd.solve(problem, engd.ENGD(damping=0), start=on_cells, max_iterations=1)
+    assert (on_cells.route, undamped.route) == ("sparse", "dense")
+
+
 def test_a_fully_nonlinear_equation_keeps_the_branch_of_its_guess():
     truth = np.exp((x**2 + y**2) / 2)
     problem, error = manufactured(lambda u: u.diff(x, x) * u.diff(y, y) - u.diff(x, y) ** 2, truth, UNIT)

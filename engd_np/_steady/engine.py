@@ -64,9 +64,9 @@ class SteadyEngine:
         return self._record(self._driver.best(), stage.run.progress.best_energy, stage.objective)
 
     def _record(self, discretisation: Discretisation, energy: float, objective: ProblemObjective) -> Record:
-        route = self._driver.stage.objective.route
-        if route and discretisation.is_piecewise:  # whichever form the steps on the cells took
-            route = Sparse.name
+        stage = self._driver.stage
+        have_cells_won = discretisation.is_piecewise and not stage.discretisation.is_piecewise
+        route = Sparse.name if have_cells_won else stage.objective.route
         state = self._driver.state() if self._has_state else None
         record = self._request.record(discretisation, energy, route, self._loop, state)
         return record._replace(rows=objective.rows)
