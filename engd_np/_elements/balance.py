@@ -190,8 +190,8 @@ class Balance:
     def solutions(self) -> tuple[Polynomials, Polynomials]:
         """Return the round's solution and its extrapolation, each with the fluxes that its forces ask for."""
         found = self._found
-        better = found.solution._replace(modes=found.solution.modes + found.excess * found.difference)
-        better_forces = found.forces.extrapolated(found.lower_forces, found.excess)
+        better = found.solution._replace(modes=found.solution.modes + found.likely_excess * found.difference)
+        better_forces = found.forces.extrapolated(found.lower_forces, found.likely_excess)
         outflows, better_outflows = self._outflows(found.solution), self._outflows(better)
         doubts = self._moments(abs(one - other) for one, other in zip(outflows, better_outflows, strict=True))
         return (

@@ -206,9 +206,10 @@ class ElementEngine:
             return fault
         found = comparison.evidence(solution, extrapolated)
         found = found._replace(error=max(last.error, EPS), free=last.free, is_level=last.is_level)
-        if last.is_quick and last.error > AS_GOOD_AS_ZERO and last.work < _WORK_OF_REFERENCE:
-            estimate = partial(self._richer_estimate, comparison, solution, last)
-            found = found._replace(estimate=estimate, is_deferred=True)
+        if last.is_quick and last.error > AS_GOOD_AS_ZERO:
+            found = found._replace(is_deferred=True)
+            if last.work < _WORK_OF_REFERENCE:
+                found = found._replace(estimate=partial(self._richer_estimate, comparison, solution, last))
         return with_hidden_features(found, comparison, solution, self._structure.followed_gauges)
 
     def _richer_estimate(self, comparison: Comparison, solution: Approximation, last: Round) -> Estimate | None:

@@ -44,9 +44,9 @@ class Round(NamedTuple):
     """The mean reaction of each inequality in each cell."""
     indicators: Indicators
     excess: float
-    """The error over the difference of the two."""
-    observed: float
-    """That ratio as this round alone shows it. The first shows none, and has 0."""
+    """The error over the difference of the two, as far as a run may count on it."""
+    observed: float | None
+    """That ratio as this round alone shows it. The first shows none."""
     error: float
     """The largest of an unknown, relative to its variation."""
     means: HostArray
@@ -66,7 +66,12 @@ class Round(NamedTuple):
     @property
     def is_quick(self) -> bool:
         """Whether the degrees gain more than its `error` counts on, which is then too large."""
-        return self.observed == _EXCESSES[0]
+        return self.observed is not None and self.observed <= _EXCESSES[0]
+
+    @property
+    def likely_excess(self) -> float:
+        """The best guess at that ratio, with no margin for a singularity that has yet to show."""
+        return self.observed if self.observed is not None and self.is_quick else self.excess
 
 
 def _goal(last: Round | None, structure: Structure) -> float:
@@ -79,7 +84,8 @@ def _goal(last: Round | None, structure: Structure) -> float:
 
 def _excess(observed: float, last: Round) -> float:
     """One round's ratio is noisy, so the last round's counts too."""
-    found = (2 * observed + (last.observed or observed)) / 3
+    present, past = np.clip([observed, observed if last.observed is None else last.observed], *_EXCESSES).tolist()
+    found = (2 * present + past) / 3
     is_severe = last.excess > _SEVERE and last.indicators.ends.any()
     return max(found, _FADING * last.excess) if is_severe else found
 
@@ -149,12 +155,12 @@ class Solver:
             return high.volume.relative(held(change), fine.theta)
 
         modes, difference = high.tangents.modes(fine.theta), high.tangents.modes(held(fine.theta - raised))
-        indicators, observed, excess = indicators_of(high, modes, difference), 0.0, 1.0
+        indicators, observed, excess = indicators_of(high, modes, difference), None, 1.0
         if last:
             # If the error is a multiple of the difference on both meshes, their changes show that multiple.
             change = fine.theta - _theta_on(high, last.solution)
             of_lower = raised - _theta_on(high, last.lower)
-            observed = float(np.clip(relative(change) / (relative(change - of_lower) + TINY), *_EXCESSES))
+            observed = relative(change) / (relative(change - of_lower) + TINY)
             excess = _excess(observed, last)
             indicators = with_history(indicators, high.mesh, last.indicators, last.solution.mesh)
 
