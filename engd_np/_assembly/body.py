@@ -8,7 +8,21 @@ import numpy as np
 
 from .._backend import AS_GOOD_AS_ZERO, EPS, FORMULA_ROUNDING, HostArray, Indices
 from .._deadline import check_deadline
-from .._geometry import Cell, Chords, NodeCounts, Nodes, Patch, Product, Quadric, Skin, Trimmed, gauss_grid, on_surface
+from .._geometry import (
+    Cell,
+    Chords,
+    NodeCounts,
+    Nodes,
+    Patch,
+    Product,
+    Quadric,
+    Skin,
+    Switch,
+    Trimmed,
+    changes_in,
+    gauss_grid,
+    on_surface,
+)
 from .._geometry.cuts import rounding_of, scatter
 from .._language import Domain, Expression, Inside, as_text, sheets_of, walk
 from .materials import SplitMesh, codes_for, holds, materials_at
@@ -112,10 +126,14 @@ def whole_nodes(boxes: HostArray, count: int) -> Nodes:
 
 
 class Body:
-    """The `regions` are solids at whose boundaries integrands jump. Those that are not aligned make materials."""
+    """The `regions` are solids at whose boundaries integrands jump. Those that are not aligned make materials.
 
-    def __init__(self, domain: Domain, regions: Iterable[Domain] = ()) -> None:
+    Integrands also jump with the `switch`. Rules follow that too, but the fields stay smooth there.
+    """
+
+    def __init__(self, domain: Domain, regions: Iterable[Domain] = (), switch: Switch | None = None) -> None:
         self.domain = domain
+        self._switch = switch
         self.names = domain._names
         self.regions = [region for region in dict.fromkeys(regions) if region is not domain]
         self.solids = [region for region in self.regions if not is_aligned(region)]
@@ -212,6 +230,11 @@ class Body:
             else:
                 yield [] if material == _VOID else [Piece(material, is_whole=True)]
 
+    def _is_crossed(self, box: HostArray) -> bool:
+        """Return whether the switch jumps in it."""
+        switch = self._switch
+        return switch is not None and bool(self.kept((box.tobytes(), switch), changes_in, box, switch).any())
+
     def meets(self, boxes: HostArray) -> np.ndarray:
         """Mark the boxes in which it has a part."""
         return np.array(list(map(bool, self._pieces_in(boxes))))
@@ -223,12 +246,13 @@ class Body:
             owners += [place] * len(pieces)
             found += pieces
         materials, are_whole, are_bridged = (np.array(column) for column in zip(*found, strict=True))
+        are_whole &= ~np.array(list(map(self._is_crossed, boxes)))[owners]
         degrees = np.full((len(owners), len(self.names)), degree)
         mesh = SplitMesh(boxes[owners], degrees, materials, self.names, self._constructions, self._codes)
         return Pieces(mesh, are_whole, are_bridged)
 
     def _by_material(self, box: HostArray, cutters: Sequence[Quadric], counts: NodeCounts) -> dict[int, Nodes]:
-        chords = Chords(box, cutters, counts)
+        chords = Chords(box, cutters, counts, self._switch)
         materials = self._materials(chords.middles)
         (points, weights), owners = chords.nodes(materials != _VOID)
         masks = {material: materials[owners] == material for material in set(materials.tolist()) - {_VOID}}
@@ -243,7 +267,9 @@ class Body:
             if (material := int(pieces.mesh.materials[cell])) in by_material:
                 yield cell, by_material[material]
 
-    def _on_quadric(self, mesh: SplitMesh, skin: Skin, place: int, counts: NodeCounts) -> SurfaceRule:
+    def _on_quadric(
+        self, mesh: SplitMesh, skin: Skin, place: int, counts: NodeCounts, switch: Switch | None = None
+    ) -> SurfaceRule:
         """Return a rule on the part of one surface that has the body on at least one side."""
         surface, boxes = skin.quadrics[place], np.unique(mesh.boxes, axis=0)
         passes, lines = self.kept((skin, mesh), skin.meetings, boxes)
@@ -251,7 +277,8 @@ class Body:
         parts = [Nodes(np.zeros((len(self.names), 0)), np.zeros(0))]
         for box, cutters in zip(boxes[met], passes[met], strict=True):
             others = [skin.quadrics[other] for other in np.flatnonzero(cutters).tolist() if other != place]
-            parts.append(self.kept((skin, place, box.tobytes(), counts), on_surface, box, surface, others, counts))
+            key = skin, place, box.tobytes(), counts, switch
+            parts.append(self.kept(key, on_surface, box, surface, others, counts, switch))
         points, weights = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
         owners = np.repeat(met, [len(part.weights) for part in parts[1:]])
 
@@ -274,7 +301,7 @@ class Body:
 
         Also return its points moved just inside, where a coefficient that jumps at the wall has the body's value.
         """
-        rule = self._on_quadric(mesh, self.skin, place, counts)
+        rule = self._on_quadric(mesh, self.skin, place, counts, self._switch)
         rule = rule.where(rule.is_on_wall)
         depths = AS_GOOD_AS_ZERO * mesh.widths[rule.cells].min(axis=1)
         depths += _rounding_off(self.skin.quadrics[place], rule.points)
@@ -297,18 +324,18 @@ class Body:
         return skin, patches
 
     def on_boundary(
-        self, mesh: SplitMesh, part: Domain, regions: Sequence[Domain], counts: NodeCounts
+        self, mesh: SplitMesh, part: Domain, regions: Sequence[Domain], counts: NodeCounts, switch: Switch | None = None
     ) -> SurfaceRule | None:
-        """Return a rule on a part of a boundary, where it is in the body or on it. It also follows these `regions`.
+        """Return a rule on a part of a boundary, where it is in the body or on it.
 
-        Return None for a surface that bounds no solid.
+        It also follows these `regions` and this `switch`. Return None for a surface that bounds no solid.
         """
         skin, patches = self.kept((part, *regions), self._surfaces_of, part, regions)
         rules = []
         for place, on_it in patches.items():
             if place is None:
                 return None
-            rule = self._on_quadric(mesh, skin, place, counts)
+            rule = self._on_quadric(mesh, skin, place, counts, switch)
             at = dict(zip(self.names, rule.points, strict=True))
             touches = [patch.touches(at, FORMULA_ROUNDING + rounding_of(patch)) for patch in on_it]
             rules.append(rule.where(np.any(touches, axis=0)))

@@ -108,7 +108,8 @@ class Quadrature:
         if set(domain._names) != set(field._names) or not 0 < domain._dimension == len(field._names) - 1:
             return None
         regions = solids_in([integrand.program.expression])
-        found = self._body.on_boundary(self._mesh, domain, regions, self._surface_counts)
+        switch = self._structure.switches[integrand]
+        found = self._body.on_boundary(self._mesh, domain, regions, self._surface_counts, switch)
         return found if found and found.weights.sum() > _FOUND * self._body.measure_of(domain) else None
 
     def _own_rule(self, integrand: Integrand) -> Rule:
@@ -154,7 +155,8 @@ class Quadrature:
     def batches(self, integrand: Integrand) -> list[Batch]:
         """The terms on one domain share them."""
         sides = len(integrand.sides) if integrand.kind is Kind.INTERFACE else integrand.sides
-        key = integrand.domain, sides, tuple(solids_in([integrand.program.expression]))
+        regions = tuple(solids_in([integrand.program.expression]))
+        key = integrand.domain, sides, regions, self._structure.switches.get(integrand)
         if key not in self._found:
             self._found[key] = self._new_batches(integrand)
         return self._found[key]

@@ -15,6 +15,7 @@ from .._assembly.program import Program
 from .._assembly.shapes_in_terms import replaced, with_solids, without_solids
 from .._assembly.statement import Role, Statement
 from .._assembly.suitability import by_domain, governing, is_governed
+from .._assembly.switches import given_switch
 from .._features import gauges_of, is_rough, is_switch
 from .._geometry import SPACE
 from .._language import ZERO, Call, Constraint, Domain, Expression, Field, FieldValue, Inside, Points, Term, walk
@@ -186,7 +187,11 @@ class Structure:
 
         solid = list(filter(self.fills, self.integrands + self.summands))
         parts = [one.domain for one in solid if one.domain and not is_same(one.domain, self.domain)]
-        self.body = Body(self.domain, [*solids_in(one.program.expression for one in solid), *parts])
+        switch = given_switch((gauge for one in solid for gauge in one.switches.expressions), self.domain._names)
+        self.body = Body(self.domain, [*solids_in(one.program.expression for one in solid), *parts], switch)
+        on_surfaces = (one for one in self.integrands + self.summands if not self.fills(one))
+        self.switches = {one: given_switch(one.switches.expressions, self.domain._names) for one in on_surfaces}
+        """The rule of a term that is not on a solid follows only that term's own."""
         if self.body.solids:
             jumps = (jump(field, 0, 0).expression for field in statement.all_fields)
             self.integrands += [Integrand.of(Kind.INTERFACE, one, None, None, statement) for one in jumps]

@@ -4,9 +4,12 @@ Along each line of the innermost axis, the surfaces are roots of quadratics. Tho
 other coordinates, except where one leaves the box, two cross, or a pair vanishes. Those places are the zeros of
 polynomials with one coordinate less, so the same rule applies to them. A cosine removes the square root that an
 integrand has where a pair vanishes.
+
+The jumps of a `Switch` end panels in the same way. They are found by search, and nothing marks where a pair vanishes.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,9 +17,11 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from .._backend import AS_GOOD_AS_ZERO, SOLVE_ROUNDING, HostArray, Indices
+from .bisection import without_rims
 from .patches import SPACE
 from .quadrics import Quadric
 from .rules import legendre_nodes
+from .switches import Switch, changes_in, jumps, restricted
 
 _BRANCH_REACH = 1.0
 """A square root that is further from a panel than so many of its widths costs Gauss's rule no digits."""
@@ -169,9 +174,9 @@ class _Panels(NamedTuple):
     """Panels × the places on their lines at which an integrand may have a square root."""
 
 
-def _panels(levels: Sequence[_Level], base: HostArray) -> _Panels:
+def _panels(levels: Sequence[_Level], base: HostArray, switch: Switch | None) -> _Panels:
     roots = [_roots(level.coefficients, base) for level in levels]
-    ends = np.hstack([np.tile([-1.0, 1.0], (base.shape[1], 1)), *roots])
+    ends = np.hstack([np.tile([-1.0, 1.0], (base.shape[1], 1)), *roots, *([jumps(switch, base)] if switch else [])])
     ends = np.sort(np.clip(ends, -1, 1))
     lines, places = np.nonzero(ends[:, 1:] - ends[:, :-1] > AS_GOOD_AS_ZERO)
     branches = [found for found, level in zip(roots, levels, strict=True) if level.is_branch]
@@ -202,12 +207,25 @@ def _in_panels(panels: _Panels, count: int) -> tuple[Indices, HostArray, HostArr
     return owners, np.where(is_near, mapped, places), weights * slopes * np.where(is_near, stretch, 1.0)
 
 
-def _base(levels: Sequence[_Level], dimension: int, counts: NodeCounts) -> Nodes:
-    """Return a rule on the cube for an integrand that is smooth but at the zeros of these levels."""
+def _heights(levels: Sequence[_Level], base: HostArray, with_faces: bool) -> HostArray:
+    """Return the levels' roots over each point, in their order. One that is missing is on the upper face."""
+    faces = np.tile([-1.0, 1.0] if with_faces else [], (base.shape[1], 1))
+    heights = np.hstack([faces, *(_roots(level.coefficients, base) for level in levels)])
+    return np.sort(np.nan_to_num(heights, nan=1.0).clip(-1, 1))
+
+
+def _under(levels: Sequence[_Level], switch: Switch | None, dimension: int, counts: NodeCounts) -> Nodes:
+    """Return a rule in all coordinates but the last. A jump is an event where it meets a face or a level."""
+    events = switch and restricted(switch, partial(_heights, levels, with_faces=True))
+    return _base(_events(levels), events, dimension - 1, counts)
+
+
+def _base(levels: Sequence[_Level], switch: Switch | None, dimension: int, counts: NodeCounts) -> Nodes:
+    """Return a rule on the cube for an integrand that is smooth but at these zeros and jumps."""
     if not dimension:
         return Nodes(np.zeros((0, 1)), np.ones(1))
-    base = _base(_events(levels), dimension - 1, counts)
-    panels = _panels(levels, base.points)
+    base = _under(levels, switch, dimension, counts)
+    panels = _panels(levels, base.points, switch)
     owners, places, weights = _in_panels(panels, counts.across_lines)
     lines = panels.lines[owners]
     return Nodes(np.vstack([base.points[:, lines], places]), base.weights[lines] * weights)
@@ -216,15 +234,22 @@ def _base(levels: Sequence[_Level], dimension: int, counts: NodeCounts) -> Nodes
 class _Frame:
     """A box as the cube [−1, 1]ᵈ, with its axes in the order of integration, from the outermost."""
 
-    def __init__(self, box: HostArray, leading: Sequence[Quadric]) -> None:
-        """The innermost axis is the one along which the `leading` surfaces are steepest."""
+    def __init__(self, box: HostArray, leading: Sequence[Quadric], switch: Switch | None) -> None:
+        """The innermost axis is the one along which the `leading` surfaces are steepest, or else the jumps."""
         self._box = box
         self.halves = (box[:, 1] - box[:, 0]) / 2
         steepness = np.zeros(len(box))
         for quadric in leading:
             slopes = abs(quadric.gradients(box.mean(axis=1, keepdims=True))[:, 0]) + quadric.squares * self.halves / 2
             steepness += slopes / slopes.max()
-        self.order = np.argsort(steepness, kind="stable")
+        changes = changes_in(box, switch) if switch else np.zeros(len(box))
+        self.order = np.lexsort([changes, steepness])
+        self.switch = partial(self._on_cube, switch) if switch and changes.any() else None
+        """That on the cube, if it jumps there."""
+
+    def _on_cube(self, switch: Switch, points: HostArray) -> HostArray:
+        lows, highs = without_rims(self._box).T[..., None]
+        return switch(lows + (highs - lows) * (points[np.argsort(self.order)] + 1) / 2)
 
     def levels(self, quadrics: Sequence[Quadric]) -> list[_Level]:
         return _pruned([_Level(quadric.on_cube(self._box).transpose(self.order)) for quadric in quadrics])
@@ -235,14 +260,16 @@ class _Frame:
 
 
 class Chords:
-    """The pieces into which some quadrics cut the lines of a rule through a box."""
+    """The pieces into which some quadrics, and the jumps of a switch, cut the lines of a rule through a box."""
 
-    def __init__(self, box: HostArray, quadrics: Sequence[Quadric], counts: NodeCounts) -> None:
-        self._frame = _Frame(box, quadrics)
+    def __init__(
+        self, box: HostArray, quadrics: Sequence[Quadric], counts: NodeCounts, switch: Switch | None = None
+    ) -> None:
+        self._frame = _Frame(box, quadrics, switch)
         self._counts = counts
         levels = self._frame.levels(quadrics)
-        self._base = _base(_events(levels), len(box) - 1, counts)
-        self._panels = _panels(levels, self._base.points)
+        self._base = _under(levels, self._frame.switch, len(box), counts)
+        self._panels = _panels(levels, self._base.points, self._frame.switch)
         self.lines = self._panels.lines
         """The line of each chord. The chords of one line follow each other, in their order."""
         self.shares = (self._panels.highs - self._panels.lows) / 2
@@ -261,9 +288,11 @@ class Chords:
         return Nodes(self._frame.placed(self._base.points[:, lines], heights), measure), np.flatnonzero(is_kept)[owners]
 
 
-def on_surface(box: HostArray, surface: Quadric, others: Sequence[Quadric], counts: NodeCounts) -> Nodes:
-    """Return a rule on the part of a surface in a box or on its face, in panels that end at the other surfaces."""
-    frame = _Frame(box, [surface])
+def on_surface(
+    box: HostArray, surface: Quadric, others: Sequence[Quadric], counts: NodeCounts, switch: Switch | None
+) -> Nodes:
+    """Return a rule on the part of a surface in a box or on its face. Panels end at other surfaces and at jumps."""
+    frame = _Frame(box, [surface], switch)
     axis, cutters = frame.order[-1], frame.levels(others)
     own = surface.on_cube(box).transpose(frame.order)
     level = _Level(own[..., : 3 if surface.squares[axis] else 2])
@@ -273,7 +302,8 @@ def on_surface(box: HostArray, surface: Quadric, others: Sequence[Quadric], coun
         for cutter in cutters:
             is_upright = cutter.coefficients.shape[-1] == 1
             events += _own_events(cutter) if is_upright else _crossing(level, cutter)
-    base = _base(_pruned(events), len(box) - 1, counts)
+    on_it = frame.switch and restricted(frame.switch, partial(_heights, [level], with_faces=False))
+    base = _base(_pruned(events), on_it, len(box) - 1, counts)
 
     if surface.across is not None:
         points = frame.placed(base.points, np.zeros(len(base.weights)))
