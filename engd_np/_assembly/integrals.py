@@ -290,14 +290,24 @@ def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context,
         return found_exactly
     if leaf._domain._dimension > SPACE:
         density *= max(_MORE_SCATTERED // site.count, 1)
-    usual, denser = (
-        _usual(leaf, context.unknowns, context.layout.models, density * more) for more in (1, FRESH_DENSITY)
-    )
-    if isinstance(usual, Panels) and _agree(leaf, (usual, denser), outer, theta, context):
-        return denser
-    best, error = denser, max(_largest(_gaps(integrands, usual, denser)), _usual_gap(leaf, denser))
 
-    most = max(_MOST_NODES // site.count, len(denser))
+    def rule_of(steps: int) -> Rule:
+        return _usual(leaf, context.unknowns, context.layout.models, density * FRESH_DENSITY**steps)
+
+    def gap(rule: Rule, denser: Rule) -> float:
+        return max(_largest(_gaps(integrands, rule, denser)), _usual_gap(leaf, denser))
+
+    usual = rule_of(0)
+    if len(usual) > _MOST_NODES and gap(rule_of(-2), thinner := rule_of(-1)) <= _AGREED:
+        denser, error = thinner, 0.0  # on many cells in space, each step doubles the nodes
+    else:
+        denser = rule_of(1)
+        if isinstance(usual, Panels) and _agree(leaf, (usual, denser), outer, theta, context):
+            return denser
+        error = gap(usual, denser)
+    best = denser
+
+    most = max(_MOST_NODES // site.count, min(len(denser), _MOST_NODES))
     tolerances = _tolerances(leaf, site.count, len(guides))
     if error > _AGREED and (found := adapted(leaf._domain._patches, with_guides, tolerances, most)):
         # Both usual rules may share an error, which the adapted one then shows.

@@ -38,7 +38,10 @@ def places_of(args: Sequence[Expression], site: Site, quadrature: Quadrature) ->
 class Sampled:
     """An expression at some points. All that does not depend on θ is worked out here, once."""
 
-    def __init__(self, program: Program, site: Site, context: Context) -> None:
+    def __init__(
+        self, program: Program, site: Site, context: Context, known: Mapping[Expression, HostArray] = {}
+    ) -> None:
+        """Some integrals may be `known` already. They then have no tangents."""
         self.program = program
         self.count = site.count
         self.context = context
@@ -47,7 +50,7 @@ class Sampled:
             check_integrals(program.expression, site.count, context.quadrature, backend)
 
         given = program.evaluator.given(site, context.quadrature)
-        self.given = on_backend({node: given[node] for node in program.evaluator.inputs}, backend)
+        self.given = on_backend({node: given[node] for node in program.evaluator.inputs} | dict(known), backend)
         self.samplers = []
         """For each unknown at each place: its index, its model bound to the points, and its leaves."""
         self.blanks: dict[Expression, Array] = {}
@@ -61,6 +64,8 @@ class Sampled:
         self.integrals = {}
         """Each integrand, with a row of weights for all points or for each."""
         for leaf, integrand in program.integrands.items():
+            if leaf in known:
+                continue
             rule = context.nodes(leaf)
             if isinstance(rule, Panels):
                 nodes, measure = rule.at(site, leaf, context.quadrature)
@@ -198,12 +203,24 @@ def batch_slices(program: Program, points: range, context: Context) -> list[slic
     return [slice(start, stop) for start, stop in pairwise(ends)]
 
 
+def _totals(program: Program, theta: HostArray, context: Context) -> dict[Expression, HostArray]:
+    """Return the integrals that are the same at all points. On a mesh in space, their nodes fill many batches."""
+    found: dict[Expression, HostArray] = {}
+    for leaf, integrand in program.integrands.items():
+        if leaf._free:
+            continue
+        check_integrals(leaf, 1, context.quadrature, context.backend)
+        if not isinstance(rule := context.nodes(leaf), Panels):
+            found[leaf] = (evaluate(integrand, rule, theta, context) * rule.measure).sum(keepdims=True)
+    return found
+
+
 def evaluate(program: Program, rule: Rule, theta: HostArray, context: Context) -> HostArray:
     """Return the values at any number of points."""
     parts, at = batch_slices(program, range(len(rule)), context), context.backend.asarray(theta)
-    return np.concatenate(
-        [context.backend.to_host(Sampled(program, Site.of(rule, part), context)(at).result) for part in parts]
-    )
+    totals = _totals(program, theta, context)
+    batches = (Sampled(program, Site.of(rule, part), context, totals) for part in parts)
+    return np.concatenate([context.backend.to_host(sampled(at).result) for sampled in batches])
 
 
 def changes(program: Program, rule: Rule, theta: HostArray, directions: HostArray, context: Context) -> HostArray:
