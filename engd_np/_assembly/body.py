@@ -61,6 +61,12 @@ class Pieces(NamedTuple):
     mesh: SplitMesh
     are_whole: np.ndarray
     are_bridged: np.ndarray
+    crossings: HostArray
+    """How often the body's switch jumps along each axis of each. A piece in which it does is not whole."""
+
+    @property
+    def are_crossed(self) -> np.ndarray:
+        return np.asarray(self.crossings.any(axis=1))
 
 
 class SurfaceRule(NamedTuple):
@@ -230,10 +236,10 @@ class Body:
             else:
                 yield [] if material == _VOID else [Piece(material, is_whole=True)]
 
-    def _is_crossed(self, box: HostArray) -> bool:
-        """Return whether the switch jumps in it."""
-        switch = self._switch
-        return switch is not None and bool(self.kept((box.tobytes(), switch), changes_in, box, switch).any())
+    def _crossings(self, boxes: HostArray) -> HostArray:
+        if not (switch := self._switch):
+            return np.zeros(boxes.shape[:2])
+        return np.array([self.kept((box.tobytes(), switch), changes_in, box, switch) for box in boxes], dtype=float)
 
     def meets(self, boxes: HostArray) -> np.ndarray:
         """Mark the boxes in which it has a part."""
@@ -246,25 +252,27 @@ class Body:
             owners += [place] * len(pieces)
             found += pieces
         materials, are_whole, are_bridged = (np.array(column) for column in zip(*found, strict=True))
-        are_whole &= ~np.array(list(map(self._is_crossed, boxes)))[owners]
+        crossings = self._crossings(boxes)[owners]
         degrees = np.full((len(owners), len(self.names)), degree)
         mesh = SplitMesh(boxes[owners], degrees, materials, self.names, self._constructions, self._codes)
-        return Pieces(mesh, are_whole, are_bridged)
+        return Pieces(mesh, are_whole & ~crossings.any(axis=1), are_bridged, crossings)
 
     def _by_material(self, box: HostArray, cutters: Sequence[Quadric], counts: NodeCounts) -> dict[int, Nodes]:
+        if not cutters:  # every line is then integrated whole, which gives a polynomial of no higher degree
+            counts = counts._replace(across_lines=counts.along_lines)
         chords = Chords(box, cutters, counts, self._switch)
         materials = self._materials(chords.middles)
         (points, weights), owners = chords.nodes(materials != _VOID)
         masks = {material: materials[owners] == material for material in set(materials.tolist()) - {_VOID}}
         return {material: Nodes(points[:, mask], weights[mask]) for material, mask in masks.items()}
 
-    def cut_nodes(self, pieces: Pieces, counts: NodeCounts) -> Iterator[tuple[int, Nodes]]:
-        """Yield each piece that is not a whole box, with its rule."""
-        cells = np.flatnonzero(~pieces.are_whole)
-        boxes = pieces.mesh.boxes[cells]
+    def cut_nodes(self, mesh: SplitMesh, are_cut: np.ndarray, counts: NodeCounts) -> Iterator[tuple[int, Nodes]]:
+        """Yield each of some pieces that are not whole boxes, with its rule."""
+        cells = np.flatnonzero(are_cut)
+        boxes = mesh.boxes[cells]
         for cell, box, cutters in zip(cells.tolist(), boxes, self._cutters(boxes), strict=True):
             by_material = self.kept((box.tobytes(), counts), self._by_material, box, cutters, counts)
-            if (material := int(pieces.mesh.materials[cell])) in by_material:
+            if (material := int(mesh.materials[cell])) in by_material:
                 yield cell, by_material[material]
 
     def _on_quadric(

@@ -39,7 +39,8 @@ def _nodes(body: Body, domain: Domain, boxes: HostArray, degree: int, density: f
         found = body.on_boundary(pieces.mesh, domain, (), counts)
         return found and Nodes(found.points, found.weights)
     points, weights = whole_nodes(pieces.mesh.boxes[pieces.are_whole], count)
-    parts = [(points.reshape(len(points), -1), weights.ravel()), *dict(body.cut_nodes(pieces, counts)).values()]
+    cut = dict(body.cut_nodes(pieces.mesh, ~pieces.are_whole, counts))
+    parts = [(points.reshape(len(points), -1), weights.ravel()), *cut.values()]
     return Nodes(*(np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True)))
 
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
-from .._assembly.body import Pieces
 from .._assembly.materials import holds
 from .._backend import TINY, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
@@ -139,8 +138,9 @@ class Balance:
         mesh, whole_box = self._mesh, np.eye(self._basis.size)
         are_cut = self._found.indicators.are_cut & np.isin(np.arange(len(mesh)), cells)
         yield from ((cell, whole_box) for cell in cells if not are_cut[cell])
-        pieces = Pieces(mesh, ~are_cut, np.zeros(len(mesh), dtype=bool))
-        for cell, nodes in self._structure.body.cut_nodes(pieces, node_counts(mesh.degree, mesh.dimension, True)):
+        for cell, nodes in self._structure.body.cut_nodes(
+            mesh, are_cut, node_counts(mesh.degree, mesh.dimension, True)
+        ):
             table = table_in(self._basis, mesh.boxes[cell], nodes.points) * np.sqrt(nodes.weights / nodes.weights.sum())
             yield cell, table @ table.T
 

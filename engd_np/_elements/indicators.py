@@ -8,6 +8,7 @@ from .._assembly.materials import SplitMesh
 from .._backend import AMPLIFIED_ROUNDING, TINY, HostArray
 from .._resumable import resumable
 from .batches import Slot
+from .layers import in_layers
 from .objective import Objective
 
 GAP = 2
@@ -31,7 +32,7 @@ class Indicators(NamedTuple):
     directions: HostArray
     """The share of the error that is due to each axis."""
     bridged: HostArray
-    """Its part of the error from tying the two sides of a narrow gap together. No difference shows that error."""
+    """Its part of the error from tying together the sides of a narrow gap or soft layer, which no difference shows."""
     are_cut: np.ndarray
     are_kinked: np.ndarray
     """Whether a jump or a kink of a term runs through it."""
@@ -90,8 +91,10 @@ def indicators_of(objective: Objective, solution: HostArray, difference: HostArr
     squares, varying = _squares(objective, solution)
     _, missed = _squares(objective, difference)
     weights = _weights(objective, squares)
-    bridged = _bridged(objective, (weights * squares).sum(axis=1))
-    theta = objective.tangents.theta_of(solution)
+    theta, shares = objective.tangents.theta_of(solution), np.zeros(solution.shape[:2])
+    shares[:, fields] = weights * squares
+    at_jumps = in_layers(objective, theta, shares)
+    bridged = _bridged(objective, shares.sum(axis=1)) + at_jumps
     weights /= objective.strained_share(theta)
     errors = (weights * missed).sum(axis=1)
 
@@ -106,6 +109,7 @@ def indicators_of(objective: Objective, solution: HostArray, difference: HostArr
 
     shares_of_axes = basis.modes**2 / (basis.modes**2).sum(axis=0).clip(1)
     along_axes = (powers * (shells == 0)) @ shares_of_axes.T + TINY
+    along_axes = np.where((at_jumps > errors)[:, None], objective.pieces.crossings, along_axes)
     directions = along_axes / along_axes.sum(axis=1, keepdims=True)
     are_kinked = objective.are_kinked(theta) | (bridged > 0)
     return Indicators(

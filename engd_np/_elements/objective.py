@@ -46,7 +46,7 @@ class Objective:
             for integrand in structure.integrands
             for batch in rules.batches(integrand)
         ]
-        self._energies = [part for part in self.parts if part.integrand.kind is Kind.ENERGY]
+        self.energies = [part for part in self.parts if part.integrand.kind is Kind.ENERGY]
         self._conditions = [part for part in self.parts if part.integrand.kind is not Kind.ENERGY]
         self._inequalities = [part for part in self.parts if part.integrand.kind is Kind.INEQUALITY]
         self._batches = list(dict.fromkeys([*rules.volume, *(part.batch for part in self.parts)]))
@@ -108,7 +108,7 @@ class Objective:
         if not (on_surfaces := [part for part in equalities if part.batch.normals is not None]):
             return
         series, fluxes = self.tangents.series(theta), self.tangents.no_loads()
-        for part in self._energies:
+        for part in self.energies:
             part.add_loads(fluxes, part.at(series))
         for batch in self.volume.batches:
             fluxes[batch.cells[0]] = batch.fitted(fluxes[batch.cells[0]])
@@ -134,7 +134,7 @@ class Objective:
     def strained_share(self, theta: HostArray) -> float:
         """Return how much of the fields' squared slopes the energy resists. A slender body mostly turns freely."""
         series, resisted, whole = self.tangents.series(theta), 0.0, 0.0
-        for part in self._energies:
+        for part in self.energies:
             values = part.at(series)
             leaves = dict(zip(part.integrand.slots, map(values.get, part.integrand.program.leaves), strict=True))
             for (row, column), value in part.curvatures(values).items():
@@ -146,7 +146,7 @@ class Objective:
     def is_stiff_at(self, theta: HostArray) -> bool:
         """Return whether the energy resists a change of each field's slopes."""
         series, self.moduli[:] = self.tangents.series(theta), 0.0
-        for part in self._energies:
+        for part in self.energies:
             self._add_moduli(part, part.curvatures(part.at(series)))
         return bool(self.moduli[:, self.structure.fields, 1:].any(axis=(0, 2)).all())
 
@@ -174,7 +174,7 @@ class Objective:
         series, gram = self.tangents.series(theta), Gram(self.tangents)
         self.work += self._pass_work
         self.moduli[:] = 0.0
-        for part in self._energies:
+        for part in self.energies:
             curvatures = part.curvatures(part.at(series))
             self._add_moduli(part, curvatures)
             self._add_to(gram, part, curvatures, shift)

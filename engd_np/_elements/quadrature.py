@@ -81,7 +81,7 @@ class Quadrature:
             whole = whole[holds(solid, mesh.names, mesh.boxes[whole].mean(axis=2).T)]
         count = mesh.degree + 1 if self._is_polynomial else ceil(_DENSITY * (mesh.degree + 1))
         batches = whole_batches(mesh, whole, count, self._backend)
-        cut = dict(self._body.cut_nodes(self._pieces, self._counts))
+        cut = dict(self._body.cut_nodes(mesh, ~self._pieces.are_whole, self._counts))
         level = {cell: cut.pop(cell) for cell in list(cut) if self._is_polynomial and self._is_undivided(cut[cell])}
         tables = {
             cell: (self._condensed(cell, nodes), nodes)

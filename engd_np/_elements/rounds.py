@@ -164,7 +164,7 @@ class Solver:
             excess = _excess(observed, last)
             indicators = with_history(indicators, high.mesh, last.indicators, last.solution.mesh)
 
-        remaining = max(fine.remaining, float(indicators.bridged.sum()))
+        error = max(excess * relative(fine.theta - raised), float(indicators.bridged.sum())) + fine.remaining
         (measures, defects), (free, is_level) = high.measures(fine.theta), _freedom(high, fine)
         is_same = abs(fine.imbalance - coarse.imbalance) < fine.imbalance * _SAME_IMBALANCE
         return Round(
@@ -177,7 +177,7 @@ class Solver:
             indicators=indicators,
             excess=excess,
             observed=observed,
-            error=excess * relative(fine.theta - raised) + remaining,
+            error=error,
             means=high.volume.spreads(fine.theta)[0],
             sizes=high.volume.sizes(fine.theta),
             measures=measures,
