@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from math import inf
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from .._adaptivity.request import Request
 from .._assembly.start import first_discretisation
-from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, SOLVE_ROUNDING, HostArray
+from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, HOST, SOLVE_ROUNDING, HostArray
 from .._cells.polynomials import Cells, numbering
 from .._core import Loop, Status
 from .._evidence.comparison import Comparison
 from .._evidence.diagnosis import Diagnosis
-from .._evidence.hidden import with_hidden_features
+from .._evidence.hidden import Followed, with_hidden_features
 from .._evidence.report import report
 from .._evidence.validation import HOLDS, Review
 from .._evidence.verdict import Evidence, Finding
@@ -31,6 +31,7 @@ from .indicators import GAP
 from .landmarks import Landmarks
 from .newton import NoMinimumError
 from .objective import Objective
+from .quadrature import Quadrature
 from .refinement import Planner
 from .rounds import Round, Solver
 from .space import Polynomials
@@ -47,7 +48,7 @@ _SMALLER = 0.85
 _WORK_OF_REFERENCE = 2.0
 """After a round of less work, a still richer one may serve as the reference."""
 _MOST_IDLE = 6
-"""A run ends after so many rounds that have not halved its least error."""
+"""A run ends after so many rounds that have not halved its least error. Those that close in on a layer don't count."""
 
 
 @resumable
@@ -114,7 +115,7 @@ class ElementEngine:
         is_at_rounding = state.last.error / 2 < found.error < AMPLIFIED_ROUNDING
         kept = state.last if is_at_rounding and found.error > state.last.error else found
         has_gained = found.error < state.least_error / 2
-        least_error, idle = (found.error, 0) if has_gained else (state.least_error, state.idle + 1)
+        least_error, idle = (found.error, 0) if has_gained else (state.least_error, state.idle + (not found.is_bridged))
         return ElementState(kept, state.rounds + 1, state.spent + found.work, least_error, idle, is_at_rounding)
 
     def _has_converged(self, state: ElementState) -> bool:
@@ -210,7 +211,13 @@ class ElementEngine:
             found = found._replace(is_deferred=True)
             if last.work < _WORK_OF_REFERENCE:
                 found = found._replace(estimate=partial(self._richer_estimate, comparison, solution, last))
-        return with_hidden_features(found, comparison, solution, self._structure.followed_gauges)
+        followed = Followed(self._structure.followed_gauges, cache(partial(self._nodes_at_jumps, last)))
+        return with_hidden_features(found, comparison, solution, followed)
+
+    def _nodes_at_jumps(self, found: Round) -> HostArray:
+        mesh = found.solution.mesh
+        pieces = self._structure.body.pieces(np.unique(mesh.boxes, axis=0), mesh.degree)
+        return Quadrature(self._structure, pieces, HOST).nodes_at_jumps()
 
     def _richer_estimate(self, comparison: Comparison, solution: Approximation, last: Round) -> Estimate | None:
         """Where degrees gain much, the lower one's error is far from the solution's. One more round shows that."""

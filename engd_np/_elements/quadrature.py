@@ -152,6 +152,12 @@ class Quadrature:
             return self._with_normals(batches, found.outward)
         return self._elsewhere(integrand)
 
+    def nodes_at_jumps(self) -> HostArray:
+        """Return those of the rules that follow a switch: in the cells that it crosses, and on surfaces."""
+        found = [nodes.points for _, nodes in self._body.cut_nodes(self._mesh, self._pieces.are_crossed, self._counts)]
+        rules = (self._on_surface(integrand) for integrand, switch in self._structure.switches.items() if switch)
+        return np.hstack([np.zeros((self._mesh.dimension, 0)), *found, *(rule.points for rule in rules if rule)])
+
     def batches(self, integrand: Integrand) -> list[Batch]:
         """The terms on one domain share them."""
         sides = len(integrand.sides) if integrand.kind is Kind.INTERFACE else integrand.sides

@@ -69,6 +69,11 @@ class Round(NamedTuple):
         return self.observed is not None and self.observed <= _EXCESSES[0]
 
     @property
+    def is_bridged(self) -> bool:
+        """Whether most of its error is from a gap or a layer. That doesn't fall until cells are as thin."""
+        return bool(self.indicators.bridged.sum() > self.error / 2)
+
+    @property
     def likely_excess(self) -> float:
         """The best guess at that ratio, with no margin for a singularity that has yet to show."""
         return self.observed if self.observed is not None and self.is_quick else self.excess

@@ -4,7 +4,7 @@ A correction on other points would step over it too. So the terms are also taken
 points, at the solution's own values.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -49,6 +49,18 @@ def matters(hidden: Hidden) -> bool:
     return not hidden.share <= _NEGLIGIBLE
 
 
+class Followed(NamedTuple):
+    """What a solution's rules have done about features."""
+
+    gauges: Collection[Expression] = ()
+    """Those that mark surfaces which the rules have exactly."""
+    nodes: Callable[[], HostArray] | None = None
+    """It gives the nodes of rules that search for jumps, in the mesh's coordinates. They see more than even points."""
+
+
+_NOTHING = Followed()
+
+
 class _Usual(NamedTuple):
     """What the points of a cell have seen of a term."""
 
@@ -86,6 +98,7 @@ class _Inspection:
         domain: Domain,
         chart: Chart,
         is_integrated: bool,
+        followed: Followed,
     ) -> None:
         statement = self._statement = comparison.statement
         self._comparison = comparison
@@ -94,6 +107,7 @@ class _Inspection:
         self._domain = domain
         self._chart = chart
         self._is_integrated = is_integrated
+        self._followed = followed
         self._expression = expression
         self._slopes = slopes
         own = [leaf._field for leaf in self._slopes if set(leaf._field._names) == set(domain._names)]
@@ -126,7 +140,21 @@ class _Inspection:
             return places, volumes
         sizes, usual = self._sizes(places), self._usual_around(parameters, places)
         shares = sizes * volumes * self._reach(places) / np.maximum(usual.parts, self._typical_parts)
-        return places, np.where(sizes > usual.size, shares, 0.0)
+        are_missed = sizes > usual.size
+        if are_missed.any():
+            are_missed[are_missed] = sizes[are_missed] > BEYOND_LARGEST * self._largest_at_nodes(places[:, are_missed])
+        return places, np.where(are_missed, shares, 0.0)
+
+    def _largest_at_nodes(self, places: HostArray) -> HostArray:
+        """Return the largest size that rules which follow jumps have seen in the cell of each place."""
+        if not (self._mesh and self._followed.nodes):
+            return np.zeros(places.shape[1])
+        nodes, cells, largest = self._followed.nodes(), self._mesh.locate(places), np.zeros(len(self._mesh))
+        owners = self._mesh.locate(nodes)
+        are_near = np.isin(owners, cells) & self._domain._inside(dict(zip(self._names, nodes, strict=True)))
+        if are_near.any():
+            np.maximum.at(largest, owners[are_near], self._sizes(nodes[:, are_near]))
+        return largest[cells]
 
     def _reach(self, places: HostArray) -> HostArray:
         """Return how much a residual counts. On an interval, that vanishes towards an end whose value is held."""
@@ -250,14 +278,9 @@ def _inspected(statement: Statement) -> Iterator[_Inspected]:
                 yield _Inspected(integrand, domain * leaf._domain, is_integrated=True)
 
 
-def hidden_features(
-    comparison: Comparison, solution: Approximation, followed: Collection[Expression] = ()
-) -> Iterator[Hidden]:
-    """Yield the largest feature that the solution has missed in each part of each term.
-
-    The gauges that are `followed` mark surfaces that its rules have exactly.
-    """
-    context, known = comparison.context(solution), set(followed)
+def hidden_features(comparison: Comparison, solution: Approximation, followed: Followed = _NOTHING) -> Iterator[Hidden]:
+    """Yield the largest feature that the solution has missed in each part of each term."""
+    context, known = comparison.context(solution), set(followed.gauges)
     for node in walk(term.expression for term in comparison.statement.terms):
         if isinstance(node, Integral):
             yield unseen_in(node, context.nodes if node._varies else context.quadrature)
@@ -270,7 +293,7 @@ def hidden_features(
             gauges = [one for one in gauges if one not in known and one._args[0] not in comparison.statement.springs]
             if gauges := [gauge for gauge in gauges if gauge._varies or not has_own_rule]:
                 terms = program.expression, searched.field_partials
-                yield _Inspection(comparison, solution, *terms, domain, chart, is_integrated).hidden(gauges)
+                yield _Inspection(comparison, solution, *terms, domain, chart, is_integrated, followed).hidden(gauges)
 
 
 def _variation_over_norm(comparison: Comparison, solution: Approximation) -> float:
@@ -282,7 +305,7 @@ def _variation_over_norm(comparison: Comparison, solution: Approximation) -> flo
 
 
 def with_hidden_features(
-    evidence: Evidence, comparison: Comparison, solution: Approximation, followed: Collection[Expression] = ()
+    evidence: Evidence, comparison: Comparison, solution: Approximation, followed: Followed = _NOTHING
 ) -> Evidence:
     """Return the evidence of a better solution that may have stepped over the same features, with those counted."""
     is_own_correction = evidence.finding in (Finding.ESTIMATED, Finding.NO_SOLUTION) and solution.layout.meshed
