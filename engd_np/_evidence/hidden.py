@@ -193,9 +193,10 @@ class _Inspection:
 
     @cached_property
     def _typical_parts(self) -> float:
-        """Their median, as a feature's own parts are huge."""
+        """Their median, as a feature's own parts are huge. Where a field is mostly at rest, an energy's is noise."""
         parts = self._parts_at(scattered_rule(self._domain).points)
-        return float(np.median(parts) or np.mean(parts))
+        least = _NEGLIGIBLE * np.quantile(parts, 1 - _BROAD) if self._is_integrated else 0.0
+        return float(max(np.median(parts), least) or np.mean(parts))
 
     def _sizes(self, places: HostArray) -> HostArray:
         """Return those of the residual, or of an integrand with its slopes."""

@@ -237,6 +237,7 @@ class _Frame:
     def __init__(self, box: HostArray, leading: Sequence[Quadric], switch: Switch | None) -> None:
         """The innermost axis is the one along which the `leading` surfaces are steepest, or else the jumps."""
         self._box = box
+        self._rimless = without_rims(box).T[..., None]
         self.halves = (box[:, 1] - box[:, 0]) / 2
         steepness = np.zeros(len(box))
         for quadric in leading:
@@ -248,8 +249,8 @@ class _Frame:
         """That on the cube, if it jumps there."""
 
     def _on_cube(self, switch: Switch, points: HostArray) -> HostArray:
-        lows, highs = without_rims(self._box).T[..., None]
-        return switch(lows + (highs - lows) * (points[np.argsort(self.order)] + 1) / 2)
+        lows, highs = self._rimless
+        return switch(self.placed(points[:-1], points[-1]).clip(lows, highs))
 
     def levels(self, quadrics: Sequence[Quadric]) -> list[_Level]:
         return _pruned([_Level(quadric.on_cube(self._box).transpose(self.order)) for quadric in quadrics])

@@ -12,8 +12,8 @@ Switch = Callable[[HostArray], HostArray]
 
 _GRID = 9
 """A box is searched at so many points along each axis, which is about as many as its rule has."""
-_SECTIONS, _PASSES = 32, 6
-"""A line is cut into so many sections, and so again is each that holds a jump. The passes place it to 1e-9."""
+_SECTIONS, _PASSES = 32, 10
+"""A line is cut into so many sections, and so again is each that holds a jump. The passes end at rounding."""
 _MOST_JUMPS = 16
 """A line with more is left whole, as its cell is too coarse for the data anyway."""
 
