@@ -87,6 +87,14 @@ def test_cells_are_graded_towards_a_corner_and_the_estimate_knows_what_is_left()
 
 
 @pytest.mark.slow
+def test_the_estimate_follows_a_quick_decay_where_a_reference_would_be_dear():
+    u, exact = Field(CUBE - Ball(0.25, x=0.5, y=0.5, z=0.5)), sin(3 * X + 2 * Z) * exp(Y)
+    energy = Energy(stored(u) + laplacian(exact, X, Y, Z) * u, u.domain)
+    solution = solved(energy, Residual(u - exact, u.domain.boundary))
+    assert 1 / 3 < solution.error() / error_of(solution, u, exact, u.domain) < 3
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("opening", [1.9, 1.99])
 def test_the_sides_of_a_narrow_notch_are_not_tied(opening):
     angles = np.linspace(-1, 1, 4) * opening * pi / 2

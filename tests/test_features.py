@@ -143,9 +143,15 @@ def latent_heat_in_a_rod():
 
 
 def thin_ring_in_an_energy():
-    u, ring = Field(SQUARE), abs(np.hypot(X - 0.5, Y - 0.5) - 0.3) < 1e-8
+    u, ring = Field(SQUARE), (np.hypot(X - 0.5, Y - 0.5) - 0.3) ** 2 < 1e-16
     density = grad(u, X, Y) @ grad(u, X, Y) / 2 - (2 * pi**2 * sin(pi * X) * sin(pi * Y) + 1e8 * ring) * u
     return Energy(density, SQUARE), Residual(u, SQUARE.boundary)
+
+
+def thin_insulator_in_an_energy():
+    u, resistivity = Field(SQUARE), 1 + 1e7 * SHAPES["gauss"]((X - 0.4 - 0.1 * sin(3 * Y)) / 1e-7)
+    ends = Residual(u, SQUARE.face(x=0)), Residual(u - 1, SQUARE.face(x=1))
+    return Energy(grad(u, X, Y) @ grad(u, X, Y) / resistivity, SQUARE), *ends
 
 
 def peak_inside_an_integral():
@@ -196,6 +202,7 @@ def slanted_band_in_an_integral():
         peak_in_a_plane,
         latent_heat_in_a_rod,
         thin_ring_in_an_energy,
+        thin_insulator_in_an_energy,
         peak_inside_an_integral,
         spot_on_a_circle,
         spot_on_a_slanted_edge,

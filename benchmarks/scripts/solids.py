@@ -33,5 +33,22 @@ def scaling():
     report(f"ten times the unknowns, on {cells:.0f} times the cells: memory", memory, 25)
 
 
+def integrating():
+    """Heat enters a cube through a round patch, which takes over a thousand cells."""
+    cube = engd.Box(x=(0, 1), y=(0, 1), z=(0, 1))
+    x, y, z = cube.coordinates
+    u = engd.Field(cube)
+    slope, patch = engd.grad(u, x, y, z), np.hypot(x - 0.45, y - 0.52) < 0.27
+    energies = engd.Energy(slope @ slope / 2, cube), engd.Energy(-1.0 * patch * u, cube.face(z=1))
+    tracemalloc.start()
+    solution = engd.solve(engd.Problem(*energies, engd.Residual(u, cube.face(z=0))))
+    of_solve = tracemalloc.get_traced_memory()[1]
+    tracemalloc.reset_peak()
+    solution(engd.integral(slope @ slope, cube))
+    of_integral = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    report("an integral over the body, over the solve: memory", of_integral / of_solve, 1)
+
+
 if __name__ == "__main__":
-    main(globals(), [scaling])
+    main(globals(), [scaling, integrating])

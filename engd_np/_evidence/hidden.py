@@ -27,6 +27,7 @@ from .._io.record import Estimate
 from .._language import ZERO, Call, Constraint, Domain, Expression, FieldValue, Integral, Points, leaves_of, walk
 from .._models import Approximation
 from .comparison import Comparison
+from .soft_layers import added_compliance, modulus_on
 from .verdict import Evidence, Finding
 
 _HALVINGS_OF_CELL = 4
@@ -143,7 +144,22 @@ class _Inspection:
         are_missed = sizes > usual.size
         if are_missed.any():
             are_missed[are_missed] = sizes[are_missed] > BEYOND_LARGEST * self._largest_at_nodes(places[:, are_missed])
-        return places, np.where(are_missed, shares, 0.0)
+        return places, np.where(are_missed, shares, 0.0) + volumes * self._in_soft_layers(found.gauge, places)
+
+    @cached_property
+    def _modulus(self) -> Expression:
+        is_in_solid = self._is_integrated and set(self._domain._names) == set(self._names) and self._domain._solid
+        return modulus_on(self._domain, self._statement) if is_in_solid else ZERO
+
+    def _in_soft_layers(self, gauge: Call, places: HostArray) -> HostArray:
+        if self._mesh is None or gauge not in set(gauges_of([modulus := self._modulus])):
+            return np.zeros(places.shape[1])
+
+        def modulus_at(at: HostArray) -> HostArray:
+            points = dict(zip(self._names, at, strict=True))
+            return np.where(self._domain._inside(points), abs(self._values([modulus], points)[modulus]), np.nan)
+
+        return added_compliance(modulus_at, self._mesh, places)
 
     def _largest_at_nodes(self, places: HostArray) -> HostArray:
         """Return the largest size that rules which follow jumps have seen in the cell of each place."""
