@@ -143,7 +143,7 @@ def latent_heat_in_a_rod():
 
 
 def thin_ring_in_an_energy():
-    u, ring = Field(SQUARE), (np.hypot(X - 0.5, Y - 0.5) - 0.3) ** 2 < 1e-16
+    u, ring = Field(SQUARE), SHAPES["gauss"]((np.hypot(X - 0.5, Y - 0.5) - 0.3) / 1e-8)
     density = grad(u, X, Y) @ grad(u, X, Y) / 2 - (2 * pi**2 * sin(pi * X) * sin(pi * Y) + 1e8 * ring) * u
     return Energy(density, SQUARE), Residual(u, SQUARE.boundary)
 

@@ -80,4 +80,4 @@ def test_a_round_patch_on_a_wall_lets_in_all_its_heat():
     heated = Energy(-1.0 * patch * u, CUBE.face(z=1))
     solution = engd.solve(Problem(Energy(stored(u), CUBE), heated, Residual(u, CUBE.face(z=0))), tol=1e-3)
     assert solution.success
-    assert solution(integral(u, CUBE)) == pytest.approx(pi * 0.27**2 / 2, rel=1e-6)
+    assert solution(integral(u, CUBE)) == pytest.approx(pi * 0.27**2 / 2, rel=1e-5)

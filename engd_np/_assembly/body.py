@@ -19,7 +19,7 @@ from .._geometry import (
     Skin,
     Switch,
     Trimmed,
-    changes_in,
+    crossings_in,
     gauss_grid,
     on_surface,
 )
@@ -62,7 +62,7 @@ class Pieces(NamedTuple):
     are_whole: np.ndarray
     are_bridged: np.ndarray
     crossings: HostArray
-    """How often the body's switch jumps along each axis of each. A piece in which it does is not whole."""
+    """How squarely each axis crosses the jumps of the body's switch in each. One that has any is not whole."""
 
     @property
     def are_crossed(self) -> np.ndarray:
@@ -239,7 +239,7 @@ class Body:
     def _crossings(self, boxes: HostArray) -> HostArray:
         if not (switch := self._switch):
             return np.zeros(boxes.shape[:2])
-        return np.array([self.kept((box.tobytes(), switch), changes_in, box, switch) for box in boxes], dtype=float)
+        return np.array([self.kept((box.tobytes(), switch), crossings_in, box, switch) for box in boxes], dtype=float)
 
     def meets(self, boxes: HostArray) -> np.ndarray:
         """Mark the boxes in which it has a part."""

@@ -15,7 +15,7 @@ from .._geometry import touching
 from .batches import Batch
 from .objective import Objective
 
-_ACROSS = 1 / 3
+_ACROSS = 0.5
 """The share of the energy that is taken to be in the flux across a jump, whose direction is not known."""
 
 

@@ -25,6 +25,8 @@ _FOUND = 0.9
 """A rule on a surface must have this share of what scattered points find. Otherwise a condition would go unheld."""
 _DENSITY = 1.3
 """The nodes for each degree, where a density is no polynomial. With fewer, aliasing would be the largest error."""
+_BLOCKS_PER_SEARCH = 8
+"""The search for the jumps in one cell takes as long as so many blocks."""
 
 
 def node_counts(degree: int, dimension: int, is_polynomial: bool) -> NodeCounts:
@@ -44,7 +46,7 @@ class Quadrature:
         self._is_polynomial = all(one.is_polynomial for one in in_solids)
         self._counts = node_counts(self._mesh.degree, self._mesh.dimension, self._is_polynomial)
         self._surface_counts = node_counts(self._mesh.degree, self._mesh.dimension, False)
-        self.work = 0.0
+        self.work = work_of(blocks=_BLOCKS_PER_SEARCH * int(pieces.are_crossed.sum()))
         """That of all its rules and tables, whether or not some were kept from the last mesh."""
         self._found: dict[object, list[Batch]] = {}
 

@@ -95,6 +95,11 @@ def _excess(observed: float, last: Round) -> float:
     return max(found, _FADING * last.excess) if is_severe else found
 
 
+def _share_at_jumps(indicators: Indicators, objective: Objective) -> float:
+    """Return that of the error in cells where the data jump. Degrees gain slowly there, whatever one round shows."""
+    return float(indicators.errors @ objective.pieces.are_crossed / (indicators.errors.sum() + TINY))
+
+
 def _freedom(objective: Objective, minimum: Minimum) -> tuple[tuple[int, ...], bool]:
     """Return the unknowns that the free modes move, and whether those are only constants."""
     sizes = objective.volume.sizes(minimum.theta)
@@ -166,6 +171,7 @@ class Solver:
             change = fine.theta - _theta_on(high, last.solution)
             of_lower = raised - _theta_on(high, last.lower)
             observed = relative(change) / (relative(change - of_lower) + TINY)
+            observed = max(observed, _share_at_jumps(indicators, high))
             excess = _excess(observed, last)
             indicators = with_history(indicators, high.mesh, last.indicators, last.solution.mesh)
 

@@ -6,6 +6,6 @@ and `search.py` divides the boxes over which they change much. A function that i
 `sampled.py` can only look at it closely. `given.py` sums up what a mesh or a march must know beforehand.
 """
 
-from .gauges import by_depth, gauges_of, is_rough, is_switch
+from .gauges import by_depth, excess_of, gauges_of, is_rough, is_switch
 from .given import OFF_BREAK, Given, distinct
 from .search import MOST_BOXES, Boxes, Features, Sampler, features_of

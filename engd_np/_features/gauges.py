@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backend import HostArray
-from .._language import STEP_FUNCTIONS, Call, Constant, Expression, Tabulated, apply, is_pointwise, is_table, walk
+from .._language import STEP_FUNCTIONS, ZERO, Call, Constant, Expression, Tabulated, apply, is_pointwise, is_table, walk
 
 _KINKS = {np.absolute, np.fabs}
 _CHOICES = {np.maximum, np.minimum, np.fmax, np.fmin}
@@ -88,6 +88,11 @@ def gauges_of(expressions: Iterable[Expression]) -> list[Call]:
     return [gauge for gauge in dict.fromkeys(gauges) if isinstance(gauge, Call) and gauge._free]
 
 
+def excess_of(gauge: Call) -> Expression:
+    """Return the difference of a comparison's sides. Any other gauge has zero."""
+    return gauge._args[0] - gauge._args[1] if gauge._function in _COMPARISONS else ZERO
+
+
 def by_depth(gauge: Call) -> list[Call]:
     """Return for a comparison how far it is on either side of its switch, and any other gauge as it is.
 
@@ -96,5 +101,5 @@ def by_depth(gauge: Call) -> list[Call]:
     """
     if gauge._function not in _COMPARISONS:
         return [gauge]
-    excess = gauge._args[0] - gauge._args[1]
+    excess = excess_of(gauge)
     return [depth for side in (np.minimum, np.maximum) if isinstance(depth := apply(side, excess, 0), Call)]

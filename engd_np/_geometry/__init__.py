@@ -26,4 +26,4 @@ from .patches import (
 from .quadrics import Quadric, Sheet, Skin
 from .rules import Rule, Style, gauss_grid, join, patch_lengths, rule
 from .sweep import strips
-from .switches import Switch, changes_in
+from .switches import Switch, crossings_in

@@ -21,7 +21,7 @@ from .bisection import without_rims
 from .patches import SPACE
 from .quadrics import Quadric
 from .rules import legendre_nodes
-from .switches import Switch, changes_in, jumps, restricted
+from .switches import Switch, crossings_in, jumps, restricted
 
 _BRANCH_REACH = 1.0
 """A square root that is further from a panel than so many of its widths costs Gauss's rule no digits."""
@@ -243,9 +243,9 @@ class _Frame:
         for quadric in leading:
             slopes = abs(quadric.gradients(box.mean(axis=1, keepdims=True))[:, 0]) + quadric.squares * self.halves / 2
             steepness += slopes / slopes.max()
-        changes = changes_in(box, switch) if switch else np.zeros(len(box))
-        self.order = np.lexsort([changes, steepness])
-        self.switch = partial(self._on_cube, switch) if switch and changes.any() else None
+        crossings = crossings_in(box, switch) if switch else np.zeros(len(box))
+        self.order = np.lexsort([crossings, steepness])
+        self.switch = partial(self._on_cube, switch) if switch and crossings.any() else None
         """That on the cube, if it jumps there."""
 
     def _on_cube(self, switch: Switch, points: HostArray) -> HostArray:

@@ -1,57 +1,85 @@
 """Where a function jumps that is known only by its values. Rules then end their panels there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .._backend import HostArray
+from .._backend import HostArray, Indices
 from .bisection import without_rims
 
 Switch = Callable[[HostArray], HostArray]
-"""It takes points as coordinates × points. It returns rows of labels, which are constant but for their jumps."""
+"""It takes coordinates × points, and returns 2 × rows × points: labels that are constant but for their jumps, and
+margins that fall to zero at those."""
 
 _GRID = 9
 """A box is searched at so many points along each axis, which is about as many as its rule has."""
 _SECTIONS, _PASSES = 32, 10
-"""A line is cut into so many sections, and so again is each that holds a jump. The passes end at rounding."""
+"""A line is cut into so many sections, and so again is each that may hold a jump. The passes end at rounding."""
 _MOST_JUMPS = 16
-"""A line with more is left whole, as its cell is too coarse for the data anyway."""
+"""The search on a line ends where it finds more. They are rounding errors, or the cell is too coarse for the data."""
 
 
-def changes_in(box: HostArray, switch: Switch) -> HostArray:
-    """Return how often it changes along each axis of a grid. The faces count, but a jump right on one doesn't."""
+def _may_jump(values: HostArray) -> np.ndarray:
+    """Mark the sections between a switch's samples on their last axis.
+
+    A thin band has the same labels on both sides. It shows as a dip of the margin, sharp enough to reach zero.
+    """
+    labels, margins = values
+    differs = np.diff(labels) != 0
+    slopes = np.diff(margins)
+    bends = np.diff(slopes)
+    dips = margins < np.concatenate([bends[..., :1], bends, bends[..., -1:]], axis=-1)
+    dips[..., 1:] &= ~differs & (slopes <= 0)
+    dips[..., :-1] &= ~differs & (slopes >= 0)
+    return np.asarray(differs | dips[..., 1:] | dips[..., :-1])
+
+
+def crossings_in(box: HostArray, switch: Switch) -> HostArray:
+    """Return how squarely each axis crosses its jumps in a box, or zeros if it has none but on its faces."""
     axes = [np.linspace(low, high, _GRID) for low, high in without_rims(box)]
     grid = np.array(np.meshgrid(*axes, indexing="ij"))
-    labels = switch(grid.reshape(len(box), -1)).reshape(-1, *grid.shape[1:])
-    return np.array([np.count_nonzero(np.diff(labels, axis=1 + axis)) for axis in range(len(box))])
+    values = switch(grid.reshape(len(box), -1)).reshape(2, -1, *grid.shape[1:])
+    along_axes = np.array([np.moveaxis(values, 2 + axis, -1) for axis in range(len(box))]).swapaxes(0, 1)
+    rows = len(box), values.shape[1], -1
+    counts = _may_jump(along_axes).reshape(rows).sum(axis=2)
+    slopes = abs(np.diff(along_axes[1])).reshape(rows).sum(axis=2)
+    steepness = np.where(slopes.any(axis=0), slopes, counts)[:, counts.any(axis=0)]
+    return np.asarray((steepness / steepness.max(axis=0)).sum(axis=1))
 
 
 def _above(switch: Switch, base: HostArray, heights: HostArray) -> HostArray:
-    """Return its labels at some heights over each point of a base, as rows × points × heights."""
+    """Return its values at some heights over each point of a base, with those points × heights as the last axes."""
     points = np.vstack([np.repeat(base, heights.shape[1], axis=1), heights.ravel()])
-    return switch(points).reshape(-1, *heights.shape)
+    return switch(points).reshape(2, -1, *heights.shape)
 
 
 def restricted(switch: Switch, heights: Callable[[HostArray], HostArray]) -> Switch:
     """Return it on some graphs over all coordinates but the last. Their `heights` are given as points × graphs."""
-    return lambda base: np.concatenate(_above(switch, base, heights(base)).transpose(0, 2, 1))
+    return lambda base: _above(switch, base, heights(base)).swapaxes(2, 3).reshape(2, -1, base.shape[1])
 
 
-def jumps(switch: Switch, base: HostArray) -> HostArray:
-    """Return their last coordinates between −1 and 1, over each point of the others. NaN stands for a missing one."""
+def _brackets(switch: Switch, base: HostArray) -> Iterator[tuple[Indices, HostArray]]:
+    """Yield the line and the middle of each section at which the search ends."""
     count = base.shape[1]
     lines, lows, width = np.arange(count), np.full(count, -1.0), 2.0
     for _ in range(_PASSES):
         if not len(lines):
             break
-        width /= _SECTIONS
-        places = lows[:, None] + width * np.arange(_SECTIONS + 1)
-        brackets, sections = np.nonzero(np.diff(_above(switch, base[:, lines], places)).any(axis=0))
-        lines, lows = lines[brackets], places[brackets, sections]
-        are_few = np.bincount(lines)[lines] <= _MOST_JUMPS
-        lines, lows = lines[are_few], lows[are_few]
+        places = lows[:, None] + np.linspace(0, width, _SECTIONS + 1)
+        owners, sections = np.nonzero(_may_jump(_above(switch, base[:, lines], places)).any(axis=0))
+        has_ended = (np.bincount(lines[owners], minlength=count) > _MOST_JUMPS)[lines]
+        yield lines[has_ended], lows[has_ended] + width / 2
+        owners, sections = owners[~has_ended[owners]], sections[~has_ended[owners]]
+        lines, lows, width = lines[owners], places[owners, sections], width / _SECTIONS
+    yield lines, lows + width / 2
 
+
+def jumps(switch: Switch, base: HostArray) -> HostArray:
+    """Return their last coordinates between −1 and 1, over each point of the others. NaN stands for a missing one."""
+    lines, places = map(np.concatenate, zip(*_brackets(switch, base), strict=True))
+    order = np.argsort(lines)
+    lines, places = lines[order], places[order]
     ranks = np.arange(len(lines)) - lines.searchsorted(lines)
-    found = np.full((count, ranks.max(initial=-1) + 1), np.nan)
-    found[lines, ranks] = lows + width / 2
+    found = np.full((base.shape[1], ranks.max(initial=-1) + 1), np.nan)
+    found[lines, ranks] = places
     return found
