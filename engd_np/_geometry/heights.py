@@ -21,7 +21,7 @@ from .bisection import without_rims
 from .patches import SPACE
 from .quadrics import Quadric
 from .rules import legendre_nodes
-from .switches import Switch, crossings_in, jumps, restricted
+from .switches import ROUGHLY, TO_ROUNDING, Switch, crossings_in, jumps, restricted
 
 _BRANCH_REACH = 1.0
 """A square root that is further from a panel than so many of its widths costs Gauss's rule no digits."""
@@ -174,9 +174,10 @@ class _Panels(NamedTuple):
     """Panels × the places on their lines at which an integrand may have a square root."""
 
 
-def _panels(levels: Sequence[_Level], base: HostArray, switch: Switch | None) -> _Panels:
+def _panels(levels: Sequence[_Level], base: HostArray, switch: Switch | None, passes: int) -> _Panels:
     roots = [_roots(level.coefficients, base) for level in levels]
-    ends = np.hstack([np.tile([-1.0, 1.0], (base.shape[1], 1)), *roots, *([jumps(switch, base)] if switch else [])])
+    searched = [jumps(switch, base, passes)] if switch else []
+    ends = np.hstack([np.tile([-1.0, 1.0], (base.shape[1], 1)), *roots, *searched])
     ends = np.sort(np.clip(ends, -1, 1))
     lines, places = np.nonzero(ends[:, 1:] - ends[:, :-1] > AS_GOOD_AS_ZERO)
     branches = [found for found, level in zip(roots, levels, strict=True) if level.is_branch]
@@ -217,15 +218,15 @@ def _heights(levels: Sequence[_Level], base: HostArray, with_faces: bool) -> Hos
 def _under(levels: Sequence[_Level], switch: Switch | None, dimension: int, counts: NodeCounts) -> Nodes:
     """Return a rule in all coordinates but the last. A jump is an event where it meets a face or a level."""
     events = switch and restricted(switch, partial(_heights, levels, with_faces=True))
-    return _base(_events(levels), events, dimension - 1, counts)
+    return _base(_events(levels), events, ROUGHLY, dimension - 1, counts)
 
 
-def _base(levels: Sequence[_Level], switch: Switch | None, dimension: int, counts: NodeCounts) -> Nodes:
+def _base(levels: Sequence[_Level], switch: Switch | None, passes: int, dimension: int, counts: NodeCounts) -> Nodes:
     """Return a rule on the cube for an integrand that is smooth but at these zeros and jumps."""
     if not dimension:
         return Nodes(np.zeros((0, 1)), np.ones(1))
     base = _under(levels, switch, dimension, counts)
-    panels = _panels(levels, base.points, switch)
+    panels = _panels(levels, base.points, switch, passes)
     owners, places, weights = _in_panels(panels, counts.across_lines)
     lines = panels.lines[owners]
     return Nodes(np.vstack([base.points[:, lines], places]), base.weights[lines] * weights)
@@ -270,7 +271,7 @@ class Chords:
         self._counts = counts
         levels = self._frame.levels(quadrics)
         self._base = _under(levels, self._frame.switch, len(box), counts)
-        self._panels = _panels(levels, self._base.points, self._frame.switch)
+        self._panels = _panels(levels, self._base.points, self._frame.switch, TO_ROUNDING)
         self.lines = self._panels.lines
         """The line of each chord. The chords of one line follow each other, in their order."""
         self.shares = (self._panels.highs - self._panels.lows) / 2
@@ -304,7 +305,7 @@ def on_surface(
             is_upright = cutter.coefficients.shape[-1] == 1
             events += _own_events(cutter) if is_upright else _crossing(level, cutter)
     on_it = frame.switch and restricted(frame.switch, partial(_heights, [level], with_faces=False))
-    base = _base(_pruned(events), on_it, len(box) - 1, counts)
+    base = _base(_pruned(events), on_it, TO_ROUNDING, len(box) - 1, counts)
 
     if surface.across is not None:
         points = frame.placed(base.points, np.zeros(len(base.weights)))

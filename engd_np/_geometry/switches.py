@@ -13,8 +13,10 @@ margins that fall to zero at those."""
 
 _GRID = 9
 """A box is searched at so many points along each axis, which is about as many as its rule has."""
-_SECTIONS, _PASSES = 32, 10
-"""A line is cut into so many sections, and so again is each that may hold a jump. The passes end at rounding."""
+_SECTIONS = 32
+"""A line is cut into so many sections, and in each further pass so is each that may hold a jump."""
+TO_ROUNDING, ROUGHLY = 10, 4
+"""The passes for a jump of an integrand, and for an event. An integral over lines has only a kink at that."""
 _MOST_JUMPS = 16
 """The search on a line ends where it finds more. They are rounding errors, or the cell is too coarse for the data."""
 
@@ -58,11 +60,11 @@ def restricted(switch: Switch, heights: Callable[[HostArray], HostArray]) -> Swi
     return lambda base: _above(switch, base, heights(base)).swapaxes(2, 3).reshape(2, -1, base.shape[1])
 
 
-def _brackets(switch: Switch, base: HostArray) -> Iterator[tuple[Indices, HostArray]]:
+def _brackets(switch: Switch, base: HostArray, passes: int) -> Iterator[tuple[Indices, HostArray]]:
     """Yield the line and the middle of each section at which the search ends."""
     count = base.shape[1]
     lines, lows, width = np.arange(count), np.full(count, -1.0), 2.0
-    for _ in range(_PASSES):
+    for _ in range(passes):
         if not len(lines):
             break
         places = lows[:, None] + np.linspace(0, width, _SECTIONS + 1)
@@ -74,9 +76,9 @@ def _brackets(switch: Switch, base: HostArray) -> Iterator[tuple[Indices, HostAr
     yield lines, lows + width / 2
 
 
-def jumps(switch: Switch, base: HostArray) -> HostArray:
+def jumps(switch: Switch, base: HostArray, passes: int) -> HostArray:
     """Return their last coordinates between −1 and 1, over each point of the others. NaN stands for a missing one."""
-    lines, places = map(np.concatenate, zip(*_brackets(switch, base), strict=True))
+    lines, places = map(np.concatenate, zip(*_brackets(switch, base, passes), strict=True))
     order = np.argsort(lines)
     lines, places = lines[order], places[order]
     ranks = np.arange(len(lines)) - lines.searchsorted(lines)
