@@ -194,7 +194,7 @@ def test_a_fit_on_cells_agrees(cupy):
 
 @pytest.mark.parametrize("is_in_contact", [False, True])
 def test_energies_on_continuous_cells_agree(is_in_contact, cupy):
-    """It has two materials, hanging cells, a mean and a parameter; or a nonlinear material and a constraint."""
+    """It has materials, a jump, hanging cells, a mean and a parameter; or a nonlinear material and a constraint."""
     plate = engd.Box(x=(-1, 1), y=(-1, 1))
     (x, y), u, level = plate.coordinates, engd.Field(plate), engd.Parameter(0)
     square = u.diff(x) ** 2 + u.diff(y) ** 2
@@ -203,6 +203,7 @@ def test_energies_on_continuous_cells_agree(is_in_contact, cupy):
         terms.append(engd.Constraint(u >= x / 9 - 0.3, plate))
     else:
         stiffness = np.where(engd.inside(engd.Ball(0.5, x=0.8, y=0.2)), 10, 1)
+        stiffness *= np.where(x + np.sin(y) / 4 < -0.4, 2, 1)
         terms = [engd.Energy(stiffness * square - y * u, plate), engd.Residual(u - level, plate.face(y=-1))]
         terms.append(engd.Residual(engd.integral(u, plate) - 1))
     host, device = (engd.solve(engd.Problem(*terms), backend=name, max_iterations=2) for name in ("numpy", "cupy"))

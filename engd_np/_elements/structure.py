@@ -187,7 +187,8 @@ class Structure:
 
         solid = list(filter(self.fills, self.integrands + self.summands))
         parts = [one.domain for one in solid if one.domain and not is_same(one.domain, self.domain)]
-        switch = given_switch((gauge for one in solid for gauge in one.switches.expressions), self.domain._names)
+        densities = (one for one in solid if one.kind is Kind.ENERGY)  # a constraint holds point by point
+        switch = given_switch((gauge for one in densities for gauge in one.switches.expressions), self.domain._names)
         self.body = Body(self.domain, [*solids_in(one.program.expression for one in solid), *parts], switch)
         on_surfaces = (one for one in self.integrands + self.summands if not self.fills(one))
         self.switches = {one: given_switch(one.switches.expressions, self.domain._names) for one in on_surfaces}
