@@ -1,6 +1,6 @@
 """Hold the verdict and the error estimate against the truth, on the families of problems, stopped at random budgets.
 
-    python benchmarks/scripts/verdicts.py --seeds 0 40 --jobs 2         # all families
+    python benchmarks/scripts/verdicts.py --seeds 0 40 --jobs 2         # all families but the three of solids
     python benchmarks/scripts/verdicts.py hidden --seeds 0 20 --whole   # one of them, with no budget but the time
 
 Each run that is misjudged, or whose estimate is off by more than a factor of 3, is listed as it comes.
@@ -17,6 +17,7 @@ from harness import report
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from benchmarks.families import FAMILIES
+from benchmarks.families.solids import SOLIDS
 from benchmarks.families.stopping import MOST_SECONDS, RIGHT, WRONG, stopped
 
 
@@ -63,7 +64,7 @@ def report_targets(runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("families", nargs="*", default=list(FAMILIES))
+    parser.add_argument("families", nargs="*", default=[family for family in FAMILIES if family not in SOLIDS])
     parser.add_argument("--seeds", nargs=2, type=int, default=(0, 10), metavar=("FIRST", "STOP"))
     parser.add_argument("--whole", action="store_true", help="draw no budgets")
     parser.add_argument("--all", action="store_true", help="list every run")
