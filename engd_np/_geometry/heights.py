@@ -25,8 +25,8 @@ from .switches import ROUGHLY, TO_ROUNDING, Switch, crossings_in, jumps, restric
 
 _BRANCH_REACH = 1.0
 """A square root that is further from a panel than so many of its widths costs Gauss's rule no digits."""
-_REAL = 1e-7
-"""A double root is found only to √ε, and one root too many does no harm."""
+_REAL = 1e-3
+"""Symmetry gives resultants double and fourfold roots, which rounding moves by up to ε^¼. One too many does no harm."""
 
 
 class Nodes(NamedTuple):
