@@ -138,9 +138,8 @@ class Balance:
         mesh, whole_box = self._mesh, np.eye(self._basis.size)
         are_cut = self._found.indicators.are_cut & np.isin(np.arange(len(mesh)), cells)
         yield from ((cell, whole_box) for cell in cells if not are_cut[cell])
-        for cell, nodes in self._structure.body.cut_nodes(
-            mesh, are_cut, node_counts(mesh.degree, mesh.dimension, True)
-        ):
+        counts = node_counts(mesh.degree, mesh.dimension, is_polynomial=True)
+        for cell, nodes in self._structure.body.cut_nodes(mesh, are_cut, counts):
             table = table_in(self._basis, mesh.boxes[cell], nodes.points) * np.sqrt(nodes.weights / nodes.weights.sum())
             yield cell, table @ table.T
 

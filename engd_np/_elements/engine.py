@@ -114,8 +114,11 @@ class ElementEngine:
             return ElementState(found, 1, found.work, found.error, 0)
         is_at_rounding = state.last.error / 2 < found.error < AMPLIFIED_ROUNDING
         kept = state.last if is_at_rounding and found.error > state.last.error else found
-        has_gained = found.error < state.least_error / 2
-        least_error, idle = (found.error, 0) if has_gained else (state.least_error, state.idle + (not found.is_bridged))
+        least_error, idle = state.least_error, state.idle
+        if found.error < least_error / 2:
+            least_error, idle = found.error, 0
+        elif not found.is_bridged:
+            idle += 1
         return ElementState(kept, state.rounds + 1, state.spent + found.work, least_error, idle, is_at_rounding)
 
     def _has_converged(self, state: ElementState) -> bool:

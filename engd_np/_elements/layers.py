@@ -55,7 +55,8 @@ def in_layers(objective: Objective, theta: HostArray, shares: HostArray) -> Host
     A cell and its neighbours are taken as springs in series, and the compliance that it misses as one more.
     """
     mesh, basis, are_crossed = objective.mesh, objective.tangents.space.basis, objective.pieces.are_crossed
-    if not (varying := _varying_moduli(objective, theta)):
+    varying = _varying_moduli(objective, theta) if are_crossed.any() else {}
+    if not varying:
         return np.zeros(len(mesh))
     means, volumes = objective.moduli[..., 1:].sum(axis=2), np.zeros((len(mesh), 1))
     least = EPS * means.max(axis=0) + TINY**0.5

@@ -143,8 +143,11 @@ class _Inspection:
         shares = sizes * volumes * self._reach(places) / np.maximum(usual.parts, self._typical_parts)
         are_missed = sizes > usual.size
         if are_missed.any():
-            are_missed[are_missed] = sizes[are_missed] > BEYOND_LARGEST * self._largest_at_nodes(places[:, are_missed])
-        return places, np.where(are_missed, shares, 0.0) + volumes * self._in_soft_layers(found.gauge, places)
+            suspects = np.flatnonzero(are_missed)
+            are_missed[suspects] = sizes[suspects] > BEYOND_LARGEST * self._largest_at_nodes(places[:, suspects])
+        of_peaks = np.where(are_missed, shares, 0.0)
+        of_layers = volumes * self._in_soft_layers(found.gauge, places)
+        return places, of_peaks + of_layers
 
     @cached_property
     def _modulus(self) -> Expression:
@@ -152,12 +155,14 @@ class _Inspection:
         return modulus_on(self._domain, self._statement) if is_in_solid else ZERO
 
     def _in_soft_layers(self, gauge: Call, places: HostArray) -> HostArray:
-        if self._mesh is None or gauge not in set(gauges_of([modulus := self._modulus])):
+        """Return the compliance that a layer adds at each place, if this gauge is one of the modulus."""
+        if self._mesh is None or gauge not in set(gauges_of([self._modulus])):
             return np.zeros(places.shape[1])
 
         def modulus_at(at: HostArray) -> HostArray:
             points = dict(zip(self._names, at, strict=True))
-            return np.where(self._domain._inside(points), abs(self._values([modulus], points)[modulus]), np.nan)
+            moduli = self._values([self._modulus], points)[self._modulus]
+            return np.where(self._domain._inside(points), abs(moduli), np.nan)
 
         return added_compliance(modulus_at, self._mesh, places)
 

@@ -9,7 +9,7 @@ The jumps of a `Switch` end panels in the same way. They are found by search, an
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -238,7 +238,6 @@ class _Frame:
     def __init__(self, box: HostArray, leading: Sequence[Quadric], switch: Switch | None) -> None:
         """The innermost axis is the one along which the `leading` surfaces are steepest, or else the jumps."""
         self._box = box
-        self._rimless = without_rims(box).T[..., None]
         self.halves = (box[:, 1] - box[:, 0]) / 2
         steepness = np.zeros(len(box))
         for quadric in leading:
@@ -248,6 +247,11 @@ class _Frame:
         self.order = np.lexsort([crossings, steepness])
         self.switch = partial(self._on_cube, switch) if switch and crossings.any() else None
         """That on the cube, if it jumps there."""
+
+    @cached_property
+    def _rimless(self) -> HostArray:
+        """The ends between which a switch is read, so that a jump right on a face is none of this box's."""
+        return without_rims(self._box).T[..., None]
 
     def _on_cube(self, switch: Switch, points: HostArray) -> HostArray:
         lows, highs = self._rimless

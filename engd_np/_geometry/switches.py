@@ -41,11 +41,17 @@ def crossings_in(box: HostArray, switch: Switch) -> HostArray:
     axes = [np.linspace(low, high, _GRID) for low, high in without_rims(box)]
     grid = np.array(np.meshgrid(*axes, indexing="ij"))
     values = switch(grid.reshape(len(box), -1)).reshape(2, -1, *grid.shape[1:])
-    along_axes = np.array([np.moveaxis(values, 2 + axis, -1) for axis in range(len(box))]).swapaxes(0, 1)
-    rows = len(box), values.shape[1], -1
-    counts = _may_jump(along_axes).reshape(rows).sum(axis=2)
-    slopes = abs(np.diff(along_axes[1])).reshape(rows).sum(axis=2)
-    steepness = np.where(slopes.any(axis=0), slopes, counts)[:, counts.any(axis=0)]
+
+    # For each axis and each row of the switch: how often it may jump, and how much its margin changes.
+    along_axes = np.stack([np.moveaxis(values, 2 + axis, -1) for axis in range(len(box))], axis=1)
+    _, margins = along_axes
+    by_axis_and_row = len(box), values.shape[1], -1
+    counts = _may_jump(along_axes).reshape(by_axis_and_row).sum(axis=2)
+    slopes = abs(np.diff(margins)).reshape(by_axis_and_row).sum(axis=2)
+
+    # Margins show the direction even of a cap that only grazes a face. A row that has none goes by its counts.
+    has_margins, has_jumps = slopes.any(axis=0), counts.any(axis=0)
+    steepness = np.where(has_margins, slopes, counts)[:, has_jumps]
     return np.asarray((steepness / steepness.max(axis=0)).sum(axis=1))
 
 
