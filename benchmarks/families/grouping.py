@@ -3,7 +3,7 @@
 import numpy as np
 
 from engd_np import Box, Points, Polygon, Residual
-from engd_np._language import Constant, Domain, FieldValue, coordinate, leaves_of
+from engd_np._language import Domain, FieldValue, Numeral, coordinate, leaves_of
 
 from .translation import Translation, with_expression
 
@@ -86,7 +86,7 @@ def _on_its_face(term):
     if not is_equation(term) or not all(isinstance(leaf, FieldValue) for leaf in leaves):
         return term
     places = {
-        (name, argument._value if isinstance(argument, Constant) else None)
+        (name, argument._value if isinstance(argument, Numeral) else None)
         for leaf in leaves
         for name, argument in zip(leaf._field._names, leaf._args, strict=True)
         if argument is not coordinate(name)

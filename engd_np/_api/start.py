@@ -23,8 +23,8 @@ from .._io.signature import difference
 from .._language import (
     ZERO,
     Compound,
-    Constant,
     Field,
+    Numeral,
     Parameter,
     Unknown,
     as_expression,
@@ -79,7 +79,7 @@ def _scalar_guesses(guesses: Mapping[Any, Any], statement: Statement) -> Iterato
             raise ValueError(f"start: the guess for {key!r} is complex or has more axes, and the unknown hasn't")
         for scalar, entry in zip(unknown._scalars, broadcast._scalars, strict=True):
             if scalar in statement.index:
-                yield scalar, entry._value if isinstance(entry, Constant) else entry
+                yield scalar, entry._value if isinstance(entry, Numeral) else entry
 
 
 def _from_guesses(guesses: Mapping[Any, Any], request: Request) -> Start:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from .._geometry import SPACE, CellRule, Mesh, Rule, View, cell_rule, face_rule
-from .._language import Constant, Coordinate, Domain, Expression, Field, FieldValue, Points, Unknown, coordinate, walk
+from .._language import Coordinate, Domain, Expression, Field, FieldValue, Numeral, Points, Unknown, coordinate, walk
 from .._models import Model
 from .program import Program
 
@@ -24,7 +24,7 @@ def axes_in(args: Iterable[Expression], domain: Domain) -> tuple[str | float | N
         if isinstance(arg, Coordinate) and arg.name in domain._names and arg.name not in axes:
             axes.append(arg.name)
         else:
-            axes.append(arg._value if isinstance(arg, Constant) else None)
+            axes.append(arg._value if isinstance(arg, Numeral) else None)
     return tuple(axes)
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import HostArray
-from .._language import Call, Constant, Domain, Expression, FieldValue, Term, coordinate, leaves_of
+from .._language import Call, Domain, Expression, FieldValue, Numeral, Term, coordinate, leaves_of
 from .evaluator import Site, given_values
 from .integrals import quadrature
 from .points import scattered_rule
@@ -45,7 +45,7 @@ def _has_derivatives(expression: Expression) -> bool:
 def complementarity_of(expression: Expression) -> Complementarity:
     """Take a residual apart. It may have a constant factor, and a bound on each side."""
     function, args = expression._function if isinstance(expression, Call) else None, expression._args
-    varying = [arg for arg in args if not isinstance(arg, Constant)]
+    varying = [arg for arg in args if not isinstance(arg, Numeral)]
     if len(varying) == 1 and (
         function in (np.negative, np.multiply) or (function is np.divide and varying[0] is args[0])
     ):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import isfinite, nan
 from typing import NamedTuple
 
-from .._language import ZERO, Constant, Expression, Field, FieldValue, coordinate, walk
+from .._language import ZERO, Expression, Field, FieldValue, Numeral, coordinate, walk
 from .counts import is_same
 from .program import Program, rewritten
 from .statement import Statement
@@ -20,7 +20,7 @@ class Definition(NamedTuple):
     def derivative(self) -> tuple[FieldValue, float]:
         """That derivative, and its factor."""
         ((leaf, factor),) = Program(self.value, 1).field_partials.items()
-        assert isinstance(factor, Constant)
+        assert isinstance(factor, Numeral)
         return leaf, factor._value
 
     @property
@@ -33,7 +33,7 @@ def _rest(program: Program) -> float:
     """Return the value of an expression where its leaves vanish, or NaN if that varies."""
     leaves = set(program.leaves)
     rest = rewritten(program, lambda old, new: ZERO if old in leaves else new).expression
-    return rest._value if isinstance(rest, Constant) else nan
+    return rest._value if isinstance(rest, Numeral) else nan
 
 
 def _stated_by(statement: Statement, term: int) -> tuple[Field, Expression] | None:
@@ -50,7 +50,7 @@ def _stated_by(statement: Statement, term: int) -> tuple[Field, Expression] | No
         return None
 
     slopes, rest = program.field_partials, _rest(program)
-    if not isfinite(rest) or not all(isinstance(slope, Constant) and slope._value for slope in slopes.values()):
+    if not isfinite(rest) or not all(isinstance(slope, Numeral) and slope._value for slope in slopes.values()):
         return None
     return named, -(slopes[derivative] * derivative + rest) / slopes[named]
 

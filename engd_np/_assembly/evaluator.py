@@ -15,12 +15,12 @@ from .._geometry import Locations, Rule
 from .._language import (
     STEP_FUNCTIONS,
     Call,
-    Constant,
     Coordinate,
     Data,
     Expression,
     Integral,
     Known,
+    Numeral,
     Tabulated,
     free_in,
     is_pointwise,
@@ -76,7 +76,7 @@ class _Sources(NamedTuple):
 def _leaf_value(node: Expression, sources: _Sources, *args: Any) -> Any:
     """Return the value of a node that is no call."""
     site, quadrature, stand_in = sources
-    if isinstance(node, Constant):
+    if isinstance(node, Numeral):
         return node._value
     if isinstance(node, Coordinate):
         return site.points[node.name]

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .._geometry import CLOUD_REACH, Locations, Rule
-from .._language import ZERO, Constant, Domain, Expression, Field, FieldValue, Parameter, as_expression, with_leaves
+from .._language import ZERO, Domain, Expression, Field, FieldValue, Numeral, Parameter, as_expression, with_leaves
 from .evaluator import Site, given_values
 from .integrals import quadrature
 from .points import scattered_rule
@@ -143,7 +143,7 @@ def reach_of_sources(statement: Statement, field: Field) -> float:
         places: dict[str, list[float]] = {name: [] for name in field.domain._unbounded}
         for one, args in statement.programs[term].sources:
             for name, arg in zip(field._names, args, strict=False):
-                if one is field and name in places and isinstance(arg, Constant):
+                if one is field and name in places and isinstance(arg, Numeral):
                     places[name].append(arg._value)
         for name, values in places.items():
             values += domain._bounds[name] if domain and name in set(domain._names) - domain._unbounded else ()

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import HostArray
 from .._geometry import Rule
-from .._language import Call, Constant, Expression, as_expression
+from .._language import Call, Expression, Numeral, as_expression
 from .program import Context, Program, rewritten
 from .sampling import evaluate
 
@@ -18,7 +18,7 @@ _SLACK = 1e-3
 
 def _is_root(node: Call) -> bool:
     exponent = node._args[-1]
-    is_fraction = isinstance(exponent, Constant) and exponent._value > 0 and not exponent._value.is_integer()
+    is_fraction = isinstance(exponent, Numeral) and exponent._value > 0 and not exponent._value.is_integer()
     return node._function is np.sqrt or (node._function is np.power and is_fraction)
 
 

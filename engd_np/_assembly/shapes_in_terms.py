@@ -11,11 +11,11 @@ from .._backend import AS_GOOD_AS_ZERO, HostArray
 from .._geometry import Bounds, Rule
 from .._language import (
     Call,
-    Constant,
     Domain,
     Ellipsoid,
     Expression,
     Inside,
+    Numeral,
     Polygon,
     as_expression,
     coordinate,
@@ -49,13 +49,13 @@ def replaced(expression: Expression, new: Callable[[Expression], Expression | No
 
 def _square_of(side: Expression) -> Expression | None:
     """Return that of a root or of a positive number."""
-    if isinstance(side, Constant):
+    if isinstance(side, Numeral):
         return as_expression(side * side) if side._value > 0 else None
     function, args = side._function if isinstance(side, Call) else None, side._args
     if function is np.hypot:
         first, second = (arg * arg if (square := _square_of(arg)) is None else square for arg in args)
         return as_expression(first + second)
-    is_root = function is np.power and isinstance(args[1], Constant) and args[1]._value == 0.5
+    is_root = function is np.power and isinstance(args[1], Numeral) and args[1]._value == 0.5
     return args[0] if is_root or function is np.sqrt else None
 
 

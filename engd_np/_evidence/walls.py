@@ -16,7 +16,7 @@ from .._assembly.sampling import Bundle
 from .._assembly.suitability import by_domain, governing
 from .._backend import AMPLIFIED_ROUNDING, ROOT_ROUNDING, HostArray
 from .._geometry import SPACE, Locations, Rule, join, outline, scatter
-from .._language import ZERO, Constant, Domain, Expression, Field, FieldValue, sides_of
+from .._language import ZERO, Domain, Expression, Field, FieldValue, Numeral, sides_of
 from .._models import Approximation
 from .comparison import Comparison
 from .verdict import Evidence, Finding
@@ -59,7 +59,7 @@ def _holds_at(domain: Domain | None, field: Field, args: Sequence[Expression], p
     names = set(domain._names if domain else ())
     holds, own = np.ones(len(points[field._names[0]]), dtype=bool), dict(points)
     for name, arg, plain in zip(field._names, args, field._args, strict=True):
-        if isinstance(arg, Constant):
+        if isinstance(arg, Numeral):
             holds &= np.isclose(points[name], arg._value, rtol=AMPLIFIED_ROUNDING, atol=0)
             own[name] = np.full(len(holds), domain._bounds[name][0] if domain and name in names else 0.0)
         elif arg is not plain:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import HostArray
-from .._language import Call, Constant, Expression, Tabulated
+from .._language import Call, Expression, Numeral, Tabulated
 
 
 class Enclosure(NamedTuple):
@@ -83,7 +83,7 @@ def _of_call(call: Call, operands: list[Enclosure]) -> Enclosure:
 def enclose(nodes: Iterable[Expression], enclosures: dict[Expression, Enclosure]) -> None:
     """Add those of numbers and calls, which come after their arguments, to those of all other nodes."""
     for node in nodes:
-        if isinstance(node, Constant):
+        if isinstance(node, Numeral):
             enclosures[node] = Enclosure(node._value, node._value)
         elif isinstance(node, Call):
             enclosures[node] = _of_call(node, [enclosures[arg] for arg in node._args])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backend import HostArray
-from .._language import STEP_FUNCTIONS, ZERO, Call, Constant, Expression, Tabulated, apply, is_pointwise, is_table, walk
+from .._language import STEP_FUNCTIONS, ZERO, Call, Expression, Numeral, Tabulated, apply, is_pointwise, is_table, walk
 
 _KINKS = {np.absolute, np.fabs}
 _CHOICES = {np.maximum, np.minimum, np.fmax, np.fmin}
@@ -58,7 +58,7 @@ def _gauges_of_call(call: Call) -> Iterator[Expression]:
         yield apply(np.tanh, first - last)
     elif function is np.divide:
         yield apply(np.reciprocal, last)
-    elif function is np.power and isinstance(last, Constant) and 0 < last._value <= _GENTLE_POWER:
+    elif function is np.power and isinstance(last, Numeral) and 0 < last._value <= _GENTLE_POWER:
         return
     elif function not in _GENTLE | _LOGICAL | {np.sqrt}:
         yield call
@@ -71,7 +71,7 @@ def _degree(call: Call, degrees: Mapping[Expression, float]) -> float:
         return sum(of_args)
     if function is np.square:
         return 2 * of_args[0]
-    if function is np.power and isinstance(exponent := call._args[-1], Constant):
+    if function is np.power and isinstance(exponent := call._args[-1], Numeral):
         return abs(exponent._value) * of_args[0]
     return max(of_args) if function in (np.add, np.subtract, np.negative) else 1.0
 

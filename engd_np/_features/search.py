@@ -14,7 +14,7 @@ import numpy as np
 from .._backend import EPS, HostArray
 from .._deadline import check_deadline
 from .._geometry import SPACE, Locations
-from .._language import Call, Constant, Coordinate, Expression, walk
+from .._language import Call, Coordinate, Expression, Numeral, walk
 from .enclosures import Enclosure, enclose, hull
 from .gauges import is_switch
 
@@ -116,7 +116,7 @@ class _Encloser:
         self._nodes = list(walk(gauges, lambda node: isinstance(node, Call)))
         coordinates = (node for node in self._nodes if isinstance(node, Coordinate) and node.name in names)
         self._coordinates = {node: names.index(node.name) for node in coordinates}
-        leaves = (node for node in self._nodes if not isinstance(node, Call | Constant))
+        leaves = (node for node in self._nodes if not isinstance(node, Call | Numeral))
         self._sampled = [node for node in leaves if node not in self._coordinates]
 
     def _by_samples(self, boxes: Boxes) -> Iterator[tuple[Expression, Enclosure]]:

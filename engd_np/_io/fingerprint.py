@@ -20,7 +20,7 @@ from .._assembly.stated_models import stated_part
 from .._assembly.statement import Statement
 from .._backend import Backend
 from .._geometry import Rule, join, scatter
-from .._language import Call, Constant, Data, Domain, Field, FieldValue, Inside, Integral, Parameter, Points, walk
+from .._language import Call, Data, Domain, Field, FieldValue, Inside, Integral, Numeral, Parameter, Points, walk
 
 OTHER_OPTIONS = "its networks, derivatives, points, weights or bounds differ"
 OTHER_NUMBERS = "its coefficients, data or domains differ"
@@ -145,10 +145,10 @@ def _values(statement: Statement, places: list[Any], backend: Backend) -> list[f
 
 def _constants(statement: Statement) -> dict[str, Any]:
     nodes = list(walk(term.expression for term in statement.terms))
-    places = {node: place for place, node in enumerate(one for one in nodes if not isinstance(one, Constant))}
+    places = {node: place for place, node in enumerate(one for one in nodes if not isinstance(one, Numeral))}
     form = [
         (node._function.__name__ if isinstance(node, Call) else "", [places.get(arg) for arg in node._args])
         for node in places
     ]
-    constants = [arg._value for node in places for arg in node._args if isinstance(arg, Constant)]
+    constants = [arg._value for node in places for arg in node._args if isinstance(arg, Numeral)]
     return {"form": zlib.crc32(str(form).encode()), "constants": constants}

@@ -21,12 +21,12 @@ from .._backend import Backend
 from .._geometry import Cell, Patch, Rule, Trimmed, join, scatter
 from .._language import (
     ZERO,
-    Constant,
     Data,
     Domain,
     Energy,
     Field,
     FieldValue,
+    Numeral,
     Parameter,
     Points,
     Sensitivities,
@@ -57,9 +57,7 @@ def difference(saved: Mapping[str, Any], statement: Statement, backend: Backend)
         run = [_values(term, site, rule, statement, backend), *site.points.values()]
         starts = set.intersection(*(set((places_of(values) - offset).tolist()) for offset, values in enumerate(run)))
         nodes = list(walk([term.expression], is_pointwise))
-        given: list[Any] = [
-            node._value for node in nodes if isinstance(node, Constant) and node._value not in _OF_RULES
-        ]
+        given: list[Any] = [node._value for node in nodes if isinstance(node, Numeral) and node._value not in _OF_RULES]
         given += [node._values for node in nodes if isinstance(node, Data)]
         given += term._given._locations.values() if term._given else []
         if max(starts, default=-1) < after or not all(places_of(values).size for values in given):

@@ -6,11 +6,11 @@ from .domains import Domain, Points
 from .expressions import (
     ZERO,
     Call,
-    Constant,
     Coordinate,
     Data,
     Expression,
     Known,
+    Numeral,
     apply,
     as_expression,
     coordinate,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .chain_rule import modulus
-from .expressions import ZERO, Constant, Expression, Symbolic, apply, as_expression, opaque
+from .expressions import ZERO, Expression, Numeral, Symbolic, apply, as_expression, opaque
 from .operands import Operand, Shape
 
 _MOST_FACTORS = 64
@@ -125,7 +125,7 @@ def _log(z: Complex) -> Complex:
 def _power(z: Complex, exponent: Complex) -> Any:
     if exponent.imag is not ZERO:
         return _exp(exponent * _log(z))
-    order = exponent.real._value if isinstance(exponent.real, Constant) else np.nan
+    order = exponent.real._value if isinstance(exponent.real, Numeral) else np.nan
     if not (order.is_integer() and abs(order) <= _MOST_FACTORS):
         return _modulus(z) ** exponent.real * _exp(Complex(ZERO, exponent.real * _log(z).imag))
     if order <= 0:

@@ -28,7 +28,7 @@ from .._geometry import (
     rule,
     strips,
 )
-from .expressions import Constant, Expression, coordinate
+from .expressions import Expression, Numeral, coordinate
 from .pickling import Portable
 
 Faces: TypeAlias = Sequence[Sequence[Patch]]
@@ -169,7 +169,7 @@ class Domain(Portable):
             low, high = self._bounds[name]
             slack = TOUCHING * (high - low)
             if (
-                isinstance(value, Constant)
+                isinstance(value, Numeral)
                 and name not in self._unbounded
                 and not low - slack <= value._value <= high + slack
             ):

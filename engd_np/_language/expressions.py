@@ -126,14 +126,14 @@ def _rebuilt(nodes: list[tuple[Callable[..., Expression], list[int]]]) -> Expres
     return built[-1]
 
 
-class Constant(Expression):
+class Numeral(Expression):
     _value: float
 
     def __repr__(self) -> str:
         return f"{self._value:g}"
 
     def _maker(self) -> Callable[..., Expression]:
-        return partial(constant, self._value)
+        return partial(numeral, self._value)
 
 
 class Data(Expression):
@@ -224,15 +224,15 @@ class Known(Expression):
         return f"known({', '.join(map(repr, self._args))})"
 
 
-def constant(value: float) -> Constant:
-    return Constant._node((), value, _value=value)
+def numeral(value: float) -> Numeral:
+    return Numeral._node((), value, _value=value)
 
 
 def coordinate(name: str) -> Coordinate:
     return Coordinate._node((), name, name=name, _free=frozenset([name]))
 
 
-ZERO, ONE = constant(0.0), constant(1.0)
+ZERO, ONE = numeral(0.0), numeral(1.0)
 
 
 def as_expression(value: Any) -> Expression:
@@ -246,7 +246,7 @@ def as_expression(value: Any) -> Expression:
     if callable(value):
         raise TypeError("a function is not an expression; call it on the coordinates, or write engd.known(fn, x)")
     if np.ndim(value) == 0:
-        return constant(float(real_array(value, "a number in an expression")))
+        return numeral(float(real_array(value, "a number in an expression")))
     if np.ndim(value) > 1:
         raise ValueError(
             f"data in an expression must be a vector, not of shape {np.shape(value)}; flatten it with np.ravel, "
@@ -259,10 +259,10 @@ def as_expression(value: Any) -> Expression:
 def apply(function: Any, *operands: Any) -> Expression:
     """Return a call, with constants folded and zeros and ones dropped."""
     args = [as_expression(operand) for operand in operands]
-    numbers = [arg._value for arg in args if isinstance(arg, Constant)]
+    numbers = [arg._value for arg in args if isinstance(arg, Numeral)]
     if len(numbers) == len(args):
         with np.errstate(all="ignore"):  # a term that holds the result refuses it, by name
-            return constant(float(function(*numbers)))
+            return numeral(float(function(*numbers)))
     simpler = _simplified(function, args)
     return Call._node(args, function, _function=function) if simpler is None else simpler
 
@@ -275,19 +275,19 @@ def _tame_inverse(divisor: Expression) -> Expression | None:
     if function is np.cosh:
         return apply(np.multiply, 2, apply(np.exp, -apply(np.logaddexp, first, -first)))
     for number, other in ((first, last), (last, first)):
-        is_positive = isinstance(number, Constant) and number._value > 0
+        is_positive = isinstance(number, Numeral) and number._value > 0
         if function is np.add and is_positive and isinstance(other, Call) and other._function is np.exp:
             return apply(np.exp, -apply(np.logaddexp, apply(np.log, number), other._args[0]))
         if function is np.multiply and is_positive and (inverse := _tame_inverse(other)) is not None:
             return apply(np.divide, inverse, number)
-    is_power = function is np.square or (function is np.power and isinstance(last, Constant) and last._value >= 1)
+    is_power = function is np.square or (function is np.power and isinstance(last, Numeral) and last._value >= 1)
     inverse = _tame_inverse(first) if is_power else None
     return None if inverse is None else apply(function, inverse, *divisor._args[1:])
 
 
 def _simplified(function: Any, args: Sequence[Expression]) -> Expression | None:
     first, last = args[0], args[-1]
-    if function is np.where and isinstance(first, Constant):
+    if function is np.where and isinstance(first, Numeral):
         return args[1] if first._value else last
     if function is np.where and args[1] is last:
         return last
@@ -301,11 +301,11 @@ def _simplified(function: Any, args: Sequence[Expression]) -> Expression | None:
         return last
     if function is np.power and last is ZERO:
         return ONE
-    if function is np.power and last is constant(2.0):
+    if function is np.power and last is numeral(2.0):
         return apply(np.square, first)
     if function is np.divide and (inverse := _tame_inverse(last)) is not None:
         return apply(np.multiply, first, inverse)
-    is_inverse_power = function is np.power and isinstance(last, Constant) and last._value < 0
+    is_inverse_power = function is np.power and isinstance(last, Numeral) and last._value < 0
     if is_inverse_power and (inverse := _tame_inverse(first)) is not None:
         return apply(np.power, inverse, -last)
     if not (isinstance(first, Call) and first._function is modulus):
@@ -314,7 +314,7 @@ def _simplified(function: Any, args: Sequence[Expression]) -> Expression | None:
     # An even power of a modulus is written without it, so that it is smooth at zero.
     if function is np.square or (function is np.multiply and first is last):
         return apply(np.add, *(apply(np.square, arg) for arg in first._args))
-    if function is np.power and isinstance(last, Constant) and last._value % 2 == 0:
+    if function is np.power and isinstance(last, Numeral) and last._value % 2 == 0:
         return apply(np.power, apply(np.square, first), last._value / 2)
     return None
 

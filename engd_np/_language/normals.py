@@ -8,7 +8,7 @@ import numpy as np
 from .._backend import HostArray
 from .._geometry import Patch, nudged, scatter
 from .domains import TOUCHING, Domain, Points, as_domain
-from .expressions import ZERO, Constant, Expression, as_expression, opaque
+from .expressions import ZERO, Expression, Numeral, as_expression, opaque
 from .operands import as_operand
 
 _PROBES, _NUDGES = 256, 1e3
@@ -33,7 +33,7 @@ def normal(part: Domain, of: Domain | None = None) -> tuple[Expression, ...]:
         of_patches = [as_expression(sign * n.get(name, 0.0)) for sign, n in zip(signs, normals, strict=True)]
         if all(one is of_patches[0] for one in of_patches):
             return of_patches[0]
-        flat = [one._value for one in of_patches if isinstance(one, Constant)]
+        flat = [one._value for one in of_patches if isinstance(one, Numeral)]
         if len(flat) == len(patches):  # without the coordinates, a cube's normal costs d operations and not d²
             return opaque(partial(_looked_up, np.array(flat)), nearest)
         return opaque(partial(_component, part, signs, name), nearest, *part.coordinates)

@@ -14,11 +14,11 @@ from .._evidence.verdict import UncheckableError
 from .._geometry import Locations
 from .._language import (
     ZERO,
-    Constant,
     Domain,
     Expression,
     Field,
     FieldValue,
+    Numeral,
     Residual,
     is_closed_by,
     known,
@@ -79,7 +79,7 @@ def _fixed_in(field: Field, program: Program, order: int) -> dict[str, float] | 
         return None
     ((args, leaves),) = places
     moved = {name: arg for name, arg, own in zip(field._names, args, field._args, strict=True) if arg is not own}
-    fixed = {name: arg._value for name, arg in moved.items() if isinstance(arg, Constant)}
+    fixed = {name: arg._value for name, arg in moved.items() if isinstance(arg, Numeral)}
     return fixed if len(fixed) == len(moved) and max(map(sum, leaves)) <= order else None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._assembly.features import within
 from .._assembly.program import Program
 from .._geometry import Locations
-from .._language import ZERO, Constant, Expression, Field, Term
+from .._language import ZERO, Expression, Field, Numeral, Term
 
 
 class Seam(NamedTuple):
@@ -36,7 +36,7 @@ def _difference(field: Field, term: Term) -> tuple[int, int, Expression] | None:
             continue
         for order, value in enumerate((field, field.diff(field._args[axis]))):
             low, high = (partials.get(value.at(**{name: end})) for end in ends)
-            if len(partials) == 2 and isinstance(low, Constant) and -low is high:
+            if len(partials) == 2 and isinstance(low, Numeral) and -low is high:
                 return axis, order, expression / low
     return None
 

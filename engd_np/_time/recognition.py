@@ -23,12 +23,12 @@ from .._geometry import SPACE, Cell, Rule
 from .._language import (
     ZERO,
     Box,
-    Constant,
     Domain,
     Expression,
     Field,
     FieldValue,
     Integral,
+    Numeral,
     Parameter,
     Points,
     coordinate,
@@ -112,7 +112,7 @@ def _is_at_start(leaf: FieldValue, time: str, start: float) -> bool:
     """Return whether it is taken at the start and at the term's own place, with no derivative in space."""
     for name, arg, order in zip(leaf._field._names, leaf._args, leaf._orders, strict=True):
         if name == time:
-            if not (isinstance(arg, Constant) and arg._value == start):
+            if not (isinstance(arg, Numeral) and arg._value == start):
                 return False
         elif order or arg is not coordinate(name):
             return False

@@ -10,7 +10,7 @@ from .._backend import Array
 from .._evidence.comparison import POINTS_PER_COORDINATE
 from .._evidence.validation import Validation
 from .._geometry import Rule
-from .._language import Constant, Expression, FieldValue
+from .._language import Expression, FieldValue, Numeral
 from .model import Windows
 
 _POINTS_WITH_INTEGRAL = 16
@@ -43,7 +43,7 @@ class WindowValidation(Validation):
     def _natural_size(self, leaf: Expression, spreads: dict[int, tuple[float, float]]) -> float:
         """A value at one time is judged by the field's size in that window, as it may be far larger in others."""
         moment = leaf._args[0] if isinstance(leaf, FieldValue) and len(leaf._args) == 1 else None
-        if not (isinstance(leaf, FieldValue) and isinstance(moment, Constant)):
+        if not (isinstance(leaf, FieldValue) and isinstance(moment, Numeral)):
             return super()._natural_size(leaf, spreads)
         index, layout = self.assembler.statement.index[leaf._field], self._context.layout
         model = layout.meshed[index]
