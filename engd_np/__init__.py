@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from ._api.arrays import least_squares, minimize
+    from ._api.branches import follow
     from ._api.loading import load
     from ._api.modes import eigenmodes
     from ._api.problems import solve
@@ -14,6 +15,7 @@ if _TYPE_CHECKING:
     from ._language import (
         Ball,
         Box,
+        Constant,
         Constraint,
         Ellipsoid,
         Energy,
@@ -47,6 +49,7 @@ __all__ = [
     "Adam",
     "Ball",
     "Box",
+    "Constant",
     "Constraint",
     "Ellipsoid",
     "Energy",
@@ -62,6 +65,7 @@ __all__ = [
     "div",
     "eigenmodes",
     "flow",
+    "follow",
     "grad",
     "inside",
     "integral",
@@ -80,6 +84,7 @@ __all__ = [
 
 _HOMES = {
     "_api.arrays": ("least_squares", "minimize"),
+    "_api.branches": ("follow",),
     "_api.loading": ("load",),
     "_api.modes": ("eigenmodes",),
     "_api.problems": ("solve",),

@@ -74,7 +74,7 @@ class Reduction:
         solution = self.completed(record.approximation)
         discretisation = _moved(record.discretisation, self.statement, self.whole.statement, solution)
         state = record.state and ReducedState(record.state)
-        return record._replace(theta=solution.theta, discretisation=discretisation, state=state)
+        return record._replace(theta=solution.theta, discretisation=discretisation, state=state, point=None)
 
     def place_of(self, index: int) -> int:
         """Return where an unknown of the reduced problem is among all."""

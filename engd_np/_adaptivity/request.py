@@ -76,6 +76,7 @@ class Request:
             state=state,
             discretisation=discretisation,
             adapt=self.adaptivity.adapt,
+            tol=loop.budget.tol,
             nesting=_nesting_of(self.statement, discretisation.models),
         )
 

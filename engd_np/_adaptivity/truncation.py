@@ -160,7 +160,7 @@ class Truncation:
     def whole_record(self, record: Record) -> Record:
         assert record.discretisation
         state = TruncatedState(self.reach, self.boxes, self.influence, record.state)
-        return record._replace(discretisation=_of(self.whole, record.discretisation), state=state)
+        return record._replace(discretisation=_of(self.whole, record.discretisation), state=state, point=None)
 
     def tail(self, solution: Approximation) -> float:
         """Return about how large the fields would be at the walls, relative to their greatest values."""

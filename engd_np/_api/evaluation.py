@@ -1,8 +1,10 @@
 """Expressions evaluated at one θ, for solutions and callbacks."""
 
+import dataclasses
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,25 +15,33 @@ from .._assembly.outside import Strays
 from .._assembly.points import FRESH_DENSITY
 from .._assembly.program import Program
 from .._assembly.sampling import changes, evaluate
+from .._assembly.solved import Givens
 from .._backend import HOST, Backend, HostArray
 from .._checks import real_array
 from .._geometry import Bounds, Locations, Mesh, Rule
 from .._language import (
+    Constant,
     Data,
     Expression,
     Field,
     Integral,
+    Operand,
     Parameter,
     Points,
     Unknown,
+    as_expression,
     as_operand,
     check_data,
+    constants_in,
     free_in,
+    rebuilt,
     unknowns_in,
     walk,
+    with_constants,
 )
 from .._language.truncation import expression_within
 from .._models import Approximation, Model
+from .statements import constant_among
 
 
 def _reach_of(meshes: dict[Field, Mesh]) -> Bounds:
@@ -44,6 +54,19 @@ def _reach_of(meshes: dict[Field, Mesh]) -> Bounds:
     }
 
 
+def _arrays_of(coordinates: Mapping[str, Any]) -> Locations:
+    return {name: real_array(values, name) for name, values in coordinates.items()}
+
+
+def _broadcast(given: Locations) -> Locations:
+    try:
+        arrays = np.broadcast_arrays(*given.values())
+    except ValueError as error:
+        shapes = {name: values.shape for name, values in given.items()}
+        raise ValueError(f"the coordinates' shapes don't broadcast together: {shapes}") from error
+    return dict(zip(given, arrays, strict=True))
+
+
 @dataclass(eq=False, repr=False)
 class Fields:
     """The unknowns of a problem, with their labels and what stands for them."""
@@ -53,6 +76,9 @@ class Fields:
     labels: Sequence[str] = ()
     density: float = 1.0
     backend: Backend = HOST
+    constants: Mapping[Constant, float] = dataclasses.field(default_factory=dict)
+    are_stand_ins: bool = False
+    """Whether the unknowns and the constants were made for a file, so that the user's own are strangers."""
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -95,13 +121,53 @@ class Fields:
         return {field: model.mesh for field, model in models.items() if model and field.domain._unbounded}
 
     def expression(self, expression: Any) -> Any:
-        """It may be the name of an unknown."""
+        """It may be the name of an unknown or of a constant."""
         if not isinstance(expression, str):
             return as_operand(expression)
+        if expression not in self.labels and any(constant.name == expression for constant in self.constants):
+            return constant_among(self.constants, expression, "the expression")
         for unknown, label in zip(self.unknowns, self.labels, strict=True):
             if unknown._whole is not None and label == expression + unknown._suffix:
                 return unknown._whole
         return self.unknowns[self.index(expression)]
+
+    def constant(self, key: Any) -> Constant:
+        """Return the one that a derivative is asked in. It may be in the expression alone."""
+        if not isinstance(key, Constant):
+            return constant_among(self.constants, key, "derivative")
+        self._check_known(key)
+        return key
+
+    def _check_known(self, constant: Constant) -> None:
+        if self.are_stand_ins and self.constants and constant not in self.constants:
+            raise ValueError(f"a loaded solution knows your own {constant!r} only after load(path, problem)")
+
+    def _with_constants(self, operand: Any) -> Any:
+        constants = constants_in(operand._scalars)
+        for constant in constants:
+            self._check_known(constant)
+        return operand._mapped(partial(with_constants, values=self.constants)) if constants else operand
+
+    def __call__(self, expression: Any, points: Points | None, coordinates: dict[str, Any]) -> Any:
+        """Return an expression's values, or an expression if any coordinate is one."""
+        if points is None and any(isinstance(value, Operand) for value in coordinates.values()):
+            return self._given(expression, coordinates)
+        return self.evaluate(expression, points, coordinates)
+
+    def _given(self, expression: Any, coordinates: dict[str, Any]) -> Any:
+        """Return an expression with this solution in the places of its unknowns, at these other coordinates."""
+        operand = self._with_constants(self.expression(expression))
+        self._check_names(free_in(operand._scalars), coordinates, coordinates)
+        parts = self.approximation.parts
+        givens = Givens({one: parts[self.index(one)] for one in unknowns_in(operand._scalars)}, self.backend)
+
+        def with_numbers(old: Expression, new: Expression) -> Expression:
+            is_number = isinstance(old, Integral) and old._varies and not old._free
+            return as_expression(self.evaluate(old, None, {})) if is_number else new
+
+        known = operand._mapped(lambda scalar: givens(rebuilt(scalar, with_numbers)))
+        moved = {name: coordinates[name] for name in sorted(free_in(known._scalars))}
+        return known.at(**moved) if moved else known
 
     def evaluate(
         self,
@@ -110,34 +176,26 @@ class Fields:
         coordinates: dict[str, Any],
         directions: HostArray | None = None,
         warns: bool = True,
+        checks_names: bool = True,
     ) -> Any:
         """Return an expression's values; or with `directions` in θ, its changes along those, on a first axis."""
-        operand = self.expression(expression)
+        operand = self._with_constants(self.expression(expression))
         if points is not None and (coordinates or not isinstance(points, Points)):
             raise TypeError("give either named coordinates, as in solution(u, x=xs), or one Points")
         for scalar in operand._scalars:
             check_data(scalar, points, "the expression")
         forget_rules(operand._scalars)
-        places = self._places(free_in(operand._scalars), points, coordinates)
+        places = _broadcast(_arrays_of(coordinates) if points is None else points._locations)
+        if checks_names:
+            self._check_names(free_in(operand._scalars), places, coordinates)
         return operand._shape.joined([self._scalar(scalar, places, directions, warns) for scalar in operand._scalars])
 
-    def _places(self, needed: frozenset[str], points: Points | None, coordinates: dict[str, Any]) -> Locations:
-        """Return the coordinates that the user gave, checked and broadcast to one shape."""
-        if points is None:
-            given = {name: real_array(values, name) for name, values in coordinates.items()}
-        else:
-            given = points._locations
+    def _check_names(self, needed: frozenset[str], given: Collection[str], by_name: Collection[str]) -> None:
         if missing := sorted(needed - set(given)):
             raise ValueError(f"the expression depends on {missing[0]!r}, so give it a value: {missing[0]}=...")
         known = needed.union(*(one.domain._names for one in self.unknowns if isinstance(one, Field)))
-        if known and (strange := sorted(set(coordinates) - known)):
+        if known and (strange := sorted(set(by_name) - known)):
             raise ValueError(f"the problem has no coordinate {strange[0]!r}")
-        try:
-            arrays = np.broadcast_arrays(*given.values())
-        except ValueError as error:
-            shapes = {name: values.shape for name, values in given.items()}
-            raise ValueError(f"the coordinates' shapes don't broadcast together: {shapes}") from error
-        return dict(zip(given, arrays, strict=True))
 
     def _scalar(self, expression: Expression, places: Locations, directions: HostArray | None, warns: bool) -> Any:
         indices = {unknown: self.index(unknown) for unknown in unknowns_in([expression])}
@@ -170,5 +228,5 @@ class Fields:
                 blanks = 0 * values  # NaN where there is no value, so that there is no change either
                 values = changes(Program(expression, 1), rule, theta, directions, context) + blanks
         if warns and strays.warning:
-            warnings.warn(strays.warning, stacklevel=5)
+            warnings.warn(strays.warning, stacklevel=6)
         return values.reshape(stack + shape) if stack + shape else float(values[0])

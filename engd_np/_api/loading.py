@@ -19,9 +19,11 @@ from .._geometry import CLOUD_REACH
 from .._io.files import PathLike, read
 from .._io.record import Estimate, Record
 from .._io.signature import difference
-from .._language import Box, Domain, Field, Gaussian, Parameter, Problem, Shape, Unknown
-from .solution import Solution
-from .statements import statement_of
+from .._language import Box, Constant, Domain, Field, Gaussian, Parameter, Problem, Shape, Unknown
+from .derivatives import Derivatives
+from .problems import symbols_of
+from .solution import Solution, Symbols
+from .statements import statement_of, values_of_constants
 from .uncertainty import spread_for
 
 
@@ -38,9 +40,14 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
     """
     record = read(path)
     if problem is None:
-        return Solution(record, _stand_ins(record))
+        constants = [Constant(value, name) for name, value in record.signature.constants]
+        return Solution(record, Symbols(_stand_ins(record), constants, Derivatives(), are_stand_ins=True))
+    saved = [value for _, value in record.signature.constants]
+    constants = list(values_of_constants(problem, None))
     with np.errstate(all="ignore"):
-        statement = statement_of(problem)
+        statement = statement_of(
+            problem, dict(zip(constants, saved, strict=True)) if len(constants) == len(saved) else {}
+        )
         backend = _backend_for(statement)
         reason = difference(record.signature, statement, backend)
     if reason:
@@ -48,8 +55,16 @@ def load(path: PathLike, problem: Problem | None = None) -> Solution:
             f"{path} does not match this problem: {reason}. To start from it all the same, "
             "write solve(problem, start=load(path))"
         )
-    record = _with_paths(record, statement, backend)
-    return Solution(record, problem._unknowns, backend, spread=spread_for(statement, record, backend))
+    record = _with_paths(_with_constants(record, statement), statement, backend)
+    return Solution(record, symbols_of(problem, statement), backend, spread=spread_for(statement, record, backend))
+
+
+def _with_constants(record: Record, statement: Statement) -> Record:
+    """Since the solve, a number may have been rewritten as a `Constant`, or the reverse."""
+    if len(statement.constants) == len(record.signature.constants):
+        return record
+    constants = tuple((constant.name, value) for constant, value in statement.constants.items())
+    return record._replace(signature=record.signature._replace(constants=constants), rates=())
 
 
 def _with_paths(record: Record, statement: Statement, backend: Backend) -> Record:

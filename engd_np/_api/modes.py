@@ -1,6 +1,6 @@
 """`eigenmodes`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from .._geometry import SPACE
 from .._language import Problem
 from .._modes.engine import ModesEngine
 from .._modes.unbounded import UnboundedModes
+from .problems import symbols_of
 from .session import TOL, Callback, Session, budget
 from .solution import Solution
 from .statements import statement_of
@@ -25,6 +26,7 @@ def eigenmodes(
     count: int,
     near: complex = 0,
     *,
+    constants: Mapping[Any, float] | None = None,
     seed: int = 0,
     tol: float = TOL,
     max_time: float | None = None,
@@ -38,8 +40,8 @@ def eigenmodes(
         problem: Homogeneous equations that are linear in the fields and in `level`, with no condition on the norm.
         level: The `Parameter` that stands for the eigenvalue. For complex ones, it and the fields must be complex.
         count: A repeated eigenvalue counts once for each of its modes, which are orthogonal.
-        seed, tol, max_time, callback, progress, backend: As for `solve`. An iteration is one mesh, and a callback
-            sees the nearest mode on it.
+        constants, seed, tol, max_time, callback, progress, backend: As for `solve`. An iteration is one mesh, and
+            a callback sees the nearest mode on it.
 
     Returns:
         A solution for each mode. If `max_time`, a callback or Ctrl-C ends the search, they are those of its last
@@ -57,10 +59,11 @@ def eigenmodes(
     near = complex(*(real_number(part, "near") for part in (np.real(near), np.imag(near))))
     session = Session(budget(tol, None, max_time), SERIAL, callback, progress)
     with np.errstate(all="ignore"):
-        assembler = Assembler(statement_of(problem), get_backend(backend))
+        assembler = Assembler(statement_of(problem, constants), get_backend(backend))
         engine = _engine_for(assembler)(level, count, near, seed, session.loop)
         records = session.judge(session.run(engine, assembler), engine.judged, engine.unjudged)
-    return [Solution(record, problem._unknowns, assembler.backend) for record in records]
+    modes = (record._replace(is_mode=True) for record in records)
+    return [Solution(mode, symbols_of(problem, assembler.statement), assembler.backend) for mode in modes]
 
 
 def _engine_for(assembler: Assembler) -> Callable[..., Any]:

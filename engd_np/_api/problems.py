@@ -11,6 +11,7 @@ from .._adaptivity.scope import Adaptivity
 from .._assembly.assembler import Assembler
 from .._assembly.outside import warn_if_outside
 from .._assembly.scaling import Probe
+from .._assembly.statement import Statement
 from .._backend import communicating, get_backend
 from .._checks import whole_number
 from .._core import Budget
@@ -21,9 +22,11 @@ from .._io.signature import difference, sign
 from .._language import Problem
 from .._methods import ENGD, as_method, describe
 from .attempts import Attempts
+from .derivatives import Derivatives
 from .engines import engines_for
+from .rates import rates_with_solve
 from .session import TOL, Callback, Session, budget
-from .solution import Solution
+from .solution import Solution, Symbols
 from .start import with_start
 from .statements import statement_of
 from .uncertainty import spread_for
@@ -34,6 +37,7 @@ def solve(
     problem: Problem,
     method: Any = ENGD(),
     *,
+    constants: Mapping[Any, float] | None = None,
     seed: int = 0,
     tol: float = TOL,
     max_iterations: int | None = None,
@@ -51,6 +55,7 @@ def solve(
     Args:
         method: `ENGD()`, `NGD()`, `GD()`, `Adam()`, `BFGS()`, or a callable that takes an
             objective and yields iterates.
+        constants: Other values for some of the problem's `Constant`s, such as `{c: 2.0}`.
         seed: Fixes the starting weights and any random points.
         tol: Bounds the scaled residual, or the Newton decrement where the minimum isn't zero, or
             on cells the size of their last coefficients. With 0, the run goes on to its budget or
@@ -84,12 +89,21 @@ def solve(
         session = Session(limits, communicator, callback, progress, checkpoint, isinstance(start, Solution))
         if adapt is not None and not isinstance(adapt, bool | np.bool_):
             raise TypeError(f"adapt must be True, False or None, not {adapt!r:.60}")
-        assembler = Assembler(statement_of(problem), get_backend(backend, communicator), communicator)
+        assembler = Assembler(statement_of(problem, constants), get_backend(backend, communicator), communicator)
         adaptivity = Adaptivity(as_method(method), adapt)
         request = _request(assembler, adaptivity, whole_number(seed, "seed", 0), start, limits)
         attempts = Attempts(engines_for(request, session.loop, has_default_budget=max_iterations is None))
         record = session.complete(attempts, assembler)
-    return _solution(record, assembler, session)
+        if communicator.size == 1:
+            rates = session.if_possible(partial(rates_with_solve, problem, assembler.statement, record))
+            record = record._replace(rates=rates or ())
+    return _solution(record, problem, assembler, session)
+
+
+def symbols_of(problem: Problem, statement: Statement) -> Symbols:
+    """A solution keeps its problem only if a derivative may need it."""
+    derivatives = Derivatives(problem, solve) if statement.constants else Derivatives()
+    return Symbols(statement.unknowns, list(statement.constants), derivatives)
 
 
 def _request(assembler: Assembler, adaptivity: Adaptivity, seed: int, start: Any, limits: Budget) -> Request:
@@ -113,7 +127,7 @@ def _check_ranks(request: Request, limits: Budget) -> None:
         raise ValueError("every rank must solve the same problem, with the same data, method, seed and budget")
 
 
-def _solution(record: Record, assembler: Assembler, session: Session) -> Solution:
+def _solution(record: Record, problem: Problem, assembler: Assembler, session: Session) -> Solution:
     """Wrap a record. A success with a `known` function gets its estimates now, while that is still what was solved."""
     statement, backend, communicator = assembler
     estimate, spread = None, spread_for(statement, record, backend)
@@ -124,4 +138,4 @@ def _solution(record: Record, assembler: Assembler, session: Session) -> Solutio
         for waiting in (estimate, spread):
             if waiting:
                 session.if_possible(waiting.finish)
-    return Solution(record, statement.unknowns, backend, saves=communicator.rank == 0, spread=spread)
+    return Solution(record, symbols_of(problem, statement), backend, saves=communicator.rank == 0, spread=spread)

@@ -1,12 +1,14 @@
 """The result of a solve."""
 
 import numbers
+import pickle
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from math import isnan, nan
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,8 +21,41 @@ from .._io.record import Estimate, Record
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from .._language import Expression, Points, Unknown
+    from .._language import Constant, Expression, Points, Unknown
     from .evaluation import Fields
+
+
+class Differentiator(Protocol):
+    """It gives the values of `solution.derivative`."""
+
+    def __call__(
+        self, solution: "Solution", operand: Any, constant: "Constant", points: Any, coordinates: dict[str, Any]
+    ) -> Any: ...
+
+    def without_problem(self) -> "Differentiator": ...
+
+
+class Symbols(NamedTuple):
+    """What a solution answers to."""
+
+    unknowns: Sequence["Unknown"] = ()
+    constants: Sequence["Constant"] = ()
+    """Their values are in the record."""
+    derivatives: Differentiator | None = None
+    are_stand_ins: bool = False
+    """Whether they were made for a file that was loaded without its problem."""
+
+    def portable(self) -> "Symbols":
+        """Return them without the problem, if that holds a function that can't be pickled."""
+        try:
+            pickle.dumps(self.derivatives)
+        except Exception:
+            return self._replace(derivatives=self.derivatives and self.derivatives.without_problem())
+        return self
+
+
+_NO_SYMBOLS = Symbols()
+"""Those of `minimize` and `least_squares`."""
 
 
 class Solution:
@@ -28,19 +63,25 @@ class Solution:
 
     `solution(expression, x=xs, y=0.5)` broadcasts the coordinates and gives NumPy values.
     It also takes a `Points`, and the name of an unknown in the place of an expression. A tensor's axes come last.
+
+    With expressions for the coordinates, as in `solution(u, x=x, y=y)`, it gives an expression. That has no unknown,
+    so it may stand in another problem, and it has derivatives.
     """
 
     def __init__(
         self,
         record: Record,
-        unknowns: Sequence["Unknown"] = (),
+        symbols: Symbols = _NO_SYMBOLS,
         backend: Backend = HOST,
         errors: Callable[[], HostArray] | None = None,
         saves: bool = True,
         spread: Callable[[], Spread | None] | None = None,
     ) -> None:
-        self._record = record
-        self._unknowns = unknowns
+        self._record = record._replace(point=None)
+        self._symbols = symbols
+        self._unknowns = symbols.unknowns
+        values = (value for _, value in record.signature.constants)
+        self._constants = dict(zip(symbols.constants, values, strict=True))
         self._backend = backend
         self._find_entry_errors = errors
         self._saves = saves
@@ -52,7 +93,7 @@ class Solution:
         with suppress(Exception):  # the solution must get through, and `std` says what it lacks
             errors, spread = self._entry_errors, self._spread
         backend = self._backend if self._record.approximation.layout.has_users_functions else HOST
-        return _unpickled, (self._settled, self._unknowns, backend.name, errors, spread)
+        return _unpickled, (self._settled, self._symbols.portable(), backend.name, errors, spread)
 
     @cached_property
     def _fields(self) -> "Fields":
@@ -60,10 +101,36 @@ class Solution:
 
         record = self._record
         density = record.discretisation.density if record.discretisation else 1.0
-        return Fields(record.approximation, self._unknowns, record.signature.labels, density, self._backend)
+        labels, are_stand_ins = record.signature.labels, self._symbols.are_stand_ins
+        return Fields(
+            record.approximation, self._unknowns, labels, density, self._backend, self._constants, are_stand_ins
+        )
 
     def __call__(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:
-        return self._fields.evaluate(expression, points, coordinates)
+        return self._fields(expression, points, coordinates)
+
+    def derivative(
+        self, expression: Any, constant: "Constant | str", points: "Points | None" = None, /, **coordinates: Any
+    ) -> Any:
+        """Return the total derivative of an expression in a `Constant`, broadcast as its values are.
+
+        It includes the change of every unknown. The first call for a constant may solve a linear problem, and later
+        ones reuse that.
+
+        Examples:
+            >>> line, load = engd.Box(x=(0, 1)), engd.Constant(2.0)
+            >>> (x,) = line.coordinates
+            >>> u = engd.Field(line)
+            >>> string = engd.Problem(engd.Residual(u.diff(x, x) + load, line), engd.Residual(u, line.boundary))
+            >>> round(engd.solve(string).derivative(u**2, load, x=0.5), 10)
+            0.0625
+        """
+        constant = self._fields.constant(constant)
+        if not self._symbols.derivatives:
+            raise ValueError("this solution has no fields or parameters; its result is .theta")
+        if not self.success:
+            warnings.warn("this solution is no success, so its derivative can't be trusted either", stacklevel=2)
+        return self._symbols.derivatives(self, self._fields.expression(expression), constant, points, coordinates)
 
     @property
     def theta(self) -> HostArray:
@@ -222,7 +289,7 @@ class Solution:
 
 
 def _unpickled(
-    record: Record, unknowns: Sequence["Unknown"], backend: str, errors: HostArray | None, spread: Spread | None
+    record: Record, symbols: Symbols, backend: str, errors: HostArray | None, spread: Spread | None
 ) -> Solution:
     find_errors = None if errors is None else errors.copy
-    return Solution(record, unknowns, get_backend(backend), find_errors, spread=lambda: spread)
+    return Solution(record, symbols, get_backend(backend), find_errors, spread=lambda: spread)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,14 @@ from .._language import (
     Compound,
     Field,
     Numeral,
+    Operand,
     Parameter,
     Unknown,
     as_expression,
     assembled,
     check_data,
     tensor,
+    with_constants,
 )
 from .._methods import describe
 from .._models import Part
@@ -67,6 +70,9 @@ def _scalar_guesses(guesses: Mapping[Any, Any], statement: Statement) -> Iterato
     """Split the guesses for tensors and complex unknowns into those for their real scalars."""
     by_label = {**dict(zip(statement.labels, statement.unknowns, strict=True)), **statement.compounds}
     for key, guess in guesses.items():
+        if isinstance(guess, Operand):
+            guess = guess._mapped(partial(with_constants, values=statement.constants))
+            guess = guess._value if isinstance(guess, Numeral) else guess
         unknown: Any = by_label.get(key) if isinstance(key, str) else key
         if not any(unknown is known for known in by_label.values()):
             labels = ", ".join(statement.labels)

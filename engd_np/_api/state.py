@@ -33,12 +33,14 @@ class State:
     def _fields(self) -> "Fields":
         from .evaluation import Fields
 
-        unknowns, labels = (self._statement.unknowns, self._statement.labels) if self._statement else ((), ())
-        return Fields(self._approximation, unknowns, labels, backend=self._backend)
+        if not (statement := self._statement):
+            return Fields(self._approximation, backend=self._backend)
+        unknowns, labels = statement.unknowns, statement.labels
+        return Fields(self._approximation, unknowns, labels, backend=self._backend, constants=statement.constants)
 
     @property
     def theta(self) -> HostArray:
         return self._approximation.theta
 
     def __call__(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:
-        return self._fields.evaluate(expression, points, coordinates)
+        return self._fields(expression, points, coordinates)

@@ -44,14 +44,14 @@ def _warning(what: str, field: Field, points: Locations, strays: np.ndarray) -> 
     )
 
 
-def _has_region(field: Field) -> bool:
+def has_region(field: Field) -> bool:
     """A user's own function may hold anywhere, and `Points` mark out no region."""
     return not field._formula and not isinstance(field.domain, Points)
 
 
 def warn_if_outside(expression: Expression, rule: Rule, what: str) -> None:
     leaves = (node for node in walk([expression], is_pointwise) if isinstance(node, FieldValue))
-    for field, args in {(leaf._field, leaf._args): None for leaf in leaves if _has_region(leaf._field)}:
+    for field, args in {(leaf._field, leaf._args): None for leaf in leaves if has_region(leaf._field)}:
         points = dict(zip(field._names, places_of(args, Site.of(rule), quadrature(1.0)), strict=True))
         if (strays := are_outside(field.domain, points)).any():
             warnings.warn(_warning(what, field, points, strays), stacklevel=4)
@@ -70,7 +70,7 @@ class Strays:
         """Return the factors on the field's values at these places, if any."""
         factors = np.where(self._meshes[field].are_beyond(places), 0.0, 1.0) if field in self._meshes else None
         points = dict(zip(field._names, places, strict=True))
-        if not _has_region(field) or not (strays := are_outside(field.domain, points)).any():
+        if not has_region(field) or not (strays := are_outside(field.domain, points)).any():
             return factors
         if field._hidden or field._activation:
             self.warning = self.warning or _warning("the expression", field, points, strays)

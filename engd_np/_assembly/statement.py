@@ -9,6 +9,7 @@ from .._features import is_rough
 from .._geometry import SPACE
 from .._language import (
     ZERO,
+    Constant,
     Constraint,
     Energy,
     Expression,
@@ -65,11 +66,11 @@ class Statement:
 
     def __init__(self, problem: Problem, keeps_models: bool = True) -> None:
         """Unless it `keeps_models`, any field may go on cells, whatever model it asks for."""
-        if not isinstance(problem, Problem):
-            raise TypeError(f"expected a Problem, as in Problem(Residual(e, domain), ...), not {problem!r:.60}")
         self._keeps_models = keeps_models
         self.written = problem._written
         self.compounds = problem._compounds
+        self.constants: Mapping[Constant, float] = {}
+        """The values that took the places of the user's constants."""
 
         self.unknowns = problem._unknowns
         self.labels = problem._labels

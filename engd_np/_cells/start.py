@@ -65,6 +65,7 @@ def _earlier_mesh(beginning: Beginning, domain: Domain, fields: Sequence[Field])
             and not isinstance(model.mesh, Slabs | SplitMesh)
             and (model.mesh.degrees >= least).all()
             and _tiles(model.mesh, domain)
+            and Surveyor(beginning.statement, domain, fields).ends_at_breaks(model.mesh)
         ):
             return model.mesh
     return None

@@ -74,6 +74,11 @@ _FEATURES: WeakKeyDictionary[Statement, dict[int, Given]] = WeakKeyDictionary()
 _UNCANCELLED: dict[Any, Any] = {np.add: add, np.subtract: add, np.multiply: mul, np.negative: abs}
 
 
+def _most_along_axis(dimension: int) -> int:
+    count: int = round(_MOST_CELLS[dimension] ** (1 / dimension))
+    return count
+
+
 def _values(nodes: Sequence[Expression], rule: Rule) -> HostArray:
     found = given_values(nodes, Site.of(rule), quadrature(1.0))
     return np.nan_to_num([found[node] * np.ones(len(rule)) for node in nodes], posinf=0.0, neginf=0.0)
@@ -159,7 +164,10 @@ class Surveyor:
         found: list[float] = []
         for term in terms:
             start, stop = self._terms[term]._bounds.get(name, (low, low))
-            for at in self._features(term).breaks(name) if start < stop else []:
+            if not start < stop:
+                continue
+            given = self._features(term)
+            for at in given.breaks(name) + (given.edges(name) if self._domain._dimension == 1 else []):
                 is_apart = all(abs(at - other) > _APART * (high - low) for other in (low, high, *found))
                 if is_apart and len(found) < MOST_BREAKS:
                     found.append(at)
@@ -224,19 +232,30 @@ class Surveyor:
                 is_too_wide = (holds & (highs - lows > _CELL_OVER_MARK * boxes.widths[:, None])).any(axis=2)
                 yield from ((cell, names[axis]) for axis, cell in np.argwhere(is_too_wide).tolist())
 
+    def _first_cuts(self) -> dict[int, list[float]]:
+        most = _most_along_axis(self._domain._dimension)
+        return {axis: self._cuts(name, self._terms)[:most] for axis, name in enumerate(self._domain._names)}
+
+    def ends_at_breaks(self, mesh: Mesh) -> bool:
+        """Return whether a mesh has faces wherever a first one would, for the sake of jumps and kinks in the data."""
+        for axis, cuts in self._first_cuts().items():
+            ends = np.unique(mesh.boxes[:, axis])
+            if any(abs(ends - at).min() > _APART * np.ptp(ends) for at in cuts):
+                return False
+        return True
+
     def first_mesh(self, least_degrees: Sequence[int]) -> Mesh:
         """Return cells that end at the breaks in the data, hold few waves, and are small around peaks."""
         domain, dimension = self._domain, self._domain._dimension
         whole = tuple(domain._bounds.values())
-        most_along_axis = round(_MOST_CELLS[dimension] ** (1 / dimension))
-        cuts = {axis: self._cuts(name, self._terms)[:most_along_axis] for axis, name in enumerate(domain._names)}
+        cuts = self._first_cuts()
 
         degrees = [FIRST_DEGREES[dimension]] * dimension
         for term in sorted(inner_equations(self._statement, self._fields)):
             for axis, wavenumber in self.wavenumbers(term):
                 phase = wavenumber * np.ptp(whole[axis]) / 2
                 if phase > _LEAST_PHASE:
-                    count = min(ceil(phase / _PHASES[dimension]), most_along_axis)
+                    count = min(ceil(phase / _PHASES[dimension]), _most_along_axis(dimension))
                     cuts[axis] += np.linspace(*whole[axis], count + 1)[1:-1].tolist()
                     wanted = _DEGREES_PER_PHASE * min(phase / count, _PHASES[dimension]) + _WAVE_DEGREES[dimension]
                     degrees[axis] = max(degrees[axis], ceil(wanted))

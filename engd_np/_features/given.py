@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._backend import EPS, HostArray
-from .._language import Call, Expression, Known, is_pointwise, walk
+from .._language import Call, Expression, Known, Solved, is_pointwise, walk
 from .gauges import gauges_of, is_switch
 from .sampled import Function, sampled_breaks, sampled_summits
 from .search import FIRST_HALVINGS, Boxes, Features, Sampler, features_of
@@ -32,6 +32,10 @@ def distinct(places: Iterable[float], low: float, high: float) -> list[float]:
         if min(at - kept[-1], high - at) > _APART * EPS * abs(at):
             kept.append(at)
     return kept[1:]
+
+
+def _edges_of(node: Expression, name: str) -> list[float]:
+    return node._edges(name) if isinstance(node, Solved) else []
 
 
 class Given:
@@ -66,7 +70,7 @@ class Given:
 
             return values
 
-        return (on_line(node) for node in self._known if node._free == {name})
+        return (on_line(node) for node in self._known if node._free == {name} and not _edges_of(node, name))
 
     def breaks(self, name: str) -> list[float]:
         """Return the jumps and the kinks of what varies along this coordinate alone, in order."""
@@ -80,6 +84,10 @@ class Given:
                 ends = start + OFF_BREAK * abs(start), stop - OFF_BREAK * abs(stop)
                 found += sampled_breaks(function, *ends, self._most)
         return distinct(found, low, high)
+
+    def edges(self, name: str) -> list[float]:
+        """Return the places where the cells of an earlier solution end. Between them it has no narrow feature."""
+        return distinct((at for node in self._known for at in _edges_of(node, name)), *self._bounds[name])
 
     def narrow(self) -> Iterator[tuple[tuple[str, ...], Boxes]]:
         """Yield small boxes on each peak, front or small region, with their coordinates. Long curves have none."""

@@ -12,6 +12,7 @@ from .._nesting import Nesting
 
 if TYPE_CHECKING:
     from .._assembly.discretisation import Discretisation
+    from .._assembly.terms import ProblemPoint
 
 
 class Estimate(NamedTuple):
@@ -20,6 +21,14 @@ class Estimate(NamedTuple):
     reference: Approximation
     relative: float
     """The largest relative L² distance of an unknown."""
+
+
+class Rates(NamedTuple):
+    """The derivatives of a solution's unknowns in one constant."""
+
+    constant: int
+    """Its place among the problem's constants."""
+    approximation: Approximation
 
 
 class Signature(NamedTuple):
@@ -40,6 +49,8 @@ class Signature(NamedTuple):
     """The axes of each tensor or complex unknown, and whether it is complex."""
     unbounded: tuple[str, ...] = ()
     """The coordinates that run over the whole line. Their bounds only say where the solution is wanted."""
+    constants: tuple[tuple[str | None, float], ...] = ()
+    """The name and the value of each `Constant`, in order of appearance. The rest is of the problem with those."""
 
 
 class Record(NamedTuple):
@@ -66,8 +77,16 @@ class Record(NamedTuple):
     """That of `x`, unless that is θ itself."""
     estimate: Estimate | Callable[[], Estimate | None] | None = None
     """That of the error. A function stands for one that waits until it is asked for."""
+    tol: float = 0.0
+    """That which was asked for. Files of the first two releases don't say."""
+    is_mode: bool = False
+    """Whether it is an eigenmode, whose norm no term states."""
+    rates: tuple[Rates, ...] = ()
+    """Its derivatives in some constants, as far as they came with the solve."""
     rows: int | None = None
     """That of A, for the suite. No file holds it."""
+    point: "ProblemPoint | None" = None
+    """Its equations on cells, with their last factors. They are large, so no solution keeps them."""
 
     @property
     def approximation(self) -> Approximation:

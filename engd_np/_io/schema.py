@@ -21,7 +21,7 @@ from .._geometry import Mesh, Rule, Slabs, TotalDegreeCell
 from .._models import MODELS, Approximation, Model
 from .._nesting import Nesting
 from .._resumable import REVISION, STATES
-from .record import Estimate, Record, Signature
+from .record import Estimate, Rates, Record, Signature
 
 _PACKAGES_WITH_KINDS = (
     "_adaptivity",
@@ -49,6 +49,10 @@ def _estimate(models: tuple[Model, ...], theta: HostArray, relative: float) -> E
     return Estimate(Approximation(models, theta), relative)
 
 
+def _rates(constant: int, models: tuple[Model, ...], theta: HostArray) -> Rates:
+    return Rates(constant, Approximation(models, theta))
+
+
 def _discretisation(models: tuple[Model, ...], **others: Any) -> Discretisation:
     """Its θ is the solution's, which `_record` puts in."""
     return Discretisation(Approximation(models, np.empty(0)), **others)
@@ -66,15 +70,25 @@ _KINDS = {
     "solution": _Kind(
         Record,
         _keys("theta", "energy", "status", "success", "message", "route", "history", "report", "method", "adapt")
-        | _keys("discretisation", "nesting", "estimate", standard_errors="errors", problem="signature"),
+        | _keys(
+            "discretisation",
+            "nesting",
+            "estimate",
+            "tol",
+            "is_mode",
+            "rates",
+            standard_errors="errors",
+            problem="signature",
+        ),
         _record,
     ),
     "estimate": _Kind(
         Estimate, _keys(models="reference.models", theta="reference.theta", relative_error="relative"), _estimate
     ),
+    "rates": _Kind(Rates, _keys("constant", models="approximation.models", theta="approximation.theta"), _rates),
     "problem": _Kind(
         Signature,
-        _keys("terms", "structure", "labels", "named", "bounds", "unbounded", "fingerprint")
+        _keys("terms", "structure", "labels", "named", "bounds", "unbounded", "constants", "fingerprint")
         | _keys(written_terms="groups", compound_unknowns="compounds"),
     ),
     "discretisation": _Kind(
@@ -92,8 +106,8 @@ _KINDS = {
     "nesting": _Kind(Nesting, _keys("container", "shape", "keys", "items")),
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "solution": {"nesting": None, "estimate": None},
-    "problem": {"written_terms": {}, "compound_unknowns": {}, "unbounded": []},
+    "solution": {"nesting": None, "estimate": None, "tol": 0.0, "is_mode": False, "rates": []},
+    "problem": {"written_terms": {}, "compound_unknowns": {}, "unbounded": [], "constants": []},
     "Concessions": {"work": 0.0, "recent_work": 0.0, "recent_share": 0.0},
     "discretisation": {"relaxations": [], "pulls": [], "inertia": 0.0, "collocated": False, "corners": []},
 }

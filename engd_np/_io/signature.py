@@ -27,7 +27,8 @@ def _outline(statement: Statement) -> Signature:
     shapes = {label: [list(one._shape.axes), one._shape.is_complex] for label, one in statement.compounds.items()}
     structure = *terms, *map(_kind, unknowns)
     unbounded = tuple(sorted({name for field in statement.all_fields for name in field.domain._unbounded}))
-    return Signature({}, names, structure, labels, named, tuple(bounds), statement.groups, shapes, unbounded)
+    constants = tuple((constant.name, value) for constant, value in statement.constants.items())
+    return Signature({}, names, structure, labels, named, tuple(bounds), statement.groups, shapes, unbounded, constants)
 
 
 def sign(statement: Statement, backend: Backend) -> Signature:

@@ -15,6 +15,9 @@ from .._checks import real_array, real_vector
 from .chain_rule import STEP_FUNCTIONS, modulus, partial_derivative
 from .operands import Operand
 
+VARIATION = "a change of the constants"
+"""The name of the coordinate along which they change. Data stand still along it."""
+
 _NODES: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
 
@@ -58,6 +61,8 @@ class Expression(Symbolic, is_kind=True):
     """Whether it depends on an unknown."""
     _is_pointwise = True
     """Whether its arguments are evaluated at the same points as it is."""
+    _has_slope = True
+    """Whether it can be differentiated through its arguments."""
 
     @classmethod
     def _node(cls, args: Sequence["Expression"], key: Any, **attributes: Any) -> Self:
@@ -210,6 +215,7 @@ class Known(Expression):
 
     _function: Callable[..., Any]
     _is_users_own: bool
+    _has_slope = False
 
     def _maker(self) -> Callable[..., Expression]:
         return partial(opaque, self._function, is_users_own=self._is_users_own)
@@ -349,8 +355,8 @@ def is_pointwise(node: Expression) -> bool:
 
 def differentiate(expression: Expression, name: str) -> Expression:
     slopes: dict[Expression, Expression] = {}
-    for node in walk([expression], lambda node: node._is_pointwise and not isinstance(node, Known)):
-        if isinstance(node, Data):
+    for node in walk([expression], lambda node: node._is_pointwise and node._has_slope):
+        if isinstance(node, Data) and name != VARIATION:
             raise ValueError(
                 "can't differentiate through a data array; differentiate first, and bring in the data after"
             )

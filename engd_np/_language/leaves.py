@@ -79,6 +79,16 @@ def with_leaves(expression: Expression, replacement: Callable[[Expression], Expr
     return done[expression]
 
 
+def rebuilt(expression: Expression, replacement: Callable[[Expression, Expression], Expression]) -> Expression:
+    """Return it with any nodes replaced. `replacement` takes each as it was, and with its new arguments."""
+    done: dict[Expression, Expression] = {}
+    for node in walk([expression]):
+        args = [done[arg] for arg in node._args]
+        is_same = all(new is old for new, old in zip(args, node._args, strict=True))
+        done[node] = replacement(node, node if is_same else node._maker()(*args))
+    return done[expression]
+
+
 def moving_jumps(expressions: Iterable[Expression]) -> list[Call]:
     """Return the calls that jump where an unknown says, so that their derivatives lack an impulse."""
     return [node for node in walk(expressions) if isinstance(node, Call) and node._varies and node._is_discontinuous]

@@ -87,7 +87,8 @@ def _tabulated(spline: Any, part: Callable[[Any], Any], order: int, argument: Ex
 
 
 def is_table(node: Expression) -> bool:
-    return isinstance(node, Known | Tabulated)
+    """Return whether it may hold any feature. An earlier solution's cells say where it has some."""
+    return isinstance(node, Tabulated) or not node._has_slope
 
 
 def is_users_own(node: Expression) -> bool:

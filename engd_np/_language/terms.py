@@ -1,9 +1,9 @@
 """Terms, and the problem that is their sum."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -37,6 +37,12 @@ class Term:
     def _given(self) -> Points | None:
         """The points, where the user fixed them."""
         return next((place for place in (self.domain, self.points) if isinstance(place, Points)), None)
+
+    def _mapped(self, function: Callable[[Expression], Expression]) -> Self:
+        """Return it with a function applied to each real scalar of its expression."""
+        term = copy(self)
+        term.expression = self.expression._mapped(function)
+        return term
 
     def _lowered(self, name: str) -> dict[str, "Term"]:
         """Return one term for each real scalar, but for those that are zero as written."""
@@ -207,6 +213,9 @@ class Problem:
         self._labels, self._compounds = _labels(self._unknowns)
         for name, term in self._terms.items():
             _check_overlap(name, term)
+
+    def _mapped(self, function: Callable[[Expression], Expression]) -> "Problem":
+        return Problem(**{name: term._mapped(function) for name, term in self._written.items()})
 
     def __repr__(self) -> str:
         return f"Problem(terms: {', '.join(self._groups)}; unknowns: {', '.join(self._labels)})"

@@ -122,7 +122,7 @@ class Field(Portable, FieldValue):
         form = Shape(_checked_axes(shape), _is_complex(dtype))
         if form == Shape():
             return super().__new__(cls)
-        name = _checked_name(options.pop("name", None))
+        name = checked_name(options.pop("name", None))
         whole = _compound(form, name, lambda _, label: cls(*args, name=label, **options))
         whole.domain = whole._scalars[0].domain
         return whole._made_by(Field, *args, shape=form.axes, dtype=dtype, name=name, **options)
@@ -138,7 +138,7 @@ class Field(Portable, FieldValue):
         dtype: Any = float,
     ) -> None:
         self.domain = as_domain(domain, "Field")
-        self.name = _checked_name(name)
+        self.name = checked_name(name)
         self._names = tuple(name for name, (low, high) in domain._bounds.items() if low < high)
         if not self._names:
             raise ValueError("a Field needs more than a single point; use a Parameter for one unknown number")
@@ -165,7 +165,7 @@ class Field(Portable, FieldValue):
             raise TypeError(f"fn must be a function fn(theta, *coordinates), not {fn!r:.60}")
         field = object.__new__(cls)
         field.domain = as_domain(domain, "Field")
-        field.name = _checked_name(name)
+        field.name = checked_name(name)
         field._names = domain._names
         field._hidden = field._activation = None
         theta, nesting = flattened(theta0)
@@ -203,7 +203,7 @@ class Parameter(Portable, Expression):
     def __new__(cls, start: Any = 0.0, *args: Any, **options: Any) -> Any:
         if isinstance(start, Operand) or not np.iscomplexobj(start):
             return super().__new__(cls)
-        name = _checked_name(options.pop("name", None))
+        name = checked_name(options.pop("name", None))
         parts = np.real(start), np.imag(start)
         if options.get("positive") or options.get("bounds") is not None:
             raise ValueError("a complex Parameter has no sign or bounds; build it from two real ones, as a + 1j * b")
@@ -214,7 +214,7 @@ class Parameter(Portable, Expression):
     def __init__(self, start: complex, *, positive: bool = False, bounds: Any = None, name: str | None = None) -> None:
         self.start = real_number(start, "a Parameter's start")
         self.positive = bool(positive)
-        self.name = _checked_name(name)
+        self.name = checked_name(name)
         if self.positive and self.start <= 0:
             raise ValueError(f"a positive Parameter must start above zero, not at {self.start:g}")
         self.bounds = _checked_bounds(bounds, self.start)
@@ -241,7 +241,7 @@ def free_in(expressions: Iterable[Expression]) -> frozenset[str]:
     return frozenset().union(*(expression._free for expression in expressions))
 
 
-def _checked_name(name: Any) -> str | None:
+def checked_name(name: Any) -> str | None:
     if name is not None and not (isinstance(name, str) and name):
         raise TypeError(f"name must be a non-empty string, not {name!r:.60}")
     return name

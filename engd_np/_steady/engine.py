@@ -128,5 +128,6 @@ class SteadyEngine:
         record = record._replace(
             report=report(statement, solution, review, unweighted, errors if is_success(evidence) else {}),
             errors=errors,
+            point=point if discretisation.is_piecewise and not statement.is_fit else None,
         )
         return record, diagnosis

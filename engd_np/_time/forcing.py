@@ -19,12 +19,12 @@ def stops(evolution: Evolution) -> tuple[list[float], list[float]]:
     time, (low, high) = evolution.time, sorted((evolution.start, evolution.end))
     expressions = [part.program.expression for part in evolution.equations]
     in_time = given_features(expressions, {time: (low, high)}, quadrature(1.0), _MOST_STOPS)
-    breaks, pulses = in_time.breaks(time), in_time.pulses(time)
+    breaks, pulses = in_time.breaks(time), in_time.pulses(time) + in_time.edges(time)
     for _, program, space in evolution.equations:
         if space and time in program.evaluator.free:
             bounds = {time: (low, high)} | space._bounds
             anywhere = given_features([program.expression], bounds, quadrature(1.0))
-            pulses += anywhere.pulses(time, beside_others=True)
+            pulses += anywhere.pulses(time, beside_others=True) + anywhere.edges(time)
 
     beside = np.array([low, *breaks, high])
     apart = [at for at in pulses if distinct([at], beside[beside <= at].max(), beside[beside >= at].min())]
