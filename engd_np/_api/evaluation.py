@@ -19,6 +19,7 @@ from .._assembly.solved import Givens
 from .._backend import HOST, Backend, HostArray
 from .._checks import real_array
 from .._geometry import Bounds, Locations, Mesh, Rule
+from .._io.record import Estimate
 from .._language import (
     Constant,
     Data,
@@ -99,9 +100,11 @@ class Fields:
         """Return an empty one for any other expression."""
         return self.labels[self.index(expression)] if isinstance(expression, Parameter) else ""
 
-    def richer(self, reference: Approximation) -> "Fields":
+    def richer(self, estimate: Estimate) -> "Fields":
         """Return those of a better solution, with other nodes in its integrals."""
-        return replace(self, approximation=reference, density=FRESH_DENSITY * self.density)
+        constants = dict(zip(self.constants, estimate.constants or self.constants.values(), strict=True))
+        density = FRESH_DENSITY * self.density
+        return replace(self, approximation=estimate.reference, density=density, constants=constants)
 
     def _time_in_integrals(self, expression: Expression, indices: dict[Unknown, int]) -> str | None:
         """Each window has its own cells, so such integrals are taken at one time after another."""

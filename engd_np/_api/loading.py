@@ -27,18 +27,26 @@ from .statements import statement_of, values_of_constants
 from .uncertainty import spread_for
 
 
-def load(path: PathLike, problem: Problem | None = None) -> Solution:
-    """Return a saved solution.
+def load(path: PathLike, problem: Problem | None = None) -> Any:
+    """Return a saved solution, or a saved branch.
 
     Args:
-        path: A file that `solution.save` or `checkpoint=` has written, in this release or an earlier one.
+        path: A file that `save` or `checkpoint=` has written, in this release or an earlier one.
         problem: The one that was solved. With it, the solution evaluates your own expressions. Without it, it
             evaluates fields and parameters by their names.
 
     Example:
         >>> engd.load("run.npz")("u", x=0.5)
     """
-    record = read(path)
+    saved = read(path)
+    if isinstance(saved, Record):
+        return _solution_of(saved, problem, path)
+    from .branches import Branch
+
+    return Branch([_solution_of(record, problem, path) for record in saved.solutions], saved._replace(solutions=()))
+
+
+def _solution_of(record: Record, problem: Problem | None, path: PathLike) -> Solution:
     if problem is None:
         constants = [Constant(value, name) for name, value in record.signature.constants]
         return Solution(record, Symbols(_stand_ins(record), constants, Derivatives(), are_stand_ins=True))
@@ -64,7 +72,8 @@ def _with_constants(record: Record, statement: Statement) -> Record:
     if len(statement.constants) == len(record.signature.constants):
         return record
     constants = tuple((constant.name, value) for constant, value in statement.constants.items())
-    return record._replace(signature=record.signature._replace(constants=constants), rates=())
+    estimate = record.estimate._replace(constants=()) if isinstance(record.estimate, Estimate) else None
+    return record._replace(signature=record.signature._replace(constants=constants), rates=(), estimate=estimate)
 
 
 def _with_paths(record: Record, statement: Statement, backend: Backend) -> Record:

@@ -1,14 +1,16 @@
 """Plots of expressions and of the history."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._assembly.points import scattered_rule
 from .._backend import HostArray
 from .._checks import real_number
-from .._language import Domain, Field, as_expression, unknowns_in
+from .._language import Constant, Domain, Expression, Field, as_expression, unknowns_in
 from .evaluation import Fields
+from .statements import place_among
 
 try:
     import matplotlib.pyplot as plt
@@ -19,6 +21,8 @@ except ImportError as error:
 
 _POINTS_ON_LINE, _POINTS_ON_SIDE = 1001, 301
 """They are about as many as a figure has pixels to show."""
+_POINTS_FOR_GREATEST = 10_000
+"""The greatest of so many values is as near to a smooth maximum as a plot can show."""
 _MOST_ASPECT = 4
 """A longer domain is stretched to fill the figure."""
 _OUTLINE: dict[str, Any] = {"color": "black", "linewidth": 0.4, "alpha": 0.6}
@@ -51,7 +55,7 @@ def plot_expression(fields: Fields, expression: Any, ax: Axes | None, fixed: Map
     outlines = _outlines(fields, shown, names, fixed) if cells else np.empty((0, len(names), 2))
 
     ax = _axes(ax)
-    label = repr(expression) if not expression._args or hasattr(expression, "_field") else "value"
+    label = _label_of(expression)
     if len(names) == 1:
         ax.plot(lines[0], values, label=label)
         ax.set(xlabel=names[0], ylabel=label)
@@ -65,7 +69,7 @@ def plot_expression(fields: Fields, expression: Any, ax: Axes | None, fixed: Map
             ax.add_collection(LineCollection(list(corners), **_OUTLINE), autolim=False)
         if "t" not in names and 1 / _MOST_ASPECT <= np.ptp(lines[0]) / np.ptp(lines[1]) <= _MOST_ASPECT:
             ax.set_aspect("equal")
-    ax.set_title(", ".join(f"{name} = {value:g}" for name, value in fixed.items()))
+    ax.set_title(_title_of(fixed))
     return ax
 
 
@@ -89,6 +93,50 @@ def _outlines(fields: Fields, shown: list[Field], names: list[str], fixed: Mappi
 
 def _bounds(domains: list[Domain]) -> dict[str, tuple[float, float]]:
     return {name: pair for domain in domains for name, pair in domain._bounds.items() if pair[0] < pair[1]}
+
+
+def plot_branch(
+    solutions: Sequence[Fields],
+    constant: Constant,
+    folds: Sequence[int],
+    expression: Any,
+    ax: Axes | None,
+    fixed: Mapping[str, float],
+) -> Axes:
+    fixed = {name: real_number(value, name) for name, value in fixed.items()}
+    place = place_among(solutions[0].constants, constant)
+    values = np.array([list(fields.constants.values())[place] for fields in solutions])
+    shown = as_expression(solutions[0].expression(expression))
+    places = _places_for(shown, solutions[0], fixed)
+    heights = np.array([fields.evaluate(expression, None, places | fixed, warns=False) for fields in solutions])
+    label = _label_of(shown)
+    if places:
+        heights, label = np.nanmax(abs(heights), axis=1), f"greatest |{label}|"
+
+    ax = _axes(ax)
+    (line,) = ax.plot(values, heights, marker=".", label=label)
+    ax.plot(values[list(folds)], heights[list(folds)], "o", color=line.get_color(), markerfacecolor="white")
+    ax.set(xlabel=constant.name or "constant", ylabel=label, title=_title_of(fixed))
+    return ax
+
+
+def _places_for(expression: Expression, fields: Fields, fixed: Mapping[str, float]) -> dict[str, HostArray]:
+    """Return points all over a field's domain, in the coordinates that are not fixed."""
+    if not (names := expression._free - set(fixed)):
+        return {}
+    for field in [*unknowns_in([expression]), *fields.unknowns]:
+        if isinstance(field, Field) and names <= set(field._names):
+            points = scattered_rule(field.domain, _POINTS_FOR_GREATEST).points
+            return {name: points[name] for name in names}
+    raise ValueError(f"no field gives a range for {min(names)!r}; fix it, as in plot(u, {min(names)}=0.5)")
+
+
+def _label_of(expression: Expression) -> str:
+    return repr(expression) if not expression._args or hasattr(expression, "_field") else "value"
+
+
+def _title_of(fixed: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:g}" for name, value in fixed.items())
 
 
 def plot_history(history: Mapping[str, np.ndarray], ax: Axes | None) -> Axes:

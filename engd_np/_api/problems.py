@@ -91,13 +91,13 @@ def solve(
             raise TypeError(f"adapt must be True, False or None, not {adapt!r:.60}")
         assembler = Assembler(statement_of(problem, constants), get_backend(backend, communicator), communicator)
         adaptivity = Adaptivity(as_method(method), adapt)
-        request = _request(assembler, adaptivity, whole_number(seed, "seed", 0), start, limits)
+        request = request_of(assembler, adaptivity, whole_number(seed, "seed", 0), start, limits)
         attempts = Attempts(engines_for(request, session.loop, has_default_budget=max_iterations is None))
         record = session.complete(attempts, assembler)
         if communicator.size == 1:
             rates = session.if_possible(partial(rates_with_solve, problem, assembler.statement, record))
             record = record._replace(rates=rates or ())
-    return _solution(record, problem, assembler, session)
+    return solution_of(record, problem, assembler, session)
 
 
 def symbols_of(problem: Problem, statement: Statement) -> Symbols:
@@ -106,7 +106,7 @@ def symbols_of(problem: Problem, statement: Statement) -> Symbols:
     return Symbols(statement.unknowns, list(statement.constants), derivatives)
 
 
-def _request(assembler: Assembler, adaptivity: Adaptivity, seed: int, start: Any, limits: Budget) -> Request:
+def request_of(assembler: Assembler, adaptivity: Adaptivity, seed: int, start: Any, limits: Budget) -> Request:
     statement, backend, _ = assembler
     request = Request(assembler, adaptivity, seed, Probe(statement, backend), sign(statement, backend))
     _check_ranks(request, limits)
@@ -127,7 +127,7 @@ def _check_ranks(request: Request, limits: Budget) -> None:
         raise ValueError("every rank must solve the same problem, with the same data, method, seed and budget")
 
 
-def _solution(record: Record, problem: Problem, assembler: Assembler, session: Session) -> Solution:
+def solution_of(record: Record, problem: Problem, assembler: Assembler, session: Session) -> Solution:
     """Wrap a record. A success with a `known` function gets its estimates now, while that is still what was solved."""
     statement, backend, communicator = assembler
     estimate, spread = None, spread_for(statement, record, backend)

@@ -213,7 +213,7 @@ class Solution:
         values = self._fields.evaluate(expression, points, coordinates)
         if not isinstance(estimate, Estimate):
             return abs(values) * nan
-        better = self._fields.richer(estimate.reference).evaluate(expression, points, coordinates, warns=False)
+        better = self._fields.richer(estimate).evaluate(expression, points, coordinates, warns=False)
         errors = np.hypot(abs(values - better), EPS * abs(values))
         return errors if np.ndim(errors) else float(errors)
 

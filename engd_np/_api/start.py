@@ -41,6 +41,8 @@ from .solution import Solution
 
 
 def with_start(request: Request, start: Any) -> Request:
+    if isinstance(start, Start):
+        return replace(request, start=start)
     if isinstance(start, Solution):
         saved = start._record if _is_this_run(start._record, request) else None
         is_trained = saved is None or len(saved.history) > 1

@@ -1,6 +1,6 @@
 """A user's problem, as each call of the library takes it up."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from .._assembly.integrals import forget_rules
@@ -22,6 +22,11 @@ def constant_among(constants: Collection[Constant], key: Any, what: str) -> Cons
         held = ", ".join(map(repr, constants)) or "none"
         raise ValueError(f"{what}: {key!r} is not a constant of this problem, which has {held}")
     return found[0]
+
+
+def place_among(symbols: Iterable[Any], symbol: Any) -> int:
+    """`list.index` would compare them with ==, which expressions refuse."""
+    return [one is symbol for one in symbols].index(True)
 
 
 def values_of_constants(problem: Problem, given: Mapping[Any, Any] | None) -> dict[Constant, float]:

@@ -4,7 +4,7 @@ Least squares spreads a layer that the mesh can't resolve over the whole domain,
 from a solution. Both are cured by a factor on an equation's highest derivatives, which is then lowered to 1.
 """
 
-from math import ceil, inf, log, sqrt
+from math import inf, log2
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from .._assembly.statement import Statement
 from .._assembly.suitability import by_domain
 from .._core import Status
 from .._resumable import resumable
+from .._strides import Strides, steps_over
 from .indicators import Resolution
 from .price import fits_in_memory, price
 from .refinement import NO_MEMORY
@@ -46,8 +47,8 @@ _SHARP = 1e-3
 """A cell whose middle degrees are larger is cut before its layer gets thinner."""
 _STRIDE = 4.0
 """A layer may thin by this factor for each level of cells."""
-_SHORTEST_STRIDE, _LONGEST_STRIDE = 1.05, 16.0
-"""With less there is a fold, and with more a layer is lost."""
+_STRIDES = Strides(shortest=log2(1.05), longest=log2(16), most_gain=1.0)
+"""They count halvings of the factors. With a shorter one there is a fold, and with a longer one a layer is lost."""
 _FEW_ITERATIONS = 3
 """A stage that took no more, and no new cells, could have been twice as long."""
 
@@ -112,16 +113,15 @@ class Homotopy(NamedTuple):
             return self._replace(rounds=self.rounds + 1), Restart(finer)
 
         is_easy = now.progress.steps <= _FEW_ITERATIONS and not self.rounds
-        stride = min(2 * self.stride if is_easy else self.stride, _LONGEST_STRIDE if is_same else _STRIDE)
-        return Homotopy(finer, found.imbalance, stride)._next_stage()
+        stride = 2 ** _STRIDES.after_success(log2(self.stride), is_easy)
+        return Homotopy(finer, found.imbalance, stride if is_same else min(stride, _STRIDE))._next_stage()
 
     def retreat(self, now: Diagnostics) -> tuple["Homotopy", Restart] | None:
         """Return an easier stage than the one that has failed, unless the strides have become too short."""
         factors = self.solved.relaxations
         if self.imbalance < inf:
-            stride = sqrt(max(np.divide(factors, now.discretisation.relaxations)))
-            if stride >= _SHORTEST_STRIDE:
-                return Homotopy(self.solved, self.imbalance, stride)._next_stage()
+            if halvings := _STRIDES.after_failure(log2(max(np.divide(factors, now.discretisation.relaxations)))):
+                return Homotopy(self.solved, self.imbalance, 2**halvings)._next_stage()
         elif self.rounds < _MOST_ROUNDS:
             larger = tuple(factor * _FIRST_RETREAT if factor > 1 else factor for factor in factors)
             easier = self.solved._replace(relaxations=larger)
@@ -131,7 +131,7 @@ class Homotopy(NamedTuple):
     def _next_stage(self) -> tuple["Homotopy", Restart]:
         """The rest of the way is cut into equal strides."""
         factors = self.solved.relaxations
-        stages = ceil(log(max(factors)) / log(self.stride))
+        stages = steps_over(log2(max(factors)), log2(self.stride))
         stride = max(factors) ** (1 / stages)
         lowered = tuple(max(factor / stride, 1.0) if stages > 1 else 1.0 for factor in factors)
         return self, Restart(self.solved._replace(relaxations=lowered))

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .atomic import check_writable, replacing
-from .record import Record
+from .record import BranchRecord, Record
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -45,7 +45,7 @@ def _check_suffix(path: PathLike) -> None:
         )
 
 
-def write(record: Record, path: PathLike) -> None:
+def write(record: Record | BranchRecord, path: PathLike) -> None:
     from . import schema
 
     _check_suffix(path)
@@ -67,18 +67,19 @@ def expect(record: Record, path: PathLike) -> None:
     _EXPECTED[Path(path).resolve()] = record
 
 
-def read(path: PathLike) -> Record:
+def read(path: PathLike) -> Record | BranchRecord:
     expected, deadline = _EXPECTED.pop(Path(path).resolve(), None), time.monotonic() + _LONGEST_WAIT
     while expected and time.monotonic() < deadline:
         with suppress(FileNotFoundError):
             found = _read(path)
-            if found.message == expected.message and np.array_equal(found.theta, expected.theta):
+            is_alike = found.message == expected.message
+            if is_alike and isinstance(found, Record) and np.array_equal(found.theta, expected.theta):
                 return found
         time.sleep(_PAUSE)
     return _read(path)
 
 
-def _read(path: PathLike) -> Record:
+def _read(path: PathLike) -> Record | BranchRecord:
     from . import schema, version_1
 
     def referred(value: dict[str, Any]) -> Any:

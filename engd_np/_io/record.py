@@ -21,6 +21,8 @@ class Estimate(NamedTuple):
     reference: Approximation
     relative: float
     """The largest relative L² distance of an unknown."""
+    constants: tuple[float, ...] = ()
+    """Their values in the better solution, if one of them was solved for, as at a fold."""
 
 
 class Rates(NamedTuple):
@@ -105,3 +107,13 @@ class Record(NamedTuple):
                 f"there is no error estimate, as it failed with {type(error).__name__}: {error}", stacklevel=2
             )
             return self._replace(estimate=None)
+
+
+class BranchRecord(NamedTuple):
+    solutions: tuple[Record, ...]
+    constant: int
+    """The place of the one that was followed, among the problem's constants."""
+    folds: tuple[int, ...]
+    """Their places among the solutions."""
+    success: bool
+    message: str

@@ -21,7 +21,7 @@ from .._geometry import Mesh, Rule, Slabs, TotalDegreeCell
 from .._models import MODELS, Approximation, Model
 from .._nesting import Nesting
 from .._resumable import REVISION, STATES
-from .record import Estimate, Rates, Record, Signature
+from .record import BranchRecord, Estimate, Rates, Record, Signature
 
 _PACKAGES_WITH_KINDS = (
     "_adaptivity",
@@ -45,8 +45,8 @@ class _Kind(NamedTuple):
     """It takes the values by their attributes' last names. By default it is the type."""
 
 
-def _estimate(models: tuple[Model, ...], theta: HostArray, relative: float) -> Estimate:
-    return Estimate(Approximation(models, theta), relative)
+def _estimate(models: tuple[Model, ...], theta: HostArray, **others: Any) -> Estimate:
+    return Estimate(Approximation(models, theta), **others)
 
 
 def _rates(constant: int, models: tuple[Model, ...], theta: HostArray) -> Rates:
@@ -83,8 +83,11 @@ _KINDS = {
         _record,
     ),
     "estimate": _Kind(
-        Estimate, _keys(models="reference.models", theta="reference.theta", relative_error="relative"), _estimate
+        Estimate,
+        _keys("constants", models="reference.models", theta="reference.theta", relative_error="relative"),
+        _estimate,
     ),
+    "branch": _Kind(BranchRecord, _keys("solutions", "constant", "folds", "success", "message")),
     "rates": _Kind(Rates, _keys("constant", models="approximation.models", theta="approximation.theta"), _rates),
     "problem": _Kind(
         Signature,
@@ -107,6 +110,7 @@ _KINDS = {
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "solution": {"nesting": None, "estimate": None, "tol": 0.0, "is_mode": False, "rates": []},
+    "estimate": {"constants": []},
     "problem": {"written_terms": {}, "compound_unknowns": {}, "unbounded": [], "constants": []},
     "Concessions": {"work": 0.0, "recent_work": 0.0, "recent_share": 0.0},
     "discretisation": {"relaxations": [], "pulls": [], "inertia": 0.0, "collocated": False, "corners": []},
@@ -167,13 +171,18 @@ def _import_all_kinds() -> None:
             import_module(f".{module.name}", package.__name__)
 
 
-def document(saved: Record) -> dict[str, Any]:
+def document(saved: Record | BranchRecord) -> dict[str, Any]:
+    if isinstance(saved, BranchRecord):
+        return {"branch": _encoded(saved, _kinds_of_solution())}
     solution = _encoded(saved.settled(), _kinds_of_solution())
     return {"solution": solution, "state": _encoded(saved.state, _kinds_of_state()), "state_revision": REVISION}
 
 
-def record(content: Mapping[str, Any]) -> Record:
+def record(content: Mapping[str, Any]) -> Record | BranchRecord:
     _import_all_kinds()
+    if "branch" in content:
+        branch: BranchRecord = _decoded(content["branch"], _kinds_of_solution())
+        return branch
     saved: Record = _decoded(content["solution"], _kinds_of_solution())
     if content["state_revision"] == REVISION:
         with suppress(KeyError):
