@@ -17,7 +17,7 @@ from .._language import Ball, Ellipsoid
 from .._steady import spaces
 from .._time.evolution import WINDOWS_ROUTE
 from .._time.recognition import evolution_of
-from .attempts import Attempt
+from .attempts import Attempt, Attempts
 from .reduced import ReducedEngine
 from .restated import RestatedEngine
 from .truncated import TruncatedEngine
@@ -28,6 +28,9 @@ _MOST_WINDOWS = 100_000
 
 def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Iterator[Attempt]:
     """Yield the engines to try, in their order. Each is made and imported only when its turn has come."""
+    if engine := _on_grid(request, loop):
+        yield engine
+        request = request.anew() if request.saved else request
     if truncation := _truncation_of(request):
         yield TruncatedEngine(
             request, truncation, loop, partial(engines_for, loop=loop, has_default_budget=has_default_budget)
@@ -51,6 +54,29 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
     if engine := _on_elements(request, loop):
         yield engine  # it gives up only where it finds no start, and the next then says why
     yield _all_at_once(request, loop)
+
+
+def _on_grid(request: Request, loop: Loop) -> Attempt | None:
+    """Return the engine for a problem with knobs. A run that began otherwise goes on so."""
+    statement, state = request.statement, request.saved and request.saved.state
+    if not request.adaptivity.refines or max((len(field._names) for field in statement.all_fields), default=0) < SPACE:
+        return None  # in the plane, cells hold the whole problem at once, and adapt to whatever a knob does
+
+    from .._surrogates.family import family_of
+
+    if not (family := family_of(statement)):
+        return None
+
+    from .._surrogates.engine import GridEngine
+    from .._surrogates.state import GridState
+
+    def engine_for(member: Request, its_loop: Loop) -> Attempts:
+        return Attempts(engines_for(member, its_loop, has_default_budget=True))
+
+    is_only_judged = not state and not loop.budget.max_iterations
+    if (state and not isinstance(state, GridState)) or is_only_judged:
+        return None
+    return GridEngine(request, family, loop, engine_for)
 
 
 def _truncation_of(request: Request) -> Truncation | None:

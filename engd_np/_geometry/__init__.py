@@ -25,5 +25,6 @@ from .patches import (
 )
 from .quadrics import Quadric, Sheet, Skin
 from .rules import Rule, Style, gauss_grid, join, patch_lengths, rule
+from .sparse_grid import SparseGrid
 from .sweep import strips
 from .switches import Switch, crossings_in

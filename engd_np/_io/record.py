@@ -87,6 +87,8 @@ class Record(NamedTuple):
     """Its derivatives in some constants, as far as they came with the solve."""
     rows: int | None = None
     """That of A, for the suite. No file holds it."""
+    work: float = 0.0
+    """About what the run has cost, for one that is a part of another. No file holds it."""
     point: "ProblemPoint | None" = None
     """Its equations on cells, with their last factors. They are large, so no solution keeps them."""
 

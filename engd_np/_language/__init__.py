@@ -19,6 +19,7 @@ from .expressions import (
     substitute,
     walk,
 )
+from .factors import Remainders, intervals_in
 from .leaves import Sensitivities, leaves_of, moving_jumps, rebuilt, with_leaves
 from .limits import UnitInterval
 from .normals import normal, normal_derivative

@@ -130,6 +130,11 @@ class Model(ABC):
         return None
 
     @property
+    def knob_axes(self) -> tuple[int, ...]:
+        """Those along which it is one polynomial on a sparse grid."""
+        return ()
+
+    @property
     def bulk(self) -> Bulk | None:
         """Where it is not negligible, if it decays on all of space."""
         return None

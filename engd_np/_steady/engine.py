@@ -9,6 +9,8 @@ from .._adaptivity.phase import Restart
 from .._adaptivity.request import Request
 from .._assembly.discretisation import Discretisation
 from .._assembly.terms import ProblemObjective
+from .._cells.price import price
+from .._cells.transfer import meshes_of
 from .._core import Loop, Status
 from .._evidence.diagnosis import Diagnosis, undetermined, with_residuals
 from .._evidence.idle import idle_parameters
@@ -20,6 +22,7 @@ from .._evidence.verdict import FINAL, is_success, stuck_above
 from .._io.record import Record
 from .._models import Approximation
 from .._sparse.form import Sparse
+from .._work import work_of
 from .estimate import Outcome
 from .spaces import Opening
 
@@ -69,7 +72,12 @@ class SteadyEngine:
         route = Sparse.name if have_cells_won else stage.objective.route
         state = self._driver.state() if self._has_state else None
         record = self._request.record(discretisation, energy, route, self._loop, state)
-        return record._replace(rows=objective.rows)
+        statement = self._assembler.statement
+        if discretisation.is_piecewise:
+            work = price(statement, meshes_of(statement, discretisation.approximation)).work
+        else:
+            work = work_of(passes=1, flops=objective.flops)
+        return record._replace(rows=objective.rows, work=work * (len(self._loop.history) - 1))
 
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis]:
         with self._assembler.backend.threads_for(self._driver.stage.objective.flops):

@@ -134,7 +134,9 @@ class MarchEngine(_InTime):
 
     def draft(self) -> Record:
         now = self._stepper.now
-        return self._record(now.approximation(), now.state.energy, now.state)
+        return self._record(now.approximation(), now.state.energy, now.state)._replace(
+            work=self._stepper.march.work.spent
+        )
 
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis | None]:
         draft = self.draft()

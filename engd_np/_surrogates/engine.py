@@ -1,0 +1,200 @@
+"""The engine for a problem with knobs. An iteration is one batch of members, which the ranks share.
+
+1. One member is solved to ever smaller tolerances, while a grid of that accuracy would be affordable.
+2. Members at random places are solved and judged. They are no nodes, so they show the grid's true error.
+3. The grid grows, until that error meets `tol` or more digits aren't worth their work.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import ceil, comb, log10
+from typing import TypeVar
+
+import numpy as np
+
+from .._adaptivity.request import Request
+from .._assembly.discretisation import Stream
+from .._assembly.start import first_discretisation
+from .._backend import AMPLIFIED_ROUNDING, SOLVE_ROUNDING, HostArray
+from .._core import Loop, Status
+from .._evidence.verdict import ACCURATE
+from .._geometry import SPACE, SparseGrid
+from .._io.record import Estimate, Record
+from .._models import Approximation
+from .._work import MOST_WORK, worth_in_time
+from .family import Family
+from .members import Anchor, Engine, Member, MemberSolver
+from .state import GridState
+from .verdict import Failure, judged, on_failure
+
+T = TypeVar("T")
+
+_TOLS = (1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
+"""A member gets one of these."""
+_DEGREES_PER_DIGIT, _ACTIVE_KNOBS = 0.8, 4
+"""A smooth family needs about such a total degree, in at most so many knobs that matter."""
+_NEARLY_FREE = 1.5
+"""A smaller tolerance that adds no more to a member's work is always taken."""
+_CHECKS = 8
+"""So many random members give the grid's error within a factor of about two."""
+_GROWTH, _LEAST_BATCH = 0.15, 4
+"""A batch adds this share to the nodes."""
+_WORK_OF_BATCH = 2.0
+"""A larger one would keep a callback, a checkpoint or max_time waiting."""
+_BELOW_MEMBERS = 0.1
+"""The grid aims at this share of the members' tolerance, as they are usually better than that."""
+
+
+class GridEngine:
+    def __init__(
+        self, request: Request, family: Family, loop: Loop, engine_for: Callable[[Request, Loop], Engine]
+    ) -> None:
+        self._request = request
+        self._family = family
+        self._loop = loop
+        self._solver = MemberSolver(family, request, engine_for)
+        self._failure: Failure | None = None
+        self._reason = ""
+        saved = request.saved
+        is_resumed = saved and isinstance(saved.state, GridState) and saved.tol <= loop.budget.tol
+        self._state: GridState = saved.state if saved and is_resumed else GridState()
+        loop.begin(saved.history.tolist() if saved else [(0.0, 0.0)])
+
+    @property
+    def has_given_up(self) -> bool:
+        """Where cells could hold the whole problem, they may adapt to what polynomials in the knobs miss."""
+        fits_cells = all(len(field._names) <= SPACE for field in self._family.statement.all_fields)
+        return fits_cells and not self._failure and not self._state.error <= ACCURATE
+
+    def _shared(self, work: Callable[[HostArray], T], places: HostArray) -> list[T]:
+        """Do some work at each place. The ranks take turns, and all get all results."""
+        communicator = self._request.assembler.communicator
+        shares = communicator.gather([work(place) for place in places[communicator.rank :: communicator.size]])
+        return [shares[index % communicator.size][index // communicator.size] for index in range(len(places))]
+
+    def run(self) -> Status:
+        while not (status := self._ending() or self._loop.interruption()):
+            if not self._state.anchors:
+                state = self._with_first_member()
+            elif not self._state.checks:
+                state = self._with_checks()
+            else:
+                state = self._with_batch()
+            if isinstance(state, Failure):
+                self._failure = state
+                return Status.stalled
+            self._state = self._loop.agree(state)
+            self._loop.count(self._energy)
+        return status
+
+    def _ending(self) -> Status | None:
+        state, tol = self._state, self._loop.budget.tol
+        if state.error <= max(tol, _BELOW_MEMBERS * state.tol, SOLVE_ROUNDING):
+            is_short_of_tol = state.error > tol and state.tol > max(tol, _TOLS[-1])
+            self._reason = "more accurate members would take much longer (tol=0 asks for them)" * is_short_of_tol
+            return Status.stalled if is_short_of_tol else Status.converged
+        if state.is_idle and state.error < AMPLIFIED_ROUNDING:
+            return Status.converged
+        if state.is_full:
+            self._reason = "polynomials of a higher degree would gain little: the solution isn't smooth in its knobs"
+            return Status.stalled
+        if state.checks and tol and state.work > worth_in_time(min(state.error, 1.0)):
+            self._reason = "more digits would take much longer (tol=0 asks for them)"
+            return Status.stalled
+        return None
+
+    def _failed(self, place: HostArray, message: str) -> Failure:
+        return Failure(self._family.values_at(place), message)
+
+    def _is_affordable(self, tol: float, work: float) -> bool:
+        knobs = min(len(self._family.knobs), _ACTIVE_KNOBS)
+        return work * (comb(ceil(-_DEGREES_PER_DIGIT * log10(tol)) + knobs, knobs) + _CHECKS) <= MOST_WORK
+
+    def _with_first_member(self) -> GridState | Failure:
+        asked, grid = self._loop.budget.tol, SparseGrid.first(len(self._family.knobs))
+        (place,) = grid.nodes.T
+        tols = sorted({max(tol, _BELOW_MEMBERS * asked) for tol in _TOLS}, reverse=True) if asked else [_TOLS[-1]]
+        tol, record = tols[0], self._solver.solve(place, None, tols[0], is_judged=True)
+        least_work = work = record.work
+        for smaller in tols[1:]:
+            if record.success and not self._is_affordable(smaller, record.work - least_work):
+                break
+            better = self._solver.solve(place, None, smaller, is_judged=True)
+            work += better.work
+            is_wanted = self._is_affordable(smaller, better.work) or better.work <= _NEARLY_FREE * least_work
+            if record.success and not (better.success and is_wanted):
+                break
+            tol, record = smaller, better
+        if not record.success:
+            return self._failed(place, record.message)
+        estimate = record.settled().estimate
+        first = GridState.first(self._family, _anchor(place, record), self._member_of(record), tol)
+        if isinstance(estimate, Estimate):
+            first = first._replace(better=Approximation.of(self._solver.parts_of(estimate.reference)))
+        return first._replace(work=work, route=record.route)
+
+    def _member_of(self, record: Record) -> Member:
+        failure = "" if record.success else record.message
+        return Member(self._solver.parts_of(record.approximation), record.energy, record.work, failure)
+
+    def _check(self, place: HostArray) -> tuple[Anchor, Member]:
+        record = self._solver.solve(place, self._state.anchors[0], self._state.tol, is_judged=True)
+        return _anchor(place, record), self._member_of(record)
+
+    def _with_checks(self) -> GridState | Failure:
+        """They lie in a Latin hypercube, so that each knob is tried all over its range."""
+        rng, count = Stream.FRESH_POINTS.random(self._request.seed), len(self._family.knobs)
+        strata = rng.permuted(np.tile(np.arange(_CHECKS), (count, 1)), axis=1).T
+        places = 2 * (strata + rng.uniform(size=strata.shape)) / _CHECKS - 1
+        anchors, members = zip(*self._shared(self._check, places), strict=True)
+        state = self._state
+        first = Member(self._solver.parts_of(state.anchors[0].discretisation.approximation), state.energies[0, 0], 0.0)
+        return self._first_failure(places, members) or state.with_checks(self._family, first, anchors, members)
+
+    def _first_failure(self, places: HostArray, members: Sequence[Member]) -> Failure | None:
+        pairs = zip(places, members, strict=True)
+        return next((self._failed(place, member.failure) for place, member in pairs if member.failure), None)
+
+    def _with_batch(self) -> GridState | Failure:
+        state = self._state
+        affordable = _WORK_OF_BATCH * (state.grid.count + _CHECKS) / state.work
+        grid = state.grown(max(int(min(_GROWTH * state.grid.count, affordable)), _LEAST_BATCH))
+        places = grid.nodes.T[state.grid.count :]
+        if not len(places):
+            return state._replace(is_full=True)
+        members = self._shared(partial(self._sampled_member, state), places)
+        return self._first_failure(places, members) or state.with_nodes(grid, members)
+
+    def _sampled_member(self, state: GridState, place: HostArray) -> Member:
+        member = self._solver.member(place, state.anchors, state.tol)
+        return member._replace(samples=state.samples_of(member))
+
+    @property
+    def _energy(self) -> float:
+        """That of an `Energy` over all the knobs. The members meet their equations, so there the error stands in."""
+        state = self._state
+        if self._family.statement.energies and state.anchors:
+            volume = np.prod(np.ptp(list(self._family.knobs.values()), axis=1))
+            return float(volume * state.grid.means() @ state.energies[:, 0])
+        return min(state.error, 1.0) ** 2 / 2
+
+    def snapshot(self) -> Callable[[], Approximation]:
+        return partial(self._state.approximation, self._family)
+
+    def standing(self) -> tuple[str, None]:
+        return f"{len(self._state.degrees):,} nodes, error {self._state.error:.1e}", None
+
+    def draft(self) -> Record:
+        state, request = self._state, self._request
+        discretisation = first_discretisation(request.statement, state.approximation(self._family), request.seed)
+        return request.record(discretisation, self._energy, state.route, self._loop, state)
+
+    def diagnosed(self, status: Status) -> tuple[Record, None]:
+        if self._failure:
+            return on_failure(self.draft(), self._request, status, self._failure), None
+        return judged(self.draft(), self._request, self._family, self._solver, status, self._reason), None
+
+
+def _anchor(place: HostArray, record: Record) -> Anchor:
+    assert record.discretisation
+    return Anchor(place, record.discretisation, record.point is not None)
