@@ -19,9 +19,11 @@ from .._language import (
     FieldValue,
     Integral,
     Points,
+    Remainders,
     Unknown,
     as_expression,
     coordinate,
+    integral,
     is_pointwise,
     is_users_own,
     unknowns_in,
@@ -33,8 +35,9 @@ from .bulk import over_bulk
 from .cell_rules import INTEGRATION_DENSITY, rule_on_cells
 from .evaluator import Site, given_values
 from .features import given_features
+from .over_knobs import knobs_under, over_knobs
 from .panels import Panels, panels
-from .points import FRESH_DENSITY, plain_rule
+from .points import FRESH_DENSITY, plain_rule, scattered_rule
 from .program import Context, Program
 from .sampling import evaluate
 from .solid_rules import rule_in_solid
@@ -59,6 +62,11 @@ _MOST_BEACONS = 50
 """Each costs a pass over all nodes. More features than this lie so close that the rule for these meets them."""
 _BEACON_WIDTHS = 8
 """A feature is about so many times as wide as the boxes that mark it."""
+
+_PLACES_FOR_KNOBS = 8
+"""An integral over knobs that varies from place to place gets the rule that suits so many."""
+_IRRATIONAL = 0.5**0.5
+"""At this share of a knob's range, nothing vanishes by symmetry."""
 
 _KEPT_INTEGRALS = 64
 
@@ -274,14 +282,17 @@ def _in_solid(
     return denser if error <= _RESOLVED else None
 
 
+def _integrands(leaf: Integral, site: Site, theta: HostArray, context: Context, points: Locations) -> HostArray:
+    """Return what is integrated, as places of the site × points."""
+    every = site.times(Rule.uniform(points), leaf._free).points
+    return evaluate(Program(leaf._args[0], 0), Rule.uniform(every), theta, context).reshape(site.count, -1)
+
+
 def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool) -> Rule:
     """Return a denser rule than the usual one if the two agree, and otherwise one that adapts to the integrand."""
-    program, site = Program(leaf._args[0], 0), _distinct_places(leaf, outer)
+    site = _distinct_places(leaf, outer)
+    integrands = partial(_integrands, leaf, site, theta, context)
     _, guides = _hints(leaf)
-
-    def integrands(points: Locations) -> HostArray:
-        every = site.times(Rule.uniform(points), leaf._free).points
-        return evaluate(program, Rule.uniform(every), theta, context).reshape(site.count, -1)
 
     def with_guides(points: Locations) -> HostArray:
         return np.vstack([integrands(points), _given(guides, points)])
@@ -319,18 +330,52 @@ def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context,
     return best
 
 
+def _some_places(leaf: Integral, outer: Rule, expression: Expression) -> Rule:
+    """Return a few of the places at which an integral is wanted. Some coordinates may be those of others around it."""
+    picks = np.linspace(0, len(outer) - 1, _PLACES_FOR_KNOBS).astype(np.intp)
+    points = {name: values[picks] for name, values in outer.points.items()}
+    for node in walk([expression]):
+        if isinstance(node, Integral) and not leaf._free.isdisjoint(node._domain._names):
+            around = scattered_rule(node._domain).points
+            points = {name: np.resize(values, len(picks)) for name, values in around.items()} | points
+    return Rule.uniform(points)
+
+
+def _with_knobs(leaf: Integral, places: Rule, theta: HostArray, context: Context, density: float, warns: bool) -> Rule:
+    """Return a sparse grid in the knobs, times a rule that resolves the other coordinates at one of their values."""
+    knobs, others = knobs_under(leaf, context), Rule.uniform({})
+    if (domain := Remainders(knobs)(leaf._domain)) is not None:
+        fixed = {name: low + _IRRATIONAL * (high - low) for name, (low, high) in knobs.items()}
+        inner = integral(leaf._args[0].at(**{name: fixed[name] for name in fixed.keys() & leaf._args[0]._free}), domain)
+        others = for_values(inner, places, theta, context, density, warns).nodes(inner)
+    integrands = partial(_integrands, leaf, _distinct_places(leaf, places), theta, context)
+    rule, error = over_knobs(knobs, others, integrands, _AGREED)
+    if warns and not error <= _RESOLVED:
+        what = f"{leaf!r} over {leaf._domain} is not resolved"
+        warnings.warn(
+            f"{what}: it may be off by {error:.0e} of its size, as it isn't smooth in the knobs", stacklevel=2
+        )
+    return rule
+
+
 def for_values(
     expression: Expression, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool
 ) -> Context:
-    """Return a context whose rules resolve this expression's outermost integrals at these points and this θ."""
-    leaves = (node for node in walk([expression], is_pointwise) if isinstance(node, Integral))
-    rules = {
-        leaf: _for_values(leaf, outer, theta, context, density, warns)
-        for leaf in leaves
-        if leaf._domain._dimension and not any(isinstance(node, Integral) for node in walk(leaf._args))
-    }
+    """Return a context that resolves this expression's outermost integrals, and all over knobs, at these points and this θ."""
+    rules: dict[Integral, Rule] = {}
 
     def preferred(others: Callable[[Integral], Rule]) -> Callable[[Integral], Rule]:
         return lambda leaf: rules[leaf] if leaf in rules else others(leaf)
 
-    return context._replace(quadrature=preferred(context.quadrature), nodes=preferred(context.nodes))
+    resolving = context._replace(quadrature=preferred(context.quadrature), nodes=preferred(context.nodes))
+    outermost = set(walk([expression], is_pointwise))
+    for leaf in (node for node in walk([expression]) if isinstance(node, Integral)):  # the inner ones come first
+        if knobs_under(leaf, context):
+            rules[leaf] = _with_knobs(leaf, _some_places(leaf, outer, expression), theta, resolving, density, warns)
+        elif leaf in outermost and leaf._domain._dimension and not _holds_integral(leaf):
+            rules[leaf] = _for_values(leaf, outer, theta, context, density, warns)
+    return resolving
+
+
+def _holds_integral(leaf: Integral) -> bool:
+    return any(isinstance(node, Integral) for node in walk(leaf._args))

@@ -173,10 +173,6 @@ class ProblemObjective(SparseObjective):
                 rule = first.domain._rule(len(first.rule), Stream.RESAMPLING.random(seed, terms[0]), "random")
                 for term in terms:
                     pieces[term] = pieces[term]._replace(rule=rule)
-        return self.with_pieces(pieces)
-
-    def with_pieces(self, pieces: Sequence[Piece]) -> "ProblemObjective":
-        """Return it with other expressions or other points, for the same models."""
         sampling = _Sampling(pieces, self.context, self.communicator)
         return replace(self, pieces=pieces, sampling=sampling, rows=sum(piece.rows for piece in pieces))
 

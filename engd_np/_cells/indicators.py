@@ -119,11 +119,6 @@ class Indicators:
         """The largest scaled residual of an equation, with its interface conditions."""
         return max(self.residuals.by_term.values(), default=0.0)
 
-    @property
-    def is_imbalanced(self) -> bool:
-        """Whether the equations miss by far more than the cells' error explains."""
-        return self.imbalance > max(_UNEXPLAINED * self.error, _LEAST_WRONG)
-
     def refined(self, target: float) -> dict[Domain, Mesh]:
         """Return meshes on which the indicator should be about `target`."""
         return {domain: one.refined(target, (), self.amplification) for domain, one in self._subdividers.items()}
@@ -162,7 +157,7 @@ class Resolution(NamedTuple):
         statement = self.indicators.statement
         if statement.is_fit or not statement.is_nonlinear:
             return False
-        return self.indicators.is_imbalanced
+        return self.imbalance > max(_UNEXPLAINED * self.indicators.error, _LEAST_WRONG)
 
     def on(self, meshes: Meshes) -> Discretisation:
         """Return the iterate on other meshes."""

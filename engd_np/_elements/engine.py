@@ -191,7 +191,8 @@ class ElementEngine:
 
     def _record(self, solution: Approximation) -> Record:
         discretisation = first_discretisation(self._statement, solution, self._request.seed)
-        return self._request.record(discretisation, self._energy, ROUTE, self._loop, self._state)
+        record = self._request.record(discretisation, self._energy, ROUTE, self._loop, self._state)
+        return record._replace(work=self._state.spent if self._state else 0.0)
 
     def draft(self) -> Record:
         return self._record(self._solution(self._state))

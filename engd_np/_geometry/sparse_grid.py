@@ -1,16 +1,17 @@
 """Polynomial interpolation on a sparse grid in [−1, 1]^d, which grows where the function needs it.
 
 Each node is a multi-index ν. It lies at (z[ν₁], …, z[ν_d]), where z is a Leja sequence, and brings the polynomial
-Π_a N_{ν_a}(x_a), where N_k vanishes at the first k knots. So a new node changes no earlier coefficient, and its own, the
-surplus, is what the grid missed there (Chkifa, Cohen and Schwab, 2014).
+Π_a N_{ν_a}(x_a), where N_k vanishes at the first k knots. So a new node changes no earlier coefficient, and its own,
+the surplus, is what the grid missed there (Chkifa, Cohen and Schwab, 2014).
 """
 
+from collections.abc import Iterator
 from functools import cache
-from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.sparse import csr_array
 
 from .._backend import HostArray, Indices
 
@@ -22,8 +23,8 @@ _FIRST_KNOT = -0.2
 """It is off the centre, where symmetry would hide a product of odd functions."""
 _ALIKE = 0.3
 """Candidates whose forecasts are within this factor of the largest are taken together."""
-_SHARE_BY_DEGREE = 1 / 8
-"""This share of new nodes goes by degree alone, so that a surplus that vanishes by chance blocks nothing for good."""
+_ONE_BY_DEGREE = 16
+"""One node in so many is chosen by degree alone, so that a surplus that vanishes by chance blocks nothing."""
 _ENTRIES_AT_ONCE = 2**21
 
 
@@ -74,8 +75,10 @@ class SparseGrid(NamedTuple):
         """Their places, with one coordinate to a row."""
         return np.asarray(self.knots[self.degrees].T)
 
-    def part(self, nodes: slice) -> "SparseGrid":
-        return self._replace(degrees=self.degrees[nodes])
+    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a number that tells each node apart, and what a degree along each axis adds to it, modulo 2⁶⁴."""
+        codes = np.random.default_rng(0).integers(2**64, size=self.degrees.shape[1], dtype=np.uint64)
+        return self.degrees.astype(np.uint64) @ codes, codes
 
     def polynomials(self, places: HostArray, orders: tuple[int, ...] = ()) -> HostArray:
         """Return a derivative of each node's polynomial, as nodes × places."""
@@ -90,12 +93,23 @@ class SparseGrid(NamedTuple):
         parts = np.array_split(places, 1 + places.shape[1] * self.count // _ENTRIES_AT_ONCE, axis=1)
         return np.concatenate([self.polynomials(part, orders).T @ surpluses for part in parts])
 
-    def with_values(self, surpluses: HostArray, values: HostArray) -> HostArray:
-        """Return the surpluses of all nodes, from those of the first and the `values` at the others."""
-        old, new = self.part(slice(len(surpluses))), self.part(slice(len(surpluses), None))
-        missed = values - old.values(surpluses, new.nodes) if old.count else values
-        among_new = new.polynomials(new.nodes).T
-        return np.vstack([surpluses, solve_triangular(among_new, missed, lower=True, check_finite=False)])
+    def _differences(self) -> Iterator[csr_array]:
+        """Yield for each axis the matrix of divided differences along it. Their product gives the surpluses."""
+        keys, codes = self._keys()
+        order = np.argsort(keys)
+        for degrees, code in zip(self.degrees.T, codes, strict=True):
+            knots = self.knots[: degrees.max() + 1]
+            inverse = solve_triangular(_newton_polynomials(knots, knots, 0).T, np.eye(len(knots)), lower=True)
+            rows = np.repeat(np.arange(self.count), degrees + 1)
+            steps = np.arange(len(rows)) - np.searchsorted(rows, rows)
+            columns = order[np.searchsorted(keys[order], keys[rows] - steps.astype(np.uint64) * code)]
+            yield csr_array((inverse[degrees[rows], degrees[columns]], (rows, columns)), (self.count, self.count))
+
+    def surpluses(self, values: HostArray) -> HostArray:
+        """Return them from the values at the nodes, as nodes × functions."""
+        for differences in self._differences():
+            values = differences @ values
+        return values
 
     def means(self) -> HostArray:
         """Return that of each node's polynomial."""
@@ -107,13 +121,16 @@ class SparseGrid(NamedTuple):
 
     def weights(self) -> HostArray:
         """Return those that give the interpolant's mean from the values at the nodes. Some are negative."""
-        return np.asarray(solve_triangular(self.polynomials(self.nodes), self.means(), check_finite=False))
+        weights = self.means()
+        for differences in self._differences():
+            weights = weights @ differences
+        return weights
 
     def grown(self, sizes: HostArray, count: int) -> "SparseGrid":
         """Return it with about so many more nodes. `sizes` are those of the nodes' terms, relative to the function."""
         grid, sizes = self, np.append(1.0, sizes[1:])
         rates, wanted = self._rates(sizes), self.count + count
-        by_degree = int(_SHARE_BY_DEGREE * count + self.count % ceil(1 / _SHARE_BY_DEGREE) * _SHARE_BY_DEGREE)
+        by_degree = wanted // _ONE_BY_DEGREE - self.count // _ONE_BY_DEGREE
         while grid.count < wanted:
             candidates, forecasts = grid._candidates(sizes, rates)
             if not len(candidates):
@@ -138,9 +155,7 @@ class SparseGrid(NamedTuple):
 
     def _candidates(self, sizes: HostArray, rates: HostArray) -> tuple[Indices, HostArray]:
         """Return the multi-indices whose lower neighbours are all nodes, and the least size that these foretell."""
-        dimension = self.degrees.shape[1]
-        codes = np.random.default_rng(0).integers(2**64, size=dimension, dtype=np.uint64)
-        keys = self.degrees.astype(np.uint64) @ codes  # they wrap around, and so tell multi-indices apart
+        dimension, (keys, codes) = self.degrees.shape[1], self._keys()
         raised, firsts, inverse, parents = np.unique((keys[:, None] + codes).ravel(), True, True, True)
         forecasts = np.full(len(raised), np.inf)
         np.minimum.at(forecasts, inverse, np.outer(sizes, rates).ravel())

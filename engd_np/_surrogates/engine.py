@@ -5,17 +5,17 @@
 3. The grid grows, until that error meets `tol` or more digits aren't worth their work.
 """
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable
 from functools import partial
 from math import ceil, comb, log10
-from typing import TypeVar
 
 import numpy as np
 
 from .._adaptivity.request import Request
 from .._assembly.discretisation import Stream
 from .._assembly.start import first_discretisation
-from .._backend import AMPLIFIED_ROUNDING, SOLVE_ROUNDING, HostArray
+from .._backend import AMPLIFIED_ROUNDING, SOLVE_ROUNDING, HostArray, Indices
 from .._core import Loop, Status
 from .._evidence.verdict import ACCURATE
 from .._geometry import SPACE, SparseGrid
@@ -23,11 +23,9 @@ from .._io.record import Estimate, Record
 from .._models import Approximation
 from .._work import MOST_WORK, worth_in_time
 from .family import Family
-from .members import Anchor, Engine, Member, MemberSolver
-from .state import GridState
+from .members import Anchor, Engine, Members, MemberSolver
+from .state import GridState, Share, skeletons_for
 from .verdict import Failure, judged, on_failure
-
-T = TypeVar("T")
 
 _TOLS = (1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
 """A member gets one of these."""
@@ -41,8 +39,10 @@ _GROWTH, _LEAST_BATCH = 0.15, 4
 """A batch adds this share to the nodes."""
 _WORK_OF_BATCH = 2.0
 """A larger one would keep a callback, a checkpoint or max_time waiting."""
-_BELOW_MEMBERS = 0.1
-"""The grid aims at this share of the members' tolerance, as they are usually better than that."""
+_BELOW_TOL = 1e-2
+"""A member's error is taken to be at least this share of its tolerance."""
+_ABOVE_FLOOR = 10
+"""Interpolation magnifies the members' errors by about so much."""
 
 
 class GridEngine:
@@ -66,12 +66,6 @@ class GridEngine:
         fits_cells = all(len(field._names) <= SPACE for field in self._family.statement.all_fields)
         return fits_cells and not self._failure and not self._state.error <= ACCURATE
 
-    def _shared(self, work: Callable[[HostArray], T], places: HostArray) -> list[T]:
-        """Do some work at each place. The ranks take turns, and all get all results."""
-        communicator = self._request.assembler.communicator
-        shares = communicator.gather([work(place) for place in places[communicator.rank :: communicator.size]])
-        return [shares[index % communicator.size][index // communicator.size] for index in range(len(places))]
-
     def run(self) -> Status:
         while not (status := self._ending() or self._loop.interruption()):
             if not self._state.anchors:
@@ -89,7 +83,7 @@ class GridEngine:
 
     def _ending(self) -> Status | None:
         state, tol = self._state, self._loop.budget.tol
-        if state.error <= max(tol, _BELOW_MEMBERS * state.tol, SOLVE_ROUNDING):
+        if state.error <= max(tol, _ABOVE_FLOOR * state.floor, SOLVE_ROUNDING):
             is_short_of_tol = state.error > tol and state.tol > max(tol, _TOLS[-1])
             self._reason = "more accurate members would take much longer (tol=0 asks for them)" * is_short_of_tol
             return Status.stalled if is_short_of_tol else Status.converged
@@ -111,9 +105,9 @@ class GridEngine:
         return work * (comb(ceil(-_DEGREES_PER_DIGIT * log10(tol)) + knobs, knobs) + _CHECKS) <= MOST_WORK
 
     def _with_first_member(self) -> GridState | Failure:
-        asked, grid = self._loop.budget.tol, SparseGrid.first(len(self._family.knobs))
-        (place,) = grid.nodes.T
-        tols = sorted({max(tol, _BELOW_MEMBERS * asked) for tol in _TOLS}, reverse=True) if asked else [_TOLS[-1]]
+        asked = self._loop.budget.tol
+        (place,) = SparseGrid.first(len(self._family.knobs)).nodes.T
+        tols = sorted({max(tol, asked) for tol in _TOLS}, reverse=True) if asked else [_TOLS[-1]]
         tol, record = tols[0], self._solver.solve(place, None, tols[0], is_judged=True)
         least_work = work = record.work
         for smaller in tols[1:]:
@@ -127,47 +121,62 @@ class GridEngine:
             tol, record = smaller, better
         if not record.success:
             return self._failed(place, record.message)
-        estimate = record.settled().estimate
-        first = GridState.first(self._family, _anchor(place, record), self._member_of(record), tol)
-        if isinstance(estimate, Estimate):
-            first = first._replace(better=Approximation.of(self._solver.parts_of(estimate.reference)))
-        return first._replace(work=work, route=record.route)
+        state = GridState(tol, _BELOW_TOL * tol, (_anchor(place, record),), route=record.route, work=work)
+        if isinstance(estimate := record.settled().estimate, Estimate):
+            better = Approximation.of(self._solver.parts_of(estimate.reference))
+            state = state._replace(better=better, floor=max(state.floor, estimate.relative))
+        return self._begun(state, record.energy)
 
-    def _member_of(self, record: Record) -> Member:
-        failure = "" if record.success else record.message
-        return Member(self._solver.parts_of(record.approximation), record.energy, record.work, failure)
+    def _begun(self, state: GridState, energy: float) -> GridState:
+        """Return it with the first node alone, on skeletons that suit all its anchors."""
+        first, *checks = (self._solver.parts_of(anchor.discretisation.approximation) for anchor in state.anchors)
+        skeletons = skeletons_for(self._family, [first, *checks], state.floor)
+        samples = [np.array(list(map(one.samples_of, parts))) for one, *parts in zip(skeletons, *checks, strict=True)]
+        state = state._replace(skeletons=skeletons, energies=np.zeros(0), checks=tuple(samples) if checks else ())
+        members = Members(np.zeros(1, dtype=np.intp), [(model, theta[None]) for model, theta in first], energy)
+        return state.with_batch(SparseGrid.first(len(self._family.knobs)), [Share.of(skeletons, [members], 0.0)])
 
-    def _check(self, place: HostArray) -> tuple[Anchor, Member]:
-        record = self._solver.solve(place, self._state.anchors[0], self._state.tol, is_judged=True)
-        return _anchor(place, record), self._member_of(record)
+    def _turns(self, count: int) -> Indices:
+        """Return this rank's places in a batch."""
+        communicator = self._request.assembler.communicator
+        return np.arange(communicator.rank, count, communicator.size)
 
     def _with_checks(self) -> GridState | Failure:
         """They lie in a Latin hypercube, so that each knob is tried all over its range."""
-        rng, count = Stream.FRESH_POINTS.random(self._request.seed), len(self._family.knobs)
-        strata = rng.permuted(np.tile(np.arange(_CHECKS), (count, 1)), axis=1).T
-        places = 2 * (strata + rng.uniform(size=strata.shape)) / _CHECKS - 1
-        anchors, members = zip(*self._shared(self._check, places), strict=True)
-        state = self._state
-        first = Member(self._solver.parts_of(state.anchors[0].discretisation.approximation), state.energies[0, 0], 0.0)
-        return self._first_failure(places, members) or state.with_checks(self._family, first, anchors, members)
-
-    def _first_failure(self, places: HostArray, members: Sequence[Member]) -> Failure | None:
-        pairs = zip(places, members, strict=True)
-        return next((self._failed(place, member.failure) for place, member in pairs if member.failure), None)
+        state, rng = self._state, Stream.FRESH_POINTS.random(self._request.seed)
+        strata = rng.permuted(np.tile(np.arange(_CHECKS), (len(self._family.knobs), 1)), axis=1).T
+        places, own = 2 * (strata + rng.uniform(size=strata.shape)) / _CHECKS - 1, {}
+        for index in self._turns(_CHECKS):
+            record = self._solver.solve(places[index], state.anchors[0], state.tol, is_judged=True)
+            found = _anchor(places[index], record) if record.success else self._failed(places[index], record.message)
+            own[index] = found, record.work
+        every = ChainMap(*self._request.assembler.communicator.gather(own))
+        checks, works = zip(*(every[index] for index in range(_CHECKS)), strict=True)
+        if failures := [check for check in checks if isinstance(check, Failure)]:
+            return failures[0]
+        state = state._replace(anchors=(*state.anchors, *checks), work=state.work + sum(works))
+        return self._begun(state, state.energies[0])
 
     def _with_batch(self) -> GridState | Failure:
-        state = self._state
-        affordable = _WORK_OF_BATCH * (state.grid.count + _CHECKS) / state.work
-        grid = state.grown(max(int(min(_GROWTH * state.grid.count, affordable)), _LEAST_BATCH))
-        places = grid.nodes.T[state.grid.count :]
-        if not len(places):
+        state, count = self._state, self._state.grid.count
+        affordable = _WORK_OF_BATCH * (count + _CHECKS) / state.work
+        grid = state.grid.grown(state.sizes.max(axis=0), max(int(min(_GROWTH * count, affordable)), _LEAST_BATCH))
+        if not len(places := grid.nodes.T[count:]):
             return state._replace(is_full=True)
-        members = self._shared(partial(self._sampled_member, state), places)
-        return self._first_failure(places, members) or state.with_nodes(grid, members)
+        shares = self._request.assembler.communicator.gather(self._share_of(places))
+        if failures := [share for share in shares if isinstance(share, Failure)]:
+            return failures[0]
+        return state.with_batch(grid, [share for share in shares if isinstance(share, Share)])
 
-    def _sampled_member(self, state: GridState, place: HostArray) -> Member:
-        member = self._solver.member(place, state.anchors, state.tol)
-        return member._replace(samples=state.samples_of(member))
+    def _share_of(self, places: HostArray) -> Share | Failure | None:
+        state, turns = self._state, self._turns(len(places))
+        if not len(turns):
+            return None
+        batch, work = self._solver.members(places[turns], state.anchors, state.tol)
+        batch = [members._replace(indices=turns[members.indices]) for members in batch]
+        if batch[-1].failure:
+            return self._failed(places[batch[-1].indices[0]], batch[-1].failure)
+        return Share.of(state.skeletons, batch, work)
 
     @property
     def _energy(self) -> float:
@@ -175,7 +184,7 @@ class GridEngine:
         state = self._state
         if self._family.statement.energies and state.anchors:
             volume = np.prod(np.ptp(list(self._family.knobs.values()), axis=1))
-            return float(volume * state.grid.means() @ state.energies[:, 0])
+            return float(volume * state.grid.weights() @ state.energies)
         return min(state.error, 1.0) ** 2 / 2
 
     def snapshot(self) -> Callable[[], Approximation]:

@@ -106,15 +106,18 @@ class Family:
         return [Program(rebuilt(term.expression, self._in_members), 1) for term in self.statement.terms]
 
     @cached_property
-    def moves_features(self) -> bool:
-        """Whether a knob enters a jump, a kink or a table, so that each member needs its own cells."""
-        nodes = walk(term.expression for term in self.statement.terms)
-        return any(is_rough(node) and not node._free.isdisjoint(self.knobs) for node in nodes)
+    def can_share_rows(self) -> bool:
+        """Whether no knob moves a jump or a field's argument, and no term has an integral, whose rule is its own."""
+        for node in walk(program.expression for program in self.programs):
+            is_placed = is_rough(node) or isinstance(node, FieldValue)
+            if isinstance(node, Integral) or (is_placed and not node._free.isdisjoint(self.knobs)):
+                return False
+        return True
 
-    def values_at(self, place: HostArray) -> dict[str, float]:
-        """Return those of the knobs."""
+    def values_at(self, places: HostArray) -> dict[str, Any]:
+        """Return those of the knobs, at one place or at one for each row."""
         lows, highs = np.transpose(list(self.knobs.values()))
-        return dict(zip(self.knobs, (lows + (highs - lows) * (place + 1) / 2).tolist(), strict=True))
+        return dict(zip(self.knobs, (lows + (highs - lows) * (places + 1) / 2).T, strict=True))
 
     def at(self, place: HostArray) -> Statement:
         values = {name: as_expression(value) for name, value in self.values_at(place).items()}

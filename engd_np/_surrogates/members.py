@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -17,27 +16,24 @@ from .._assembly.scaling import Probe
 from .._assembly.start import FieldFunction, FieldStart, Start
 from .._assembly.stated_models import number_at
 from .._assembly.statement import Statement
-from .._backend import HostArray
-from .._cells.indicators import Indicators, projections_of
-from .._cells.price import price
-from .._cells.refinement import ROUND_OFF
-from .._cells.transfer import enriched, meshes_of, on_meshes
+from .._backend import HOST, HostArray, Indices
+from .._cells.transfer import meshes_of, on_meshes
 from .._core import Loop, Status
-from .._evidence.imbalance import residual_norms
 from .._io.record import Record
 from .._language import Field, Parameter, Unknown
-from .._methods import CorrectionState
-from .._methods.corrections import corrected_steps
 from .._models import Approximation, Part
 from .._resumable import resumable
 from .._work import work_of
 from .family import Family
+from .neighbours import Neighbourhood
 
 _MOST_ITERATIONS = 5000
 """They are the default of any solve."""
-_MOST_STEPS = 6
-"""From a neighbour, Newton's method needs fewer. Otherwise a whole solve takes over."""
-_PASSES_TO_SET_UP, _PASSES_TO_JUDGE = 10, 20
+_SPARE_DEGREES = (2, 10, 30)
+"""An anchor's cells get so many more for its neighbours, each for those that the last didn't resolve."""
+_MOST_STACKED = 400
+"""With more coefficients, a dense step costs as much as a whole solve."""
+_PASSES_TO_SET_UP, _PASSES_TO_JUDGE = 5, 20
 """The work of stating and surveying a small problem, and that of its verdict."""
 
 
@@ -59,48 +55,16 @@ class Anchor(NamedTuple):
     """Whether its equations were solved on cells as they stand, so that its neighbours can take over its rows."""
 
 
-class Member(NamedTuple):
+class Members(NamedTuple):
+    """Solutions that have the same models."""
+
+    indices: Indices
+    """Their places in their batch."""
     parts: list[Part]
-    """One for each field of the family."""
-    energy: float
-    work: float
+    """One for each field of the family, with a θ for each member."""
+    energy: float = 0.0
+    """That of each. Only members without an `Energy` come several at once."""
     failure: str = ""
-    samples: list[HostArray] | None = None
-    """Its values at the skeletons' points, if the rank that solved it has taken them."""
-
-
-class Neighbourhood:
-    """An anchor's rows, on which its neighbours need only Newton's steps. Its cells get more degrees to spare."""
-
-    def __init__(self, family: Family, assembler: Assembler, anchor: Anchor) -> None:
-        self._family = family
-        self._statement = statement = assembler.statement
-        solution = anchor.discretisation.approximation
-        meshes = enriched(meshes_of(statement, solution))
-        self._richer = on_meshes(statement, solution, meshes)
-        self._objective = assembler.objective(anchor.discretisation.of(self._richer))
-        self._projections = projections_of(statement, self._richer)
-        self._work = price(statement, meshes).work
-
-    def solved(self, place: HostArray, tol: float) -> tuple[Approximation | None, float]:
-        """Return the solution, unless the steps or the cells fall short of `tol`; and the work."""
-        knobs, pieces = self._family.values_at(place), list(self._objective.pieces)
-        for term, program in enumerate(self._family.programs):
-            rule = pieces[term].rule
-            points = rule.points | {name: np.full(len(rule), value) for name, value in knobs.items()}
-            pieces[term] = pieces[term]._replace(program=program, rule=replace(rule, points=points))
-        objective = self._objective.with_pieces(pieces)
-        steps = corrected_steps(objective, objective.evaluate(objective.theta0), CorrectionState())
-        work = 0.0
-        for step in islice(steps, _MOST_STEPS):
-            work += self._work
-            if step.state.is_settled or step.remaining <= tol:
-                theta = objective.backend.to_host(step.point.theta)
-                residuals = residual_norms(step.point, self._statement.must_hold)  # type: ignore[arg-type]
-                found = Indicators(self._statement, self._projections, objective, [theta], residuals)
-                is_resolved = found.error <= max(tol, ROUND_OFF) and not found.is_imbalanced
-                return self._richer.at(theta) if is_resolved else None, work
-        return None, work
 
 
 class MemberSolver:
@@ -110,7 +74,7 @@ class MemberSolver:
         self._family = family
         self._whole = whole
         self._engine_for = engine_for
-        self._neighbourhoods: dict[bytes, Neighbourhood] = {}
+        self._neighbourhoods: dict[tuple[bytes, int], Neighbourhood | None] = {}
 
     def _assembler(self, place: HostArray) -> Assembler:
         return Assembler(self._family.at(place), self._whole.assembler.backend)
@@ -153,18 +117,42 @@ class MemberSolver:
         record = engine.draft()
         return record._replace(success=True, work=record.work + work_of(passes=_PASSES_TO_SET_UP))
 
-    def member(self, place: HostArray, anchors: Sequence[Anchor], tol: float) -> Member:
-        near = min(anchors, key=lambda anchor: float(np.linalg.norm(anchor.place - place)))
-        work = 0.0
-        if near.is_plain and not self._family.moves_features:
-            if (key := near.place.tobytes()) not in self._neighbourhoods:
-                self._neighbourhoods[key] = Neighbourhood(self._family, self._assembler(near.place), near)
-            solution, work = self._neighbourhoods[key].solved(place, tol)
-            if solution:
-                return Member(self.parts_of(solution), 0.0, work)
-        record = self.solve(place, near, tol, is_judged=False)
-        failure = "" if record.success else record.message
-        return Member(self.parts_of(record.approximation), record.energy, work + record.work, failure)
+    def members_of(self, record: Record, index: int) -> Members:
+        parts = [(model, theta[None]) for model, theta in self.parts_of(record.approximation)]
+        return Members(np.array([index]), parts, record.energy, "" if record.success else record.message)
+
+    def members(self, places: HostArray, anchors: Sequence[Anchor], tol: float) -> tuple[list[Members], float]:
+        """Return the solutions at these places, each from its nearest anchor, and their work. A failure ends them."""
+        distances = [np.linalg.norm(places - anchor.place, axis=1) for anchor in anchors]
+        nearest, found, work = np.argmin(distances, axis=0), list[Members](), 0.0
+        for number, anchor in enumerate(anchors):
+            left = np.flatnonzero(nearest == number)
+            for degrees in _SPARE_DEGREES:
+                if len(left) and (neighbourhood := self._neighbourhood(anchor, degrees)):
+                    solutions, are_solved, its_work = neighbourhood.solved(self._family.values_at(places[left]), tol)
+                    found.append(Members(left[are_solved], self.parts_of(solutions.at(solutions.theta[are_solved]))))
+                    left, work = left[~are_solved], work + its_work
+            for index in left:
+                record = self.solve(places[index], anchor, tol, is_judged=False)
+                found.append(self.members_of(record, index))
+                work += record.work
+                if not record.success:
+                    return found, work
+        return [members for members in found if len(members.indices)], work
+
+    def _neighbourhood(self, anchor: Anchor, degrees: int) -> Neighbourhood | None:
+        """Return one with so many more degrees than the anchor has, if that is small."""
+        solution, statement, key = anchor.discretisation.approximation, self.statement, anchor.place.tobytes()
+        if not (anchor.is_plain and self._family.can_share_rows) or self._floating:
+            return None
+        if (key, degrees) not in self._neighbourhoods:
+            meshes = {domain: mesh.raised(degrees) for domain, mesh in meshes_of(statement, solution).items()}
+            richer, found = anchor.discretisation.of(on_meshes(statement, solution, meshes)), None
+            if len(richer.theta) <= _MOST_STACKED:
+                assembler = Assembler(self._family.at(anchor.place), HOST)
+                found = Neighbourhood(assembler, richer, self._family.programs, self._family.values_at(anchor.place))
+            self._neighbourhoods[key, degrees] = found
+        return self._neighbourhoods[key, degrees]
 
     def parts_of(self, solution: Approximation) -> list[Part]:
         """Return one for each field of the family. A level that nothing fixes would differ from node to node."""

@@ -58,6 +58,21 @@ class Surrogate(Model, saved_as="surrogate"):
     def parts(self) -> list[Part]:
         return Approximation(self.members, self.member_theta).parts
 
+    @cached_property
+    def _kept(self) -> dict[Orders, tuple[HostArray, HostArray, HostArray]]:
+        return {}
+
+    def shares(self, theta: HostArray, places: HostArray, orders: Orders) -> HostArray:
+        """Return a derivative of the members' factors, as places × members.
+
+        The last are kept, as an integral over the knobs asks for the same again with each batch of its points.
+        """
+        kept = self._kept.get(orders)
+        if not (kept and np.array_equal(kept[0], places) and np.array_equal(kept[1], theta)):
+            found = self.grid.values(theta.reshape(len(self.degrees), -1), places, orders)
+            kept = self._kept[orders] = places, theta.copy(), found
+        return kept[2]
+
     @property
     def knob_axes(self) -> tuple[int, ...]:
         return self.axes
@@ -107,17 +122,15 @@ class _Jet:
     def __init__(self, tables: _Tables, orders: Sequence[Orders], theta: HostArray, backend: Backend) -> None:
         self._tables = tables
         self._backend = backend
-        grid, self.values = tables.model.grid, dict[Orders, Array]()
-        surpluses, shares = theta.reshape(grid.count, -1), dict[Orders, HostArray]()
+        self.values: dict[Orders, Array] = {}
         count = len(tables.which_place)
         for alpha in orders:
             in_knobs, factor = tables.in_knobs(alpha)
-            if in_knobs not in shares:
-                shares[in_knobs] = factor * grid.values(surpluses, tables.knobs, in_knobs)
+            shares = tables.model.shares(theta, tables.knobs, in_knobs)
             members, found = tables.members[tables.in_space(alpha)], np.empty(count)
             for some in np.array_split(np.arange(count), 1 + count // _POINTS_AT_ONCE):
-                found[some] = np.vecdot(shares[in_knobs][tables.which_knobs[some]], members[tables.which_place[some]])
-            self.values[alpha] = backend.asarray(found)
+                found[some] = np.vecdot(shares[tables.which_knobs[some]], members[tables.which_place[some]])
+            self.values[alpha] = backend.asarray(factor * found)
 
     def tangents(self, adjoints: Mapping[Orders, Array]) -> Matrix:
         tables, rows = self._tables, np.zeros((self._tables.model.size, len(self._tables.which_place)))

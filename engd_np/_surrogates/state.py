@@ -7,21 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from .._assembly.points import stacked
-from .._backend import FORMULA_ROUNDING, HostArray, Indices
+from .._backend import HostArray, Indices
 from .._evidence.comparison import POINTS_PER_COORDINATE, size_of
 from .._geometry import SparseGrid
 from .._language import Field, Unknown
 from .._models import Approximation, Part
 from .._resumable import resumable
+from .._work import work_of
 from .family import Family
-from .members import Anchor, Member
-from .model import Surrogate, member_values
-from .skeleton import Skeleton
+from .members import Anchor, Members
+from .model import Surrogate
+from .skeleton import Placed, Skeleton, sampled
 
 _POINTS_IN_CELLS = 1000
 """At most so many more samples follow the cells, which are small where a member has a layer."""
-_BELOW_TOL = 1e-2
-"""Members are told apart down to this share of their tolerance, so that their derivatives lose nothing."""
+_PASSES_OVER_SURPLUSES = 5
+"""They are all found anew after each batch, for about so much work each."""
 _LAST_SHARE = 0.15
 """The terms of this share of the nodes, the newest, are about as large as all that the grid still lacks."""
 
@@ -40,27 +41,37 @@ def points_for(unknown: Unknown, members: Sequence[Part], rng: np.random.Generat
     return np.hstack([points, more[:, domain._inside(dict(zip(names, more, strict=True)))]])
 
 
-def sampled(member: Part, points: HostArray) -> HostArray:
-    (values,) = member_values(member, points, [(0,) * len(points)]).values()
-    return values
-
-
-def _skeletons(family: Family, members: Sequence[Member]) -> tuple[Skeleton, ...]:
-    """Return empty ones, whose points and sizes suit these members."""
+def skeletons_for(family: Family, members: Sequence[Sequence[Part]], noise: float) -> tuple[Skeleton, ...]:
+    """Return an empty one for each field, whose points and size suit these members."""
     points, variations, levels, units = [], [], [], []
-    for index, unknown in enumerate(family.members.values()):
-        parts = [member.parts[index] for member in members]
+    for unknown, parts in zip(family.members.values(), zip(*members, strict=True), strict=True):
         points.append(points_for(unknown, parts, np.random.default_rng(0)))
         even = points[-1][:, : POINTS_PER_COORDINATE * max(len(points[-1]), 1)]
         values = np.array([sampled(part, even) for part in parts])
         variations.append(float(values.std()))
-        levels.append(float(abs(values).max()))
+        levels.append(float(np.sqrt(np.mean(values**2))))
         units.append(max(model.typical_size() for model, _ in parts) or levels[-1] or 1.0)
-    sizes = [
-        size_of(hypot(*(variations[other] for other in components)), level, unit)
-        for components, level, unit in zip(family.statement.components, levels, units, strict=True)
-    ]
-    return tuple(map(Skeleton.empty, points, sizes))
+    skeletons = []
+    for index, components in enumerate(family.statement.components):
+        size = size_of(hypot(*(variations[other] for other in components)), levels[index], units[index])
+        skeletons.append(Skeleton.empty(points[index], size, levels[index], noise))
+    return tuple(skeletons)
+
+
+class Share(NamedTuple):
+    """What one rank has found of a batch."""
+
+    fields: list[Placed]
+    energies: dict[int, float]
+    work: float
+
+    @staticmethod
+    def of(skeletons: Sequence[Skeleton], batch: Sequence[Members], work: float) -> "Share":
+        fields = [
+            skeleton.placed([(members.indices, members.parts[index]) for members in batch])
+            for index, skeleton in enumerate(skeletons)
+        ]
+        return Share(fields, {int(members.indices[0]): members.energy for members in batch}, work)
 
 
 @resumable
@@ -69,28 +80,26 @@ class GridState(NamedTuple):
 
     tol: float = 0.0
     """That of the members."""
+    floor: float = 0.0
+    """Their relative error, below which no grid gets."""
     anchors: tuple[Anchor, ...] = ()
     """The first is the first node, and the others are the checks."""
     checks: tuple[HostArray, ...] = ()
     """For each field, the samples of the checks."""
     better: Approximation | None = None
     """The reference of the first node."""
+    route: str | None = None
     degrees: Indices = np.zeros((0, 0), dtype=np.intp)
     skeletons: tuple[Skeleton, ...] = ()
-    energies: HostArray = np.zeros((0, 1))
-    """The surpluses of the members' energies."""
-    route: str | None = None
+    energies: HostArray = np.zeros(0)
+    sizes: HostArray = np.zeros((0, 0))
+    """The relative size of each node's term, as fields × nodes."""
     work: float = 0.0
     error: float = inf
     halved_at: tuple[int, float] = (0, inf)
     """The count of nodes and the error, when that was last halved."""
     is_full: bool = False
     """Whether it has run out of degrees."""
-
-    @staticmethod
-    def first(family: Family, anchor: Anchor, member: Member, tol: float) -> "GridState":
-        empty = GridState(tol, (anchor,), skeletons=_skeletons(family, [member]))
-        return empty.with_nodes(SparseGrid.first(len(family.knobs)), [member])
 
     @property
     def grid(self) -> SparseGrid:
@@ -106,57 +115,39 @@ class GridState(NamedTuple):
         """There are at least two, as one may vanish by symmetry."""
         return slice(max(len(self.degrees) - max(ceil(_LAST_SHARE * len(self.degrees)), 2), 1), None)
 
-    def samples_of(self, member: Member) -> list[HostArray]:
-        return member.samples or [
-            sampled(part, one.points) for part, one in zip(member.parts, self.skeletons, strict=True)
-        ]
+    @property
+    def places_of_checks(self) -> HostArray:
+        return np.transpose([anchor.place for anchor in self.anchors[1:]])
 
-    def with_checks(
-        self, family: Family, first: Member, anchors: Sequence[Anchor], members: Sequence[Member]
-    ) -> "GridState":
-        """They also show where the members should be sampled, so the grid begins again."""
-        state = self._replace(anchors=(*self.anchors, *anchors), skeletons=_skeletons(family, [first, *members]))
-        checks = tuple(np.transpose(samples) for samples in zip(*map(state.samples_of, members), strict=True))
-        work = self.work + sum(member.work for member in members)
-        return state._replace(checks=checks, energies=self.energies[:0], work=work).with_nodes(self.grid, [first])
+    def newest_terms(self) -> HostArray:
+        """Return their relative size, for each field."""
+        return np.asarray(np.linalg.norm(self.sizes[:, self.newest], axis=1))
 
-    def with_nodes(self, grid: SparseGrid, members: Sequence[Member]) -> "GridState":
-        """The `members` are those at the last nodes of the grid."""
-        samples, skeletons = list(map(self.samples_of, members)), []
-        for index, skeleton in enumerate(self.skeletons):
-            values = np.transpose([of_member[index] for of_member in samples])
-            rounding = FORMULA_ROUNDING * np.linalg.norm(skeleton.scaled(values), axis=0).max()
-            parts = [member.parts[index] for member in members]
-            skeletons.append(skeleton.with_nodes(grid, parts, values, max(_BELOW_TOL * self.tol, rounding)))
+    def with_batch(self, grid: SparseGrid, shares: Sequence[Share]) -> "GridState":
+        """Return it with the last nodes of a grid."""
+        placed = zip(*(share.fields for share in shares), strict=True)
+        skeletons = tuple(map(Skeleton.with_batch, self.skeletons, placed))
+        energies = np.pad(self.energies, (0, grid.count - len(self.energies)))
+        for share in shares:
+            energies[[len(self.energies) + index for index in share.energies]] = list(share.energies.values())
+        surpluses = [grid.surpluses(skeleton.shares) for skeleton in skeletons]
+        own_work = work_of(entries=_PASSES_OVER_SURPLUSES * sum(one.size for one in surpluses))
         state = self._replace(
             degrees=grid.degrees,
-            skeletons=tuple(skeletons),
-            energies=grid.with_values(self.energies, np.array([[member.energy] for member in members])),
-            work=self.work + sum(member.work for member in members),
+            skeletons=skeletons,
+            energies=energies,
+            sizes=np.array(list(map(Skeleton.norms, skeletons, surpluses))) * grid.norms(),
+            work=self.work + own_work + sum(share.work for share in shares),
         )
-        error = max(*state.errors_at_checks(), *state.newest_terms()) if self.checks else inf
-        is_halved = error <= self.halved_at[1] / 2
-        return state._replace(error=error, halved_at=(grid.count, error) if is_halved else self.halved_at)
+        return state._with_error(surpluses) if self.checks else state
 
-    def _term_sizes(self) -> HostArray:
-        """Return fields × nodes."""
-        return np.array([one.norms(one.surpluses) for one in self.skeletons]) * self.grid.norms()
-
-    def newest_terms(self) -> list[float]:
-        """Return their relative size, for each field."""
-        sizes: list[float] = np.linalg.norm(self._term_sizes()[:, self.newest], axis=1).tolist()
-        return sizes
-
-    def errors_at_checks(self) -> list[float]:
-        """Return each field's relative error."""
-        places, errors = np.transpose([anchor.place for anchor in self.anchors[1:]]), []
-        for skeleton, right in zip(self.skeletons, self.checks, strict=True):
-            misses = skeleton.samples @ self.grid.values(skeleton.surpluses, places).T - skeleton.scaled(right)
-            errors.append(float(np.linalg.norm(misses) / np.sqrt(places.shape[1])))
-        return errors
-
-    def grown(self, count: int) -> SparseGrid:
-        return self.grid.grown(self._term_sizes().max(axis=0), count)
+    def _with_error(self, surpluses: Sequence[HostArray]) -> "GridState":
+        places, errors = self.places_of_checks, self.newest_terms().tolist()
+        for skeleton, of_field, right in zip(self.skeletons, surpluses, self.checks, strict=True):
+            misses = self.grid.values(of_field, places) @ skeleton.samples - right
+            errors.append(float(np.linalg.norm(misses) / np.sqrt(len(right))))
+        is_halved = (error := max(errors)) <= self.halved_at[1] / 2
+        return self._replace(error=error, halved_at=(len(self.degrees), error) if is_halved else self.halved_at)
 
     def approximation(self, family: Family) -> Approximation:
         """Before the first member, each field is zero."""
@@ -165,8 +156,10 @@ class GridState(NamedTuple):
             nothing = Approximation((), np.empty(0))
             grid = SparseGrid.first(len(family.knobs))
             return Approximation.of(surrogate(family, field, grid, nothing, np.empty((1, 0))) for field in fields)
-        pairs = zip(fields, self.skeletons, strict=True)
-        return Approximation.of(surrogate(family, field, self.grid, one.members, one.surpluses) for field, one in pairs)
+        return Approximation.of(
+            surrogate(family, field, self.grid, skeleton.members, self.grid.surpluses(skeleton.shares))
+            for field, skeleton in zip(fields, self.skeletons, strict=True)
+        )
 
 
 def surrogate(family: Family, field: Field, grid: SparseGrid, members: Approximation, surpluses: HostArray) -> Part:

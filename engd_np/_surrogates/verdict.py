@@ -5,6 +5,7 @@ the checks. That of the members is taken to be the first one's.
 """
 
 from collections.abc import Mapping
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +13,17 @@ import numpy as np
 from .._adaptivity.request import Request
 from .._assembly.discretisation import Stream
 from .._assembly.points import scattered_rule
+from .._backend import EPS, HostArray
 from .._core import Status
 from .._evidence.messages import advice_after, on_stop
 from .._evidence.report import lines_on_models
 from .._evidence.verdict import ACCURATE, FINAL, Evidence, Finding, with_verdict
-from .._io.record import Record
+from .._io.record import Estimate, Record
 from .._models import Approximation, Part
 from .family import Family
 from .members import MemberSolver
-from .state import GridState, points_for, sampled, surrogate
+from .skeleton import sampled
+from .state import GridState, points_for, surrogate
 
 
 class Failure(NamedTuple):
@@ -30,31 +33,35 @@ class Failure(NamedTuple):
     message: str
 
 
-def _errors_on_fresh_points(family: Family, solver: MemberSolver, state: GridState, seed: int) -> list[float]:
-    """Return each field's relative error at the checks, on points that have had no say in the skeleton."""
-    checks = [solver.parts_of(anchor.discretisation.approximation) for anchor in state.anchors[1:]]
-    places, errors = np.transpose([anchor.place for anchor in state.anchors[1:]]), []
-    for index, (unknown, skeleton) in enumerate(zip(family.members.values(), state.skeletons, strict=True)):
-        right = [parts[index] for parts in checks]
-        points = points_for(unknown, right, Stream.FRESH_POINTS.random(seed, index + 1))
-        members = np.array([sampled(member, points) for member in skeleton.members.parts])
-        misses = state.grid.values(skeleton.surpluses, places) @ members - [sampled(one, points) for one in right]
-        errors.append(float(np.sqrt(np.mean(misses**2))) / skeleton.size)
-    return errors
+class _Error(NamedTuple):
+    """That of one field."""
+
+    of_variation: float
+    of_norm: float
+    reference: Part
+    """It differs from the solution by the estimated error."""
 
 
-def _reference(family: Family, solver: MemberSolver, state: GridState, errors: list[float]) -> Approximation:
-    """Return a surrogate that differs from the solution by its estimated error."""
-    first, parts = solver.parts_of(state.anchors[0].discretisation.approximation), list[Part]()
-    better = state.better.parts if state.better else first
-    every = zip(family.statement.all_fields, state.skeletons, errors, state.newest_terms(), strict=True)
-    for index, (field, skeleton, error, newest) in enumerate(every):
-        surpluses = np.pad(skeleton.surpluses, ((0, 0), (0, 2)))
-        surpluses[state.newest] *= 1 + (max(error / newest, 1.0) if newest else 0.0)
-        surpluses[0, -2:] = 1, -1
-        members = Approximation.of([*skeleton.members.parts, better[index], first[index]])
-        parts.append(surrogate(family, field, state.grid, members, surpluses))
-    return Approximation.of(parts)
+def _error_of(family: Family, solver: MemberSolver, state: GridState, index: int, solution: Part, seed: int) -> _Error:
+    """It is measured on points that have had no say in the skeleton."""
+    field, skeleton = family.statement.all_fields[index], state.skeletons[index]
+    first, *checks = (solver.parts_of(anchor.discretisation.approximation)[index] for anchor in state.anchors)
+    better = state.better.parts[index] if state.better else first
+    points = points_for(family.members[field], checks, Stream.FRESH_POINTS.random(seed, index + 1))
+    members, right = (np.array([sampled(one, points) for one in some]) for some in (skeleton.members.parts, checks))
+    surpluses = solution[1].reshape(state.grid.count, -1)
+
+    def relative(values: HostArray) -> float:
+        return float(np.sqrt(np.mean((values / skeleton.size) ** 2)))
+
+    newest = float(state.newest_terms()[index])
+    of_grid = max(relative(state.grid.values(surpluses, state.places_of_checks) @ members - right), newest)
+    error = hypot(of_grid, relative(sampled(better, points) - sampled(first, points)), EPS)
+    changed = np.pad(surpluses, ((0, 0), (0, 2)))
+    changed[state.newest] *= 1 + (newest and of_grid / newest)
+    changed[0, -2:] = 1, -1
+    more_members = Approximation.of([*skeleton.members.parts, better, first])
+    return _Error(error, error / max(relative(right), 1.0), surrogate(family, field, state.grid, more_members, changed))
 
 
 def _report(request: Request, solution: Approximation) -> tuple[str, ...]:
@@ -84,9 +91,10 @@ def judged(
         return draft._replace(status=status, message=message, report=tuple(lines_on_models(statement, solution.models)))
 
     def gather() -> Evidence:
-        errors = _errors_on_fresh_points(family, solver, state, request.seed)
-        found = request.comparison(solution.models).evidence(solution, _reference(family, solver, state, errors))
-        return found._replace(error=max(found.error, *errors)) if found.finding is Finding.ESTIMATED else found
+        errors = [_error_of(family, solver, state, *field, request.seed) for field in enumerate(solution.parts)]
+        of_variations, of_norms, references = zip(*errors, strict=True)
+        estimate, worst = Estimate(Approximation.of(references), max(of_norms)), int(np.argmax(of_variations))
+        return Evidence(Finding.ESTIMATED, of_variations[worst], lambda: estimate, worst=worst)
 
     evidence = request.gathered(gather)
     stop = "The run stopped refining" if reason else on_stop(status)
