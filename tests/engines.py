@@ -132,6 +132,27 @@ def fit_in_time():
     return _fit("windows")
 
 
+def knobs():
+    """Its solution is b/(a + x)."""
+    ranges = Box(a=(2, 2.2), b=(1, 2))
+    (a, b), u = ranges.coordinates, Field(LINE * ranges, name="u")
+    problem = Problem(
+        Residual(u.diff(X, X) - 2 * u**3 / b**2, LINE * ranges), Residual(u - b / (a + X), LINE.boundary * ranges)
+    )
+    return _stated(problem, "sparse", 1.5 / 2.6, 1e-11, {"u": b / 3}, x=0.5, a=2.1, b=1.5)
+
+
+def unknown_coefficient():
+    """The readings are exact. They are those of the conductivity 1 + x."""
+    u, k = Field(LINE, name="u"), Field(LINE, name="k")
+    problem = Problem(
+        Residual((k * u.diff(X)).diff(X) + 1, LINE),
+        Residual(u, LINE.boundary),
+        Residual(u - np.log2(1 + PLACES) + PLACES, Points(x=PLACES)),
+    )
+    return _stated(problem, "sparse", np.log2(1.52) - 0.52, 1e-8, {"k": 2}, x=0.52)
+
+
 def eigenmodes():
     """The oscillator's ground state, on a line so long that its first mesh isn't its last."""
     line, level = Box(x=(-9, 9)), Parameter(0, name="level")
@@ -158,6 +179,17 @@ def minimize():
 
 
 FITS = [fit_on_cells, fit_on_a_network, fit_in_time]
-SOLVES = [network, cells, own_function, energy, energy_in_a_plane, ordinary_windows, windows_in_space, *FITS]
+SOLVES = [
+    network,
+    cells,
+    own_function,
+    energy,
+    energy_in_a_plane,
+    ordinary_windows,
+    windows_in_space,
+    *FITS,
+    knobs,
+    unknown_coefficient,
+]
 FUNCTIONS = [least_squares, minimize]
 ENGINES = {build.__name__: build for build in (*SOLVES, eigenmodes, *FUNCTIONS)}

@@ -182,9 +182,10 @@ class Derivatives:
         return None
 
     def _by_differences(self, solution: Solution, constant: Constant) -> Differences:
-        problem, _ = self._posed(solution)
+        problem, statement = self._posed(solution)
         value = solution._constants[constant]
-        error = np.nan_to_num(solution.error(), nan=ACCURATE)
+        # A fitted field is settled only to a share of its standard error, which no estimate holds.
+        error = ACCURATE if statement.fitted_fields else np.nan_to_num(solution.error(), nan=ACCURATE)
         share = float(np.clip(np.cbrt(error + EPS), _SHORTEST_STEP, _LONGEST_STEP))
         step = share * (abs(value) or abs(constant.value) or 1.0)
         solutions = []

@@ -51,6 +51,9 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
         loop.budget = budget
         if request.saved and request.saved.route == WINDOWS_ROUTE:
             request = request.anew()
+    if engine := _as_inversion(request, loop):
+        yield engine  # it gives up where the equations' own conditions don't determine their fields
+        request = request.anew() if request.saved else request
     if engine := _on_elements(request, loop):
         yield engine  # it gives up only where it finds no start, and the next then says why
     yield _all_at_once(request, loop)
@@ -148,6 +151,21 @@ def _march(request: Request, loop: Loop, has_default_budget: bool) -> Attempt | 
     if has_default_budget:
         loop.budget = loop.budget._replace(max_iterations=max(loop.budget.max_iterations, _MOST_WINDOWS))
     return MarchEngine(request, evolution, loop)
+
+
+def _as_inversion(request: Request, loop: Loop) -> Attempt | None:
+    """Return the engine for unknown coefficients and sources. A run that began on networks goes on with those."""
+    statement, state = request.statement, request.saved and request.saved.state
+    if not (statement.misfits and len(statement.all_fields) > 1 and request.adaptivity.refines):
+        return None
+
+    from .._inverse.engine import InverseEngine, InverseState
+    from .._inverse.inversion import is_inversion
+
+    has_networks = request.saved and len(request.saved.history) > 1 and not request.saved.approximation.layout.meshed
+    if (state and not isinstance(state, InverseState)) or has_networks or not is_inversion(statement):
+        return None
+    return InverseEngine(request, loop)
 
 
 def _on_elements(request: Request, loop: Loop) -> Attempt | None:

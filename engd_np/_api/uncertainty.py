@@ -20,6 +20,12 @@ def _spread(statement: Statement, record: Record, backend: Backend) -> Spread | 
         from .._time.misfits import spread_in_time
 
         return spread_in_time(evolution, record.discretisation, backend)
+    if record.discretisation.is_piecewise and len(statement.all_fields) > 1:
+        from .._inverse.engine import spread_of_inversion
+        from .._inverse.inversion import is_inversion
+
+        if is_inversion(statement):
+            return spread_of_inversion(statement, record, backend)
     return spread_of(Assembler(statement, backend), record.discretisation)
 
 

@@ -361,7 +361,7 @@ def _with_knobs(leaf: Integral, places: Rule, theta: HostArray, context: Context
 def for_values(
     expression: Expression, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool
 ) -> Context:
-    """Return a context that resolves this expression's outermost integrals, and all over knobs, at these points and this θ."""
+    """Return a context that resolves the outermost integrals, and all over knobs, at these points and this θ."""
     rules: dict[Integral, Rule] = {}
 
     def preferred(others: Callable[[Integral], Rule]) -> Callable[[Integral], Rule]:

@@ -78,7 +78,7 @@ class SparseGrid(NamedTuple):
     def _keys(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a number that tells each node apart, and what a degree along each axis adds to it, modulo 2⁶⁴."""
         codes = np.random.default_rng(0).integers(2**64, size=self.degrees.shape[1], dtype=np.uint64)
-        return self.degrees.astype(np.uint64) @ codes, codes
+        return self.degrees.astype(np.uint64) @ codes, np.asarray(codes)
 
     def polynomials(self, places: HostArray, orders: tuple[int, ...] = ()) -> HostArray:
         """Return a derivative of each node's polynomial, as nodes × places."""

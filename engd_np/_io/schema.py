@@ -33,6 +33,7 @@ _PACKAGES_WITH_KINDS = (
     "_paths",
     "_scattered",
     "_steady",
+    "_inverse",
     "_surrogates",
 )
 """Their models and states make themselves known when they are imported, and a file may hold any of them."""

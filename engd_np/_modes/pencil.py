@@ -6,7 +6,7 @@ sources have no part in a cut cell's modes that vanish inside the domain, and wh
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -20,14 +20,14 @@ from .._assembly.start import first_discretisation
 from .._assembly.statement import Statement
 from .._assembly.terms import problem_objective
 from .._backend import AS_GOOD_AS_ZERO, SERIAL, Array, Backend, HostArray, Indices
-from .._cells.projection import RANK_TOLERANCE, cut_cells
+from .._cells.projection import cut_cells
+from .._cells.responses import Responses
 from .._cells.transfer import meshes_of
-from .._core import refined
 from .._geometry import Rule
 from .._language import ZERO, Expression
 from .._models import Approximation, Layout, Model
 from .._sparse.form import Sparse
-from .._sparse.multifrontal import Elements, Multifrontal
+from .._sparse.multifrontal import Elements
 from .._sparse.pattern import Pattern
 
 
@@ -117,13 +117,8 @@ class Pencil:
         return Elements(pattern, tiles, self._backend), Elements(pattern, masses, self._backend)
 
     @cached_property
-    def _damping(self) -> Array:
-        norms = self._matrices[0].squares ** 0.5
-        return RANK_TOLERANCE * self._backend.xp.where(norms > 0, norms, 1.0)
-
-    @cached_property
-    def _factor(self) -> Multifrontal:
-        return self._matrices[0].factor(self._damping)
+    def _responses(self) -> Responses:
+        return Responses(self._matrices[0])
 
     def _each(self, function: Callable[[Array], Array], parts: Sequence[HostArray]) -> Any:
         return _summed([self._backend.to_host(function(self._backend.asarray(part))) for part in parts])
@@ -151,20 +146,8 @@ class Pencil:
         return self._each(self._matrices[0].jvp, self.columns.split(vector)) + _summed(self._rows.split(source))
 
     def solved(self, source: Any, is_rough: bool = False) -> Any:
-        """Return −A⁺w, by the semi-normal equations.
-
-        They put ε/μ² into modes that A hardly sees. A second step on the damped problem takes that out, and a third
-        on the plain one undoes the damping.
-        """
-        matrix, inverse = self._matrices[0], self._factor.inverse_times
-
-        def solution(right: Array) -> Array:
-            theta = -inverse(matrix.vjp(right))
-            if is_rough:
-                return theta
-            theta = refined(theta, matrix, inverse, right, damping=self._damping)
-            return refined(theta, matrix, inverse, right)
-
+        """Return −A⁺w."""
+        solution = partial(self._responses.solved, is_rough=is_rough)
         return self.columns.joined(self._each(solution, self._rows.split(source)))
 
     @cached_property

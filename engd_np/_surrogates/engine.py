@@ -123,8 +123,8 @@ class GridEngine:
             return self._failed(place, record.message)
         state = GridState(tol, _BELOW_TOL * tol, (_anchor(place, record),), route=record.route, work=work)
         if isinstance(estimate := record.settled().estimate, Estimate):
-            better = Approximation.of(self._solver.parts_of(estimate.reference))
-            state = state._replace(better=better, floor=max(state.floor, estimate.relative))
+            reference = Approximation.of(self._solver.parts_of(estimate.reference))
+            state = state._replace(better=reference, floor=max(state.floor, estimate.relative))
         return self._begun(state, record.energy)
 
     def _begun(self, state: GridState, energy: float) -> GridState:

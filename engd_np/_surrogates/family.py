@@ -11,7 +11,7 @@ from .._assembly.program import Program
 from .._assembly.statement import Statement
 from .._backend import HostArray
 from .._features import is_rough
-from .._geometry import Bounds
+from .._geometry import SPACE, Bounds
 from .._language import (
     Expression,
     Field,
@@ -129,11 +129,12 @@ class Family:
 
 
 def family_of(statement: Statement) -> Family | None:
-    """Return None also for the mere fit of a function, whose values cost a network nothing."""
+    """Return None also where the members would be mere numbers, and cells or a plain fit find all of them at once."""
     if not (knobs := knobs_of(statement)):
         return None
     numbers = [field for field in statement.all_fields if set(field._names) <= set(knobs)]
-    if len(numbers) == len(statement.all_fields) and (statement.is_fit or not statement.is_nonlinear):
+    is_direct = statement.is_fit or not statement.is_nonlinear or len(knobs) <= SPACE
+    if len(numbers) == len(statement.all_fields) and is_direct:
         return None
     has_tensors = any(field._whole is not None and field._whole._shape.axes for field in numbers)
     energies = (statement.terms[term].domain for term in statement.energies)

@@ -132,7 +132,7 @@ class MemberSolver:
                     solutions, are_solved, its_work = neighbourhood.solved(self._family.values_at(places[left]), tol)
                     found.append(Members(left[are_solved], self.parts_of(solutions.at(solutions.theta[are_solved]))))
                     left, work = left[~are_solved], work + its_work
-            for index in left:
+            for index in left.tolist():
                 record = self.solve(places[index], anchor, tol, is_judged=False)
                 found.append(self.members_of(record, index))
                 work += record.work

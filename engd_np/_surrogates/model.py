@@ -17,7 +17,7 @@ _POINTS_AT_ONCE = 2**14
 def member_values(member: Part, points: HostArray, orders: Sequence[Orders]) -> Mapping[Orders, HostArray]:
     """Return some derivatives of a field, or the value of a number."""
     model, theta = member
-    return model.at(points, orders, HOST)(theta).values  # type: ignore[return-value]
+    return model.at(points, orders, HOST)(HOST.asarray(theta)).values  # type: ignore[return-value]
 
 
 def _distinct(points: HostArray) -> tuple[HostArray, Indices]:

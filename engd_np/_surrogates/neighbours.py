@@ -14,7 +14,7 @@ from .._assembly.discretisation import Discretisation
 from .._assembly.evaluator import Site, Values
 from .._assembly.program import Context, Program
 from .._assembly.sampling import places_of
-from .._backend import HOST, SOLVE_ROUNDING, HostArray
+from .._backend import HOST, SOLVE_ROUNDING, HostArray, Indices
 from .._deadline import check_deadline
 from .._geometry import Locations
 from .._language import Expression
@@ -61,13 +61,13 @@ class _Rows(NamedTuple):
         given = evaluator.given_on_grid(places, shape, context.quadrature)
         return {node: np.broadcast_to(given[node], shape) for node in evaluator.inputs}
 
-    def values(self, given: Values, members: HostArray, changes: HostArray) -> Values:
+    def values(self, given: Values, members: Indices, changes: HostArray) -> Values:
         values = {node: value[members] for node, value in given.items()}
         values |= {leaf: at + changes @ tangents for leaf, (at, tangents) in self.leaves.items()}
         self.program.evaluator.run(values)
         return values
 
-    def matrices(self, values: Values, members: HostArray) -> HostArray:
+    def matrices(self, values: Values, members: Indices) -> HostArray:
         """Return Aᵀ for some of the members, as members × coordinates × points."""
         self.program.evaluator.run_derivatives(values)
         partials = [self.weights * values[first][members] for first in self.program.partials]
@@ -75,7 +75,9 @@ class _Rows(NamedTuple):
         return np.asarray(np.einsum("lmp,lcp->mcp", partials, tangents))
 
 
-def _leaves(program: Program, site: Site, at: Approximation, context: Context) -> Iterator[tuple[Expression, tuple]]:
+def _leaves(
+    program: Program, site: Site, at: Approximation, context: Context
+) -> Iterator[tuple[Expression, tuple[HostArray, HostArray]]]:
     for (unknown, args), leaves in program.sources.items():
         index, places = context.unknowns[unknown], places_of(args, site, context.quadrature)
         for orders, leaf in leaves.items():
@@ -113,14 +115,14 @@ class Neighbourhood:
         count = len(next(iter(knobs.values())))
         return [rows.given(knobs, count, self._context) for rows in self._rows]
 
-    def _values(self, given: list[Values], members: HostArray, changes: HostArray) -> list[Values]:
+    def _values(self, given: list[Values], members: Indices, changes: HostArray) -> list[Values]:
         return [rows.values(its, members, changes) for rows, its in zip(self._rows, given, strict=True)]
 
-    def _matrices(self, values: list[Values], members: HostArray) -> HostArray:
+    def _matrices(self, values: list[Values], members: Indices) -> HostArray:
         parts = [rows.matrices(its, members) for rows, its in zip(self._rows, values, strict=True)]
         return np.concatenate(parts, axis=2)
 
-    def solved(self, knobs: Locations, tol: float) -> tuple[Approximation, HostArray, float]:
+    def solved(self, knobs: Locations, tol: float) -> tuple[Approximation, np.ndarray, float]:
         """Return a θ for each member, whether its scaled residual is within `tol`, and the work."""
         count = len(next(iter(knobs.values())))
         stacks = np.array_split(np.arange(count), min(1 + count * self._entries // _ENTRIES_AT_ONCE, count))

@@ -86,7 +86,7 @@ class Skeleton(NamedTuple):
         candidates = [*self.members.parts, *strangers.values()]
         samples = np.vstack([self.samples, *map(self.samples_of, strangers.values())])
         upper, order = qr(samples.T, mode="r", pivoting=True)
-        rank = max(np.count_nonzero(abs(upper.diagonal()) > self.noise / _MARGIN), 1)
+        rank = max(int(np.count_nonzero(abs(upper.diagonal()) > self.noise / _MARGIN)), 1)
         combinations = np.zeros((len(candidates), rank))
         if upper[0, 0]:
             combinations[order] = solve_triangular(upper[:rank, :rank], upper[:rank]).T
@@ -97,4 +97,5 @@ class Skeleton(NamedTuple):
 
     def norms(self, shares: HostArray) -> HostArray:
         """Return the relative size of each row's combination of the members."""
-        return np.asarray(np.linalg.norm(shares @ np.linalg.qr(self.samples.T, mode="r").T, axis=1))
+        upper = np.asarray(np.linalg.qr(self.samples.T, mode="r"))
+        return np.asarray(np.linalg.norm(shares @ upper.T, axis=1))

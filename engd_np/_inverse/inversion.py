@@ -1,0 +1,162 @@
+"""The parts of an inverse problem: what is fitted, and the forward problem that then determines the states."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from .._assembly.program import Program, ignores_level
+from .._assembly.solved import Givens
+from .._assembly.statement import Role, Statement
+from .._assembly.suitability import is_governed
+from .._geometry import SPACE
+from .._language import (
+    ZERO,
+    Constraint,
+    Expression,
+    Field,
+    FieldValue,
+    Problem,
+    Unknown,
+    as_expression,
+    coordinate,
+    substitute,
+    with_leaves,
+)
+from .._models import Approximation
+
+
+def _is_inner(statement: Statement, term: int) -> bool:
+    """Return whether a term fills the domains of all its fields."""
+    domain = statement.terms[term].domain
+    return domain is not None and all(domain._dimension >= len(field._names) for field in statement.fields[term])
+
+
+def states_of(statement: Statement) -> list[Field]:
+    """Return the fields that equations determine. One that only gives a wider field its conditions is none of them."""
+
+    def is_only_a_condition(field: Field) -> bool:
+        terms = statement.terms_with[field]
+        return not statement.order(field) and not any(_is_inner(statement, term) for term in terms)
+
+    return [field for field in statement.governed_fields if not is_only_a_condition(field)]
+
+
+def _forward_terms(statement: Statement) -> list[int]:
+    """Return the equations that hold a state."""
+    states = set(states_of(statement))
+    return [term for term in statement.equations if not states.isdisjoint(statement.fields[term])]
+
+
+def is_inversion(statement: Statement) -> bool:
+    """Return whether data are to determine some fields, and equations with their conditions may determine the rest."""
+    states = states_of(statement)
+    if not (statement.misfits and 0 < len(states) < len(statement.all_fields) and statement.is_open):
+        return False
+    if Role.ENERGY in statement.roles or Role.PENALTY in statement.roles or statement.has_equations_at_given_points:
+        return False
+    if any(isinstance(term, Constraint) for term in statement.terms):
+        return False
+    if any(np.isfinite(parameter.bounds).any() for parameter in statement.parameters):
+        return False
+    if any(len(field._names) > SPACE or field.domain._unbounded for field in statement.all_fields):
+        return False
+
+    forward = _forward_terms(statement)
+    if any(sibling not in forward for term in forward for sibling in statement.siblings[term]):
+        return False
+    programs = [statement.programs[term] for term in forward]
+    has_conditions = not all(_is_inner(statement, term) for term in forward)
+    return has_conditions and all(is_governed(statement, one) and not ignores_level(programs, one) for one in states)
+
+
+def _leading_coefficients(statement: Statement, program: Program) -> list[Expression]:
+    """Return the factors on a term's highest derivatives of the states, if those are of the second order at least."""
+    partials, states = program.field_partials.items(), set(states_of(statement))
+    orders = {leaf: sum(leaf._orders) for leaf, _ in partials if leaf._field in states}
+    highest = max([2, *orders.values()])
+    return [factor for leaf, factor in partials if orders.get(leaf) == highest]
+
+
+def multiplies_highest_derivatives(statement: Statement, field: Field) -> bool:
+    """Return whether an equation would lose all its highest derivatives where this field vanished."""
+
+    def at_zero(leaf: Expression) -> Expression:
+        return ZERO if isinstance(leaf, FieldValue) and leaf._field is field else leaf
+
+    for term in filter(statement.is_interior, _forward_terms(statement)):
+        factors = _leading_coefficients(statement, statement.programs[term])
+        if factors and all(with_leaves(factor, at_zero) is ZERO for factor in factors):
+            return True
+    return False
+
+
+@dataclass(frozen=True, eq=False)
+class Inversion:
+    """An iterate has a part for each unknown of the statement. For a field that has a sign, that is log|field|."""
+
+    statement: Statement
+    signs: tuple[float, ...]
+    """For each unknown: ±1 if it must keep that sign, as a conductivity must, and otherwise 0."""
+
+    @cached_property
+    def fitted(self) -> list[int]:
+        """The places of the parameters, and of the fields that no equation determines."""
+        states = set[Unknown](states_of(self.statement))
+        return [index for index, unknown in enumerate(self.statement.unknowns) if unknown not in states]
+
+    @cached_property
+    def forward_terms(self) -> list[int]:
+        return _forward_terms(self.statement)
+
+    @cached_property
+    def conditions(self) -> list[int]:
+        """The equations that hold only what is fitted, such as a coefficient's values on the boundary."""
+        return [term for term in self.statement.equations if term not in self.forward_terms]
+
+    def _as_exponential(self, leaf: Expression) -> Expression:
+        if not isinstance(leaf, FieldValue) or not (sign := self.signs[self.statement.index[leaf._field]]):
+            return leaf
+        field = leaf._field
+        value = as_expression(sign * np.exp(field))
+        for name, order in zip(field._names, leaf._orders, strict=True):
+            for _ in range(order):
+                value = value.diff(coordinate(name))
+        return substitute(value, dict(zip(field._names, leaf._args, strict=True)))
+
+    @cached_property
+    def programs(self) -> list[Program]:
+        """The terms, as they depend on an iterate."""
+        return [Program(with_leaves(term.expression, self._as_exponential), 1) for term in self.statement.terms]
+
+    @cached_property
+    def leading_coefficients(self) -> Mapping[int, list[Program]]:
+        """Those of each equation inside a domain."""
+        return {
+            term: [Program(factor, 0) for factor in _leading_coefficients(self.statement, self.programs[term])]
+            for term in filter(self.statement.is_interior, self.forward_terms)
+        }
+
+    def forward(self, iterate: Approximation) -> Statement:
+        """Return the problem for the states, in which all that is fitted is given."""
+        whole, parts = self.statement, iterate.parts
+        givens = Givens({whole.unknowns[index]: parts[index] for index in self.fitted})
+        in_iterate = partial(with_leaves, replacement=self._as_exponential)
+        terms = {
+            name: term._mapped(lambda scalar: givens(in_iterate(scalar)))
+            for name, term in whole.written.items()
+            if whole.groups[name][0] in self.forward_terms
+        }
+        statement = Statement(Problem(**terms))
+        statement.labels = [whole.labels[whole.index[unknown]] for unknown in statement.unknowns]
+        return statement
+
+    def with_states(self, iterate: Approximation, forward: Statement, states: Approximation) -> Approximation:
+        places = (self.statement.index[unknown] for unknown in forward.unknowns)
+        return iterate.with_parts(dict(zip(places, states.parts, strict=True)))
+
+    def columns(self, iterate: Approximation) -> np.ndarray:
+        """Return the entries of θ that are fitted."""
+        entries = np.arange(len(iterate.theta))
+        return np.concatenate([entries[iterate.layout.spans[index]] for index in self.fitted])
