@@ -9,6 +9,7 @@ import engd_np as engd
 from engd_np.suite import problems
 from engd_np.suite._library.paper import heat_1d, poisson_2d, poisson_5d
 
+from . import designs
 from .common import BACKENDS, ROUND_OFF, Benchmark, iterations_to, tracked
 
 TOLERANCES = {
@@ -140,6 +141,20 @@ class Scale(Benchmark):
 
     def peakmem_one_iteration_solve(self, size, backend):
         self.cases[size]().solve(engd.ENGD(), backend=backend, max_iterations=1)
+
+
+class Designs(Benchmark):
+    params, param_names = BACKENDS, ("backend",)
+
+    def time_a_branch_through_two_folds(self, backend):
+        problem, _, load = designs.combustion()
+        engd.follow(problem, load, 6, backend=backend)
+
+    def time_a_family_with_four_knobs(self, backend):
+        engd.solve(designs.harvest()[0], backend=backend, tol=1e-5)
+
+    def time_an_unknown_conductivity(self, backend):
+        engd.solve(designs.hidden_conductivity(9).problem, backend=backend)
 
 
 class Footprint:

@@ -44,6 +44,8 @@ class Engine(NamedTuple):
     place: dict | None = None
     guess: dict | None = None
     can_resume: bool = True
+    has_sharp_error: bool = True
+    """Whether the estimate at one place is meant to match the error there."""
 
     def read(self, solution):
         """Return what a solution, or a callback's state, has in the place of the answer."""
@@ -139,7 +141,9 @@ def knobs():
     problem = Problem(
         Residual(u.diff(X, X) - 2 * u**3 / b**2, LINE * ranges), Residual(u - b / (a + X), LINE.boundary * ranges)
     )
-    return _stated(problem, "sparse", 1.5 / 2.6, 1e-11, {"u": b / 3}, x=0.5, a=2.1, b=1.5)
+    return _stated(problem, "sparse", 1.5 / 2.6, 1e-11, {"u": b / 3}, x=0.5, a=2.1, b=1.5)._replace(
+        has_sharp_error=False
+    )
 
 
 def unknown_coefficient():
@@ -150,7 +154,7 @@ def unknown_coefficient():
         Residual(u, LINE.boundary),
         Residual(u - np.log2(1 + PLACES) + PLACES, Points(x=PLACES)),
     )
-    return _stated(problem, "sparse", np.log2(1.52) - 0.52, 1e-8, {"k": 2}, x=0.52)
+    return _stated(problem, "sparse", np.log2(1.52) - 0.52, 1e-8, {"k": 2}, x=0.52)._replace(has_sharp_error=False)
 
 
 def eigenmodes():

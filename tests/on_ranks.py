@@ -117,6 +117,11 @@ def devices():
         assert standin.cupy.cuda.runtime.getDevice() == comm.rank
 
 
+def failing_when_shared(method):
+    """The solves that a rank does alone, as a part of its run, keep their verdicts."""
+    return lambda request, *rest: 1 / 0 if request.assembler.communicator.size > 1 else method(request, *rest)
+
+
 def engine(name):
     """The ranks agree on the right answer, and keep it if the verdict fails on one of them."""
     own = ENGINES[name]()
@@ -125,7 +130,7 @@ def engine(name):
     assert own.miss(solution) < own.accuracy
     np.testing.assert_array_equal(*comm.allgather(solution.theta))
     if comm.rank == 1:
-        Request.comparison = lambda *_: 1 / 0
+        Request.comparison, Request.gathered = map(failing_when_shared, (Request.comparison, Request.gathered))
     solution = own.call(comm=comm)
     assert not solution.success
     assert "ZeroDivisionError" in solution.message

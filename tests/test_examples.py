@@ -40,6 +40,9 @@ EXPECTED = {
     "periodic_wave": ("u", {"x": 0.75, "t": 0.5}, 1, 1e-9),
     "moving_front": ("u", {"x": 0.6, "t": 1}, 0.5, 1e-7),
     "cavity": ("u", {"x": 0.5, "y": 0.4581}, -0.2140424, 1e-4),
+    "ignition": ("load", {}, 4.647918009, 1e-9),
+    "uncertain_spring": ("u", {"t": 10, "k": 1.01, "c": 0.2}, np.exp(-1) * (np.cos(10) + np.sin(10) / 10), 1e-6),
+    "hidden_conductivity": ("k", {"x": 0.3, "y": 0.7}, 2, 0.05),
     "own_network": ("u", {"x": 0, "y": 0}, np.log(8 * (3 - 8**0.5)), 1e-9),
 }
 OTHERS = {

@@ -302,6 +302,9 @@ def error(run):
         return
     assert run.plain.error() < 100 * run.engine.accuracy
     rough = run(tol=1e-4)
+    if not run.engine.has_sharp_error:
+        assert run.plain.error() <= rough.error() < 1e-4
+        return
     estimate, truth = rough.error("u", **run.engine.place), abs(run.engine.read(rough) - run.engine.answer)
     assert estimate == pytest.approx(truth, rel=0.5, abs=1e-12)
 
@@ -310,6 +313,9 @@ def error(run):
 def std(run):
     if not run.engine.problem:
         assert run.plain.std(0) == pytest.approx(RATE_ERROR, rel=1e-6)
+        return
+    if "k" in run.engine.problem._labels:  # its readings are exact
+        assert 0 < run.plain.std("u", **run.engine.place) < run.engine.accuracy
         return
     assert run.plain.std("u", **run.engine.place) == pytest.approx(RATE_ERROR * np.exp(-RATE / 2) / 2, rel=1e-4)
     assert run.plain.std("rate") == pytest.approx(RATE_ERROR, rel=1e-4)
@@ -331,7 +337,11 @@ def refusals(builds, options, kind, words):
     return {(build.__name__, option.__name__): (kind, words) for build in builds for option in options}
 
 
-NO_FITS = [build for build in (*engines.SOLVES, engines.eigenmodes) if build not in engines.FITS]
+NO_FITS = [
+    build
+    for build in (*engines.SOLVES, engines.eigenmodes)
+    if build not in (*engines.FITS, engines.unknown_coefficient)
+]
 RESUMING = [no_iterations, max_iterations_and_start, start_at_the_solution, start_at_a_guess, checkpoint]
 REFUSALS = {
     **refusals([engines.eigenmodes], [*RESUMING, adapt_false, comm], TypeError, "unexpected keyword argument"),

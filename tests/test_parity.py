@@ -21,7 +21,7 @@ from autograd.scipy.special import j0, logsumexp
 from zoo import assert_close
 
 import engd_np as engd
-from benchmarks import iterations, own_models
+from benchmarks import designs, iterations, own_models
 from engd_np._autodiff import Jacobian
 from engd_np._backend import HOST, get_backend
 from engd_np._backend import device as on_cupy
@@ -190,6 +190,26 @@ def test_a_fit_on_cells_agrees(cupy):
     host, device = (engd.solve(zoo.inverse(None), backend=name) for name in ("numpy", "cupy"))
     assert device.route == "sparse"
     assert (device("rate"), device.std("rate")) == pytest.approx((host("rate"), host.std("rate")), rel=1e-6)
+
+
+def test_derivatives_and_folds_agree(cupy):
+    problem, u, load = designs.bratu(zoo.line)
+    host, device = (engd.solve(problem, backend=name).derivative(u, load, x=0.5) for name in ("numpy", "cupy"))
+    assert device == pytest.approx(host, rel=1e-10)
+    host, device = (engd.follow(problem, load, 4, constants={load: 3}, backend=name) for name in ("numpy", "cupy"))
+    assert device.success and device.folds[0](load) == pytest.approx(host.folds[0](load), rel=1e-11)
+
+
+def test_a_given_solution_and_a_fitted_source_agree(cupy):
+    u, f, xs = engd.Field(zoo.line), engd.Field(zoo.line), np.linspace(0, 1, 40)
+    wall, readings = engd.Residual(u, zoo.line.boundary), np.sin(np.pi * xs) + 0.01 * np.cos(900 * xs**2)
+    misfit = engd.Residual(u - readings, engd.Points(x=xs))
+    fit = engd.Problem(engd.Residual(u.diff(zoo.x, zoo.x) + f, zoo.line), wall, misfit)
+    host, device = (engd.solve(fit, backend=name) for name in ("numpy", "cupy"))
+    assert_close(device(f, x=xs), host(f, x=xs), 1e-4)
+    assert_close(device.std(f, x=xs), host.std(f, x=xs), 1e-2)
+    again = engd.Problem(engd.Residual(u.diff(zoo.x, zoo.x) + device(f, x=zoo.x), zoo.line), wall)
+    assert_close(engd.solve(again, backend="cupy")(u, x=xs), device(u, x=xs), 1e-6)
 
 
 @pytest.mark.parametrize("is_in_contact", [False, True])

@@ -50,12 +50,24 @@ def _data_rows(statement: Statement, point: ProblemPoint, whole: Form) -> list[D
     ]
 
 
+def _prior_rows(discretisation: Discretisation, point: ProblemPoint, data: list[DataRows]) -> list[DataRows]:
+    """Return the rows of each ridge. It stands for a prior, and what that leaves open belongs in an error band."""
+    objective, found = point.objective, []
+    variance = sum(rows.squares for rows in data) / sum(rows.row_count for rows in data)
+    for ridge, span in zip(discretisation.ridges, objective.layout.spans, strict=True):
+        if ridge and not objective.is_piecewise:
+            root = sqrt(ridge * variance) * objective.backend.xp.eye(objective.layout.size)[span]
+            found.append(DataRows(root, len(root), 0.0, is_known=True))
+    return found
+
+
 def _linearised(assembler: Assembler, discretisation: Discretisation) -> LinearisedFit:
     """Linearise a fit with its equations as good as exact."""
     statement = assembler.statement
     point = assembler.first_point(stiffened(statement, discretisation, _HARD_PENALTY / discretisation.penalty))
     linear = point.objective.by_qr(point)
-    return LinearisedFit(linear, _data_rows(statement, point, linear), soft_share(statement, point))
+    data = _data_rows(statement, point, linear)
+    return LinearisedFit(linear, data + _prior_rows(discretisation, point, data), soft_share(statement, point))
 
 
 def parameter_errors(assembler: Assembler, discretisation: Discretisation) -> dict[str, float]:

@@ -25,7 +25,8 @@ _ALIKE = 0.3
 """Candidates whose forecasts are within this factor of the largest are taken together."""
 _ONE_BY_DEGREE = 16
 """One node in so many is chosen by degree alone, so that a surplus that vanishes by chance blocks nothing."""
-_ENTRIES_AT_ONCE = 2**21
+_PLACES_AT_ONCE, _ENTRIES_AT_ONCE = 256, 2**16
+"""Products of this size stay in the cache."""
 
 
 @cache
@@ -57,6 +58,18 @@ def _moments() -> tuple[HostArray, HostArray]:
     return values @ weights / 2, np.sqrt(values**2 @ weights / 2)
 
 
+def _keys(degrees: Indices) -> tuple[np.ndarray, np.ndarray]:
+    """Return a number that tells each multi-index apart, and what a degree along each axis adds to it, modulo 2⁶⁴."""
+    codes = np.asarray(np.random.default_rng(0).integers(2**64, size=degrees.shape[1], dtype=np.uint64))
+    return degrees.astype(np.uint64) @ codes, codes
+
+
+def _places_among(keys: np.ndarray, order: Indices, wanted: np.ndarray) -> Indices:
+    """Return the node of each wanted key, or −1. The `keys` are sorted, and are those of the nodes in this `order`."""
+    places = np.searchsorted(keys, wanted) % len(keys)
+    return np.where(keys[places] == wanted, order[places], -1)
+
+
 class SparseGrid(NamedTuple):
     degrees: Indices
     """The multi-index of each node, one to a row. Each comes after all that are lower."""
@@ -75,10 +88,14 @@ class SparseGrid(NamedTuple):
         """Their places, with one coordinate to a row."""
         return np.asarray(self.knots[self.degrees].T)
 
-    def _keys(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return a number that tells each node apart, and what a degree along each axis adds to it, modulo 2⁶⁴."""
-        codes = np.random.default_rng(0).integers(2**64, size=self.degrees.shape[1], dtype=np.uint64)
-        return self.degrees.astype(np.uint64) @ codes, np.asarray(codes)
+    def _lower_neighbours(self) -> Indices:
+        """Return the node that is one degree lower along each axis, as axes × nodes. It is −1 where there is none."""
+        keys, codes = _keys(self.degrees)
+        order = np.argsort(keys)
+        keys, lower = keys[order], np.empty(self.degrees.T.shape, dtype=np.intp)
+        for axis, code in enumerate(codes):
+            lower[axis, order] = _places_among(keys, order, keys - code)
+        return lower
 
     def polynomials(self, places: HostArray, orders: tuple[int, ...] = ()) -> HostArray:
         """Return a derivative of each node's polynomial, as nodes × places."""
@@ -89,21 +106,37 @@ class SparseGrid(NamedTuple):
         return found
 
     def values(self, surpluses: HostArray, places: HostArray, orders: tuple[int, ...] = ()) -> HostArray:
-        """Return a derivative of the interpolant, as places × functions. `surpluses` are nodes × functions."""
-        parts = np.array_split(places, 1 + places.shape[1] * self.count // _ENTRIES_AT_ONCE, axis=1)
-        return np.concatenate([self.polynomials(part, orders).T @ surpluses for part in parts])
+        """Return a derivative of the interpolant, as places × functions. `surpluses` are nodes × functions.
+
+        Each polynomial is a product of two, in the two halves of the axes. Those are far fewer than the nodes.
+        """
+        halves, orders = [], orders or (0,) * len(places)
+        for axes in (slice(len(places) // 2), slice(len(places) // 2, None)):
+            _, firsts, which = np.unique(_keys(self.degrees[:, axes])[0], return_index=True, return_inverse=True)
+            halves.append((self._replace(degrees=self.degrees[firsts, axes]), axes, which))
+        found = np.zeros((places.shape[1], surpluses.shape[1]))
+        for start in range(0, len(found), _PLACES_AT_ONCE):
+            some = slice(start, start + _PLACES_AT_ONCE)
+            (first, of_first), (second, of_second) = (
+                (half.polynomials(places[axes, some], orders[axes]), which) for half, axes, which in halves
+            )
+            for nodes in np.array_split(np.arange(self.count), 1 + self.count * first.shape[1] // _ENTRIES_AT_ONCE):
+                found[some] += (first[of_first[nodes]] * second[of_second[nodes]]).T @ surpluses[nodes]
+        return found
 
     def _differences(self) -> Iterator[csr_array]:
         """Yield for each axis the matrix of divided differences along it. Their product gives the surpluses."""
-        keys, codes = self._keys()
-        order = np.argsort(keys)
-        for degrees, code in zip(self.degrees.T, codes, strict=True):
+        for degrees, lower in zip(self.degrees.T, self._lower_neighbours(), strict=True):
             knots = self.knots[: degrees.max() + 1]
             inverse = solve_triangular(_newton_polynomials(knots, knots, 0).T, np.eye(len(knots)), lower=True)
-            rows = np.repeat(np.arange(self.count), degrees + 1)
-            steps = np.arange(len(rows)) - np.searchsorted(rows, rows)
-            columns = order[np.searchsorted(keys[order], keys[rows] - steps.astype(np.uint64) * code)]
-            yield csr_array((inverse[degrees[rows], degrees[columns]], (rows, columns)), (self.count, self.count))
+            starts = np.append(0, np.cumsum(degrees + 1))
+            columns, rows = np.empty(starts[-1], dtype=np.intp), np.arange(self.count)
+            columns[starts[:-1]] = rows
+            for step in range(1, len(knots)):
+                rows = rows[degrees[rows] >= step]
+                columns[starts[rows] + step] = lower[columns[starts[rows] + step - 1]]
+            entries = inverse[np.repeat(degrees, degrees + 1), degrees[columns]]
+            yield csr_array((entries, columns, starts), (self.count, self.count))
 
     def surpluses(self, values: HostArray) -> HostArray:
         """Return them from the values at the nodes, as nodes × functions."""
@@ -131,17 +164,19 @@ class SparseGrid(NamedTuple):
         grid, sizes = self, np.append(1.0, sizes[1:])
         rates, wanted = self._rates(sizes), self.count + count
         by_degree = wanted // _ONE_BY_DEGREE - self.count // _ONE_BY_DEGREE
-        while grid.count < wanted:
-            candidates, forecasts = grid._candidates(sizes, rates)
-            if not len(candidates):
-                break
+        candidates, forecasts = self._candidates(self.degrees, sizes, rates)
+        while grid.count < wanted and len(candidates):
             if by_degree and grid is self:
                 chosen = np.argsort(candidates.sum(axis=1), kind="stable")[:by_degree]
             else:
-                alike = np.count_nonzero(forecasts >= _ALIKE * forecasts.max())
-                chosen = np.argsort(-forecasts, kind="stable")[: min(alike, wanted - grid.count)]
+                alike = np.flatnonzero(forecasts >= _ALIKE * forecasts.max())
+                chosen = alike[np.argsort(-forecasts[alike], kind="stable")[: wanted - grid.count]]
             grid = grid._replace(degrees=np.vstack([grid.degrees, candidates[chosen]]))
             sizes = np.append(sizes, forecasts[chosen])
+            if grid.count < wanted:
+                more, of_more = grid._candidates(candidates[chosen], sizes, rates)
+                candidates = np.vstack([np.delete(candidates, chosen, axis=0), more])
+                forecasts = np.append(np.delete(forecasts, chosen), of_more)
         return grid
 
     def _rates(self, sizes: HostArray) -> HostArray:
@@ -153,15 +188,28 @@ class SparseGrid(NamedTuple):
                 rates[axis] = (sizes[last] ** (1 / degrees[last])).max()
         return np.minimum(rates, 1.0)
 
-    def _candidates(self, sizes: HostArray, rates: HostArray) -> tuple[Indices, HostArray]:
-        """Return the multi-indices whose lower neighbours are all nodes, and the least size that these foretell."""
-        dimension, (keys, codes) = self.degrees.shape[1], self._keys()
-        raised, firsts, inverse, parents = np.unique((keys[:, None] + codes).ravel(), True, True, True)
-        forecasts = np.full(len(raised), np.inf)
-        np.minimum.at(forecasts, inverse, np.outer(sizes, rates).ravel())
+    def _candidates(self, parents: Indices, sizes: HostArray, rates: HostArray) -> tuple[Indices, HostArray]:
+        """Return the new multi-indices just above these whose lower neighbours are all nodes, with their forecasts.
 
-        nodes, axes = np.divmod(firsts, dimension)
-        lower_neighbours = np.count_nonzero(self.degrees, axis=1)[nodes] + (self.degrees[nodes, axes] == 0)
-        has_knot = self.degrees[nodes, axes] + 1 < len(self.knots)
-        is_new = (parents == lower_neighbours) & has_knot & ~np.isin(raised, keys)
-        return self.degrees[nodes[is_new]] + np.eye(dimension, dtype=np.intp)[axes[is_new]], forecasts[is_new]
+        A forecast is the least size that any lower neighbour foretells.
+        """
+        (keys, codes), dimension = _keys(self.degrees), parents.shape[1]
+        order = np.argsort(keys)
+        keys = keys[order]
+        if len(parents) == self.count:  # each is then reached once, along its last axis
+            are_raised = np.cumsum(parents[:, ::-1], axis=1)[:, ::-1] == parents
+        else:
+            are_raised = np.ones(parents.shape, dtype=bool)
+        nodes, axes = np.nonzero(are_raised & (parents + 1 < len(self.knots)))
+        raised, firsts = np.unique(_keys(parents)[0][nodes] + codes[axes], return_index=True)
+        is_new = _places_among(keys, order, raised) < 0
+        raised, firsts = raised[is_new], firsts[is_new]
+        candidates = parents[nodes[firsts]] + np.eye(dimension, dtype=np.intp)[axes[firsts]]
+
+        forecasts, is_ready = np.full(len(raised), np.inf), np.ones(len(raised), dtype=bool)
+        for degrees, code, rate in zip(candidates.T, codes, rates, strict=True):
+            some = np.flatnonzero(is_ready & (degrees > 0))
+            lower = _places_among(keys, order, raised[some] - code)
+            is_ready[some] = lower >= 0
+            forecasts[some] = np.minimum(forecasts[some], sizes[lower] * rate)
+        return candidates[is_ready], forecasts[is_ready]

@@ -17,6 +17,7 @@ from .._backend import EPS, Backend, HostArray
 from .._checks import MisstatedError
 from .._core import Loop, Status
 from .._evidence.diagnosis import Diagnosis
+from .._evidence.messages import advice_after, on_stop
 from .._evidence.statistics import Spread
 from .._evidence.verdict import ACCURATE, is_success
 from .._io.record import Record
@@ -205,7 +206,7 @@ class InverseEngine:
     def diagnosed(self, status: Status) -> tuple[Record, Diagnosis | None]:
         state = self._state
         if not (state.is_solved and (forward := self._forward(state.iterate, state.tol))):
-            message = "The run ended before it had solved the equations once. Carry on with start=solution."
+            message = f"{on_stop(status)} before it had solved the equations once. {advice_after(status)}"
             return self.draft()._replace(status=status, message=message), None
         _, of_states = forward.engine.diagnosed(forward.status)
         return diagnosed(self.draft(), self._request, status, self._linearised(), of_states)

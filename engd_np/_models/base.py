@@ -7,6 +7,7 @@ here, and never asks of which kind it is.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -176,7 +177,7 @@ class Model(ABC):
         found = []
         for some_points in np.array_split(points, 1 + points.shape[1] // _POINTS_AT_ONCE, axis=1):
             sampler: Any = self.at(some_points, [orders], HOST)
-            found.append([sampler(one).values[orders] for one in theta.reshape(-1, self.size)])
+            found.append([sampler(one).values[orders] for one in theta.reshape(prod(theta.shape[:-1]), self.size)])
         return np.concatenate(found, axis=1).reshape(*theta.shape[:-1], -1)
 
     def describe(self) -> str:

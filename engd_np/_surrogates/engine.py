@@ -9,6 +9,7 @@ from collections import ChainMap
 from collections.abc import Callable
 from functools import partial
 from math import ceil, comb, log10
+from zlib import crc32
 
 import numpy as np
 
@@ -35,7 +36,7 @@ _NEARLY_FREE = 1.5
 """A smaller tolerance that adds no more to a member's work is always taken."""
 _CHECKS = 8
 """So many random members give the grid's error within a factor of about two."""
-_GROWTH, _LEAST_BATCH = 0.15, 4
+_GROWTH, _LEAST_BATCH = 0.25, 8
 """A batch adds this share to the nodes."""
 _WORK_OF_BATCH = 2.0
 """A larger one would keep a callback, a checkpoint or max_time waiting."""
@@ -77,9 +78,14 @@ class GridEngine:
             if isinstance(state, Failure):
                 self._failure = state
                 return Status.stalled
-            self._state = self._loop.agree(state)
+            self._state = self._agreed(state)
             self._loop.count(self._energy)
         return status
+
+    def _agreed(self, state: GridState) -> GridState:
+        """It is large, so it travels only if the ranks' rounding has differed."""
+        digests = self._request.assembler.communicator.gather((state.tol, state.error, crc32(state.sizes.tobytes())))
+        return state if len(set(digests)) == 1 else self._loop.agree(state)
 
     def _ending(self) -> Status | None:
         state, tol = self._state, self._loop.budget.tol
@@ -206,4 +212,5 @@ class GridEngine:
 
 def _anchor(place: HostArray, record: Record) -> Anchor:
     assert record.discretisation
-    return Anchor(place, record.discretisation, record.point is not None)
+    has_only_numbers = not any(record.signature.bounds)
+    return Anchor(place, record.discretisation, record.point is not None or has_only_numbers)

@@ -52,7 +52,7 @@ class Anchor(NamedTuple):
     place: HostArray
     discretisation: Discretisation
     is_plain: bool
-    """Whether its equations were solved on cells as they stand, so that its neighbours can take over its rows."""
+    """Whether its equations were solved as they stand, on cells or for numbers, so that its neighbours can take over its rows."""
 
 
 class Members(NamedTuple):
@@ -87,7 +87,8 @@ class MemberSolver:
     def _guessed(self, place: HostArray) -> Start:
         """Return the user's start, at one place in the knobs."""
         start, knobs = self._whole.start, self._family.values_at(place)
-        functions = {field: FieldStart.of(part).values for field, part in start.parts.items()} | dict(start.guesses)
+        functions = {field: FieldStart.of(part).values for field, part in start.parts.items() if part[0].size}
+        functions |= start.guesses
         parts: dict[Unknown, Part] = {}
         guesses: dict[Field, FieldFunction] = {}
         for field, member in self._family.members.items():

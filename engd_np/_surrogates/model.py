@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._backend import HOST, Array, Backend, HostArray, Indices
+from .._cells.polynomials import counted
 from .._geometry import SparseGrid
 from .._models import Approximation, Matrix, Model, Orders, Part, Sampler
 
@@ -80,7 +81,9 @@ class Surrogate(Model, saved_as="surrogate"):
     def describe(self) -> str:
         grid = f"{len(self.degrees):,} nodes of degree up to {self.degrees.max()} in the knobs"
         members = dict.fromkeys(member.describe() for member in self.members)
-        return f"{grid}, over {len(self.members)} solutions such as {next(iter(members))}" if members else grid
+        return (
+            f"{grid}, over {counted(len(self.members), 'solution')} such as {next(iter(members))}" if members else grid
+        )
 
     def serves(self, hidden: tuple[int, ...] | None, activation: str | None) -> bool:
         """Any network can be fitted to it."""
