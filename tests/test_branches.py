@@ -3,6 +3,7 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 from scipy.optimize import brentq, minimize_scalar
 
 import engd_np as engd
@@ -63,12 +64,10 @@ def test_its_plot_shows_the_solutions(on_interval):
 
 
 def test_an_s_shaped_branch_has_both_folds():
-    from scipy.integrate import solve_ivp
-
     def load_at(peak):
         """The distance at which u″ = −f(u) falls from its peak to zero is half the root of the load."""
         fall = solve_ivp(
-            lambda _, u: [u[1], -np.exp(u[0] / (1 + u[0] / 5))],
+            lambda _, u: [u[1], -np.exp(u[0] / (1 + abs(u[0]) / 5))],
             (0, 9),
             [peak, 0],
             "DOP853",

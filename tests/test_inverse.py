@@ -29,7 +29,7 @@ def assert_covers(solution, expression, truth, accuracy, **places):
     assert solution.success, solution.message
     assert solution.route == "sparse"
     errors, bands = abs(solution(expression - truth, **places)), solution.std(expression, **places)
-    assert (errors < 4 * bands).all()
+    assert np.all(errors < 4 * bands)
     assert np.median(bands) < accuracy
 
 

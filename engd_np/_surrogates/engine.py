@@ -212,5 +212,4 @@ class GridEngine:
 
 def _anchor(place: HostArray, record: Record) -> Anchor:
     assert record.discretisation
-    has_only_numbers = not any(record.signature.bounds)
-    return Anchor(place, record.discretisation, record.point is not None or has_only_numbers)
+    return Anchor(place, record.discretisation, record.point is not None)

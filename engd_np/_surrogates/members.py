@@ -52,7 +52,7 @@ class Anchor(NamedTuple):
     place: HostArray
     discretisation: Discretisation
     is_plain: bool
-    """Whether its equations were solved as they stand, on cells or for numbers, so that its neighbours can take over its rows."""
+    """Whether its equations were solved on cells as they stand, so that its neighbours can take over its rows."""
 
 
 class Members(NamedTuple):
@@ -144,7 +144,8 @@ class MemberSolver:
     def _neighbourhood(self, anchor: Anchor, degrees: int) -> Neighbourhood | None:
         """Return one with so many more degrees than the anchor has, if that is small."""
         solution, statement, key = anchor.discretisation.approximation, self.statement, anchor.place.tobytes()
-        if not (anchor.is_plain and self._family.can_share_rows) or self._floating:
+        has_rows = anchor.is_plain or not statement.all_fields
+        if not (has_rows and self._family.can_share_rows) or self._floating:
             return None
         if (key, degrees) not in self._neighbourhoods:
             meshes = {domain: mesh.raised(degrees) for domain, mesh in meshes_of(statement, solution).items()}

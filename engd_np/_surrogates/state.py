@@ -23,7 +23,7 @@ _POINTS_IN_CELLS = 1000
 """At most so many more samples follow the cells, which are small where a member has a layer."""
 _PASSES_OVER_SURPLUSES = 5
 """They are all found anew after each batch, for about so much work each."""
-_LAST_SHARE = 0.15
+_LAST_SHARE = 0.05
 """The terms of this share of the nodes, the newest, are about as large as all that the grid still lacks."""
 
 
@@ -112,8 +112,9 @@ class GridState(NamedTuple):
 
     @property
     def newest(self) -> slice:
-        """There are at least two, as one may vanish by symmetry."""
-        return slice(max(len(self.degrees) - max(ceil(_LAST_SHARE * len(self.degrees)), 2), 1), None)
+        """There are two at least and one for each knob, as some may vanish by symmetry."""
+        count, knobs = self.degrees.shape
+        return slice(max(count - max(ceil(_LAST_SHARE * count), 2, knobs), 1), None)
 
     @property
     def places_of_checks(self) -> HostArray:
