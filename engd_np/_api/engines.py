@@ -52,7 +52,7 @@ def engines_for(request: Request, loop: Loop, has_default_budget: bool) -> Itera
         if request.saved and request.saved.route == WINDOWS_ROUTE:
             request = request.anew()
     if engine := _as_inversion(request, loop):
-        yield engine  # it gives up where the equations' own conditions don't determine their fields
+        yield engine  # networks need no forward problem, and no start from which that can be solved
         request = request.anew() if request.saved else request
     if engine := _on_elements(request, loop):
         yield engine  # it gives up only where it finds no start, and the next then says why

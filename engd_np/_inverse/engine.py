@@ -37,13 +37,16 @@ _LOOSEST_TOL, _BELOW_MISFIT = 1e-4, 1e-2
 """The states are solved to this tolerance, or to this share of the misfit if that is less."""
 _FIRST_TOL, _NEAR = 5e-4, 100
 """While the step is more than so many times the negligible one, this looser tolerance will do."""
+_LEEWAY = 3
+"""States whose tolerance is within this factor of the wanted one are not solved again."""
 _SMALL_STEP = 0.05
 """After a larger relative step, more degrees would only fit the error of the linearisation."""
-_ITERATIONS_FOR_STATES = 300
+_ITERATIONS_FOR_STATES = 150
 """A forward solve that needs more has met a bad trial."""
 _MOST_HALVINGS, _MOST_TRIALS = 60, 6
 """A step is halved until it is modest, which costs nothing. Each further trial costs a forward solve."""
-_LEAST_RELAXATION = 0.2
+_LEAST_RELAXATION, _MOST_GROWTH = 0.2, 4
+"""A step that was cut to less than this share bounds the next, at so many times its size."""
 _PATIENCE = 8
 """A run ends if so many steps have not halved what remains."""
 
@@ -66,6 +69,35 @@ class InverseState(NamedTuple):
     idle_steps: int = 0
     work: float = 0.0
 
+    def noting(self, remaining: float) -> "InverseState":
+        if remaining <= self.least_remaining / 2:
+            return self._replace(least_remaining=remaining, idle_steps=0)
+        return self._replace(idle_steps=self.idle_steps + 1)
+
+
+def _first_length(state: InverseState, linear: Linearisation) -> float:
+    """Return the share of the step that the last one suggests."""
+    if state.last_step is None:
+        return 1.0
+    last, now, length = state.last_step / linear.units, linear.step / linear.units, 1.0
+    if last @ now < 0:  # Aitken's relaxation calms steps that swing to and fro
+        length = max(state.last_length * float(last @ (last - now) / np.sum((last - now) ** 2)), _LEAST_RELAXATION)
+    if state.last_length < _LEAST_RELAXATION:
+        length = min(length, _MOST_GROWTH * state.last_length * float(np.linalg.norm(last) / np.linalg.norm(now)))
+    return length
+
+
+def _lengths(state: InverseState, linear: Linearisation) -> Iterator[float]:
+    """Yield the shares of the step to try. They fall ever faster."""
+    length = _first_length(state, linear)
+    for _ in range(_MOST_HALVINGS):
+        if linear.is_modest(linear.moved(length)):
+            break
+        length /= 2
+    for trial in range(_MOST_TRIALS):
+        length /= 2**trial
+        yield length
+
 
 class Forward(NamedTuple):
     """A solve for the states that has run."""
@@ -84,7 +116,7 @@ class InverseEngine:
         self._backend = request.assembler.backend
         self._linearisation: Linearisation | None = None
         self.has_given_up = False
-        """It does if the equations don't determine the states from the start."""
+        """It does if the equations don't determine the states from the start, or if it stalls far from a minimum."""
         saved = request.saved
         if saved and isinstance(saved.state, InverseState):
             self._state = saved.state
@@ -144,53 +176,49 @@ class InverseEngine:
         while not (status := self._loop.interruption()):
             found = self._loop.agree(self._next() if self._state.is_solved else self._with_states(self._state))
             if not isinstance(found, InverseState):
-                self.has_given_up = not self._state.is_solved
+                self.has_given_up = found is not Status.converged and self._loop.agree(self._is_lost())
                 return found or Status.stalled
             self._state = found
             self._loop.count(self._energy)
         return status
 
+    def _is_lost(self) -> bool:
+        if not self._state.is_solved:
+            return True
+        linear = self._linearised()
+        return not (linear.is_stationary or linear.relative_step <= ACCURATE)
+
+    def _tol_for(self, linear: Linearisation) -> float:
+        """Return that of the next states. It never grows, and it is no less than what was asked for."""
+        loosest = _FIRST_TOL if linear.distance > _NEAR else _LOOSEST_TOL
+        wanted = min(_BELOW_MISFIT * linear.relative_misfit, loosest)
+        return min(max(wanted, min(self._loop.budget.tol, _LOOSEST_TOL)), self._state.tol)
+
     def _next(self) -> InverseState | Status:
+        """Return the state with more degrees or after a step, or else why the run ends."""
         linear, asked = self._linearised(), self._loop.budget.tol
         state = self._state._replace(hyperparameters=linear.posterior.hyperparameters)
         state = state._replace(work=state.work + linear.work)
-        wanted = min(_BELOW_MISFIT * linear.relative_misfit, _FIRST_TOL if linear.distance > _NEAR else _LOOSEST_TOL)
-        tol = min(max(wanted, min(asked, _LOOSEST_TOL)), state.tol)
         is_affordable = not asked or state.work <= worth(max(linear.relative_step, EPS))
         is_near = linear.distance <= _NEAR or linear.relative_step <= _SMALL_STEP
         if is_affordable and is_near and (larger := linear.with_more_degrees()):
             return state._replace(iterate=larger, last_step=None)
-        if (linear.distance <= 1 and tol > state.tol / 3) or linear.relative_step <= min(asked, ACCURATE):
+
+        tol = self._tol_for(linear)
+        are_states_accurate = state.tol <= min(_LEEWAY * tol, _LOOSEST_TOL)
+        if are_states_accurate and (linear.distance <= 1 or linear.relative_step <= min(asked, ACCURATE)):
             return Status.converged
         if state.idle_steps >= _PATIENCE or (not is_affordable and linear.relative_step <= ACCURATE):
             return Status.stalled
 
-        remaining = linear.distance * linear.relative_step * self._loop.history[-1][0]
-        if remaining <= state.least_remaining / 2:
-            state = state._replace(least_remaining=remaining, idle_steps=0)
-        else:
-            state = state._replace(idle_steps=state.idle_steps + 1)
-        for length in self._lengths(linear):
+        state = state.noting(linear.distance * linear.relative_step * self._loop.history[-1][0])
+        for length in _lengths(state, linear):
             trial = state._replace(iterate=linear.moved(length), tol=tol, last_step=linear.step, last_length=length)
-            if (solved := self._with_states(trial)) and linear.foretells(solved.iterate, length):
+            solved = self._with_states(trial)
+            # Finer cells move the misfits too, so a negligible step, which only asks for those, is not tested.
+            if solved and (linear.distance <= 1 or linear.foretells(solved.iterate, length)):
                 return solved
         return Status.stalled
-
-    def _lengths(self, linear: Linearisation) -> Iterator[float]:
-        """Yield the shares of the step to try. The first is Aitken's, which calms steps that swing to and fro."""
-        state, length = self._state, 1.0
-        if state.last_step is not None:
-            last, now = state.last_step / linear.units, linear.step / linear.units
-            if last @ now < 0:
-                length = max(
-                    state.last_length * float(last @ (last - now) / np.sum((last - now) ** 2)), _LEAST_RELAXATION
-                )
-        for _ in range(_MOST_HALVINGS):
-            if linear.is_modest(linear.moved(length)):
-                break
-            length /= 2
-        for trial in range(_MOST_TRIALS):
-            yield length / 2 ** (trial * (trial + 1) / 2)
 
     def snapshot(self) -> Callable[[], Approximation]:
         return partial(solution_of, self._inversion, self._state.iterate)

@@ -71,25 +71,39 @@ def is_inversion(statement: Statement) -> bool:
     return has_conditions and all(is_governed(statement, one) and not ignores_level(programs, one) for one in states)
 
 
-def _leading_coefficients(statement: Statement, program: Program) -> list[Expression]:
-    """Return the factors on a term's highest derivatives of the states, if those are of the second order at least."""
-    partials, states = program.field_partials.items(), set(states_of(statement))
-    orders = {leaf: sum(leaf._orders) for leaf, _ in partials if leaf._field in states}
-    highest = max([2, *orders.values()])
-    return [factor for leaf, factor in partials if orders.get(leaf) == highest]
+def _leading_coefficients(statement: Statement, program: Program) -> dict[FieldValue, Expression]:
+    """Return the factors on a term's highest derivatives of the states."""
+    states = set(states_of(statement))
+    partials = {leaf: factor for leaf, factor in program.field_partials.items() if leaf._field in states}
+    highest = max([1, *(sum(leaf._orders) for leaf in partials)])
+    return {leaf: factor for leaf, factor in partials.items() if sum(leaf._orders) == highest}
 
 
-def multiplies_highest_derivatives(statement: Statement, field: Field) -> bool:
-    """Return whether an equation would lose all its highest derivatives where this field vanished."""
-
+def _vanishes_with(field: Field, expression: Expression) -> bool:
     def at_zero(leaf: Expression) -> Expression:
         return ZERO if isinstance(leaf, FieldValue) and leaf._field is field else leaf
 
-    for term in filter(statement.is_interior, _forward_terms(statement)):
-        factors = _leading_coefficients(statement, statement.programs[term])
-        if factors and all(with_leaves(factor, at_zero) is ZERO for factor in factors):
-            return True
+    return with_leaves(expression, at_zero) is ZERO
+
+
+def must_keep_its_sign(statement: Statement, field: Field) -> bool:
+    """Return whether an equation would degenerate where this field vanished, as it does with a conductivity.
+
+    It would if it lost all its derivatives there, or its highest along one axis, from the second order on.
+    """
+    for term in _forward_terms(statement):
+        if _is_inner(statement, term):
+            factors = _leading_coefficients(statement, statement.programs[term])
+            lost = [leaf for leaf, factor in factors.items() if _vanishes_with(field, factor)]
+            if lost and (len(lost) == len(factors) or any(max(leaf._orders) == sum(leaf._orders) > 1 for leaf in lost)):
+                return True
     return False
+
+
+def is_stationary_at_zero(statement: Statement, field: Field) -> bool:
+    """Return whether no term responds to a field while it is zero, as with its square."""
+    partials = (item for program in statement.programs for item in program.field_partials.items())
+    return all(_vanishes_with(field, factor) for leaf, factor in partials if leaf._field is field)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +148,7 @@ class Inversion:
     def leading_coefficients(self) -> Mapping[int, list[Program]]:
         """Those of each equation inside a domain."""
         return {
-            term: [Program(factor, 0) for factor in _leading_coefficients(self.statement, self.programs[term])]
+            term: [Program(factor, 0) for factor in _leading_coefficients(self.statement, self.programs[term]).values()]
             for term in filter(self.statement.is_interior, self.forward_terms)
         }
 

@@ -14,7 +14,7 @@ from .._cells.projection import Projection
 from .._geometry import Mesh
 from .._language import Box, Field, Unknown
 from .._models import Approximation, Part
-from .inversion import Inversion, multiplies_highest_derivatives, states_of
+from .inversion import Inversion, is_stationary_at_zero, must_keep_its_sign, states_of
 
 _FIRST_DEGREES = {1: 32, 2: 16, 3: 7}
 """By dimension. With fewer, the evidence could not tell short waves from noise."""
@@ -46,7 +46,7 @@ def raised(part: Part) -> Part | None:
 
 
 def _sign_of(statement: Statement, field: Field, start: FieldStart) -> float:
-    if not multiplies_highest_derivatives(statement, field):
+    if not must_keep_its_sign(statement, field):
         return 0.0
     values = start.values(stacked(guess_rule(field).points, field._names)) if start.values else np.array([start.offset])
     if (values > 0).all() or not values.any():
@@ -66,6 +66,8 @@ def _degree_for(field: Field, sign: float, start: FieldStart) -> int:
 def _fitted_to(field: Field, mesh: Mesh, function: FieldFunction) -> HostArray:
     projection = Projection.on(field.domain, mesh)
     values = function(projection.points)
+    if not np.ptp(values):
+        return np.asarray(values[0] * Cells(mesh).constant())
     if not projection.cut:
         return projection.coefficients(values)
     ((_, matrix),) = projection.cut.values()
@@ -94,7 +96,8 @@ def first_iterate(
     for field, start in fields.items():
         if field not in states:
             signs[field] = _sign_of(statement, field, start)
-            found[field] = _first_part(field, signs[field], start)
+            is_stuck = not (signs[field] or start.values or start.offset) and is_stationary_at_zero(statement, field)
+            found[field] = _first_part(field, signs[field], start._replace(offset=start.scale) if is_stuck else start)
         elif field not in found:
             found[field] = Cells(_one_cell(field, 0), start.offset, start.scale), np.zeros(1)
     inversion = Inversion(statement, tuple(signs.get(unknown, 0.0) for unknown in statement.unknowns))

@@ -18,6 +18,8 @@ from .sensitivities import point_of, sensitivities
 
 _NEGLIGIBLE = 0.03
 """A step of this share of the standard errors changes no conclusion."""
+_STATIONARY = 10
+"""A step of so many times that is still a third of a standard error."""
 _MODES_PER_DETERMINED = 4
 """With fewer modes for each that the data determine, the degrees would smooth a field in the prior's place."""
 _MOST_BEYOND = 1e-3
@@ -30,6 +32,8 @@ _NUDGE = 1e-2
 """The sensitivities are differenced over this share of a standard error."""
 _MET = 0.5
 """A step must achieve this share of the gain that the linearisation foretells."""
+_MOST_SURPRISE = 3.0
+"""The misfits may miss their forecast by so many times the change that it foretold."""
 
 
 class Linearisation:
@@ -51,11 +55,10 @@ class Linearisation:
     def _relative(self, change: HostArray) -> float:
         """Return the largest change of a fitted unknown, over its size. That of a logarithm is relative already."""
         found = []
-        for index, (model, theta), (_, its) in zip(
-            self.inversion.fitted, self._fitted.parts, self._fitted.at(change).parts, strict=True
-        ):
+        for index, span in zip(self.inversion.fitted, self._fitted.layout.spans, strict=True):
+            model, theta = self.iterate.parts[index]
             is_logarithm = self.inversion.signs[index] or model.is_logarithm
-            found.append(np.linalg.norm(its) / (1.0 if is_logarithm else np.linalg.norm(theta) or 1.0))
+            found.append(np.linalg.norm(change[span]) / (1.0 if is_logarithm else np.linalg.norm(theta) or 1.0))
         return float(np.max(found))
 
     def _loose_levels(self) -> HostArray:
@@ -88,7 +91,7 @@ class Linearisation:
         """Each condition's residual, over the variation that the prior would give it."""
         return self._defects([rows.values for rows in self._conditions])
 
-    def _surprise(self, length: float) -> float:
+    def _squares_after(self, length: float) -> float:
         """Return the misfits' squares over their noise, as they are foretold after this share of the step."""
         step, pairs = length * self.step, zip(self._misfits, self.posterior.noises, strict=True)
         return sum(float(np.sum((rows.values + rows.matrix @ step) ** 2)) / noise**2 for rows, noise in pairs)
@@ -122,6 +125,16 @@ class Linearisation:
     def relative_misfit(self) -> float:
         """The least misfit, over the variation of the states that it sees. At the minimum it is about the noise."""
         return min((float(np.linalg.norm(rows.values)) / rows.size for rows in self._misfits if rows.size), default=1.0)
+
+    @property
+    def idle(self) -> tuple[int, ...]:
+        """The fitted unknowns to which no misfit responds at all."""
+        pairs = zip(self.inversion.fitted, self._fitted.layout.spans, strict=True)
+        return tuple(index for index, span in pairs if not any(rows.matrix[:, span].any() for rows in self._misfits))
+
+    @property
+    def is_stationary(self) -> bool:
+        return self.distance <= _STATIONARY
 
     def with_more_degrees(self) -> Approximation | None:
         """Return the iterate with more for each field that needs them, if any does and can have them."""
@@ -159,10 +172,27 @@ class Linearisation:
         return True
 
     def foretells(self, trial: Approximation, length: float) -> bool:
-        """Return whether the misfits of a solved trial pass Armijo's test. An excess of one variance is no matter."""
-        pairs = zip(self.inversion.statement.misfits, self.posterior.noises, strict=True)
-        squares = sum(2 * point_of(self.inversion, trial, term, self._backend).energy / its**2 for term, its in pairs)
-        return bool(squares - self._surprise(length) <= (1 - _MET) * length * (2 - length) * self._effect + 1)
+        """Return whether a solved trial passes Armijo's test, and is near enough to its forecast.
+
+        A far one may lower the misfits by chance, where they no longer respond to anything. An excess of one variance
+        is no matter.
+        """
+        forecast = self.iterate.at(self.iterate.theta + length * self._directions @ self.step)
+        found, foretold = self._whitened_misfits(trial), self._whitened_misfits(forecast)
+        gain = length * (2 - length) * self._effect
+        has_gained = found @ found - self._squares_after(length) <= (1 - _MET) * gain + 1
+        is_near = np.sum((found - foretold) ** 2) <= (_MOST_SURPRISE * length) ** 2 * self._effect + 1
+        return bool(has_gained and is_near)
+
+    def _whitened_misfits(self, iterate: Approximation) -> HostArray:
+        found = []
+        for term, rows, noise in zip(
+            self.inversion.statement.misfits, self._misfits, self.posterior.noises, strict=True
+        ):
+            found.append(
+                point_of(self.inversion, iterate, term, self._backend).term_values(0) / (noise * rows.points**0.5)
+            )
+        return np.concatenate(found)
 
     @cached_property
     def _root(self) -> HostArray:

@@ -18,9 +18,6 @@ from .sensitivities import point_of
 
 T = TypeVar("T")
 
-_STATIONARY = 10
-"""A step of so many times the negligible one is still a third of a standard error."""
-
 
 def _review(request: Request, linear: Linearisation, of_states: Diagnosis) -> Review:
     """Return that of the forward problem, with its terms in their own places and the conditions beside them."""
@@ -47,12 +44,13 @@ def diagnosed(
         found = inner.estimate()
         return found and found._replace(reference=inversion.with_states(solution, forward, found.reference))
 
-    is_at_minimum = linear.distance <= _STATIONARY or (status in FINAL and linear.relative_step <= ACCURATE)
+    is_at_minimum = linear.is_stationary or (status in FINAL and linear.relative_step <= ACCURATE)
     evidence = inner._replace(
         estimate=estimate,
         worst=places[inner.worst],
         free=tuple(places[index] for index in inner.free),
         is_conditional=True,
+        idle=linear.idle,
         is_stationary=is_at_minimum,
         equations_hold=inner.equations_hold and all(defect <= ACCURATE for defect in linear.defects),
     )
