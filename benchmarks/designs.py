@@ -94,15 +94,14 @@ def harvest():
 
 
 def uncertain_plate():
-    """The members of this family are problems in the plane. Its solution is exp(a·x)·sin(b·y)."""
-    knobs = Box(a=(1, 3), b=(1, 3))
-    (a, b), u = knobs.coordinates, Field(SQUARE * knobs)
-    exact = np.exp(a * X) * np.sin(b * Y)
+    """The members of this family are problems in the plane. Its solution is exp(a·x)·sin(b·y + c·x)."""
+    knobs = Box(a=(1, 3), b=(1, 3), c=(1, 3))
+    (a, b, c), u = knobs.coordinates, Field(SQUARE * knobs)
+    exact = np.exp(a * X) * np.sin(b * Y + c * X)
 
     def error_of(solution):
-        places = dict(
-            zip("xyab", np.random.default_rng(0).uniform((0, 0, 1, 1), (1, 1, 3, 3), (2000, 4)).T, strict=True)
-        )
+        points = np.random.default_rng(0).uniform((0, 0, 1, 1, 1), (1, 1, 3, 3, 3), (2000, 5))
+        places = dict(zip("xyabc", points.T, strict=True))
         return _relative(solution(u, **places), solution(exact, **places))
 
     equation = laplacian(u - exact, X, Y) - (u**3 - exact**3) / 100

@@ -49,6 +49,7 @@ def test_exact_readings_give_many_digits():
     problem, k = rod(TEMPERATURE)
     solution = engd.solve(problem)
     assert solution.success and solution(k, x=GRID) == pytest.approx(1 + GRID, abs=1e-6)
+    assert solution.error("u", x=0.5) < 1e-12 and np.isnan(solution.error(k, x=0.5))
 
 
 def test_a_condition_on_it_holds():
@@ -65,6 +66,43 @@ def test_a_level_that_no_data_see_has_no_band():
     solution = engd.solve(Problem(Residual((k * u.diff(X)).diff(X), LINE), Residual(u - X, LINE.boundary), readings))
     assert np.isinf(solution.std(k, x=0.5)) and "don't determine 'k'" in solution.message
     assert_covers(solution, k / k.at(x=0.5), (1 + X) / 1.5, 0.03, x=GRID[::20])
+
+
+def test_a_level_whose_mode_is_at_infinity_gets_a_band_to_match():
+    hidden = hidden_conductivity(337)
+    solution = engd.solve(hidden.problem)
+    assert solution.success and solution.route == "sparse"
+    assert coverage(solution, hidden)[0] == 1
+
+
+@pytest.mark.parametrize("is_wave", [False, True])
+def test_a_field_that_enters_as_its_square_leaves_zero(is_wave):
+    if is_wave:
+        u, c, (xs, ts) = Field(LINE * SPAN), Field(LINE), np.random.default_rng(0).uniform(0, (1, 0.5), (80, 2)).T
+        terms = [Residual(u.diff(T, T) - c**2 * u.diff(X, X), LINE * SPAN), Residual(u, LINE.boundary * SPAN)]
+        terms += [Residual(start, LINE * SPAN.face(t=0)) for start in (u - sin(pi * X), u.diff(T))]
+        misfit = Residual(u - noisy(sin(pi * xs) * cos(1.5 * pi * ts), 0.01), Points(x=xs, t=ts))
+    else:
+        u, c = Field(LINE), Field(LINE)
+        terms = [Residual(u.diff(X, X) - c**2 * u, LINE), Residual(u - exp(1.5 * X), LINE.boundary)]
+        misfit = Residual(u - noisy(exp(1.5 * XS), 0.001), Points(x=XS))
+    assert_covers(engd.solve(Problem(*terms, misfit)), c**2, 2.25, 0.1, x=GRID)
+
+
+@pytest.mark.slow
+def test_a_rate_of_infection_that_changes_in_time():
+    season, days = Box(t=(0, 60)), np.linspace(1, 60, 60)
+    healthy, ill, rate = Field(season), Field(season), Field(season)
+
+    def epidemic(rate):
+        new = rate * healthy * ill
+        equations = Residual(healthy.diff(T) + new, season), Residual(ill.diff(T) - new + ill / 10, season)
+        return *equations, Residual(healthy.at(t=0) - 1), Residual(ill.at(t=0) - 1e-3)
+
+    truth = 0.3 + sin(T / 10) / 10
+    readings = noisy(engd.solve(Problem(*epidemic(truth)))(ill, t=days), 0.01)
+    solution = engd.solve(Problem(*epidemic(rate), Residual(ill - readings, Points(t=days))))
+    assert_covers(solution, rate, truth, 0.01, t=days[10:35])
 
 
 def source(readings, weight=None):

@@ -61,7 +61,7 @@ def knobs():
 
 def conductivities():
     rows = []
-    for seed in range(300, 340):
+    for seed in range(400, 440):
         hidden = designs.hidden_conductivity(seed)
         solution, seconds = timed(lambda hidden=hidden: engd.solve(hidden.problem))
         rows.append([solution.success, seconds, *designs.coverage(solution, hidden)])

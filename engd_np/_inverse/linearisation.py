@@ -26,6 +26,8 @@ _MOST_BEYOND = 1e-3
 """The degrees may leave out this share of the prior's variance."""
 _MOST_DEFECT = 1e-4
 """A condition that is met no better needs more degrees."""
+_STEP_OF_LEVEL, _HARDLY_FIXED = 1.0, 5
+"""A logarithm's level moves no further than this, unless it is still so many standard errors from its mode."""
 _LEAST_DRIFT = 0.5
 """The bias of a level's mode is worked out if it may be so many standard errors."""
 _NUDGE = 1e-2
@@ -49,8 +51,21 @@ class Linearisation:
         weights = [statement.terms[term].weight for term in statement.misfits]
         known = [weight and weight**-0.5 for weight in weights]
         self.posterior = GaussianModel(self._fitted, self._misfits, self._conditions, known).posterior(hyperparameters)
-        self.step = self.posterior.step
+        self.step = self._bridled(self.posterior.step)
         self.work = work + self.posterior.work
+
+    def _bridled(self, step: HostArray) -> HostArray:
+        """Return it with a short step for each logarithm's level that the data hardly fix, and the rest to match.
+
+        Such a level may have its mode at infinity. If the whole step were shortened for its sake, nothing would move.
+        """
+        root = self.posterior.root
+        for index, span in zip(self.inversion.fitted, self._fitted.layout.spans, strict=True):
+            level, row = step[span.start], root[span.start]
+            excess = level - np.clip(level, -_STEP_OF_LEVEL, _STEP_OF_LEVEL)
+            if self.inversion.signs[index] and abs(excess) < _HARDLY_FIXED * np.linalg.norm(row):
+                step = step - root @ row * excess / (row @ row)
+        return step
 
     def _relative(self, change: HostArray) -> float:
         """Return the largest change of a fitted unknown, over its size. That of a logarithm is relative already."""

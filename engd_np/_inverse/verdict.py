@@ -7,6 +7,7 @@ import numpy as np
 
 from .._adaptivity.request import Request
 from .._core import Status
+from .._evidence.comparison import as_reference
 from .._evidence.diagnosis import Diagnosis
 from .._evidence.report import report
 from .._evidence.spread import errors_by_label
@@ -41,8 +42,9 @@ def diagnosed(
     places = [statement.index[unknown] for unknown in forward.unknowns]
 
     def estimate() -> Estimate | None:
-        found = inner.estimate()
-        return found and found._replace(reference=inversion.with_states(solution, forward, found.reference))
+        if not (found := inner.estimate()):
+            return None
+        return found._replace(reference=as_reference(solution, dict(zip(places, found.reference.parts, strict=True))))
 
     is_at_minimum = linear.is_stationary or (status in FINAL and linear.relative_step <= ACCURATE)
     evidence = inner._replace(

@@ -88,7 +88,7 @@ class MemberSolver:
         """Return the user's start, at one place in the knobs."""
         start, knobs = self._whole.start, self._family.values_at(place)
         functions = {field: FieldStart.of(part).values for field, part in start.parts.items() if part[0].size}
-        functions |= dict(start.guesses)
+        functions.update(start.guesses.items())
         parts: dict[Unknown, Part] = {}
         guesses: dict[Field, FieldFunction] = {}
         for field, member in self._family.members.items():
