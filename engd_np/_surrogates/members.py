@@ -149,8 +149,10 @@ class MemberSolver:
             return None
         if (key, degrees) not in self._neighbourhoods:
             meshes = {domain: mesh.raised(degrees) for domain, mesh in meshes_of(statement, solution).items()}
-            richer, found = anchor.discretisation.of(on_meshes(statement, solution, meshes)), None
-            if len(richer.theta) <= _MOST_STACKED:
+            sizes = (model.on(model.mesh.raised(degrees)).size for model in solution.layout.meshed.values())
+            found = None
+            if sum(sizes) <= _MOST_STACKED:
+                richer = anchor.discretisation.of(on_meshes(statement, solution, meshes))
                 assembler = Assembler(self._family.at(anchor.place), HOST)
                 found = Neighbourhood(assembler, richer, self._family.programs, self._family.values_at(anchor.place))
             self._neighbourhoods[key, degrees] = found
