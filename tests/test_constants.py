@@ -75,6 +75,17 @@ def test_the_derivative_of_an_eigenvalue_is_that_of_perturbation_theory():
         assert mode.derivative(level, c) == pytest.approx(1 / 3 - 1 / (2 * (number * pi) ** 2), rel=1e-10)
 
 
+def test_a_repeated_eigenvalue_has_a_derivative_only_along_a_branch():
+    u, level, shift, slant = Field(SQUARE), Parameter(0), Constant(0.0), Constant(0.0)
+    equation = laplacian(u, X, Y) + (level - shift - slant * (X**2 + X * Y)) * u
+    modes = engd.eigenmodes(
+        Problem(Residual(equation, SQUARE), Residual(u, SQUARE.boundary)), level, 2, near=49, tol=1e-8
+    )
+    assert modes[0].derivative(level, shift) == pytest.approx(1, rel=1e-6)
+    with pytest.raises(ValueError, match="repeated one"):
+        modes[0].derivative(level, slant)
+
+
 def test_the_derivative_of_a_minimiser():
     u, c = Field(LINE), Constant(2.0)
     solution = engd.solve(Problem(Energy(c * u.diff(X) ** 2 / 2 - u, LINE), Residual(u, LINE.boundary)))

@@ -21,15 +21,18 @@ def timed(function):
 
 def derivative():
     problem, viscosity, drag = designs.cylinder()
-    solution, of_solve = timed(lambda: engd.solve(problem, tol=1e-4))
-    slope, of_derivative = timed(lambda: solution.derivative(drag, viscosity))
-    _, of_plain = timed(lambda: engd.solve(designs.cylinder(float)[0], tol=1e-4))
+    with_derivative, plain = [], []
+    for _ in range(3):
+        plain.append(timed(lambda: engd.solve(designs.cylinder(float)[0], tol=1e-4))[1])
+        solution, of_solve = timed(lambda: engd.solve(problem, tol=1e-4))
+        slope, of_derivative = timed(lambda solution=solution: solution.derivative(drag, viscosity))
+        with_derivative.append(of_solve + of_derivative)
     below, above = (
         engd.solve(problem, tol=1e-4, start=solution, constants={viscosity: 1e-3 + step})(drag)
         for step in (-1e-6, 1e-6)
     )
     report("the drag's derivative, from a difference of solves", abs(slope * 2e-6 / (above - below) - 1), 1e-5)
-    report("its time and what the constant adds, over a solve", (of_solve + of_derivative) / of_plain - 1, 0.2)
+    report("its time and what the constant adds, over a solve", min(with_derivative) / min(plain) - 1, 0.2)
 
 
 def folds():

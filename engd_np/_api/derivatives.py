@@ -49,6 +49,8 @@ _FOURTH_ORDER, _SECOND_ORDER = np.array([1, -8, 8, -1]) / 12, np.array([0, -1, 1
 """The weights of two central differences on it."""
 _DISAGREEMENT = 10 * ACCURATE
 """If they differ by a larger share, the better one may miss the accuracy of a success."""
+_MOST_TURN = 0.1
+"""Over the steps of a difference, a mode turns by a far smaller angle, unless it jumps."""
 
 
 class Linear(NamedTuple):
@@ -197,6 +199,11 @@ class Derivatives:
                     f"there is no derivative in {constant!r} at {value:g}, as the solve at {nearby:g} fails; "
                     f"there may be a fold. {found.message}"
                 )
+            if solution._record.is_mode and _has_turned(solution, found, statement):
+                raise ValueError(
+                    f"this mode has no derivative in {constant!r}: its eigenvalue is a repeated one, which that "
+                    "constant splits. Find the modes at a slightly different value"
+                )
             solutions.append(found)
         return Differences(step, solutions)
 
@@ -232,14 +239,26 @@ def _givens_of(solution: Solution) -> Givens:
     return Givens(dict(zip(solution._unknowns, solution._record.approximation.parts, strict=True)), solution._backend)
 
 
-def _norm_of(mode: Solution, statement: Statement) -> Residual:
-    """Return the condition that keeps the norm and the phase of a mode, to first order."""
+def _overlap_with(mode: Solution, statement: Statement) -> Any:
+    """Return the inner product of a mode with the unknown fields."""
     given, overlap = _givens_of(mode), 0.0
     domains = {field if field._whole is None else field._whole: field.domain for field in statement.all_fields}
     for whole, domain in domains.items():
         for entry in entries_of(whole).flat:
             overlap = overlap + integral(np.conjugate(entry._mapped(given)) * entry, domain)
+    return overlap
+
+
+def _norm_of(mode: Solution, statement: Statement) -> Residual:
+    """Return the condition that keeps the norm and the phase of a mode, to first order."""
+    overlap = _overlap_with(mode, statement)
     return Residual(overlap - mode(overlap))
+
+
+def _has_turned(mode: Solution, nearby: Solution, statement: Statement) -> bool:
+    """Return whether a solution under that condition is far from the mode. Its norm is then larger."""
+    old, new = (abs(one(_overlap_with(one, statement))) for one in (mode, nearby))
+    return bool(new > (1 + _MOST_TURN**2) * old)
 
 
 def _tangent_problem(
