@@ -100,6 +100,28 @@ def test_the_estimate_is_the_error(iterations):
     assert 1e-12 < error / 2 < solution.error() < 30 * error
 
 
+@pytest.mark.parametrize("load", [np.where(A < 1.4, 1, 2), abs(A - 1.4), 1 + 50 * exp(-(((A - 1.37) / 0.002) ** 2))])
+def test_cells_take_a_family_that_is_sharp_in_a_knob(load):
+    u = Field(LINE * KNOBS)
+    solution = engd.solve(Problem(Residual(u.diff(X, X) + load + B, LINE * KNOBS), Residual(u, LINE.boundary * KNOBS)))
+    assert solution.success
+    assert solution(u - (load + B) / 8, x=0.5, a=[1.2, 1.37, 1.41], b=0.3) == pytest.approx(0, abs=1e-8)
+
+
+def test_a_peak_between_the_nodes_is_no_success():
+    knobs = KNOBS * Box(c=(0, 1))
+    u, load = Field(LINE * knobs), 1 + 50 * exp(-(((A - 1.37) / 0.002) ** 2))
+    solution = engd.solve(Problem(Residual(u.diff(X, X) + load, LINE * knobs), Residual(u, LINE.boundary * knobs)))
+    assert not solution.success and "narrow feature" in solution.message and "a = 1.37" in solution.message
+
+
+@pytest.mark.parametrize("load", [0, 2])
+def test_knobs_that_change_nothing(load):
+    u = Field(LINE * KNOBS)
+    problem = Problem(Residual(A * (u.diff(X, X) + load), LINE * KNOBS), Residual(u, LINE.boundary * KNOBS))
+    assert_is(engd.solve(problem), u, load * X * (1 - X) / 2, 1e-13)
+
+
 def test_a_member_without_a_solution_is_named():
     u = Field(LINE * KNOBS)
     problem = Problem(Residual(u.diff(X, X) + (A + 2 * B) * exp(u), LINE * KNOBS), Residual(u, LINE.boundary * KNOBS))

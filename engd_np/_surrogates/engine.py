@@ -19,11 +19,11 @@ from .._assembly.start import first_discretisation
 from .._backend import AMPLIFIED_ROUNDING, SOLVE_ROUNDING, HostArray, Indices
 from .._core import Loop, Status
 from .._evidence.verdict import ACCURATE
-from .._geometry import SPACE, SparseGrid
+from .._geometry import SparseGrid
 from .._io.record import Estimate, Record
 from .._models import Approximation
 from .._work import MOST_WORK, worth_in_time
-from .family import Family
+from .family import Family, fits_cells
 from .members import Anchor, Engine, Members, MemberSolver
 from .state import GridState, Share, skeletons_for
 from .verdict import Failure, judged, on_failure
@@ -64,8 +64,7 @@ class GridEngine:
     @property
     def has_given_up(self) -> bool:
         """Where cells could hold the whole problem, they may adapt to what polynomials in the knobs miss."""
-        fits_cells = all(len(field._names) <= SPACE for field in self._family.statement.all_fields)
-        return fits_cells and not self._failure and not self._state.error <= ACCURATE
+        return fits_cells(self._family.statement) and not self._failure and not self._state.error <= ACCURATE
 
     def run(self) -> Status:
         while not (status := self._ending() or self._loop.interruption()):
@@ -89,6 +88,8 @@ class GridEngine:
 
     def _ending(self) -> Status | None:
         state, tol = self._state, self._loop.budget.tol
+        if len(state.degrees) < 2:
+            return None  # one node has no newest terms
         if state.error <= max(tol, _ABOVE_FLOOR * state.floor, SOLVE_ROUNDING):
             is_short_of_tol = state.error > tol and state.tol > max(tol, _TOLS[-1])
             self._reason = "more accurate members would take much longer (tol=0 asks for them)" * is_short_of_tol

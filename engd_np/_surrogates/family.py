@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._assembly.features import given_features
+from .._assembly.integrals import quadrature
 from .._assembly.program import Program
 from .._assembly.statement import Statement
 from .._backend import HostArray
@@ -39,6 +41,11 @@ def _is_passive(name: str, node: Expression) -> bool:
         axis = node._field._names.index(name)
         return not node._orders[axis] and node._args[axis] is coordinate(name)
     return True
+
+
+def fits_cells(statement: Statement) -> bool:
+    """Return whether cells could hold the whole problem, with its knobs."""
+    return all(len(field._names) <= SPACE for field in statement.all_fields)
 
 
 def knobs_of(statement: Statement) -> Bounds:
@@ -128,10 +135,19 @@ class Family:
         return statement
 
 
+def _is_sharp_in(knobs: Bounds, statement: Statement) -> bool:
+    """Return whether something given has a jump or a kink in a knob alone, or a feature that is narrow in one."""
+    bounds = {name: ends for field in statement.all_fields for name, ends in field.domain._bounds.items()}
+    given = given_features((term.expression for term in statement.terms), bounds, quadrature(1.0))
+    return any(given.breaks(name) or given.pulses(name) or given.pulses(name, beside_others=True) for name in knobs)
+
+
 def family_of(statement: Statement) -> Family | None:
     """Return None also where the members would be mere numbers, and cells or a plain fit find all of them at once."""
     if not (knobs := knobs_of(statement)):
         return None
+    if fits_cells(statement) and _is_sharp_in(knobs, statement):
+        return None  # cells can end there, and a polynomial in the knobs can't
     numbers = [field for field in statement.all_fields if set(field._names) <= set(knobs)]
     is_direct = statement.is_fit or not statement.is_nonlinear or len(knobs) <= SPACE
     if len(numbers) == len(statement.all_fields) and is_direct:

@@ -15,9 +15,12 @@ from .._assembly.discretisation import Stream
 from .._assembly.points import scattered_rule
 from .._backend import EPS, HostArray
 from .._core import Status
+from .._evidence.diagnosis import on_hidden_feature
+from .._evidence.hidden import Followed, with_hidden_features
 from .._evidence.messages import advice_after, on_stop
 from .._evidence.report import lines_on_models
 from .._evidence.verdict import ACCURATE, FINAL, Evidence, Finding, with_verdict
+from .._features import gauges_of
 from .._io.record import Estimate, Record
 from .._models import Approximation, Part
 from .family import Family
@@ -64,6 +67,12 @@ def _error_of(family: Family, solver: MemberSolver, state: GridState, index: int
     return _Error(error, error / max(relative(right), 1.0), surrogate(family, field, state.grid, more_members, changed))
 
 
+def _left_to_members(family: Family) -> Followed:
+    """Return the features that the members' own verdicts have looked for: all but those of what is given in a knob."""
+    gauges = gauges_of(term.expression for term in family.statement.terms)
+    return Followed([gauge for gauge in gauges if gauge._varies or gauge._free.isdisjoint(family.knobs)])
+
+
 def _report(request: Request, solution: Approximation) -> tuple[str, ...]:
     statement, comparison, lines = request.statement, request.comparison(solution.models), []
     width = max(map(len, statement.names))
@@ -94,7 +103,8 @@ def judged(
         errors = [_error_of(family, solver, state, *field, request.seed) for field in enumerate(solution.parts)]
         of_variations, of_norms, references = zip(*errors, strict=True)
         estimate, worst = Estimate(Approximation.of(references), max(of_norms)), int(np.argmax(of_variations))
-        return Evidence(Finding.ESTIMATED, of_variations[worst], lambda: estimate, worst=worst)
+        found = Evidence(Finding.ESTIMATED, of_variations[worst], lambda: estimate, worst=worst)
+        return with_hidden_features(found, request.comparison(solution.models), solution, _left_to_members(family))
 
     evidence = request.gathered(gather)
     stop = "The run stopped refining" if reason else on_stop(status)
@@ -106,6 +116,8 @@ def judged(
         sentences.append(
             "Narrow the knobs' ranges, or cut them at any kink." if status in FINAL else advice_after(status)
         )
+    elif evidence.finding is Finding.HIDDEN:
+        sentences = [f"{stop}, but {on_hidden_feature(evidence.place)} Cut the knobs' ranges on either side of it."]
     else:
         sentences = [f"{stop}, but it has no error estimate. {advice_after(status)}"]
     if reason:
