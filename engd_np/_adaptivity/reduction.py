@@ -5,7 +5,6 @@ costs many times as much. So fields that only name a derivative are eliminated, 
 """
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -18,7 +17,7 @@ from .._assembly.start import Start, first_discretisation, guess_rule
 from .._assembly.statement import Statement
 from .._evidence.validation import Review
 from .._io.record import Record
-from .._language import Field, Problem, Unknown, unknowns_in
+from .._language import Field, Unknown, unknowns_in
 from .._models import Approximation, Part, derivative_of
 from .._resumable import resumable
 from .request import Request
@@ -110,12 +109,10 @@ def _reduced(statement: Statement, definitions: Mapping[Field, Definition]) -> S
     defining, terms = {definition.term for definition in definitions.values()}, {}
     for index, (name, term) in enumerate(zip(statement.names, statement.terms, strict=True)):
         if index not in defining:
-            terms[name] = copy(term)
-            terms[name].expression = without(term.expression, definitions)
+            terms[name] = term._mapped(lambda scalar: without(scalar, definitions))
     if not terms or not all(term.expression._varies for term in terms.values()):
         return None
-    reduced = Statement(Problem(**terms))
-    reduced.labels = [statement.labels[statement.index[unknown]] for unknown in reduced.unknowns]
+    reduced = statement.with_terms(terms)
     return reduced if len(reduced.unknowns) + len(definitions) == len(statement.unknowns) else None
 
 

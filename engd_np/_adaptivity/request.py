@@ -46,6 +46,12 @@ class Request:
     def anew(self) -> "Request":
         return replace(self, start=Start(), saved=None)
 
+    def for_part(self, statement: Statement, start: Start) -> "Request":
+        """Return the request for another problem, which this rank solves alone as a part of its run."""
+        backend = self.assembler.backend
+        assembler, probe = Assembler(statement, backend), Probe(statement, backend)
+        return replace(self, assembler=assembler, probe=probe, start=start, saved=None)
+
     def comparison(self, models: Sequence[Model]) -> Comparison:
         return Comparison(self.statement, self.probe, self.assembler.backend, models)
 

@@ -8,7 +8,7 @@ from .._assembly.scaling import Probe
 from .._assembly.start import first_discretisation
 from .._assembly.statement import Statement
 from .._io.record import Record
-from .._language import Problem, Term
+from .._language import Term
 from .._models import Approximation
 from .._resumable import resumable
 from .request import Request
@@ -47,8 +47,8 @@ def moved(record: Record, old: Statement, new: Statement, state: Any) -> Record:
 
 def restated(request: Request, terms: Mapping[str, Term]) -> Request:
     """Return the same request for these terms."""
-    whole, saved, statement = request.statement, request.saved, Statement(Problem(**terms))
-    statement.labels = [whole.labels[whole.index[unknown]] for unknown in statement.unknowns]
+    whole, saved = request.statement, request.saved
+    statement = whole.with_terms(terms)
     return replace(
         request,
         assembler=request.assembler._replace(statement=statement),

@@ -31,8 +31,9 @@ from .._language import (
     Term,
     Unknown,
     integral,
-    rates_of,
+    unknowns_like,
     variation,
+    whole_of,
     with_constants,
 )
 from .._language.tensors import entries_of
@@ -108,7 +109,7 @@ def carried_by(solution: Solution, constant: Constant) -> Linear | None:
         return Linear.of(solution, constant, {}, [])
     for place, approximation in solution._record.rates:
         if constants[place] is constant:
-            return Linear.of(solution, constant, rates_of(solution._unknowns), approximation.parts)
+            return Linear.of(solution, constant, unknowns_like(solution._unknowns), approximation.parts)
     return None
 
 
@@ -174,7 +175,7 @@ class Derivatives:
         problem, statement = self._posed(solution)
         if not has_tangent_problem(statement):
             return None
-        rates = rates_of(statement.unknowns)
+        rates = unknowns_like(statement.unknowns)
         with suppress(ValueError):  # something in it has no derivative
             terms = [*problem._written.values(), *_built_in(solution, statement)]
             tangent = self._solved(_tangent_problem(terms, solution, constant, rates), solution)
@@ -242,7 +243,7 @@ def _givens_of(solution: Solution) -> Givens:
 def _overlap_with(mode: Solution, statement: Statement) -> Any:
     """Return the inner product of a mode with the unknown fields."""
     given, overlap = _givens_of(mode), 0.0
-    domains = {field if field._whole is None else field._whole: field.domain for field in statement.all_fields}
+    domains = {whole_of(field): field.domain for field in statement.all_fields}
     for whole, domain in domains.items():
         for entry in entries_of(whole).flat:
             overlap = overlap + integral(np.conjugate(entry._mapped(given)) * entry, domain)

@@ -151,13 +151,12 @@ class Fields:
             self._check_known(constant)
         return operand._mapped(partial(with_constants, values=self.constants)) if constants else operand
 
-    def __call__(self, expression: Any, points: Points | None, coordinates: dict[str, Any]) -> Any:
-        """Return an expression's values, or an expression if any coordinate is one."""
-        if points is None and any(isinstance(value, Operand) for value in coordinates.values()):
-            return self._given(expression, coordinates)
-        return self.evaluate(expression, points, coordinates)
+    @staticmethod
+    def is_symbolic(points: Points | None, coordinates: dict[str, Any]) -> bool:
+        """Return whether any coordinate is an expression, so that the answer is one too."""
+        return points is None and any(isinstance(value, Operand) for value in coordinates.values())
 
-    def _given(self, expression: Any, coordinates: dict[str, Any]) -> Any:
+    def as_given(self, expression: Any, coordinates: dict[str, Any]) -> Any:
         """Return an expression with this solution in the places of its unknowns, at these other coordinates."""
         operand = self._with_constants(self.expression(expression))
         self._check_names(free_in(operand._scalars), coordinates, coordinates)
@@ -231,5 +230,5 @@ class Fields:
                 blanks = 0 * values  # NaN where there is no value, so that there is no change either
                 values = changes(Program(expression, 1), rule, theta, directions, context) + blanks
         if warns and strays.warning:
-            warnings.warn(strays.warning, stacklevel=6)
+            warnings.warn(strays.warning, stacklevel=5)
         return values.reshape(stack + shape) if stack + shape else float(values[0])

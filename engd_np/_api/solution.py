@@ -107,7 +107,9 @@ class Solution:
         )
 
     def __call__(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:
-        return self._fields(expression, points, coordinates)
+        if self._fields.is_symbolic(points, coordinates):
+            return self._fields.as_given(expression, coordinates)
+        return self._fields.evaluate(expression, points, coordinates)
 
     def derivative(
         self, expression: Any, constant: "Constant | str", points: "Points | None" = None, /, **coordinates: Any

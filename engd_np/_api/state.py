@@ -43,4 +43,6 @@ class State:
         return self._approximation.theta
 
     def __call__(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:
-        return self._fields(expression, points, coordinates)
+        if self._fields.is_symbolic(points, coordinates):
+            return self._fields.as_given(expression, coordinates)
+        return self._fields.evaluate(expression, points, coordinates)

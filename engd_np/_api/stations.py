@@ -21,6 +21,7 @@ from .._assembly.statement import Statement
 from .._backend import SERIAL, Backend
 from .._core import Budget, Status
 from .._deadline import Overdue
+from .._geometry import GENERIC_SHARE
 from .._io.record import Estimate, Rates, Record
 from .._io.signature import sign
 from .._language import Constant, Field, Parameter, Problem, Residual, Unknown, instance_of, moving_jumps
@@ -37,8 +38,6 @@ from .statements import place_among, statement_of
 
 _MOST_ITERATIONS_ON_CELLS = 40
 """From a good prediction, Newton's method and a few refinements need far fewer. A shorter step costs less than more."""
-_IRRATIONAL = 0.5**0.5
-"""At this share of the interval, no factor of a term vanishes by design."""
 _PIN = "(the place on the branch)"
 """The name of the term that holds the pin. No keyword can be written so."""
 
@@ -129,7 +128,7 @@ class Corrector:
         self._seed = seed
         self._backend = backend
         self._end = perf_counter() + max_time
-        inner = values[constant] + _IRRATIONAL * (to - values[constant])
+        inner = values[constant] + GENERIC_SHARE * (to - values[constant])
         self.statement = statement_of(problem, {**values, constant: inner})
         """That inside the interval. At its ends, some terms may vanish."""
         self.natural = Posed(problem, constant, constant)

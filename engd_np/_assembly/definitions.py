@@ -55,7 +55,7 @@ def _stated_by(statement: Statement, term: int) -> tuple[Field, Expression] | No
     return named, -(slopes[derivative] * derivative + rest) / slopes[named]
 
 
-def _derivative(leaf: FieldValue, value: Expression) -> Expression:
+def leaf_in_terms_of(leaf: FieldValue, value: Expression) -> Expression:
     """Return what a leaf is if its field is this expression."""
     names = leaf._field._names
     steps = [coordinate(name) for name, order in zip(names, leaf._orders, strict=True) for _ in range(order)]
@@ -70,7 +70,7 @@ def without(expression: Expression, definitions: Mapping[Field, Definition]) -> 
     for node in walk([expression], lambda node: node._varies):
         if isinstance(node, FieldValue):
             found = definitions.get(node._field)
-            done[node] = _derivative(node, found.value) if found else node
+            done[node] = leaf_in_terms_of(node, found.value) if found else node
         else:
             done[node] = node._maker()(*map(done.__getitem__, node._args)) if node._varies and node._args else node
     return done[expression]

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import SOLVE_ROUNDING, HostArray
 from .._features import is_rough
-from .._geometry import SPACE, Locations, Rule, adapted
+from .._geometry import GENERIC_SHARE, SPACE, Locations, Rule, adapted
 from .._language import (
     ZERO,
     Call,
@@ -65,8 +65,6 @@ _BEACON_WIDTHS = 8
 
 _PLACES_FOR_KNOBS = 8
 """An integral over knobs that varies from place to place gets the rule that suits so many."""
-_IRRATIONAL = 0.5**0.5
-"""At this share of a knob's range, nothing vanishes by symmetry."""
 
 _KEPT_INTEGRALS = 64
 
@@ -282,16 +280,21 @@ def _in_solid(
     return denser if error <= _RESOLVED else None
 
 
-def _integrands(leaf: Integral, site: Site, theta: HostArray, context: Context, points: Locations) -> HostArray:
-    """Return what is integrated, as places of the site × points."""
-    every = site.times(Rule.uniform(points), leaf._free).points
-    return evaluate(Program(leaf._args[0], 0), Rule.uniform(every), theta, context).reshape(site.count, -1)
+def _integrands(leaf: Integral, site: Site, theta: HostArray, context: Context) -> Callable[[Locations], HostArray]:
+    """Return a function of some points that gives what is integrated, as places of the site × points."""
+    program = Program(leaf._args[0], 0)
+
+    def integrands(points: Locations) -> HostArray:
+        every = site.times(Rule.uniform(points), leaf._free).points
+        return evaluate(program, Rule.uniform(every), theta, context).reshape(site.count, -1)
+
+    return integrands
 
 
 def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context, density: float, warns: bool) -> Rule:
     """Return a denser rule than the usual one if the two agree, and otherwise one that adapts to the integrand."""
     site = _distinct_places(leaf, outer)
-    integrands = partial(_integrands, leaf, site, theta, context)
+    integrands = _integrands(leaf, site, theta, context)
     _, guides = _hints(leaf)
 
     def with_guides(points: Locations) -> HostArray:
@@ -345,10 +348,10 @@ def _with_knobs(leaf: Integral, places: Rule, theta: HostArray, context: Context
     """Return a sparse grid in the knobs, times a rule that resolves the other coordinates at one of their values."""
     knobs, others = knobs_under(leaf, context), Rule.uniform({})
     if (domain := Remainders(knobs)(leaf._domain)) is not None:
-        fixed = {name: low + _IRRATIONAL * (high - low) for name, (low, high) in knobs.items()}
+        fixed = {name: low + GENERIC_SHARE * (high - low) for name, (low, high) in knobs.items()}
         inner = integral(leaf._args[0].at(**{name: fixed[name] for name in fixed.keys() & leaf._args[0]._free}), domain)
         others = for_values(inner, places, theta, context, density, warns).nodes(inner)
-    integrands = partial(_integrands, leaf, _distinct_places(leaf, places), theta, context)
+    integrands = _integrands(leaf, _distinct_places(leaf, places), theta, context)
     rule, error = over_knobs(knobs, others, integrands, _AGREED)
     if warns and not error <= _RESOLVED:
         what = f"{leaf!r} over {leaf._domain} is not resolved"

@@ -24,6 +24,7 @@ from .._language import (
     is_users_own,
     unknowns_in,
     walk,
+    whole_of,
     with_leaves,
 )
 from .counts import Pairing, are_points_conditions, pairings
@@ -54,7 +55,7 @@ def is_chosen(unknown: Unknown) -> bool:
 
 
 def _components(unknowns: Sequence[Unknown]) -> list[list[int]]:
-    wholes = [unknown if unknown._whole is None else unknown._whole for unknown in unknowns]
+    wholes = list(map(whole_of, unknowns))
     by_whole: dict[object, list[int]] = defaultdict(list)
     for index, whole in enumerate(wholes):
         by_whole[whole].append(index)
@@ -115,6 +116,12 @@ class Statement:
         self.must_hold = self.equations if self.is_fit else self.on_domains
         """Beside a fit, a residual with its own weight is a part of what is minimised, such as a regulariser."""
         self.is_constrained = bool(self.is_fit and self.equations)
+
+    def with_terms(self, terms: Mapping[str, Term]) -> "Statement":
+        """Return the statement of other terms in some of its unknowns, which keep their labels."""
+        other = Statement(Problem(**terms))
+        other.labels = [self.labels[self.index[unknown]] for unknown in other.unknowns]
+        return other
 
     def _terms_in(self, *roles: Role) -> list[int]:
         return [term for term, role in enumerate(self.roles) if role in roles]

@@ -24,7 +24,7 @@ from .patches import (
     Trimmed,
 )
 from .quadrics import Quadric, Sheet, Skin
-from .rules import Rule, Style, gauss_grid, join, patch_lengths, rule
+from .rules import GENERIC_SHARE, Rule, Style, gauss_grid, join, patch_lengths, rule
 from .sparse_grid import SparseGrid
 from .sweep import strips
 from .switches import Switch, crossings_in

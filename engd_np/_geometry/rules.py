@@ -33,6 +33,9 @@ _GRADING = 0.02
 """A graded rule's spacing at its ends is this share of a Gauss rule's."""
 _SOBOL_BITS = 30
 
+GENERIC_SHARE = 0.5**0.5
+"""At this share of an interval, nothing vanishes by symmetry or by design."""
+
 
 @dataclass(eq=False, repr=False)
 class Rule:

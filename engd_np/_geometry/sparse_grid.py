@@ -64,10 +64,18 @@ def _keys(degrees: Indices) -> tuple[np.ndarray, np.ndarray]:
     return degrees.astype(np.uint64) @ codes, codes
 
 
-def _places_among(keys: np.ndarray, order: Indices, wanted: np.ndarray) -> Indices:
-    """Return the node of each wanted key, or −1. The `keys` are sorted, and are those of the nodes in this `order`."""
-    places = np.searchsorted(keys, wanted) % len(keys)
-    return np.where(keys[places] == wanted, order[places], -1)
+class _Lookup:
+    """It finds nodes by their keys."""
+
+    def __init__(self, degrees: Indices) -> None:
+        keys, self.codes = _keys(degrees)
+        self.order = np.argsort(keys)
+        self.sorted_keys = keys[self.order]
+
+    def nodes_of(self, keys: np.ndarray) -> Indices:
+        """Return the node that has each key, or −1. It is fastest if they are in order."""
+        places = np.searchsorted(self.sorted_keys, keys) % len(self.order)
+        return np.where(self.sorted_keys[places] == keys, self.order[places], -1)
 
 
 class SparseGrid(NamedTuple):
@@ -90,11 +98,9 @@ class SparseGrid(NamedTuple):
 
     def _lower_neighbours(self) -> Indices:
         """Return the node that is one degree lower along each axis, as axes × nodes. It is −1 where there is none."""
-        keys, codes = _keys(self.degrees)
-        order = np.argsort(keys)
-        keys, lower = keys[order], np.empty(self.degrees.T.shape, dtype=np.intp)
-        for axis, code in enumerate(codes):
-            lower[axis, order] = _places_among(keys, order, keys - code)
+        lookup, lower = _Lookup(self.degrees), np.empty(self.degrees.T.shape, dtype=np.intp)
+        for axis, code in enumerate(lookup.codes):
+            lower[axis, lookup.order] = lookup.nodes_of(lookup.sorted_keys - code)
         return lower
 
     def polynomials(self, places: HostArray, orders: tuple[int, ...] = ()) -> HostArray:
@@ -193,23 +199,21 @@ class SparseGrid(NamedTuple):
 
         A forecast is the least size that any lower neighbour foretells.
         """
-        (keys, codes), dimension = _keys(self.degrees), parents.shape[1]
-        order = np.argsort(keys)
-        keys = keys[order]
+        lookup, dimension = _Lookup(self.degrees), parents.shape[1]
         if len(parents) == self.count:  # each is then reached once, along its last axis
             are_raised = np.cumsum(parents[:, ::-1], axis=1)[:, ::-1] == parents
         else:
             are_raised = np.ones(parents.shape, dtype=bool)
         nodes, axes = np.nonzero(are_raised & (parents + 1 < len(self.knots)))
-        raised, firsts = np.unique(_keys(parents)[0][nodes] + codes[axes], return_index=True)
-        is_new = _places_among(keys, order, raised) < 0
+        raised, firsts = np.unique(_keys(parents)[0][nodes] + lookup.codes[axes], return_index=True)
+        is_new = lookup.nodes_of(raised) < 0
         raised, firsts = raised[is_new], firsts[is_new]
         candidates = parents[nodes[firsts]] + np.eye(dimension, dtype=np.intp)[axes[firsts]]
 
         forecasts, is_ready = np.full(len(raised), np.inf), np.ones(len(raised), dtype=bool)
-        for degrees, code, rate in zip(candidates.T, codes, rates, strict=True):
+        for degrees, code, rate in zip(candidates.T, lookup.codes, rates, strict=True):
             some = np.flatnonzero(is_ready & (degrees > 0))
-            lower = _places_among(keys, order, raised[some] - code)
+            lower = lookup.nodes_of(raised[some] - code)
             is_ready[some] = lower >= 0
             forecasts[some] = np.minimum(forecasts[some], sizes[lower] * rate)
         return candidates[is_ready], forecasts[is_ready]

@@ -1,7 +1,6 @@
 """The engine for unknown coefficients and sources. An iteration is one step of Gauss-Newton, or more degrees."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import NamedTuple
@@ -9,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._adaptivity.request import Request
-from .._assembly.assembler import Assembler
-from .._assembly.scaling import Probe
 from .._assembly.start import FieldStart, Start, first_discretisation
 from .._assembly.statement import Statement
 from .._backend import EPS, Backend, HostArray
@@ -28,7 +25,7 @@ from .._steady.engine import SteadyEngine
 from .._steady.spaces import open_on_cells
 from .._work import worth
 from .inversion import Inversion
-from .iterates import first_iterate, solution_of
+from .iterates import as_written, first_iterate
 from .linearisation import Linearisation
 from .sensitivities import point_of
 from .verdict import diagnosed
@@ -69,7 +66,8 @@ class InverseState(NamedTuple):
     idle_steps: int = 0
     work: float = 0.0
 
-    def noting(self, remaining: float) -> "InverseState":
+    def with_progress(self, remaining: float) -> "InverseState":
+        """Return it with one more idle step, unless what remains has halved."""
         if remaining <= self.least_remaining / 2:
             return self._replace(least_remaining=remaining, idle_steps=0)
         return self._replace(idle_steps=self.idle_steps + 1)
@@ -142,8 +140,7 @@ class InverseEngine:
         else:
             parts = {one: part for one, part in whole.start.parts.items() if one in statement.index}
             start = Start(parts, {one: guess for one, guess in whole.start.guesses.items() if one in statement.index})
-        assembler, probe = Assembler(statement, self._backend), Probe(statement, self._backend)
-        request = replace(whole, assembler=assembler, probe=probe, start=start, saved=None)
+        request = whole.for_part(statement, start)
         try:
             if not (opening := open_on_cells(request)):
                 return None
@@ -183,10 +180,7 @@ class InverseEngine:
         return status
 
     def _is_lost(self) -> bool:
-        if not self._state.is_solved:
-            return True
-        linear = self._linearised()
-        return not (linear.is_stationary or linear.relative_step <= ACCURATE)
+        return not (self._state.is_solved and self._linearised().is_at_minimum(has_ended=True))
 
     def _tol_for(self, linear: Linearisation) -> float:
         """Return that of the next states. It never grows, and it is no less than what was asked for."""
@@ -211,23 +205,23 @@ class InverseEngine:
         if state.idle_steps >= _PATIENCE or (not is_affordable and linear.relative_step <= ACCURATE):
             return Status.stalled
 
-        state = state.noting(linear.distance * linear.relative_step * self._loop.history[-1][0])
+        state = state.with_progress(linear.distance * linear.relative_step * self._loop.history[-1][0])
         for length in _lengths(state, linear):
             trial = state._replace(iterate=linear.moved(length), tol=tol, last_step=linear.step, last_length=length)
             solved = self._with_states(trial)
             # Finer cells move the misfits too, so a negligible step, which only asks for those, is not tested.
-            if solved and (linear.distance <= 1 or linear.foretells(solved.iterate, length)):
+            if solved and (linear.distance <= 1 or linear.accepts(solved.iterate, length)):
                 return solved
         return Status.stalled
 
     def snapshot(self) -> Callable[[], Approximation]:
-        return partial(solution_of, self._inversion, self._state.iterate)
+        return partial(as_written, self._inversion, self._state.iterate)
 
     def standing(self) -> tuple[str, None]:
         return f"energy {self._loop.history[-1][0]:.3e}", None
 
     def draft(self) -> Record:
-        request, solution = self._request, solution_of(self._inversion, self._state.iterate)
+        request, solution = self._request, as_written(self._inversion, self._state.iterate)
         discretisation = first_discretisation(request.statement, solution, request.seed, request.beginning.weights)
         return request.record(discretisation, self._loop.history[-1][0], Sparse.name, self._loop, self._state)
 

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from .._assembly.definitions import leaf_in_terms_of
 from .._assembly.program import Program, ignores_level
 from .._assembly.solved import Givens
 from .._assembly.statement import Role, Statement
@@ -17,11 +18,8 @@ from .._language import (
     Expression,
     Field,
     FieldValue,
-    Problem,
     Unknown,
     as_expression,
-    coordinate,
-    substitute,
     with_leaves,
 )
 from .._models import Approximation
@@ -132,12 +130,7 @@ class Inversion:
     def _as_exponential(self, leaf: Expression) -> Expression:
         if not isinstance(leaf, FieldValue) or not (sign := self.signs[self.statement.index[leaf._field]]):
             return leaf
-        field = leaf._field
-        value = as_expression(sign * np.exp(field))
-        for name, order in zip(field._names, leaf._orders, strict=True):
-            for _ in range(order):
-                value = value.diff(coordinate(name))
-        return substitute(value, dict(zip(field._names, leaf._args, strict=True)))
+        return leaf_in_terms_of(leaf, as_expression(sign * np.exp(leaf._field)))
 
     @cached_property
     def programs(self) -> list[Program]:
@@ -162,9 +155,7 @@ class Inversion:
             for name, term in whole.written.items()
             if whole.groups[name][0] in self.forward_terms
         }
-        statement = Statement(Problem(**terms))
-        statement.labels = [whole.labels[whole.index[unknown]] for unknown in statement.unknowns]
-        return statement
+        return whole.with_terms(terms)
 
     def with_states(self, iterate: Approximation, forward: Statement, states: Approximation) -> Approximation:
         places = (self.statement.index[unknown] for unknown in forward.unknowns)

@@ -124,7 +124,7 @@ def _exponential(logarithm: Part, sign: float) -> tuple[Part, Callable[[HostArra
     return (Cells(projection.mesh, 0.0, scale), projection.coefficients(values)), changes
 
 
-def solution_of(inversion: Inversion, iterate: Approximation) -> Approximation:
+def as_written(inversion: Inversion, iterate: Approximation) -> Approximation:
     """Return the unknowns as they were written."""
     pairs = zip(iterate.parts, inversion.signs, strict=True)
     return Approximation.of(_exponential(part, sign)[0] if sign else part for part, sign in pairs)

@@ -10,9 +10,10 @@ from .._assembly.sampling import evaluate
 from .._assembly.terms import TANGENT_CHANGE
 from .._backend import HOST, Backend, HostArray
 from .._evidence.statistics import Spread
+from .._evidence.verdict import ACCURATE
 from .._models import Approximation
 from .inversion import Inversion
-from .iterates import directions_of, raised, solution_of
+from .iterates import as_written, directions_of, raised
 from .posterior import GaussianModel
 from .sensitivities import point_of, sensitivities
 
@@ -28,13 +29,13 @@ _MOST_DEFECT = 1e-4
 """A condition that is met no better needs more degrees."""
 _STEP_OF_LEVEL, _HARDLY_FIXED = 1.0, 5
 """A logarithm's level moves no further than this, unless it is still so many standard errors from its mode."""
-_LEAST_DRIFT = 0.5
+_LEAST_BIAS = 0.5
 """The bias of a level's mode is worked out if it may be so many standard errors."""
 _NUDGE = 1e-2
 """The sensitivities are differenced over this share of a standard error."""
-_MET = 0.5
+_SUFFICIENT_GAIN = 0.5
 """A step must achieve this share of the gain that the linearisation foretells."""
-_MOST_SURPRISE = 3.0
+_MOST_DEVIATION = 3.0
 """The misfits may miss their forecast by so many times the change that it foretold."""
 
 
@@ -47,14 +48,16 @@ class Linearisation:
         self.iterate = iterate
         self._backend = backend
         self._fitted = Approximation.of(iterate.parts[index] for index in inversion.fitted)
+        self._levels = [span.start for span in self._fitted.layout.spans]
+        """The place of each fitted unknown's first entry: a field's level, or a parameter itself."""
         self._directions, self._misfits, self._conditions, work = sensitivities(inversion, iterate, backend)
         weights = [statement.terms[term].weight for term in statement.misfits]
         known = [weight and weight**-0.5 for weight in weights]
         self.posterior = GaussianModel(self._fitted, self._misfits, self._conditions, known).posterior(hyperparameters)
-        self.step = self._bridled(self.posterior.step)
+        self.step = self._with_short_level_steps(self.posterior.step)
         self.work = work + self.posterior.work
 
-    def _bridled(self, step: HostArray) -> HostArray:
+    def _with_short_level_steps(self, step: HostArray) -> HostArray:
         """Return it with a short step for each logarithm's level that the data hardly fix, and the rest to match.
 
         Such a level may have its mode at infinity. If the whole step were shortened for its sake, nothing would move.
@@ -78,14 +81,14 @@ class Linearisation:
 
     def _loose_levels(self) -> HostArray:
         """Return the changes by one standard error of the levels, where the sensitivities may change much with them."""
-        root, firsts = self.posterior.root, [span.start for span in self._fitted.layout.spans]
+        root = self.posterior.root
         if all(program.is_linear_throughout for program in self.inversion.programs):
             return root[:, :0]
-        directions = root @ np.linalg.qr(root[firsts].T)[0]
-        drifts = [sum(self.posterior.determined) * self._relative(direction) for direction in directions.T]
-        return np.asarray(directions[:, np.greater(drifts, _LEAST_DRIFT)])
+        directions = root @ np.linalg.qr(root[self._levels].T)[0]
+        biases = [sum(self.posterior.determined) * self._relative(direction) for direction in directions.T]
+        return np.asarray(directions[:, np.greater(biases, _LEAST_BIAS)])
 
-    def _drift(self, direction: HostArray) -> HostArray:
+    def _bias_along(self, direction: HostArray) -> HostArray:
         """Return the way from the posterior's mode to the mode of a level's own marginal, along one of its directions.
 
         The mode favours levels at which the data are sensitive, as a small variation then explains them. The marginal
@@ -112,7 +115,7 @@ class Linearisation:
         return sum(float(np.sum((rows.values + rows.matrix @ step) ** 2)) / noise**2 for rows, noise in pairs)
 
     @cached_property
-    def _effect(self) -> float:
+    def _squared_change(self) -> float:
         """The squared change of the misfits with the whole step, over their noise."""
         pairs = zip(self._misfits, self.posterior.noises, strict=True)
         return sum(float(np.sum((rows.matrix @ self.step) ** 2)) / noise**2 for rows, noise in pairs)
@@ -127,7 +130,7 @@ class Linearisation:
     @property
     def distance(self) -> float:
         """The step's size, over that which is negligible."""
-        in_data = (self._effect / (1 + sum(self.posterior.determined))) ** 0.5
+        in_data = (self._squared_change / (1 + sum(self.posterior.determined))) ** 0.5
         in_errors = max(float(np.linalg.norm(self.step / self.units)), in_data)
         in_conditions = max(self._defects([rows.matrix @ self.step for rows in self._conditions]), default=0.0)
         return max(in_errors / _NEGLIGIBLE, in_conditions / _MOST_DEFECT)
@@ -147,9 +150,9 @@ class Linearisation:
         pairs = zip(self.inversion.fitted, self._fitted.layout.spans, strict=True)
         return tuple(index for index, span in pairs if not any(rows.matrix[:, span].any() for rows in self._misfits))
 
-    @property
-    def is_stationary(self) -> bool:
-        return self.distance <= _STATIONARY
+    def is_at_minimum(self, has_ended: bool) -> bool:
+        """A run that `has_ended` by itself may stop at a small relative step, as exact data leave next to no errors."""
+        return self.distance <= _STATIONARY or (has_ended and self.relative_step <= ACCURATE)
 
     def with_more_degrees(self) -> Approximation | None:
         """Return the iterate with more for each field that needs them, if any does and can have them."""
@@ -186,7 +189,7 @@ class Linearisation:
                     return False
         return True
 
-    def foretells(self, trial: Approximation, length: float) -> bool:
+    def accepts(self, trial: Approximation, length: float) -> bool:
         """Return whether a solved trial passes Armijo's test, and is near enough to its forecast.
 
         A far one may lower the misfits by chance, where they no longer respond to anything. An excess of one variance
@@ -194,34 +197,31 @@ class Linearisation:
         """
         forecast = self.iterate.at(self.iterate.theta + length * self._directions @ self.step)
         found, foretold = self._whitened_misfits(trial), self._whitened_misfits(forecast)
-        gain = length * (2 - length) * self._effect
-        has_gained = found @ found - self._squares_after(length) <= (1 - _MET) * gain + 1
-        is_near = np.sum((found - foretold) ** 2) <= (_MOST_SURPRISE * length) ** 2 * self._effect + 1
+        gain = length * (2 - length) * self._squared_change
+        has_gained = found @ found - self._squares_after(length) <= (1 - _SUFFICIENT_GAIN) * gain + 1
+        is_near = np.sum((found - foretold) ** 2) <= (_MOST_DEVIATION * length) ** 2 * self._squared_change + 1
         return bool(has_gained and is_near)
 
     def _whitened_misfits(self, iterate: Approximation) -> HostArray:
-        found = []
-        for term, rows, noise in zip(
-            self.inversion.statement.misfits, self._misfits, self.posterior.noises, strict=True
-        ):
-            found.append(
-                point_of(self.inversion, iterate, term, self._backend).term_values(0) / (noise * rows.points**0.5)
-            )
+        """Return the misfits at all their points, each over its noise."""
+        terms, found = self.inversion.statement.misfits, []
+        for term, noise in zip(terms, self.posterior.noises, strict=True):
+            values = point_of(self.inversion, iterate, term, self._backend).term_values(0)
+            found.append(values / (noise * len(values) ** 0.5))
         return np.concatenate(found)
 
     @cached_property
     def _root(self) -> HostArray:
         """That of the expected squared error: the posterior's covariance, and the bias of its mode."""
-        return np.column_stack([self.posterior.root, *map(self._drift, self._loose_levels().T)])
+        return np.column_stack([self.posterior.root, *map(self._bias_along, self._loose_levels().T)])
 
     def spread(self) -> Spread:
         """Return the posterior's, which holds what the data leave open as well as what their noise does."""
         columns = np.hstack([self._root, self.posterior.slack])
         directions = directions_of(self.inversion, self.iterate, (self._directions @ columns).T)
-        return Spread(solution_of(self.inversion, self.iterate), *np.split(directions, [self._root.shape[1]]))
+        return Spread(as_written(self.inversion, self.iterate), *np.split(directions, [self._root.shape[1]]))
 
     def errors_of_levels(self) -> dict[int, float]:
         """Return the standard error of each fitted unknown's first entry of θ, by the unknown's place."""
-        firsts = [span.start for span in self._fitted.layout.spans]
-        errors, loose = (np.linalg.norm(part[firsts], axis=1) for part in (self._root, self.posterior.slack))
+        errors, loose = (np.linalg.norm(part[self._levels], axis=1) for part in (self._root, self.posterior.slack))
         return dict(zip(self.inversion.fitted, np.where(loose > errors, np.inf, errors).tolist(), strict=True))

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
-from scipy.linalg.lapack import dtpqrt
 from scipy.optimize import minimize
 
-from .._backend import EPS, HostArray
+from .._backend import EPS, HOST, HostArray
 from .._deadline import check_deadline
 from .._models import Approximation
 from .._work import work_of
@@ -38,8 +37,8 @@ _TEMPERING = 0.1
 """The noise is at least this share of the present misfit, as a linearisation can't be trusted further."""
 _LEAST_NOISE = 1e-9
 """It is at least this share of the states' variation, as they are solved no better."""
-_BLOCK = 32
-"""LAPACK's block size."""
+_SEARCH = {"eps": 1e-4, "ftol": 1e-4, "maxiter": 50}
+"""The differences are wide enough for the rounding of the conditions' rows, and no smaller gain in evidence matters."""
 
 
 class Posterior(NamedTuple):
@@ -61,22 +60,45 @@ class Posterior(NamedTuple):
     work: float
 
 
+def _absorbed(upper: HostArray, rows: HostArray) -> HostArray:
+    """Return the R of some rows beneath a triangle."""
+    return HOST.to_host(HOST.absorb(HOST.asarray(upper), HOST.asarray(rows.T)))
+
+
 def _triangle(rows: HostArray) -> HostArray:
     """Return the R of these rows [M, r] beneath the prior's [I, 0]."""
     prior = np.eye(rows.shape[1], order="F")
     prior[-1, -1] = 0.0
-    return np.asarray(dtpqrt(0, min(_BLOCK, len(prior)), prior, rows, overwrite_a=True)[0])
+    return _absorbed(prior, rows)
 
 
-def _surprise(rows: HostArray) -> tuple[float, float]:
-    """Return the two parts of −log of the probability of some rows whose noise is 1: ½·log det C, and ½·rᵀC⁻¹r."""
+class _NegativeLogDensity(NamedTuple):
+    """Its two parts, for rows r whose covariance is C."""
+
+    occam: float
+    """½·log det C, which charges a prior for its breadth."""
+    misfit: float
+    """½·rᵀC⁻¹r."""
+
+
+def _negative_log_density(rows: HostArray) -> _NegativeLogDensity:
+    """Return that of some rows [M, r] whose noise is 1."""
     matrix, values = rows[:, :-1], rows[:, -1]
     if len(rows) < matrix.shape[1]:  # then their covariance C is the smaller matrix
-        upper = dtpqrt(0, min(_BLOCK, len(rows)), np.eye(len(rows), order="F"), matrix.T, overwrite_a=True)[0]
+        upper = _absorbed(np.eye(len(rows), order="F"), matrix.T)
         whitened = solve_triangular(upper, values, trans="T", check_finite=False)
-        return float(np.log(abs(upper.diagonal())).sum()), float(whitened @ whitened / 2)
+        return _NegativeLogDensity(float(np.log(abs(upper.diagonal())).sum()), float(whitened @ whitened / 2))
     diagonal = abs(_triangle(rows).diagonal())
-    return float(np.log(diagonal[:-1]).sum()), float(diagonal[-1] ** 2 / 2)
+    return _NegativeLogDensity(float(np.log(diagonal[:-1]).sum()), float(diagonal[-1] ** 2 / 2))
+
+
+class _Levels(NamedTuple):
+    """Combinations of the levels, one to a column."""
+
+    determined: HostArray
+    """Those that the terms determine, as columns of L."""
+    slack: HostArray
+    """The others."""
 
 
 class GaussianModel:
@@ -106,30 +128,35 @@ class GaussianModel:
         return np.vstack([rows.matrix / (size or 1.0) for rows, size in zip(self._misfits, sizes, strict=True)])
 
     @cached_property
-    def _usual(self) -> tuple[HostArray, HostArray]:
-        """The size at which each unknown's prior would explain all the misfit, and the L with those sizes."""
+    def _usual_roots(self) -> list[HostArray]:
+        """Each unknown's block of L for the usual kernel, at a size of 1."""
         roots = [np.ones((1, 1))] * len(self._spans)
         for index, mesh in self._meshes.items():
             roots[index] = covariance_root(mesh, Kernel(_USUAL_SMOOTHNESS, np.full(mesh.dimension, _USUAL_LENGTH)))
-        effects = [np.linalg.norm(self._data[:, span] @ root) for span, root in zip(self._spans, roots, strict=True)]
-        sizes = 1 / np.where(effects, effects, 1.0)
-        return sizes, block_diag(*(size * root for size, root in zip(sizes, roots, strict=True)))
+        return roots
+
+    @cached_property
+    def _usual_sizes(self) -> HostArray:
+        """The size at which each unknown's prior would explain all the misfit."""
+        pairs = zip(self._spans, self._usual_roots, strict=True)
+        effects = [np.linalg.norm(self._data[:, span] @ root) for span, root in pairs]
+        return np.asarray(1 / np.where(effects, effects, 1.0))
 
     @cached_property
     def _spreads(self) -> list[float]:
         """Those that the usual prior gives the conditions."""
-        return [float(np.linalg.norm(rows.matrix @ self._usual[1])) or 1.0 for rows in self._conditions]
+        usual = block_diag(*(size * root for size, root in zip(self._usual_sizes, self._usual_roots, strict=True)))
+        return [float(np.linalg.norm(rows.matrix @ usual)) or 1.0 for rows in self._conditions]
 
     @cached_property
-    def _levels(self) -> tuple[HostArray, HostArray]:
-        """The columns of L for the combinations of levels that the terms determine, and the other combinations."""
-        levels = np.eye(len(self._variation))[:, self._firsts] * self._usual[0]
+    def _levels(self) -> _Levels:
+        levels = np.eye(len(self._variation))[:, self._firsts] * self._usual_sizes
         conditions = [rows.matrix / spread for rows, spread in zip(self._conditions, self._spreads, strict=True)]
         responses = np.vstack([self._data @ levels, *(matrix @ levels for matrix in conditions)])
         squares, combinations = np.linalg.eigh(responses.T @ responses)
         is_seen = squares > _LEAST_STRENGTH**2
         determined = levels @ combinations[:, is_seen] * (_WIDE / np.sqrt(squares[is_seen]))
-        return determined, _SLACK * levels @ combinations[:, ~is_seen]
+        return _Levels(determined, _SLACK * levels @ combinations[:, ~is_seen])
 
     @cached_property
     def _held(self) -> HostArray:
@@ -147,7 +174,7 @@ class GaussianModel:
         """The least, the usual and the greatest value of each hyperparameter, one to a column."""
         found = []
         for index, mesh in self._meshes.items():
-            found.append(np.log(self._usual[0][index]) + np.array([-_RANGE, 0.0, _RANGE]))
+            found.append(np.log(self._usual_sizes[index]) + np.array([-_RANGE, 0.0, _RANGE]))
             found.append(np.log([_ROUGHEST, _USUAL_SMOOTHNESS, _SMOOTHEST]))
             found += [np.log([1 / degree, _USUAL_LENGTH, _LONGEST]) for degree in mesh.degrees[0]]
         for rows, known in zip(self._misfits, self._known, strict=True):
@@ -174,7 +201,7 @@ class GaussianModel:
 
     def _times_root(self, matrix: HostArray, roots: dict[int, HostArray]) -> HostArray:
         blocks = [matrix[:, self._spans[index]] @ root for index, root in roots.items()]
-        return np.hstack([*blocks, matrix @ self._levels[0]])
+        return np.hstack([*blocks, matrix @ self._levels.determined])
 
     def _whitened(self, hyperparameters: HostArray) -> HostArray:
         """Return the conditions' rows and then the misfits', as [matrix·L, offsets] over their noise."""
@@ -191,9 +218,9 @@ class GaussianModel:
         """
         check_deadline()
         rows, (of_fields, noises) = self._whitened(hyperparameters), self._parts(hyperparameters)
-        cost = sum(_surprise(rows)) + float(np.log(noises) @ [one.points for one in self._misfits])
+        cost = sum(_negative_log_density(rows)) + float(np.log(noises) @ [one.points for one in self._misfits])
         if len(self._held):
-            cost -= _surprise(rows[: len(self._held)])[0]
+            cost -= _negative_log_density(rows[: len(self._held)]).occam
         for size, (smoothness, lengths) in of_fields.values():
             deviations = np.log([smoothness / _USUAL_SMOOTHNESS, *(lengths / _USUAL_LENGTH)])
             cost += deviations @ deviations / 2 - np.log(size)
@@ -208,7 +235,7 @@ class GaussianModel:
             min(starts, key=self._cost),
             method="SLSQP",
             bounds=np.column_stack([least, greatest]),
-            options={"eps": 1e-4, "ftol": 1e-4, "maxiter": 50},
+            options=_SEARCH,
         )
         rows, (of_fields, noises) = self._whitened(best.x), self._parts(best.x)
         upper, roots = _triangle(rows), self._roots(best.x)
@@ -217,15 +244,16 @@ class GaussianModel:
         root = prior_root @ inverse
 
         of_data = rows[len(self._held) :, :-1]
-        learnt = iter(np.sum(of_data * (of_data @ inverse @ inverse.T), axis=0))
+        leverages = np.sum(of_data * (of_data @ inverse @ inverse.T), axis=0)
+        by_field = np.split(leverages, np.cumsum([len(block) for block in roots.values()]))
         determined, beyond = [0.0] * len(self._spans), [0.0] * len(self._spans)
-        for index, (_, kernel) in of_fields.items():
-            determined[index] = float(np.fromiter(learnt, float, len(roots[index])).sum())
+        for place, (index, (_, kernel)) in enumerate(of_fields.items()):
+            determined[index] = float(by_field[place].sum())
             beyond[index] = 1 - float(np.sum(covariance_root(self._meshes[index], kernel) ** 2))
         return Posterior(
             step=-root @ upper[:-1, -1] - self._variation,
             root=root,
-            slack=self._levels[1],
+            slack=self._levels.slack,
             noises=noises,
             hyperparameters=best.x,
             determined=determined,

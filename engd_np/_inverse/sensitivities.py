@@ -20,6 +20,8 @@ from .inversion import Inversion
 
 _DENSITY = 2.0
 """A condition is judged on so many times the points that its polynomials need."""
+_COPIES, _PASSES = 3, 10
+"""The sources of all fitted entries are held so many times at once, and are gone through about so often."""
 
 
 class Rows(NamedTuple):
@@ -78,7 +80,7 @@ def _directions(inversion: Inversion, iterate: Approximation, backend: Backend) 
     places, columns = [whole.index[unknown] for unknown in forward.unknowns], inversion.columns(iterate)
     states = Approximation.of(iterate.parts[index] for index in places)
     objective = Assembler(forward, backend).objective(first_discretisation(forward, states))
-    backend.require(3 * objective.rows * len(columns), "the sensitivities of this fit", "give a larger tol")
+    backend.require(_COPIES * objective.rows * len(columns), "the sensitivities of this fit", "give a larger tol")
     tiles = Sparse(objective, objective.evaluate(objective.theta0)).tiles()
     responses = Responses(Elements(Pattern.of(objective.layout, tiles, backend), tiles, backend))
 
@@ -92,7 +94,7 @@ def _directions(inversion: Inversion, iterate: Approximation, backend: Backend) 
     directions[columns] = np.eye(len(columns))
     for index, span in zip(places, states.layout.spans, strict=True):
         directions[iterate.layout.spans[index]] = changes[span]
-    return directions, work_of(entries=10 * objective.rows * len(columns), flops=objective.flops)
+    return directions, work_of(entries=_PASSES * objective.rows * len(columns), flops=objective.flops)
 
 
 def _rows(inversion: Inversion, iterate: Approximation, directions: HostArray, point: ProblemPoint) -> Rows:

@@ -46,14 +46,13 @@ def diagnosed(
             return None
         return found._replace(reference=as_reference(solution, dict(zip(places, found.reference.parts, strict=True))))
 
-    is_at_minimum = linear.is_stationary or (status in FINAL and linear.relative_step <= ACCURATE)
     evidence = inner._replace(
         estimate=estimate,
         worst=places[inner.worst],
         free=tuple(places[index] for index in inner.free),
         is_conditional=True,
         idle=linear.idle,
-        is_stationary=is_at_minimum,
+        is_stationary=linear.is_at_minimum(has_ended=status in FINAL),
         equations_hold=inner.equations_hold and all(defect <= ACCURATE for defect in linear.defects),
     )
     evidence = request.gathered(lambda: evidence)

@@ -26,9 +26,9 @@ from .normals import normal, normal_derivative
 from .operands import Operand, Shape, as_operand
 from .regions import Inside, as_text, contains, from_text, inside, sheets_of
 from .shapes import Ball, Box, Ellipsoid, Gaussian, Polygon, is_closed_by, sides_of
-from .solved import Solved, solved, solved_in
+from .solved import Solved, solved
 from .tables import Tabulated, is_table, is_users_own, known
 from .tensors import assembled, tensor
 from .terms import Constraint, Energy, Problem, Residual, Term
-from .unknowns import Compound, Field, FieldValue, Parameter, Unknown, free_in, unknowns_in
-from .variations import rates_of, variation
+from .unknowns import Compound, Field, FieldValue, Parameter, Unknown, free_in, unknowns_in, unknowns_like, whole_of
+from .variations import variation

@@ -1,13 +1,13 @@
 """A field of an earlier solution, as a given function that has derivatives."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Protocol
 
 from .._backend import HostArray
 from .._geometry import Mesh
 from .._models import Orders
-from .expressions import ZERO, Expression, Known, coordinate, walk
+from .expressions import ZERO, Expression, Known, coordinate
 from .unknowns import Field
 
 
@@ -55,7 +55,3 @@ class Solved(Known):
 def solved(source: SolvedField, orders: Orders, *args: Expression) -> Solved:
     function = partial(source.values, orders)
     return Solved._node(args, (id(source), orders), _source=source, _orders=orders, _function=function)
-
-
-def solved_in(expressions: Iterable[Expression]) -> list[Solved]:
-    return [node for node in walk(expressions) if isinstance(node, Solved)]

@@ -236,6 +236,30 @@ def unknowns_in(expressions: Iterable[Expression]) -> list[Unknown]:
     return list(dict.fromkeys(node for node in found if isinstance(node, Field | Parameter)))
 
 
+def whole_of(unknown: Unknown) -> Any:
+    """Return the tensor or the complex unknown that it is a scalar of, or else itself."""
+    return unknown if unknown._whole is None else unknown._whole
+
+
+def unknowns_like(
+    unknowns: Sequence[Unknown], domain_for: Callable[[Domain], Domain | None] = lambda domain: domain
+) -> dict[Unknown, Unknown]:
+    """Return a new unknown for each, of the same name and shape, whose model the library chooses.
+
+    A field gets the `domain_for` its own. Where that is None, it becomes a parameter.
+    """
+    found: dict[Any, Unknown] = {}
+    for whole in dict.fromkeys(map(whole_of, unknowns)):
+        axes, is_complex = whole._shape
+        domain = domain_for(whole.domain) if isinstance(whole._scalars[0], Field) else None
+        if domain is None:
+            new: Any = Parameter(0j if is_complex else 0.0, name=whole.name)
+        else:
+            new = Field(domain, name=whole.name, shape=axes, dtype=complex if is_complex else float)
+        found |= zip(whole._scalars, new._scalars, strict=True)
+    return {unknown: found[unknown] for unknown in unknowns}
+
+
 def free_in(expressions: Iterable[Expression]) -> frozenset[str]:
     """Return the coordinates on which any of them depends."""
     return frozenset().union(*(expression._free for expression in expressions))

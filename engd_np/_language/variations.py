@@ -3,29 +3,13 @@
 We put c + s and u + s·u̇ in their places, and differentiate in s at zero.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from .constants import Constant
 from .expressions import VARIATION, ZERO, Expression, coordinate, differentiate, substitute
 from .leaves import rebuilt
 from .unknowns import Field, FieldValue, Parameter, Unknown
-
-
-def _rate_of(unknown: Any) -> Any:
-    """Return a new unknown of the same kind and shape, for which the library chooses the model."""
-    axes, is_complex = unknown._shape
-    if isinstance(unknown._scalars[0], Parameter):
-        return Parameter(0j if is_complex else 0.0, name=unknown.name)
-    return Field(unknown.domain, name=unknown.name, shape=axes, dtype=complex if is_complex else float)
-
-
-def rates_of(unknowns: Sequence[Unknown]) -> dict[Unknown, Unknown]:
-    """Return a new unknown for the rate of each."""
-    rates: dict[Any, Unknown] = {}
-    for whole in dict.fromkeys(one if one._whole is None else one._whole for one in unknowns):
-        rates |= zip(whole._scalars, _rate_of(whole)._scalars, strict=True)
-    return {unknown: rates[unknown] for unknown in unknowns}
 
 
 def variation(

@@ -29,6 +29,7 @@ from .._language import (
     intervals_in,
     rebuilt,
     substitute,
+    unknowns_like,
     walk,
 )
 
@@ -74,28 +75,18 @@ class Family:
     @cached_property
     def members(self) -> Mapping[Field, Unknown]:
         """What stands for each field at one place: a field of fewer coordinates, or a number."""
-        found: dict[Any, Unknown] = {}
-        for field in self.statement.all_fields:
-            if field not in found:
-                whole: Any = field if field._whole is None else field._whole
-                found |= zip(whole._scalars, self._member_for(whole)._scalars, strict=True)
-        return {field: found[field] for field in self.statement.all_fields}
-
-    def _member_for(self, whole: Any) -> Any:
-        axes, is_complex = whole._shape
-        if (domain := self._without_knobs(whole.domain)) is not None:
-            return Field(domain, name=whole.name, shape=axes, dtype=complex if is_complex else float)
-        return Parameter(0j if is_complex else 0.0, name=whole.name)
+        fields = self.statement.all_fields
+        return dict(zip(fields, unknowns_like(fields, self._without_knobs).values(), strict=True))
 
     def _in_members(self, _: Expression, node: Expression) -> Expression:
         if not isinstance(node, FieldValue):
             return node
-        member, kept = self.members[node._field], self.other_axes(node._field)
+        member, kept = self.members[node._field], self._other_axes(node._field)
         if isinstance(member, Parameter):
             return member
         return member._value(tuple(node._orders[axis] for axis in kept), *(node._args[axis] for axis in kept))
 
-    def other_axes(self, field: Field) -> list[int]:
+    def _other_axes(self, field: Field) -> list[int]:
         return [axis for axis, name in enumerate(field._names) if name not in self.knobs]
 
     @cached_property

@@ -12,13 +12,13 @@ from .._assembly.assembler import Assembler
 from .._assembly.discretisation import Discretisation
 from .._assembly.points import plain_rule, stacked
 from .._assembly.program import ignores_level
-from .._assembly.scaling import Probe
 from .._assembly.start import FieldFunction, FieldStart, Start
 from .._assembly.stated_models import number_at
 from .._assembly.statement import Statement
 from .._backend import HOST, HostArray, Indices
 from .._cells.transfer import meshes_of, on_meshes
 from .._core import Loop, Status
+from .._geometry import GENERIC_SHARE
 from .._io.record import Record
 from .._language import Field, Parameter, Unknown
 from .._models import Approximation, Part
@@ -76,13 +76,10 @@ class MemberSolver:
         self._engine_for = engine_for
         self._neighbourhoods: dict[tuple[bytes, int], Neighbourhood | None] = {}
 
-    def _assembler(self, place: HostArray) -> Assembler:
-        return Assembler(self._family.at(place), self._whole.assembler.backend)
-
     @cached_property
     def statement(self) -> Statement:
         """That of a member at no special place."""
-        return self._family.at(np.full(len(self._family.knobs), 0.5**0.5))
+        return self._family.at(np.full(len(self._family.knobs), GENERIC_SHARE))
 
     def _guessed(self, place: HostArray) -> Start:
         """Return the user's start, at one place in the knobs."""
@@ -102,14 +99,12 @@ class MemberSolver:
 
     def solve(self, place: HostArray, near: Anchor | None, tol: float, is_judged: bool) -> Record:
         """Run the engine that suits a member. A run that doesn't converge is always judged."""
-        assembler = self._assembler(place)
-        statement = assembler.statement
+        statement = self._family.at(place)
         if near:
             start = Start(dict(zip(statement.unknowns, near.discretisation.approximation.parts, strict=True)), {}, True)
         else:
             start = self._guessed(place)
-        probe = Probe(statement, assembler.backend)
-        request = replace(self._whole, assembler=assembler, probe=probe, start=start, saved=None)
+        request = self._whole.for_part(statement, start)
         engine = self._engine_for(request, Loop.unobserved(tol, _MOST_ITERATIONS))
         status = engine.run()
         if is_judged or status is not Status.converged:
@@ -142,21 +137,25 @@ class MemberSolver:
         return [members for members in found if len(members.indices)], work
 
     def _neighbourhood(self, anchor: Anchor, degrees: int) -> Neighbourhood | None:
-        """Return one with so many more degrees than the anchor has, if that is small."""
-        solution, statement, key = anchor.discretisation.approximation, self.statement, anchor.place.tobytes()
-        has_rows = anchor.is_plain or not statement.all_fields
+        """Return one with so many more degrees than the anchor has, if its members can share their rows."""
+        has_rows = anchor.is_plain or not self.statement.all_fields
         if not (has_rows and self._family.can_share_rows) or self._floating:
             return None
-        if (key, degrees) not in self._neighbourhoods:
-            meshes = {domain: mesh.raised(degrees) for domain, mesh in meshes_of(statement, solution).items()}
-            sizes = (model.on(model.mesh.raised(degrees)).size for model in solution.layout.meshed.values())
-            found = None
-            if sum(sizes) <= _MOST_STACKED:
-                richer = anchor.discretisation.of(on_meshes(statement, solution, meshes))
-                assembler = Assembler(self._family.at(anchor.place), HOST)
-                found = Neighbourhood(assembler, richer, self._family.programs, self._family.values_at(anchor.place))
-            self._neighbourhoods[key, degrees] = found
-        return self._neighbourhoods[key, degrees]
+        key = anchor.place.tobytes(), degrees
+        if key not in self._neighbourhoods:
+            self._neighbourhoods[key] = self._new_neighbourhood(anchor, degrees)
+        return self._neighbourhoods[key]
+
+    def _new_neighbourhood(self, anchor: Anchor, degrees: int) -> Neighbourhood | None:
+        """Return None if it would be too large to stack."""
+        solution, family = anchor.discretisation.approximation, self._family
+        sizes = (model.on(model.mesh.raised(degrees)).size for model in solution.layout.meshed.values())
+        if sum(sizes) > _MOST_STACKED:
+            return None
+        meshes = {domain: mesh.raised(degrees) for domain, mesh in meshes_of(self.statement, solution).items()}
+        richer = anchor.discretisation.of(on_meshes(self.statement, solution, meshes))
+        assembler = Assembler(family.at(anchor.place), HOST)
+        return Neighbourhood(assembler, richer, family.programs, family.values_at(anchor.place))
 
     def parts_of(self, solution: Approximation) -> list[Part]:
         """Return one for each field of the family. A level that nothing fixes would differ from node to node."""
