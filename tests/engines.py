@@ -147,14 +147,18 @@ def knobs():
 
 
 def unknown_coefficient():
-    """The readings are exact. They are those of the conductivity 1 + x."""
+    """The conductivity is 1 + x, and the readings are exact. The first cell misses the bump, so `tol` matters."""
+
+    def temperature(x):
+        return x * (1 - x) / (1 + 16 * (x - 0.3) ** 2)
+
     u, k = Field(LINE, name="u"), Field(LINE, name="k")
     problem = Problem(
-        Residual((k * u.diff(X)).diff(X) + 1, LINE),
+        Residual((k * u.diff(X) - (1 + X) * temperature(X).diff(X)).diff(X), LINE),
         Residual(u, LINE.boundary),
-        Residual(u - np.log2(1 + PLACES) + PLACES, Points(x=PLACES)),
+        Residual(u - temperature(PLACES), Points(x=PLACES)),
     )
-    return _stated(problem, "sparse", np.log2(1.52) - 0.52, 1e-8, {"k": 2}, x=0.52)._replace(has_sharp_error=False)
+    return _stated(problem, "sparse", temperature(0.52), 1e-8, {"k": 2}, x=0.52)._replace(has_sharp_error=False)
 
 
 def eigenmodes():
