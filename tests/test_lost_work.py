@@ -16,7 +16,7 @@ from engd_np._backend import HOST, base
 from engd_np._cells.correction import Correction
 from engd_np._evidence.comparison import Comparison
 from engd_np._functions import engine as function_engine
-from engd_np._sparse.multifrontal import Elements
+from engd_np._sparse.multifrontal import _Elimination
 from engd_np._steady.estimate import Outcome
 from engd_np.suite import problems
 
@@ -81,13 +81,13 @@ def slow_batches(monkeypatch):
 
 
 def test_max_time_abandons_a_sparse_factorisation(monkeypatch):
-    leaf, calls = Elements._leaf, []
+    leaf, calls = _Elimination._leaves, []
 
     def slow_leaf(*args):
         calls.append(monkeypatch.setattr(_deadline, "perf_counter", lambda: np.inf))
         return leaf(*args)
 
-    monkeypatch.setattr(Elements, "_leaf", slow_leaf)
+    monkeypatch.setattr(_Elimination, "_leaves", slow_leaf)
     solution = engd.solve(problems["many-waves"].problem, max_time=60)
     assert (solution.status, solution.iterations, len(calls)) == ("max_time", 0, 1)
 

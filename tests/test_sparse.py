@@ -13,7 +13,8 @@ from zoo import assert_close, central_difference
 from engd_np import Ball, Box, Polygon
 from engd_np._backend import HOST
 from engd_np._cells.boxes import divided, mesh_of
-from engd_np._cells.polynomials import Cells, modes
+from engd_np._cells.numbering import modes
+from engd_np._cells.polynomials import Cells
 from engd_np._geometry import Mesh, TotalDegreeCell, View, cell_rule
 from engd_np._sparse.form import Sparse
 

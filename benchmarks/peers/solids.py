@@ -7,12 +7,11 @@ settings that reaches the error, with its meshing timed. We get the fastest of s
 import sys
 from functools import partial
 from itertools import product
-from math import inf
 from pathlib import Path
-from time import perf_counter
 
 import ngsolve
 from netgen import occ
+from racing import fastest, timed
 from threadpoolctl import threadpool_limits
 
 import engd_np as engd
@@ -59,17 +58,6 @@ def current_by_ngsolve(order, size):
     found.Set(1, definedon=mesh.Boundaries("right"))
     found.vec.data -= stiffness.mat.Inverse(space.FreeDofs(), inverse="sparsecholesky") * (stiffness.mat * found.vec)
     return ngsolve.InnerProduct(found.vec, stiffness.mat * found.vec)  # twice the energy, which is the current
-
-
-def timed(find_error, setting):
-    began = perf_counter()
-    error = find_error(*setting)
-    return perf_counter() - began, error, setting
-
-
-def fastest(find_error, settings, limit):
-    runs = [timed(find_error, setting) for setting in settings]
-    return min((run for run in runs if run[1] <= limit), default=(inf, min(run[1] for run in runs), None))
 
 
 def compare(name, part, limit, tolerances, by_ngsolve, settings):

@@ -135,7 +135,8 @@ class Assembler(NamedTuple):
 
         theta = self.backend.asarray(discretisation.theta)
         minimum = None if statement.is_fit else 0.0
-        objective = problem_objective(pieces, context, theta, self.communicator, minimum)
+        communicator = self.communicator.with_all_points() if cells else self.communicator
+        objective = problem_objective(pieces, context, theta, communicator, minimum)
         objective = replace(objective, cells=cells, groups=statement.groups, is_square=discretisation.is_collocated)
         objective = replace(objective, is_sample=discretisation.draw > 0)
         weights = discretisation.weights + (discretisation.penalty,) * (len(pieces) - len(terms))

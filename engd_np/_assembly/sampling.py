@@ -12,7 +12,7 @@ from .._backend import Array, Backend, HostArray
 from .._deadline import check_deadline
 from .._geometry import Rule
 from .._language import ZERO, Expression, Field, Integral, Parameter, leaves_of
-from .._models import Jet, Tangents, Tile
+from .._models import Jet, Tangents, Tiles
 from .evaluator import Evaluator, Quadrature, Site, Values, given_values, on_backend
 from .panels import Panels
 from .program import Context, Program, check_integrals
@@ -173,15 +173,18 @@ class _Integrated(NamedTuple):
         self.inner.fill(rows, block)
         out[...] = rows.reshape(len(out), self.copies, self.nodes).sum(axis=2) * self.adjoint
 
-    def tiles(self) -> Iterator[Tile]:
+    def tiles(self) -> Iterator[Tiles]:
         inner: Any = self.inner
-        for cell, nodes, matrix in inner.tiles():
-            check_deadline()
-            copies, places = np.unique(nodes // self.nodes, return_inverse=True)
-            sums = self.backend.xp.zeros((len(copies), len(matrix)))
-            self.backend.add_at(sums, places, matrix.T)
-            rows = copies if self.copies > 1 else np.arange(len(self.adjoint))
-            yield Tile(cell, rows, sums.T * self.adjoint[rows])
+        for tiles in inner.tiles():
+            if self.copies == 1:
+                yield tiles.summed(self.adjoint)
+                continue
+            for cell, nodes, matrix in tiles.one_by_one():
+                check_deadline()
+                rows, places = np.unique(nodes // self.nodes, return_inverse=True)
+                sums = self.backend.xp.zeros((len(rows), len(matrix)))
+                self.backend.add_at(sums, places, matrix.T)
+                yield Tiles.one(cell, rows, sums.T * self.adjoint[rows])
 
     def vjp(self, weights: Array) -> Array:
         outer = (weights * self.adjoint).reshape(self.copies, -1).sum(axis=1)

@@ -5,8 +5,11 @@ from .base import Backend
 from .communicator import SERIAL, Communicator, communicating
 from .host import Host
 from .rounding import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, FORMULA_ROUNDING, ROOT_ROUNDING, SOLVE_ROUNDING
+from .stacks import PADDING, padded, ranges
 
-HOST: Backend = Host()
+NUMPY = Host()
+"""To mypy, this one takes NumPy's arrays."""
+HOST: Backend = NUMPY
 
 
 def get_backend(name: str, communicator: Communicator = SERIAL) -> Backend:

@@ -1,12 +1,14 @@
 """What numerical code may ask of an array library."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, HostArray, Namespace
+from .arrays import Array, HostArray, Indices, Namespace
+from .stacks import alike
 
 _FLOAT_BYTES = np.dtype(float).itemsize
 _GIB = 2**30
@@ -25,12 +27,18 @@ class Backend(ABC):
     xp: Namespace
     batch_floats: int
     """The working memory that one batch of points should take."""
+    floats_per_call: int
+    """So many numbers take as long as the calls that one more stack of matrices needs."""
     merge_squares: int
     """The square matrices that `merge` holds beside its two arguments."""
 
     @abstractmethod
     def asarray(self, values: Any) -> Array:
         """Move host values to the device."""
+
+    @abstractmethod
+    def indices(self, indices: Indices) -> Any:
+        """Move indices to the device, so that using them needs no transfer."""
 
     @abstractmethod
     def to_host(self, array: Array) -> HostArray:
@@ -80,6 +88,22 @@ class Backend(ABC):
         """Return R⁻¹·right, or R⁻ᵀ·right."""
 
     @abstractmethod
+    def add_once(self, total: Array, index: Any, values: Array) -> None:
+        """total[index] += values, for vectors on the device. If an index repeats, its entry is of no use."""
+
+    @abstractmethod
+    def matmul_each(self, matrices: Array, others: Array) -> Array:
+        """Return the products of two stacks."""
+
+    @abstractmethod
+    def absorb_each(self, lowers: Array, vectors: Array, staggered: int = 0) -> None:
+        """`absorb` for stacks of Rᵀ, in place. If `staggered` counts the new rows, each starts a column further on."""
+
+    @abstractmethod
+    def solve_each(self, lowers: Array, right: Array, transposed: bool = False) -> Array:
+        """`solve_triangular` for stacks of Rᵀ and of matrices, which it may overwrite."""
+
+    @abstractmethod
     def eigh(self, gram: Array) -> tuple[Array, Array]:
         """Return eigenvalues and eigenvectors (columns) of a symmetric matrix."""
 
@@ -114,6 +138,14 @@ class Backend(ABC):
     def from_user(self, values: Any) -> Any:
         """Return whatever was given, but on the host."""
         return values
+
+    def batches(self, shapes: Indices, floats_of: Callable[[Indices], Indices], calls: int = 1) -> list[Indices]:
+        """Return the items of each stack, for items of these shapes. Saving a stack is worth so many `calls`."""
+        return alike(shapes, floats_of, calls * self.floats_per_call, self.batch_floats)
+
+    def with_spare(self, values: Array) -> Array:
+        """Return them with a zero after the end of the first axis, which is what `PADDING` reads."""
+        return self.xp.concatenate([values, self.xp.zeros((1, *values.shape[1:]))])
 
     def symmetric(self, gram: Array) -> Array:
         """Return the full matrix from its upper triangle."""

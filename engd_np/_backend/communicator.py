@@ -21,6 +21,15 @@ class Communicator:
 
     rank, size = 0, 1
 
+    @property
+    def team(self) -> "Communicator":
+        """All the processes of the solve, even if each has all the points."""
+        return self
+
+    def with_all_points(self) -> "Communicator":
+        """Return a communicator for work that each process does whole, and on whose results they agree."""
+        return self
+
     def share(self, count: int) -> range:
         """Return this process's part of `count` points."""
         return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
@@ -55,6 +64,32 @@ class Communicator:
 SERIAL = Communicator()
 
 
+class _InStep(Communicator):
+    """To its user it is one process. But every collective returns what the first of a team has found."""
+
+    def __init__(self, team: Communicator) -> None:
+        self._team = team
+
+    @property
+    def team(self) -> Communicator:
+        return self._team
+
+    def sum(self, array: Array, backend: Backend) -> Array:
+        return self.agree_on_array(array, backend)
+
+    def merge(self, upper: Array, backend: Backend) -> Array:
+        return self.agree_on_array(upper, backend)
+
+    def gather(self, value: T) -> list[T]:
+        return [self.agree(value)]
+
+    def agree(self, value: T) -> T:
+        return self._team.agree(value)
+
+    def agree_on_array(self, array: Array, backend: Backend) -> Array:
+        return self._team.agree_on_array(array, backend)
+
+
 class _ElsewhereError(RuntimeError):
     """Another rank failed."""
 
@@ -77,6 +112,9 @@ class _Ranks(Communicator):
         self._comm = comm
         self.rank = comm.Get_rank()
         self.size = comm.Get_size()
+
+    def with_all_points(self) -> Communicator:
+        return _InStep(self)
 
     def gather(self, value: T, failure: str | None = None) -> list[T]:
         answers = self._comm.allgather((value, failure))

@@ -4,17 +4,18 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib import import_module
 from types import FunctionType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .arrays import HostArray, mixes_arrays
+from .arrays import HostArray, Indices, mixes_arrays
 from .base import Backend
 from .communicator import Communicator
 from .device_autograd import BESSEL_FUNCTIONS, by_way_of_host, teach_autograd
+from .device_stacks import Kernels
 from .device_sums import add_in_order
 
 Array: TypeAlias = Any
@@ -23,6 +24,8 @@ Array: TypeAlias = Any
 _INSTALL = "pip install '.[cuda12]' or '.[cuda13]' in the project's folder, to match your driver"
 _PANEL = 256
 """Columns that `merge` eliminates at once: enough for products to run at full speed, and few beside a large P."""
+_FLOATS_PER_BLOCK = 2**16
+"""One block of threads should go through so many numbers in the time of one launch. This is not yet measured."""
 _MATRICES_AT_ONCE = 2**14
 """cuSOLVER's batched `eigh` takes over a thousand numbers of workspace for each matrix, so this is about 130 MiB."""
 
@@ -55,6 +58,7 @@ class Device(Backend):
     name = "cupy"
     xp: Any
     batch_floats = 2**27  # 1 GiB, as each batch launches all its kernels anew
+    floats_per_call = 2**24
     merge_squares = 5  # working copies of the two, and the products of a panel
 
     def __init__(self, communicator: Communicator) -> None:
@@ -82,6 +86,9 @@ class Device(Backend):
 
     def asarray(self, values: Any) -> Array:
         return self.xp.asarray(values, dtype=float)
+
+    def indices(self, indices: Indices) -> Array:
+        return self.xp.asarray(indices)
 
     def to_host(self, array: Array) -> HostArray:
         return np.asarray(self.xp.asnumpy(array), dtype=float)
@@ -162,6 +169,29 @@ class Device(Backend):
 
     def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
         return self._linalg.solve_triangular(upper, right, trans=int(transposed), check_finite=False)
+
+    @cached_property
+    def _kernels(self) -> Kernels:
+        return Kernels(self.xp)
+
+    def add_once(self, total: Array, index: Any, values: Array) -> None:
+        total[index] += values
+
+    def matmul_each(self, matrices: Array, others: Array) -> Array:
+        return matrices @ others
+
+    def absorb_each(self, lowers: Array, vectors: Array, staggered: int = 0) -> None:
+        """A few large matrices would leave most of the GPU idle, so cuSOLVER takes those in turn."""
+        if vectors[0].size > _FLOATS_PER_BLOCK * len(vectors):
+            for lower, its_vectors in zip(lowers, vectors, strict=True):
+                lower[...] = self.absorb(lower.T, its_vectors).T
+        elif vectors.size:
+            self._kernels.absorb(lowers, vectors)
+
+    def solve_each(self, lowers: Array, right: Array, transposed: bool = False) -> Array:
+        if len(lowers) == 1:
+            return self.solve_triangular(lowers[0].T, right[0], transposed)[None]
+        return self._kernels.substitute(lowers, right, is_forward=transposed)
 
     def eigh(self, gram: Array) -> tuple[Array, Array]:
         values, vectors = self.xp.linalg.eigh(self.symmetric(gram))

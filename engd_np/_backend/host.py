@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from .._deadline import check_deadline
-from .arrays import HostArray
+from .arrays import HostArray, Indices
 from .base import Backend
 from .memory import free_host_memory
 from .threads import single_threaded
@@ -69,6 +69,7 @@ class Host(Backend):
     name = "numpy"
     xp: Any = np
     batch_floats = 2**19  # 4 MiB stay in the processor's cache
+    floats_per_call = 2**14
     merge_squares = 2
 
     def __init__(self) -> None:
@@ -78,6 +79,9 @@ class Host(Backend):
 
     def asarray(self, values: Any) -> Array:
         return np.asarray(values, dtype=float)
+
+    def indices(self, indices: Indices) -> Indices:
+        return indices
 
     def to_host(self, array: Array) -> HostArray:
         return np.array(array, dtype=float)
@@ -121,31 +125,66 @@ class Host(Backend):
         return None if failed else upper
 
     def triangle(self, vectors: Array) -> Array:
-        """Factor one strip of columns at a time, and apply its reflections to the columns that remain."""
+        return self.reduced(vectors, vectors[:0])[0]
+
+    def reduced(self, vectors: Array, right: Array) -> tuple[Array, Array]:
+        """Return the R of `vectors`ᵀ = QR, and the first rows of Qᵀ·`right`ᵀ, which has no part in R's rounding.
+
+        One strip of columns is factored at a time, and its reflections are applied to the columns that remain.
+        """
         size, rank = len(vectors), min(vectors.shape)
         upper, remaining = np.zeros((size, size), order="F"), np.array(vectors.T, order="F")
+        reflected = np.zeros((max(vectors.shape), len(right)))
+        reflected[: right.shape[1]] = right.T
         for strip in _strips(rank, 4 * vectors.size):
             width = strip.stop - strip.start
             packed, reflectors, _ = lapack.dgeqrt(_block(width), remaining[:, :width], overwrite_a=True)
             np.copyto(upper[strip, strip], packed[:width], where=np.tri(width, dtype=bool).T)
+            if len(right):
+                below = reflected[strip.start : right.shape[1]]
+                below[...] = lapack.dgemqrt(packed, reflectors, below, trans="T")[0]
             if strip.stop < size:
                 remaining, _ = lapack.dgemqrt(packed, reflectors, remaining[:, width:], trans="T", overwrite_c=True)
                 upper[strip, strip.stop :] = remaining[:width]
             if strip.stop < rank:
                 remaining = _without_first_rows(remaining, width)
-        return upper
+        return upper, reflected[:size]
 
     def merge(self, upper: Array, other: Array) -> Array:
         size = len(upper)
         return lapack.dtpqrt(size, max(1, _block(size) // 2), upper, other)[0]
 
-    def absorb(self, upper: Array, vectors: Array) -> Array:
+    def absorb(self, upper: Array, vectors: Array, staggered: int = 0) -> Array:
         if not vectors.size:
             return upper
         block = max(1, _block(len(upper)) // 2)
         for strip in _strips(vectors.shape[1], 2 * upper.size):
-            upper = lapack.dtpqrt(0, block, upper, vectors[:, strip].T, overwrite_a=True)[0]
+            rows = vectors[:, strip].T
+            trapezoid = staggered if rows.size == vectors.size else 0
+            upper = lapack.dtpqrt(trapezoid, block, upper, rows, overwrite_a=True)[0]
         return upper
+
+    def add_once(self, total: Array, index: Any, values: Array) -> None:
+        np.add.at(total, index, values)  # it takes half the time of `+=`
+
+    def matmul_each(self, matrices: Array, others: Array) -> Array:
+        if len(matrices) == 1 and matrices.size and others.shape[2] > 1:  # it may be large enough for threads
+            return self.matmul(matrices[0], others[0])[None]
+        return matrices @ others
+
+    def absorb_each(self, lowers: Array, vectors: Array, staggered: int = 0) -> None:
+        assert lowers.flags.c_contiguous  # or LAPACK would work on a copy
+        for lower, its_vectors in zip(lowers, vectors, strict=True):
+            self.absorb(lower.T, its_vectors, staggered)
+
+    def solve_each(self, lowers: Array, right: Array, transposed: bool = False) -> Array:
+        solved = np.ascontiguousarray(right)
+        for lower, part in zip(lowers, solved, strict=True):
+            if part.shape[1] == 1:
+                blas.dtrsv(lower.T, part[:, 0], trans=transposed, overwrite_x=True)
+            else:
+                blas.dtrsm(1.0, lower.T, part.T, side=1, trans_a=not transposed, overwrite_b=True)
+        return solved
 
     def solve_triangular(self, upper: Array, right: Array, transposed: bool = False) -> Array:
         if right.ndim == 1:

@@ -15,7 +15,8 @@ from .._geometry import Mesh
 from .._language import Domain, Field
 from .._models import Part
 from .boxes import halved
-from .polynomials import Cells, numbering
+from .numbering import numbering
+from .polynomials import Cells
 from .projection import Projection
 from .simplest import simplest
 

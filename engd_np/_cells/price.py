@@ -16,7 +16,7 @@ from .._geometry import Mesh
 from .._language import Domain, Field
 from .._sparse.pattern import connected
 from .._work import work_of
-from .polynomials import numbering
+from .numbering import numbering
 from .projection import cut_cells, pieces_in
 from .transfer import Meshes
 

@@ -1,18 +1,27 @@
 """A field's coefficients on a mesh, from its values."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._assembly.points import stacked
-from .._backend import HOST, HostArray, Indices
+from .._backend import HOST, NUMPY, HostArray, Indices
 from .._geometry import Cell, Mesh, Patch, View, cell_rule
 from .._language import Box, Domain
-from .polynomials import Cells, numbering
+from .numbering import numbering
+from .polynomials import Cells
 
 RANK_TOLERANCE = 3e-11
 """Some modes of a cut cell vanish inside the domain. A damping of this share of a column's norm keeps them modest."""
+_KEPT_MESHES = 2
+
+
+@lru_cache(_KEPT_MESHES)
+def _known_triangles(mesh: Mesh) -> dict[bytes, HostArray]:
+    """Return a store for the R of each cut cell, which both a transfer and the indicators after it need."""
+    return {}
 
 
 def box_of(domain: Domain, box: Sequence[Sequence[float]]) -> dict[str, tuple[float, float]]:
@@ -62,9 +71,22 @@ class Projection(NamedTuple):
         model, orders = Cells(mesh), (0,) * mesh.dimension
         jet = model.at(points, [orders], HOST)(HOST.xp.zeros(model.size))
         tangents: Any = jet.tangents({orders: HOST.asarray(roots)})
-        cut = cut_cells(domain, mesh)
-        tiles = {cell: (rows, matrix) for cell, rows, matrix in tangents.tiles() if cell in cut} if cut else {}
+        cut = np.array(list(cut_cells(domain, mesh)), dtype=np.intp)
+        stacks = tangents.tiles() if len(cut) else ()
+        tiles = {cell: (rows, matrix) for some in stacks for cell, rows, matrix in some.one_by_one(cut)}
         return Projection(mesh, points, roots, volumes / volumes.sum(), tangents, tiles)
+
+    def _key(self, cell: int) -> bytes:
+        """Return all that a cut cell's modes depend on."""
+        rows, _ = self.cut[cell]
+        return np.concatenate([[cell], *self.points[:, rows], self.roots[rows]]).tobytes()
+
+    def triangle(self, cell: int) -> HostArray:
+        """Return the R with which a cut cell's coefficients become those of orthonormal modes."""
+        known, key = _known_triangles(self.mesh), self._key(cell)
+        if key not in known:
+            known[key] = NUMPY.triangle(self.cut[cell][1])
+        return known[key]
 
     def coefficients(self, values: HostArray) -> HostArray:
         """Return those of one function, or of several whose values lie along the last axis."""
@@ -72,11 +94,13 @@ class Projection(NamedTuple):
         theta = np.array([self.tangents.vjp(one) for one in weighted])
         starts = numbering(self.mesh).starts
         for cell, (rows, matrix) in self.cut.items():
+            upper, reflected = NUMPY.reduced(matrix, weighted[:, rows])
+            _known_triangles(self.mesh)[self._key(cell)] = upper
             size = len(matrix)
-            ridge = HOST.asarray(np.diag([RANK_TOLERANCE] * size + [0.0] * len(theta)))
-            upper = HOST.absorb(ridge, HOST.asarray(np.vstack([matrix, weighted[:, rows]])))
-            in_cell = HOST.solve_triangular(upper[:size, :size], upper[:size, size:])
-            theta[:, starts[cell] : starts[cell + 1]] = HOST.to_host(in_cell).T
+            ridge = np.diag([RANK_TOLERANCE] * size + [0.0] * len(theta))
+            damped = NUMPY.absorb(ridge, np.hstack([upper, reflected]).T, staggered=size)
+            in_cell = NUMPY.solve_triangular(damped[:size, :size], damped[:size, size:])
+            theta[:, starts[cell] : starts[cell + 1]] = in_cell.T
         return theta.reshape(*values.shape[:-1], -1)
 
     def mean(self, theta: HostArray) -> float:

@@ -4,14 +4,15 @@ from functools import cached_property
 
 from .._backend import Array
 from .._core import refined
-from .._sparse.multifrontal import Elements, Multifrontal
+from .._sparse.matrix import TiledMatrix
+from .._sparse.multifrontal import Multifrontal, multifrontal_factor
 from .projection import RANK_TOLERANCE
 
 
 class Responses:
     """The `matrix` is the A of the equations. Several sources make the columns of a matrix."""
 
-    def __init__(self, matrix: Elements) -> None:
+    def __init__(self, matrix: TiledMatrix) -> None:
         self._matrix = matrix
 
     @cached_property
@@ -21,7 +22,7 @@ class Responses:
 
     @cached_property
     def _factor(self) -> Multifrontal:
-        return self._matrix.factor(self._damping)
+        return multifrontal_factor(self._matrix, self._damping)
 
     def solved(self, source: Array, is_rough: bool = False) -> Array:
         """Return −A⁺·source, by the semi-normal equations.

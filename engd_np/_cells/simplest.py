@@ -15,7 +15,8 @@ from .._geometry import Mesh
 from .._language import Field
 from .._linalg import Block, assemble
 from .._models import Approximation
-from .polynomials import Cells, numbering
+from .numbering import numbering
+from .polynomials import Cells
 
 _SPARE_DEGREES = 2
 """Conditions that need more degrees than so many beyond the equations' order are met only in the mean."""

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import HOST, HostArray
+from .._backend import HostArray
 from .._geometry import Mesh
-from .polynomials import Cells, modes, numbering
+from .numbering import modes, numbering
+from .polynomials import Cells
 from .projection import Projection
 
 _RESIDUAL_SHARE = 0.3
@@ -47,7 +48,7 @@ def _spectrum_inside(projection: Projection, cell: int, thetas: HostArray) -> Ho
         highest = mesh.degrees[cell].max()
         shells = np.minimum(np.round(norms * (highest + 0.5)), highest)
     span = slice(*numbering(mesh).starts[cell : cell + 2])
-    upper = HOST.to_host(HOST.triangle(HOST.asarray(projection.cut[cell][1])))
+    upper = projection.triangle(cell)
     return np.bincount(shells.astype(int), ((thetas[:, span] @ upper.T) ** 2).sum(axis=0)).astype(float)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from .._adaptivity.request import Request
 from .._assembly.start import first_discretisation
 from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, HOST, SOLVE_ROUNDING, HostArray
-from .._cells.polynomials import Cells, numbering
+from .._cells.numbering import numbering
+from .._cells.polynomials import Cells
 from .._core import Loop, Status
 from .._evidence.comparison import Comparison
 from .._evidence.diagnosis import Diagnosis

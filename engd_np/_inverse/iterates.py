@@ -9,7 +9,8 @@ from .._assembly.points import stacked
 from .._assembly.start import FieldFunction, FieldStart, guess_rule
 from .._assembly.statement import Statement
 from .._backend import HostArray
-from .._cells.polynomials import Cells, modes
+from .._cells.numbering import modes
+from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._geometry import Mesh
 from .._language import Box, Field, Unknown

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, spherical_jn
 
 from .._backend import HostArray
-from .._cells.polynomials import numbering
+from .._cells.numbering import numbering
 from .._geometry import Mesh
 
 _SPACING, _FIRST = 0.5, -10.0

@@ -13,7 +13,7 @@ from .._cells.responses import Responses
 from .._linalg import assemble
 from .._models import Approximation
 from .._sparse.form import Sparse
-from .._sparse.multifrontal import Elements
+from .._sparse.matrix import TiledMatrix
 from .._sparse.pattern import Pattern
 from .._work import work_of
 from .inversion import Inversion
@@ -81,8 +81,8 @@ def _directions(inversion: Inversion, iterate: Approximation, backend: Backend) 
     states = Approximation.of(iterate.parts[index] for index in places)
     objective = Assembler(forward, backend).objective(first_discretisation(forward, states))
     backend.require(_COPIES * objective.rows * len(columns), "the sensitivities of this fit", "give a larger tol")
-    tiles = Sparse(objective, objective.evaluate(objective.theta0)).tiles()
-    responses = Responses(Elements(Pattern.of(objective.layout, tiles, backend), tiles, backend))
+    patches = Sparse(objective, objective.evaluate(objective.theta0)).patches()
+    responses = Responses(TiledMatrix(Pattern(objective.layout, patches, backend), patches))
 
     programs = dict(zip(whole.names, inversion.programs, strict=True))
     terms = zip(forward.names, objective.pieces, strict=False)

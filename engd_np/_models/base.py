@@ -25,14 +25,6 @@ _POINTS_AT_ONCE = 2**15
 """The tables of polynomials at so many points take some tens of megabytes."""
 
 
-class Tile(NamedTuple):
-    """The tangents of one cell's weights, at those points where they don't vanish."""
-
-    cell: int
-    rows: Indices
-    matrix: Array
-
-
 class Bulk(NamedTuple):
     """A normal distribution in a model's unbounded coordinates."""
 

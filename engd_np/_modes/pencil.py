@@ -27,7 +27,7 @@ from .._geometry import Rule
 from .._language import ZERO, Expression
 from .._models import Approximation, Layout, Model
 from .._sparse.form import Sparse
-from .._sparse.multifrontal import Elements
+from .._sparse.matrix import TiledMatrix
 from .._sparse.pattern import Pattern
 
 
@@ -111,10 +111,10 @@ class Pencil:
         return any(cut_cells(domain, mesh) for domain, mesh in meshes_of(self.statement, self.zero).items())
 
     @cached_property
-    def _matrices(self) -> tuple[Elements, Elements]:
-        tiles, masses = (form.tiles() for form in self._forms)
-        pattern = Pattern.of(self._layout, tiles, self._backend)
-        return Elements(pattern, tiles, self._backend), Elements(pattern, masses, self._backend)
+    def _matrices(self) -> tuple[TiledMatrix, TiledMatrix]:
+        patches, masses = (form.patches() for form in self._forms)
+        pattern = Pattern(self._layout, patches, self._backend)
+        return TiledMatrix(pattern, patches), TiledMatrix(pattern, masses)
 
     @cached_property
     def _responses(self) -> Responses:

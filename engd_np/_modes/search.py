@@ -12,7 +12,8 @@ from .._assembly.suitability import by_domain, clips_exactly
 from .._backend import FORMULA_ROUNDING, Backend, HostArray
 from .._cells.boxes import halved
 from .._cells.indicators import NOISE_LEVEL, RESCALING, Indicators, field_sizes, projections_of
-from .._cells.polynomials import Cells, numbering
+from .._cells.numbering import numbering
+from .._cells.polynomials import Cells
 from .._cells.price import price
 from .._cells.refinement import Refiner
 from .._cells.start import first_mesh

@@ -1,10 +1,8 @@
 """The form of A for models on meshes, which is factored front by front."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from math import hypot
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -12,10 +10,11 @@ import numpy as np
 
 from .._backend import Array
 from .._deadline import check_deadline
-from .._linalg import LIVE_VECTORS, Form, FormedObjective, RowObjective, RowPoint
-from .._models import Tile
-from .multifrontal import Elements, Multifrontal
-from .pattern import SHARED_COLUMNS, SPARSE_ADVICE, Pattern
+from .._linalg import LIVE_VECTORS, Block, Form, FormedObjective, RowObjective, RowPoint
+from .._models import Tiles
+from .matrix import TiledMatrix
+from .multifrontal import Multifrontal, multifrontal_factor
+from .pattern import SHARED_COLUMNS, SPARSE_ADVICE, Patch, Pattern
 
 if TYPE_CHECKING:
     from .square import LU
@@ -54,7 +53,7 @@ class SparseObjective(FormedObjective):
 
 
 class Sparse(Form):
-    """Under MPI the ranks share the forming of A, and each factors all of it."""
+    """Under MPI each rank has all of r, but forms and factors only the part of A that is on its own cells."""
 
     name = "sparse"
     advice = SPARSE_ADVICE
@@ -74,43 +73,37 @@ class Sparse(Form):
         self._held = self.hold_blocks()
         self._without_mesh = [index for index, model in enumerate(self.layout.models) if not model.meshed]
 
-    def _own_tiles(self) -> Iterator[tuple[int, Tile]]:
-        """Yield this rank's tiles with their models, and with the rows numbered over all ranks."""
-        xp = self.backend.xp
-        counts = self.communicator.gather(sum(block.count for block in self._held))
-        start = sum(counts[: self.communicator.rank])
+    def patches(self) -> list[Patch]:
+        patches, start = [], 0
         for block in self._held:
             check_deadline()
             for index, tangents in block.parts:
                 if index in self.layout.meshed:
-                    for cell, rows, matrix in cast(Any, tangents).tiles():
-                        yield index, Tile(cell, rows + start, matrix)
+                    patches += [Patch(index, start, tiles) for tiles in cast(Any, tangents).tiles()]
             if self._without_mesh:
-                matrices = [xp.empty((self.layout.models[index].size, block.count)) for index in self._without_mesh]
-                for index, matrix in zip(self._without_mesh, matrices, strict=True):
-                    block.fill(matrix, index, slice(0, len(matrix)), self.backend)
-                yield SHARED_COLUMNS, Tile(0, start + np.arange(block.count), xp.concatenate(matrices))
+                patches.append(Patch(SHARED_COLUMNS, start, self._in_shared_columns(block)))
             start += block.count
+        return patches
 
-    def tiles(self) -> list[tuple[int, Tile]]:
-        local = list(self._own_tiles())
-        places = self.communicator.gather([(index, tile.cell, tile.rows) for index, tile in local])
-        matrices = self.communicator.gather_arrays([tile.matrix for _, tile in local], self.backend)
-        pairs = zip(chain.from_iterable(places), matrices, strict=True)
-        return [(index, Tile(cell, rows, matrix)) for (index, cell, rows), matrix in pairs]
+    def _in_shared_columns(self, block: Block) -> Tiles:
+        xp = self.backend.xp
+        matrices = [xp.empty((self.layout.models[index].size, block.count)) for index in self._without_mesh]
+        for index, matrix in zip(self._without_mesh, matrices, strict=True):
+            block.fill(matrix, index, slice(0, len(matrix)), self.backend)
+        return Tiles.one(0, np.arange(block.count), xp.concatenate(matrices))
 
     @cached_property
-    def _elements(self) -> Elements:
+    def _tiled(self) -> TiledMatrix:
         cache = self.objective.cache
         cache.factor = None  # it is the largest thing in memory
-        tiles = self.tiles()
+        patches = self.patches()
         if self._l2:
-            return Elements(Pattern.of(self.layout, tiles, self.backend), tiles, self.backend)
-        cache.pattern = cache.pattern or Pattern.of(self.layout, tiles, self.backend)
-        return Elements(cache.pattern, tiles, self.backend)
+            return TiledMatrix(Pattern(self.layout, patches, self.backend, self.communicator.team), patches)
+        cache.pattern = cache.pattern or Pattern(self.layout, patches, self.backend, self.communicator.team)
+        return TiledMatrix(cache.pattern, patches)
 
     def _squared_norms(self) -> Array:
-        return self._elements.squares
+        return self._tiled.squares
 
     def length_of(self, step: Array) -> float:
         length = self.objective.change_of_fields(step)
@@ -125,8 +118,8 @@ class Sparse(Form):
 
     def factor(self, damping: Array) -> "SparseFactor":
         self.objective.cache.factor = None
-        upper = self._elements.factor(damping)
-        if float((damping / self.units).max()) < _UNDAMPED:
+        upper = multifrontal_factor(self._tiled, damping)
+        if self.communicator.agree(float((damping / self.units).max()) < _UNDAMPED):
             self.objective.cache.factor = upper
         return SparseFactor(self, upper)
 
@@ -163,7 +156,7 @@ class Collocated(Sparse):
     def _matrix(self) -> Any:
         from .square import host_matrix
 
-        return host_matrix(self.tiles(), self.layout, self.objective.rows, self.backend)
+        return host_matrix(self.patches(), self.layout, self.objective.rows, self.backend)
 
     @cached_property
     def _column_squares(self) -> Array:
@@ -187,7 +180,7 @@ class ExactFactor(NamedTuple):
         backend, communicator = self.form.backend, self.form.communicator
         right = np.zeros(self.form.layout.size)
         if residual is not None:
-            right += np.concatenate(communicator.gather(backend.to_host(residual)))
+            right += backend.to_host(residual)
         if remainder is not None:
             right += self.factors.solve_transposed(backend.to_host(remainder))
         return communicator.agree_on_array(backend.asarray(-self.factors.solve(right)), backend)

@@ -4,6 +4,8 @@ Columns come in groups, one for each cell. A row a₁·s₁ + a₂·s₂ in two 
 unknown λ, a link: the least of 2(a₁·s₁ + λ)² + 2(a₂·s₂ − λ)² is the row's own square. A row in more groups
 gets a chain of links. Each group then has rows of its own, whose QR leaves a triangle in its links. Two
 triangles merge into one, and the links between them are eliminated; the smallest such front goes first.
+
+A link has two ends, one in each of its groups. Of n links, link i has the ends i and n + i.
 """
 
 from collections import Counter
@@ -13,136 +15,140 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Indices
+from .._backend import PADDING, Indices
+
+EVERYONE = -1
+"""It stands for the owner of a front that joins the cells of several processes. Each of them factors it."""
 
 
-class GroupRows(NamedTuple):
-    """The rows of one group."""
+class Parts(NamedTuple):
+    """A part is a row within one group. They are sorted by their rows, and then by their groups."""
 
     rows: Indices
-    """Their places in A, those without links first."""
-    unlinked: int
-    parts: Indices
-    """Into how many each row is cut."""
+    groups: Indices
+    siblings: Indices
+    """Into how many parts its row is cut."""
     is_first: np.ndarray
-    """Whether it is the part that takes the row's entries in the shared columns."""
-    links: tuple[Indices, Indices, np.ndarray]
-    """The column in its front, the row and the sign of each entry for a link."""
+    """Whether it is the first of those. That one takes the row's entries in the shared columns."""
+    ends: Indices
+    """The part in which each end of a link lies."""
 
+    @staticmethod
+    def of(rows: Indices, groups: Indices, count: int) -> "Parts":
+        """Each of these rows has entries in the group beside it. A link joins each later part to the one before."""
+        keys = np.sort(rows * count + groups)
+        rows, groups = np.divmod(keys[np.diff(keys, prepend=-1) > 0], count)
+        is_first = np.diff(rows, prepend=-1) > 0
+        later = np.flatnonzero(~is_first)
+        return Parts(rows, groups, np.bincount(rows)[rows], is_first, np.concatenate([later - 1, later]))
 
-class Front(NamedTuple):
-    columns: Indices
-    """They are in the order of elimination. Links are numbered on from θ's entries."""
-    pivots: int
-    children: tuple[int, ...] = ()
-    """Earlier fronts. The first ones, which are the leaves', have none."""
+    @property
+    def links(self) -> int:
+        return len(self.ends) // 2
 
 
 class Plan(NamedTuple):
-    leaves: list[GroupRows]
-    fronts: list[Front]
-    """The last holds the shared columns, where there are any."""
-    size: int
-    """That of θ and the links together."""
+    """The fronts. Those of the groups come first, and are the leaves of a tree."""
+
+    parts: Parts
+    pivots: list[Indices]
+    """The columns that each eliminates. Links are numbered on from θ's entries."""
+    borders: list[Indices]
+    """The ends that it leaves, in the order in which their links are eliminated."""
+    merges: list[tuple[int, int]]
+    """The two children of each front that is no leaf."""
+    owners: Indices
+    """The process that factors each."""
     ranks: Indices
-    """When each column is eliminated."""
+    """When the link of each end is eliminated."""
 
     @property
-    def floats(self) -> int:
-        of_leaves = list(zip(self.leaves, self.fronts, strict=False))
-        matrix = sum(len(leaf.rows) * front.pivots for leaf, front in of_leaves)
-        waiting = sum((len(front.columns) - front.pivots) ** 2 for _, front in of_leaves)
-        factor = sum(len(front.columns) * front.pivots for front in self.fronts)
-        largest = max(len(front.columns) for front in self.fronts) ** 2
-        return matrix + waiting + factor + 3 * largest  # a front is made from two children
+    def leaves(self) -> int:
+        return len(self.pivots) - len(self.merges)
+
+    def parents(self) -> Indices:
+        """Return that of each front, or `PADDING` for a root."""
+        parents = np.full(len(self.pivots), PADDING)
+        parents[np.array(self.merges, dtype=np.intp).reshape(-1, 2)] = np.arange(self.leaves, len(parents))[:, None]
+        return parents
+
+    def levels(self) -> Indices:
+        """Return each front's height above the leaves. Those of one level don't depend on each other."""
+        levels = [0] * self.leaves
+        for one, other in self.merges:
+            levels.append(1 + max(levels[one], levels[other]))
+        return np.array(levels)
 
 
-def _merges(count: int, between: Counter[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Return pairs of fronts, each of which makes the next. `between` counts the links of each two groups."""
-    neighbours: dict[int, Counter[int]] = {group: Counter() for group in range(count)}
+def _merges(between: Counter[tuple[int, int]], owners: list[int]) -> list[tuple[int, int]]:
+    """Return pairs of fronts, each of which makes the next, and add the owners of those to the groups' `owners`.
+
+    `between` counts the links of each two groups. The fronts of different owners are merged last.
+    """
+    neighbours: dict[int, dict[int, int]] = {group: {} for group in range(len(owners))}
     for (one, other), links in between.items():
         neighbours[one][other] = neighbours[other][one] = links
-    sizes = [links.total() for links in neighbours.values()]
-    heap = [(sizes[one] + sizes[other] - 2 * links, one, other) for (one, other), links in between.items()]
-    heapify(heap)
+    sizes = [sum(links.values()) for links in neighbours.values()]
 
+    def candidate(one: int, other: int) -> tuple[bool, int, int, int]:
+        is_joint = owners[one] != owners[other] or owners[one] == EVERYONE
+        return is_joint, sizes[one] + sizes[other] - 2 * neighbours[one][other], one, other
+
+    heap = [candidate(*pair) for pair in between]
+    heapify(heap)
     merges = []
     while heap:
-        size, one, other = heappop(heap)
+        is_joint, size, one, other = heappop(heap)
         if one not in neighbours or other not in neighbours:
             continue
         new = len(sizes)
         sizes.append(size)
+        owners.append(EVERYONE if is_joint else owners[one])
         merges.append((one, other))
-        neighbours[new] = joined = neighbours.pop(one) + neighbours.pop(other)
+        neighbours[new] = joined = neighbours.pop(one)
+        for third, links in neighbours.pop(other).items():
+            joined[third] = joined.get(third, 0) + links
         del joined[one], joined[other]
         for third, links in joined.items():
-            del neighbours[third][one], neighbours[third][other]
+            neighbours[third].pop(one, None)
+            neighbours[third].pop(other, None)
             neighbours[third][new] = links
-            heappush(heap, (size + sizes[third] - 2 * links, third, new))
+            heappush(heap, candidate(third, new))
     return merges
 
 
-def _fronts(
-    columns: Sequence[Indices], links: Sequence[Indices], shared: Indices, merges: Sequence[tuple[int, int]]
-) -> tuple[list[Front], Indices]:
-    """Return the fronts, and when each column is eliminated. `columns` and `links` are each group's."""
-    pivots, borders = list(columns), list(links)
-    for one, other in merges:
-        both, times = np.unique(np.concatenate([borders[one], borders[other]]), return_counts=True)
-        pivots.append(both[times == 2])
-        borders.append(both[times == 1])
-    ranks = np.argsort(np.concatenate([*pivots, shared]))
-
-    children = [*(() for _ in columns), *merges]
-    fronts = [
-        Front(np.concatenate([eliminated, border[np.argsort(ranks[border])], shared]), len(eliminated), pair)
-        for eliminated, border, pair in zip(pivots, borders, children, strict=True)
-    ]
-    if len(shared):
-        roots = set(range(len(fronts))) - {child for pair in merges for child in pair}
-        fronts.append(Front(shared, len(shared), tuple(sorted(roots))))
-    return fronts, ranks
-
-
-def _by_group(order: Indices, groups: Indices, count: int) -> list[Indices]:
-    """Split indices that are sorted by their groups."""
-    return np.split(order, np.cumsum(np.bincount(groups, minlength=count))[:-1])
-
-
-def plan(columns: Sequence[Indices], shared: Indices, rows: Indices, groups: Indices) -> Plan:
-    """Return the order of elimination.
-
-    Args:
-        columns: Those of each group.
-        shared: The columns that may be in any row.
-        rows, groups: Each of these rows has entries in the group beside it.
-    """
+def _owners(columns: Sequence[Indices], parts: Parts, processes: int) -> list[int]:
+    """Divide the groups into runs of about equal work. Cells that follow each other are near each other."""
     count = len(columns)
+    rows = np.bincount(parts.groups, minlength=count)
+    widths = np.fromiter(map(len, columns), np.intp) + np.bincount(parts.groups[parts.ends], minlength=count)
+    work = (rows + 1.0) * widths**2
+    owners: list[int] = (processes * (work.cumsum() - work / 2) / work.sum()).astype(int).tolist()
+    return owners
 
-    # A part is a row within one group. The parts of a row follow each other.
-    rows, groups = np.divmod(np.unique(rows * count + groups), count)
-    is_first = np.diff(rows, prepend=-1) > 0
-    parts_of_row = np.bincount(rows)[rows]
 
-    # A link joins each later part to the one before, and has an end in either.
-    later = np.flatnonzero(~is_first)
-    ends = np.concatenate([later - 1, later])
-    first_link = sum(map(len, columns)) + len(shared)
-    links = np.tile(first_link + np.arange(len(later)), 2)
-    signs = np.repeat([1.0, -1.0], len(later))
-    ends_by_group = _by_group(np.argsort(groups[ends], kind="stable"), groups[ends], count)
-
-    pairs, sizes = np.unique(groups[later - 1] * count + groups[later], return_counts=True)
+def plan(columns: Sequence[Indices], size: int, parts: Parts, processes: int) -> Plan:
+    """Return the order of elimination, for groups with these `columns` of a θ of this size."""
+    count, links = len(columns), parts.links
+    groups_of_ends = parts.groups[parts.ends]
+    pairs, sizes = np.unique(groups_of_ends[:links] * count + groups_of_ends[links:], return_counts=True)
     between = Counter({divmod(pair, count): size for pair, size in zip(pairs.tolist(), sizes.tolist(), strict=True)})
-    fronts, ranks = _fronts(columns, [links[some] for some in ends_by_group], shared, _merges(count, between))
+    owners = _owners(columns, parts, processes)
+    merges = _merges(between, owners)
 
-    leaves, places = [], np.empty(len(rows), dtype=np.intp)
-    parts_by_group = _by_group(np.lexsort((parts_of_row > 1, groups)), groups, count)
-    for parts, its_ends, front in zip(parts_by_group, ends_by_group, fronts, strict=False):
-        places[parts] = np.arange(len(parts))
-        link_columns = ranks[front.columns].searchsorted(ranks[links[its_ends]])
-        entries = link_columns, places[ends[its_ends]], signs[its_ends]
-        unlinked = int((parts_of_row[parts] == 1).sum())
-        leaves.append(GroupRows(rows[parts], unlinked, parts_of_row[parts], is_first[parts], entries))
-    return Plan(leaves, fronts, len(ranks), ranks)
+    by_group = np.argsort(groups_of_ends, kind="stable")
+    borders = np.split(by_group, np.bincount(groups_of_ends, minlength=count).cumsum()[:-1])
+    twins = np.roll(np.arange(2 * links), links)
+    holders = groups_of_ends.copy()  # the latest front that has each end
+    eliminated = []
+    for one, other in merges:
+        both = np.concatenate([borders[one], borders[other]])
+        holders[both] = len(borders)
+        is_closed = holders[twins[both]] == len(borders)
+        eliminated.append(both[is_closed & (both < links)])
+        borders.append(both[~is_closed])
+
+    ranks = np.tile(np.argsort(np.concatenate([np.zeros(0, np.intp), *eliminated])), 2)
+    borders = [border[ranks[border].argsort()] for border in borders]
+    pivots = [*columns, *(size + some for some in eliminated)]
+    return Plan(parts, pivots, borders, merges, np.array(owners), ranks)

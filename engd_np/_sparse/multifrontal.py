@@ -1,168 +1,197 @@
-"""A multifrontal QR factorisation of a matrix that comes in dense tiles, one cell's columns to a tile.
+"""A multifrontal QR factorisation, batch after batch of fronts.
 
-It keeps no Q. In the plane, n cells cost about n^1.5 in time and n·log n in memory.
+It keeps no Q. In the plane, n cells cost about n^1.5 in time and n·log n in memory. Under MPI, each rank factors the
+subtrees of its own cells, and all factor the few fronts that join those.
 """
 
-from functools import cached_property
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-
-from .._backend import Array, Backend, Indices, as_slice
+from .._backend import PADDING, Array
 from .._deadline import check_deadline
-from .fronts import GroupRows, Plan
-from .pattern import SHARED_COLUMNS, Pattern, Tiles
+from .matrix import TiledMatrix
+from .pattern import Pattern
+from .storage import Storage
 
 
-class Elements:
-    """Aᵀ in each group's columns and rows, and in the shared columns. It uses up the `tiles`."""
+class _Rows(NamedTuple):
+    """The rows of R that one batch has made, transposed."""
 
-    def __init__(self, pattern: Pattern, tiles: Tiles, backend: Backend) -> None:
-        groups, order, shared, count = pattern
-        self.pattern = pattern
-        self.backend = backend
-        self.size = sum(map(len, groups.columns)) + len(shared)
+    lowers: Array
+    """Their triangles."""
+    rest: Array
+    """Their entries in the border and in the shared columns."""
 
-        self._shared = backend.xp.zeros((len(shared), count))
-        by_group: list[Tiles] = [[] for _ in groups.columns]
-        while tiles:
-            check_deadline()
-            index, tile = tiles.pop()
-            if index == SHARED_COLUMNS:
-                self._shared[:, tile.rows] = tile.matrix
-            else:
-                group, first_column = groups.places[index, tile.cell]
-                by_group[group].append((first_column, tile))
 
-        self._elements = []
-        places = np.empty(count, dtype=np.intp)
-        for columns, leaf, waiting in zip(groups.columns, order.leaves, by_group, strict=True):
-            element = backend.xp.zeros((len(columns), len(leaf.rows)))
-            places[leaf.rows] = np.arange(len(leaf.rows))
-            while waiting:
-                check_deadline()
-                first_column, (_, rows, matrix) = waiting.pop()
-                element[first_column : first_column + len(matrix), as_slice(places[rows])] += matrix
-            self._elements.append(element)
+def _set_diagonals(stack: Array, diagonals: Array) -> None:
+    """Set the first entries on the diagonal of each matrix."""
+    step = stack.shape[1] + 1
+    stack.reshape(len(stack), -1)[:, : diagonals.shape[1] * step : step] = diagonals
 
-    @cached_property
-    def squares(self) -> Array:
-        """The squared norm of each column of A."""
-        xp = self.backend.xp
-        squares = xp.zeros(self.size)
-        for columns, element in zip(self.pattern.groups.columns, self._elements, strict=True):
-            check_deadline()
-            squares[columns] = xp.einsum("ij,ij->i", element, element)
-        squares[self.pattern.shared] = (self._shared * self._shared).sum(axis=1)
-        return squares
 
-    def jvp(self, step: Array) -> Array:
-        """Return A·step."""
-        groups, order, shared, _ = self.pattern
-        result = self._shared.T @ step[shared]
-        for columns, leaf, element in zip(groups.columns, order.leaves, self._elements, strict=True):
-            result[leaf.rows] += self.backend.matmul(element.T, step[columns])
-        return result
+class _Elimination:
+    """A factorisation under way."""
 
-    def vjp(self, right: Array) -> Array:
-        """Return Aᵀ·right."""
-        groups, order, shared, _ = self.pattern
-        result = self.backend.xp.empty((self.size, *right.shape[1:]))
-        for columns, leaf, element in zip(groups.columns, order.leaves, self._elements, strict=True):
-            result[columns] = self.backend.matmul(element, right[leaf.rows])
-        result[shared] = self._shared @ right
-        return result
+    def __init__(self, matrix: TiledMatrix, damping: Array) -> None:
+        self._matrix = matrix
+        self._backend = matrix.backend
+        self._schedule = schedule = matrix.pattern.schedule
+        self._damping = self._backend.xp.concatenate([damping, self._backend.xp.ones(1)])
+        shapes, shared = {}, len(schedule.shared)
+        for index in schedule.own + schedule.joint:
+            members, _, _, _, pivots, border = schedule.batches[index]
+            shapes[2 * index] = len(members), pivots, pivots
+            shapes[2 * index + 1] = len(members), border + shared, pivots
+        stacks = list(Storage(shapes, self._backend).stacks.values())
+        self.rows = dict(zip(schedule.own + schedule.joint, map(_Rows, stacks[::2], stacks[1::2]), strict=True))
+        self.waiting: dict[int, Array] = {}
+        """The triangles that each batch leaves to its parents."""
+        self.in_shared: list[Array] = []
+        """The rows that have entries only in the shared columns, transposed."""
+        self._last_uses = {one.source: index for index, inflows in schedule.inflows.items() for one in inflows}
 
-    def _leaf(self, leaf: GroupRows, size: int, element: Array, damping: Array) -> Array:
-        """Return the triangle of one group's front, which has so many columns."""
-        backend, xp = self.backend, self.backend.xp
-        pivots, shared = len(element), self._shared
-        inner = 0 if len(shared) else leaf.unlinked  # these rows have no entry beyond the group's own columns
-        upper = xp.diag(damping).T
-        if inner:
-            upper = backend.absorb(upper, element[:, :inner])
+    def _leaves(self, index: int, size: int) -> Array:
+        backend, xp, shared = self._backend, self._backend.xp, self._matrix.shared
+        leaves, rows = self._matrix.leaves[index], self._schedule.leaves[index]
+        count, pivots, _ = leaves.shape
+        own = self.rows[index].lowers
+        _set_diagonals(own, self._damping[self._schedule.places[index].pivots])
+        backend.absorb_each(own, leaves[:, :, : rows.inner])
         if size == pivots:
-            return upper
+            return own
 
-        front = xp.zeros((size, size)).T
-        front[:pivots, :pivots] = upper
-        vectors = xp.zeros((size, len(leaf.rows) - inner))
-        vectors[:pivots] = element[:, inner:]
-        columns, rows, signs = leaf.links
-        vectors[columns, rows - inner] = backend.asarray(signs)
+        lowers = xp.zeros((count, size, size))
+        lowers[:, :pivots, :pivots] = own
+        vectors = xp.zeros((count, size, rows.scales.shape[2]))
+        xp.multiply(leaves[:, :, rows.inner :], rows.scales, out=vectors[:, :pivots])
+        vectors[rows.link_places] = rows.link_entries
         if len(shared):
-            vectors[-len(shared) :] = shared[:, leaf.rows] * backend.asarray(leaf.is_first)
-        return backend.absorb(front, vectors * backend.asarray(np.sqrt(leaf.parts[inner:])))
+            vectors[:, -len(shared) :] = shared[:, rows.rows].transpose(1, 0, 2) * (rows.is_first * rows.scales)
+        backend.absorb_each(lowers, vectors)
+        return lowers
 
-    def _merged(self, size: int, children: list[tuple[Indices, Array]], damping: Array | None) -> Array:
-        """Return the triangle of a front. A child's row stays a row of it, unless that place is taken."""
-        xp = self.backend.xp
-        lower = xp.zeros((size, size)) if damping is None else xp.diag(damping)
-        is_taken = np.full(size, damping is not None)
-        displaced = []
-        for places, upper in children:
-            clashes, free = np.flatnonzero(is_taken[places]), np.flatnonzero(~is_taken[places])
-            lower[places[:, None], places[free]] = upper.T[:, as_slice(free)]
-            rows = xp.zeros((size, len(clashes)))
-            rows[places] = upper.T[:, as_slice(clashes)]
-            displaced.append(rows)
-            is_taken[places] = True
-        return self.backend.absorb(lower.T, xp.concatenate(displaced, axis=1))
+    def _merged(self, index: int, size: int) -> Array:
+        schedule, batch = self._schedule, self._schedule.batches[index]
+        storage = Storage({index: (2, len(batch.members), size, size)}, self._backend)
+        lowers, displaced = storage.stacks[index]
+        _set_diagonals(lowers, (schedule.places[index].pivots == PADDING) * 1.0)
+        for source, scatter in schedule.inflows[index]:
+            scatter.add(storage, self.waiting[source][scatter.chosen])
+            if self._last_uses[source] == index:
+                del self.waiting[source]
+        self._backend.absorb_each(lowers, displaced[:, :, : batch.pivots], staggered=batch.pivots)
+        return lowers
 
-    def factor(self, damping: Array, may_square: bool = False) -> "Multifrontal":
-        """Where A `may_square` its condition number, a single front takes Cholesky's factor, in a third of the time."""
-        order, backend = self.pattern.order, self.backend
-        if may_square and len(order.fronts) == 1:
-            whole = backend.cholesky(backend.gram(self._elements[0]), damping[order.fronts[0].columns] ** 2)
-            if whole is not None:
-                return Multifrontal(backend, order, self.size, [(whole, whole[:0])])
-
-        waiting: dict[int, tuple[Indices, Array]] = {}  # what each front leaves to its parent, with the columns' ranks
-        rows = []
-        for index, (columns, pivots, children) in enumerate(order.fronts):
+    def eliminate(self, batches: Iterable[int]) -> None:
+        shared = len(self._schedule.shared)
+        for index in batches:
             check_deadline()
-            if children:
-                ranks = order.ranks[columns]
-                parts = [(ranks.searchsorted(some), part) for some, part in map(waiting.pop, children)]
-                has_only_links = columns[0] >= self.size
-                upper = self._merged(len(columns), parts, None if has_only_links else damping[columns[:pivots]])
-                del parts
-            else:
-                upper = self._leaf(order.leaves[index], len(columns), self._elements[index], damping[columns[:pivots]])
-            waiting[index] = order.ranks[columns[pivots:]], upper.T[pivots:, pivots:].copy().T
-            rows.append((upper.T[:pivots, :pivots].copy().T, upper.T[pivots:, :pivots].copy()))
-        return Multifrontal(backend, order, self.size, rows)
+            _, _, is_leaf, _, pivots, border = self._schedule.batches[index]
+            size = pivots + border + shared
+            lowers = self._leaves(index, size) if is_leaf else self._merged(index, size)
+            self.rows[index].lowers[...] = lowers[:, :pivots, :pivots]
+            self.rows[index].rest[...] = lowers[:, pivots:, :pivots]
+            if border:
+                self.waiting[index] = lowers[:, pivots:, pivots:].copy()
+            if shared:
+                self.in_shared.append(lowers[:, -shared:, -shared:].transpose(1, 0, 2).copy().reshape(shared, -1))
+
+
+def multifrontal_factor(matrix: TiledMatrix, damping: Array, may_square: bool = False) -> "Multifrontal":
+    """Return R. Where A `may_square` its condition number, a single front takes Cholesky's, in a third of the time."""
+    pattern, backend = matrix.pattern, matrix.backend
+    schedule, team = pattern.schedule, pattern.team
+    if may_square and len(schedule.batch_of) == 1 and not len(schedule.shared):
+        whole = backend.cholesky(backend.gram(matrix.leaves[0][0]), damping[schedule.places[0].pivots[0]] ** 2)
+        if whole is not None:
+            return Multifrontal(pattern, {0: _Rows(whole.T[None], whole.T[None, :0])}, None)
+
+    elimination = _Elimination(matrix, damping)
+    elimination.eliminate(schedule.own)
+    handed_over = [elimination.waiting[index] for index in schedule.handed_over if index in schedule.own]
+    elimination.waiting = dict(zip(schedule.handed_over, team.gather_arrays(handed_over, backend), strict=True))
+    elimination.in_shared = team.gather_arrays(elimination.in_shared, backend)
+    elimination.eliminate(schedule.joint)
+    if not len(schedule.shared):
+        return Multifrontal(pattern, elimination.rows, None)
+    last = backend.absorb(backend.xp.diag(damping[schedule.shared]).T, backend.xp.concatenate(elimination.in_shared, 1))
+    return Multifrontal(pattern, elimination.rows, last)
 
 
 class Multifrontal(NamedTuple):
     """R with the links, whose RᵀR has AᵀA + diag(damping²) as its Schur complement."""
 
-    backend: Backend
-    order: Plan
-    size: int
-    """That of θ, without the links."""
-    rows: list[tuple[Array, Array]]
-    """For each front: the triangle of its pivots, and the transpose of the rest of their rows."""
+    pattern: Pattern
+    rows: dict[int, _Rows]
+    last: Array | None
+    """The triangle of the shared columns."""
 
     def inverse_times(self, right: Array) -> Array:
         """Return (AᵀA + diag(damping²))⁻¹·right."""
         return self.backward(self.forward(right))
 
+    def _with_ends(self, right: Array) -> Array:
+        """Return a matrix that begins with these rows, and has one for every end of a link and a spare one."""
+        schedule = self.pattern.schedule
+        values = self.pattern.backend.xp.zeros((schedule.size + 2 * schedule.links + 1, right.size // len(right)))
+        values[: len(right)] = right.reshape(len(right), -1)
+        return values
+
+    def _only_in(self, values: Array, batches: Iterable[int]) -> Array:
+        """Return the rows that these batches eliminate, and zeros in all others."""
+        found = self.pattern.backend.xp.zeros(values.shape)
+        for index in batches:
+            pivots = self.pattern.schedule.places[index].pivots
+            found[pivots] = values[pivots]
+        return found
+
+    def _forward(self, values: Array, batches: Iterable[int]) -> None:
+        backend, schedule = self.pattern.backend, self.pattern.schedule
+        for index in batches:
+            (lowers, rest), batch, places = self.rows[index], schedule.batches[index], schedule.places[index]
+            right = values[places.pivots] if batch.is_leaf else values[places.pivots] + values[places.twins]
+            values[places.pivots] = solved = backend.solve_each(lowers, right, transposed=True)
+            if rest.size:
+                update = backend.matmul_each(rest, solved)
+                values[places.ends] -= update[:, : batch.border]
+                if self.last is not None:
+                    values[schedule.shared] -= update[:, batch.border :].sum(axis=0)
+
+    def _backward(self, values: Array, batches: Iterable[int]) -> None:
+        backend, schedule = self.pattern.backend, self.pattern.schedule
+        for index in batches:
+            (lowers, rest), border, places = self.rows[index], schedule.batches[index].border, schedule.places[index]
+            right = values[places.pivots]
+            if border:
+                right -= backend.matmul_each(rest[:, :border].transpose(0, 2, 1), values[places.border])
+            if self.last is not None:
+                right -= rest[:, border:].transpose(0, 2, 1) @ values[schedule.shared]
+            values[places.pivots] = backend.solve_each(lowers, right)
+
     def forward(self, right: Array) -> Array:
         """Return R⁻ᵀ·right, with zeros for the links."""
-        backend = self.backend
-        values = backend.xp.concatenate([right, backend.xp.zeros((self.order.size - len(right), *right.shape[1:]))])
-        for (columns, pivots, _), (upper, rest) in zip(self.order.fronts, self.rows, strict=True):
-            solved = backend.solve_triangular(upper, values[columns[:pivots]], transposed=True)
-            values[columns[:pivots]] = solved
-            if len(rest):
-                values[columns[pivots:]] -= backend.matmul(rest, solved)
-        return values
+        backend, schedule, team = self.pattern.backend, self.pattern.schedule, self.pattern.team
+        values = self._with_ends(right)
+        if team.size > 1:
+            values = self._only_in(values, schedule.own)
+            values[schedule.shared] = right.reshape(len(right), -1)[schedule.shared] * (team.rank == 0)
+        self._forward(values, schedule.own)
+        values = team.sum(values, backend)
+        self._forward(values, schedule.joint)
+        if self.last is not None:
+            values[schedule.shared] = backend.solve_triangular(self.last, values[schedule.shared], transposed=True)
+        return values[: schedule.size + schedule.links].reshape(-1, *right.shape[1:])
 
     def backward(self, right: Array) -> Array:
         """Return R⁻¹·right, without the links."""
-        backend, values = self.backend, right.copy()
-        for (columns, pivots, _), (upper, rest) in zip(self.order.fronts[::-1], self.rows[::-1], strict=True):
-            known = backend.matmul(rest.T, values[columns[pivots:]]) if len(rest) else 0.0
-            values[columns[:pivots]] = backend.solve_triangular(upper, values[columns[:pivots]] - known)
-        return values[: self.size]
+        backend, schedule, team = self.pattern.backend, self.pattern.schedule, self.pattern.team
+        values = self._with_ends(right)
+        if self.last is not None:
+            values[schedule.shared] = backend.solve_triangular(self.last, values[schedule.shared])
+        self._backward(values, chain(reversed(schedule.joint), reversed(schedule.own)))
+        if team.size > 1:
+            own = self._only_in(values, schedule.own)
+            own[schedule.shared] = values[schedule.shared] * (team.rank == 0)
+            values = team.sum(own[: schedule.size], backend)
+        return values[: schedule.size].reshape(-1, *right.shape[1:])

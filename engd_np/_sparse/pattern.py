@@ -1,14 +1,18 @@
 """Which columns of a matrix in tiles are eliminated together, and in what order."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from typing import NamedTuple, TypeAlias
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .._backend import Backend, Indices
-from .._models import Layout, Tile
-from .fronts import Plan, plan
+from .._backend import PADDING, SERIAL, Backend, Communicator, Indices, ranges
+from .._models import Layout, TilePlaces, Tiles
+from .fronts import Parts, plan
+from .schedule import Schedule
+from .storage import Scatter
 
 _TILES_PER_ROW = 4
 """A face makes two for each model, so with more it is integrals that fill A."""
@@ -19,37 +23,50 @@ SPARSE_ADVICE = "ask for less with tol=, or use networks (hidden=)"
 SHARED_COLUMNS = -1
 """It stands for the model of a tile that holds the columns of all models without a mesh."""
 
-Tiles: TypeAlias = list[tuple[int, Tile]]
-"""Each comes with its model, or with `SHARED_COLUMNS`."""
+
+class Patch(NamedTuple):
+    """Some tiles of A. All of them add up to A."""
+
+    model: int
+    first_row: int
+    """The tiles' rows count from this one."""
+    tiles: Tiles
+
+
+def shared_columns(layout: Layout) -> Indices:
+    """Return those of the models that have no cells."""
+    spans = (span for index, span in enumerate(layout.spans) if index not in layout.meshed)
+    return np.array([entry for span in spans for entry in range(span.start, span.stop)], dtype=np.intp)
 
 
 class _Groups(NamedTuple):
     """The columns that are eliminated together: on one cell, those of all models that share many rows."""
 
     columns: list[Indices]
-    places: dict[tuple[int, int], tuple[int, int]]
-    """For a model and its cell, the group and the first column in it."""
+    places: dict[int, Indices]
+    """For each model, as cells × 2: the group, and the first column in it."""
 
 
 def _groups(layout: Layout, systems: Mapping[int, int], least_columns: float) -> _Groups:
     """Cells that follow each other are joined until they have so many columns."""
-    on_cells: dict[Hashable, dict[tuple[int, int], Indices]] = defaultdict(dict)
+    models: dict[Hashable, list[int]] = defaultdict(list)
     for index, model in layout.meshed.items():
-        span = layout.spans[index]
-        for cell, columns in enumerate(np.split(np.arange(span.start, span.stop), model.starts[1:-1])):
-            on_cells[model.mesh, cell, systems.get(index)][index, cell] = columns
+        models[model.mesh, systems.get(index)].append(index)
 
     groups: list[list[Indices]] = []
-    places, size = {}, 0
-    for on_cell in on_cells.values():
-        if not groups or size >= least_columns:
-            groups.append([])
-            size = 0
-        for model_and_cell, columns in on_cell.items():
-            places[model_and_cell] = len(groups) - 1, size
-            groups[-1].append(columns)
-            size += len(columns)
-    return _Groups([np.concatenate(group) for group in groups], places)
+    places: dict[int, list[tuple[int, int]]] = {index: [] for index in layout.meshed}
+    size = 0
+    for indices in models.values():
+        starts = {index: (layout.spans[index].start + layout.meshed[index].starts).tolist() for index in indices}
+        for cell in range(len(starts[indices[0]]) - 1):
+            if not groups or size >= least_columns:
+                groups.append([])
+                size = 0
+            for index in indices:
+                places[index].append((len(groups) - 1, size))
+                groups[-1].append(np.arange(*starts[index][cell : cell + 2]))
+                size += len(groups[-1][-1])
+    return _Groups([np.concatenate(group) for group in groups], {at: np.array(own) for at, own in places.items()})
 
 
 def connected(are_tied: np.ndarray) -> Indices:
@@ -59,43 +76,87 @@ def connected(are_tied: np.ndarray) -> Indices:
     return np.asarray(reaches.argmax(axis=1))
 
 
-def _systems(tiles: Tiles, rows: int) -> dict[int, int]:
+def _systems(models: Sequence[int], rows: Sequence[Indices], count: int) -> dict[int, int]:
     """Return a label for each model. Two that only meet on a boundary cost a quarter as much apart."""
-    has_row: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(rows))
-    for index, tile in tiles:
-        has_row[index][tile.rows] = 1.0
-    table = np.reshape(list(has_row.values()), (len(has_row), rows))
+    has_row: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(count))
+    for index, its_rows in zip(models, rows, strict=True):
+        has_row[index][its_rows] = 1.0
+    table = np.reshape(list(has_row.values()), (len(has_row), count))
     shared, counts = table @ table.T, table.sum(axis=1)
     labels = connected(shared > _SHARED_ROWS * np.minimum.outer(counts, counts))
     return dict(zip(has_row, labels.tolist(), strict=True))
 
 
-class Pattern(NamedTuple):
-    """What depends only on where the tiles are."""
+class Pattern:
+    """What depends only on where the tiles are. The ranks of the `team` divide the cells among themselves.
 
-    groups: _Groups
-    order: Plan
-    shared: Indices
-    """The columns of the models that have no cells."""
-    rows: int
+    A group has at least `least_columns`. Where integrals tie most rows to most cells, it has all.
+    """
 
-    @staticmethod
-    def of(layout: Layout, tiles: Tiles, backend: Backend, least_columns: float = 0) -> "Pattern":
-        """A group has at least so many columns. Where integrals tie most rows to most cells, it has all."""
-        count = 1 + max(int(tile.rows.max()) for _, tile in tiles)
-        spans = (span for index, span in enumerate(layout.spans) if index not in layout.meshed)
-        shared = np.array([entry for span in spans for entry in range(span.start, span.stop)], dtype=np.intp)
+    def __init__(
+        self,
+        layout: Layout,
+        patches: Sequence[Patch],
+        backend: Backend,
+        team: Communicator = SERIAL,
+        least_columns: float = 0,
+    ) -> None:
+        self.backend = backend
+        self.team = team
+        self.rows = 1 + max(first_row + int(tiles.places.rows.max()) for _, first_row, tiles in patches)
+        self._scatters: WeakKeyDictionary[TilePlaces, dict[tuple[int, int], Scatter | None]] = WeakKeyDictionary()
 
-        on_cells = [(index, tile) for index, tile in tiles if index != SHARED_COLUMNS]
-        rows = np.concatenate([np.zeros(0, np.intp), *(tile.rows for _, tile in on_cells)])
-        is_dense = len(rows) > _TILES_PER_ROW * len(layout.models) * count
-        groups = _groups(layout, _systems(on_cells, count), np.inf if is_dense else least_columns)
-        groups_of_tiles = [groups.places[index, tile.cell][0] for index, tile in on_cells]
-        groups_of_rows = np.repeat(groups_of_tiles, [len(tile.rows) for _, tile in on_cells])
+        models, cells, rows = [], [], []
+        for model, first_row, (places, _) in patches:
+            if model != SHARED_COLUMNS:
+                is_used = places.rows != PADDING
+                models.append(model)
+                cells.append(np.repeat(places.cells, is_used.sum(axis=1)))
+                rows.append(first_row + places.rows[is_used])
+        all_rows = np.concatenate([np.zeros(0, np.intp), *rows])
+        is_dense = len(all_rows) > _TILES_PER_ROW * len(layout.models) * self.rows
+        self._groups = _groups(layout, _systems(models, rows, self.rows), np.inf if is_dense else least_columns)
 
-        without_cell = np.flatnonzero(np.bincount(rows, minlength=count) == 0)  # these join the first group
-        rows = np.append(rows, without_cell)
-        groups_of_rows = np.append(groups_of_rows, np.zeros_like(without_cell)).astype(np.intp)
-        order = plan(groups.columns, shared, rows, groups_of_rows)
-        backend.require(order.floats, f"a step with {count:,} rows and {layout.size:,} parameters", SPARSE_ADVICE)
-        return Pattern(groups, order, shared, count)
+        without_cell = np.flatnonzero(np.bincount(all_rows, minlength=self.rows) == 0)  # these join the first group
+        groups = [self._groups.places[model][some, 0] for model, some in zip(models, cells, strict=True)]
+        count = len(self._groups.columns)
+        self.parts = Parts.of(np.append(all_rows, without_cell), np.concatenate([*groups, 0 * without_cell]), count)
+        self._keys = self.parts.rows * count + self.parts.groups
+
+        order = plan(self._groups.columns, layout.size, self.parts, team.size)
+        self.schedule = Schedule(order, layout.size, shared_columns(layout), team.rank, backend)
+        self._is_own = order.owners == team.rank
+        what = f"a step with {self.rows:,} rows and {layout.size:,} parameters"
+        backend.require(self.schedule.floats, what, SPARSE_ADVICE)
+
+    @cached_property
+    def _leaves_in_storage(self) -> tuple[Indices, Indices]:
+        """Where the matrix of each of this process's groups begins, and the length of its rows."""
+        starts, lengths = np.zeros((2, len(self._groups.columns)), dtype=np.intp)
+        start = 0
+        for index in self.schedule.leaves:
+            count, columns, rows = self.schedule.shape_of_leaves(index)
+            groups = self.schedule.batches[index].members
+            starts[groups], lengths[groups] = start + columns * rows * np.arange(count), rows
+            start += count * columns * rows
+        return starts, lengths
+
+    def scatter(self, patch: Patch) -> Scatter | None:
+        """Return what adds a patch to the storage of the leaves, unless this process has none of its cells."""
+        known = self._scatters.setdefault(patch.tiles.places, {})
+        if (patch.model, patch.first_row) not in known:
+            known[patch.model, patch.first_row] = self._scatter(patch)
+        return known[patch.model, patch.first_row]
+
+    def _scatter(self, patch: Patch) -> Scatter | None:
+        places = patch.tiles.places
+        groups, first_columns = self._groups.places[patch.model][places.cells].T
+        chosen = np.flatnonzero(self._is_own[groups])
+        if not len(chosen):
+            return None
+        groups, rows, columns = groups[chosen, None], places.rows[chosen], ranges(first_columns, places.sizes)[chosen]
+        parts = self._keys.searchsorted((patch.first_row + rows) * len(self._groups.columns) + groups)
+        starts, lengths = self._leaves_in_storage
+        of_columns = np.where(columns == PADDING, PADDING, starts[groups] + lengths[groups] * columns)
+        of_rows = self.schedule.place_of_part[np.where(rows == PADDING, PADDING, parts)]
+        return Scatter(chosen, of_columns, of_rows, self.backend)

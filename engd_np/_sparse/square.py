@@ -4,6 +4,7 @@ A square system has one solution however its rows are scaled, and LU finds it wi
 Such systems are on intervals. They are small and nearly banded, so SuperLU factors them on the host.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,28 +12,28 @@ from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import maximum_flow
 from scipy.sparse.linalg import splu
 
-from .._backend import Backend, HostArray
+from .._backend import PADDING, Backend, HostArray, ranges
 from .._models import Layout
-from .pattern import SHARED_COLUMNS, Tiles
+from .pattern import SHARED_COLUMNS, Patch, shared_columns
 
 _MOST_AMPLIFICATION = 1e10
 """A matrix that amplifies the rounding of its own entries by more is taken to be singular."""
 
 
-def host_matrix(tiles: Tiles, layout: Layout, rows: int, backend: Backend) -> Any:
+def host_matrix(patches: Sequence[Patch], layout: Layout, rows: int, backend: Backend) -> Any:
     """Return A as one of SciPy's sparse arrays, by columns."""
-    spans = (span for index, span in enumerate(layout.spans) if index not in layout.meshed)
-    shared = np.array([entry for span in spans for entry in range(span.start, span.stop)], dtype=np.intp)
     starts = {index: layout.spans[index].start + model.starts for index, model in layout.meshed.items()}
-
-    row_indices, column_indices = [], []
-    for index, (cell, its_rows, matrix) in tiles:
-        columns = shared if index == SHARED_COLUMNS else starts[index][cell] + np.arange(len(matrix))
-        row_indices.append(np.repeat(its_rows, len(columns)))
-        column_indices.append(np.broadcast_to(columns, (len(its_rows), len(columns))).ravel())
-    entries = backend.to_host(backend.xp.concatenate([tile.matrix.T.reshape(-1) for _, tile in tiles]))
-    places = np.concatenate(row_indices), np.concatenate(column_indices)
-    return coo_array((entries, places), shape=(rows, layout.size)).tocsc()
+    entries, row_indices, column_indices = [], [], []
+    for model, first_row, (places, matrices) in patches:
+        is_shared = model == SHARED_COLUMNS
+        columns = shared_columns(layout)[None] if is_shared else ranges(starts[model][places.cells], places.sizes)
+        in_rows, in_columns = np.broadcast_arrays(places.rows[:, None], columns[:, :, None])
+        is_used = (in_rows != PADDING) & (in_columns != PADDING)
+        entries.append(backend.to_host(matrices())[is_used])
+        row_indices.append(first_row + in_rows[is_used])
+        column_indices.append(in_columns[is_used])
+    indices = np.concatenate(row_indices), np.concatenate(column_indices)
+    return coo_array((np.concatenate(entries), indices), shape=(rows, layout.size)).tocsc()
 
 
 def _structural_rank(matrix: Any) -> int:

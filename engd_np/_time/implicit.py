@@ -8,25 +8,27 @@ stable where the problem is. GMRES solves each step, preconditioned by R in spac
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import accumulate, count, pairwise
 from math import inf, isfinite, sqrt
 from operator import iadd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._assembly.evaluator import Values
 from .._backend import SOLVE_ROUNDING, Array, Backend, HostArray
+from .._cells.basis import Basis
 from .._cells.correction import STEP_TOLERANCE
-from .._cells.polynomials import numbering
+from .._cells.numbering import numbering
 from .._cells.projection import RANK_TOLERANCE
 from .._deadline import check_deadline
 from .._geometry import SPACE
 from .._language import Expression
-from .._models import Tile
-from .._sparse.multifrontal import Elements
-from .._sparse.pattern import Pattern
+from .._models import Tiles
+from .._sparse.matrix import TiledMatrix
+from .._sparse.multifrontal import multifrontal_factor
+from .._sparse.pattern import Patch, Pattern
 from .linearised import Coupling, WindowEquation
 from .newton import Iteration
 from .radau import Collocation, radau
@@ -71,6 +73,12 @@ def _in_time(count: int, order: int) -> tuple[float, HostArray, HostArray]:
     shift = float(abs(np.linalg.det(integral)) ** (-1 / count))
     halfway = shift * integral if order > 1 else 2 * shift * np.linalg.inv(derivative + shift * np.eye(count))
     return shift, derivative, halfway
+
+
+def _combined(terms: Sequence[tuple[Tabulation, Array]], batch: int, chosen: Any = slice(None)) -> Array:
+    """Return a sum of the tiles of one batch, each with a factor at each point."""
+    points = terms[0][0].basis.batches[batch].points[chosen]
+    return reduce(iadd, (table.tiles[batch][chosen] * factors[points][:, None] for table, factors in terms))
 
 
 class Iterate(NamedTuple):
@@ -136,8 +144,9 @@ class ImplicitStep:
         """The rows of each equation."""
         self._frozen = [[frozen(one, equation.shape[1]) for one in equation.couplings()] for equation in equations]
 
-        tiles = [tile for pair in zip(self._spans, self._frozen, strict=True) for tile in self._tiles(*pair)]
-        self._matrix = Elements(Pattern.of(space.layout, tiles, backend, _GROUP), tiles, backend)
+        patches = [one for pair in zip(self._spans, self._frozen, strict=True) for one in self._patches(*pair)]
+        space.pattern = space.pattern or Pattern(space.layout, patches, backend, least_columns=_GROUP)
+        self._matrix = TiledMatrix(space.pattern, patches)
         norms = backend.xp.sqrt(self._matrix.squares)
         dampings = backend.asarray(np.where(space.is_cut, RANK_TOLERANCE, SOLVE_ROUNDING))
         self._damping = dampings * backend.xp.where(norms > 0, norms, 1.0)
@@ -145,26 +154,23 @@ class ImplicitStep:
         self._least_forcing = _LEAST_FORCING_IF_CUT if is_cut else _LEAST_FORCING
         # In three dimensions the degrees are low, and R, which only preconditions, takes most of the time.
         may_square = space.evolution.dimension == SPACE and not is_cut
-        self._upper = self._matrix.factor(self._damping, may_square)
+        self._upper = multifrontal_factor(self._matrix, self._damping, may_square)
 
     def scales_for(self, sizes: HostArray) -> RowScales:
         return RowScales(self.space, self._equations, self._shift, sizes)
 
-    def _tiles(self, span: slice, couplings: Sequence[Coupling]) -> Iterator[tuple[int, Tile]]:
-        """Yield one equation's part of A, with the field of each tile."""
+    def _patches(self, span: slice, couplings: Sequence[Coupling]) -> Iterator[Patch]:
+        """Yield one equation's part of A."""
         weights = self._weights[span]
-        by_place: dict[tuple[int, int], list[tuple[Tabulation, Array]]] = defaultdict(list)
+        by_place: dict[tuple[int, Basis, bool], list[tuple[Tabulation, Array]]] = defaultdict(list)
         for (field, _, order, table), first, outer in couplings:
-            if outer is None:
-                by_place[field, table.place].append((table, first * self._shift**order * weights))
-            elif len(weights) == 1:
-                factors = first * outer * self._shift**order * weights
-                for cell, rows, matrix in table.tiles:
-                    yield field, Tile(cell, np.array([span.start]), matrix @ factors[rows][:, None])
-        for (field, _), terms in by_place.items():
-            for index, (cell, rows, _) in enumerate(terms[0][0].tiles):
-                matrices = (table.tiles[index].matrix * factors[rows] for table, factors in terms)
-                yield field, Tile(cell, span.start + rows, reduce(iadd, matrices))
+            if outer is None or len(weights) == 1:
+                factors = first * self._shift**order * weights * (1.0 if outer is None else outer)
+                by_place[field, table.basis, outer is not None].append((table, self._backend.with_spare(factors)))
+        for (field, basis, is_integral), terms in by_place.items():
+            for index, batch in enumerate(basis.batches):
+                tiles = Tiles(batch.places, partial(_combined, terms, index))
+                yield Patch(field, span.start, tiles.summed() if is_integral else tiles)
 
     def _side_by_side(self, rows: Sequence[Array]) -> Array:
         """Return the weighted rows of all equations, as nodes × rows."""

@@ -1,7 +1,7 @@
 """The equations of an evolution on the points of its meshes, with the interface conditions between their cells."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,38 +13,43 @@ from .._assembly.program import Program
 from .._assembly.row_sizes import wavenumbers
 from .._assembly.sampling import places_of
 from .._assembly.suitability import axis_orders
-from .._backend import Array, Backend, HostArray, Indices, as_slice
-from .._cells.polynomials import Cells, numbering
+from .._backend import Array, Backend, HostArray, Indices, ranges
+from .._cells.basis import Basis, basis_at
+from .._cells.numbering import numbering
+from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._geometry import CellRule, Mesh, Rule, View, cell_rule
 from .._language import ZERO, Domain, Expression, FieldValue, Parameter
-from .._models import Layout, Orders, Tile
+from .._models import Layout, Orders
+from .._sparse.pattern import Pattern
 from .evolution import NOWHERE, Evolution
 
 
 class Tabulation:
     """One derivative in space of the polynomials of a mesh, at some points."""
 
-    def __init__(self, mesh: Mesh, points: HostArray, orders: Orders, jet: Any, backend: Backend) -> None:
-        self._xp = backend.xp
-        self.count = points.shape[1]
-        self.order = sum(orders)
-        self.place = hash((mesh, points.tobytes()))
+    def __init__(self, mesh: Mesh, basis: Basis, orders: Orders) -> None:
+        backend = basis.backend
+        self.basis = basis
         """It is the same for those at the same points, whose tiles match."""
-        self.tiles: list[Tile] = list(jet.tangents({orders: backend.xp.ones(self.count)}).tiles())
-        starts = numbering(mesh).starts.tolist()
-        self._blocks = [(slice(*starts[cell : cell + 2]), as_slice(rows), matrix) for cell, rows, matrix in self.tiles]
-        self.cells = np.empty(self.count, dtype=np.intp)
-        for cell, rows, _ in self.tiles:
-            self.cells[rows] = cell
+        self.order = sum(orders)
+        self.cells = basis.cells
         self.gains = (wavenumbers(mesh) ** orders).prod(axis=1)[self.cells]
+        ones = backend.with_spare(backend.xp.ones(len(self.cells)))
+        self.tiles = [batch.tiles({orders: ones}) for batch in basis.batches]
+        """A stack for each batch of the basis."""
+        places = (batch.places for batch in basis.batches)
+        self._columns = [backend.indices(ranges(basis.starts[some.cells], some.sizes)) for some in places]
 
     def __call__(self, coefficients: Array) -> Array:
-        """Return the values for the coefficients along the last axis."""
-        values = self._xp.empty((*coefficients.shape[:-1], self.count))
-        for columns, rows, matrix in self._blocks:
-            values[..., rows] = coefficients[..., columns] @ matrix
-        return values
+        """Return times × points, from times × coefficients."""
+        backend = self.basis.backend
+        by_time = backend.with_spare(coefficients.T)
+        values = []
+        for columns, tiles in zip(self._columns, self.tiles, strict=True):
+            products = backend.matmul_each(by_time[columns].transpose(0, 2, 1), tiles)
+            values.append(products.transpose(1, 0, 2).reshape(len(coefficients), -1))
+        return self.basis.at_points(values)
 
 
 class FieldLeaf(NamedTuple):
@@ -83,13 +88,15 @@ class SpatialRows:
         """One for each field."""
         self.is_cut = np.concatenate(list(map(_cut_coefficients, self.projections)))
 
-        self._tables: dict[tuple[Mesh, bytes, Orders], Tabulation] = {}
+        self._tables: dict[tuple[Basis, Orders], Tabulation] = {}
         self.rows = [
             self._rows(term.program, self._rule(term.program, term.space))._replace(is_inner=evolution.is_inner(term))
             for term in evolution.equations
         ]
         self.rows += self._interfaces()
         self._tables.clear()
+        self.pattern: Pattern | None = None
+        """That of the first window's matrix. It serves all."""
 
     def _rule(self, program: Program, space: Domain | None, density: float = 1.0) -> CellRule:
         if not space:
@@ -104,12 +111,11 @@ class SpatialRows:
 
     def _tabulated(self, mesh: Mesh, points: HostArray, orders: Sequence[Orders]) -> list[Tabulation]:
         """The equations of a system share their points, so each table is made once."""
-        keys = [(mesh, points.tobytes(), alpha) for alpha in orders]
-        if new := [key for key in dict.fromkeys(keys) if key not in self._tables]:
-            model = Cells(mesh)
-            jet = model.at(points, [], self.backend)(self.backend.xp.zeros(model.size))
-            self._tables.update({key: Tabulation(mesh, points, key[-1], jet, self.backend) for key in new})
-        return [self._tables[key] for key in keys]
+        basis = basis_at(mesh, points, self.backend)
+        for alpha in orders:
+            if (basis, alpha) not in self._tables:
+                self._tables[basis, alpha] = Tabulation(mesh, basis, alpha)
+        return [self._tables[basis, alpha] for alpha in orders]
 
     def _rows(self, program: Program, found: CellRule) -> EquationRows:
         evolution, rule, leaves = self.evolution, found.rule, dict[Expression, FieldLeaf]()

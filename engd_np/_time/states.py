@@ -8,7 +8,8 @@ from numpy.polynomial import legendre
 
 from .._assembly.points import rule_at
 from .._backend import SOLVE_ROUNDING, HostArray
-from .._cells.polynomials import Cells, numbering
+from .._cells.numbering import numbering
+from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._cells.refinement import Refiner
 from .._cells.transfer import transferred

@@ -8,13 +8,13 @@ import numpy as np
 _CONTOUR = 32
 
 
-def _stepper(rates: Any, nonlinear: Callable[[Any], Any], length: float) -> Callable[[Any], Any]:
+def etdrk4_step(rates: Any, nonlinear: Callable[[Any], Any], length: float) -> Callable[[Any], Any]:
     """Its weights are means over a circle, which avoid cancellation (Kassam and Trefethen, 2005)."""
-    z = length * rates[:, None] + np.exp(2j * np.pi * (np.arange(_CONTOUR) + 0.5) / _CONTOUR)
+    z = length * rates[..., None] + np.exp(2j * np.pi * (np.arange(_CONTOUR) + 0.5) / _CONTOUR)
     whole, half, grown = np.exp(length * rates), np.exp(length * rates / 2), np.exp(z)
     parts = -4 - z + grown * (4 - 3 * z + z**2), 2 + z + grown * (z - 2), -4 - 3 * z - z**2 + grown * (4 - z)
-    first, middle, last = (length * (part / z**3).mean(axis=1) for part in parts)
-    halfway = length * ((np.exp(z / 2) - 1) / z).mean(axis=1)
+    means = [length * part.mean(axis=-1) for part in (*(part / z**3 for part in parts), (np.exp(z / 2) - 1) / z)]
+    first, middle, last, halfway = means if np.iscomplexobj(rates) else np.real(means)
 
     def step(modes: Any) -> Any:
         at_start = nonlinear(modes)
@@ -43,7 +43,7 @@ def periodic_reference(
         return nonlinear(wavenumbers, np.fft.irfft(modes, norm="forward"))
 
     def values(x: Any, t: Any) -> Any:
-        step, modes = _stepper(linear(wavenumbers) + 0j, of_modes, 1 / steps), first + 0j
+        step, modes = etdrk4_step(linear(wavenumbers) + 0j, of_modes, 1 / steps), first + 0j
         lowest, near = np.clip(np.floor(t * steps).astype(int) - 2, 0, steps - 5), np.zeros((len(t), 6))
         order = np.argsort(lowest)
         counts, doubled = lowest[order].searchsorted(np.arange(-5, steps + 2)), np.where(wavenumbers > 0, 2.0, 1.0)

@@ -1,0 +1,54 @@
+"""Many small matrices as a few stacks. A stack is one array, whose matrices are padded with zeros to one shape.
+
+A backend says how much padding is worth one call. On a GPU that is a great deal, so its calls hardly grow in
+number with the matrices.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .arrays import Indices
+
+PADDING = -1
+"""It is the index in a place that is only padding. As an index it reads a last, spare entry."""
+
+
+def alike(shapes: Indices, floats_of: Callable[[Indices], Indices], most_padding: int, most: int) -> list[Indices]:
+    """Divide items into batches of about one shape, and return the items of each.
+
+    Args:
+        shapes: Items × their dimensions.
+        floats_of: It returns the size of an item for each of some shapes.
+        most_padding: The numbers that padding may add to one batch.
+        most: The numbers that a batch of several items may hold.
+    """
+    if len(shapes) == 1:
+        return [np.zeros(1, dtype=np.intp)]
+    floats = np.maximum(floats_of(shapes), 1)
+    waiting = np.argsort(-floats, kind="stable")
+    batches = []
+    while len(waiting):
+        candidates = waiting[: most // floats[waiting[0]]]
+        totals = floats_of(np.maximum.accumulate(shapes[candidates])) * np.arange(1, len(candidates) + 1)
+        fits = (totals <= most) & (totals - floats[candidates].cumsum() <= most_padding)
+        count = max(1, int(np.count_nonzero(fits)))  # both figures only grow, so these are the first ones
+        batches.append(np.sort(waiting[:count]))
+        waiting = waiting[count:]
+    return batches
+
+
+def ranges(starts: Indices, counts: Indices, width: int | None = None) -> Indices:
+    """Return a row for each range of indices, with `PADDING` after its end."""
+    steps = np.arange(counts.max() if width is None else width)
+    return np.where(steps < counts[:, None], starts[:, None] + steps, PADDING)
+
+
+def padded(lists: Sequence[Indices]) -> Indices:
+    """Return a row for each list of indices, with `PADDING` after its end."""
+    if len(lists) == 1:
+        return lists[0][None]
+    table = np.full((len(lists), max(map(len, lists))), PADDING)
+    for row, indices in zip(table, lists, strict=True):
+        row[: len(indices)] = indices
+    return table

@@ -1,0 +1,217 @@
+"""The fronts of a plan in batches, with all the indices that a factorisation and its solves need.
+
+A batch holds fronts of one level and of about one size. Each has its pivots, its border and the shared columns, in
+that order, and the first two are padded to the batch's longest. Its indices are on the backend, once and for all.
+"""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backend import PADDING, Array, Backend, Indices, padded, ranges
+from .fronts import EVERYONE, Plan
+from .storage import Scatter
+
+
+class Fronts(NamedTuple):
+    """A batch."""
+
+    members: Indices
+    owner: int
+    is_leaf: bool
+    is_handed_over: bool
+    """Whether their parents are everyone's, though they are one process's."""
+    pivots: int
+    border: int
+
+
+class Places(NamedTuple):
+    """Where a batch's columns are in a vector that has θ, the ends of all links, and a spare entry."""
+
+    pivots: Any
+    twins: Any
+    """For pivots that are links, their other ends."""
+    border: Any
+    ends: Any
+    """The border again, but by its own ends, so that no two fronts have one in common."""
+
+
+class LeafRows(NamedTuple):
+    """The rows of a batch of leaves. Those with no entry beyond a group's own columns come first."""
+
+    parts: Indices
+    rows: Any
+    inner: int
+    scales: Array
+    """For the other rows, as fronts × 1 × rows: the root of the number of their parts."""
+    link_places: tuple[Any, Any, Any]
+    link_entries: Array
+    is_first: Array
+
+
+class Inflow(NamedTuple):
+    """What a batch takes from the triangles that an earlier one has left."""
+
+    source: int
+    scatter: Scatter
+
+
+def _batches(plan: Plan, shapes: Indices, shared: int, backend: Backend) -> list[Fronts]:
+    """`shapes` has each front's pivots, its border, and its rows of either kind."""
+
+    def floats_of(shapes: Indices) -> Indices:
+        columns = shapes[:, 0] + shapes[:, 1] + shared
+        return np.asarray(columns * (columns + shapes[:, 3]) + shapes[:, 0] * shapes[:, 2])
+
+    parents = plan.parents()
+    is_handed_over = (plan.owners != EVERYONE) & (parents != PADDING) & (plan.owners[parents] == EVERYONE)
+    kinds = defaultdict(list)
+    for front, kind in enumerate(zip(plan.owners.tolist(), plan.levels().tolist(), is_handed_over, strict=True)):
+        kinds[kind[0] == EVERYONE, *kind].append(front)
+
+    batches = []
+    for (_, owner, level, is_for_everyone), of_kind in sorted(kinds.items()):
+        fronts = np.array(of_kind)
+        for chosen in backend.batches(shapes[fronts], floats_of):
+            pivots, border = shapes[fronts[chosen], :2].max(axis=0).tolist()
+            batches.append(Fronts(fronts[chosen], owner, not level, bool(is_for_everyone), pivots, border))
+    return batches
+
+
+class Schedule:
+    """What the process of this `rank` does. Its own batches come before everyone's."""
+
+    def __init__(self, plan: Plan, size: int, shared: Indices, rank: int, backend: Backend) -> None:
+        self.size = size
+        self.links = plan.parts.links
+        self.shared = backend.indices(shared)
+        self._plan = plan
+        self._backend = backend
+        self._parents = plan.parents()
+
+        parts = plan.parts
+        self._is_outer = (parts.siblings > 1) | bool(len(shared))
+        row_counts = np.bincount(2 * parts.groups + self._is_outer, minlength=2 * len(plan.pivots)).reshape(-1, 2)
+        self._shapes = np.column_stack([list(map(len, plan.pivots)), list(map(len, plan.borders)), row_counts])
+        self.batches = _batches(plan, self._shapes, len(shared), backend)
+        self.own = [index for index, batch in enumerate(self.batches) if batch.owner == rank]
+        self.joint = [index for index, batch in enumerate(self.batches) if batch.owner == EVERYONE]
+        self.handed_over = [index for index, batch in enumerate(self.batches) if batch.is_handed_over]
+
+        self.batch_of, self.item_of = np.zeros((2, len(plan.pivots)), dtype=np.intp)
+        """The batch of each front, and its place in that."""
+        for index, batch in enumerate(self.batches):
+            self.batch_of[batch.members] = index
+            self.item_of[batch.members] = np.arange(len(batch.members))
+        self._padded_pivots, self._padded_borders = np.array([batch[-2:] for batch in self.batches])[self.batch_of].T
+
+        self.place_of_part = np.full(len(parts.rows) + 1, PADDING)
+        """That among the rows of its leaf, for this process's own."""
+        self.leaves = self._leaves()
+        self._ends = {index: self._ends_of(index) for index in {*self.own, *self.joint, *self.handed_over}}
+        self.places = {index: self._places(index) for index in self.own + self.joint}
+        self.inflows = self._inflows()
+
+    def _ends_of(self, index: int) -> Indices:
+        return padded([self._plan.borders[front] for front in self.batches[index].members.tolist()])
+
+    def _places(self, index: int) -> Places:
+        batch, ends = self.batches[index], self._ends[index]
+        pivots = padded([self._plan.pivots[front] for front in batch.members.tolist()])
+        twins = np.where(pivots == PADDING, PADDING, pivots + self.links)
+        tables = [np.where(ends == PADDING, PADDING, self.size + some) for some in (ends % (self.links or 1), ends)]
+        return Places(*map(self._backend.indices, (pivots, twins, *tables)))
+
+    def _leaves(self) -> dict[int, LeafRows]:
+        plan, parts, backend = self._plan, self._plan.parts, self._backend
+        in_order = np.append(np.lexsort((self._is_outer, parts.groups)), PADDING)
+        counts = self._shapes[:, 2:]
+        firsts = (counts.cumsum() - counts.ravel()).reshape(counts.shape)
+        rows, is_first = np.append(parts.rows, PADDING), np.append(parts.is_first, False)
+        scales = np.sqrt(np.append(parts.siblings, 0))
+
+        leaves = {}
+        for index in self.own:
+            batch = self.batches[index]
+            if not batch.is_leaf:
+                continue
+            inner, outer = (in_order[ranges(firsts[batch.members, at], counts[batch.members, at])] for at in (0, 1))
+            table = np.hstack([inner, outer])
+            self.place_of_part[table] = np.arange(table.shape[1])
+
+            ends = padded([plan.borders[front] for front in batch.members.tolist()])
+            items, columns = np.nonzero(ends != PADDING)
+            ends = ends[items, columns]
+            places = items, batch.pivots + columns, self.place_of_part[parts.ends[ends]] - inner.shape[1]
+            entries = np.where(ends < self.links, 1.0, -1.0) * scales[parts.ends[ends]]
+            leaves[index] = LeafRows(
+                table,
+                backend.indices(rows[table]),
+                inner.shape[1],
+                backend.asarray(scales[outer][:, None]),
+                (backend.indices(places[0]), backend.indices(places[1]), backend.indices(places[2])),
+                backend.asarray(entries),
+                backend.asarray(is_first[outer][:, None]),
+            )
+        self.place_of_part[PADDING] = PADDING
+        return leaves
+
+    def _inflows(self) -> dict[int, list[Inflow]]:
+        """A child's row stays a row of its parent's triangle. Only the second child's pivots find their places taken.
+
+        The rows of the shared columns are always taken, so they are left for the very end.
+        """
+        plan, shared = self._plan, len(self.shared)
+        inflows: dict[int, list[Inflow]] = {index: [] for index in self.own + self.joint}
+        if not plan.merges:
+            return inflows
+        # One search finds a link among the columns of any front, as they are sorted by front and then by rank.
+        merged = range(plan.leaves, len(plan.pivots))
+        ends = [some for front in merged for some in (plan.pivots[front] - self.size, plan.borders[front])]
+        widths = self._shapes[plan.leaves :, :2].sum(axis=1)
+        keys = np.repeat(merged, widths) * self.links + plan.ranks[np.concatenate(ends)]
+        starts = np.concatenate([np.zeros(plan.leaves, np.intp), widths.cumsum() - widths])
+        is_second = np.zeros(len(plan.pivots), dtype=bool)
+        is_second[[second for _, second in plan.merges]] = True
+        counts = np.bincount(self.batch_of)[self.batch_of]
+
+        for source, border in self._ends.items():
+            children = self.batches[source].members
+            parents = self._parents[children, None]
+            pivots, padded_pivots = self._shapes[parents, 0], self._padded_pivots[parents]
+            places = keys.searchsorted(parents * self.links + plan.ranks[border]) - starts[parents]
+            is_displaced = is_second[children, None] & (places < pivots)
+            places += (places >= pivots) * (padded_pivots - pivots)
+
+            # Each front has two squares: its Rᵀ, and in a second stack the transpose of the displaced rows.
+            size = padded_pivots + self._padded_borders[parents] + shared
+            first_row = self.item_of[parents] * size
+            is_used = border != PADDING
+            rows = np.hstack([np.where(is_used, places, PADDING), size - shared + np.arange(shared)])
+            rows = np.where(rows == PADDING, PADDING, (first_row + rows) * size)
+            columns = places + is_displaced * counts[parents] * size**2
+            columns = np.hstack([np.where(is_used, columns, PADDING), np.full((len(children), shared), PADDING)])
+            receivers = np.where(parents == PADDING, PADDING, self.batch_of[parents])[:, 0]
+            for receiver in set(receivers.tolist()) - {PADDING}:
+                chosen = np.flatnonzero(receivers == receiver)
+                inflows[receiver].append(Inflow(source, Scatter(chosen, rows[chosen], columns[chosen], self._backend)))
+        return inflows
+
+    def shape_of_leaves(self, index: int) -> tuple[int, int, int]:
+        """Return that of the stack that holds Aᵀ for a batch of leaves."""
+        count, rows = self.leaves[index].parts.shape
+        return count, self.batches[index].pivots, rows
+
+    @property
+    def floats(self) -> int:
+        """The memory of this process's matrix and factor, with the working copies."""
+        shared, total, largest = len(self.shared), 0, 0
+        for index in self.own + self.joint:
+            members, _, is_leaf, _, pivots, border = self.batches[index]
+            size = pivots + border + shared
+            total += len(members) * pivots * size
+            if is_leaf:
+                total += self.leaves[index].parts.size * pivots + len(members) * (size - pivots) ** 2
+            largest = max(largest, len(members) * size**2)
+        return total + 4 * largest  # a front has two squares, and is made from two children

@@ -1,0 +1,46 @@
+"""Several stacks of matrices in one vector, so that one call can add to any of them.
+
+One large allocation also costs far less than many small ones, as the system then gives it large pages.
+"""
+
+from collections.abc import Mapping
+from math import prod
+
+import numpy as np
+
+from .._backend import PADDING, Array, Backend, Indices, as_slice
+
+_NOWHERE = -(2**60)
+"""Whatever place is added to it, the sum stays negative."""
+
+
+class Storage:
+    """Stacks of these shapes, which are zero at first. The vector ends in a spare entry, for what is only padding."""
+
+    def __init__(self, shapes: Mapping[int, tuple[int, ...]], backend: Backend) -> None:
+        self.vector = backend.xp.zeros(sum(map(prod, shapes.values())) + 1)
+        self.stacks: dict[int, Array] = {}
+        start = 0
+        for index, shape in shapes.items():
+            self.stacks[index] = self.vector[start : start + prod(shape)].reshape(shape)
+            start += prod(shape)
+
+
+class Scatter:
+    """It adds the `chosen` matrices of a stack into a storage, in places that don't overlap.
+
+    Entry (i, j) of the k-th goes to the place `rows[k, i] + columns[k, j]`, unless either of those is `PADDING`.
+    """
+
+    def __init__(self, chosen: Indices, rows: Indices, columns: Indices, backend: Backend) -> None:
+        self._backend = backend
+        selection = as_slice(chosen)
+        self.chosen = selection if isinstance(selection, slice) else backend.indices(chosen)
+        self._rows = backend.indices(np.where(rows == PADDING, _NOWHERE, rows)[:, :, None])
+        self._columns = backend.indices(np.where(columns == PADDING, _NOWHERE, columns)[:, None])
+
+    def add(self, storage: Storage, matrices: Array) -> None:
+        """`matrices` are the chosen ones alone."""
+        places = (self._rows + self._columns).reshape(-1)
+        self._backend.xp.maximum(places, PADDING, out=places)
+        self._backend.add_once(storage.vector, places, matrices.reshape(-1))
