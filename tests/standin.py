@@ -25,7 +25,7 @@ sin sinh sqrt square subtract tan tanh"""
 FUNCTIONS = """amax amin asfortranarray ascontiguousarray atleast_1d atleast_2d broadcast_to clip concatenate cumsum
 diag diff dot
 einsum expand_dims iscomplexobj max mean min ndim prod ravel real repeat reshape result_type shape size squeeze stack
-std sum swapaxes tile transpose tril triu var zeros_like"""
+std sum swapaxes take tile transpose tril triu var zeros_like"""
 METHODS = "all any copy diagonal max mean min ravel reshape sum transpose"
 
 
@@ -171,13 +171,34 @@ def _qr(matrix, mode="reduced"):
     return _call(np.linalg.qr, matrix, mode=mode)
 
 
+def _absorb(lowers, rows, size, count):
+    assert rows.shape[1:] == (count, size)
+    lowers[...] = np.linalg.qr(np.concatenate([lowers.transpose(0, 2, 1), rows], axis=1), mode="r").transpose(0, 2, 1)
+
+
+def _substitute(lowers, rights, solutions, size, count, is_forward):
+    assert rights.shape[1:] == (size, count)
+    for lower, right, solution in zip(lowers, rights, solutions, strict=True):
+        solution[...] = scipy.linalg.solve_triangular(lower, right, int(not is_forward), True, check_finite=False)
+
+
+def _raw_kernel(source, name):
+    """It can't run CUDA, so it has a function for each kernel. Like a kernel, that needs contiguous arrays."""
+
+    def launch(blocks, threads, arguments):
+        assert all(one.flags.c_contiguous for one in arguments if isinstance(one, ndarray))
+        {"absorb": _absorb, "substitute": _substitute}[name](*_unwrap(arguments))
+
+    return launch
+
+
 cupy, cublas, cupyx, special, linalg = map(
     ModuleType, ("cupy", "cupy.cublas", "cupyx", "cupyx.scipy.special", "cupyx.scipy.linalg")
 )
 for _name in [*UFUNCS.split(), *FUNCTIONS.split(), "arange", "eye", "full", "linspace", "ones", "zeros"]:
     setattr(cupy, _name, partial(_call, getattr(np, _name)))
 cupy.empty = lambda shape: ndarray(np.full(shape, np.nan))
-cupy.where, cublas.syrk = _where, _syrk
+cupy.where, cupy.RawKernel, cublas.syrk = _where, _raw_kernel, _syrk
 cupy.ndarray, cupy.asarray, cupy.asnumpy = ndarray, _asarray, ndarray.get
 cupy.linalg = SimpleNamespace(
     cholesky=_cholesky, qr=_qr, eigh=partial(_call, np.linalg.eigh), svd=partial(_call, np.linalg.svd)

@@ -81,6 +81,15 @@ class _Sampling:
         return self._slices(self.pieces)
 
     @cached_property
+    def importance(self) -> Array:
+        """That of each of this process's rows that are residuals."""
+        parts = [np.zeros(0)]
+        for some in self.of_terms:
+            if not (piece := self.pieces[some.term]).is_energy:
+                parts.append(np.ones(some.sampled.count) if piece.importance is None else piece.importance[some.part])
+        return self.context.backend.asarray(np.concatenate(parts))
+
+    @cached_property
     def of_unknowns(self) -> list[_Slice]:
         """Each unknown by itself, averaged over the points of its largest term."""
         return self._slices([Piece(Program(one, 1), self.largest_rule(one), False) for one in self.context.unknowns])
@@ -236,12 +245,7 @@ class ProblemPoint(RowPoint):
         self.residual_norm = sqrt(2 * sum(size for size, flag in zip(sizes, is_energy, strict=True) if not flag))
 
     def importance(self) -> Array:
-        """Return that of each of this process's rows that are residuals."""
-        objective, parts = self.objective, [np.zeros(0)]
-        for some in objective.sampling.of_terms:
-            if not (piece := objective.pieces[some.term]).is_energy:
-                parts.append(np.ones(some.sampled.count) if piece.importance is None else piece.importance[some.part])
-        return objective.backend.asarray(np.concatenate(parts))
+        return self.objective.sampling.importance
 
     @cached_property
     def significant_norm(self) -> float:

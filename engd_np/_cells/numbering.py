@@ -16,7 +16,7 @@ from .._geometry import Mesh, Slabs
 
 _DECAY = 4
 """The power of the degree by which the modes of an ordinary field fall off."""
-_KEPT_NUMBERINGS = 8
+KEPT_MESHES = 8
 
 
 @cache
@@ -52,7 +52,7 @@ class Numbering(NamedTuple):
     magnitudes: HostArray
 
 
-@lru_cache(_KEPT_NUMBERINGS)
+@lru_cache(KEPT_MESHES)
 def numbering(mesh: Mesh) -> Numbering:
     rows = map(tuple, mesh.degrees.tolist())
     if isinstance(mesh, Slabs):

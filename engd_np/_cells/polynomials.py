@@ -6,6 +6,7 @@ neighbouring cells agree.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,12 @@ from .._backend import Array, Backend, HostArray, Indices, Namespace
 from .._geometry import Mesh
 from .._models import MeshModel, Orders, Sampler
 from .basis import Basis, CellTangents, basis_at, derivative_matrix
-from .numbering import numbering
+from .numbering import KEPT_MESHES, numbering
+
+
+@lru_cache(KEPT_MESHES)
+def _magnitudes(mesh: Mesh, xp: Namespace) -> Array:
+    return xp.asarray(numbering(mesh).magnitudes)
 
 
 def counted(count: int, noun: str) -> str:
@@ -55,7 +61,7 @@ class Cells(MeshModel, saved_as="cells"):
         return 2 * (len(orders) + self.mesh.dimension)
 
     def magnitudes(self, theta: Array, xp: Namespace) -> Array:
-        return xp.asarray(numbering(self.mesh).magnitudes)
+        return _magnitudes(self.mesh, xp)
 
     def coefficients(self, theta: HostArray) -> HostArray:
         """Return them as cells × the highest degrees, with zeros for the modes that a cell lacks."""

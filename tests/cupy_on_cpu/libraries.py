@@ -6,6 +6,7 @@ As the real ones do, they refuse a leading dimension that is too small, and touc
 
 import ctypes
 import sys
+from collections import Counter
 from types import ModuleType
 
 import numpy as np
@@ -37,6 +38,9 @@ _CUBLAS_CONSTANTS = {
 }
 _CUSOLVER_CONSTANTS = {"CUSOLVER_EIG_MODE_NOVECTOR": 0, "CUSOLVER_EIG_MODE_VECTOR": _WITH_VECTORS}
 _CUSOLVER_VERSION = 12000
+
+calls = Counter()
+"""How often each routine has run. On a GPU, each call launches at least one kernel."""
 
 
 def _vector(address, size, kind=ctypes.c_double):
@@ -164,6 +168,14 @@ def syevj(stack, triangle="L", with_eigen_vector=True):
     return (values, stack) if with_eigen_vector else values
 
 
+def _counted(function):
+    def call(*arguments):
+        calls[function.__name__] += 1
+        return function(*arguments)
+
+    return call
+
+
 def _one(*arguments):
     """Stand for a handle, a mode or the size of a workspace, none of which is used."""
     return 1
@@ -191,8 +203,10 @@ def install():
 
     cublas = {"gemmEx": gemm_ex, "gemmStridedBatchedEx": gemm_strided, "dgemmBatched": gemm_batched}
     cublas |= {"dsyrk": syrk, "dtrsm": trsm}
+    cublas = {name: _counted(function) for name, function in cublas.items()}
     cublas |= dict.fromkeys(["create", "destroy", "getPointerMode", "setPointerMode"], _one)
     cusolver = {"dpotrf": potrf, "dgeqrf": geqrf, "dorgqr": orgqr, "dgesvd": gesvd}
+    cusolver = {name: _counted(function) for name, function in cusolver.items()}
     cusolver |= {f"{name}_bufferSize": _one for name in cusolver}
     cusolver |= {"xsyevd": syevd, "xsyevd_bufferSize": lambda *arguments: (1, 1)}
     cusolver |= dict.fromkeys(["create", "destroy", "createParams", "destroyParams"], _one)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from .build import SOURCES, shared_library
+from .libraries import calls
 
 CARD = "no GPU: CuPy on the CPU"
 _CUDA_VERSION = 13
@@ -79,8 +80,9 @@ class Counts(NamedTuple):
 
 
 def counts():
-    """Return how many kernels and transfers there have been."""
-    return Counts(*(ctypes.c_long.in_dll(_NATIVE, name).value for name in Counts._fields))
+    """Return how many kernels and transfers there have been. A call of cuBLAS or cuSOLVER counts as one kernel."""
+    found = Counts(*(ctypes.c_long.in_dll(_NATIVE, name).value for name in Counts._fields))
+    return found._replace(launches=found.launches + calls.total())
 
 
 def install():
