@@ -14,7 +14,7 @@ from .._backend import HostArray
 from .._geometry import SPACE, Mesh, TotalDegreeCell
 from .._language import Domain
 from .boxes import Cuts, Extent, at_shares, boxes_of, divided, mesh_of
-from .degrees import FIRST_DEGREES, MOST_DEGREES
+from .degrees import MOST_DEGREES, most_degree
 from .projection import is_cut
 from .spectra import HEAD_DEGREE, Spectra
 
@@ -82,6 +82,7 @@ class Subdivider:
         residuals: The norm of the scaled rows in each cell.
         vertices: Where the boundary has a corner, or a condition ends.
         least_degrees: Along each axis.
+        tol: The error at which refinement will end.
         uncut: A cell that is alone is not cut along an axis until it has so many degrees there.
     """
 
@@ -94,6 +95,7 @@ class Subdivider:
         residuals: HostArray,
         vertices: HostArray,
         least_degrees: Sequence[int],
+        tol: float,
         uncut: int = 0,
     ) -> None:
         self.domain = domain
@@ -101,6 +103,7 @@ class Subdivider:
         self.spectra = spectra
         self.vertices = vertices
         self.least_degrees = least_degrees
+        self.tol = tol
         self.uncut = uncut
         self._cells = [
             _Cell(self, index, box, float(importance[index]), float(residuals[index]))
@@ -151,7 +154,7 @@ class _Cell:
         self._head = importance * max(heads)
 
         is_alone = min(self._shares) == 1
-        self._most = (FIRST_DEGREES if self._is_cut else MOST_DEGREES)[len(box)]  # a cut cell has far more rows
+        self._most = most_degree(len(box), owner.tol, self._is_cut)
         self._most_uncut = _MOST_IF_ALONE[len(box)] if is_alone else self._most
         self._least_before_cut = owner.uncut if is_alone and not self._is_cut else 0
         if owner.mesh.is_total:  # its parts would have no Gauss rules, so a high degree is no reason to cut

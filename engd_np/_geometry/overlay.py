@@ -169,13 +169,17 @@ def _share_of_side(patch: Patch, widths: Mapping[str, float]) -> float:
 
 
 def _on_boundary(parts: Sequence[_Part], names: Sequence[str], widths: HostArray) -> CellRule | None:
-    """Weight each piece by itself, so that it doesn't matter which others are in the same term."""
-    found = _joined([part._replace(region=place) for place, part in enumerate(parts)])
-    if not found:
-        return None
+    """Weight each piece by itself, so that it doesn't matter which others are in the same term.
+
+    Where a cell's corner is on a curve, rounding may leave a piece with no length. That is dropped.
+    """
     shares = np.array(
         [_share_of_side(part.patch, dict(zip(names, widths[part.region], strict=True))) for part in parts]
     )
+    parts, shares = list(compress(parts, shares > 0)), shares[shares > 0]
+    found = _joined([part._replace(region=place) for place, part in enumerate(parts)])
+    if not found:
+        return None
     return found._replace(rule=replace(found.rule, mean=_SIDE_WEIGHT * found.rule.mean * shares[found.regions]))
 
 

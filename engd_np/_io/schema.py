@@ -114,6 +114,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "solution": {"nesting": None, "estimate": None, "tol": 0.0, "is_mode": False, "rates": []},
     "estimate": {"constants": []},
     "problem": {"written_terms": {}, "compound_unknowns": {}, "unbounded": [], "constants": []},
+    "Front": {"origin": None},
+    "WindowStart": {"origin": None},
     "Concessions": {"work": 0.0, "recent_work": 0.0, "recent_share": 0.0},
     "discretisation": {"relaxations": [], "pulls": [], "inertia": 0.0, "collocated": False, "corners": []},
 }

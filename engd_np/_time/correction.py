@@ -21,7 +21,7 @@ from .._models import Approximation
 from .evolution import Evolution
 from .growth import cuts_for_growth
 from .joining import field_parts, windows_of
-from .marching import NODES_IN_TIME, window_solver
+from .marching import window_solver
 from .radau import Collocation, radau
 from .states import remeshed, series_over
 from .window import Inputs, Window, WindowSolver, WindowStart
@@ -77,7 +77,7 @@ def _correction_of_part(
     if evolution.dimension:
         orders = np.repeat(orders, [Cells(mesh).size for mesh in evolution.meshes_of_fields(window.meshes)])
     first, last = window.start + (window.end - window.start) * np.array(part, dtype=solver.precision)
-    rule = Collocation(_count_of_nodes(evolution), orders, float(last - first))
+    rule = Collocation(window.nodes(evolution.order) + EXTRA_DEGREES, orders, float(last - first))
     levels = _levels(rule, window, part, solver.precision)
     at_start, at_nodes = levels[:, 0], levels[:, 1:]
     times = first + (last - first) * rule.rule.nodes
@@ -119,15 +119,14 @@ def _corrected_window(
     return window._replace(series=series[None]), start._replace(time=window.end)
 
 
-def _count_of_nodes(evolution: Evolution) -> int:
-    return NODES_IN_TIME[evolution.dimension] + EXTRA_DEGREES
-
-
 def corrected(
     evolution: Evolution, solution: Approximation, inputs: Inputs, changed: Callable[[Mesh], Mesh] = richer
 ) -> Approximation | None:
     """Return a solution plus its correction, as far as its windows reach. Return None if that is not finite."""
-    solver, own = window_solver(evolution, inputs, _count_of_nodes(evolution)), list(windows_of(evolution, solution))
+    own = list(windows_of(evolution, solution))
+    if not own:
+        return None
+    solver = window_solver(evolution, inputs, own[0].nodes(evolution.order) + EXTRA_DEGREES)
     windows, reached = [], None
     for window, cuts in zip(own, cuts_for_growth(evolution, solution, own), strict=True):
         check_deadline()
@@ -139,8 +138,7 @@ def corrected(
             return None
         window, reached = found
         windows.append(window)
-    if not reached:
-        return None
+    assert reached
 
     scales = np.array([model.scale for model in solution.layout.meshed.values()])
     parts = field_parts(evolution, windows, reached._replace(sizes=reached.sizes._replace(peaks=scales)))

@@ -9,7 +9,8 @@ from .._backend import HOST, HostArray
 from .._cells.refinement import Refiner
 from .._geometry import Mesh
 from .evolution import Evolution
-from .implicit import ROUGH_NEWTON_TOL, ImplicitStep, Iterate
+from .implicit import ROUGH_NEWTON_TOL, ImplicitStep, Iterate, WindowEquations, shift_of
+from .matrix import EulerMatrix
 from .newton import converged
 from .radau import Collocation
 from .relaxation import charged, for_another_try, for_next_window
@@ -17,7 +18,17 @@ from .remeshing import AIM_BELOW
 from .rows import SpatialRows
 from .states import first_meshes, initial_state, least_variation, remeshed, variations
 from .survey import SpaceSurvey
-from .window import FieldSizes, Inputs, RelaxedTolerances, Span, Window, WindowAttempt, WindowStart, is_resolved
+from .window import (
+    FieldSizes,
+    Inputs,
+    MatrixOrigin,
+    RelaxedTolerances,
+    Span,
+    Window,
+    WindowAttempt,
+    WindowStart,
+    is_resolved,
+)
 from .window_errors import FADING, OVERRATED, ROUGHEST, WindowErrors
 
 _OVER_TOL = 10
@@ -42,20 +53,49 @@ class Distributed:
         self._tol = inputs.attainable_tol * _OVER_TOL
         self._inputs = inputs._replace(tol=self._tol)
         self._last: SpatialRows | None = None
+        self._kept: tuple[MatrixOrigin, EulerMatrix] | None = None
         self._refiner = Refiner()
         """That of the window that is being tried."""
 
     def _space(self, meshes: tuple[Mesh, ...]) -> SpatialRows:
         if self._last is None or self._last.meshes != meshes:
-            self._last = None  # so that two are never held at once
+            self._last = self._kept = None  # so that two are never held at once
             self._last = SpatialRows(self._evolution, meshes, self._inputs.backend)
         return self._last
 
-    def _step(self, start: WindowStart, length: float, times: HostArray) -> ImplicitStep | None:
-        space = self._space(start.meshes)
-        return ImplicitStep.at(
-            space, Collocation(self._count, space.orders, length), start, times, self._inputs.parameters
-        )
+    def _equations(self, meshes: tuple[Mesh, ...], origin: MatrixOrigin) -> WindowEquations | None:
+        space = self._space(meshes)
+        rule = Collocation(self._count, space.orders, origin.length)
+        return WindowEquations.at(space, rule, origin.state, origin.times, self._inputs.parameters)
+
+    def _matrix_from(self, meshes: tuple[Mesh, ...], origin: MatrixOrigin) -> EulerMatrix:
+        if not (self._kept and self._kept[0].is_same(origin)):
+            self._kept = None
+            window = self._equations(meshes, origin)
+            assert window
+            self._kept = origin, window.matrix(origin.sizes)
+        return self._kept[1]
+
+    def _step(
+        self, start: WindowStart, length: float, times: HostArray, earlier: MatrixOrigin | None = None
+    ) -> ImplicitStep | None:
+        """Return None if the equations are not finite at the start. An `earlier` matrix is used if it still serves."""
+        own = MatrixOrigin(start.state[0], length, times, start.sizes.last)
+        window = self._equations(start.meshes, own)
+        if not window:
+            return None
+        is_worth_keeping = self._evolution.dimension > 1  # on an interval, factoring costs next to nothing
+        matrix = self._matrix_from(start.meshes, earlier) if earlier and is_worth_keeping else None
+        if matrix and matrix.serves(window.equations, shift_of(window.rule), own.sizes):
+            return ImplicitStep(window, matrix)
+        matrix = self._kept = None  # so that two are never held at once
+        self._kept = own, window.matrix(own.sizes)
+        return ImplicitStep(window, self._kept[1])
+
+    @property
+    def _origin(self) -> MatrixOrigin | None:
+        """That of the last step's matrix, if the meshes are still the same."""
+        return self._kept[0] if self._kept else None
 
     def first(self) -> WindowStart:
         evolution = self._evolution
@@ -77,14 +117,16 @@ class Distributed:
             state = initial_state(self._evolution, meshes, self._inputs)
         else:
             state = remeshed(self._evolution, start.state, start.meshes, meshes)
-        return self._conforming(start._replace(meshes=meshes, state=state))
+        return self._conforming(start._replace(meshes=meshes, state=state, origin=None))
 
     def _conforming(self, start: WindowStart) -> WindowStart:
         """Return it with the nearest fields that meet all their conditions, where a jump would act as a blow."""
         evolution, state = self._evolution, start.state.copy()
         instant = _INSTANT * (evolution.end - evolution.start)
-        if evolution.order > 1 and (step := self._step(start, instant, np.full(self._count, start.time))):
-            state[0, step.space.orders, np.arange(state.shape[-1])] -= step.nonconformity()
+        feels_blows = evolution.order > 1 or evolution.has_constraints
+        if feels_blows and (step := self._step(start, instant, np.full(self._count, start.time))):
+            orders = step.space.orders
+            state[0, orders, np.arange(len(orders))] -= (orders > 0) * step.nonconformity()
         return start._replace(state=state)
 
     def carried(self, start: WindowStart | None, meshes: tuple[Mesh, ...], levels: HostArray) -> WindowStart:
@@ -100,7 +142,8 @@ class Distributed:
         self, start: WindowStart, rule: Collocation, times: HostArray, levels: HostArray, change: HostArray
     ) -> HostArray | None:
         start = start._replace(state=start.state * rule.is_carried)
-        step = ImplicitStep.at(self._space(start.meshes), rule, start, times, self._inputs.parameters)
+        self._space(start.meshes)
+        step = self._step(start, rule.length, times, self._origin)
         return step.correction(levels, change) if step else None
 
     def lacks_conditions(self, meshes: tuple[Mesh, ...], sizes: HostArray) -> bool:
@@ -122,9 +165,10 @@ class Distributed:
         refiner, self._refiner = self._refiner, Refiner()  # unless the same window is to be tried on other cells
         start = start._replace(relaxed=charged(self._evolution, start))
         is_shock = start.is_steep and span.share < _SHOCK * span.age and not self._evolution.is_linear
-        step = None if is_shock else self._step(start, span.end - start.time, span.times[1:])
+        step = None if is_shock else self._step(start, span.end - start.time, span.times[1:], start.origin)
         if not step:
             return WindowAttempt(start)
+        start = start._replace(origin=self._origin)
 
         relaxed = start.relaxed
         tol = max(self._tol, _BELOW_CELLS * max(relaxed.to_size, relaxed.to_windows, relaxed.past))

@@ -126,9 +126,25 @@ class Evolution:
                 return True
         return False
 
+    @cached_property
+    def has_constraints(self) -> bool:
+        """Whether an equation in space binds only what is carried on, as incompressibility binds a velocity."""
+        inner = filter(self.is_inner, self.equations)
+        return any(all(map(self.depth, term.program.field_partials)) for term in inner)
+
+    @cached_property
+    def _needs_guess(self) -> bool:
+        """Whether an equation is nonlinear in what no state holds: highest derivatives in time, or fields with none."""
+
+        def is_unknown(node: Expression) -> bool:
+            return isinstance(node, FieldValue) and not self.depth(node)
+
+        pairs = (pair for program in self.programs for pair in program.leaves_with_partials())
+        return any(map(is_unknown, walk(first for leaf, first in pairs if any(map(is_unknown, walk([leaf]))))))
+
     def is_guessed(self, time: float) -> bool:
         """Return whether Newton's method starts from a guess that no shorter window would improve."""
-        return time == self.start and (self.is_implicit or not all(self.orders.values()))
+        return time == self.start and self._needs_guess
 
     def share(self, times: Any) -> Any:
         """That of the way from the start to the end."""

@@ -19,8 +19,10 @@ from .remeshing import work_of_window
 from .survey import SpaceSurvey, survey_of
 from .window import Inputs, Span, Window, WindowSolver, WindowStart, is_resolved
 
-NODES_IN_TIME = {0: 20, 1: 12, 2: 10, 3: 8}
+_NODES_IN_TIME = {0: 20, 1: 12, 2: 10, 3: 8}
 """By the dimension of space, as the work grows with them."""
+_MANY_DIGITS, _NODES_FOR_MANY_DIGITS = 1e-7, 14
+"""In the plane, more nodes halve the windows for so many digits. Elsewhere, the time hardly depends on them."""
 
 _SAFETY = 0.9
 """The factor on the length that the last degrees ask for."""
@@ -36,6 +38,10 @@ _LEAST_SHARE = 1e-100
 """The same near time zero, as a share of the whole time."""
 _MOST_FORCED = 8
 """So many shortest windows in a row may pass over a jump."""
+
+
+def nodes_in_time(dimension: int, tol: float) -> int:
+    return _NODES_FOR_MANY_DIGITS if dimension == 2 and tol < _MANY_DIGITS else _NODES_IN_TIME[dimension]
 
 
 def _ideal_ratio(excess: HostArray) -> float:
@@ -87,10 +93,9 @@ class Schedule:
         self._sign = copysign(1, evolution.end - evolution.start)
         self._onsets = sorted(self._sign * time for time in (evolution.start, *breaks))
         self._stops = sorted(self._sign * time for time in (*breaks, *pulses, evolution.end))
-        self._nodes = np.append(0.0, radau(NODES_IN_TIME[evolution.dimension], evolution.order).nodes)
 
-    def span(self, time: float, length: float) -> Span:
-        """Return one of about this length, or to the next stop if that is near."""
+    def span(self, time: float, length: float, nodes: HostArray) -> Span:
+        """Return one of about this length, or to the next stop if that is near. The `nodes` begin with its start."""
         whole = abs(self.evolution.end - self.evolution.start)
         start = self._sign * time
         shortest = max(_SHORTEST * abs(time), _LEAST_SHARE * whole)
@@ -98,7 +103,7 @@ class Schedule:
         stop = self._stops[bisect_right(self._stops, start)]
         end = stop if stop - start <= length else start + min(length, (stop - start) / 2)
 
-        times = start + (end - start) * self._nodes
+        times = start + (end - start) * nodes
         times[0] += max(OFF_BREAK * abs(start), _LEAST_SHARE * (end - start))
         times[-1] = end - max(OFF_BREAK * abs(end), _LEAST_SHARE * (end - start)) if end == stop else end
         onset = self._onsets[bisect_right(self._onsets, start) - 1]
@@ -108,7 +113,11 @@ class Schedule:
 
 
 class March:
-    def __init__(self, schedule: Schedule, inputs: Inputs, work: Work = Work()) -> None:
+    """Its windows have `count` nodes in time, or by default as many as suit its tolerance."""
+
+    def __init__(self, schedule: Schedule, inputs: Inputs, work: Work = Work(), count: int = 0) -> None:
+        self._count = count or nodes_in_time(schedule.evolution.dimension, inputs.tol)
+        self._nodes = np.append(0.0, radau(self._count, schedule.evolution.order).nodes)
         self.work = work
         self._schedule = schedule
         self._evolution = schedule.evolution
@@ -116,7 +125,7 @@ class March:
         self._solver = self._solver_for(inputs)
 
     def _solver_for(self, inputs: Inputs) -> WindowSolver:
-        return window_solver(self._evolution, inputs, NODES_IN_TIME[self._evolution.dimension], self._schedule.surveys)
+        return window_solver(self._evolution, inputs, self._count, self._schedule.surveys)
 
     def first(self) -> WindowStart:
         return self._solver.first()
@@ -139,7 +148,7 @@ class March:
             self.work = self.work.after(work)
             if self.work.left < 0:
                 return None
-            span = self._schedule.span(start.time, length)
+            span = self._schedule.span(start.time, length, self._nodes)
             tried = abs(span.end - start.time)
             start, excess, window = self._solver.attempt(start, span)
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from .._backend import HostArray
-from .._cells.degrees import MOST_DEGREES
 from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._cells.subdivision import SLACK
@@ -62,13 +61,14 @@ def merges(
     survey: SpaceSurvey,
     allowed: Callable[[HostArray], float],
     rough: set[int],
+    most_degree: int,
 ) -> tuple[list[int], Mesh]:
     """Return the cells to drop, and those that take their place, narrowest first. Cut and `rough` cells stay.
 
     `allowed` gives the error of a cell from its shares of the domain.
     """
     mesh = projection.mesh
-    most = MOST_DEGREES[mesh.dimension] - 2 * EXTRA_DEGREES  # with room to rise before it is cut again
+    most = most_degree - 2 * EXTRA_DEGREES  # with room to rise before it is cut again
     tensors = np.stack([Cells(mesh).coefficients(theta) for theta in thetas], axis=-1)
     fixed, dropped = rough | set(projection.cut), set[int]()
     boxes, degrees = [], []

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._backend import SOLVE_ROUNDING, HostArray
+from .._cells.degrees import most_degree
 from .._cells.polynomials import Cells
 from .._cells.projection import Projection
 from .._cells.spectra import spectra
 from .._cells.subdivision import Subdivider
+from .._evidence.verdict import ACCURATE
 from .._geometry import SPACE, Mesh
 from .._work import MOST_WORK, work_of, worth
 from .evolution import NOWHERE, POINT
@@ -63,6 +65,7 @@ class CellErrors:
         thetas: HostArray,
         units: HostArray,
         residuals: HostArray,
+        tol: float,
         lenience: float,
         lasting: HostArray | float = 0.0,
     ) -> None:
@@ -78,7 +81,7 @@ class CellErrors:
         weights = importance(mesh.shares, lenience)
         uncut = _UNCUT_IN_SPACE if mesh.dimension == SPACE else 0
         self._subdivider = Subdivider(
-            survey.domain, mesh, found, weights, lasting * residuals, survey.vertices, survey.least, uncut
+            survey.domain, mesh, found, weights, lasting * residuals, survey.vertices, survey.least, tol, uncut
         )
         self.error = max(self._subdivider.errors)
         self.plain_error = float((found.tails.max(axis=1) * importance(mesh.shares, 1.0)).max())
@@ -97,7 +100,8 @@ class CellErrors:
         parts, merged = [], list[int]()
         if may_merge and len(mesh) > len(self.survey.base):
             rough = {cell for cell, error in enumerate(errors) if error > aim and mesh.dimension > 1}
-            merged, unions = merges(self._projection, self._thetas, self._units, self.survey, allowed, rough)
+            most = most_degree(mesh.dimension, self._subdivider.tol)
+            merged, unions = merges(self._projection, self._thetas, self._units, self.survey, allowed, rough, most)
             parts.append(unions)
         kept = [cell for cell, error in enumerate(errors) if aim < error < ample and cell not in merged]
         parts.append(Mesh(mesh.boxes[kept], mesh.degrees[kept]))
@@ -124,6 +128,8 @@ def affordable(
         meshes = tuple(one.mesh_for(level, may_merge, is_relaxed=level > HALF_DIGIT * tol) for one in errors)
         # A march's work grows with about the square of its meshes' size, and in space with the cube.
         most = _MOST_COEFFICIENTS[dimension] * (worth(level) / MOST_WORK) ** (1 / max(dimension, 2))
+        if level >= ACCURATE:  # beyond this there is no success, and a system needs as much for each of its fields
+            most *= max(len(one.survey.members) for one in errors)
         if tol <= SOLVE_ROUNDING or not level < 1 or size_of(errors, meshes) <= max(most, smaller_size):
             return meshes, level
         level *= HALF_DIGIT

@@ -3,6 +3,9 @@
 A row's size is as on other cells, with a factor σ for each derivative in time. Divided by that, rows are weighted so
 that their squares add up to the residual's energy norm: by a cell's measure where the derivative in time leads, and
 more where the cell is stiff. Interface and boundary conditions weigh far more.
+
+So does a constraint such as incompressibility. With an equation's weight, what it misses would fade at a rate like σ,
+and every window would show that in its last degrees, however short it was.
 """
 
 from collections.abc import Sequence
@@ -12,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from .._assembly.row_sizes import Contribution, RowParts, balanced_units, by_cell, positive
-from .._backend import HostArray
+from .._backend import Backend, HostArray
 from .._geometry import Mesh
 from .linearised import Coupling, WindowEquation
-from .rows import SpatialRows
+from .rows import EquationRows, SpatialRows
 
 _STRESS = 100.0
 """This factor on the rows of conditions lets them stand for constraints, without locking curved cells."""
@@ -33,23 +36,19 @@ def frozen(coupling: Coupling, rows: int) -> Coupling:
     return Coupling(coupling.leaf, _mean_in_time(coupling.partial), outer)
 
 
-def varies_in_time(coupling: Coupling) -> bool:
-    first = coupling.partial
-    return np.ndim(first) == 2 and bool((first != _mean_in_time(first)).any())
+def _magnitude(partial: Any, backend: Backend) -> HostArray:
+    return backend.to_host(backend.asarray(_mean_in_time(abs(partial))))
 
 
 def _parts(equation: WindowEquation, shift: float, scales: HostArray) -> RowParts:
-    def magnitude(partial: Any) -> HostArray:
-        return equation.backend.to_host(equation.backend.asarray(_mean_in_time(abs(partial))))
-
     rows = equation.rows
     contributions, others = [], np.zeros(len(rows.rule))
     for (field, _, time_order, table), first, outer in equation.couplings():
-        sizes = np.nan_to_num(magnitude(first), posinf=0.0) * table.gains * abs(shift) ** time_order
+        sizes = np.nan_to_num(_magnitude(first, equation.backend), posinf=0.0) * table.gains * abs(shift) ** time_order
         if outer is None:
             contributions.append(Contribution(field, table.order, table.cells, sizes, time_order))
         else:
-            others += sizes.sum() * magnitude(outer) * scales[field]
+            others += sizes.sum() * _magnitude(outer, equation.backend) * scales[field]
     return RowParts(contributions, others, rows.rule.mean, rows.regions)
 
 
@@ -89,19 +88,25 @@ class RowScales:
         self._in_cells = [_squared_weights(one.volumes, self.stiffness[one.mesh]) for one in space.projections]
         self.sizes = [_even_sizes(rows, self.units) for rows in parts]
         self.weights = [
-            self._weights(rows, is_inner) / sizes
-            for rows, is_inner, sizes in zip(parts, are_inner, self.sizes, strict=True)
+            self._weights(rows, equation.rows) / sizes
+            for rows, equation, sizes in zip(parts, equations, self.sizes, strict=True)
         ]
+
+    def share_of(self, equation: int, coupling: Coupling, shift: float, backend: Backend) -> float:
+        """Return the largest part that a coupling has in the size of any of an equation's rows."""
+        field, _, time_order, table = coupling.leaf
+        sizes = _magnitude(coupling.partial, backend) * table.gains * abs(shift) ** time_order
+        return float((sizes * self.units[field][table.cells] / self.sizes[equation]).max())
 
     def _has_space(self, field: int) -> bool:
         return bool(self._meshes[field].degrees.any())
 
-    def _weights(self, rows: RowParts, is_inner: bool) -> HostArray:
+    def _weights(self, rows: RowParts, equation: EquationRows) -> HostArray:
         squares = np.zeros(len(rows.mean))
         for part in rows.contributions:
-            if self._has_space(part.field) or not is_inner:
+            if self._has_space(part.field) or not equation.is_inner:
                 squares = np.maximum(squares, self._in_cells[part.field][part.cells])
-        stress = 1.0 if is_inner else _STRESS
+        stress = _STRESS if equation.binds_state or not equation.is_inner else 1.0
         return np.asarray(stress * np.sqrt(rows.mean * np.where(squares > 0, squares, 1.0)))
 
     def _stiffness(self, inner: Sequence[RowParts]) -> dict[Mesh, HostArray]:

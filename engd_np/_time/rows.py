@@ -69,6 +69,13 @@ class EquationRows(NamedTuple):
     integrands: dict[Expression, "EquationRows"]
     is_inner: bool = False
 
+    @property
+    def binds_state(self) -> bool:
+        """Whether it holds only what is carried on from window to window."""
+        return all(leaf.depth for leaf in self.leaves.values()) and all(
+            integrand.binds_state for integrand in self.integrands.values()
+        )
+
 
 class SpatialRows:
     """All that a window needs of its meshes. It serves every window until they change."""

@@ -93,7 +93,8 @@ def _initial_errors(evolution: Evolution, survey: SpaceSurvey, mesh: Mesh, input
     projection, state = _projected(evolution, survey.domain, mesh, inputs)
     thetas = state[:, 0].reshape(-1, state.shape[-1])
     sizes = [variation(projection, theta[None], least_variation(inputs.tol)) or 1.0 for theta in thetas]
-    return CellErrors(survey, projection, thetas, np.outer(sizes, np.ones(len(mesh))), np.zeros(len(mesh)), 1.0)
+    units = np.outer(sizes, np.ones(len(mesh)))
+    return CellErrors(survey, projection, thetas, units, np.zeros(len(mesh)), inputs.tol, 1.0)
 
 
 def first_meshes(

@@ -8,7 +8,7 @@ from .._models import Approximation
 from .._resumable import resumable
 from .._work import Work
 from .evolution import Evolution
-from .joining import field_parts, joined_in_time
+from .joining import field_parts, joined_in_time, windows_of
 from .marching import March, Schedule
 from .window import Inputs, Window, WindowStart
 
@@ -50,13 +50,16 @@ class TimeStepper:
     def __init__(self, evolution: Evolution, loop: Loop, inputs: Inputs, work: Work = Work()) -> None:
         self.evolution = evolution
         self.inputs = inputs
-        self.march = March(Schedule(evolution), self.inputs, work)
+        self._work = work
         self._loop = loop
 
     def begin(self, saved: MarchState | None = None, earlier: Approximation | None = None) -> None:
+        """All windows of a solution have one degree in time, so any `earlier` ones decide it."""
+        last = next(windows_of(self.evolution, earlier), None) if earlier else None
+        count = last.nodes(self.evolution.order) if last else 0
+        self.march = March(Schedule(self.evolution), self.inputs, self._work, count)
         state = saved or MarchState(self.march.first(), self.inputs.tol)
-        has_windows = state.front.time != self.evolution.start
-        self.now = Marched(self.evolution, state, earlier if has_windows else None, [])
+        self.now = Marched(self.evolution, state, earlier if last else None, [])
 
     def run(self) -> Status:
         floats = 0

@@ -79,6 +79,21 @@ class RelaxedTolerances(NamedTuple):
 
 
 @resumable
+class MatrixOrigin(NamedTuple):
+    """The window for which a matrix was made. A resumed march makes the same one again from it."""
+
+    state: HostArray
+    length: float
+    times: HostArray
+    sizes: HostArray
+
+    def is_same(self, other: "MatrixOrigin") -> bool:
+        return self.length == other.length and all(
+            np.array_equal(getattr(self, name), getattr(other, name)) for name in ("times", "sizes", "state")
+        )
+
+
+@resumable
 class WindowStart(NamedTuple):
     """All that a march needs in order to carry on exactly."""
 
@@ -96,6 +111,8 @@ class WindowStart(NamedTuple):
 
     forced: int = 0
     """How many windows in a row were too short to be shortened, and missed their tolerance."""
+    origin: MatrixOrigin | None = None
+    """That of the last matrix on these meshes, if it may serve again."""
 
     @property
     def is_steep(self) -> bool:
@@ -110,6 +127,10 @@ class Window(NamedTuple):
     """(1 + parameters) × Legendre's degrees in time × coefficients."""
     energy: float
     """Half the square of its relative indicator, times its share of the whole time."""
+
+    def nodes(self, order: int) -> int:
+        """Return at how many it was collocated, for equations of this order in time."""
+        return int(self.series.shape[1]) - order
 
 
 class Span(NamedTuple):

@@ -26,8 +26,9 @@ FADING = 1e-20
 
 _BELOW_PAST = 1e-3
 """Digits below this share of the error that is already made would be wasted."""
-_FLAT = 300
-"""Degrees in time that fall by less over their upper half show a rough field."""
+_FLAT, _FLAT_POWER = 300, 0.4
+"""Degrees in time that fall by less over their upper half show a rough field. With a loose tolerance they need not
+fall so far, but only by this power of their whole fall, which is between that of a geometric and an algebraic decay."""
 _REACHED = 0.3
 """A field has reached its floor at this share of it, as a long window has shown that only roughly."""
 _CLASH, _ONSET = 5, 0.03
@@ -70,7 +71,8 @@ class WindowErrors:
 
         by_degree = self._sizes_of_degrees(iterate.highest)
         self.tail = float(by_degree[-2:].max())
-        self.is_flat = by_degree[len(by_degree) // 2 :].max() < _FLAT * self.tail
+        whole_fall, last_fall = (by_degree[start:].max() / (self.tail or 1.0) for start in (0, len(by_degree) // 2))
+        self.is_flat = last_fall < min(_FLAT, whole_fall**_FLAT_POWER)
         self.excess = by_degree / self._tolerance_in_time()
 
     def _sizes(self) -> FieldSizes:
@@ -120,10 +122,9 @@ class WindowErrors:
             units = np.repeat([self._scales.units[place] for place in survey.members], len(nodes), axis=0)
             projection = space.projections[survey.members[0]]
             lasting = (1 - 1 / self._scales.stiffness[mesh]) ** 2  # a stiff cell is singular for good, or not at all
+            units *= len(nodes) ** 0.5
             found.append(
-                CellErrors(
-                    survey, projection, thetas, units * len(nodes) ** 0.5, residuals[mesh], self._lenience, lasting
-                )
+                CellErrors(survey, projection, thetas, units, residuals[mesh], self._tol, self._lenience, lasting)
             )
         return found
 
