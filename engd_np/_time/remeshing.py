@@ -128,7 +128,7 @@ def affordable(
         meshes = tuple(one.mesh_for(level, may_merge, is_relaxed=level > HALF_DIGIT * tol) for one in errors)
         # A march's work grows with about the square of its meshes' size, and in space with the cube.
         most = _MOST_COEFFICIENTS[dimension] * (worth(level) / MOST_WORK) ** (1 / max(dimension, 2))
-        if level >= ACCURATE:  # beyond this there is no success, and a system needs as much for each of its fields
+        if level * HALF_DIGIT > ACCURATE:  # one more step would rule out a success, so each field gets so many
             most *= max(len(one.survey.members) for one in errors)
         if tol <= SOLVE_ROUNDING or not level < 1 or size_of(errors, meshes) <= max(most, smaller_size):
             return meshes, level

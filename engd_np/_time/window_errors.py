@@ -129,11 +129,14 @@ class WindowErrors:
         return found
 
     def _tolerance_in_time(self) -> float:
-        """It is no finer than the cells. Data that clash, or a change of cells, leave a tail a few times theirs."""
+        """It is no finer than the cells. Data that clash, or a change of cells, leave a tail a few times theirs.
+
+        Under constraints the fields are made to conform after each change, so a flat tail is a real oscillation.
+        """
         relaxed = self._start.relaxed
         if self._span.is_onset:
             beside_cells = self.plain_error * min(_CLASH, _ONSET / self._span.age**0.5)
-        elif self.is_flat:
+        elif self.is_flat and not self._space.evolution.has_constraints:
             beside_cells = _CLASH * max(self.plain_error, relaxed.lately)
         else:
             beside_cells = self.plain_error if relaxed.to_size else 0.0
