@@ -18,7 +18,7 @@ from engd_np.suite._library import in_time
 
 LONGEST = 5
 """Seconds, after which a series of ever finer runs ends."""
-TOLERANCES = [*10.0 ** -np.arange(4, 14), 3e-14]
+TOLERANCES = [*10.0 ** -np.arange(2, 14), 3e-14]
 FINE = 1e-12
 
 
@@ -61,7 +61,7 @@ SYSTEMS = {
     "dose": System(1e-9, dose, [1], 100, 1e-3, {"max_step": 0.1}),
     "bloch": System(1e-9, lambda t, y: BLOCH @ y, [1, 0, 0], 7, 1e-2),
     "long-oscillator": System(1e-9, lambda t, y: [y[1], -2 * y[0]], [1, 0], 300),
-    "robertson": System(1e-7, robertson, [1, 0, 0], 1e11, 1e-14, {"jac": robertson_jacobian}),
+    "robertson": System(1e-8, robertson, [1, 0, 0], 1e11, 1e-14, {"jac": robertson_jacobian}),
     "van-der-pol": System(1e-8, van_der_pol, [2, 0], 2000, 1e-3, {"jac": van_der_pol_jacobian}),
 }
 SPECTRAL = {

@@ -1,114 +1,97 @@
-"""The polynomials of a mesh at some points. Cells with about the same degrees and points are treated as one array."""
+"""The polynomials of a mesh at some points. Cells with about the same degrees and points go into one batch."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property, partial, reduce
+from functools import partial, reduce
 from operator import iadd
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from .._backend import PADDING, Array, Backend, HostArray, Indices, padded, ranges
+from .._backend import PADDING, Array, Backend, HostArray, Indices, ranges
 from .._geometry import Mesh
-from .._models import Orders, TilePlaces, Tiles
+from .._models import Orders, Tiles
+from .batches import Batch, GridBatch
 from .numbering import numbering
 
 _CALLS_PER_BATCH = 4
 """An entry of a tile is seldom formed, so padding costs less here than in a matrix that is kept."""
+_POINTS_PER_DEGREE = 4
+"""With fewer in a cell, as on its sides, it would not pay to look for grids."""
 
 
-@cache
-def derivative_matrix(size: int, order: int) -> HostArray:
-    """Return the matrix from the values of Legendre's polynomials to the derivatives of the normalised ones."""
-    matrix = legendre.legder(np.diag(np.sqrt(2 * np.arange(size) + 1.0)), order).T
-    return np.pad(matrix, ((0, 0), (0, size - matrix.shape[1])))
+class _ByCell(NamedTuple):
+    """Points in the order of their cells. Each array over the points ends in a spare entry."""
+
+    cells: Indices
+    firsts: Indices
+    counts: Indices
+    points: Indices
+    places: HostArray
+    """Axes × points, with each cell mapped to [−1, 1]."""
+
+    @staticmethod
+    def of(mesh: Mesh, points: HostArray, owners: Indices) -> "_ByCell":
+        order = np.argsort(owners, kind="stable")
+        counts = np.bincount(owners)
+        cells = np.flatnonzero(counts)
+        counts = counts[cells]
+        places = np.zeros((mesh.dimension, len(order) + 1))
+        from_low_end = points[: mesh.dimension].take(order, axis=1) - mesh.boxes[cells, :, 0].T.repeat(counts, axis=1)
+        places[:, :-1] = from_low_end * (2 / mesh.widths[cells].T).repeat(counts, axis=1) - 1
+        return _ByCell(cells, counts.cumsum() - counts, counts, np.append(order, PADDING), places)
+
+    def only(self, chosen: np.ndarray) -> "_ByCell":
+        return self._replace(cells=self.cells[chosen], firsts=self.firsts[chosen], counts=self.counts[chosen])
+
+    def grids(self) -> tuple[np.ndarray, Indices]:
+        """Mark the cells whose points are a grid with the last axis fastest, and return its nodes along each axis."""
+        firsts, outer = self.firsts.repeat(self.counts), self.counts
+        steps = np.arange(len(firsts)) - firsts
+        is_grid, nodes = np.ones(len(outer), dtype=bool), []
+        for places in self.places[:, :-1]:
+            first_change = np.minimum.reduceat(np.where(places != places[firsts], steps, len(steps)), self.firsts)
+            strides = np.minimum(first_change, outer)
+            along = steps % outer.repeat(self.counts)
+            on_axis = firsts + along - along % strides.repeat(self.counts)
+            is_grid &= np.logical_and.reduceat(places == places[on_axis], self.firsts) & (outer % strides == 0)
+            nodes.append(outer // strides)
+            outer = strides
+        return is_grid & (outer == 1), np.transpose(nodes)
 
 
-class _Batch:
-    """Some cells, each with a row of `points`. Its tables are cells × degrees × points."""
+def _sizes(shapes: Indices) -> Indices:
+    return np.asarray(shapes.prod(axis=1))
 
-    def __init__(self, mesh: Mesh, cells: Indices, points: Indices, values: Array, backend: Backend) -> None:
-        """`values` are those of Legendre's polynomials, as axes × degrees × the points of all rows."""
-        self._backend = backend
-        self._numbering = numbering(mesh)
-        self._values = values
-        self._stretches = 2 / mesh.widths[cells]
-        self._sizes = (mesh.degrees[cells].max(axis=0) + 1).tolist()
-        self._cells = cells
-        self._rows = points
-        self._tables: dict[tuple[int, int], Array] = {}
-        self.points = backend.indices(points)
-        self.entries = backend.indices(self._numbering.entries[:, *map(slice, self._sizes)][cells])
 
-    def _table(self, axis: int, order: int) -> Array:
-        """Return a derivative of the polynomials along one axis."""
-        if (axis, order) not in self._tables:
-            size = self._sizes[axis]
-            matrices = derivative_matrix(size, order) * self._stretches[:, axis, None, None] ** order
-            by_cell = self._values[axis, :size].reshape(size, *self._rows.shape).transpose(1, 0, 2)
-            self._tables[axis, order] = self._backend.asarray(matrices) @ by_cell
-        return self._tables[axis, order]
+def _scattered_batches(mesh: Mesh, by_cell: _ByCell, backend: Backend) -> Iterator[Batch]:
+    cells, firsts, counts, points, places = by_cell
+    batches = backend.batches(np.column_stack([mesh.degrees[cells] + 1, counts]), _sizes, _CALLS_PER_BATCH)
+    tables = [ranges(firsts[chosen], counts[chosen]) for chosen in batches]
+    in_slots = places.take(np.concatenate([table.ravel() for table in tables]), axis=1)
+    values = backend.asarray(legendre.legvander(in_slots, mesh.degrees[cells].max()).transpose(0, 2, 1))
+    start = 0
+    for chosen, table in zip(batches, tables, strict=True):
+        own = values[:, :, start : start + table.size].reshape(*values.shape[:2], *table.shape)
+        yield Batch(mesh, cells[chosen], points[table], list(own.transpose(0, 2, 1, 3)), backend)
+        start += table.size
 
-    def values(self, theta: Array, orders: Sequence[Orders]) -> dict[Orders, Array]:
-        """Sum the series over one axis after another, so that derivatives share what they can. θ ends in a zero."""
-        count, length = self._rows.shape
-        coefficients = theta[self.entries].reshape(count, self._sizes[0], -1).transpose(0, 2, 1)
-        sums = {alpha: coefficients @ self._table(0, alpha[0]) for alpha in {alpha[:1] for alpha in orders}}
-        for axis, size in enumerate(self._sizes[1:], 1):
-            sums = {
-                alpha: self._backend.xp.einsum(
-                    "rijn,rin->rjn", sums[alpha[:-1]].reshape(count, size, -1, length), self._table(axis, alpha[-1])
-                )
-                for alpha in {alpha[: axis + 1] for alpha in orders}
-            }
-        return sums
 
-    def transposed(self, weights: Mapping[Orders, Array]) -> Array:
-        """Apply the adjoint of `values`, and return a number for each of the `entries`. The weights end in a zero."""
-        count, length = self._rows.shape
-        sums = {alpha: row[self.points][:, None] for alpha, row in weights.items()}
-        for axis in range(len(self._sizes) - 1, 0, -1):
-            terms, sums = sums, {}
-            for alpha, term in terms.items():
-                outer = (self._table(axis, alpha[-1])[:, :, None] * term[:, None]).reshape(count, -1, length)
-                sums[alpha[:-1]] = sums[alpha[:-1]] + outer if alpha[:-1] in sums else outer
-        products = (self._table(0, alpha[0]) @ term.transpose(0, 2, 1) for alpha, term in sums.items())
-        return reduce(iadd, products).reshape(self.entries.shape)
+def _grid_batches(mesh: Mesh, by_cell: _ByCell, nodes: Indices, backend: Backend) -> Iterator[GridBatch]:
+    cells, firsts, counts, points, places = by_cell
+    strides, steps = counts[:, None] // nodes.cumprod(axis=1), np.arange(nodes.max())
+    is_node = steps < nodes.T[:, :, None]
+    offsets = np.where(is_node, strides.T[:, :, None] * steps, -len(points))  # with it, any sum is negative
+    on_axes = places[np.arange(mesh.dimension)[:, None, None], firsts[:, None] + offsets * is_node]
+    values = legendre.legvander(on_axes, mesh.degrees[cells].max()).transpose(0, 1, 3, 2)
 
-    @cached_property
-    def places(self) -> TilePlaces:
-        starts = self._numbering.starts
-        return TilePlaces(self._cells, starts[self._cells + 1] - starts[self._cells], self._rows)
-
-    @cached_property
-    def _modes(self) -> list[Any]:
-        """For each axis, as cells × modes: the row of a table that has the factor of each mode."""
-        by_cell = [self._numbering.modes[cell] for cell in self._cells.tolist()]
-        firsts = np.arange(len(by_cell))[:, None]
-        return [
-            self._backend.indices(size * firsts + padded([modes[axis] for modes in by_cell]))
-            for axis, size in enumerate(self._sizes)
-        ]
-
-    def tiles(self, adjoints: Mapping[Orders, Array], chosen: Any = slice(None)) -> Array:
-        """Return the tangents of the `chosen` cells, as cells × modes × points. The adjoints end in a zero."""
-        modes = [of_axis[chosen] for of_axis in self._modes]
-        length = self._rows.shape[1]
-
-        # The derivatives that differ only along the first axis share all other factors.
-        firsts: dict[Orders, Array] = {}
-        for alpha, adjoint in adjoints.items():
-            weighted = self._table(0, alpha[0]) * adjoint[self.points][:, None]
-            firsts[alpha[1:]] = firsts[alpha[1:]] + weighted if alpha[1:] in firsts else weighted
-
-        def product(others: Orders, first: Array) -> Array:
-            found = first.reshape(-1, length)[modes[0]]
-            for axis, order in enumerate(others, 1):
-                found *= self._table(axis, order).reshape(-1, length)[modes[axis]]
-            return found
-
-        return reduce(iadd, map(product, firsts, firsts.values()))
+    for chosen in backend.batches(np.column_stack([mesh.degrees[cells] + 1, nodes]), _sizes, _CALLS_PER_BATCH):
+        table, own = firsts[chosen, None], []
+        for axis, count in enumerate(nodes[chosen].max(axis=0).tolist()):
+            table = (table[:, :, None] + offsets[axis, chosen, None, :count]).reshape(len(chosen), -1)
+            own.append(backend.asarray(values[axis, chosen, :, :count]))
+        yield GridBatch(mesh, cells[chosen], points[np.maximum(table, PADDING)], own, backend)
 
 
 class Basis:
@@ -117,31 +100,25 @@ class Basis:
     def __init__(self, mesh: Mesh, points: HostArray, backend: Backend) -> None:
         self.backend = backend
         self.starts = numbering(mesh).starts
-        owners = points[-1].astype(np.intp) if len(points) > mesh.dimension else mesh.locate(points)
-        self.cells = owners
+        self.cells = points[-1].astype(np.intp) if len(points) > mesh.dimension else mesh.locate(points)
         """That of each point."""
-        cells, counts = np.unique(owners, return_counts=True)
-        by_cell = np.append(np.argsort(owners, kind="stable"), PADDING)
-        firsts = np.cumsum(counts) - counts
-        shapes = np.column_stack([mesh.degrees[cells] + 1, counts])
-        batches = backend.batches(shapes, lambda some: some.prod(axis=1), _CALLS_PER_BATCH)
-        rows = [by_cell[ranges(firsts[batch], counts[batch])] for batch in batches]
 
-        in_slots = np.concatenate([table.ravel() for table in rows])
-        slots = np.empty(len(by_cell), dtype=np.intp)
+        scattered = _ByCell.of(mesh, points, self.cells)
+        self.batches: list[Batch] = []
+        if mesh.dimension > 1 and len(self.cells) > _POINTS_PER_DEGREE * mesh.degrees[scattered.cells, 0].sum():
+            is_grid, nodes = scattered.grids()
+            if is_grid.any():
+                self.batches += _grid_batches(mesh, scattered.only(is_grid), nodes[is_grid], backend)
+                scattered = scattered.only(~is_grid)
+        self.is_on_grids = not len(scattered.cells)
+        if not self.is_on_grids:
+            self.batches += _scattered_batches(mesh, scattered, backend)
+
+        in_slots = np.concatenate([batch.rows.ravel() for batch in self.batches])
+        slots = np.empty(len(self.cells) + 1, dtype=np.intp)
         slots[in_slots] = np.arange(len(in_slots))
         self._slots = backend.indices(slots[:-1])
         """The place of each point, if the batches' rows are laid end to end."""
-
-        from_low_end = points[: mesh.dimension] - mesh.boxes[:, :, 0].T[:, owners]
-        mapped = from_low_end * (2 / mesh.widths.T)[:, owners] - 1
-        mapped = np.append(mapped, np.zeros((len(mapped), 1)), axis=1)[:, in_slots]
-        values = backend.asarray(legendre.legvander(mapped, shapes[:, :-1].max() - 1).transpose(0, 2, 1))
-        ends = np.cumsum([table.size for table in rows]).tolist()
-        self.batches = [
-            _Batch(mesh, cells[batch], table, values[:, :, end - table.size : end], backend)
-            for batch, table, end in zip(batches, rows, ends, strict=True)
-        ]
 
     def values(self, theta: Array, orders: Sequence[Orders]) -> dict[Orders, Array]:
         theta = self.backend.with_spare(theta)
@@ -154,9 +131,9 @@ class Basis:
         return self.backend.xp.take(joined, self._slots, axis=-1)
 
     def transposed(self, weights: Mapping[Orders, Array]) -> Array:
-        """Apply the adjoint of `values`."""
+        """Apply the adjoint of `values`. If it `is_on_grids`, the weights may have columns."""
         weights = {alpha: self.backend.with_spare(row) for alpha, row in weights.items()}
-        total = self.backend.xp.zeros(int(self.starts[-1]) + 1)
+        total = self.backend.xp.zeros((int(self.starts[-1]) + 1, *next(iter(weights.values())).shape[1:]))
         for batch in self.batches:
             total[batch.entries] = batch.transposed(weights)
         return total[:-1]

@@ -14,7 +14,8 @@ import numpy as np
 from .._backend import Array, Backend, HostArray, Indices, Namespace
 from .._geometry import Mesh
 from .._models import MeshModel, Orders, Sampler
-from .basis import Basis, CellTangents, basis_at, derivative_matrix
+from .basis import Basis, CellTangents, basis_at
+from .batches import derivative_matrix
 from .numbering import KEPT_MESHES, numbering
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._backend import PADDING, Array, Indices
+from .._backend import PADDING, Array, Indices, as_slice
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class TilePlaces:
     sizes: Indices
     """How many weights each has."""
     rows: Indices
-    """Tiles × their points, and then `PADDING`."""
+    """Tiles × their points, with `PADDING`."""
 
 
 class _Matrices(Protocol):
@@ -55,6 +55,5 @@ class Tiles(NamedTuple):
         if not len(chosen):
             return
         for index, matrix in zip(chosen.tolist(), self.matrices(chosen), strict=True):
-            rows = places.rows[index]
-            rows = rows[rows != PADDING]
-            yield int(places.cells[index]), rows, matrix[: places.sizes[index], : len(rows)]
+            used = as_slice(np.flatnonzero(places.rows[index] != PADDING))
+            yield int(places.cells[index]), places.rows[index, used], matrix[: places.sizes[index], used]

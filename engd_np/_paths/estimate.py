@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._assembly.points import scattered_rule, stacked
-from .._backend import EPS, HostArray
+from .._backend import EPS, SOLVE_ROUNDING, HostArray
 from .._evidence.comparison import Comparison, as_reference
 from .._evidence.implied import built_in_conditions
 from .._evidence.verdict import Evidence, Finding, UncheckableError
@@ -60,7 +60,8 @@ def _starts(diffusion: Diffusion) -> Rule:
     return Rule(candidates[chosen].points, weights, weights)
 
 
-def _sampled(diffusion: Diffusion, starts: Rule) -> _Squares:
+def _sampled(diffusion: Diffusion, starts: Rule, size: float) -> _Squares:
+    """`size` is that of the field. A correction that is only its rounding never gets precise, and need not."""
     places, rng = stacked(starts.points, diffusion.equation.field._names), np.random.default_rng(0)
     corrections, lifetimes, steps_per_path = np.zeros((len(starts), 0)), np.zeros(0), 0.0
     for index, paths in enumerate(_ROUNDS):
@@ -70,7 +71,8 @@ def _sampled(diffusion: Diffusion, starts: Rule) -> _Squares:
         corrections = np.hstack([corrections, sums.corrections.reshape(-1, paths)])
         lifetimes, steps_per_path = np.append(lifetimes, sums.lifetimes), sums.mean_steps
         found = _squares(corrections, starts)
-        if index and found.noise <= _PRECISE * found.mean:
+        is_rounding = max(found.mean, found.noise) < (SOLVE_ROUNDING * size) ** 2
+        if index and (found.noise <= _PRECISE * found.mean or is_rounding):
             break
     if not abs(lifetimes).max() < _DOMINANT * abs(lifetimes).sum():
         raise UncheckableError("the weights of its paths grow without bound, as they do near or beyond a resonance")
@@ -102,17 +104,16 @@ def evidence_by_paths(comparison: Comparison, solution: Approximation) -> Eviden
     statement, corrected = comparison.statement, _corrected(comparison, solution)
     equation = corrected.diffusion.equation
     index = statement.index[equation.field]
-    starts = _starts(corrected.diffusion)
+    starts, size = _starts(corrected.diffusion), comparison.sizes(solution)[index]
     unjudged = tuple(term for term in statement.must_hold if term not in equation.terms)
     try:
-        found = _sampled(corrected.diffusion, starts)
+        found = _sampled(corrected.diffusion, starts, size)
     except MissingConditionError as error:
         if set(unjudged) & set(statement.terms_with[equation.field]) or equation.field._formula:
             raise UncheckableError("paths need a condition on the value or the slope at each wall") from error
         return Evidence(Finding.NOT_UNIQUE, free=(index,), place=error.place)
 
     distance = sqrt(max(found.mean, found.noise))
-    size = comparison.sizes(solution)[index]
     values = comparison.function(equation.field, solution)(stacked(starts.points, equation.field._names))
     norm = max(sqrt(starts.mean @ (values + found.corrections) ** 2), size)
     estimate = Estimate(_reference(comparison, solution, corrected), hypot(distance / norm, EPS))

@@ -147,6 +147,7 @@ class ImplicitStep:
             for coupling, mean in zip(equation.couplings(), means, strict=True)
             if _is_beyond(coupling, mean)
         ]
+        spans = [span for span, _, _ in beyond_matrix]
 
         def preconditioned(vector: HostArray) -> tuple[Array, Array]:
             mixed = backend.asarray(vector).reshape(right.shape) @ self._halfway.T
@@ -164,7 +165,7 @@ class ImplicitStep:
                 values = at_points[field, table]
                 rows[:, span] += coupling(self._derivatives[order] @ values if order else values)
                 rows[:, span] -= mean(values) * self._matrix.shift**order
-            return backend.to_host((mixed + self._matrix.tested(rows * self._matrix.weights)).ravel())
+            return backend.to_host((mixed + self._matrix.tested_in(rows * self._matrix.weights, spans)).ravel())
 
         operator = LinearOperator((right.size, right.size), product, dtype=float)
         on_host = backend.to_host(right).ravel()
@@ -204,8 +205,11 @@ class ImplicitStep:
                 return
             rows, last_norm = evaluated, norm
 
-    def _response(self, changes: HostArray, rows: Sequence[Array], forcing: float) -> HostArray:
-        """Return the change of Y that makes up for these changes of the levels and of the rows."""
+    def _response(self, changes: HostArray, rows: Sequence[Array], forcing: float, enough: float = 0.0) -> HostArray:
+        """Return the change of Y that makes up for these changes of the levels and of the rows.
+
+        It may leave the share `forcing` of them, or a norm that is small `enough`.
+        """
         spans, levels = self.space.layout.spans, self._backend.asarray(changes)
 
         def change(coupling: Coupling) -> Array:
@@ -214,7 +218,7 @@ class ImplicitStep:
 
         totals = [sum(map(change, one.couplings()), more) for one, more in zip(self._equations, rows, strict=True)]
         tested = self._matrix.tested(self._side_by_side(totals))
-        return self._solve(-tested, max(forcing, self._least_forcing) * self._backend.norm(tested))
+        return self._solve(-tested, max(max(forcing, self._least_forcing) * self._backend.norm(tested), enough))
 
     def sensitivity(self, state: HostArray, parameter: Expression, tol: float) -> HostArray:
         """Return the derivative of Y in a parameter, given that of the state."""
@@ -231,7 +235,9 @@ class ImplicitStep:
         in_space = max(leaf.table.order for one in self.space.rows for leaf in one.leaves.values())
         if in_space > _MOST_PLAIN_ORDER or self.space.evolution.order > 1:
             for _ in range(_REFINEMENTS):
-                highest += self._response(moved + self.rule.integrals @ highest, rows, STEP_TOLERANCE)
+                changes = moved + self.rule.integrals @ highest
+                size = float(np.linalg.norm(self.space.norms(self.rule.of_fields(changes), self.scales.units)))
+                highest += self._response(changes, rows, STEP_TOLERANCE, STEP_TOLERANCE * size)
         return highest
 
     def has_free_mode(self) -> bool:

@@ -72,8 +72,10 @@ class Lumped:
     def __init__(self, evolution: Evolution, inputs: Inputs, count: int) -> None:
         self._evolution = evolution
         self._inputs = inputs
+        self._tol = inputs.attainable_tol
         self._count = count
-        self._orders = np.array(list(evolution.orders.values()))
+        self._orders = np.array(list(evolution.orders.values()), dtype=np.intp)
+        self._depths_over_fields = np.arange(evolution.order + 1.0)[:, None] - self._orders
         programs = [term.program for term in evolution.equations]
         self._evaluator = evaluator_of(programs)
         self._is_rough = any(map(is_rough, walk(self._evaluator.expressions)))
@@ -152,20 +154,24 @@ class Lumped:
         """Return it as a share of a window, if the equations depend on the time."""
         return min(ROUNDINGS * EPS * abs(time / length), ROUGH_TAIL) if self._evaluator.free else 0.0
 
-    def _tolerance(self, rule: Collocation, start: WindowStart, levels: HostArray, noise: HostArray) -> HostArray:
+    def _least_tolerance(self, rule: Collocation, start: WindowStart) -> tuple[HostArray, HostArray | float]:
+        """Return the floors under the fields' sizes, and what is added to the tolerances, at each depth."""
+        per_depth = abs(rule.length) ** self._depths_over_fields
+        if not self._evolution.may_hide_constraints:
+            return start.sizes.floors * per_depth, UNDERFLOW
+        # What the last window left of a hidden constraint is a jump in this one, however short it is.
+        by_times = self._count * self._rounding_of_times(start.time, start.length)  # at its steepest
+        left = _NEWTON_SHARE * self._tol + by_times
+        return start.sizes.floors * per_depth, left * start.sizes.last * per_depth + UNDERFLOW
+
+    def _tolerance(self, levels: HostArray, floors: HostArray, rounding_of_times: float) -> HostArray:
         """A field's size is the least of its range and its magnitudes in either half of the window."""
-        halves = abs(levels).reshape(len(levels), 2, self._count // 2, -1).max(axis=2)
+        magnitudes = abs(levels).reshape(len(levels), 2, self._count // 2, -1).max(axis=2)
+        earlier, later = magnitudes[:, 0], magnitudes[:, 1]
         spread = levels.max(axis=1) - levels.min(axis=1)
-        per_depth = abs(rule.length) ** (np.arange(len(levels))[:, None] - self._orders)
-        floors = start.sizes.floors * per_depth
-        tolerance = self._inputs.attainable_tol * np.maximum(np.minimum(halves.min(axis=1), spread), floors)
-        tolerance += spread * self._rounding_of_times(start.time, rule.length)
-        if self._evolution.may_hide_constraints:
-            # What the last window left of a hidden constraint is a jump in this one, however short it is.
-            by_times = self._count * self._rounding_of_times(start.time, start.length)  # at its steepest
-            left = _NEWTON_SHARE * self._inputs.attainable_tol + by_times
-            tolerance += left * start.sizes.last * per_depth
-        return np.asarray(tolerance + noise + ROUNDINGS * EPS * halves.max(axis=1) + UNDERFLOW)
+        sizes = np.maximum(np.minimum(np.minimum(earlier, later), spread), floors)
+        tolerance: HostArray = self._tol * sizes + ROUNDINGS * EPS * np.maximum(earlier, later)
+        return tolerance + spread * rounding_of_times if rounding_of_times else tolerance
 
     def _iterations(
         self, rule: Collocation, start: WindowStart, values: Values, is_last_resort: bool
@@ -173,10 +179,11 @@ class Lumped:
         """A step that goes wild ends them, or is halved if no shorter window would help."""
         levels = taylor = rule.taylor(start.state[0])
         highest = step = np.zeros(taylor.shape[1:])
-        noise = np.zeros(start.state.shape[1:])
+        floors, allowance = self._least_tolerance(rule, start)
+        rounding_of_times, noise = self._rounding_of_times(start.time, rule.length), allowance
         last_moves = np.full((2, *start.state.shape[1:]), inf)
         solve, is_stale = None, True
-        small_step = min(_LAST_STEP, _NEARLY_LINEAR / self._inputs.attainable_tol)
+        small_step = min(_LAST_STEP, _NEARLY_LINEAR / self._tol)
         for iteration in itertools.count():
             residual = self._residual(values, levels, with_partials=is_stale)
             while not abs(residual * (solve.weights if solve else 0.0)).max() < _WILD:
@@ -197,10 +204,10 @@ class Lumped:
             levels = taylor + rule.integrals @ highest
             if iteration == 1 or iteration > FIRST_ITERATIONS:
                 rounding = np.array(self._evaluator.rounding(values, (self._count,)))
-                noise = abs(rule.integrals @ solve(rounding)).max(axis=1)
+                noise = allowance + abs(rule.integrals @ solve(rounding)).max(axis=1)
 
             # The last two steps are measured in the present tolerance.
-            tolerance = self._tolerance(rule, start, levels, noise)
+            tolerance = self._tolerance(levels, floors, rounding_of_times) + noise
             last_moves[:] = last_moves[1], abs(rule.integrals @ step).max(axis=1)
             before, change = (last_moves / tolerance)[:, rule.is_carried].max(axis=1).tolist()
             if not (isfinite(change) and np.isfinite(tolerance).all()):

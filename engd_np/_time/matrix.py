@@ -6,24 +6,22 @@ a window's own, so in a plane or in space it serves one window after another.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
 from itertools import accumulate, pairwise
-from operator import iadd
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend import SOLVE_ROUNDING, Array, HostArray
-from .._cells.basis import Basis
+from .._cells.basis import Basis, CellTangents
 from .._cells.projection import RANK_TOLERANCE
 from .._geometry import SPACE
-from .._models import Tiles
+from .._models import Orders
 from .._sparse.matrix import TiledMatrix
 from .._sparse.multifrontal import multifrontal_factor
 from .._sparse.pattern import Patch, Pattern
 from .linearised import Coupling, WindowEquation
 from .row_scales import RowScales, frozen
-from .rows import SpatialRows, Tabulation
+from .rows import SpatialRows
 
 _GROUP = 64
 """Neighbouring cells are eliminated together until they have so many coefficients, as a front has its overhead."""
@@ -33,10 +31,17 @@ _MOST_DRIFT = 0.1
 """A frozen partial may be off by this share of its row's size."""
 
 
-def _combined(terms: Sequence[tuple[Tabulation, Array]], batch: int, chosen: Any = slice(None)) -> Array:
-    """Return a sum of the tiles of one batch, each with a factor at each point."""
-    points = terms[0][0].basis.batches[batch].points[chosen]
-    return reduce(iadd, (table.tiles[batch][chosen] * factors[points][:, None] for table, factors in terms))
+class _Part(NamedTuple):
+    """One field's tangents at one set of points, in some rows of A."""
+
+    field: int
+    rows: slice
+    tangents: CellTangents
+    is_integral: bool
+
+    def patches(self) -> Iterator[Patch]:
+        for tiles in self.tangents.tiles():
+            yield Patch(self.field, self.rows.start, tiles.summed() if self.is_integral else tiles)
 
 
 class EulerMatrix:
@@ -44,6 +49,7 @@ class EulerMatrix:
 
     def __init__(self, space: SpatialRows, equations: Sequence[WindowEquation], shift: float, sizes: HostArray) -> None:
         self._backend = backend = space.backend
+        self._layout = space.layout
         self._sizes = sizes
         self.shift = shift
         self.scales = RowScales(space, equations, shift, sizes)
@@ -53,7 +59,8 @@ class EulerMatrix:
         """The rows of each equation."""
         self.frozen = [[frozen(one, equation.shape[1]) for one in equation.couplings()] for equation in equations]
 
-        patches = [one for pair in zip(self.spans, self.frozen, strict=True) for one in self._patches(*pair)]
+        self._parts = [part for pair in zip(self.spans, self.frozen, strict=True) for part in self._parts_of(*pair)]
+        patches = [patch for part in self._parts for patch in part.patches()]
         space.pattern = space.pattern or Pattern(space.layout, patches, backend, least_columns=_GROUP)
         self._matrix = TiledMatrix(space.pattern, patches)
         norms = backend.xp.sqrt(self._matrix.squares)
@@ -63,18 +70,17 @@ class EulerMatrix:
         may_square = space.evolution.dimension == SPACE and not space.is_cut.any()
         self.upper = multifrontal_factor(self._matrix, self._damping, may_square)
 
-    def _patches(self, span: slice, couplings: Sequence[Coupling]) -> Iterator[Patch]:
+    def _parts_of(self, rows: slice, couplings: Sequence[Coupling]) -> Iterator[_Part]:
         """Yield one equation's part of A."""
-        weights = self.weights[span]
-        by_place: dict[tuple[int, Basis, bool], list[tuple[Tabulation, Array]]] = defaultdict(list)
+        weights = self.weights[rows]
+        by_place: dict[tuple[int, Basis, bool], dict[Orders, Any]] = defaultdict(dict)
         for (field, _, order, table), first, outer in couplings:
             if outer is None or len(weights) == 1:
+                adjoints = by_place[field, table.basis, outer is not None]
                 factors = first * self.shift**order * weights * (1.0 if outer is None else outer)
-                by_place[field, table.basis, outer is not None].append((table, self._backend.with_spare(factors)))
-        for (field, basis, is_integral), terms in by_place.items():
-            for index, batch in enumerate(basis.batches):
-                tiles = Tiles(batch.places, partial(_combined, terms, index))
-                yield Patch(field, span.start, tiles.summed() if is_integral else tiles)
+                adjoints[table.orders] = adjoints.get(table.orders, 0.0) + factors
+        for (field, basis, is_integral), adjoints in by_place.items():
+            yield _Part(field, rows, CellTangents(basis, adjoints), is_integral)
 
     def serves(self, equations: Sequence[WindowEquation], shift: float, sizes: HostArray) -> bool:
         """Return whether it is near enough to the matrix that these would make."""
@@ -95,4 +101,15 @@ class EulerMatrix:
         slope = self._matrix.vjp(rows.T)
         if fields is not None:
             slope = slope + (self._backend.asarray(fields) * self._damping**2).T
+        return self.upper.forward(slope)
+
+    def tested_in(self, rows: Array, spans: Sequence[slice]) -> Array:
+        """Return the same for rows that are zero outside some spans. On grids, that needs no pass through A."""
+        parts = [part for part in self._parts if part.rows in spans]
+        if not all(part.tangents.basis.is_on_grids and not part.is_integral for part in parts):
+            return self.tested(rows)
+        slope = self._backend.xp.zeros((self._layout.size, len(rows)))
+        for field, span, (basis, adjoints), _ in parts:
+            weights = {orders: (factors * rows[:, span]).T for orders, factors in adjoints.items()}
+            slope[self._layout.spans[field]] += basis.transposed(weights)
         return self.upper.forward(slope)

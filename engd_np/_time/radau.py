@@ -7,7 +7,7 @@ integrates. This is Radau IIA: of order 2p − 1 at the end, L-stable, and fit f
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations_with_replacement
 from math import factorial
 from typing import NamedTuple
@@ -15,7 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from .._backend import HostArray
+from .._backend import HostArray, Indices
+
+_KEPT_COLUMNS = 4
 
 
 class Radau(NamedTuple):
@@ -56,23 +58,41 @@ def radau(count: int, order: int) -> Radau:
     return Radau(nodes, integrals, taylor, analysis, series)
 
 
+class _Columns(NamedTuple):
+    """What follows from the orders of a state's columns alone."""
+
+    depths: HostArray
+    gaps: HostArray
+    """From each depth of a state to each of a level."""
+    is_carried: np.ndarray
+    places: Indices
+
+
+@lru_cache(_KEPT_COLUMNS)
+def _columns(order_bytes: bytes) -> _Columns:
+    orders = np.frombuffer(order_bytes, dtype=np.intp)
+    depths = np.arange(orders.max() + 1.0)[:, None]
+    is_carried = np.where(orders, (depths > 0) & (depths <= orders), depths == 0)
+    return _Columns(depths[:, None], np.maximum(depths - depths.T, 0)[:, None], is_carried, np.arange(len(orders)))
+
+
 class Collocation:
     """The rule in a window of this length, which is negative backwards. `orders` are those of a state's columns."""
 
-    def __init__(self, count: int, orders: np.ndarray, length: float) -> None:
+    def __init__(self, count: int, orders: Indices, length: float) -> None:
         self.count = count
         self.orders = orders
         self.length = length
-        self.rule = radau(count, int(orders.max()))
-        depths = np.arange(orders.max() + 1)
-        self._powers = length ** depths[:, None, None]
-        self._gaps = length ** np.maximum(depths[:, None] - depths, 0)[:, None]
+        depths, gaps, self.is_carried, self._places = _columns(orders.tobytes())
+        self.rule = radau(count, len(depths) - 1)
+        self._powers = length**depths
+        self._gaps = length**gaps
+        self._taylor = self._gaps * self.rule.taylor
         self.integrals = self._powers * self.rule.integrals
-        self.is_carried = np.where(orders, (depths[:, None] > 0) & (depths[:, None] <= orders), depths[:, None] == 0)
 
     def taylor(self, state: HostArray) -> HostArray:
         """Return the derivatives where Y = 0, as depths × nodes × columns."""
-        return np.asarray((self._gaps * self.rule.taylor) @ state)
+        return np.asarray(self._taylor @ state)
 
     def series(self, state: HostArray, highest: HostArray) -> HostArray:
         """Return the coefficients in time, as depths × Legendre's degrees × columns."""
@@ -82,7 +102,7 @@ class Collocation:
 
     def of_fields(self, by_depth: HostArray) -> HostArray:
         """Pick from each column the depth at which it is the field itself."""
-        return by_depth[self.orders, :, np.arange(len(self.orders))].T
+        return by_depth[self.orders, :, self._places].T
 
     def spectra(self, series: HostArray) -> HostArray:
         """Return the degrees up to p of what is carried on. Those of depth 0, which ends one earlier, are moved up."""
@@ -104,5 +124,5 @@ class Collocation:
         """
         pairs, is_kept = list(zip(states, highest, strict=True)), self.is_carried.copy()
         is_kept[0] |= is_implicit
-        ends = [self.taylor(state)[:, -1] + self.integrals[:, -1] @ y for state, y in pairs]
+        ends = [self._taylor[:, -1] @ state + self.integrals[:, -1] @ y for state, y in pairs]
         return np.where(is_kept, ends, 0.0), np.array([self.of_fields(self.series(*pair)) for pair in pairs])

@@ -13,7 +13,7 @@ from .._assembly.program import Program
 from .._assembly.row_sizes import wavenumbers
 from .._assembly.sampling import places_of
 from .._assembly.suitability import axis_orders
-from .._backend import Array, Backend, HostArray, Indices, ranges
+from .._backend import Array, Backend, HostArray, Indices
 from .._cells.basis import Basis, basis_at
 from .._cells.numbering import numbering
 from .._cells.polynomials import Cells
@@ -29,27 +29,19 @@ class Tabulation:
     """One derivative in space of the polynomials of a mesh, at some points."""
 
     def __init__(self, mesh: Mesh, basis: Basis, orders: Orders) -> None:
-        backend = basis.backend
         self.basis = basis
-        """It is the same for those at the same points, whose tiles match."""
+        """It is the same for those at the same points."""
+        self.orders = orders
         self.order = sum(orders)
         self.cells = basis.cells
         self.gains = (wavenumbers(mesh) ** orders).prod(axis=1)[self.cells]
-        ones = backend.with_spare(backend.xp.ones(len(self.cells)))
-        self.tiles = [batch.tiles({orders: ones}) for batch in basis.batches]
-        """A stack for each batch of the basis."""
-        places = (batch.places for batch in basis.batches)
-        self._columns = [backend.indices(ranges(basis.starts[some.cells], some.sizes)) for some in places]
+        self._samplers = [batch.sampler(orders) for batch in basis.batches]
 
     def __call__(self, coefficients: Array) -> Array:
         """Return times × points, from times × coefficients."""
-        backend = self.basis.backend
-        by_time = backend.with_spare(coefficients.T)
-        values = []
-        for columns, tiles in zip(self._columns, self.tiles, strict=True):
-            products = backend.matmul_each(by_time[columns].transpose(0, 2, 1), tiles)
-            values.append(products.transpose(1, 0, 2).reshape(len(coefficients), -1))
-        return self.basis.at_points(values)
+        by_time = self.basis.backend.with_spare(coefficients.T)
+        values = (sampler(by_time).transpose(1, 0, 2) for sampler in self._samplers)
+        return self.basis.at_points([of_batch.reshape(len(coefficients), -1) for of_batch in values])
 
 
 class FieldLeaf(NamedTuple):
