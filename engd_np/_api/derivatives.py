@@ -195,15 +195,15 @@ class Derivatives:
         for steps in _STENCIL:
             nearby = value + steps * step
             found = self._solved(problem, solution, start=solution, constants={**solution._constants, constant: nearby})
-            if solution.success and not found.success:
-                raise ValueError(
-                    f"there is no derivative in {constant!r} at {value:g}, as the solve at {nearby:g} fails; "
-                    f"there may be a fold. {found.message}"
-                )
             if solution._record.is_mode and _has_turned(solution, found, statement):
                 raise ValueError(
                     f"this mode has no derivative in {constant!r}: its eigenvalue is a repeated one, which that "
                     "constant splits. Find the modes at a slightly different value"
+                )
+            if solution.success and not found.success:
+                raise ValueError(
+                    f"there is no derivative in {constant!r} at {value:g}, as the solve at {nearby:g} fails; "
+                    f"there may be a fold. {found.message}"
                 )
             solutions.append(found)
         return Differences(step, solutions)

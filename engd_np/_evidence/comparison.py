@@ -9,7 +9,7 @@ import numpy as np
 from .._assembly.assembler import context_of
 from .._assembly.points import rule_at, stacked
 from .._assembly.program import Context, Program
-from .._assembly.sampling import evaluate
+from .._assembly.sampling import Bundle, evaluate
 from .._assembly.scaling import Probe
 from .._assembly.start import FieldFunction
 from .._assembly.statement import Statement
@@ -104,8 +104,13 @@ class Comparison:
     def values(self, at: Approximation) -> list[HostArray]:
         """Return those of each unknown on its rule."""
         if id(at.theta) not in self._values:
-            pairs, context = zip(self.statement.unknowns, self.rules, strict=True), self.context(at)
-            found = [evaluate(Program(unknown, 0), rule, at.theta, context) for unknown, rule in pairs]
+            pairs, context = list(zip(self.statement.unknowns, self.rules, strict=True)), self.context(at)
+            values: dict[Unknown, HostArray] = {}
+            for rule in {id(rule): rule for rule in self.rules}.values():  # fields on one mesh share its polynomials
+                together = [unknown for unknown, its_rule in pairs if its_rule is rule]
+                of_nodes = Bundle(together).values(rule, at.theta, context)
+                values |= {unknown: of_nodes[unknown] for unknown in together}
+            found = [values[unknown] for unknown, _ in pairs]
             self._values[id(at.theta)] = at.theta, found  # θ is held, so that its id is not used again
         return self._values[id(at.theta)][1]
 
