@@ -16,6 +16,7 @@ from mpi4py import MPI
 import engd_np as engd
 from engd_np._adaptivity.request import Request
 from engd_np._backend import communicator
+from engd_np._sparse.form import Sparse
 from engd_np._steady import reference
 from engd_np.suite import problems
 
@@ -54,6 +55,26 @@ def cells():
         np.testing.assert_array_equal(*comm.allgather(shared.theta))
     alone, shared = (engd.solve(zoo.inverse(None), comm=one) for one in (None, comm))
     assert (shared("rate"), shared.std("rate")) == pytest.approx((alone("rate"), alone.std("rate")), rel=1e-6)
+
+
+def subtrees():
+    """Each rank holds a part of A, and together they find the step of one process."""
+    for build in zoo.ON_CELLS:
+        alone = zoo.on_cells(build)._objective
+        with communicator.communicating(comm) as team:
+            shared = zoo.on_cells(build, communicator=team)._objective
+            forms = [Sparse(objective, objective.evaluate(objective.theta0)) for objective in (alone, shared)]
+            steps = [form.factor(1e-3 * form.units).solve(form.residual, form.remainder) for form in forms]
+        zoo.assert_close(*steps, 1e-7)
+        everyones, own = (sum(map(len, form._tiled.leaves.values())) for form in forms)
+        assert comm.allreduce(own) == everyones
+        assert own < everyones or everyones == 1
+
+    u, rate = engd.Field(zoo.line), engd.Constant(30.0)
+    equation = engd.Residual(u.diff(zoo.x, zoo.x) - rate**2 * u, zoo.line)
+    solution = engd.solve(engd.Problem(equation, engd.Residual(u - 1, zoo.line.boundary)), comm=comm)
+    if comm.rank == 0:  # no other rank has to take part
+        assert solution.derivative(u.at(x=0.1), rate) == pytest.approx(-0.1 * np.exp(-3), rel=1e-7)
 
 
 def stops():

@@ -21,7 +21,7 @@ from autograd.scipy.special import j0, logsumexp
 from zoo import assert_close
 
 import engd_np as engd
-from benchmarks import designs, iterations, own_models
+from benchmarks import designs, grids, iterations, own_models
 from engd_np._autodiff import Jacobian
 from engd_np._backend import HOST, get_backend
 from engd_np._backend import device as on_cupy
@@ -251,7 +251,11 @@ def evolutions():
     heat = u.diff(t) - u.diff(x, x)
     times = np.linspace(0.05, 0.3, 6)
     sensor = engd.Residual(u - np.exp(-(np.pi**2) * times), engd.Points(x=0.5 + 0 * times, t=times))
+    plane = engd.Box(x=(0, 1), y=(0, 1), t=(0, 0.3))
+    v, (_, y, _) = engd.Field(plane, name="u"), plane.coordinates
+    in_plane = engd.Residual(v.diff(t) - engd.laplacian(v, x, y) + (1 + t) * v, plane)
     return {
+        "in the plane": [in_plane, engd.Residual(v - np.exp(x - t**2 / 2), plane.boundary - plane.face(t=0.3))],
         "nonlinear": [engd.Residual(heat + (1 + t) * u * u.diff(x), box), *conditions],
         "with an integral": [engd.Residual(heat + engd.integral(u**2, engd.Box(x=(0, 1))) * u, box), *conditions],
         "wave": [engd.Residual(u.diff(t, t) - u.diff(x, x), box), engd.Residual(u.diff(t), start), *conditions],
@@ -272,7 +276,8 @@ def test_windows_in_space_agree(name, cupy, monkeypatch):
     device = engd.solve(problem, tol=1e-7, backend="cupy")
     assert made == {"cupy"}
     assert device.success and device.route == host.route == "windows"
-    assert_close(device("u", x=TIMES / 2, t=0.3), host("u", x=TIMES / 2, t=0.3), 1e-7)
+    place = {"x": TIMES / 2, "t": 0.3} | ({"y": 0.4} if name == "in the plane" else {})
+    assert_close(device("u", **place), host("u", **place), 1e-7)
 
 
 def test_a_free_field_and_a_guess(cupy):
@@ -541,6 +546,31 @@ def test_cupy_on_the_cpu_runs_real_kernels_and_counts_transfers(request):
     most = Counts(*np.diff(marks, axis=0).max(axis=0))
     assert most.launches > 100
     assert 0 < most.uploads + most.downloads <= 16
+
+
+@pytest.mark.gpu
+def test_a_step_on_cells_has_few_more_launches_for_many_more_cells(request):
+    if not request.config.getoption("--cupy-on-cpu"):
+        pytest.skip("only cupy_on_cpu counts")
+    from cupy_on_cpu.runtime import Counts, counts
+
+    few, many = (Counts(*grids.counts_of_a_step(counts, side, degree=5)) for side in (3, 12))
+    assert many.launches < 3 * few.launches
+    assert few.uploads == many.uploads == 0
+
+
+@pytest.mark.parametrize(("count", "size", "rows"), [(5, 150, 9), (3, 7, 20), (1, 300, 250)])
+def test_stacks_are_factored_and_solved_like_single_matrices(count, size, rows, cupy):
+    rng, device = np.random.default_rng(0), get_backend("cupy")
+    lowers = np.tril(rng.normal(size=(count, size, size))) / size + np.eye(size)
+    vectors, right = rng.normal(size=(count, size, rows)), rng.normal(size=(count, size, 3))
+    vectors[:, 0] = 0.0  # as in a padded column
+    gram = lowers @ lowers.transpose(0, 2, 1) + vectors @ vectors.transpose(0, 2, 1)
+    for backend in (HOST, device):
+        factors = backend.asarray(lowers.copy())
+        backend.absorb_each(factors, backend.asarray(vectors))
+        halfway = backend.solve_each(factors, backend.asarray(right.copy()), transposed=True)
+        assert_close(backend.to_host(backend.solve_each(factors, halfway)), np.linalg.solve(gram, right), 1e-11)
 
 
 def test_a_function_that_cupy_lacks_is_named(stand_in):

@@ -171,6 +171,8 @@ def test_a_process_limit_counts():
         ("steps", 3),
         ("solves", 2),
         ("cells", 2),
+        ("subtrees", 2),
+        ("subtrees", 3),
         ("stops", 2),
         ("fails", 2),
         ("saves", 2),

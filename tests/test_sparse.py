@@ -43,9 +43,33 @@ def test_the_gradient_is_the_slope_of_the_energy(build):
     assert_close(view.gradient(theta) @ directions, slopes, 1e-7)
 
 
-@pytest.mark.parametrize("mu", [1e-2, 1e-5])
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_points_on_grids_give_what_the_same_points_give_in_any_order(dimension):
+    rng, names = np.random.default_rng(0), "xyz"[:dimension]
+    box = Box(**dict.fromkeys(names, (0, 1)))
+    boxes = divided(tuple(box._bounds.values()), {0: [0.3], 1: [0.6]})
+    model = Cells(mesh_of(box, [(part, rng.integers(4, 8, dimension)) for part in boxes]))
+    rule = cell_rule(box._clipper, dimension, (View(model.mesh, tuple(names)),)).rule
+    points, shuffle = np.array([rule.points[name] for name in names]), rng.permutation(len(rule))
+    theta, weights = rng.normal(size=model.size), rng.normal(size=len(rule))
+    orders = [(0,) * dimension, (2, 1, 0)[:dimension], (0, 1, 2)[:dimension]]
+
+    found = []
+    for order, is_on_grids in ((np.arange(len(rule)), True), (shuffle, False)):
+        jet = model.at(points[:, order], orders, HOST)(theta)
+        tangents, matrix = jet.tangents(jet.values), np.empty((model.size, len(rule)))
+        assert tangents.basis.is_on_grids == is_on_grids
+        tangents.fill(matrix, slice(0, model.size))
+        back = np.argsort(order)
+        found.append([*(jet.values[alpha][back] for alpha in orders), matrix[:, back], tangents.vjp(weights[order])])
+    for on_grids, scattered in zip(*found, strict=True):
+        assert_close(on_grids, scattered, 1e-13)
+
+
+@pytest.mark.parametrize(("mu", "padding"), [(1e-2, 0), (1e-5, HOST.floats_per_call), (1e-5, 10**9)])
 @pytest.mark.parametrize("build", zoo.ON_CELLS)
-def test_the_sparse_step_is_the_dense_one(build, mu):
+def test_the_sparse_step_is_the_dense_one(build, mu, padding, monkeypatch):
+    monkeypatch.setattr(HOST, "floats_per_call", padding)
     view = zoo.on_cells(build)
     objective, rows = view._objective, view.tangents(view.theta0)
     linear = Sparse(objective, objective.evaluate(objective.theta0))
@@ -75,6 +99,16 @@ def test_cut_cells_tile_a_domain_and_its_boundary(domain, area, length, across, 
     views = (View(mesh_of(domain, product(boxes, [(16, 16)])), ("x", "y")),)
     for part, measure in ((domain, area), (domain.boundary, length)):
         assert cell_rule(part._clipper, part._dimension, views).rule.measure.sum() == pytest.approx(measure, rel=1e-9)
+
+
+def test_a_corner_on_a_curve_leaves_no_piece_without_weight():
+    plate = Box(x=(0, 2.2), y=(0, 0.41)) - Ball(0.05, x=0.2, y=0.2)
+    box = [(0.239523529384406, 0.24062500000000003), (0.22914805954090253, 0.23062499999999997)]
+    others = [part for part in divided(tuple(plate._bounds.values()), dict(enumerate(box))) if list(part) != box]
+    mesh = Mesh(np.array([box, *others]), np.full((9, 2), 6))
+    rule = cell_rule(plate.boundary._clipper, 1, (View(mesh, ("x", "y")),)).rule
+    assert (rule.mean > 0).all()
+    assert rule.measure.sum() == pytest.approx(2 * 2.61 + 0.1 * np.pi, rel=1e-9)
 
 
 @pytest.mark.parametrize("kind", [Mesh, TotalDegreeCell])

@@ -16,9 +16,11 @@ from scipy.optimize import curve_fit
 from scipy.special import erf, erfc
 
 import engd_np as engd
+from benchmarks import marches
 from benchmarks.families.stopping import stopped
 from engd_np import Ball, Box, Field, Parameter, Points, Problem, Residual, integral, known, laplacian, suite
 from engd_np._assembly.statement import Statement
+from engd_np._time import matrix
 from engd_np._time.radau import radau
 from engd_np._time.recognition import evolution_of
 from engd_np.suite._library import in_time
@@ -338,6 +340,42 @@ def test_a_tank_at_the_end_of_a_rod_and_an_integral():
     assert suite.Case(problem, {u: truth, tank: cos(1) * exp(-t)}).error(solved(problem)) < 1e-12
 
 
+def drumhead():
+    square, time = Box(x=(0, 1), y=(0, 1)), Box(t=(0, 15))
+    (x, y, t), u = (square * time).coordinates, Field(square * time)
+    truth = sin(pi * x) * sin(pi * y) * cos(2**0.5 * pi * t)
+    starts = Residual((u - truth).at(t=0), square), Residual(u.diff(t).at(t=0), square)
+    wave = Residual(u.diff(t, t) - laplacian(u, x, y), square * time)
+    return Problem(wave, Residual(u, square.boundary * time), *starts), {u: truth}
+
+
+def test_one_factorisation_serves_many_windows(monkeypatch):
+    made, factor = [], matrix.multifrontal_factor
+    monkeypatch.setattr(matrix, "multifrontal_factor", lambda *arguments: made.append(1) or factor(*arguments))
+    case, marks = suite.Case(*drumhead()), []
+    solution = solved(case.problem, tol=1e-6, callback=lambda state: marks.append(len(made)))
+    assert case.error(solution) < 1e-5
+    assert marks[-1] - marks[0] < solution.iterations / 2
+
+
+def test_a_run_that_carries_on_with_a_larger_tol_keeps_its_degree_in_time():
+    case = suite.Case(*drumhead())
+    part = engd.solve(case.problem, tol=1e-9, max_iterations=2)
+    whole = solved(case.problem, tol=1e-5, start=part)
+    assert len(set(whole._fields.models[0].mesh.degrees[:, -1])) == 1
+    assert case.error(whole) < 1e-4
+
+
+@pytest.mark.slow
+def test_a_flow_past_a_cylinder_starts_in_few_windows():
+    """Its cells change several times, and none of that may pass for a fast change in time."""
+    flow = marches.shedding(end=0.3)
+    solution = engd.solve(flow.problem, tol=1e-3, max_iterations=10)
+    assert solution.status == "converged"
+    outflow = integral(solution._unknowns[0].at(x=2.2), Box(y=(0, 0.41)))
+    assert solution(outflow, t=0.3) == pytest.approx(0.41 * sin(0.3 * pi / 8), rel=1e-2)
+
+
 def test_a_flow_with_its_pressure():
     square, time, viscosity = Box(x=(0, pi), y=(0, pi)), Box(t=(0, 1)), 0.01
     (x, y, t), (u, v, p) = (square * time).coordinates, (Field(square * time) for _ in range(3))
@@ -447,6 +485,7 @@ def backwards():
         (lambda: in_time.robertson().problem, 1e-12),
         (backwards, 1e-12),
         (lambda: front()[0], 1e-5),
+        (lambda: drumhead()[0], 1e-5),
         (lambda: reaction(TIMES, NOISY), 1e-12),
     ],
 )

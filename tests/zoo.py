@@ -13,7 +13,7 @@ from engd_np._assembly.scaling import Probe
 from engd_np._assembly.start import Beginning, FieldStart, Start, beginning, first_discretisation
 from engd_np._assembly.statement import Statement
 from engd_np._assembly.suitability import by_domain
-from engd_np._backend import get_backend
+from engd_np._backend import SERIAL, get_backend
 from engd_np._cells.boxes import divided, mesh_of
 from engd_np._cells.start import on_cells as start_on_cells
 from engd_np._cells.transfer import on_meshes
@@ -189,9 +189,9 @@ def beginning_at(statement, discretisation):
     return Beginning(statement, discretisation.seed, fields, parts, discretisation.weights)
 
 
-def on_cells(build, backend="numpy"):
+def on_cells(build, backend="numpy", communicator=SERIAL):
     """The objective on a few cells of different sizes and degrees, whose corners don't all meet."""
-    assembler = Assembler(statement := Statement(build(None)), get_backend(backend))
+    assembler = Assembler(statement := Statement(build(None)), get_backend(backend), communicator)
     meshes = {}
     for domain in by_domain(statement):
         whole = tuple(domain._bounds.values())

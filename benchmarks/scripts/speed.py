@@ -4,13 +4,16 @@ import compileall
 import subprocess
 import sys
 from statistics import median
+from time import perf_counter
 
 import numpy as np
 from harness import apart, geqrt_seconds, iteration_seconds, main, peak_memory, report, seconds
+from targets import IN_TIME, STEADY
 
 import engd_np as engd
 from engd_np._cli import main as command_line
 from engd_np._linalg import form
+from engd_np.suite import problems
 from engd_np.suite._library.paper import poisson_2d, poisson_5d
 
 NETWORKS = {
@@ -81,5 +84,23 @@ def memory():
     report("peak MiB of engd-np solve poisson-2d", apart(command_memory, threads=None), 150)
 
 
+def verdict_share(name):
+    """The seconds of a whole solve, and those of its verdict over the rest: the least of up to three."""
+    runs = []
+    while len(runs) < 3 and sum(whole for whole, _ in runs) < 3:
+        began = perf_counter()
+        solving = engd.solve(problems[name].problem).history["seconds"][-1]
+        whole = perf_counter() - began
+        runs.append((whole, (whole - solving) / solving))
+    return min(runs)
+
+
+def verdicts():
+    for name in (*STEADY, *IN_TIME, "poisson-2d", "heat-1d", "wave-1d", "poisson-nd", "poisson-100", "exit-time"):
+        whole, share = apart(verdict_share, name)
+        if whole > 0.1:
+            report(f"{name}, in {whole:.2f} s: the verdict over the rest", share, 1 / 3)
+
+
 if __name__ == "__main__":
-    main(globals(), [to_tolerance, iteration, threads, import_time, memory])
+    main(globals(), [to_tolerance, iteration, threads, import_time, memory, verdicts])
