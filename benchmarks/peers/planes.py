@@ -40,9 +40,7 @@ def separation():
     theirs = fastest(by_cosines, product((24, 28, 32, 40), (125, 180, 250, 500)), FOUR_DIGITS)
     ours = fastest(by_windows, product((1e-3, 3e-4, 1e-4, 3e-5)), FOUR_DIGITS)
     for label, (seconds, missed, setting) in {"cosines": theirs, "engd_np": ours}.items():
-        print(
-            f"Cahn-Hilliard, {label:<9}{seconds:7.3f} s, {seconds / theirs[0]:5.1f} times, error {missed:.1e}, {setting}"
-        )
+        print(f"{label:<9}{seconds:7.3f} s, {seconds / theirs[0]:5.1f} times, error {missed:.1e}, {setting}")
 
 
 def shedding():
