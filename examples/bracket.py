@@ -16,6 +16,6 @@ problem = engd.Problem(
     outside=engd.Residual(T - 0.1 / r, outline.boundary),
     hole=engd.Residual(engd.normal_derivative(T, hole.boundary, of=bracket) - 6.4, hole.boundary),
 )
-solution = engd.solve(problem, tol=1e-7)
+solution = engd.solve(problem, tol=1e-6)
 print(solution)
 axes = solution.plot(T)

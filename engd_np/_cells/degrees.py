@@ -8,7 +8,7 @@ FIRST_DEGREES = {1: 24, 2: 18, 3: 10}
 """One such cell solves a smooth problem, in milliseconds."""
 MOST_DEGREES = {1: 32, 2: 22, 3: 14}
 """Beyond these, two cells cost less than one."""
-_DEGREES_PER_DIGIT, _LEAST_LIMIT = 2, 12
+_DEGREES_PER_DIGIT, _LEAST_LIMIT = 4, 12
 """In the plane, a coefficient's cost grows with the square of the degree. For few digits, smaller cells are cheaper."""
 _FEWER_IF_CUT = 2
 

@@ -84,7 +84,6 @@ class Indicators:
     residuals: ResidualNorms
     amplification: float = 1.0
     """The true error over the indicator, where that is known to be large."""
-    tol: float = 0.0
 
     @property
     def meshes(self) -> dict[Domain, Mesh]:
@@ -104,7 +103,6 @@ class Indicators:
             residuals,
             Surveyor(statement, domain, fields).vertices(),
             least_degrees(orders_of(statement, fields)),
-            self.tol,
         )
 
     @cached_property
@@ -185,7 +183,7 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
     if discretisation.is_collocated:  # its own points show nothing of what a cell misses
         between = now.assembler.first_point(discretisation._replace(is_collocated=False))
         residuals = residuals._replace(by_cell=residual_norms(between, statement.must_hold).by_cell)
-    indicators = Indicators(statement, projections, point.objective, [discretisation.theta], residuals, tol=now.tol)
+    indicators = Indicators(statement, projections, point.objective, [discretisation.theta], residuals)
 
     if last_error < inf and not statement.is_fit:
         # In a slender body, least squares leaks much of a load through corners whose residuals are tiny.

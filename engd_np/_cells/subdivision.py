@@ -82,7 +82,7 @@ class Subdivider:
         residuals: The norm of the scaled rows in each cell.
         vertices: Where the boundary has a corner, or a condition ends.
         least_degrees: Along each axis.
-        tol: The error at which refinement will end.
+        tol: The error at which refinement will end. A loose one lowers the highest degree.
         uncut: A cell that is alone is not cut along an axis until it has so many degrees there.
     """
 
@@ -95,7 +95,7 @@ class Subdivider:
         residuals: HostArray,
         vertices: HostArray,
         least_degrees: Sequence[int],
-        tol: float,
+        tol: float = 0.0,
         uncut: int = 0,
     ) -> None:
         self.domain = domain
