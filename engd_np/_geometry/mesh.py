@@ -73,12 +73,15 @@ class Mesh:
         """Return the cell of each point: the lower one on a face, and the nearest outside. A row holds a coordinate."""
         if len(self) == 1:
             return np.zeros(points.shape[1], dtype=np.intp)
-        spans = (bits[edges.searchsorted(at)] for (edges, bits), at in zip(self._slabs, points, strict=True))
-        hits = reduce(np.bitwise_and, spans)
+        slabs = np.array([edges.searchsorted(at) for (edges, _), at in zip(self._slabs, points, strict=True)])
+        # The points of a rule come in runs that lie between the same edges, and one of each run will do.
+        firsts = np.flatnonzero(np.diff(slabs, prepend=-1).any(axis=0))
+        lengths = np.diff(firsts, append=points.shape[1])
+        hits = reduce(np.bitwise_and, (bits[at[firsts]] for (_, bits), at in zip(self._slabs, slabs, strict=True)))
         places = hits.argmax(axis=1)
         found = np.take_along_axis(hits, places[:, None], axis=1)
-        cells: Indices = 8 * places + np.unpackbits(found, axis=1).argmax(axis=1)
-        outside = np.flatnonzero(found == 0)
+        cells: Indices = (8 * places + np.unpackbits(found, axis=1).argmax(axis=1)).repeat(lengths)
+        outside = np.flatnonzero((found == 0).repeat(lengths))
         if len(outside):
             for batch in np.array_split(outside, 1 + len(outside) * len(self) // _PAIRS_AT_ONCE):
                 cells[batch] = self._nearest(points[:, batch])

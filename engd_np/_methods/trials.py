@@ -16,8 +16,8 @@ NEWTON_SHARE = 0.02
 VISIBLE_GAIN = 8
 """A gain under so many rounding errors of the energy can't be seen in it."""
 
-_CORRECTIONS = 8
-"""Each costs an evaluation, which is about a tenth of an iteration. Later ones rarely gain."""
+_CORRECTIONS = 4
+"""Each costs an evaluation, and later ones rarely gain."""
 _SHORTFALL = 0.03
 """The share of its promise that a step may lose without being corrected."""
 _LOOSE_SHORTFALL = 0.1
