@@ -29,7 +29,7 @@ from engd_np._core import damped_direction
 from engd_np._linalg.choice import FORMS
 from engd_np._linalg.square import Dense
 from engd_np._networks import shallow
-from engd_np._time.implicit import WindowEquations
+from engd_np._time.implicit import EvaluatedWindow
 from engd_np.suite import problems
 
 EPS = np.finfo(float).eps
@@ -265,14 +265,14 @@ def evolutions():
 
 @pytest.mark.parametrize("name", evolutions())
 def test_windows_in_space_agree(name, cupy, monkeypatch):
-    problem, made, factor = engd.Problem(*evolutions()[name]), set(), WindowEquations.at
+    problem, made, factor = engd.Problem(*evolutions()[name]), set(), EvaluatedWindow.at
 
     def watched(space, *arguments):
         made.add(space.backend.name)
         return factor(space, *arguments)
 
     host = engd.solve(problem, tol=1e-7)
-    monkeypatch.setattr(WindowEquations, "at", watched)
+    monkeypatch.setattr(EvaluatedWindow, "at", watched)
     device = engd.solve(problem, tol=1e-7, backend="cupy")
     assert made == {"cupy"}
     assert device.success and device.route == host.route == "windows"

@@ -6,12 +6,12 @@ It needs scikit-fem and the extra `plot`. Everything runs in one process, on one
 import sys
 from dataclasses import replace
 from math import inf
-from time import perf_counter
 
 import collocation
 import elements
 import numpy as np
 from matplotlib.figure import Figure
+from racing import least_time
 from threadpoolctl import threadpool_limits
 
 import engd_np as engd
@@ -37,13 +37,9 @@ def measured(series):
     """The seconds and the error of each run. A run returns what measures its error, which isn't timed."""
     for runs in series:
         for run in runs:
-            times = []
-            while len(times) < 3 and sum(times) < 2:
-                began = perf_counter()
-                error = run()
-                times.append(perf_counter() - began)
-            yield min(times), (found := error())
-            if min(times) > LONGEST or found < EIGHT_DIGITS / 1000:
+            seconds, error = least_time(run, enough_seconds=2)
+            yield seconds, (found := error())
+            if seconds > LONGEST or found < EIGHT_DIGITS / 1000:
                 break
 
 

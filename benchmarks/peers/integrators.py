@@ -4,10 +4,10 @@ Everything runs in one process, on one thread. Each side gets the loosest of its
 """
 
 from math import inf
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+from racing import least_time
 from scipy.integrate import solve_ivp
 from threadpoolctl import threadpool_limits
 
@@ -73,12 +73,7 @@ SPECTRAL = {
 
 def timed(function, *args, **options):
     """The least of up to three calls, and the result."""
-    times = []
-    while len(times) < 3 and sum(times) < 1:
-        began = perf_counter()
-        result = function(*args, **options)
-        times.append(perf_counter() - began)
-    return min(times), result
+    return least_time(lambda: function(*args, **options), enough_seconds=1)
 
 
 def as_solution(case, dense):

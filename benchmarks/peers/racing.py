@@ -7,14 +7,19 @@ _REPEATS = 3
 _ENOUGH_SECONDS = 3.0
 
 
-def timed(find_error, setting):
-    """Return the least time of up to three calls, with the error and the setting."""
+def least_time(call, enough_seconds):
+    """Return the least time of up to three calls, and the result. Once they have taken so long, no more are made."""
     times = []
-    while len(times) < _REPEATS and sum(times) < _ENOUGH_SECONDS:
+    while len(times) < _REPEATS and sum(times) < enough_seconds:
         began = perf_counter()
-        error = find_error(*setting)
+        result = call()
         times.append(perf_counter() - began)
-    return min(times), error, setting
+    return min(times), result
+
+
+def timed(find_error, setting):
+    """Return the time of one setting, with its error and that setting."""
+    return *least_time(lambda: find_error(*setting), _ENOUGH_SECONDS), setting
 
 
 def fastest(find_error, settings, limit):

@@ -4,7 +4,7 @@ A backend says how much padding is worth one call. On a GPU that is a great deal
 number with the matrices.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -38,9 +38,9 @@ def alike(shapes: Indices, floats_of: Callable[[Indices], Indices], most_padding
     return batches
 
 
-def ranges(starts: Indices, counts: Indices, width: int | None = None) -> Indices:
+def ranges(starts: Indices, counts: Indices) -> Indices:
     """Return a row for each range of indices, with `PADDING` after its end."""
-    steps = np.arange(counts.max() if width is None else width)
+    steps = np.arange(counts.max())
     return np.where(steps < counts[:, None], starts[:, None] + steps, PADDING)
 
 
@@ -52,3 +52,11 @@ def padded(lists: Sequence[Indices]) -> Indices:
     for row, indices in zip(table, lists, strict=True):
         row[: len(indices)] = indices
     return table
+
+
+def slots_of(tables: Iterable[Indices], count: int) -> Indices:
+    """Return where each of so many indices is, if some tables that hold each once are laid end to end."""
+    in_slots = np.concatenate([table.ravel() for table in tables])
+    slots = np.empty(count + 1, dtype=np.intp)  # the last takes the padding
+    slots[in_slots] = np.arange(len(in_slots))
+    return slots[:count]

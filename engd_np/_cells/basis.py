@@ -9,10 +9,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.polynomial import legendre
 
-from .._backend import PADDING, Array, Backend, HostArray, Indices, ranges
+from .._backend import PADDING, Array, Backend, HostArray, Indices, ranges, slots_of
 from .._geometry import Mesh
 from .._models import Orders, Tiles
-from .batches import Batch, GridBatch
+from .batches import CellBatch, GridBatch
 from .numbering import numbering
 
 _CALLS_PER_BATCH = 4
@@ -65,7 +65,7 @@ def _sizes(shapes: Indices) -> Indices:
     return np.asarray(shapes.prod(axis=1))
 
 
-def _scattered_batches(mesh: Mesh, by_cell: _ByCell, backend: Backend) -> Iterator[Batch]:
+def _scattered_batches(mesh: Mesh, by_cell: _ByCell, backend: Backend) -> Iterator[CellBatch]:
     cells, firsts, counts, points, places = by_cell
     batches = backend.batches(np.column_stack([mesh.degrees[cells] + 1, counts]), _sizes, _CALLS_PER_BATCH)
     tables = [ranges(firsts[chosen], counts[chosen]) for chosen in batches]
@@ -74,7 +74,7 @@ def _scattered_batches(mesh: Mesh, by_cell: _ByCell, backend: Backend) -> Iterat
     start = 0
     for chosen, table in zip(batches, tables, strict=True):
         own = values[:, :, start : start + table.size].reshape(*values.shape[:2], *table.shape)
-        yield Batch(mesh, cells[chosen], points[table], list(own.transpose(0, 2, 1, 3)), backend)
+        yield CellBatch(mesh, cells[chosen], points[table], list(own.transpose(0, 2, 1, 3)), backend)
         start += table.size
 
 
@@ -104,7 +104,7 @@ class Basis:
         """That of each point."""
 
         scattered = _ByCell.of(mesh, points, self.cells)
-        self.batches: list[Batch] = []
+        self.batches: list[CellBatch] = []
         if mesh.dimension > 1 and len(self.cells) > _POINTS_PER_DEGREE * mesh.degrees[scattered.cells, 0].sum():
             is_grid, nodes = scattered.grids()
             if is_grid.any():
@@ -114,10 +114,7 @@ class Basis:
         if not self.is_on_grids:
             self.batches += _scattered_batches(mesh, scattered, backend)
 
-        in_slots = np.concatenate([batch.rows.ravel() for batch in self.batches])
-        slots = np.empty(len(self.cells) + 1, dtype=np.intp)
-        slots[in_slots] = np.arange(len(in_slots))
-        self._slots = backend.indices(slots[:-1])
+        self._slots = backend.indices(slots_of((batch.rows for batch in self.batches), len(self.cells)))
         """The place of each point, if the batches' rows are laid end to end."""
 
     def values(self, theta: Array, orders: Sequence[Orders]) -> dict[Orders, Array]:

@@ -25,7 +25,7 @@ def derivative_matrix(size: int, order: int) -> HostArray:
     return np.pad(matrix, ((0, 0), (0, size - matrix.shape[1])))
 
 
-class Batch:
+class CellBatch:
     """Cells with points anywhere in them. Vectors over θ or over the points must end in a spare zero.
 
     Args:
@@ -131,7 +131,7 @@ def _contracted(tensor: Array, table: Array) -> Array:
     return tensor.reshape(count, size, -1).transpose(0, 2, 1) @ table
 
 
-class GridBatch(Batch):
+class GridBatch(CellBatch):
     """Cells whose points are grids, with the last axis fastest. It takes several vectors at once, as columns."""
 
     def _at_points(self, axis: int, order: int) -> Array:

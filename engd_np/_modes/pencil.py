@@ -112,9 +112,9 @@ class Pencil:
 
     @cached_property
     def _matrices(self) -> tuple[TiledMatrix, TiledMatrix]:
-        patches, masses = (form.patches() for form in self._forms)
-        pattern = Pattern(self._layout, patches, self._backend)
-        return TiledMatrix(pattern, patches), TiledMatrix(pattern, masses)
+        all_tiles, masses = (form.placed_tiles() for form in self._forms)
+        pattern = Pattern(self._layout, all_tiles, self._backend)
+        return TiledMatrix(pattern, all_tiles), TiledMatrix(pattern, masses)
 
     @cached_property
     def _responses(self) -> Responses:

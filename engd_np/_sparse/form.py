@@ -14,7 +14,7 @@ from .._linalg import LIVE_VECTORS, Block, Form, FormedObjective, RowObjective, 
 from .._models import Tiles
 from .matrix import TiledMatrix
 from .multifrontal import Multifrontal, multifrontal_factor
-from .pattern import SHARED_COLUMNS, SPARSE_ADVICE, Patch, Pattern
+from .pattern import SHARED_COLUMNS, SPARSE_ADVICE, Pattern, PlacedTiles
 
 if TYPE_CHECKING:
     from .square import LU
@@ -73,17 +73,17 @@ class Sparse(Form):
         self._held = self.hold_blocks()
         self._without_mesh = [index for index, model in enumerate(self.layout.models) if not model.meshed]
 
-    def patches(self) -> list[Patch]:
-        patches, start = [], 0
+    def placed_tiles(self) -> list[PlacedTiles]:
+        all_tiles, start = [], 0
         for block in self._held:
             check_deadline()
             for index, tangents in block.parts:
                 if index in self.layout.meshed:
-                    patches += [Patch(index, start, tiles) for tiles in cast(Any, tangents).tiles()]
+                    all_tiles += [PlacedTiles(index, start, tiles) for tiles in cast(Any, tangents).tiles()]
             if self._without_mesh:
-                patches.append(Patch(SHARED_COLUMNS, start, self._in_shared_columns(block)))
+                all_tiles.append(PlacedTiles(SHARED_COLUMNS, start, self._in_shared_columns(block)))
             start += block.count
-        return patches
+        return all_tiles
 
     def _in_shared_columns(self, block: Block) -> Tiles:
         xp = self.backend.xp
@@ -96,11 +96,11 @@ class Sparse(Form):
     def _tiled(self) -> TiledMatrix:
         cache = self.objective.cache
         cache.factor = None  # it is the largest thing in memory
-        patches = self.patches()
+        all_tiles = self.placed_tiles()
         if self._l2:
-            return TiledMatrix(Pattern(self.layout, patches, self.backend, self.communicator.team), patches)
-        cache.pattern = cache.pattern or Pattern(self.layout, patches, self.backend, self.communicator.team)
-        return TiledMatrix(cache.pattern, patches)
+            return TiledMatrix(Pattern(self.layout, all_tiles, self.backend, self.communicator.team), all_tiles)
+        cache.pattern = cache.pattern or Pattern(self.layout, all_tiles, self.backend, self.communicator.team)
+        return TiledMatrix(cache.pattern, all_tiles)
 
     def _squared_norms(self) -> Array:
         return self._tiled.squares
@@ -156,7 +156,7 @@ class Collocated(Sparse):
     def _matrix(self) -> Any:
         from .square import host_matrix
 
-        return host_matrix(self.patches(), self.layout, self.objective.rows, self.backend)
+        return host_matrix(self.placed_tiles(), self.layout, self.objective.rows, self.backend)
 
     @cached_property
     def _column_squares(self) -> Array:

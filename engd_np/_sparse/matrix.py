@@ -3,34 +3,32 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-import numpy as np
-
-from .._backend import PADDING, Array, Indices
+from .._backend import Array, Indices, slots_of
 from .._deadline import check_deadline
-from .pattern import SHARED_COLUMNS, Patch, Pattern
+from .pattern import SHARED_COLUMNS, Pattern, PlacedTiles
 from .storage import Storage
 
 
 class TiledMatrix:
     """Under MPI a rank holds only its own leaves, and only a whole matrix has products."""
 
-    def __init__(self, pattern: Pattern, patches: Sequence[Patch]) -> None:
+    def __init__(self, pattern: Pattern, all_tiles: Sequence[PlacedTiles]) -> None:
         self.pattern = pattern
         self.backend = backend = pattern.backend
         self._schedule = schedule = pattern.schedule
 
         self.shared = backend.xp.zeros((len(schedule.shared), pattern.rows + 1))
         """Aᵀ in the shared columns, with a spare zero after the rows."""
-        storage = Storage({index: schedule.shape_of_leaves(index) for index in schedule.leaves}, backend)
-        self.leaves = storage.stacks
+        storage = Storage(schedule.shapes_of_leaves, backend)
+        self.leaves = dict(zip(schedule.leaves, storage.stacks, strict=True))
         """For each batch of leaves: Aᵀ in each group's columns and rows."""
-        for patch in patches:
+        for placed in all_tiles:
             check_deadline()
-            if patch.model == SHARED_COLUMNS:
-                (matrix,) = patch.tiles.matrices()
-                self.shared[:, patch.first_row : patch.first_row + matrix.shape[1]] = matrix
-            elif scatter := pattern.scatter(patch):
-                scatter.add(storage, patch.tiles.matrices(scatter.chosen))
+            if placed.model == SHARED_COLUMNS:
+                (matrix,) = placed.tiles.matrices()
+                self.shared[:, placed.first_row : placed.first_row + matrix.shape[1]] = matrix
+            elif scatter := pattern.scatter(placed):
+                scatter.add(storage, placed.tiles.matrices(scatter.chosen))
 
     @cached_property
     def squares(self) -> Array:
@@ -48,10 +46,7 @@ class TiledMatrix:
     @cached_property
     def _slots_of_parts(self) -> Indices:
         """Where each part is, if the rows of all leaves are laid end to end."""
-        parts = np.concatenate([rows.parts.ravel() for rows in self._schedule.leaves.values()])
-        slots = np.empty(len(self.pattern.parts.rows) + 1, dtype=np.intp)
-        slots[parts] = np.arange(len(parts))
-        return slots[:PADDING]
+        return slots_of((rows.parts for rows in self._schedule.leaves.values()), len(self.pattern.parts.rows))
 
     def jvp(self, step: Array) -> Array:
         """Return A·step."""

@@ -38,13 +38,11 @@ class _Elimination:
         self._backend = matrix.backend
         self._schedule = schedule = matrix.pattern.schedule
         self._damping = self._backend.xp.concatenate([damping, self._backend.xp.ones(1)])
-        shapes, shared = {}, len(schedule.shared)
-        for index in schedule.own + schedule.joint:
-            members, _, _, _, pivots, border = schedule.batches[index]
-            shapes[2 * index] = len(members), pivots, pivots
-            shapes[2 * index + 1] = len(members), border + shared, pivots
-        stacks = list(Storage(shapes, self._backend).stacks.values())
-        self.rows = dict(zip(schedule.own + schedule.joint, map(_Rows, stacks[::2], stacks[1::2]), strict=True))
+        indices = schedule.own + schedule.joint
+        batches, shared = [schedule.batches[index] for index in indices], len(schedule.shared)
+        lowers = Storage([(len(one.members), one.pivots, one.pivots) for one in batches], self._backend)
+        rests = Storage([(len(one.members), one.border + shared, one.pivots) for one in batches], self._backend)
+        self.rows = dict(zip(indices, map(_Rows, lowers.stacks, rests.stacks), strict=True))
         self.waiting: dict[int, Array] = {}
         """The triangles that each batch leaves to its parents."""
         self.in_shared: list[Array] = []
@@ -73,8 +71,8 @@ class _Elimination:
 
     def _merged(self, index: int, size: int) -> Array:
         schedule, batch = self._schedule, self._schedule.batches[index]
-        storage = Storage({index: (2, len(batch.members), size, size)}, self._backend)
-        lowers, displaced = storage.stacks[index]
+        storage = Storage([(len(batch.members), size, size)] * 2, self._backend)
+        lowers, displaced = storage.stacks
         _set_diagonals(lowers, (schedule.places[index].pivots == PADDING) * 1.0)
         for source, scatter in schedule.inflows[index]:
             scatter.add(storage, self.waiting[source][scatter.chosen])
@@ -87,9 +85,10 @@ class _Elimination:
         shared = len(self._schedule.shared)
         for index in batches:
             check_deadline()
-            _, _, is_leaf, _, pivots, border = self._schedule.batches[index]
+            batch = self._schedule.batches[index]
+            pivots, border = batch.pivots, batch.border
             size = pivots + border + shared
-            lowers = self._leaves(index, size) if is_leaf else self._merged(index, size)
+            lowers = self._leaves(index, size) if batch.is_leaf else self._merged(index, size)
             self.rows[index].lowers[...] = lowers[:, :pivots, :pivots]
             self.rows[index].rest[...] = lowers[:, pivots:, :pivots]
             if border:

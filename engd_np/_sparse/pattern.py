@@ -11,8 +11,8 @@ import numpy as np
 from .._backend import PADDING, SERIAL, Backend, Communicator, Indices, ranges
 from .._models import Layout, TilePlaces, Tiles
 from .fronts import Parts, plan
-from .schedule import Schedule
-from .storage import Scatter
+from .schedule import FrontSchedule
+from .storage import Scatter, starts_of
 
 _TILES_PER_ROW = 4
 """A face makes two for each model, so with more it is integrals that fill A."""
@@ -24,7 +24,7 @@ SHARED_COLUMNS = -1
 """It stands for the model of a tile that holds the columns of all models without a mesh."""
 
 
-class Patch(NamedTuple):
+class PlacedTiles(NamedTuple):
     """Some tiles of A. All of them add up to A."""
 
     model: int
@@ -96,18 +96,18 @@ class Pattern:
     def __init__(
         self,
         layout: Layout,
-        patches: Sequence[Patch],
+        all_tiles: Sequence[PlacedTiles],
         backend: Backend,
         team: Communicator = SERIAL,
         least_columns: float = 0,
     ) -> None:
         self.backend = backend
         self.team = team
-        self.rows = 1 + max(first_row + int(tiles.places.rows.max()) for _, first_row, tiles in patches)
+        self.rows = 1 + max(first_row + int(tiles.places.rows.max()) for _, first_row, tiles in all_tiles)
         self._scatters: WeakKeyDictionary[TilePlaces, dict[tuple[int, int], Scatter | None]] = WeakKeyDictionary()
 
         models, cells, rows = [], [], []
-        for model, first_row, (places, _) in patches:
+        for model, first_row, (places, _) in all_tiles:
             if model != SHARED_COLUMNS:
                 is_used = places.rows != PADDING
                 models.append(model)
@@ -124,7 +124,7 @@ class Pattern:
         self._keys = self.parts.rows * count + self.parts.groups
 
         order = plan(self._groups.columns, layout.size, self.parts, team.size)
-        self.schedule = Schedule(order, layout.size, shared_columns(layout), team.rank, backend)
+        self.schedule = FrontSchedule(order, layout.size, shared_columns(layout), team.rank, backend)
         self._is_own = order.owners == team.rank
         what = f"a step with {self.rows:,} rows and {layout.size:,} parameters"
         backend.require(self.schedule.floats, what, SPARSE_ADVICE)
@@ -133,29 +133,28 @@ class Pattern:
     def _leaves_in_storage(self) -> tuple[Indices, Indices]:
         """Where the matrix of each of this process's groups begins, and the length of its rows."""
         starts, lengths = np.zeros((2, len(self._groups.columns)), dtype=np.intp)
-        start = 0
-        for index in self.schedule.leaves:
-            count, columns, rows = self.schedule.shape_of_leaves(index)
+        shapes = self.schedule.shapes_of_leaves
+        for index, (count, columns, rows), start in zip(self.schedule.leaves, shapes, starts_of(shapes), strict=False):
             groups = self.schedule.batches[index].members
-            starts[groups], lengths[groups] = start + columns * rows * np.arange(count), rows
-            start += count * columns * rows
+            starts[groups] = start + columns * rows * np.arange(count)
+            lengths[groups] = rows
         return starts, lengths
 
-    def scatter(self, patch: Patch) -> Scatter | None:
-        """Return what adds a patch to the storage of the leaves, unless this process has none of its cells."""
-        known = self._scatters.setdefault(patch.tiles.places, {})
-        if (patch.model, patch.first_row) not in known:
-            known[patch.model, patch.first_row] = self._scatter(patch)
-        return known[patch.model, patch.first_row]
+    def scatter(self, placed: PlacedTiles) -> Scatter | None:
+        """Return what adds some tiles to the storage of the leaves, unless this process has none of their cells."""
+        known = self._scatters.setdefault(placed.tiles.places, {})
+        if (placed.model, placed.first_row) not in known:
+            known[placed.model, placed.first_row] = self._scatter(placed)
+        return known[placed.model, placed.first_row]
 
-    def _scatter(self, patch: Patch) -> Scatter | None:
-        places = patch.tiles.places
-        groups, first_columns = self._groups.places[patch.model][places.cells].T
+    def _scatter(self, placed: PlacedTiles) -> Scatter | None:
+        places = placed.tiles.places
+        groups, first_columns = self._groups.places[placed.model][places.cells].T
         chosen = np.flatnonzero(self._is_own[groups])
         if not len(chosen):
             return None
         groups, rows, columns = groups[chosen, None], places.rows[chosen], ranges(first_columns, places.sizes)[chosen]
-        parts = self._keys.searchsorted((patch.first_row + rows) * len(self._groups.columns) + groups)
+        parts = self._keys.searchsorted((placed.first_row + rows) * len(self._groups.columns) + groups)
         starts, lengths = self._leaves_in_storage
         of_columns = np.where(columns == PADDING, PADDING, starts[groups] + lengths[groups] * columns)
         of_rows = self.schedule.place_of_part[np.where(rows == PADDING, PADDING, parts)]

@@ -15,7 +15,7 @@ from .storage import Scatter
 
 
 class Fronts(NamedTuple):
-    """A batch."""
+    """A batch of fronts, with the numbers of pivots and of border columns to which all are padded."""
 
     members: Indices
     owner: int
@@ -57,29 +57,40 @@ class Inflow(NamedTuple):
     scatter: Scatter
 
 
-def _batches(plan: Plan, shapes: Indices, shared: int, backend: Backend) -> list[Fronts]:
+class _Kind(NamedTuple):
+    """What the fronts of a batch have in common. Batches are eliminated in the order of their kinds."""
+
+    is_joint: bool
+    owner: int
+    level: int
+    is_handed_over: bool
+
+
+def _batches(plan: Plan, parents: Indices, shapes: Indices, shared: int, backend: Backend) -> list[Fronts]:
     """`shapes` has each front's pivots, its border, and its rows of either kind."""
 
     def floats_of(shapes: Indices) -> Indices:
-        columns = shapes[:, 0] + shapes[:, 1] + shared
-        return np.asarray(columns * (columns + shapes[:, 3]) + shapes[:, 0] * shapes[:, 2])
+        pivots, border, inner_rows, outer_rows = shapes.T
+        columns = pivots + border + shared
+        return np.asarray(columns * (columns + outer_rows) + pivots * inner_rows)
 
-    parents = plan.parents()
-    is_handed_over = (plan.owners != EVERYONE) & (parents != PADDING) & (plan.owners[parents] == EVERYONE)
-    kinds = defaultdict(list)
-    for front, kind in enumerate(zip(plan.owners.tolist(), plan.levels().tolist(), is_handed_over, strict=True)):
-        kinds[kind[0] == EVERYONE, *kind].append(front)
+    are_joint = plan.owners == EVERYONE
+    are_handed_over = ~are_joint & (parents != PADDING) & are_joint[parents]
+    properties = (column.tolist() for column in (are_joint, plan.owners, plan.levels(), are_handed_over))
+    by_kind = defaultdict(list)
+    for front, kind in enumerate(map(_Kind, *properties)):
+        by_kind[kind].append(front)
 
     batches = []
-    for (_, owner, level, is_for_everyone), of_kind in sorted(kinds.items()):
-        fronts = np.array(of_kind)
+    for kind in sorted(by_kind):
+        fronts = np.array(by_kind[kind])
         for chosen in backend.batches(shapes[fronts], floats_of):
             pivots, border = shapes[fronts[chosen], :2].max(axis=0).tolist()
-            batches.append(Fronts(fronts[chosen], owner, not level, bool(is_for_everyone), pivots, border))
+            batches.append(Fronts(fronts[chosen], kind.owner, kind.level == 0, kind.is_handed_over, pivots, border))
     return batches
 
 
-class Schedule:
+class FrontSchedule:
     """What the process of this `rank` does. Its own batches come before everyone's."""
 
     def __init__(self, plan: Plan, size: int, shared: Indices, rank: int, backend: Backend) -> None:
@@ -94,7 +105,7 @@ class Schedule:
         self._is_outer = (parts.siblings > 1) | bool(len(shared))
         row_counts = np.bincount(2 * parts.groups + self._is_outer, minlength=2 * len(plan.pivots)).reshape(-1, 2)
         self._shapes = np.column_stack([list(map(len, plan.pivots)), list(map(len, plan.borders)), row_counts])
-        self.batches = _batches(plan, self._shapes, len(shared), backend)
+        self.batches = _batches(plan, self._parents, self._shapes, len(shared), backend)
         self.own = [index for index, batch in enumerate(self.batches) if batch.owner == rank]
         self.joint = [index for index, batch in enumerate(self.batches) if batch.owner == EVERYONE]
         self.handed_over = [index for index, batch in enumerate(self.batches) if batch.is_handed_over]
@@ -104,12 +115,13 @@ class Schedule:
         for index, batch in enumerate(self.batches):
             self.batch_of[batch.members] = index
             self.item_of[batch.members] = np.arange(len(batch.members))
-        self._padded_pivots, self._padded_borders = np.array([batch[-2:] for batch in self.batches])[self.batch_of].T
+        self._padded_pivots = np.array([batch.pivots for batch in self.batches])[self.batch_of]
+        self._padded_borders = np.array([batch.border for batch in self.batches])[self.batch_of]
 
         self.place_of_part = np.full(len(parts.rows) + 1, PADDING)
         """That among the rows of its leaf, for this process's own."""
-        self.leaves = self._leaves()
         self._ends = {index: self._ends_of(index) for index in {*self.own, *self.joint, *self.handed_over}}
+        self.leaves = self._leaves()
         self.places = {index: self._places(index) for index in self.own + self.joint}
         self.inflows = self._inflows()
 
@@ -124,7 +136,7 @@ class Schedule:
         return Places(*map(self._backend.indices, (pivots, twins, *tables)))
 
     def _leaves(self) -> dict[int, LeafRows]:
-        plan, parts, backend = self._plan, self._plan.parts, self._backend
+        parts, backend = self._plan.parts, self._backend
         in_order = np.append(np.lexsort((self._is_outer, parts.groups)), PADDING)
         counts = self._shapes[:, 2:]
         firsts = (counts.cumsum() - counts.ravel()).reshape(counts.shape)
@@ -140,9 +152,8 @@ class Schedule:
             table = np.hstack([inner, outer])
             self.place_of_part[table] = np.arange(table.shape[1])
 
-            ends = padded([plan.borders[front] for front in batch.members.tolist()])
-            items, columns = np.nonzero(ends != PADDING)
-            ends = ends[items, columns]
+            items, columns = np.nonzero(self._ends[index] != PADDING)
+            ends = self._ends[index][items, columns]
             places = items, batch.pivots + columns, self.place_of_part[parts.ends[ends]] - inner.shape[1]
             entries = np.where(ends < self.links, 1.0, -1.0) * scales[parts.ends[ends]]
             leaves[index] = LeafRows(
@@ -198,20 +209,22 @@ class Schedule:
                 inflows[receiver].append(Inflow(source, Scatter(chosen, rows[chosen], columns[chosen], self._backend)))
         return inflows
 
-    def shape_of_leaves(self, index: int) -> tuple[int, int, int]:
-        """Return that of the stack that holds Aᵀ for a batch of leaves."""
-        count, rows = self.leaves[index].parts.shape
-        return count, self.batches[index].pivots, rows
+    @property
+    def shapes_of_leaves(self) -> list[tuple[int, int, int]]:
+        """For each batch of leaves, that of the stack that holds its Aᵀ."""
+        return [
+            (len(rows.parts), self.batches[index].pivots, rows.parts.shape[1]) for index, rows in self.leaves.items()
+        ]
 
     @property
     def floats(self) -> int:
         """The memory of this process's matrix and factor, with the working copies."""
         shared, total, largest = len(self.shared), 0, 0
         for index in self.own + self.joint:
-            members, _, is_leaf, _, pivots, border = self.batches[index]
-            size = pivots + border + shared
-            total += len(members) * pivots * size
-            if is_leaf:
-                total += self.leaves[index].parts.size * pivots + len(members) * (size - pivots) ** 2
-            largest = max(largest, len(members) * size**2)
+            batch = self.batches[index]
+            count, size = len(batch.members), batch.pivots + batch.border + shared
+            total += count * batch.pivots * size
+            if batch.is_leaf:
+                total += self.leaves[index].parts.size * batch.pivots + count * (size - batch.pivots) ** 2
+            largest = max(largest, count * size**2)
         return total + 4 * largest  # a front has two squares, and is made from two children

@@ -14,17 +14,17 @@ from scipy.sparse.linalg import splu
 
 from .._backend import PADDING, Backend, HostArray, ranges
 from .._models import Layout
-from .pattern import SHARED_COLUMNS, Patch, shared_columns
+from .pattern import SHARED_COLUMNS, PlacedTiles, shared_columns
 
 _MOST_AMPLIFICATION = 1e10
 """A matrix that amplifies the rounding of its own entries by more is taken to be singular."""
 
 
-def host_matrix(patches: Sequence[Patch], layout: Layout, rows: int, backend: Backend) -> Any:
+def host_matrix(all_tiles: Sequence[PlacedTiles], layout: Layout, rows: int, backend: Backend) -> Any:
     """Return A as one of SciPy's sparse arrays, by columns."""
     starts = {index: layout.spans[index].start + model.starts for index, model in layout.meshed.items()}
     entries, row_indices, column_indices = [], [], []
-    for model, first_row, (places, matrices) in patches:
+    for model, first_row, (places, matrices) in all_tiles:
         is_shared = model == SHARED_COLUMNS
         columns = shared_columns(layout)[None] if is_shared else ranges(starts[model][places.cells], places.sizes)
         in_rows, in_columns = np.broadcast_arrays(places.rows[:, None], columns[:, :, None])

@@ -3,7 +3,8 @@
 One large allocation also costs far less than many small ones, as the system then gives it large pages.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
@@ -14,16 +15,19 @@ _NOWHERE = -(2**60)
 """Whatever place is added to it, the sum stays negative."""
 
 
+def starts_of(shapes: Sequence[tuple[int, ...]]) -> list[int]:
+    """Return where each stack begins in a storage, and then where the last one ends."""
+    return list(accumulate(map(prod, shapes), initial=0))
+
+
 class Storage:
     """Stacks of these shapes, which are zero at first. The vector ends in a spare entry, for what is only padding."""
 
-    def __init__(self, shapes: Mapping[int, tuple[int, ...]], backend: Backend) -> None:
-        self.vector = backend.xp.zeros(sum(map(prod, shapes.values())) + 1)
-        self.stacks: dict[int, Array] = {}
-        start = 0
-        for index, shape in shapes.items():
-            self.stacks[index] = self.vector[start : start + prod(shape)].reshape(shape)
-            start += prod(shape)
+    def __init__(self, shapes: Sequence[tuple[int, ...]], backend: Backend) -> None:
+        starts = starts_of(shapes)
+        self.vector = backend.xp.zeros(starts[-1] + 1)
+        spans = zip(pairwise(starts), shapes, strict=True)
+        self.stacks = [self.vector[start:stop].reshape(shape) for (start, stop), shape in spans]
 
 
 class Scatter:

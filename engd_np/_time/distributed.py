@@ -9,7 +9,7 @@ from .._backend import HOST, HostArray
 from .._cells.refinement import Refiner
 from .._geometry import Mesh
 from .evolution import Evolution
-from .implicit import ROUGH_NEWTON_TOL, ImplicitStep, Iterate, WindowEquations, shift_of
+from .implicit import ROUGH_NEWTON_TOL, EvaluatedWindow, ImplicitStep, Iterate, shift_of
 from .matrix import EulerMatrix
 from .newton import converged
 from .radau import Collocation
@@ -63,10 +63,10 @@ class Distributed:
             self._last = SpatialRows(self._evolution, meshes, self._inputs.backend)
         return self._last
 
-    def _equations(self, meshes: tuple[Mesh, ...], origin: MatrixOrigin) -> WindowEquations | None:
+    def _equations(self, meshes: tuple[Mesh, ...], origin: MatrixOrigin) -> EvaluatedWindow | None:
         space = self._space(meshes)
         rule = Collocation(self._count, space.orders, origin.length)
-        return WindowEquations.at(space, rule, origin.state, origin.times, self._inputs.parameters)
+        return EvaluatedWindow.at(space, rule, origin.state, origin.times, self._inputs.parameters)
 
     def _matrix_from(self, meshes: tuple[Mesh, ...], origin: MatrixOrigin) -> EulerMatrix:
         if not (self._kept and self._kept[0].is_same(origin)):
@@ -92,10 +92,10 @@ class Distributed:
         self._kept = own, window.matrix(own.sizes)
         return ImplicitStep(window, self._kept[1])
 
-    @property
-    def _origin(self) -> MatrixOrigin | None:
-        """That of the last step's matrix, if the meshes are still the same."""
-        return self._kept[0] if self._kept else None
+    def _last_origin(self, meshes: tuple[Mesh, ...]) -> MatrixOrigin | None:
+        """Return that of the last step's matrix, if it was on these meshes."""
+        is_on_meshes = self._last is not None and self._last.meshes == meshes
+        return self._kept[0] if self._kept and is_on_meshes else None
 
     def first(self) -> WindowStart:
         evolution = self._evolution
@@ -142,8 +142,7 @@ class Distributed:
         self, start: WindowStart, rule: Collocation, times: HostArray, levels: HostArray, change: HostArray
     ) -> HostArray | None:
         start = start._replace(state=start.state * rule.is_carried)
-        self._space(start.meshes)
-        step = self._step(start, rule.length, times, self._origin)
+        step = self._step(start, rule.length, times, self._last_origin(start.meshes))
         return step.correction(levels, change) if step else None
 
     def lacks_conditions(self, meshes: tuple[Mesh, ...], sizes: HostArray) -> bool:
@@ -168,7 +167,7 @@ class Distributed:
         step = None if is_shock else self._step(start, span.end - start.time, span.times[1:], start.origin)
         if not step:
             return WindowAttempt(start)
-        start = start._replace(origin=self._origin)
+        start = start._replace(origin=self._last_origin(start.meshes))
 
         relaxed = start.relaxed
         tol = max(self._tol, _BELOW_CELLS * max(relaxed.to_size, relaxed.to_windows, relaxed.past))

@@ -136,11 +136,11 @@ class Evolution:
     def _needs_guess(self) -> bool:
         """Whether an equation is nonlinear in what no state holds: highest derivatives in time, or fields with none."""
 
-        def is_unknown(node: Expression) -> bool:
-            return isinstance(node, FieldValue) and not self.depth(node)
+        def holds_unknown(expression: Expression) -> bool:
+            return any(isinstance(node, FieldValue) and not self.depth(node) for node in walk([expression]))
 
         pairs = (pair for program in self.programs for pair in program.leaves_with_partials())
-        return any(map(is_unknown, walk(first for leaf, first in pairs if any(map(is_unknown, walk([leaf]))))))
+        return any(holds_unknown(leaf) and holds_unknown(partial) for leaf, partial in pairs)
 
     def is_guessed(self, time: float) -> bool:
         """Return whether Newton's method starts from a guess that no shorter window would improve."""

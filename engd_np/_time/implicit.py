@@ -6,6 +6,7 @@ problem is. GMRES solves each step, preconditioned by R in space and a small mat
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import count
 from math import inf, isfinite, sqrt
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from .._language import Expression
 from .linearised import Coupling, WindowEquation
 from .matrix import EulerMatrix
 from .newton import Iteration
-from .radau import Collocation
+from .radau import Collocation, radau
 from .row_scales import RowScales
 from .rows import SpatialRows
 
@@ -49,9 +50,17 @@ _UNNOTICED = 1e-7
 """The rows of a free mode are smaller, though a cut cell's damping blurs them."""
 
 
+@cache
+def _for_unit_length(count: int, order: int) -> tuple[float, HostArray]:
+    """Return σ and the matrix that differentiates. σ is the geometric mean of that matrix's eigenvalues."""
+    integral = radau(count, order).integrals[1]
+    return float(abs(np.linalg.det(integral)) ** (-1 / count)), np.linalg.inv(integral)
+
+
 def shift_of(rule: Collocation) -> float:
-    """Return the σ that suits a window: the geometric mean of the eigenvalues with which its rule differentiates."""
-    return float(abs(np.linalg.det(rule.rule.integrals[1])) ** (-1 / rule.count) / rule.length)
+    """Return the σ that suits a window."""
+    shift, _ = _for_unit_length(rule.count, len(rule.integrals) - 1)
+    return shift / rule.length
 
 
 def _in_time(rule: Collocation, shift: float) -> tuple[HostArray, HostArray]:
@@ -60,7 +69,7 @@ def _in_time(rule: Collocation, shift: float) -> tuple[HostArray, HostArray]:
     That lies halfway between what slow modes and stiff ones need; for first order, it is Peaceman and Rachford's.
     """
     integral, order = rule.integrals[1], len(rule.integrals) - 1
-    derivative = np.linalg.inv(rule.rule.integrals[1]) / rule.length
+    derivative = _for_unit_length(rule.count, order)[1] / rule.length
     powers = np.array([np.linalg.matrix_power(derivative, power) for power in range(order + 1)])
     return powers, shift * integral if order > 1 else 2 * np.linalg.inv(derivative / shift + np.eye(rule.count))
 
@@ -91,8 +100,8 @@ def _evaluated(equations: Sequence[WindowEquation], levels: HostArray, backend: 
     return rows if all(bool(backend.xp.isfinite(values).all()) for values in rows) else None
 
 
-class WindowEquations(NamedTuple):
-    """Those of one window, evaluated at its first iterate."""
+class EvaluatedWindow(NamedTuple):
+    """The equations of one window, evaluated at its first iterate."""
 
     space: SpatialRows
     rule: Collocation
@@ -102,14 +111,14 @@ class WindowEquations(NamedTuple):
     @staticmethod
     def at(
         space: SpatialRows, rule: Collocation, state: HostArray, times: HostArray, parameters: Values
-    ) -> "WindowEquations | None":
+    ) -> "EvaluatedWindow | None":
         """Return None if they are not finite."""
         equations = [WindowEquation(space, rows, times, parameters) for rows in space.rows]
         taylor = rule.taylor(state)
         rows = _evaluated(equations, taylor, space.backend)
         if rows is None:
             return None
-        return WindowEquations(space, rule, equations, Iterate(np.zeros(taylor.shape[1:]), taylor, rows))
+        return EvaluatedWindow(space, rule, equations, Iterate(np.zeros(taylor.shape[1:]), taylor, rows))
 
     def matrix(self, sizes: HostArray) -> EulerMatrix:
         return EulerMatrix(self.space, self.equations, shift_of(self.rule), sizes)
@@ -121,7 +130,7 @@ class ImplicitStep:
     All that has a number for each row is on the backend. Y and the vectors of GMRES are on the host.
     """
 
-    def __init__(self, window: WindowEquations, matrix: EulerMatrix) -> None:
+    def __init__(self, window: EvaluatedWindow, matrix: EulerMatrix) -> None:
         self.space, self.rule, self._equations, self.first_iterate = window
         self.scales = matrix.scales
         self._matrix = matrix
@@ -147,7 +156,7 @@ class ImplicitStep:
             for coupling, mean in zip(equation.couplings(), means, strict=True)
             if _is_beyond(coupling, mean)
         ]
-        spans = [span for span, _, _ in beyond_matrix]
+        tested = self._matrix.tester_for([span for span, _, _ in beyond_matrix])
 
         def preconditioned(vector: HostArray) -> tuple[Array, Array]:
             mixed = backend.asarray(vector).reshape(right.shape) @ self._halfway.T
@@ -165,7 +174,7 @@ class ImplicitStep:
                 values = at_points[field, table]
                 rows[:, span] += coupling(self._derivatives[order] @ values if order else values)
                 rows[:, span] -= mean(values) * self._matrix.shift**order
-            return backend.to_host((mixed + self._matrix.tested_in(rows * self._matrix.weights, spans)).ravel())
+            return backend.to_host((mixed + tested(rows * self._matrix.weights)).ravel())
 
         operator = LinearOperator((right.size, right.size), product, dtype=float)
         on_host = backend.to_host(right).ravel()
@@ -218,7 +227,8 @@ class ImplicitStep:
 
         totals = [sum(map(change, one.couplings()), more) for one, more in zip(self._equations, rows, strict=True)]
         tested = self._matrix.tested(self._side_by_side(totals))
-        return self._solve(-tested, max(max(forcing, self._least_forcing) * self._backend.norm(tested), enough))
+        share = max(forcing, self._least_forcing)
+        return self._solve(-tested, max(share * self._backend.norm(tested), enough))
 
     def sensitivity(self, state: HostArray, parameter: Expression, tol: float) -> HostArray:
         """Return the derivative of Y in a parameter, given that of the state."""

@@ -5,7 +5,8 @@ a window's own, so in a plane or in space it serves one window after another.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from .._geometry import SPACE
 from .._models import Orders
 from .._sparse.matrix import TiledMatrix
 from .._sparse.multifrontal import multifrontal_factor
-from .._sparse.pattern import Patch, Pattern
+from .._sparse.pattern import Pattern, PlacedTiles
 from .linearised import Coupling, WindowEquation
 from .row_scales import RowScales, frozen
 from .rows import SpatialRows
@@ -39,9 +40,9 @@ class _Part(NamedTuple):
     tangents: CellTangents
     is_integral: bool
 
-    def patches(self) -> Iterator[Patch]:
+    def placed_tiles(self) -> Iterator[PlacedTiles]:
         for tiles in self.tangents.tiles():
-            yield Patch(self.field, self.rows.start, tiles.summed() if self.is_integral else tiles)
+            yield PlacedTiles(self.field, self.rows.start, tiles.summed() if self.is_integral else tiles)
 
 
 class EulerMatrix:
@@ -60,9 +61,9 @@ class EulerMatrix:
         self.frozen = [[frozen(one, equation.shape[1]) for one in equation.couplings()] for equation in equations]
 
         self._parts = [part for pair in zip(self.spans, self.frozen, strict=True) for part in self._parts_of(*pair)]
-        patches = [patch for part in self._parts for patch in part.patches()]
-        space.pattern = space.pattern or Pattern(space.layout, patches, backend, least_columns=_GROUP)
-        self._matrix = TiledMatrix(space.pattern, patches)
+        all_tiles = [placed for part in self._parts for placed in part.placed_tiles()]
+        space.pattern = space.pattern or Pattern(space.layout, all_tiles, backend, least_columns=_GROUP)
+        self._matrix = TiledMatrix(space.pattern, all_tiles)
         norms = backend.xp.sqrt(self._matrix.squares)
         dampings = backend.asarray(np.where(space.is_cut, RANK_TOLERANCE, SOLVE_ROUNDING))
         self._damping = dampings * backend.xp.where(norms > 0, norms, 1.0)
@@ -103,11 +104,13 @@ class EulerMatrix:
             slope = slope + (self._backend.asarray(fields) * self._damping**2).T
         return self.upper.forward(slope)
 
-    def tested_in(self, rows: Array, spans: Sequence[slice]) -> Array:
-        """Return the same for rows that are zero outside some spans. On grids, that needs no pass through A."""
+    def tester_for(self, spans: Sequence[slice]) -> Callable[[Array], Array]:
+        """Return `tested` for rows that are zero outside some spans. On grids, that needs no pass through A."""
         parts = [part for part in self._parts if part.rows in spans]
-        if not all(part.tangents.basis.is_on_grids and not part.is_integral for part in parts):
-            return self.tested(rows)
+        are_on_grids = all(part.tangents.basis.is_on_grids and not part.is_integral for part in parts)
+        return partial(self._tested_on_grids, parts) if are_on_grids else self.tested
+
+    def _tested_on_grids(self, parts: Sequence[_Part], rows: Array) -> Array:
         slope = self._backend.xp.zeros((self._layout.size, len(rows)))
         for field, span, (basis, adjoints), _ in parts:
             weights = {orders: (factors * rows[:, span]).T for orders, factors in adjoints.items()}

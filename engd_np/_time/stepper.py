@@ -55,11 +55,11 @@ class TimeStepper:
 
     def begin(self, saved: MarchState | None = None, earlier: Approximation | None = None) -> None:
         """All windows of a solution have one degree in time, so any `earlier` ones decide it."""
-        last = next(windows_of(self.evolution, earlier), None) if earlier else None
-        count = last.nodes(self.evolution.order) if last else 0
+        first = next(windows_of(self.evolution, earlier), None) if earlier else None
+        count = first.nodes(self.evolution.order) if first else 0
         self.march = March(Schedule(self.evolution), self.inputs, self._work, count)
         state = saved or MarchState(self.march.first(), self.inputs.tol)
-        self.now = Marched(self.evolution, state, earlier if last else None, [])
+        self.now = Marched(self.evolution, state, earlier if first else None, [])
 
     def run(self) -> Status:
         floats = 0
