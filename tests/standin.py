@@ -171,9 +171,9 @@ def _qr(matrix, mode="reduced"):
     return _call(np.linalg.qr, matrix, mode=mode)
 
 
-def _absorb(lowers, rows, size, count):
-    assert rows.shape[1:] == (count, size)
-    lowers[...] = np.linalg.qr(np.concatenate([lowers.transpose(0, 2, 1), rows], axis=1), mode="r").transpose(0, 2, 1)
+def _absorb(lowers, vectors, size, count):
+    assert vectors.shape[1:] == (size, count)
+    lowers[...] = np.linalg.qr(np.concatenate([lowers, vectors], axis=2).mT, mode="r").mT
 
 
 def _substitute(lowers, rights, solutions, size, count, is_forward):

@@ -559,7 +559,7 @@ def test_a_step_on_cells_has_few_more_launches_for_many_more_cells(request):
     assert few.uploads == many.uploads == 0
 
 
-@pytest.mark.parametrize(("count", "size", "rows"), [(5, 150, 9), (3, 7, 20), (1, 300, 250)])
+@pytest.mark.parametrize(("count", "size", "rows"), [(5, 150, 9), (3, 7, 70), (1, 300, 250), (2, 512, 3), (2, 513, 3)])
 def test_stacks_are_factored_and_solved_like_single_matrices(count, size, rows, cupy):
     rng, device = np.random.default_rng(0), get_backend("cupy")
     lowers = np.tril(rng.normal(size=(count, size, size))) / size + np.eye(size)
@@ -571,6 +571,15 @@ def test_stacks_are_factored_and_solved_like_single_matrices(count, size, rows, 
         backend.absorb_each(factors, backend.asarray(vectors))
         halfway = backend.solve_each(factors, backend.asarray(right.copy()), transposed=True)
         assert_close(backend.to_host(backend.solve_each(factors, halfway)), np.linalg.solve(gram, right), 1e-11)
+
+
+def test_a_column_whose_squares_underflow_leaves_the_others_whole(cupy):
+    device, vectors = get_backend("cupy"), np.random.default_rng(0).normal(size=(2, 4, 6))
+    vectors[:, 1] *= 1e-161
+    lowers = device.xp.zeros((2, 4, 4))
+    device.absorb_each(lowers, device.asarray(vectors))
+    found = device.to_host(lowers)
+    assert_close(found @ found.mT, vectors @ vectors.mT, 1e-14)
 
 
 def test_a_function_that_cupy_lacks_is_named(stand_in):

@@ -15,7 +15,7 @@ from .arrays import HostArray, Indices, mixes_arrays
 from .base import Backend
 from .communicator import Communicator
 from .device_autograd import BESSEL_FUNCTIONS, by_way_of_host, teach_autograd
-from .device_stacks import Kernels
+from .device_stacks import MOST_COLUMNS, Kernels
 from .device_sums import add_in_order
 
 Array: TypeAlias = Any
@@ -24,8 +24,8 @@ Array: TypeAlias = Any
 _INSTALL = "pip install '.[cuda12]' or '.[cuda13]' in the project's folder, to match your driver"
 _PANEL = 256
 """Columns that `merge` eliminates at once: enough for products to run at full speed, and few beside a large P."""
-_FLOATS_PER_BLOCK = 2**16
-"""One block of threads should go through so many numbers in the time of one launch. This is not yet measured."""
+_ROWS_PER_QR = 100
+"""On an H100, our kernel absorbs so many rows into a whole stack while cuSOLVER factors one of its matrices."""
 _MATRICES_AT_ONCE = 2**14
 """cuSOLVER's batched `eigh` takes over a thousand numbers of workspace for each matrix, so this is about 130 MiB."""
 
@@ -182,10 +182,13 @@ class Device(Backend):
 
     def absorb_each(self, lowers: Array, vectors: Array, staggered: int = 0) -> None:
         """A few large matrices would leave most of the GPU idle, so cuSOLVER takes those in turn."""
-        if vectors[0].size > _FLOATS_PER_BLOCK * len(vectors):
+        matrices, columns, rows = vectors.shape
+        if not vectors.size:
+            return
+        if columns > MOST_COLUMNS or rows > _ROWS_PER_QR * matrices:
             for lower, its_vectors in zip(lowers, vectors, strict=True):
                 lower[...] = self.absorb(lower.T, its_vectors).T
-        elif vectors.size:
+        else:
             self._kernels.absorb(lowers, vectors)
 
     def solve_each(self, lowers: Array, right: Array, transposed: bool = False) -> Array:

@@ -8,31 +8,63 @@ from typing import Any
 
 import numpy as np
 
+MOST_COLUMNS = 512
+"""`absorb` gives each column a thread. More threads would have too few registers for their rows."""
 _THREADS = 128
-"""A small front has about so many columns."""
+"""`substitute` has so many, as a small front has about so many columns."""
 
 _ABSORB = """
-extern "C" __global__ void absorb(double* lowers, double* all_rows, long long size, long long count) {
-    double* lower = lowers + blockIdx.x * size * size;
-    double* rows = all_rows + blockIdx.x * count * size;
-    for (long long pivot = 0; pivot < size; pivot++) {
-        // Householder's reflection in (diagonal - norm, this column of the rows) clears that column.
-        const double diagonal = lower[pivot * size + pivot];
-        double below = 0;
-        for (long long row = 0; row < count; row++) below += rows[row * size + pivot] * rows[row * size + pivot];
-        const double norm = -copysign(sqrt(diagonal * diagonal + below), diagonal), head = diagonal - norm;
-        for (long long column = pivot + 1 + threadIdx.x; below != 0 && column < size; column += blockDim.x) {
-            double product = head * lower[column * size + pivot];
-            for (long long row = 0; row < count; row++) product += rows[row * size + pivot] * rows[row * size + column];
-            const double share = product / norm / head;
-            lower[column * size + pivot] += share * head;
-            for (long long row = 0; row < count; row++) rows[row * size + column] += share * rows[row * size + pivot];
+constexpr int STRIP = 32;  // A thread keeps so many rows of its column in registers.
+constexpr double LEAST_SQUARE = 1e-290;  // A smaller sum of squares has lost digits to underflow.
+
+struct Reflection {  // I - factor * v * v^T, where v is a one above the tail.
+    double tail[STRIP], factor;
+};
+
+// Return the new diagonal, and set the reflection that clears the entries below it.
+__device__ inline double reflection_of(double diagonal, const double (&entries)[STRIP], Reflection& reflection) {
+    double below = 0;
+    for (int row = 0; row < STRIP; row++) below += entries[row] * entries[row];
+    reflection.factor = 0;
+    if (below < LEAST_SQUARE) return diagonal;
+    const double norm = -copysign(sqrt(diagonal * diagonal + below), diagonal);
+    const double scale = 1 / (diagonal - norm);
+    for (int row = 0; row < STRIP; row++) reflection.tail[row] = scale * entries[row];
+    reflection.factor = 1 - diagonal / norm;
+    return norm;
+}
+
+// Reflect a column in place, and return its new entry in the pivot's row.
+__device__ inline double reflected(double head, double (&entries)[STRIP], const Reflection& reflection) {
+    if (reflection.factor == 0) return head;
+    double share = head;
+    for (int row = 0; row < STRIP; row++) share += reflection.tail[row] * entries[row];
+    share *= reflection.factor;
+    for (int row = 0; row < STRIP; row++) entries[row] -= share * reflection.tail[row];
+    return head - share;
+}
+
+extern "C" __global__ void __launch_bounds__(MOST_COLUMNS) absorb(
+    double* lowers, const double* vectors, long long size, long long count
+) {
+    __shared__ Reflection reflections[2];  // One is written while slower threads still read the other.
+    const int column = threadIdx.x;
+    double* in_triangle = lowers + (blockIdx.x * size + column) * size;
+    const double* in_rows = vectors + (blockIdx.x * size + column) * count;
+    for (long long first = 0; first < count; first += STRIP) {
+        double entries[STRIP];
+        for (int row = 0; row < STRIP; row++) entries[row] = first + row < count ? in_rows[first + row] : 0;
+        for (int pivot = 0; pivot < size; pivot++) {
+            Reflection& reflection = reflections[pivot % 2];
+            const double head = column >= pivot ? in_triangle[pivot] : 0;
+            if (column == pivot) in_triangle[pivot] = reflection_of(head, entries, reflection);
+            __syncthreads();
+            if (column > pivot) in_triangle[pivot] = reflected(head, entries, reflection);
         }
         __syncthreads();
-        if (threadIdx.x == 0 && below != 0) lower[pivot * size + pivot] = norm;
     }
 }
-"""
+""".replace("MOST_COLUMNS", str(MOST_COLUMNS))
 
 _SUBSTITUTE = """
 extern "C" __global__ void substitute(
@@ -64,10 +96,9 @@ class Kernels:
         self._substitute = cupy.RawKernel(_SUBSTITUTE, "substitute")
 
     def absorb(self, lowers: Any, vectors: Any) -> None:
-        """Neighbouring threads read neighbouring numbers if the rows lie one after another."""
-        rows = vectors.transpose(0, 2, 1).copy(order="C")
-        matrices, count, size = rows.shape
-        self._absorb((matrices,), (_THREADS,), (lowers, rows, np.int64(size), np.int64(count)))
+        matrices, size, count = vectors.shape
+        arguments = (lowers, self._cupy.ascontiguousarray(vectors), np.int64(size), np.int64(count))
+        self._absorb((matrices,), (size,), arguments)
 
     def substitute(self, lowers: Any, right: Any, is_forward: bool) -> Any:
         solution = self._cupy.empty(right.shape)

@@ -15,7 +15,7 @@ _FLAGS = [
 ]
 _ALREADY_INCLUDED = re.compile(r"#include [<\"]cupy/(atomics|carray|complex|float16|math_constants)\.\w+[>\"]")
 """cuda.hpp holds these headers of CuPy's, or what is needed of those that only NVIDIA's compilers can read."""
-_KERNEL = re.compile(r'extern "C"\s+__global__\s+void\s+(\w+)')
+_KERNEL = re.compile(r'extern "C"\s+__global__\s+void\s+(?:__launch_bounds__\(\w+\)\s+)?(\w+)')
 
 
 def _compile_module(source, *options, **more_options):
