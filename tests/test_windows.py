@@ -21,8 +21,10 @@ from benchmarks.families.stopping import stopped
 from engd_np import Ball, Box, Field, Parameter, Points, Problem, Residual, integral, known, laplacian, suite
 from engd_np._assembly.statement import Statement
 from engd_np._time import matrix
+from engd_np._time.lumped import Lumped
 from engd_np._time.radau import radau
 from engd_np._time.recognition import evolution_of
+from engd_np._time.singularity import distance_ahead
 from engd_np.suite._library import in_time
 from engd_np.suite._library.spectral import periodic_reference
 
@@ -51,6 +53,27 @@ def test_radaus_rule_has_its_order():
     assert rule.nodes == pytest.approx([(4 - 6**0.5) / 10, (4 + 6**0.5) / 10, 1], abs=1e-15)
     errors = [rule.integrals[1, -1] @ rule.nodes**power * (power + 1) - 1 for power in range(6)]
     assert max(map(abs, errors[:5])) < 1e-14 < 1e-3 < abs(errors[5])
+
+
+@pytest.mark.parametrize("distance", [0.3, 1, 4])
+def test_a_pole_ahead_is_seen_and_one_behind_is_not(distance):
+    places = np.polynomial.legendre.leggauss(20)[0]
+    series = np.polynomial.legendre.legfit(places, 1 / (1 + 2 * distance - places), 19)[:, None]
+    assert distance_ahead(1e-200 * series) == pytest.approx(distance, rel=0.25)
+    assert distance_ahead(series * (-1) ** np.arange(20)[:, None]) == np.inf
+
+
+def test_few_windows_are_tried_beyond_a_fold(monkeypatch):
+    accepted, attempt = [], Lumped.attempt
+
+    def counted(*arguments):
+        found = attempt(*arguments)
+        accepted.append(found.window is not None)
+        return found
+
+    monkeypatch.setattr(Lumped, "attempt", counted)
+    solved(suite.problems["van-der-pol"].problem, tol=1e-3)
+    assert np.mean(accepted) > 0.7  # blind to folds, it is under 0.6
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,7 @@ def _levels(rule: Collocation, window: Window, part: tuple[float, float], precis
     depths, series = np.arange(len(rule.integrals)), window.series[0]
     found = _derivatives(rule.count, depths[-1], len(series), part, precision) @ series
     found /= np.array(window.end - window.start, dtype=precision) ** depths[:, None, None]
-    orders = (rule.orders - depths[:, None])[:, None]
-    return np.asarray(np.take_along_axis(found, np.maximum(orders, 0), axis=0) * (orders >= 0))
+    return rule.by_depth(found)
 
 
 def richer(mesh: Mesh) -> Mesh:

@@ -83,10 +83,7 @@ def cuts_for_growth(evolution: Evolution, solution: Approximation, windows: Sequ
     symbols /= (lengths[:, None] ** np.arange(evolution.order + 1))[..., None, None]
     rates = _largest_rates(symbols).reshape(len(windows), _MOMENTS, -1).max(axis=2, initial=0.0)
 
-    cuts = []
-    for growth in np.pad(rates.cumsum(axis=1) / _MOMENTS, ((0, 0), (1, 0))):
-        levels = _GROWTH_PER_PART * np.arange(1, _MOST_PARTS)
-        cuts.append(
-            np.interp(levels[levels < growth[-1] - _GROWTH_PER_PART / 2], growth, np.linspace(0, 1, _MOMENTS + 1))
-        )
-    return cuts
+    growths = np.pad(rates.cumsum(axis=1) / _MOMENTS, ((0, 0), (1, 0)))
+    levels, shares = _GROWTH_PER_PART * np.arange(1, _MOST_PARTS), np.linspace(0, 1, _MOMENTS + 1)
+    counts = levels.searchsorted(growths[:, -1] - _GROWTH_PER_PART / 2)
+    return [np.interp(levels[:count], growth, shares) for count, growth in zip(counts, growths, strict=True)]

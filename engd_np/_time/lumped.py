@@ -29,6 +29,8 @@ from .window import ROUGH_TAIL, UNDERFLOW, FieldSizes, Inputs, Span, Window, Win
 
 _WILD = 1e12
 """A residual of so many times its parts before the step would hide all others in its rounding."""
+_NEGLIGIBLE = UNDERFLOW**0.25
+"""One over a smaller size of an equation's parts might make its partials overflow."""
 
 _NEWTON_SHARE = 0.01
 """Newton's method may leave this share of the tolerance, as its errors add up."""
@@ -142,10 +144,11 @@ class Lumped:
     def _solver(self, rule: Collocation, table: HostArray, levels: HostArray, residual: HostArray) -> _Solver:
         rows, count = self._rows, len(self._orders)
         largest_partials = abs(table).max(axis=0)
-        parts = (largest_partials * abs(levels).max(axis=1).T[self._columns]).sum(axis=1)
+        parts = np.vecdot(largest_partials, abs(levels).max(axis=1).T[self._columns])
         sizes = np.bincount(rows, parts, count) + abs(residual).max(axis=1)
-        sizes_for_unit_fields = np.bincount(rows, largest_partials @ abs(rule.length) ** np.arange(len(levels)), count)
-        sizes = np.maximum(np.where(sizes > 0, sizes, sizes_for_unit_fields), sizes_for_unit_fields * UNDERFLOW**0.5)
+        if not sizes.min() > _NEGLIGIBLE:
+            for_unit_fields = np.bincount(rows, largest_partials @ abs(rule.length) ** np.arange(len(levels)), count)
+            sizes = np.maximum(np.where(sizes > 0, sizes, for_unit_fields), for_unit_fields * UNDERFLOW**0.5)
         weights = 1 / sizes[:, None]
         blocks = ((table * weights[rows]) @ rule.integrals.transpose(1, 0, 2)).transpose(1, 0, 2)
         return _Solver(factored(blocks, rows, self._columns, count), weights)

@@ -16,6 +16,7 @@ from .forcing import stops
 from .lumped import Lumped
 from .radau import radau
 from .remeshing import work_of_window
+from .singularity import distance_ahead
 from .survey import SpaceSurvey, survey_of
 from .window import Inputs, Span, Window, WindowSolver, WindowStart, is_resolved
 
@@ -32,6 +33,8 @@ _LEAST_CUT = 1e-3
 """It is the smallest factor on a rejected length."""
 _BLIND_CUT = 0.3
 """It is the factor where no degrees show one: after Newton's method has failed, or at most for a trend."""
+_TOWARDS_SINGULARITY, _LEAST_BEFORE_SINGULARITY = 0.7, 0.1
+"""A window goes this share of the way to one. It keeps this share of the last length, as a jump begins there."""
 _SHORTEST = 256 * EPS
 """In a window of this share of its time, the nodes stay apart."""
 _LEAST_SHARE = 1e-100
@@ -72,6 +75,12 @@ def _with_next_length(start: WindowStart, asked: float, tried: float, ratio: flo
         length = min(length, max(tried, (tried * ideal) ** 0.5))
     shows_trend = ratio < 2
     return start._replace(length=length, ideal=ideal if shows_trend else 0.0)
+
+
+def _short_of_singularity(start: WindowStart, last: Window) -> WindowStart:
+    """Newton's method would fail on a window that passes it."""
+    ratio = max(_TOWARDS_SINGULARITY * distance_ahead(last.series[0]), _LEAST_BEFORE_SINGULARITY)
+    return start._replace(length=min(start.length, ratio * abs(last.end - last.start)))
 
 
 def window_solver(
@@ -160,7 +169,8 @@ class March:
                 start = start._replace(forced=0 if is_resolved(excess) else start.forced + 1)
                 if start.forced > _MOST_FORCED:
                     return None
-                return _with_next_length(start, length, tried, _SAFETY * _ideal_ratio(excess), rejections > 0), window
+                start = _with_next_length(start, length, tried, _SAFETY * _ideal_ratio(excess), rejections > 0)
+                return start if self._evolution.dimension else _short_of_singularity(start, window), window
             elif is_resolved(excess) or span.is_shortest:  # it was the cells that fell short
                 continue
             else:

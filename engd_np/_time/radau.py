@@ -66,6 +66,8 @@ class _Columns(NamedTuple):
     """From each depth of a state to each of a level."""
     is_carried: np.ndarray
     places: Indices
+    derivatives: Indices
+    """Depths × columns: which derivative of the field stands there. It is negative beyond the field's order."""
 
 
 @lru_cache(_KEPT_COLUMNS)
@@ -73,7 +75,8 @@ def _columns(order_bytes: bytes) -> _Columns:
     orders = np.frombuffer(order_bytes, dtype=np.intp)
     depths = np.arange(orders.max() + 1.0)[:, None]
     is_carried = np.where(orders, (depths > 0) & (depths <= orders), depths == 0)
-    return _Columns(depths[:, None], np.maximum(depths - depths.T, 0)[:, None], is_carried, np.arange(len(orders)))
+    gaps, derivatives = np.maximum(depths - depths.T, 0), orders - depths.astype(np.intp)
+    return _Columns(depths[:, None], gaps[:, None], is_carried, np.arange(len(orders)), derivatives)
 
 
 class Collocation:
@@ -83,7 +86,7 @@ class Collocation:
         self.count = count
         self.orders = orders
         self.length = length
-        depths, gaps, self.is_carried, self._places = _columns(orders.tobytes())
+        depths, gaps, self.is_carried, self._places, self._derivatives = _columns(orders.tobytes())
         self.rule = radau(count, len(depths) - 1)
         self._powers = length**depths
         self._gaps = length**gaps
@@ -103,6 +106,12 @@ class Collocation:
     def of_fields(self, by_depth: HostArray) -> HostArray:
         """Pick from each column the depth at which it is the field itself."""
         return by_depth[self.orders, :, self._places].T
+
+    def by_depth(self, by_derivative: HostArray) -> HostArray:
+        """Sort derivatives × places × columns by depth. Depths beyond a field's order are zero."""
+        found = by_derivative[self._derivatives, :, self._places]
+        found[self._derivatives < 0] = 0.0
+        return found.transpose(0, 2, 1)
 
     def spectra(self, series: HostArray) -> HostArray:
         """Return the degrees up to p of what is carried on. Those of depth 0, which ends one earlier, are moved up."""

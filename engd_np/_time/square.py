@@ -20,9 +20,9 @@ def factored(blocks: HostArray, rows: Indices, columns: Indices, count: int) -> 
     """Return the solver for so many equations, with their `rows` in order. It gives NaN if they are singular."""
     nodes = blocks.shape[1]
     if count * nodes <= _MOST_DENSE_ROWS or len(blocks) > _DENSE_SHARE * count**2:
-        matrix = np.zeros((count, nodes, count, nodes))
-        matrix[rows, :, columns] = blocks
-        factor, pivots, _ = lapack.dgetrf(matrix.reshape(count * nodes, -1))
+        transposed = np.zeros((count, nodes, count, nodes))  # LAPACK's layout
+        transposed[columns, :, rows] = blocks.mT
+        factor, pivots, _ = lapack.dgetrf(transposed.reshape(count * nodes, -1).T, overwrite_a=True)
         return lambda right: lapack.dgetrs(factor, pivots, right)[0]
     from scipy.sparse import bsr_array
     from scipy.sparse.linalg import splu
