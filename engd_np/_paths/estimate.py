@@ -26,7 +26,7 @@ _PRECISE = 0.3
 _MOST_NUMBERS = 2e7
 """Nor is one whose steps would have more coordinates in all, which is some seconds' worth."""
 _DOMINANT = 0.2
-"""If one of thousands of paths has this share of all their lifetimes, those have no finite mean."""
+"""If one of many paths has this share of all their lifetimes, those have no finite mean."""
 
 
 class _Squares(NamedTuple):
@@ -60,6 +60,10 @@ def _starts(diffusion: Diffusion) -> Rule:
     return Rule(candidates[chosen].points, weights, weights)
 
 
+def _is_dominated(lifetimes: HostArray) -> bool:
+    return not abs(lifetimes).max() < _DOMINANT * abs(lifetimes).sum()
+
+
 def _sampled(diffusion: Diffusion, starts: Rule, size: float) -> _Squares:
     """`size` is that of the field. A correction that is only its rounding never gets precise, and need not."""
     places, rng = stacked(starts.points, diffusion.equation.field._names), np.random.default_rng(0)
@@ -72,9 +76,11 @@ def _sampled(diffusion: Diffusion, starts: Rule, size: float) -> _Squares:
         lifetimes, steps_per_path = np.append(lifetimes, sums.lifetimes), sums.mean_steps
         found = _squares(corrections, starts)
         is_rounding = max(found.mean, found.noise) < (SOLVE_ROUNDING * size) ** 2
-        if index and (found.noise <= _PRECISE * found.mean or is_rounding):
+        if is_rounding and (index or not _is_dominated(lifetimes)):
             break
-    if not abs(lifetimes).max() < _DOMINANT * abs(lifetimes).sum():
+        if index and found.noise <= _PRECISE * found.mean:  # two paths say too little of their own noise
+            break
+    if _is_dominated(lifetimes):
         raise UncheckableError("the weights of its paths grow without bound, as they do near or beyond a resonance")
     return found
 
