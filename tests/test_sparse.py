@@ -12,6 +12,7 @@ from zoo import assert_close, central_difference
 
 from engd_np import Ball, Box, Polygon
 from engd_np._backend import HOST
+from engd_np._cells.batches import GridBatch
 from engd_np._cells.boxes import divided, mesh_of
 from engd_np._cells.numbering import modes
 from engd_np._cells.polynomials import Cells
@@ -58,8 +59,10 @@ def test_points_on_grids_give_what_the_same_points_give_in_any_order(dimension):
     for order, is_on_grids in ((np.arange(len(rule)), True), (shuffle, False)):
         jet = model.at(points[:, order], orders, HOST)(theta)
         tangents, matrix = jet.tangents(jet.values), np.empty((model.size, len(rule)))
-        assert tangents.basis.is_on_grids == is_on_grids
+        assert all(isinstance(batch, GridBatch) == is_on_grids for batch in tangents.basis.batches)
         tangents.fill(matrix, slice(0, model.size))
+        several = rng.normal(size=(len(rule), 3))
+        assert_close(tangents.tester()(several), matrix @ several, 1e-13)
         back = np.argsort(order)
         found.append([*(jet.values[alpha][back] for alpha in orders), matrix[:, back], tangents.vjp(weights[order])])
     for on_grids, scattered in zip(*found, strict=True):

@@ -1,6 +1,6 @@
 """The polynomials of a mesh at some points. Cells with about the same degrees and points go into one batch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from operator import iadd
 from typing import NamedTuple
@@ -110,8 +110,7 @@ class Basis:
             if is_grid.any():
                 self.batches += _grid_batches(mesh, scattered.only(is_grid), nodes[is_grid], backend)
                 scattered = scattered.only(~is_grid)
-        self.is_on_grids = not len(scattered.cells)
-        if not self.is_on_grids:
+        if len(scattered.cells):
             self.batches += _scattered_batches(mesh, scattered, backend)
 
         self._slots = backend.indices(slots_of((batch.rows for batch in self.batches), len(self.cells)))
@@ -128,9 +127,9 @@ class Basis:
         return self.backend.xp.take(joined, self._slots, axis=-1)
 
     def transposed(self, weights: Mapping[Orders, Array]) -> Array:
-        """Apply the adjoint of `values`. If it `is_on_grids`, the weights may have columns."""
+        """Apply the adjoint of `values`."""
         weights = {alpha: self.backend.with_spare(row) for alpha, row in weights.items()}
-        total = self.backend.xp.zeros((int(self.starts[-1]) + 1, *next(iter(weights.values())).shape[1:]))
+        total = self.backend.xp.zeros(int(self.starts[-1]) + 1)
         for batch in self.batches:
             total[batch.entries] = batch.transposed(weights)
         return total[:-1]
@@ -165,6 +164,20 @@ class CellTangents(NamedTuple):
 
     def vjp(self, weights: Array) -> Array:
         return self.basis.transposed({alpha: weights * adjoint for alpha, adjoint in self.adjoints.items()})
+
+    def tester(self) -> Callable[[Array], Array]:
+        """Return `vjp` for several vectors at once, as columns. It pays if it is called many times."""
+        backend, size = self.basis.backend, int(self.basis.starts[-1])
+        adjoints = {alpha: backend.with_spare(row) for alpha, row in self.adjoints.items()}
+        testers = [batch.tester(adjoints) for batch in self.basis.batches]
+
+        def tested(rows: Array) -> Array:
+            total, rows = backend.xp.zeros((size + 1, rows.shape[1])), backend.with_spare(rows)
+            for entries, products in testers:
+                total[entries] = products(rows)
+            return total[:-1]
+
+        return tested
 
     def jvp(self, direction: Array) -> Array:
         values = self.basis.values(direction, list(self.adjoints))

@@ -7,7 +7,7 @@ in d dimensions, that takes p^(d+1) operations in the place of p^(2d).
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, reduce
 from operator import iadd
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
@@ -23,6 +23,13 @@ def derivative_matrix(size: int, order: int) -> HostArray:
     """Return the matrix from the values of Legendre's polynomials to the derivatives of the normalised ones."""
     matrix = legendre.legder(np.diag(np.sqrt(2 * np.arange(size) + 1.0)), order).T
     return np.pad(matrix, ((0, 0), (0, size - matrix.shape[1])))
+
+
+class Tester(NamedTuple):
+    """The `products` of a batch's tangents with some vectors belong at these `entries` of θ."""
+
+    entries: Any
+    products: Callable[[Array], Array]
 
 
 class CellBatch:
@@ -117,12 +124,21 @@ class CellBatch:
 
         return reduce(iadd, map(product, firsts, firsts.values()))
 
+    @cached_property
+    def _columns(self) -> Any:
+        """Where each row of the `tiles` is in θ."""
+        return self._backend.indices(ranges(self._numbering.starts[self._cells], self.places.sizes))
+
     def sampler(self, orders: Orders) -> Callable[[Array], Array]:
         """Return a function from several θ, as columns, to one derivative as cells × those θ × points."""
-        backend, places = self._backend, self.places
+        backend = self._backend
         matrices = self.tiles({orders: backend.xp.ones(int(self.rows.max()) + 1)})
-        columns = backend.indices(ranges(self._numbering.starts[places.cells], places.sizes))
-        return lambda thetas: backend.matmul_each(thetas[columns].transpose(0, 2, 1), matrices)
+        return lambda thetas: backend.matmul_each(thetas[self._columns].transpose(0, 2, 1), matrices)
+
+    def tester(self, adjoints: Mapping[Orders, Array]) -> Tester:
+        """Return what multiplies the tangents with several vectors over the points, which come as columns."""
+        matrices = self.tiles(adjoints)
+        return Tester(self._columns, lambda rows: self._backend.matmul_each(matrices, rows[self.points]))
 
 
 def _contracted(tensor: Array, table: Array) -> Array:
@@ -132,7 +148,7 @@ def _contracted(tensor: Array, table: Array) -> Array:
 
 
 class GridBatch(CellBatch):
-    """Cells whose points are grids, with the last axis fastest. It takes several vectors at once, as columns."""
+    """Cells whose points are grids, with the last axis fastest."""
 
     def _at_points(self, axis: int, order: int) -> Array:
         table, nodes = self._table(axis, order), [values.shape[2] for values in self._values]
@@ -148,15 +164,25 @@ class GridBatch(CellBatch):
         return sums
 
     def transposed(self, weights: Mapping[Orders, Array]) -> Array:
-        sums = {alpha: row[self.points] for alpha, row in weights.items()}
-        columns = next(iter(sums.values())).shape[2:]
+        return self._summed({alpha: row[self.points] for alpha, row in weights.items()}).reshape(self.entries.shape)
+
+    def _summed(self, sums: dict[Orders, Array]) -> Array:
+        """Return cells × any columns × entries, from weights as cells × points × those columns."""
         for axis in range(len(self._sizes)):
             terms, sums = sums, {}
             for alpha, term in terms.items():
                 product = _contracted(term, self._table(axis, alpha[0]).transpose(0, 2, 1))
                 sums[alpha[1:]] = sums[alpha[1:]] + product if alpha[1:] in sums else product
-        by_column = sums[()].reshape(len(self.rows), -1, self.entries[0].size)
-        return by_column.transpose(0, 2, 1).reshape(*self.entries.shape, *columns)
+        return sums[()].reshape(len(self.rows), -1, self.entries[0].size)
 
     def sampler(self, orders: Orders) -> Callable[[Array], Array]:
         return lambda thetas: self.values(thetas, [orders])[orders].reshape(len(self.rows), thetas.shape[1], -1)
+
+    def tester(self, adjoints: Mapping[Orders, Array]) -> Tester:
+        factors = {alpha: adjoint[self.points][:, :, None] for alpha, adjoint in adjoints.items()}
+
+        def products(rows: Array) -> Array:
+            own = rows[self.points]
+            return self._summed({alpha: factor * own for alpha, factor in factors.items()}).transpose(0, 2, 1)
+
+        return Tester(self.entries.reshape(len(self.rows), -1), products)

@@ -156,7 +156,7 @@ class ImplicitStep:
             for coupling, mean in zip(equation.couplings(), means, strict=True)
             if _is_beyond(coupling, mean)
         ]
-        tested = self._matrix.tester_for([span for span, _, _ in beyond_matrix])
+        spans = [span for span, _, _ in beyond_matrix]
 
         def preconditioned(vector: HostArray) -> tuple[Array, Array]:
             mixed = backend.asarray(vector).reshape(right.shape) @ self._halfway.T
@@ -174,7 +174,7 @@ class ImplicitStep:
                 values = at_points[field, table]
                 rows[:, span] += coupling(self._derivatives[order] @ values if order else values)
                 rows[:, span] -= mean(values) * self._matrix.shift**order
-            return backend.to_host((mixed + tested(rows * self._matrix.weights)).ravel())
+            return backend.to_host((mixed + self._matrix.tested_in(spans, rows * self._matrix.weights)).ravel())
 
         operator = LinearOperator((right.size, right.size), product, dtype=float)
         on_host = backend.to_host(right).ravel()

@@ -6,9 +6,10 @@ a window's own, so in a plane or in space it serves one window after another.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -32,13 +33,24 @@ _MOST_DRIFT = 0.1
 """A frozen partial may be off by this share of its row's size."""
 
 
-class _Part(NamedTuple):
+@dataclass(frozen=True)
+class _Part:
     """One field's tangents at one set of points, in some rows of A."""
 
     field: int
     rows: slice
     tangents: CellTangents
     is_integral: bool
+
+    @cached_property
+    def tester(self) -> Callable[[Array], Array]:
+        """Its transpose, for rows × nodes."""
+        at_points = self.tangents.tester()
+        if not self.is_integral:
+            return at_points
+        basis = self.tangents.basis
+        sums = at_points(basis.backend.xp.ones((len(basis.cells), 1)))
+        return lambda rows: sums * rows
 
     def placed_tiles(self) -> Iterator[PlacedTiles]:
         for tiles in self.tangents.tiles():
@@ -104,15 +116,10 @@ class EulerMatrix:
             slope = slope + (self._backend.asarray(fields) * self._damping**2).T
         return self.upper.forward(slope)
 
-    def tester_for(self, spans: Sequence[slice]) -> Callable[[Array], Array]:
-        """Return `tested` for rows that are zero outside some spans. On grids, that needs no pass through A."""
-        parts = [part for part in self._parts if part.rows in spans]
-        are_on_grids = all(part.tangents.basis.is_on_grids and not part.is_integral for part in parts)
-        return partial(self._tested_on_grids, parts) if are_on_grids else self.tested
-
-    def _tested_on_grids(self, parts: Sequence[_Part], rows: Array) -> Array:
+    def tested_in(self, spans: Sequence[slice], rows: Array) -> Array:
+        """Return `tested` for rows that are zero outside some of the spans. That needs no pass through all of A."""
         slope = self._backend.xp.zeros((self._layout.size, len(rows)))
-        for field, span, (basis, adjoints), _ in parts:
-            weights = {orders: (factors * rows[:, span]).T for orders, factors in adjoints.items()}
-            slope[self._layout.spans[field]] += basis.transposed(weights)
+        for part in self._parts:
+            if part.rows in spans:
+                slope[self._layout.spans[part.field]] += part.tester(rows[:, part.rows].T)
         return self.upper.forward(slope)
