@@ -1,11 +1,11 @@
-"""The parity tests on a GPU, then CPU against GPU over sizes: `python benchmarks/scripts/gpu.py [FILE]`.
+"""The parity tests on a GPU, then CPU against GPU: `python benchmarks/scripts/gpu.py [FILE]`.
 
 It runs from a clone, with nothing of the project installed. For a machine that has CuPy, NumPy, SciPy and pip but no
 package index, first fetch what else it may lack, and take the folder `wheels` along:
 
     python benchmarks/scripts/gpu.py --fetch 3.12    # that machine's Python; it must be on the same kind of system
 
-FILE (gpu.json) is rewritten after the tests and after each size. Sizes that would start after six minutes are left out.
+FILE (gpu.json) is rewritten after the tests and after each figure. Work that would start after six minutes is left out.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
@@ -39,6 +40,8 @@ NEEDED = {
 """By module: all that the package and the parity tests import, beside CuPy, NumPy and SciPy."""
 SIZES = [(64, 1000), (1000, 20_000), (125, 2500), (250, 5000), (500, 10_000)]
 """Widths and points: a small size, which shows a fault at once, and then the target's."""
+SOLVES = ["poisson-2d", "helmholtz-net", "poisson-5d", "corner", "cube", "cavity-1000", "burgers", "quench"]
+"""They are on networks, on cells and in windows of time, from small to large."""
 SECONDS_FOR_TESTS, SECONDS_IN_ALL = 270, 360
 
 
@@ -69,6 +72,38 @@ def parity(*options):
     return "failed" if failed else "passed"
 
 
+def iteration(width, points):
+    from benchmarks.iterations import measure
+
+    cpu, gpu = (measure(width, points, name) for name in ("numpy", "cupy"))
+    for factorisation, seconds in gpu.items():
+        whole = seconds["iteration"]
+        print(
+            f"{4 * width + 1:>5} parameters, {points:>6} points, by {factorisation}: {whole * 1e3:.1f} ms an "
+            f"iteration, {whole / seconds['linear algebra']:.2f} times its linear algebra, "
+            f"{cpu[factorisation]['iteration'] / whole:.1f} times faster than NumPy",
+            flush=True,
+        )
+    return {"parameters": 4 * width + 1, "points": points, "numpy": cpu, "cupy": gpu}
+
+
+def whole_solve(name):
+    """The GPU solves twice, as its first run compiles kernels. The two must agree to the last bit."""
+    import engd_np as engd
+    from engd_np.suite import problems
+
+    case, found, solutions = problems[name], {}, []
+    for backend in ("numpy", "cupy", "cupy"):
+        began = perf_counter()
+        solution = engd.solve(case.problem, backend=backend)
+        seconds = perf_counter() - began
+        solutions.append(solution)
+        found[backend] = {"seconds": seconds, "error": case.error(solution), "success": solution.success}
+    found["repeats"] = solutions[1].theta.tobytes() == solutions[2].theta.tobytes()
+    print(name, found, flush=True)
+    return {"problem": name, **found}
+
+
 def run(path, is_rehearsal):
     """Return what went wrong, if anything did."""
     if is_rehearsal:
@@ -77,7 +112,6 @@ def run(path, is_rehearsal):
 
         cupy_on_cpu.install()
 
-    from benchmarks.iterations import measure
     from engd_np._backend import get_backend
     from engd_np._backend.device import BackendUnavailableError
     from engd_np.suite._results import machine
@@ -90,23 +124,15 @@ def run(path, is_rehearsal):
     card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
     outcome = parity("--cupy-on-cpu", "-k", "first_iterates") if is_rehearsal else parity()
     print(f"{card}: the parity tests {outcome}")
-    results = {"card": card, "cupy": cupy.__version__, "host": machine(), "parity": outcome, "sizes": []}
+    results = {"card": card, "cupy": cupy.__version__, "host": machine(), "parity": outcome, "figures": []}
     path.write_text(json.dumps(results, indent=1))
 
-    for width, points in SIZES[:1] if is_rehearsal else SIZES:
+    sizes, names = (SIZES[:1], ["beam"]) if is_rehearsal else (SIZES, SOLVES)
+    for work in [*(partial(iteration, *size) for size in sizes), *(partial(whole_solve, name) for name in names)]:
         if perf_counter() - began > SECONDS_IN_ALL:
             break
-        cpu, gpu = (measure(width, points, name) for name in ("numpy", "cupy"))
-        results["sizes"].append({"parameters": 4 * width + 1, "points": points, "numpy": cpu, "cupy": gpu})
+        results["figures"].append(work())
         path.write_text(json.dumps(results, indent=1))
-        for factorisation, seconds in gpu.items():
-            iteration = seconds["iteration"]
-            print(
-                f"{4 * width + 1:>5} parameters, {points:>6} points, by {factorisation}: {iteration * 1e3:.1f} ms an "
-                f"iteration, {iteration / seconds['linear algebra']:.2f} times its linear algebra, "
-                f"{cpu[factorisation]['iteration'] / iteration:.1f} times faster than NumPy",
-                flush=True,
-            )
     return None if outcome == "passed" else f"the parity tests {outcome}"
 
 

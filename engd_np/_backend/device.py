@@ -24,7 +24,7 @@ Array: TypeAlias = Any
 _INSTALL = "pip install '.[cuda12]' or '.[cuda13]' in the project's folder, to match your driver"
 _PANEL = 256
 """Columns that `merge` eliminates at once: enough for products to run at full speed, and few beside a large P."""
-_ROWS_PER_QR = 100
+_ROWS_PER_QR = 50
 """On an H100, our kernel absorbs so many rows into a whole stack while cuSOLVER factors one of its matrices."""
 _MATRICES_AT_ONCE = 2**14
 """cuSOLVER's batched `eigh` takes over a thousand numbers of workspace for each matrix, so this is about 130 MiB."""

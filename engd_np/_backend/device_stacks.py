@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-MOST_COLUMNS = 512
-"""`absorb` gives each column a thread. More threads would have too few registers for their rows."""
+MOST_COLUMNS = 1024
+"""`absorb` gives each column a thread, and CUDA allows no more in a block."""
 _THREADS = 128
 """`substitute` has so many, as a small front has about so many columns."""
 
 _ABSORB = """
-constexpr int STRIP = 32;  // A thread keeps so many rows of its column in registers.
+constexpr int STRIP = 16;  // A thread has the registers for so many rows of its column.
 constexpr double LEAST_SQUARE = 1e-290;  // A smaller sum of squares has lost digits to underflow.
 
 struct Reflection {  // I - factor * v * v^T, where v is a one above the tail.
