@@ -559,7 +559,9 @@ def test_a_step_on_cells_has_few_more_launches_for_many_more_cells(request):
     assert few.uploads == many.uploads == 0
 
 
-@pytest.mark.parametrize(("count", "size", "rows"), [(5, 150, 9), (3, 7, 70), (1, 300, 250), (2, 1024, 3), (2, 1025, 3)])
+@pytest.mark.parametrize(
+    ("count", "size", "rows"), [(5, 150, 9), (3, 7, 70), (1, 300, 250), (2, 1024, 3), (2, 1025, 3)]
+)
 def test_stacks_are_factored_and_solved_like_single_matrices(count, size, rows, cupy):
     rng, device = np.random.default_rng(0), get_backend("cupy")
     lowers = np.tril(rng.normal(size=(count, size, size))) / size + np.eye(size)

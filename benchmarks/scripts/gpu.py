@@ -89,19 +89,25 @@ def iteration(width, points):
 
 def whole_solve(name):
     """The GPU solves twice, as its first run compiles kernels. The two must agree to the last bit."""
+    from threadpoolctl import threadpool_limits
+
     import engd_np as engd
     from engd_np.suite import problems
 
-    case, found, solutions = problems[name], {}, []
-    for backend in ("numpy", "cupy", "cupy"):
+    case = problems[name]
+
+    def timed(backend, threads=None):
         began = perf_counter()
-        solution = engd.solve(case.problem, backend=backend)
+        with threadpool_limits(threads):
+            solution = engd.solve(case.problem, backend=backend)
         seconds = perf_counter() - began
-        solutions.append(solution)
-        found[backend] = {"seconds": seconds, "error": case.error(solution), "success": solution.success}
-    found["repeats"] = solutions[1].theta.tobytes() == solutions[2].theta.tobytes()
-    print(name, found, flush=True)
-    return {"problem": name, **found}
+        return solution, {"seconds": seconds, "error": case.error(solution), "success": solution.success}
+
+    (first, _), (second, on_gpu) = timed("cupy"), timed("cupy")
+    found = {"problem": name, "one thread": timed("numpy", 1)[1], "all threads": timed("numpy")[1], "cupy": on_gpu}
+    found["repeats"] = first.theta.tobytes() == second.theta.tobytes()
+    print(found, flush=True)
+    return found
 
 
 def run(path, is_rehearsal):
