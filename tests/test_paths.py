@@ -181,6 +181,18 @@ def system():
     return [Residual(laplacian(miss, *XS) - miss[0], CUBE), Residual(miss, CUBE.boundary)]
 
 
+@pytest.mark.parametrize("dimension", [5, 8, pytest.param(30, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("share", [0.4, 1.0])
+def test_an_exact_solution_is_no_success_at_a_resonance(dimension, share):
+    """There any multiple of Π sin(πx) may be added to it."""
+    cube = engd.Box(**{f"x{axis}": (0, 1) for axis in range(dimension)})
+    miss = Field(cube) - cube.coordinates[0] ** 2
+    equation = laplacian(miss, *cube.coordinates) + share * dimension * np.pi**2 * miss
+    solution = engd.solve(Problem(Residual(equation, cube), Residual(miss, cube.boundary)))
+    assert solution.success == (share < 1)
+    assert ("resonance" in solution.message) == (share == 1)
+
+
 UNVERIFIED = {trapped: "don't end", beyond_resonance: "resonance", wave: "elliptic or parabolic", system: "scalar"}
 
 

@@ -15,6 +15,7 @@ from .._io.record import Estimate
 from .._models import Approximation
 from .equation import scalar_equation
 from .model import ByPaths, Corrected
+from .resonance import is_near_resonance
 from .walk import Diffusion, MissingConditionError
 
 _STARTS, _CANDIDATES = 400, 30_000
@@ -80,7 +81,7 @@ def _sampled(diffusion: Diffusion, starts: Rule, size: float) -> _Squares:
             break
         if index and found.noise <= _PRECISE * found.mean:  # two paths say too little of their own noise
             break
-    if _is_dominated(lifetimes):
+    if _is_dominated(lifetimes) or is_near_resonance(diffusion, sums, rng):
         raise UncheckableError("the weights of its paths grow without bound, as they do near or beyond a resonance")
     return found
 

@@ -65,6 +65,10 @@ class Sums(NamedTuple):
     """What each path has gathered. Its mean is Newton's correction at the start."""
     lifetimes: HostArray
     """The integral of its weight over its time."""
+    peaks: HostArray
+    """The largest weight that it had."""
+    visited: HostArray
+    """Its place at a random moment."""
     mean_steps: float
 
 
@@ -150,7 +154,7 @@ class _Paths:
         self._places = starts.copy()
         self._before = starts.copy()
         """The last place of each that was not outside."""
-        self._weights = np.ones(count)
+        self._weights, self._peaks = np.ones((2, count))
         self._strides = np.full(count, _FIRST_STRIDE / max(1, np.sum(~diffusion.is_unbounded)))
         self._steps = np.zeros(count, dtype=int)
         self._offsets, self._skips = rng.integers(_NOISES, size=(2, count))
@@ -189,7 +193,7 @@ class _Paths:
     def sums(self) -> Sums:
         residuals = np.mean([self._diffusion.inner.residuals(places) for places in self._samples], axis=0)
         inside = np.where(self._lifetimes, self._diffusion.sign * residuals * self._lifetimes, 0.0)
-        return Sums(inside + self._at_walls, self._lifetimes, float(self._steps.mean()))
+        return Sums(inside + self._at_walls, self._lifetimes, self._peaks, self._samples[0], float(self._steps.mean()))
 
     def _count_step(self, chosen: np.ndarray, alive: int) -> None:
         self._steps[chosen] += 1
@@ -245,6 +249,7 @@ class _Paths:
         self._samples[samples, :, chosen[replaced]] = places[:, replaced].T
 
         self._weights[chosen] *= half_growth**2
+        self._peaks[chosen] = np.maximum(self._peaks[chosen], abs(self._weights[chosen]))
         self._before[:, chosen] = places
         noise = found.spread(diffusion.noises[:, draws])
         self._places[:, chosen] = places + found.drift * durations + noise * np.sqrt(durations)
