@@ -99,6 +99,7 @@ class Lumped:
         pairs = sorted({(row, column) for row, column, _, _ in entries})
         self._rows, self._columns = np.transpose(pairs)
         """The equation and the field of each block of the Jacobian."""
+        self._first_blocks = self._rows.searchsorted(np.arange(len(programs)))
         blocks = {pair: block for block, pair in enumerate(pairs)}
         self._partials = [(blocks[row, column], evolution.depth(leaf), first) for row, column, leaf, first in entries]
         self._in_parameters = [
@@ -169,9 +170,11 @@ class Lumped:
 
     def _tolerance(self, levels: HostArray, floors: HostArray, rounding_of_times: float) -> HostArray:
         """A field's size is the least of its range and its magnitudes in either half of the window."""
-        magnitudes = abs(levels).reshape(len(levels), 2, self._count // 2, -1).max(axis=2)
-        earlier, later = magnitudes[:, 0], magnitudes[:, 1]
-        spread = levels.max(axis=1) - levels.min(axis=1)
+        halves = levels.reshape(len(levels), 2, self._count // 2, -1).transpose(2, 1, 0, 3).copy()
+        highs, lows = halves.max(axis=0), halves.min(axis=0)  # NumPy is far quicker along a first axis
+        magnitudes = np.maximum(highs, -lows)
+        earlier, later = magnitudes[0], magnitudes[1]
+        spread = np.maximum(highs[0], highs[1]) - np.minimum(lows[0], lows[1])
         sizes = np.maximum(np.minimum(np.minimum(earlier, later), spread), floors)
         tolerance: HostArray = self._tol * sizes + ROUNDINGS * EPS * np.maximum(earlier, later)
         return tolerance + spread * rounding_of_times if rounding_of_times else tolerance
@@ -267,9 +270,8 @@ class Lumped:
 
     def _change_with_state(self, rule: Collocation, table: HostArray, state: HostArray) -> HostArray:
         """Return how the equations move with this change of the state."""
-        change = np.zeros((len(self._orders), self._count))
-        np.add.at(change, self._rows, np.einsum("nbd,dnb->bn", table, rule.taylor(state)[..., self._columns]))
-        return change
+        by_block = np.vecdot(table, rule.taylor(state)[..., self._columns].transpose(1, 2, 0))
+        return np.add.reduceat(by_block.T, self._first_blocks)
 
     def _linearised(self, rule: Collocation, values: Values, levels: HostArray) -> tuple[HostArray, HostArray, _Solver]:
         residual = self._residual(values, levels, with_partials=True).astype(float, copy=False)

@@ -91,6 +91,7 @@ class Collocation:
         self._powers = length**depths
         self._gaps = length**gaps
         self._taylor = self._gaps * self.rule.taylor
+        self._taylor_series = self._gaps * self.rule.taylor_series
         self.integrals = self._powers * self.rule.integrals
 
     def taylor(self, state: HostArray) -> HostArray:
@@ -99,9 +100,7 @@ class Collocation:
 
     def series(self, state: HostArray, highest: HostArray) -> HostArray:
         """Return the coefficients in time, as depths × Legendre's degrees × columns."""
-        return np.asarray(
-            (self._gaps * self.rule.taylor_series) @ state + self._powers * (self.rule.analysis @ highest)
-        )
+        return np.asarray(self._taylor_series @ state + self._powers * (self.rule.analysis @ highest))
 
     def of_fields(self, by_depth: HostArray) -> HostArray:
         """Pick from each column the depth at which it is the field itself."""

@@ -7,9 +7,7 @@ of a slow manifold looks like one until the solution jumps. No tolerance warns o
 
 from math import inf
 
-import numpy as np
-
-from .._backend import HostArray
+from .._backend import TINY, HostArray
 
 _CLEAR = 1e-9
 """A smaller share of the largest coefficient may be the error of Newton's method."""
@@ -19,8 +17,9 @@ _LEAST_DEGREE = 4
 
 def distance_ahead(series: HostArray) -> float:
     """Return it in lengths of the window, from its end. `series` is degrees × fields, in any units."""
-    scaled = series / np.maximum(abs(series).max(axis=0), np.finfo(float).tiny)
-    last = int(np.flatnonzero(abs(scaled).max(axis=1) > _CLEAR).max(initial=0))
+    scaled = series / (abs(series).max(axis=0) + TINY)
+    degrees, _ = (abs(scaled) > _CLEAR).nonzero()
+    last = int(degrees[-1]) if len(degrees) else 0
     if last < _LEAST_DEGREE:
         return inf
     lower, higher = scaled[last - 2 : last].ravel(), scaled[last - 1 : last + 1].ravel()
