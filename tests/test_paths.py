@@ -193,6 +193,16 @@ def test_an_exact_solution_is_no_success_at_a_resonance(dimension, share):
     assert ("resonance" in solution.message) == (share == 1)
 
 
+def test_an_evolution_has_no_resonance():
+    """Its rate is four fifths of the least eigenvalue, which is too near for a steady problem."""
+    cube, span = engd.Box(**{f"x{axis}": (0, 1) for axis in range(4)}), engd.Box(t=(0, 1))
+    xs, (t,) = cube.coordinates, span.coordinates
+    miss = Field(cube * span) - xs[0] ** 2 * t - xs[1]
+    equation = Residual(miss.diff(t) - laplacian(miss, *xs) - 32 * miss, cube * span)
+    conditions = Residual(miss, cube.boundary * span), Residual(miss, cube * span.face(t=0))
+    assert engd.solve(Problem(equation, *conditions)).success
+
+
 UNVERIFIED = {trapped: "don't end", beyond_resonance: "resonance", wave: "elliptic or parabolic", system: "scalar"}
 
 

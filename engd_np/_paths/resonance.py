@@ -6,7 +6,7 @@ exp(−λ·t), with the least eigenvalue λ of −Δ. So the logarithms of the l
 
 import numpy as np
 
-from .._backend import Indices
+from .._backend import HostArray, Indices
 from .walk import Diffusion, Sums
 
 _HARMLESS = 2.0
@@ -23,12 +23,19 @@ def _heaviest(sums: Sums) -> Indices:
     return np.argsort(sums.peaks)[-round(_TAIL * len(sums.peaks)) :]
 
 
+def _has_time(diffusion: Diffusion, places: HostArray) -> bool:
+    """Return whether paths only drift along some axis, and always one way. That bounds their weights."""
+    found = diffusion.inner.coefficients(places)
+    is_one_way = (found.drift > 0).all(axis=1) | (found.drift < 0).all(axis=1)
+    return bool((is_one_way & ~found.diagonal.any(axis=1) & ~diffusion.is_unbounded).any())
+
+
 def is_near_resonance(diffusion: Diffusion, sums: Sums, rng: np.random.Generator) -> bool:
     """New paths start where the heaviest have been.
 
     In many dimensions nearly all starts are beside a wall, so it takes more generations to reach the slowest mode.
     """
-    if sums.peaks.max() < _HARMLESS:
+    if sums.peaks.max() < _HARMLESS or _has_time(diffusion, sums.visited):
         return False
     for _ in range(1 + len(sums.visited) // _AXES_PER_GENERATION):
         sums = diffusion.followed(sums.visited[:, np.resize(_heaviest(sums), _PATHS)], rng)
