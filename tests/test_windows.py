@@ -20,7 +20,7 @@ from benchmarks import marches
 from benchmarks.families.stopping import stopped
 from engd_np import Ball, Box, Field, Parameter, Points, Problem, Residual, integral, known, laplacian, suite
 from engd_np._assembly.statement import Statement
-from engd_np._time import matrix
+from engd_np._time import marching, matrix
 from engd_np._time.lumped import Lumped
 from engd_np._time.radau import radau
 from engd_np._time.recognition import evolution_of
@@ -63,6 +63,12 @@ def test_a_pole_ahead_is_seen_and_one_behind_is_not(distance):
     assert distance_ahead(series * (-1) ** np.arange(20)[:, None]) == np.inf
 
 
+def test_a_near_pole_is_overestimated_by_less_than_a_window_allows_for():
+    places = np.polynomial.legendre.leggauss(20)[0]
+    series = np.polynomial.legendre.legfit(places, 1 / (1.2 - places), 19)[:, None]
+    assert 0.1 < distance_ahead(series) < 0.1 / marching._TOWARDS_SINGULARITY
+
+
 def test_few_windows_are_tried_beyond_a_fold(monkeypatch):
     accepted, attempt = [], Lumped.attempt
 
@@ -73,7 +79,7 @@ def test_few_windows_are_tried_beyond_a_fold(monkeypatch):
 
     monkeypatch.setattr(Lumped, "attempt", counted)
     solved(suite.problems["van-der-pol"].problem, tol=1e-3)
-    assert np.mean(accepted) > 0.7  # blind to folds, it is under 0.6
+    assert np.mean(accepted) > 0.7  # blind to folds, it is about 0.6
 
 
 @pytest.mark.parametrize(

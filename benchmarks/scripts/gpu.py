@@ -88,7 +88,7 @@ def iteration(width, points):
 
 
 def whole_solve(name):
-    """The GPU solves twice, as its first run compiles kernels. The two must agree to the last bit."""
+    """The GPU solves twice, as its first run compiles kernels. `repeats` says whether the two agree to the bit."""
     from threadpoolctl import threadpool_limits
 
     import engd_np as engd

@@ -94,6 +94,11 @@ def _grid_batches(mesh: Mesh, by_cell: _ByCell, nodes: Indices, backend: Backend
         yield GridBatch(mesh, cells[chosen], points[np.maximum(table, PADDING)], own, backend)
 
 
+def _with_spares(rows: Mapping[Orders, Array], backend: Backend) -> dict[Orders, Array]:
+    """Return vectors over the points as a batch takes them, with a zero after the end of each."""
+    return {alpha: backend.with_spare(row) for alpha, row in rows.items()}
+
+
 class Basis:
     """Use `basis_at`, as the fields and the equations of a system share their points."""
 
@@ -128,7 +133,7 @@ class Basis:
 
     def transposed(self, weights: Mapping[Orders, Array]) -> Array:
         """Apply the adjoint of `values`."""
-        weights = {alpha: self.backend.with_spare(row) for alpha, row in weights.items()}
+        weights = _with_spares(weights, self.backend)
         total = self.backend.xp.zeros(int(self.starts[-1]) + 1)
         for batch in self.batches:
             total[batch.entries] = batch.transposed(weights)
@@ -151,7 +156,7 @@ class CellTangents(NamedTuple):
     adjoints: Mapping[Orders, Array]
 
     def tiles(self) -> Iterator[Tiles]:
-        adjoints = {alpha: self.basis.backend.with_spare(row) for alpha, row in self.adjoints.items()}
+        adjoints = _with_spares(self.adjoints, self.basis.backend)
         for batch in self.basis.batches:
             yield Tiles(batch.places, partial(batch.tiles, adjoints))
 
@@ -168,7 +173,7 @@ class CellTangents(NamedTuple):
     def tester(self) -> Callable[[Array], Array]:
         """Return `vjp` for several vectors at once, as columns. It pays if it is called many times."""
         backend, size = self.basis.backend, int(self.basis.starts[-1])
-        adjoints = {alpha: backend.with_spare(row) for alpha, row in self.adjoints.items()}
+        adjoints = _with_spares(self.adjoints, backend)
         testers = [batch.tester(adjoints) for batch in self.basis.batches]
 
         def tested(rows: Array) -> Array:

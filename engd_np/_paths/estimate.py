@@ -77,9 +77,11 @@ def _sampled(diffusion: Diffusion, starts: Rule, size: float) -> _Squares:
         lifetimes, steps_per_path = np.append(lifetimes, sums.lifetimes), sums.mean_steps
         found = _squares(corrections, starts)
         is_rounding = max(found.mean, found.noise) < (SOLVE_ROUNDING * size) ** 2
-        if is_rounding and (index or not _is_dominated(lifetimes)):
-            break
-        if index and found.noise <= _PRECISE * found.mean:  # two paths say too little of their own noise
+        if index == 0:  # two paths say too little of their own noise, and one of so few may dominate by chance
+            is_enough = is_rounding and not _is_dominated(lifetimes)
+        else:
+            is_enough = is_rounding or found.noise <= _PRECISE * found.mean
+        if is_enough:
             break
     if _is_dominated(lifetimes) or is_near_resonance(diffusion, sums, rng):
         raise UncheckableError("the weights of its paths grow without bound, as they do near or beyond a resonance")

@@ -26,20 +26,24 @@ def _heaviest(sums: Sums) -> Indices:
 def _has_time(diffusion: Diffusion, places: HostArray) -> bool:
     """Return whether paths only drift along some axis, and always one way. That bounds their weights."""
     found = diffusion.inner.coefficients(places)
-    is_one_way = (found.drift > 0).all(axis=1) | (found.drift < 0).all(axis=1)
-    return bool((is_one_way & ~found.diagonal.any(axis=1) & ~diffusion.is_unbounded).any())
+    drifts = found.drift[diffusion.drifting_axes(found)]
+    is_one_way = (drifts > 0).all(axis=1) | (drifts < 0).all(axis=1)
+    return bool(is_one_way.any())
 
 
 def is_near_resonance(diffusion: Diffusion, sums: Sums, rng: np.random.Generator) -> bool:
-    """New paths start where the heaviest have been.
+    """Return whether c/λ is near 1 or above it, by generations of paths that start where the heaviest have been.
 
     In many dimensions nearly all starts are beside a wall, so it takes more generations to reach the slowest mode.
     """
-    if sums.peaks.max() < _HARMLESS or _has_time(diffusion, sums.visited):
+    if sums.peaks.max() < _HARMLESS or _has_time(diffusion, sums.places):
         return False
-    for _ in range(1 + len(sums.visited) // _AXES_PER_GENERATION):
-        sums = diffusion.followed(sums.visited[:, np.resize(_heaviest(sums), _PATHS)], rng)
+    dimension = len(sums.places)
+    for _ in range(1 + dimension // _AXES_PER_GENERATION):
+        parents = np.resize(_heaviest(sums), _PATHS)
+        sums = diffusion.followed(sums.places[:, parents], rng)
         logarithms = np.log(sums.peaks[_heaviest(sums)])
-        if not logarithms.mean() - logarithms.min() < _NEAR_RESONANCE:
+        spread = logarithms.mean() - logarithms.min()
+        if not spread < _NEAR_RESONANCE:
             return True
     return False

@@ -12,7 +12,7 @@ import numpy as np
 from .._assembly.points import scattered_rule, stacked
 from .._assembly.program import Context
 from .._assembly.stated_models import frame
-from .._backend import AMPLIFIED_ROUNDING, TINY, HostArray
+from .._backend import AMPLIFIED_ROUNDING, TINY, HostArray, Indices
 from .._deadline import check_deadline
 from .._evidence.verdict import UncheckableError
 from .._geometry import CLOUD_REACH
@@ -67,8 +67,8 @@ class Sums(NamedTuple):
     """The integral of its weight over its time."""
     peaks: HostArray
     """The largest weight that it had."""
-    visited: HostArray
-    """Its place at a random moment."""
+    places: HostArray
+    """Where it was at a random moment, as axes × paths."""
     mean_steps: float
 
 
@@ -112,6 +112,10 @@ class Diffusion:
         """Mark those that are so far out that a field which decays has no error there."""
         offsets = abs(places - self.centre)[self._escapes] / self.widths[self._escapes]
         return np.asarray(offsets.max(axis=0, initial=0.0) > _ESCAPE)
+
+    def drifting_axes(self, found: Coefficients) -> Indices:
+        """Return the bounded axes that have no diffusion, such as time."""
+        return np.flatnonzero(~(found.diagonal.any(axis=1) | self.is_unbounded))
 
     def _sign(self, places: HostArray) -> float:
         """Return the sign that makes a positive. Without diffusion, it is the one that leads to the conditions."""
@@ -221,7 +225,7 @@ class _Paths:
     def _pace_towards_walls(self, places: HostArray, found: Coefficients) -> HostArray:
         """Return one over the longest step, along the axes without diffusion, such as time."""
         diffusion = self._diffusion
-        axes = np.flatnonzero(~(found.diagonal.any(axis=1) | diffusion.is_unbounded))
+        axes = diffusion.drifting_axes(found)
         drifts, offsets = found.drift[axes], (places - diffusion.centre)[axes]
         left = np.maximum(diffusion.widths[axes] / 2 - np.sign(drifts) * offsets, 0)
         reach = (left if self._is_rough else left / 2) + _LAST_STRIDE * diffusion.widths[axes]

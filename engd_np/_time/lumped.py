@@ -30,7 +30,7 @@ from .window import ROUGH_TAIL, UNDERFLOW, FieldSizes, Inputs, Span, Window, Win
 _WILD = 1e12
 """A residual of so many times its parts before the step would hide all others in its rounding."""
 _NEGLIGIBLE = UNDERFLOW**0.25
-"""One over a smaller size of an equation's parts might make its partials overflow."""
+"""An equation is divided by the size of its parts. A smaller size needs a floor, or the quotient could overflow."""
 
 _NEWTON_SHARE = 0.01
 """Newton's method may leave this share of the tolerance, as its errors add up."""
@@ -100,6 +100,7 @@ class Lumped:
         self._rows, self._columns = np.transpose(pairs)
         """The equation and the field of each block of the Jacobian."""
         self._first_blocks = self._rows.searchsorted(np.arange(len(programs)))
+        """Where each equation's blocks begin. Every equation has some, or no window could be solved."""
         blocks = {pair: block for block, pair in enumerate(pairs)}
         self._partials = [(blocks[row, column], evolution.depth(leaf), first) for row, column, leaf, first in entries]
         self._in_parameters = [
@@ -170,8 +171,9 @@ class Lumped:
 
     def _tolerance(self, levels: HostArray, floors: HostArray, rounding_of_times: float) -> HostArray:
         """A field's size is the least of its range and its magnitudes in either half of the window."""
+        # As nodes × halves × depths × fields, since NumPy reduces a first axis most quickly.
         halves = levels.reshape(len(levels), 2, self._count // 2, -1).transpose(2, 1, 0, 3).copy()
-        highs, lows = halves.max(axis=0), halves.min(axis=0)  # NumPy is far quicker along a first axis
+        highs, lows = halves.max(axis=0), halves.min(axis=0)
         magnitudes = np.maximum(highs, -lows)
         earlier, later = magnitudes[0], magnitudes[1]
         spread = np.maximum(highs[0], highs[1]) - np.minimum(lows[0], lows[1])

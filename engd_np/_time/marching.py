@@ -33,8 +33,10 @@ _LEAST_CUT = 1e-3
 """It is the smallest factor on a rejected length."""
 _BLIND_CUT = 0.3
 """It is the factor where no degrees show one: after Newton's method has failed, or at most for a trend."""
-_TOWARDS_SINGULARITY, _LEAST_BEFORE_SINGULARITY = 0.7, 0.1
-"""A window goes this share of the way to one. It keeps this share of the last length, as a jump begins there."""
+_TOWARDS_SINGULARITY = 0.7
+"""A window goes this share of the way to a singularity ahead, as the distance to a near one is overestimated."""
+_LEAST_BEFORE_SINGULARITY = 0.1
+"""A window keeps this share of the last length all the same, as the solution only seems singular before a jump."""
 _SHORTEST = 256 * EPS
 """In a window of this share of its time, the nodes stay apart."""
 _LEAST_SHARE = 1e-100
@@ -78,7 +80,7 @@ def _with_next_length(start: WindowStart, asked: float, tried: float, ratio: flo
 
 
 def _short_of_singularity(start: WindowStart, last: Window) -> WindowStart:
-    """Newton's method would fail on a window that passes it."""
+    """Return the start with a length that ends before any singularity ahead, as Newton's method would fail there."""
     ratio = max(_TOWARDS_SINGULARITY * distance_ahead(last.series[0]), _LEAST_BEFORE_SINGULARITY)
     return start._replace(length=min(start.length, ratio * abs(last.end - last.start)))
 
@@ -170,7 +172,9 @@ class March:
                 if start.forced > _MOST_FORCED:
                     return None
                 start = _with_next_length(start, length, tried, _SAFETY * _ideal_ratio(excess), rejections > 0)
-                return start if self._evolution.dimension else _short_of_singularity(start, window), window
+                if not self._evolution.dimension:
+                    start = _short_of_singularity(start, window)
+                return start, window
             elif is_resolved(excess) or span.is_shortest:  # it was the cells that fell short
                 continue
             else:

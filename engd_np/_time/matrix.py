@@ -44,7 +44,7 @@ class _Part:
 
     @cached_property
     def tester(self) -> Callable[[Array], Array]:
-        """Its transpose, for rows × nodes."""
+        """The product with its transpose, from its rows × nodes to its field's coefficients × nodes."""
         at_points = self.tangents.tester()
         if not self.is_integral:
             return at_points

@@ -18,6 +18,7 @@ from numpy.polynomial import legendre
 from .._backend import HostArray, Indices
 
 _KEPT_COLUMNS = 4
+"""One window after another has the same orders, so what follows from the latest few is kept."""
 
 
 class Radau(NamedTuple):

@@ -22,9 +22,10 @@ def distance_ahead(series: HostArray) -> float:
     last = int(degrees[-1]) if len(degrees) else 0
     if last < _LEAST_DEGREE:
         return inf
+    # Fit higher = rate · lower, over the last three degrees that are clear.
     lower, higher = scaled[last - 2 : last].ravel(), scaled[last - 1 : last + 1].ravel()
     product, square = float(lower @ higher), float(lower @ lower)
     if not 0 < product < square:
         return inf
     rate = product / square
-    return (1 - rate) ** 2 / (4 * rate)
+    return (1 - rate) ** 2 / (4 * rate)  # it is (z − 1)/2
