@@ -181,8 +181,13 @@ def system():
     return [Residual(laplacian(miss, *XS) - miss[0], CUBE), Residual(miss, CUBE.boundary)]
 
 
-@pytest.mark.parametrize("dimension", [5, 8, pytest.param(30, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("share", [0.4, 1.0])
+@pytest.mark.parametrize(
+    ("dimension", "share"),
+    [
+        *((dimension, share) for dimension in (5, 8, 30) for share in (0.4, 1.0)),
+        pytest.param(160, 1.0, marks=pytest.mark.slow),
+    ],
+)
 def test_an_exact_solution_is_no_success_at_a_resonance(dimension, share):
     """There any multiple of Π sin(πx) may be added to it."""
     cube = engd.Box(**{f"x{axis}": (0, 1) for axis in range(dimension)})

@@ -9,12 +9,12 @@ import numpy as np
 from .._backend import HostArray, Indices
 from .walk import Diffusion, Sums
 
-_HARMLESS = 2.0
-"""If no weight grows by this factor, nothing needs a closer look."""
+_HARMLESS = 1.0
+"""At a resonance, the logarithm of the largest weight times the dimension is 30 or more. Under this, all is well."""
 _PATHS, _TAIL = 2000, 0.05
 """The largest weights are this share of so many. They give their spread to a tenth."""
-_AXES_PER_GENERATION = 4
-"""One generation of paths moves the starts off the walls along about so many axes."""
+_GENERATIONS = 5
+"""Each may halve the starts' distance from their middle."""
 _NEAR_RESONANCE = 0.75
 """A larger spread can't be told from 1."""
 
@@ -31,17 +31,27 @@ def _has_time(diffusion: Diffusion, places: HostArray) -> bool:
     return bool(is_one_way.any())
 
 
-def is_near_resonance(diffusion: Diffusion, sums: Sums, rng: np.random.Generator) -> bool:
-    """Return whether c/λ is near 1 or above it, by generations of paths that start where the heaviest have been.
+def _next_starts(diffusion: Diffusion, sums: Sums) -> HostArray:
+    """Return places where the heaviest paths have been. Half of them are moved towards their middle.
 
-    In many dimensions nearly all starts are beside a wall, so it takes more generations to reach the slowest mode.
+    In many dimensions nearly every place is beside some wall, so selection alone would never reach the slowest mode.
+    Paths from the middle outlive that mode's for a while, which errs on the safe side.
     """
-    if sums.peaks.max() < _HARMLESS or _has_time(diffusion, sums.places):
-        return False
+    field = diffusion.equation.field
+    places = sums.places[:, _heaviest(sums)]
+    nearer = (places + places.mean(axis=1, keepdims=True)) / 2
+    is_inside = field.domain._inside(dict(zip(field._names, nearer, strict=True)))
+    parents = np.hstack([places, nearer[:, is_inside]])
+    return parents[:, np.arange(_PATHS) % parents.shape[1]]
+
+
+def is_near_resonance(diffusion: Diffusion, sums: Sums, rng: np.random.Generator) -> bool:
+    """Return whether c/λ is near 1 or above it, by generations of paths that start where the heaviest have been."""
     dimension = len(sums.places)
-    for _ in range(1 + dimension // _AXES_PER_GENERATION):
-        parents = np.resize(_heaviest(sums), _PATHS)
-        sums = diffusion.followed(sums.places[:, parents], rng)
+    if sums.peaks.max() < np.exp(_HARMLESS / dimension) or _has_time(diffusion, sums.places):
+        return False
+    for _ in range(_GENERATIONS):
+        sums = diffusion.followed(_next_starts(diffusion, sums), rng)
         logarithms = np.log(sums.peaks[_heaviest(sums)])
         spread = logarithms.mean() - logarithms.min()
         if not spread < _NEAR_RESONANCE:
