@@ -39,7 +39,7 @@ if _TYPE_CHECKING:
     )
     from ._methods import BFGS, ENGD, NGD, Adam
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BFGS",

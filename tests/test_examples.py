@@ -114,5 +114,5 @@ def test_plots_show_the_solutions_values():
     shown = solution.plot(u).collections[0].get_array()
     assert 1 - shown.mask.mean() == pytest.approx((1.25 - 0.04 * np.pi) / 1.5, abs=0.01)
     assert solution.plot_history().lines[0].get_ydata() == pytest.approx(solution.history["energy"])
-    with pytest.raises(ValueError, match="one or two free coordinates"):
+    with pytest.raises(ValueError, match="one to three free coordinates"):
         solution.plot(u, x=0, y=0)

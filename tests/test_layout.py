@@ -32,7 +32,7 @@ ROOT = Path(engd.__file__).parent
 FILES = {".".join(path.relative_to(ROOT.parent).with_suffix("").parts): path for path in ROOT.rglob("*.py")}
 LAYERS = """_backend _core _autodiff _geometry _models _language _features _linalg _sparse _methods _assembly _io
 _evidence _functions _adaptivity _networks _cells _elements _time _paths _scattered _modes _steady _inverse _surrogates
-_api suite _cli"""
+_results _api suite _cli"""
 
 
 def imports(module):

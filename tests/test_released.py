@@ -16,13 +16,15 @@ from engd_np._cli import _parser
 PROGRAMS, SAMPLES = Path(__file__).parent / "released" / "programs", Path(__file__).parent / "samples"
 FOLDERS = sorted(path.parent for path in SAMPLES.glob("*/values.json"))
 each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-FIRST = sorted(json.loads((SAMPLES / "version-1" / "values.json").read_text(encoding="utf-8")))
+EXPECTED = {folder: json.loads((folder / "values.json").read_text(encoding="utf-8")) for folder in FOLDERS}
 IN_THEIR_OWN_WAY = {"mode", "windows-checkpoint"}
 """A search doesn't resume, and a march's energy rises with each window."""
+PUT_TOGETHER_AGAIN = {"materials", "first-order", "knobs", "conductivity"}
+"""Their θ is worked out from the saved state, so its last bits depend on the processor."""
 
 
 def each_sample(names):
-    pairs = [(folder, name) for folder in FOLDERS for name in names if name in FIRST or folder.name != "version-1"]
+    pairs = [(folder, name) for folder in FOLDERS for name in names if name in EXPECTED[folder]]
     return pytest.mark.parametrize(("folder", "name"), pairs, ids=lambda value: getattr(value, "name", value))
 
 
@@ -62,7 +64,7 @@ def opened(path, name):
 
 @each_sample(CASES)
 def test_a_sample_gives_its_values_and_keeps_them_when_saved_again(folder, name, tmp_path):
-    expected = json.loads((folder / "values.json").read_text(encoding="utf-8"))[name]
+    expected = dict(EXPECTED[folder][name])
     if "u" in expected:
         expected["u"] = pytest.approx(expected["u"], rel=1e-11)
     opened(folder / f"{name}.npz", name).save(tmp_path / "again.npz")
@@ -72,13 +74,25 @@ def test_a_sample_gives_its_values_and_keeps_them_when_saved_again(folder, name,
             assert values(name, engd.load(path)) == expected
 
 
+@each_sample(["branch"])
+def test_a_saved_branch_has_all_its_solutions_and_its_fold(folder, name):
+    expected = EXPECTED[folder][name]
+    for problem in (None, CASES["constant"][0]()):
+        branch = engd.load(folder / f"{name}.npz", problem)
+        assert str(branch) == expected["text"]
+        for solution, saved in zip(branch.solutions, expected["solutions"], strict=True):
+            assert values("constant", solution) == saved | {"u": pytest.approx(saved["u"], rel=1e-11)}
+        assert [fold("load") for fold in branch.folds] == pytest.approx([3.513830719], rel=1e-6)
+
+
 @each_sample([name for name in CASES if name not in IN_THEIR_OWN_WAY])
 def test_a_sample_carries_on_from_its_theta(folder, name):
     saved, run = engd.load(folder / f"{name}.npz"), CASES[name][1]
     # The marching checkpoint may return an earlier iterate, which is better over the whole span of time.
     # A fit in time computes its field again, and the next test covers it.
     if name not in ("marching-checkpoint", "fit-in-time"):
-        np.testing.assert_array_equal(run(start=saved, max_iterations=0).theta, saved.theta)
+        rounding = 1e-13 if name in PUT_TOGETHER_AGAIN else 0
+        np.testing.assert_allclose(run(start=saved, max_iterations=0).theta, saved.theta, rtol=0, atol=rounding)
     energies = run(start=saved, max_iterations=1).history["energy"]
     if CASES[name][0]:  # plain functions are recognised by their energies, to the last bit
         np.testing.assert_array_equal(energies[: saved.iterations + 1], saved.history["energy"])

@@ -137,8 +137,8 @@ def test_bad_files_get_clear_errors(tmp_path):
     np.savez(path, header=np.array([{"pickled": 1}]))
     with pytest.raises(ValueError, match="not a solution"):
         engd.load(path)
-    np.savez(path, header=np.frombuffer(json.dumps({"format": "engd_np solution", "version": 3}).encode(), np.uint8))
-    with pytest.raises(ValueError, match="version 3, newer"):
+    np.savez(path, header=np.frombuffer(json.dumps({"format": "engd_np solution", "version": 4}).encode(), np.uint8))
+    with pytest.raises(ValueError, match="version 4, newer"):
         engd.load(path)
     np.savez(path, header=np.frombuffer(json.dumps({"format": "engd_np solution", "version": 0}).encode(), np.uint8))
     with pytest.raises(ValueError, match="damaged: it claims format version 0"):

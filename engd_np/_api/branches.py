@@ -12,12 +12,12 @@ from .._checks import real_number, whole_number
 from .._deadline import Overdue
 from .._io.files import PathLike, write
 from .._io.record import BranchRecord
-from .._language import Constant, Problem
+from .._language import Constant, Problem, constant_among, place_among
 from .arclength import Span
 from .following import End, Follower, Stop
 from .session import TOL, budget
 from .solution import Solution
-from .statements import constant_among, place_among, values_of_constants
+from .statements import values_of_constants
 from .stations import Corrector
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Branch:
 
         Over any coordinate that is not fixed, as in `plot(u, x=0.5)`, its greatest magnitude is shown.
         """
-        from .plots import plot_branch
+        from .._results.plots import plot_branch
 
         if not self.solutions:
             raise ValueError(f"this branch has no solutions. {self.message}")
@@ -66,6 +66,16 @@ class Branch:
             constant = self._constant_of(fold)
             lines.append(f"  fold at {constant!r} = {fold(constant):.10g}")
         return "\n".join([*lines, self.message])
+
+    def _repr_html_(self) -> str:
+        """Return the table that a notebook shows."""
+        from .._results.notebook import table
+
+        rows = [("solutions", str(len(self.solutions)))]
+        for fold in self.folds:
+            constant = self._constant_of(fold)
+            rows.append(("fold", f"{constant!r} = {fold(constant):.10g}"))
+        return table("Branch", self.success, rows, self.message)
 
 
 def follow(

@@ -38,7 +38,7 @@ from .._language import (
 )
 from .._language.tensors import entries_of
 from .._models import Approximation
-from .evaluation import Fields
+from .._results.evaluation import Fields
 from .session import TOL
 from .solution import Solution
 from .statements import statement_of

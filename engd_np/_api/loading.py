@@ -19,7 +19,7 @@ from .._geometry import CLOUD_REACH
 from .._io.files import PathLike, read
 from .._io.record import Estimate, Record
 from .._io.signature import difference
-from .._language import Box, Constant, Domain, Field, Gaussian, Parameter, Problem, Shape, Unknown
+from .._language import Box, Constant, Domain, Field, Gaussian, Parameter, Problem, Shape, Unknown, from_text
 from .derivatives import Derivatives
 from .problems import symbols_of
 from .solution import Solution, Symbols
@@ -115,20 +115,23 @@ def _domain_of(bounds: Mapping[str, Sequence[float]], unbounded: Collection[str]
 
 
 def _stand_ins(record: Record) -> list[Unknown]:
-    """Make unknowns with the names, shapes and coordinates of the saved ones."""
+    """Make unknowns with the names, shapes and domains of the saved ones. Where a file has no solid, a box serves."""
     signature = record.signature
     shapes = {name: Shape(tuple(axes), is_complex) for name, (axes, is_complex) in signature.compounds.items()}
     names = {name + suffix: name for name, shape in shapes.items() for suffix in shape.suffixes}
+    solids = {text: from_text(text) for text in set(signature.solids) if text}
+    texts = signature.solids or [""] * len(signature.labels)
     found: dict[str | None, Unknown] = {}
-    for label, bounds, model in zip(signature.labels, signature.bounds, record.approximation.models, strict=False):
+    for label, bounds, text, model in zip(
+        signature.labels, signature.bounds, texts, record.approximation.models, strict=False
+    ):
         if label in found:
             continue
         name = names.get(label, label)
         axes, is_complex = shapes.get(name, Shape())
         if bounds:
-            whole: Any = Field(
-                _domain_of(bounds, signature.unbounded), name=name, shape=axes, dtype=complex if is_complex else float
-            )
+            domain = solids[text] if text else _domain_of(bounds, signature.unbounded)
+            whole: Any = Field(domain, name=name, shape=axes, dtype=complex if is_complex else float)
         else:
             whole = Parameter(1j if is_complex else 1.0, positive=model.is_logarithm, name=name)
         found |= {scalar.name: scalar for scalar in whole._scalars}

@@ -19,10 +19,16 @@ from .._io.files import PathLike, expect, write
 from .._io.record import Estimate, Record
 
 if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
     from matplotlib.axes import Axes
+    from xarray import Dataset
 
     from .._language import Constant, Expression, Points, Unknown
-    from .evaluation import Fields
+    from .._results.evaluation import Fields
+    from .._results.scene import Scene
+
+_DOUBTFUL_PEAK = 1e-2
+"""An extreme whose estimated error is over this share of it gets a warning."""
 
 
 class Differentiator(Protocol):
@@ -97,7 +103,7 @@ class Solution:
 
     @cached_property
     def _fields(self) -> "Fields":
-        from .evaluation import Fields
+        from .._results.evaluation import Fields
 
         record = self._record
         density = record.discretisation.density if record.discretisation else 1.0
@@ -260,20 +266,156 @@ class Solution:
         else:
             expect(self._record, path)
 
-    def plot(self, expression: Any, /, *, ax: "Axes | None" = None, cells: bool = False, **fixed: float) -> "Axes":
-        """Plot an expression over one or two coordinates; fix any others for a slice. `cells` outlines its cells."""
-        from .plots import plot_expression
+    def _scene(self, expression: Any, fixed: Mapping[str, Any]) -> "Scene":
+        from .._results.scene import Scene
 
-        if not isinstance(cells, bool | np.bool_):
-            raise TypeError(
-                f"cells must be True or False, not {cells!r:.60}; to fix a coordinate of that name, "
-                "write plot(u.at(cells=...))"
+        return Scene(self._fields, [expression], fixed)
+
+    def _warn_if_shapes_are_unknown(self, stacklevel: int) -> None:
+        signature = self._record.signature
+        has_shape = any(len(bounds) > 1 for bounds in signature.bounds)
+        if self._symbols.are_stand_ins and has_shape and not any(signature.solids):
+            warnings.warn(
+                "this file doesn't hold the shape of the domain, so the box around it is taken; for the true one, "
+                "write load(path, problem)",
+                stacklevel=stacklevel + 1,
             )
-        return plot_expression(self._fields, expression, ax, fixed, cells)
+
+    def maximum(self, expression: Any, /, **fixed: float) -> tuple[float, dict[str, float]]:
+        """Return the greatest value of an expression on its fields' domain and boundary, and its place.
+
+        Up to four free coordinates, the search covers the whole domain, with the solution's thinnest layers. In more,
+        it climbs from the best of many scattered points. It warns if the solution's estimated error at that place is
+        large, as it is where a stress grows without bound at a re-entrant corner.
+
+        Args:
+            expression: A real scalar, or the name of one.
+            fixed: Values for the coordinates along which not to search, as in `t=1`.
+
+        Returns:
+            The value, and a dict of all coordinates at that place, with the fixed ones.
+
+        Examples:
+            >>> line = engd.Box(x=(0, 1))
+            >>> (x,) = line.coordinates
+            >>> u = engd.Field(line)
+            >>> string = engd.Problem(engd.Residual(u.diff(x, x) + 6 * x, line), engd.Residual(u, line.boundary))
+            >>> value, place = engd.solve(string).maximum(u)
+            >>> round(value, 10), round(place["x"], 6)
+            (0.3849001795, 0.57735)
+        """
+        return self._extreme(expression, fixed, 1.0)
+
+    def minimum(self, expression: Any, /, **fixed: float) -> tuple[float, dict[str, float]]:
+        """Return the least value of an expression and its place, as `maximum` does the greatest."""
+        return self._extreme(expression, fixed, -1.0)
+
+    def _extreme(self, expression: Any, fixed: Mapping[str, float], sign: float) -> tuple[float, dict[str, float]]:
+        from .._language import as_expression
+        from .._results.extremes import highest
+
+        scene = self._scene(as_expression(self._fields.expression(expression)), fixed)
+        scene.widen()
+        self._warn_if_shapes_are_unknown(stacklevel=3)
+        peak = highest(scene, sign)
+        value = sign * peak.height
+        place = dict(zip(scene.names, peak.point.tolist(), strict=True)) | scene.fixed
+        if scene.names and len(scene.cells):
+            error = self.error(expression, **place)
+            if error > _DOUBTFUL_PEAK * max(peak.rise, abs(value)):
+                warnings.warn(
+                    f"the extreme value {value:.6g} has an estimated error of {error:.1g}. At a sharp corner or at a "
+                    "jump in the data, the true one may be infinite",
+                    stacklevel=3,
+                )
+        return value, place
+
+    def export(self, path: PathLike, /, **expressions: Any) -> None:
+        """Write a mesh of the true domain with values at its points, for ParaView, PyVista or meshio.
+
+        The mesh is one of segments, triangles or tetrahedra. It is fine where the solution has layers, and where the
+        boundary is curved. A failure leaves any earlier file whole. It needs the extra `export`.
+
+        Args:
+            path: A name that ends in `.vtu`, or in `.xdmf` for a series in time. The numbers of a series go into a
+                second file beside it, whose name ends in `.h5`.
+            expressions: What to write, under the names that it gets in the file; by default, all fields. A number
+                fixes the coordinate of that name, as in `t=1`. For a series, a vector gives the times.
+
+        Examples:
+            >>> disk = engd.Ball(1, x=0, y=0)
+            >>> x, y = disk.coordinates
+            >>> u = engd.Field(disk)
+            >>> drum = engd.Problem(engd.Residual(engd.laplacian(u, x, y) + 4, disk), engd.Residual(u, disk.boundary))
+            >>> engd.solve(drum).export("drum.vtu", height=u, slope=engd.grad(u, x, y))
+        """
+        from .._results.export import export
+
+        self._warn_if_shapes_are_unknown(stacklevel=2)
+        export(self._fields, path, expressions, self._saves)
+
+    def to_xarray(self, expressions: Any = None, /, **coordinates: Any) -> "Dataset":
+        """Return values on a grid, as an `xarray.Dataset`, with NaN outside the domain. It needs the extra `xarray`.
+
+        Args:
+            expressions: A dict from names to expressions, or one or more unknowns. By default, all unknowns.
+            coordinates: A vector or a number for each. One that is left out gets evenly spaced values over its range.
+
+        Examples:
+            >>> line = engd.Box(x=(0, 1))
+            >>> (x,) = line.coordinates
+            >>> u = engd.Field(line)
+            >>> growth = engd.solve(engd.Problem(engd.Residual(u.diff(x) - u, line), engd.Residual(u.at(x=0) - 1)))
+            >>> table = growth.to_xarray({"size": u, "square": u**2}, x=[0, 0.5, 1])
+            >>> round(float(table["square"].sel(x=0.5)), 8)
+            2.71828183
+        """
+        from .._results.datasets import dataset
+
+        return dataset(self._fields, expressions, coordinates).assign_attrs(message=self.message)
+
+    def plot(
+        self, expression: Any, /, *, ax: "Axes | None" = None, cells: bool = False, arrows: bool = False, **fixed: float
+    ) -> "Axes":
+        """Plot an expression: as a curve over one coordinate, a map over two, or the surface of a solid in three.
+
+        A vector has a curve for each component. Otherwise its length gives the colour, and a map has its streamlines.
+        It needs the extra `plot`.
+
+        Args:
+            expression: A real scalar or a vector, or the name of one.
+            ax: Matplotlib's axes to draw on; by default, those of a new figure. A solid needs `projection="3d"`.
+            cells: Whether to outline the cells, on a curve or a map.
+            arrows: Whether a map has arrows in the place of streamlines.
+            fixed: Values for other coordinates, which give a slice, as in `z=0`.
+
+        Returns:
+            The axes.
+        """
+        from .._results.plots import plot_expression
+
+        return plot_expression(self._scene(expression, fixed), ax, _flag(cells, "cells"), _flag(arrows, "arrows"))
+
+    def animate(
+        self, expression: Any, /, *, ax: "Axes | None" = None, arrows: bool = False, **fixed: Any
+    ) -> "FuncAnimation":
+        """Return a Matplotlib animation with a `plot` for each time, all on one scale.
+
+        Keep it in a variable while it plays. `.save("film.gif")` writes a file, and `.to_jshtml()` suits a notebook.
+
+        Args:
+            expression, ax, arrows: As for `plot`.
+            fixed: Values for other coordinates. A vector gives the frames, as in `t=np.linspace(0, 1, 20)`, along any
+                coordinate. By default they are evenly spaced over all of the time.
+        """
+        from .._results.plots import animation
+        from .._results.scene import Scene
+
+        return animation(Scene.in_time(self._fields, [expression], fixed), ax, _flag(arrows, "arrows"))
 
     def plot_history(self, *, ax: "Axes | None" = None) -> "Axes":
         """Plot the energy against the iterations."""
-        from .plots import plot_history
+        from .._results.plots import plot_history
 
         return plot_history(self.history, ax)
 
@@ -288,6 +430,30 @@ class Solution:
         if not isnan(self.error()):
             lines.append(f"estimated relative L2 error {self.error():.1e}")
         return "\n".join([head, *(f"  {line}" for line in lines), record.message])
+
+    def _repr_html_(self) -> str:
+        """Return the table that a notebook shows."""
+        from .._results.notebook import split_line, table
+
+        record = self._record
+        rows = [
+            ("status", f"{record.status} after {self.iterations} iterations and {record.history[-1, 1]:.3g} s"),
+            ("parameters", f"{len(record.theta):,}"),
+            ("energy", f"{record.energy:.6g}"),
+            *(split_line(line, record.signature.terms) for line in record.report),
+        ]
+        if not isnan(self.error()):
+            rows.append(("estimated relative L2 error", f"{self.error():.1e}"))
+        return table("Solution", record.success, rows, record.message)
+
+
+def _flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(
+            f"{name} must be True or False, not {value!r:.60}; to fix a coordinate of that name, "
+            f"write plot(u.at({name}=...))"
+        )
+    return bool(value)
 
 
 def _unpickled(

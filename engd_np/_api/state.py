@@ -11,7 +11,7 @@ from .._models import Approximation
 if TYPE_CHECKING:
     from .._assembly.statement import Statement
     from .._language import Points
-    from .evaluation import Fields
+    from .._results.evaluation import Fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class State:
 
     @cached_property
     def _fields(self) -> "Fields":
-        from .evaluation import Fields
+        from .._results.evaluation import Fields
 
         if not (statement := self._statement):
             return Fields(self._approximation, backend=self._backend)

@@ -24,7 +24,7 @@ from .._deadline import Overdue
 from .._geometry import GENERIC_SHARE
 from .._io.record import Estimate, Rates, Record
 from .._io.signature import sign
-from .._language import Constant, Field, Parameter, Problem, Residual, Unknown, instance_of, moving_jumps
+from .._language import Constant, Field, Parameter, Problem, Residual, Unknown, instance_of, moving_jumps, place_among
 from .._methods import ENGD
 from .._models import Approximation, Part
 from .._time.recognition import evolution_of
@@ -34,7 +34,7 @@ from .problems import request_of, solution_of
 from .rates import tangents_of
 from .session import Session, budget
 from .solution import Solution
-from .statements import place_among, statement_of
+from .statements import statement_of
 
 _MOST_ITERATIONS_ON_CELLS = 40
 """From a good prediction, Newton's method and a few refinements need far fewer. A shorter step costs less than more."""

@@ -59,12 +59,13 @@ def warn_if_outside(expression: Expression, rule: Rule, what: str) -> None:
 
 
 class Strays:
-    """Outside a field's domain, a network that the user chose extrapolates, and all else is NaN."""
+    """Outside a field's domain, a network that the user chose may extrapolate, and all else is NaN."""
 
-    def __init__(self, meshes: Mapping[Field, Mesh]) -> None:
+    def __init__(self, meshes: Mapping[Field, Mesh], extrapolates: bool) -> None:
         """The fields on all of space that have these `meshes` are zero beyond them."""
         self.warning = ""
         self._meshes = meshes
+        self._extrapolates = extrapolates
 
     def __call__(self, field: Field, places: HostArray) -> HostArray | None:
         """Return the factors on the field's values at these places, if any."""
@@ -72,7 +73,7 @@ class Strays:
         points = dict(zip(field._names, places, strict=True))
         if not has_region(field) or not (strays := are_outside(field.domain, points)).any():
             return factors
-        if field._hidden or field._activation:
+        if self._extrapolates and (field._hidden or field._activation):
             self.warning = self.warning or _warning("the expression", field, points, strays)
             return None
         return np.where(strays, np.nan, 1.0 if factors is None else factors)

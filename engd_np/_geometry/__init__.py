@@ -23,7 +23,7 @@ from .patches import (
     Sphere,
     Trimmed,
 )
-from .quadrics import Quadric, Sheet, Skin
+from .quadrics import Border, Quadric, Sheet, Skin
 from .rules import GENERIC_SHARE, Rule, Style, gauss_grid, join, patch_lengths, rule
 from .sparse_grid import SparseGrid
 from .sweep import strips

@@ -1,5 +1,6 @@
 """Boxes that cover a domain without overlapping, each with a polynomial degree along each axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, ClassVar, Self
@@ -40,6 +41,11 @@ class Mesh:
     @property
     def dimension(self) -> int:
         return int(self.boxes.shape[1])
+
+    @property
+    def solids(self) -> Sequence[Any]:
+        """Those that divide its cells into materials."""
+        return ()
 
     @cached_property
     def widths(self) -> HostArray:

@@ -44,6 +44,10 @@ class Quadric(NamedTuple):
         axes = np.flatnonzero(self.slopes)
         return int(axes[0]) if len(axes) == 1 else None
 
+    @property
+    def is_curved(self) -> bool:
+        return bool(self.squares.any())
+
     def values(self, points: HostArray) -> HostArray:
         offsets = points - self.centre[:, None]
         return np.asarray(self.level + self.slopes @ offsets + self.squares @ offsets**2)
@@ -80,6 +84,25 @@ class Quadric(NamedTuple):
         coefficients.flat[steps] = self.gradients(middle)[:, 0] * half
         coefficients.flat[2 * steps] = self.squares * half**2
         return coefficients
+
+
+class Border(NamedTuple):
+    """The part of a quadric's surface that lies in a box."""
+
+    quadric: Quadric
+    reach: HostArray
+    """Axes × (low, high)."""
+
+    def reaches(self, boxes: HostArray) -> np.ndarray:
+        """Mark the boxes that touch its own."""
+        return np.asarray(((boxes[..., 0] <= self.reach[:, 1]) & (self.reach[:, 0] <= boxes[..., 1])).all(axis=1))
+
+    def passes_through(self, boxes: HostArray) -> np.ndarray:
+        """Mark the boxes that it may touch."""
+        found = self.reaches(boxes)
+        least, greatest = self.quadric.ranges(boxes[found])
+        found[found] = (least <= 0) & (greatest >= 0)
+        return found
 
 
 class Sheet(NamedTuple):

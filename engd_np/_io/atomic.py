@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import stat
 import time
 import zlib
 from collections.abc import Iterator
@@ -23,22 +24,31 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A draft that takes the file's place, and its mode, once it is written."""
+def draft_of(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield the path of an empty draft, which takes the file's place and its mode once it is written."""
     check_writable(path)
     target, host = Path(path).resolve(), f"{zlib.crc32(platform.node().encode()):08x}"
     _remove_abandoned(target.parent, host)
     draft = target.with_name(f".engd_np-{host}-{os.getpid()}-{os.urandom(4).hex()}.tmp")
     try:
-        with draft.open("xb") as file:
-            with suppress(OSError):  # there is no earlier file, or the file system has no modes
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
+        draft.touch(exist_ok=False)
+        with suppress(OSError):  # there is no earlier file, or the file system has no modes
+            draft.chmod(target.stat().st_mode | stat.S_IWUSR | stat.S_IRUSR)
+        yield draft
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
+        with suppress(OSError):
+            shutil.copymode(target, draft)
         _replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield such a draft as an open file."""
+    with draft_of(path) as draft, draft.open("wb") as file:
+        yield file
 
 
 def _replace(draft: Path, target: Path) -> None:

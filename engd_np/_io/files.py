@@ -16,7 +16,7 @@ from .record import BranchRecord, Record
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-FORMAT, VERSION = "engd_np solution", 2
+FORMAT, VERSION = "engd_np solution", 3
 
 _DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, KeyError, TypeError, AttributeError
 _OTHER_FORMATS = {
@@ -41,7 +41,7 @@ def _check_suffix(path: PathLike) -> None:
     if suffix.lower().removeprefix(".") in _OTHER_FORMATS:
         raise ValueError(
             f"a solution is saved as .npz, which no reader of {suffix} files could open; name it "
-            f"{Path(path).with_suffix('.npz')}. For another format, evaluate the solution and write its values"
+            f"{Path(path).with_suffix('.npz')}. For other programs, use solution.export or solution.to_xarray"
         )
 
 
@@ -92,7 +92,7 @@ def _read(path: PathLike) -> Record | BranchRecord:
                 version = int(header["version"]) if header.get("format") == FORMAT else None
                 if version == 1:
                     return schema.record(version_1.document(header["content"], archive))
-                if version == VERSION:
+                if version in (2, VERSION):
                     return schema.record(header["content"])
         except (*_DAMAGE, RuntimeError) as error:
             raise ValueError(f"{path} is truncated, damaged or not a solution saved by engd_np ({error})") from error

@@ -53,6 +53,8 @@ class Signature(NamedTuple):
     """The coordinates that run over the whole line. Their bounds only say where the solution is wanted."""
     constants: tuple[tuple[str | None, float], ...] = ()
     """The name and the value of each `Constant`, in order of appearance. The rest is of the problem with those."""
+    solids: tuple[str, ...] = ()
+    """The construction of each unknown's domain, as JSON, or "" if it has no solid. Files of version 2 have none."""
 
 
 class Record(NamedTuple):

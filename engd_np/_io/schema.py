@@ -1,4 +1,4 @@
-"""Version 2 of a solution's content: JSON objects, each with its `kind`.
+"""A solution's content: JSON objects, each with its `kind`. Version 2 lacks some kinds and keys of version 3.
 
 The keys here, and those in the models' `saved_fields`, are the format. The attributes that they stand
 for may be renamed freely. Only `state` holds private names; where they no longer fit, it is left out.
@@ -93,7 +93,7 @@ _KINDS = {
     "rates": _Kind(Rates, _keys("constant", models="approximation.models", theta="approximation.theta"), _rates),
     "problem": _Kind(
         Signature,
-        _keys("terms", "structure", "labels", "named", "bounds", "unbounded", "constants", "fingerprint")
+        _keys("terms", "structure", "labels", "named", "bounds", "unbounded", "constants", "solids", "fingerprint")
         | _keys(written_terms="groups", compound_unknowns="compounds"),
     ),
     "discretisation": _Kind(
@@ -113,7 +113,7 @@ _KINDS = {
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "solution": {"nesting": None, "estimate": None, "tol": 0.0, "is_mode": False, "rates": []},
     "estimate": {"constants": []},
-    "problem": {"written_terms": {}, "compound_unknowns": {}, "unbounded": [], "constants": []},
+    "problem": {"written_terms": {}, "compound_unknowns": {}, "unbounded": [], "constants": [], "solids": []},
     "Front": {"origin": None},
     "WindowStart": {"origin": None},
     "Concessions": {"work": 0.0, "recent_work": 0.0, "recent_share": 0.0},

@@ -2,7 +2,7 @@
 
 from .._assembly.statement import Statement
 from .._backend import Backend
-from .._language import Energy, Field, Unknown
+from .._language import Energy, Field, Unknown, as_text
 from . import fingerprint, version_1_fingerprint
 from .record import Signature
 
@@ -31,8 +31,14 @@ def _outline(statement: Statement) -> Signature:
     return Signature({}, names, structure, labels, named, tuple(bounds), statement.groups, shapes, unbounded, constants)
 
 
+def _solids(statement: Statement) -> tuple[str, ...]:
+    domains = [unknown.domain if isinstance(unknown, Field) else None for unknown in statement.unknowns]
+    texts = {domain: as_text(domain) if domain is not None and domain._solid else "" for domain in set(domains)}
+    return tuple(texts[domain] for domain in domains)
+
+
 def sign(statement: Statement, backend: Backend) -> Signature:
-    return _outline(statement)._replace(fingerprint=fingerprint.take(statement, backend))
+    return _outline(statement)._replace(fingerprint=fingerprint.take(statement, backend), solids=_solids(statement))
 
 
 def difference(saved: Signature, statement: Statement, backend: Backend) -> str | None:

@@ -2,7 +2,16 @@
 
 from .calculus import Integral, check_data, curl, div, grad, integral, laplacian
 from .chain_rule import STEP_FUNCTIONS
-from .constants import Constant, constants_in, constants_of, instance_of, loses_functions, with_constants
+from .constants import (
+    Constant,
+    constant_among,
+    constants_in,
+    constants_of,
+    instance_of,
+    loses_functions,
+    place_among,
+    with_constants,
+)
 from .domains import Domain, Points
 from .expressions import (
     ZERO,

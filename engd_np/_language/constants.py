@@ -1,7 +1,8 @@
 """Given numbers that can change, and a problem with values in their places. Nothing below the language sees one."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -87,3 +88,23 @@ def instance_of(problem: Problem, values: Mapping[Constant, float | Expression])
         if unknown not in set(instance._unknowns):
             raise ValueError(f"with these values of its constants, no term holds the unknown {label!r}")
     return instance
+
+
+def constant_among(constants: Collection[Constant], key: Any, what: str) -> Constant:
+    """Return the one that the user means, by the object or by its name."""
+    if not isinstance(key, Constant | str):
+        raise TypeError(
+            f"{what}: {key!r:.60} is not a Constant; write that number as c = Constant(value) in the problem"
+        )
+    found = [one for one in constants if one is key or (isinstance(key, str) and one.name == key)]
+    if len(found) > 1:
+        raise ValueError(f"{what}: several constants have the name {key!r}; give the Constant itself")
+    if not found:
+        held = ", ".join(map(repr, constants)) or "none"
+        raise ValueError(f"{what}: {key!r} is not a constant of this problem, which has {held}")
+    return found[0]
+
+
+def place_among(symbols: Iterable[Any], symbol: Any) -> int:
+    """`list.index` would compare them with ==, which expressions refuse."""
+    return [one is symbol for one in symbols].index(True)

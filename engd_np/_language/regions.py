@@ -12,7 +12,7 @@ from .._backend import AS_GOOD_AS_ZERO
 from .._geometry import Sheet
 from .domains import Domain, Points, as_domain
 from .expressions import Call, Expression, apply, as_expression, opaque
-from .shapes import Ball, Box, Ellipsoid, Polygon
+from .shapes import Ball, Box, Ellipsoid, Gaussian, Polygon
 
 
 def _operands(domain: Domain) -> list[Domain]:
@@ -116,6 +116,7 @@ _BUILDERS: dict[str, Callable[..., Domain]] = {
     "box": Box,
     "ball": Ball,
     "ellipsoid": Ellipsoid,
+    "gaussian": Gaussian,
     "polygon": Polygon,
     "shapely": _from_hexadecimal,
     "union": or_,

@@ -249,6 +249,11 @@ class MeshModel(Model):
         return None
 
     @property
+    def times_reached(self) -> tuple[float, float]:
+        """The range along the `time_axis` in which it has values."""
+        raise NotImplementedError
+
+    @property
     def size(self) -> int:
         return int(self.starts[-1])
 

@@ -29,6 +29,11 @@ class Windows(Cells, saved_as="windows"):
     def is_finished(self) -> bool:  # type: ignore[override]
         return not np.isfinite(self.reached).any()
 
+    @property
+    def times_reached(self) -> tuple[float, float]:
+        first, last = self.mesh.bounds[self.time_axis].clip(*self.reached).tolist()
+        return first, last
+
     def describe(self) -> str:
         mesh = self.mesh
         words = f"{counted(len(mesh.firsts) - 1, 'window')} of degree {mesh.degrees[0, self.time_axis]} in time"

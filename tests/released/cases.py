@@ -121,6 +121,60 @@ def string(c=1.0):
     return Problem(Residual(u.diff(x, x) + LEVEL * (c + x) * u, line), Residual(u, line.boundary))
 
 
+def materials(c=1.0):
+    plate = square - Ball(0.15, x=0.3, y=0.7)
+    u, stiffness = Field(plate, name="u"), np.where(engd.inside(Ball(0.2, x=0.6, y=0.3)), 10 * c, 1)
+    stored = Energy(stiffness * (u.diff(x) ** 2 + u.diff(y) ** 2) / 2 + 3 * u, plate)
+    return Problem(stored, Residual(u, square.boundary), engd.Constraint(u >= -0.1, plate))
+
+
+def loaded(c=1.0):
+    u, load = Field(line, name="u"), engd.Constant(1.0, name="load")
+    return Problem(Residual(u.diff(x, x) + c * load * np.exp(u), line), Residual(u, line.boundary))
+
+
+def first_order(c=1.0):
+    u, slope = Field(line, name="u"), Field(line, name="slope")
+    return Problem(
+        Residual(slope - u.diff(x), line), Residual(slope.diff(x) - c * u, line), Residual(u - x, line.boundary)
+    )
+
+
+def knobs(c=1.0):
+    box = Box(y=(0, 1), z=(0, 1))
+    _, z = box.coordinates
+    u = Field(line * box, name="u")
+    return Problem(Residual((1 + y) * u.diff(x, x) + c + z, line * box), Residual(u, line.boundary * box))
+
+
+def conductivity(c=1.0):
+    u, k = Field(line, name="u"), Field(line, name="k")
+    readings = np.log2(1 + XS) - XS + 1e-3 * np.cos(40 * XS)
+    return Problem(
+        Residual((k * u.diff(x)).diff(x) + c, line), Residual(u, line.boundary), Residual(u - readings, Points(x=XS))
+    )
+
+
+def cube(c=1.0):
+    box = Box(x=(0, 1), y=(0, 1), z=(0, 1), t=(0, 1))
+    u, slope = Field(box, name="u"), Field(box, name="slope")
+    equation = slope.diff(x) + laplacian(u, *box.coordinates[1:]) - c
+    return Problem(Residual(equation, box), Residual(slope - u.diff(x), box), Residual(u - x**2 / 2 - y, box.boundary))
+
+
+def ball(c=1.0):
+    solid = Ball(1.5, x=0, y=0, z=0)
+    u, load = Field(solid, name="u"), engd.Constant(2.0, name="load")
+    return Problem(Residual(laplacian(u, *solid.coordinates) - c * u + load, solid), Residual(u - x, solid.boundary))
+
+
+def density(c=1.0):
+    space = engd.Gaussian(x=(0, 1), y=(0, 1), z=(0, 1), t=(0, 1))
+    u = Field(space, name="u")
+    balance = sum((u.diff(axis) + c * axis * u).diff(axis) for axis in space.coordinates)
+    return Problem(Residual(balance, space), Residual(integral(u, space) - 1))
+
+
 def second_mode():
     return engd.eigenmodes(string(), LEVEL, 2)[1]
 
@@ -158,12 +212,25 @@ CASES = {
     "fit-in-time": solving(rate_in_time),
     "windows-checkpoint": solving(windows, tol=1e-4, max_iterations=3),
     "mode": (string, second_mode),
+    "materials": solving(materials, tol=1e-2),
+    "constant": solving(loaded),
+    "first-order": solving(first_order),
+    "knobs": solving(knobs, tol=1e-4),
+    "conductivity": solving(conductivity),
+    "many-dimensions": solving(cube),
+    "ball": solving(ball),
+    "density": solving(density),
 }
 """For each: what builds its problem, if it has one, and what runs it."""
 
+
+def branch():
+    return engd.follow(loaded(), "load", to=4, tol=1e-6)
+
+
 PLACES = {"x": [0.1, 0.6], "y": [0.2, 0.1], "z": 0.9, "t": [0.3, 0.8]}
 COORDINATES = {"deep": "xy", "fourier": "xy", "shapes": "xy", "cells": "xy", "marching": "t", "solid": "xyzt"}
-COORDINATES |= {"windows": "xt", "compound": "xy"}
+COORDINATES |= {"windows": "xt", "compound": "xy", "materials": "xy", "knobs": "xyz", "cube": "xyzt", "density": "xyzt", "ball": "xyz"}
 
 
 def values(name, solution):
@@ -183,6 +250,12 @@ def values(name, solution):
         found |= {label: [solution(label), solution.std(label)] for label in ("rate", "floor")}
     if build is rate_in_time:
         found["rate"] = [solution("rate"), solution.std("rate")]
+    if build is loaded:
+        found["load"] = solution("load")
+    if build is first_order:
+        found["slope"] = f"{solution('slope', x=0.3):.10e}"
+    if build in (materials, knobs, cube, density):
+        found["error"] = solution.error()
     if build is string:
         found["level"] = [solution("level"), solution.error()]
     return found

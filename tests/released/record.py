@@ -7,7 +7,7 @@ from time import sleep
 
 import engd_np as engd
 
-from .cases import CASES, values
+from .cases import CASES, branch, values
 
 
 def crash_at(iteration):
@@ -33,4 +33,6 @@ if __name__ == "__main__":
         else:
             (solution := run()).save(path)
             expected[name] = values(name, solution)
+    (followed := branch()).save(folder / "branch.npz")
+    expected["branch"] = {"text": str(followed), "solutions": [values("constant", one) for one in followed.solutions]}
     (folder / "values.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")

@@ -25,6 +25,7 @@ from .._language import (
     Data,
     Expression,
     Field,
+    FieldValue,
     Integral,
     Operand,
     Parameter,
@@ -33,16 +34,19 @@ from .._language import (
     as_expression,
     as_operand,
     check_data,
+    constant_among,
     constants_in,
     free_in,
     rebuilt,
     unknowns_in,
     walk,
+    whole_of,
     with_constants,
 )
 from .._language.truncation import expression_within
 from .._models import Approximation, Model
-from .statements import constant_among
+
+_NO_UNKNOWNS = "this solution has no fields or parameters; its result is .theta"
 
 
 def _reach_of(meshes: dict[Field, Mesh]) -> Bounds:
@@ -80,6 +84,8 @@ class Fields:
     constants: Mapping[Constant, float] = dataclasses.field(default_factory=dict)
     are_stand_ins: bool = False
     """Whether the unknowns and the constants were made for a file, so that the user's own are strangers."""
+    extrapolates: bool = True
+    """Whether a network that the user chose has values outside its domain."""
 
     @property
     def models(self) -> tuple[Model, ...]:
@@ -90,11 +96,31 @@ class Fields:
             if candidate is unknown or (isinstance(unknown, str) and unknown == label):
                 return index
         if not self.unknowns:
-            raise ValueError("this solution has no fields or parameters; its result is .theta")
+            raise ValueError(_NO_UNKNOWNS)
         raise ValueError(
             f"{unknown!r} is not an unknown of this solution, which has {', '.join(map(repr, self.labels))}. "
             "A loaded solution knows your own objects only after load(path, problem)"
         )
+
+    def whole_unknowns(self) -> dict[str, Any]:
+        """Return the unknowns as they were written, by their names. A tensor or a complex one counts once."""
+        pairs = zip(self.unknowns, self.labels, strict=True)
+        found = {label.removesuffix(unknown._suffix): whole_of(unknown) for unknown, label in pairs}
+        if not found:
+            raise ValueError(_NO_UNKNOWNS)
+        return found
+
+    def whole_fields(self) -> dict[str, Any]:
+        return {name: whole for name, whole in self.whole_unknowns().items() if isinstance(whole._scalars[0], Field)}
+
+    def label(self, operand: Any) -> str:
+        """Return a short name for an expression: its own if it has one, and otherwise "value"."""
+        named = [*self.whole_unknowns().items(), *zip(self.labels, self.unknowns, strict=True)]
+        for name, unknown in named:
+            if unknown is operand:
+                return name
+        is_leaf = isinstance(operand, FieldValue) or (isinstance(operand, Expression) and not operand._args)
+        return repr(operand) if is_leaf else "value"
 
     def label_of_parameter(self, expression: Expression) -> str:
         """Return an empty one for any other expression."""
@@ -159,7 +185,7 @@ class Fields:
     def as_given(self, expression: Any, coordinates: dict[str, Any]) -> Any:
         """Return an expression with this solution in the places of its unknowns, at these other coordinates."""
         operand = self._with_constants(self.expression(expression))
-        self._check_names(free_in(operand._scalars), coordinates, coordinates)
+        self.check_names(free_in(operand._scalars), coordinates, coordinates)
         parts = self.approximation.parts
         givens = Givens({one: parts[self.index(one)] for one in unknowns_in(operand._scalars)}, self.backend)
 
@@ -189,10 +215,10 @@ class Fields:
         forget_rules(operand._scalars)
         places = _broadcast(_arrays_of(coordinates) if points is None else points._locations)
         if checks_names:
-            self._check_names(free_in(operand._scalars), places, coordinates)
+            self.check_names(free_in(operand._scalars), places, coordinates)
         return operand._shape.joined([self._scalar(scalar, places, directions, warns) for scalar in operand._scalars])
 
-    def _check_names(self, needed: frozenset[str], given: Collection[str], by_name: Collection[str]) -> None:
+    def check_names(self, needed: frozenset[str], given: Collection[str], by_name: Collection[str]) -> None:
         if missing := sorted(needed - set(given)):
             raise ValueError(f"the expression depends on {missing[0]!r}, so give it a value: {missing[0]}=...")
         known = needed.union(*(one.domain._names for one in self.unknowns if isinstance(one, Field)))
@@ -220,7 +246,7 @@ class Fields:
         theta = self.approximation.theta
         context = context_of(indices, self.models, backend, FRESH_DENSITY * self.density)
         rule = Rule.uniform({name: values.ravel() for name, values in places.items()})
-        strays = Strays(meshes)
+        strays = Strays(meshes, self.extrapolates)
         with np.errstate(all="ignore"):
             context = for_values(
                 expression, rule, theta, context._replace(blanks=strays), FRESH_DENSITY * self.density, warns
