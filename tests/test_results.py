@@ -83,6 +83,7 @@ SHAPES = {
     "slanted": (Polygon(x=[0, 4, 4, 2, 0], y=[0, 0, 3, 1.5, 3]), 9, 15),
     "lens": (Ball(1, x=0, y=0) & Ball(1, x=1, y=0), LENS, 4 * np.pi / 3),
     "crescent": (Ball(1, x=0, y=0) - Ball(1, x=1, y=0), np.pi - LENS, 2 * np.pi),
+    "cusp": (Ball(1, x=0, y=0) - Ball(0.5, x=0.5, y=0), 0.75 * np.pi, 3 * np.pi),
     "far-off": (Ball(1e-3, x=1e3, y=-50), 1e-6 * np.pi, 2e-3 * np.pi),
     "ball": (Ball(1, x=0, y=0, z=0), 4 * np.pi / 3, 4 * np.pi),
     "bitten": (Ball(1, x=0, y=0, z=0) - Ball(1, x=1, y=0, z=0), 11 * np.pi / 12, 4 * np.pi),
@@ -107,7 +108,10 @@ def test_a_mesh_conforms_and_has_the_true_boundary(shape):
     assert measures(points, corners).sum() == pytest.approx(volume, rel=tolerance)
     assert measures(points, rim_of(corners)).sum() == pytest.approx(area, rel=tolerance)
     assert np.linalg.det(points[corners[:, 1:]] - points[corners[:, :1]]).min() >= 0
-    assert mesh.point_data["u"] == pytest.approx(solution(u, **dict(zip("xyz", points.T, strict=False))), rel=1e-12)
+    is_tip = (points[:, 0] == 1) & (shape == "cusp")
+    exact = solution(u, **dict(zip("xyz", points[~is_tip].T, strict=False)))
+    assert np.isfinite(mesh.point_data["u"]).all()
+    assert np.allclose(mesh.point_data["u"][~is_tip], exact, rtol=1e-12, atol=1e-14)
 
 
 def test_the_points_of_a_rim_are_on_the_true_boundary():
@@ -317,9 +321,10 @@ def test_the_nearest_point_of_a_ball(target, dimension):
         (SQUARE, -1e4 * (x - 0.7 * y - 0.1) ** 2 - (y - 0.613) ** 2, 0, {"x": 0.5291, "y": 0.613}),
         (SQUARE, -abs(x - 0.123) - abs(y - 0.456), 0, {"x": 0.123, "y": 0.456}),
         (SQUARE, np.where(engd.inside(Ball(0.1, x=0.3, y=0.3)), 3 * x + 4 * y, 0), 2.6, {"x": 0.36, "y": 0.38}),
+        (Ball(1, x=0, y=0, z=0), 3 * x + 4 * z, 5, {"x": 0.6, "y": 0, "z": 0.8}),
         (CUBE * SPAN, np.sin(3 * x) + y - (z - 0.3) ** 2 - t, 2, {"x": np.pi / 6, "y": 1, "z": 0.3, "t": 0}),
     ],
-    ids=["edge", "crease", "ridge", "kink", "region", "four"],
+    ids=["edge", "crease", "ridge", "kink", "region", "shadow", "four"],
 )
 def test_an_extreme_at_an_awkward_place(domain, expression, value, place):
     found = any_solution_on(domain)[1].maximum(expression)

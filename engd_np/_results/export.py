@@ -44,6 +44,7 @@ def export(fields: Fields, path: PathLike, given: Mapping[str, Any], writes: boo
     if suffix == ".vtu" and (listed := [name for name, values in places.items() if np.ndim(values)]):
         raise ValueError(f"{listed[0]} has several values, but a .vtu file holds one state; a series needs .xdmf")
     scene = (Scene.in_time if suffix == ".xdmf" else Scene)(fields, expressions.values(), places)
+    scene.widen()
     if not 1 <= len(scene.names) <= SPACE:
         advice = "fix others, as in t=0.5, or write a series to .xdmf" if scene.names else "to_xarray gives a table"
         raise ValueError(f"a mesh needs one to three free coordinates, not {scene.names}; {advice}")
@@ -53,7 +54,7 @@ def export(fields: Fields, path: PathLike, given: Mapping[str, Any], writes: boo
     mesh = mesh_of(scene)
     arrays: dict[str, HostArray] = {}
     for name, operand in zip(expressions, scene.operands, strict=True):
-        values = scene.values(operand, mesh.points)
+        values = scene.values_on(operand, mesh)
         parts = (
             {f"{name}.real": values.real, f"{name}.imag": values.imag} if np.iscomplexobj(values) else {name: values}
         )

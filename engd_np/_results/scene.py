@@ -15,7 +15,7 @@ from .._geometry import Border, Mesh
 from .._geometry.simplices import Simplices, cut, distinct_rows, sides, witnesses
 from .._language import Box, Domain, Field, Inside, free_in, is_pointwise, walk
 from .evaluation import Fields
-from .sections import Section, Use, uses_in
+from .sections import Section, Use, is_same_throughout, uses_in
 
 _NAMES_OF_TIME = ("t", "time")
 _FRAMES = 51
@@ -48,8 +48,9 @@ class Scene:
         self._uses = list(dict.fromkeys(uses_in(self._scalars)))
         needed = free_in(self._scalars)
         fields.check_names(needed, needed, self.fixed)
-        if not any(needed.intersection(use.arguments) for use in self._uses):
-            self._uses += self._stand_in_for(needed)
+        is_covered = any(needed <= set(use.arguments) for use in self._uses)
+        self._hosts = [] if is_covered or not needed else self._host_for(needed)
+        self._uses += self._hosts
 
         everywhere = [Use(field, field._names) for field in fields.unknowns if isinstance(field, Field)]
         self.ranges = self._ranges_of(everywhere) | self._ranges_of(self._uses)
@@ -76,8 +77,8 @@ class Scene:
             scene.names.remove(scene.series.name)
         return scene
 
-    def _stand_in_for(self, needed: frozenset[str]) -> list[Use]:
-        """Return a field on whose domain to show an expression in the coordinates alone."""
+    def _host_for(self, needed: frozenset[str]) -> list[Use]:
+        """Return a field, if there is one, on whose domain to show coordinates that the expressions' own lack."""
         fields = (one for one in self.fields.unknowns if isinstance(one, Field) and needed <= set(one._names))
         return [Use(field, field._names) for field in fields][:1]
 
@@ -95,7 +96,13 @@ class Scene:
         return found
 
     def widen(self) -> None:
-        """Take in all cells of the fields on all of space, and not only the place where those are wanted."""
+        """Take in the whole domain, where a plot would show only a part or a shadow of it.
+
+        That is all cells of a field on all of space, and every coordinate on which the domain's shape depends.
+        """
+        for field, _ in self._hosts:
+            shaping = (name for name in field._names if not is_same_throughout(field.domain, name))
+            self.names += [name for name in shaping if name not in self.names and name not in self.fixed]
         for field, arguments in self._uses:
             model = self.fields.models[self.fields.index(field)].meshed
             for axis, (own, name) in enumerate(zip(field._names, arguments, strict=True)):
@@ -206,6 +213,15 @@ class Scene:
         shape = points.shape[1:] + operand._shape.axes
         found = (self.fields.evaluate(operand, None, places | frame, warns=False) for frame in frames)
         return np.array([np.broadcast_to(values, shape) for values in found])
+
+    def values_on(self, operand: Any, mesh: Simplices) -> np.ndarray:
+        """Return them at the points of its mesh. The tip of a cusp counts as outside, so it takes a value nearby."""
+        values = self.values(operand, mesh.points)
+        is_lost = np.isnan(values.reshape(*values.shape[:2], -1)).any(axis=(0, 2)) & ~self.holds(mesh.points)
+        simplices, corners = np.nonzero(is_lost[mesh.corners])
+        nearby = witnesses(Simplices(mesh.points, mesh.corners[simplices], simplices), self.borders)
+        values[:, mesh.corners[simplices, corners]] = self.values(operand, nearby)
+        return values
 
     def refuse_if_empty(self, is_empty: bool) -> None:
         if is_empty:

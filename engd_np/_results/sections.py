@@ -45,10 +45,10 @@ def uses_in(expressions: Iterable[Expression], integrated: frozenset[str] = froz
             yield Use(node._field, tuple(_argument(argument, integrated) for argument in node._args))
 
 
-def _is_same_throughout(domain: Domain, name: str) -> bool:
+def is_same_throughout(domain: Domain, name: str) -> bool:
     """Return whether all slices of a domain across a coordinate are alike."""
     if domain._factors:
-        return all(_is_same_throughout(factor, name) for factor in domain._factors)
+        return all(is_same_throughout(factor, name) for factor in domain._factors)
     return isinstance(domain, Box) or name not in domain._names or name in domain._unbounded
 
 
@@ -82,7 +82,7 @@ class Section:
     @property
     def has_shape(self) -> bool:
         """Whether it is more than a box. A shadow is taken for one, and so are scattered points."""
-        is_slice = all(_is_same_throughout(self.domain, name) for name in self._unseen if not self._is_flat(name))
+        is_slice = all(is_same_throughout(self.domain, name) for name in self._unseen if not self._is_flat(name))
         return is_slice and not isinstance(self.domain, Points)
 
     @property

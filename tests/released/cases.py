@@ -230,7 +230,15 @@ def branch():
 
 PLACES = {"x": [0.1, 0.6], "y": [0.2, 0.1], "z": 0.9, "t": [0.3, 0.8]}
 COORDINATES = {"deep": "xy", "fourier": "xy", "shapes": "xy", "cells": "xy", "marching": "t", "solid": "xyzt"}
-COORDINATES |= {"windows": "xt", "compound": "xy", "materials": "xy", "knobs": "xyz", "cube": "xyzt", "density": "xyzt", "ball": "xyz"}
+COORDINATES |= {
+    "windows": "xt",
+    "compound": "xy",
+    "materials": "xy",
+    "knobs": "xyz",
+    "cube": "xyzt",
+    "density": "xyzt",
+    "ball": "xyz",
+}
 
 
 def values(name, solution):
