@@ -63,6 +63,28 @@ def test_the_simplest_start_finds_the_stagnation_flow_on_any_seed():
     assert np.array_equal(first(f, x=XS), second(f, x=XS))
 
 
+@pytest.mark.parametrize("contrast", [1e-2, 1e-4])
+def test_the_simplest_start_is_no_steep_line_between_two_materials(contrast):
+    """Lines that meet these conditions reach far beyond the solution, where the exponential overflows."""
+    left, right = Box(x=(0, 1)), Box(x=(1, 2))
+    (x,) = left.coordinates
+    a, b = Field(left), Field(right)
+    truths = x - x**2 / 2, 0.5 + (x - 1) ** 2
+    problem = Problem(
+        *(
+            Residual((u - truth).diff(x, x) - np.sinh(u) + np.sinh(truth), u.domain)
+            for u, truth in zip((a, b), truths, strict=True)
+        ),
+        Residual((a - b).at(x=1)),
+        Residual((a.diff(x) - contrast * b.diff(x)).at(x=1)),
+        Residual(a.diff(x).at(x=0) - 1),
+        Residual((b.diff(x) + b**3).at(x=2) - 2 - 1.5**3),
+    )
+    solution = engd.solve(problem)
+    assert solution.success
+    assert solution(b, x=2) == pytest.approx(1.5, abs=1e-12)
+
+
 def test_a_trial_that_is_not_finite_is_only_too_long():
     """It is Thomas and Fermi's equation, mapped to the unit interval."""
     u = Field(LINE)

@@ -44,6 +44,8 @@ _FIRST_INERTIA = 10.0
 """The first step of pseudo-time is so many times shorter than the fastest of the equations' own times."""
 _LEAST_INERTIA = 0.1
 """Diffusion across the domain is a hundred times stronger, so the step is as good as Newton's."""
+_MOST_INERTIA = 1e30
+"""That is beyond the thinnest layer that float64 holds. If a step so short still fails, so does pseudo-time."""
 
 
 class Rung(IntEnum):
@@ -131,7 +133,7 @@ class Ladder(NamedTuple):
         is_cheap = self.rung != Rung.CONTINUATION and refiner.work.spent - self.earlier_work < _CHEAP
         is_spent = self.steps >= most_steps and not is_cheap
         if now.discretisation.inertia:
-            if is_spent:
+            if is_spent or now.discretisation.inertia > _MOST_INERTIA:
                 return self._after_failure(now, refiner)
             return self, Elsewhere(self._later(now))
         if now.ended or is_spent:
@@ -197,7 +199,7 @@ class Ladder(NamedTuple):
         if self.rung < Rung.PSEUDO_TIME and statement.is_nonlinear and (terms := diffusions(statement)):
             scales = now.assembler.objective(start).cells.scales
             fastest = max(1.0, *(float(scales.peclet(term).max()) for term in terms))
-            rung, start = Rung.PSEUDO_TIME, start._replace(inertia=_FIRST_INERTIA * fastest)
+            rung, start = Rung.PSEUDO_TIME, start._replace(inertia=min(_FIRST_INERTIA * fastest, _MOST_INERTIA))
         elif self.rung < Rung.LEAPS and statement.is_nonlinear and start.is_collocated:
             rung = Rung.LEAPS
         elif self.rung < Rung.DESCENT:

@@ -22,6 +22,8 @@ _SPARE_DEGREES = 2
 """Conditions that need more degrees than so many beyond the equations' order are met only in the mean."""
 _DENSITY = 2.0
 """With fewer nodes, a wild polynomial might meet a condition on a curve at those alone."""
+_MOST_EXCESS = 10.0
+"""A low degree is passed over if it must be so much larger than a higher one, as a line must between two materials."""
 _RIDGE = 0.03
 """That mean is damped by so much. Otherwise a polynomial would swing far out, away from a small hole."""
 
@@ -52,10 +54,13 @@ def _rows(statement: Statement, approximation: Approximation, units: HostArray) 
 
 def _lowest_degree(matrix: HostArray, values: HostArray, degrees: HostArray) -> HostArray:
     """Return the least s with values + matrix·s = 0 among those of the lowest degree, or else a modest compromise."""
+    exact: list[HostArray] = []
     for degree in np.unique(degrees):
-        step: HostArray = -np.linalg.lstsq(matrix * (degrees <= degree), values, rcond=AMPLIFIED_ROUNDING)[0]
+        step = -np.linalg.lstsq(matrix * (degrees <= degree), values, rcond=AMPLIFIED_ROUNDING)[0]
         if np.linalg.norm(values + matrix @ step) <= AMPLIFIED_ROUNDING * np.linalg.norm(values):
-            return step
+            exact.append(step)
+    if exact:
+        return next(step for step in exact if np.linalg.norm(step) <= _MOST_EXCESS * np.linalg.norm(exact[-1]))
     return np.asarray(-np.linalg.solve(matrix.T @ matrix + _RIDGE**2 * np.eye(len(degrees)), matrix.T @ values))
 
 
