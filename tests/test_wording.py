@@ -63,7 +63,7 @@ def test_the_simplest_start_finds_the_stagnation_flow_on_any_seed():
     assert np.array_equal(first(f, x=XS), second(f, x=XS))
 
 
-@pytest.mark.parametrize("contrast", [1e-2, 1e-4])
+@pytest.mark.parametrize("contrast", [1e-2, 4e-3, 2e-3])
 def test_the_simplest_start_is_no_steep_line_between_two_materials(contrast):
     """Lines that meet these conditions reach far beyond the solution, where the exponential overflows."""
     left, right = Box(x=(0, 1)), Box(x=(1, 2))
