@@ -14,7 +14,7 @@ from .suite._markup import as_text
 from .suite._names import as_case, as_named_method
 from .suite._results import finite
 from .suite._runner import DEFAULT_METHODS, DEFAULT_PROBLEMS
-from .suite._summary import Comparison
+from .suite._summary import Ranking
 from .suite._tables import overview
 
 _USUAL = {"problems": DEFAULT_PROBLEMS, "methods": DEFAULT_METHODS, "seeds": 3}
@@ -110,7 +110,7 @@ def _bench(arguments: argparse.Namespace) -> None:
         for name in ([word] if word in tags else [name for name in tags if word in tags[name]] or [word])
     ]
     options["methods"] = [name for word in options["methods"] for name in (suite.methods if word == "all" else [word])]
-    for table in overview(Comparison(suite.run(**options))):
+    for table in overview(Ranking(suite.run(**options))):
         print(as_text(table), end="\n\n")
     if arguments.out is None:
         print("With --out DIR, it also keeps the results, and writes a report with figures.")

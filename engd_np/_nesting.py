@@ -13,10 +13,10 @@ from ._checks import real_array
 
 def _is_nest(value: Any) -> bool:
     """A list of plain numbers is an array."""
-    is_sequence = isinstance(value, list | tuple) and (
-        hasattr(value, "_fields") or any(isinstance(item, list | tuple | Mapping) or np.ndim(item) for item in value)
-    )
-    return is_sequence or isinstance(value, Mapping)
+    if not isinstance(value, list | tuple):
+        return isinstance(value, Mapping)
+    is_named_tuple = hasattr(value, "_fields")
+    return is_named_tuple or any(isinstance(item, list | tuple | Mapping) or np.ndim(item) for item in value)
 
 
 class Nesting(NamedTuple):

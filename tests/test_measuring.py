@@ -14,7 +14,7 @@ from engd_np import suite
 from engd_np.suite import _measure
 from engd_np.suite._library import steady
 from engd_np.suite._results import COLUMNS
-from engd_np.suite._summary import Comparison
+from engd_np.suite._summary import Ranking
 
 
 def standing(objective):
@@ -30,7 +30,7 @@ def test_ranked_methods_share_one_objective_and_the_adaptive_solver_stands_apart
     }
     assert ranked[0]["loss"] == view.energy(engd.solve(case.problem, adapt=False, max_iterations=3).theta)
     assert adaptive["adaptive"] and "cell" in adaptive["model"]
-    comparison = Comparison(records)
+    comparison = Ranking(records)
     assert adaptive["l2_error"] < ranked[0]["l2_error"]
     assert [method for method in methods if comparison.is_best("case", method)] == ["engd-fixed"]
 
@@ -129,7 +129,7 @@ def test_profiles_follow_their_definitions():
         return dict.fromkeys(COLUMNS) | given | {"trace": trace, "adaptive": method == "apart"}
 
     runs = [record("p", "a", 1, 50), record("p", "b", 4, 20), record("p", "apart", 0.1, 2)]
-    comparison = Comparison([*runs, record("q", "a", 1, 10, 0.1), record("q", "b", 3, 70)])
+    comparison = Ranking([*runs, record("q", "a", 1, 10, 0.1), record("q", "b", 3, 70)])
     assert comparison.performance_ratios(1e-5).tolist() == [[1, 4], [inf, 1]]
     assert comparison.budgets(1e-5).tolist() == [[5, 2], [inf, 7]]
 

@@ -19,7 +19,7 @@ from engd_np._core import loop
 from engd_np.suite import _measure
 from engd_np.suite._figures import convergence
 from engd_np.suite._published import PUBLISHED
-from engd_np.suite._summary import Comparison
+from engd_np.suite._summary import Ranking
 
 
 def broken(objective):
@@ -96,7 +96,7 @@ def test_a_figure_names_its_problem_and_a_method_keeps_its_colour():
     records = suite.run({"$my_fit": "decay"}, {"gd": "gd", "mine": "lm", "engd-fixed": "engd-fixed"}, 1, max_passes=20)
 
     def colours(some):
-        figure = convergence(Comparison(some), "$my_fit", "passes")
+        figure = convergence(Ranking(some), "$my_fit", "passes")
         assert figure.get_suptitle() == "$my_fit"
         (legend,) = figure.legends
         return {text.get_text(): line.get_color() for text, line in zip(legend.texts, legend.get_lines(), strict=True)}

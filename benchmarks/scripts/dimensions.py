@@ -1,4 +1,4 @@
-"""The figures of docs/dimensions.md.
+"""The figures of docs/performance.md on many dimensions.
 
 python benchmarks/scripts/dimensions.py high-dimensional --seeds 0 3   # or the tag neural
 python benchmarks/scripts/dimensions.py random --seeds 100 130         # the family of random problems

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
 from typing import NamedTuple
 
 from .._assembly.assembler import Assembler
@@ -95,11 +94,6 @@ class Diagnostics:
 
     def fresh_energy(self, term: int) -> float:
         return self.discretisation.weights[term] * self.review.residuals[term] ** 2 / 2
-
-    @property
-    def fresh_norm(self) -> float:
-        """‖r‖ on fresh points."""
-        return sqrt(2 * sum(map(self.fresh_energy, self.review.residuals)))
 
     def drop(self, reviews: int = 1, ago: int = 0) -> float:
         """Return by how much the energy fell over so many reviews, which ended so many reviews `ago`."""

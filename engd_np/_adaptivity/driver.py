@@ -31,7 +31,7 @@ class DriverState(NamedTuple):
     energies: tuple[float, ...]
 
 
-class _Stage(NamedTuple):
+class _InnerRun(NamedTuple):
     objective: ProblemObjective
     validation: Validation
     run: Run
@@ -47,7 +47,7 @@ class _Stage(NamedTuple):
 class Driver:
     """`stage` is replaced whole, so Ctrl-C never leaves a discretisation with another's θ."""
 
-    stage: _Stage
+    stage: _InnerRun
     reason = ""
     """Why the last phase ended the run, if it says."""
     _chosen: Discretisation | None = None
@@ -108,7 +108,7 @@ class Driver:
         self._method._prepare(point.objective)
         run = Run(point.objective, self._method, point, state.progress, self._loop.budget.tol)
         validation = Validation(self._assembler, state.discretisation)
-        self.stage = _Stage(point.objective, validation, run, state.phase, state.energies)
+        self.stage = _InnerRun(point.objective, validation, run, state.phase, state.energies)
 
     def state(self) -> DriverState:
         stage = self.stage

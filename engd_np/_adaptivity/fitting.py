@@ -8,7 +8,7 @@ from .._assembly.assembler import context_of
 from .._assembly.points import stacked
 from .._assembly.program import Program
 from .._assembly.start import FieldFunction, guess_rule
-from .._assembly.terms import Piece, ProblemObjective, problem_objective
+from .._assembly.terms import PlacedTerm, ProblemObjective, problem_objective
 from .._backend import SERIAL, Backend, HostArray
 from .._core import Point
 from .._geometry import Rule
@@ -32,7 +32,7 @@ def fitted(
     field: Field, start: Part, rule: Rule, values: HostArray, backend: Backend, steps: int = FITTING_STEPS
 ) -> Part:
     model, theta = start
-    misfit = Piece(Program(field - values, 1), rule, is_energy=False)
+    misfit = PlacedTerm(Program(field - values, 1), rule, is_energy=False)
     objective = problem_objective([misfit], context_of({field: 0}, [model], backend), backend.asarray(theta), SERIAL)
     return model, backend.to_host(after_steps(objective, steps).theta)
 

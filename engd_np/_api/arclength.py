@@ -21,7 +21,7 @@ _SAMPLES = 100
 """A field is sampled at so many scattered points, and at the centres of at most so many of its cells."""
 
 
-class Span(NamedTuple):
+class ConstantRange(NamedTuple):
     """The interval of the constant. Where its ends have one sign, the way is measured by logarithms."""
 
     first: float
@@ -82,7 +82,9 @@ def _places_in(field: Field, model: Model) -> Locations:
 class Gauge:
     """The measure for one step, from a `station`. It knows the `extents` of the unknowns before that."""
 
-    def __init__(self, statement: Statement, span: Span, station: Station, extents: Mapping[Unknown, Extent]) -> None:
+    def __init__(
+        self, statement: Statement, span: ConstantRange, station: Station, extents: Mapping[Unknown, Extent]
+    ) -> None:
         self._statement = statement
         self._span = span
         self._models = {unknown: station.parts[unknown][0] for unknown in statement.unknowns}

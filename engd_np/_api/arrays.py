@@ -40,11 +40,18 @@ def minimize(
     checkpoint: PathLike | None = None,
     backend: str = "numpy",
 ) -> Solution:
-    """Minimise functional(model(θ)), where both are any `autograd.numpy` code.
+    """Minimise functional(model(θ)), in the metric f″[∂ρ/∂θ_i, ∂ρ/∂θ_j] of the functional, with ρ = model(θ).
 
-    The metric is f″[∂ρ/∂θ_i, ∂ρ/∂θ_j] with ρ = model(θ). `theta0` may be nested lists, tuples and dicts of
-    arrays. `bounds` is a (low, high) for each entry, or as in `least_squares`. With a `sampler`, as in `least_squares`,
-    the batch is the last argument of both the model and the functional. The other options are those of `solve`.
+    Args:
+        functional: Any `autograd.numpy` code that turns the model's values into one number.
+        model: Any such code that turns the parameters into an array.
+        theta0: The start: an array, or nested lists, tuples and dicts of arrays.
+        bounds: A (low, high) for each entry, or as in `least_squares`.
+        sampler: As in `least_squares`. The batch is the last argument of both the model and the functional.
+        method, tol, max_iterations, max_time, start, callback, progress, checkpoint, backend: As for `solve`.
+
+    Returns:
+        The solution, whose `x` has the parameters.
 
     Examples:
         >>> counts = np.array([2.0, 4.0, 6.0])
@@ -83,16 +90,18 @@ def least_squares(
 ) -> Solution:
     """Minimise ½‖residual(θ)‖², without squaring the condition number.
 
-    `residual` is any `autograd.numpy` code, and `theta0` may be nested lists, tuples and dicts of arrays.
-
     Args:
+        residual: Any `autograd.numpy` code that turns the parameters into an array.
+        theta0: The start: an array, or nested lists, tuples and dicts of arrays.
         bounds: (low, high), each a number or shaped like `theta0`. Infinity or None is no bound.
         jac: For a residual that autograd can't trace: a function that gives its N × P Jacobian, or
             "2-point", "3-point" or "cs" for difference quotients.
         sampler: A function `sampler(theta, rng)` that returns a batch, anew for each step. The batch is then the
             last argument of `residual` and of `jac`, and the mean energy over batches is minimised.
+        method, tol, max_iterations, max_time, start, callback, progress, checkpoint, backend: As for `solve`.
 
-    The other options are those of `solve`.
+    Returns:
+        The solution, whose `x` has the parameters, and whose `std(index)` gives their standard errors.
 
     Examples:
         >>> times = np.linspace(0, 2, 9)

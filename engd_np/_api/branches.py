@@ -13,8 +13,8 @@ from .._deadline import Overdue
 from .._io.files import PathLike, write
 from .._io.record import BranchRecord
 from .._language import Constant, Problem, constant_among, place_among
-from .arclength import Span
-from .following import End, Follower, Stop
+from .arclength import ConstantRange
+from .following import BranchPoint, End, Follower
 from .session import TOL, budget
 from .solution import Solution
 from .statements import values_of_constants
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Branch:
-    """What `follow` returns.
+    """The solutions that `follow` has found.
 
     Attributes:
         solutions: They are in order along the branch, the folds among them. Each is a success.
@@ -115,7 +115,7 @@ def follow(
     """
     values = _first_values(problem, start, constants)
     constant = constant_among(values, constant, "follow")
-    span = Span(values[constant], real_number(to, "to"))
+    span = ConstantRange(values[constant], real_number(to, "to"))
     if span.first == span.last:
         raise ValueError(f"follow: {constant!r} is already {to:g}; `to` is the other end of its interval")
     if callback is not None and not callable(callback):
@@ -150,7 +150,7 @@ class _Collector:
         self.solutions: list[Solution] = []
         self.folds: list[int] = []
 
-    def run(self, stops: Generator[Stop, None, End]) -> End:
+    def run(self, stops: Generator[BranchPoint, None, End]) -> End:
         from tqdm import tqdm
 
         with tqdm(disable=not self._shows_bar, leave=False, unit=" solutions") as bar:
@@ -171,7 +171,7 @@ class _Collector:
                 return End(False, f"The branch ends early: {error}")
         return End(False, "The callback has ended the branch.")
 
-    def _keep(self, stop: Stop) -> bool:
+    def _keep(self, stop: BranchPoint) -> bool:
         """Return whether the callback wants no more."""
         self.solutions.append(self._corrector.as_solution(stop.station))
         if stop.is_fold:

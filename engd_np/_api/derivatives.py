@@ -54,7 +54,7 @@ _MOST_TURN = 0.1
 """Over the steps of a difference, a mode turns by a far smaller angle, unless it jumps."""
 
 
-class Linear(NamedTuple):
+class WithRates(NamedTuple):
     """A solution beside the rates of its unknowns."""
 
     constant: Constant
@@ -62,7 +62,7 @@ class Linear(NamedTuple):
     fields: Fields
 
     @staticmethod
-    def of(solution: Solution, constant: Constant, rates: Mapping[Unknown, Unknown], parts: Any) -> "Linear":
+    def of(solution: Solution, constant: Constant, rates: Mapping[Unknown, Unknown], parts: Any) -> "WithRates":
         """The `parts` are those of the rates, in their order."""
         fields = solution._fields
         joint = replace(
@@ -71,7 +71,7 @@ class Linear(NamedTuple):
             unknowns=[*fields.unknowns, *rates.values()],
             labels=[*fields.labels, *(f"the rate of {fields.labels[fields.index(one)]}" for one in rates)],
         )
-        return Linear(constant, rates, joint)
+        return WithRates(constant, rates, joint)
 
     def change(self, operand: Any) -> Any:
         """Return the derivative of an expression, as one in the unknowns and their rates."""
@@ -102,14 +102,14 @@ class Differences(NamedTuple):
         return better / self.step if better.ndim else better.item() / self.step
 
 
-def carried_by(solution: Solution, constant: Constant) -> Linear | None:
+def carried_by(solution: Solution, constant: Constant) -> WithRates | None:
     """Return the rates that need no problem: those that came with the solve, or none for a constant that it lacks."""
     constants = list(solution._constants)
     if constant not in solution._constants:
-        return Linear.of(solution, constant, {}, [])
+        return WithRates.of(solution, constant, {}, [])
     for place, approximation in solution._record.rates:
         if constants[place] is constant:
-            return Linear.of(solution, constant, unknowns_like(solution._unknowns), approximation.parts)
+            return WithRates.of(solution, constant, unknowns_like(solution._unknowns), approximation.parts)
     return None
 
 
@@ -119,7 +119,7 @@ class Derivatives:
     def __init__(self, problem: Problem | None = None, solve: Callable[..., Solution] | None = None) -> None:
         self._problem = problem
         self._solve = solve
-        self._linear: dict[Constant, Linear | None] = {}
+        self._linear: dict[Constant, WithRates | None] = {}
         self._differences: dict[Constant, Differences] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,7 +143,7 @@ class Derivatives:
             self._differences[constant] = self._by_differences(solution, constant)
         return self._differences[constant].evaluate(operand, points, coordinates)
 
-    def linear(self, solution: Solution, constant: Constant) -> Linear | None:
+    def linear(self, solution: Solution, constant: Constant) -> WithRates | None:
         """Return the rates of the unknowns, unless they have no linear problem, or that has no solution."""
         if constant not in self._linear:
             self._linear[constant] = carried_by(solution, constant) or self._by_tangent_problem(solution, constant)
@@ -171,7 +171,7 @@ class Derivatives:
         seed = record.discretisation.seed if record.discretisation else 0
         return self._solve(problem, tol=tol, seed=seed, backend=solution._backend.name, progress=False, **options)
 
-    def _by_tangent_problem(self, solution: Solution, constant: Constant) -> Linear | None:
+    def _by_tangent_problem(self, solution: Solution, constant: Constant) -> WithRates | None:
         problem, statement = self._posed(solution)
         if not has_tangent_problem(statement):
             return None
@@ -181,7 +181,7 @@ class Derivatives:
             tangent = self._solved(_tangent_problem(terms, solution, constant, rates), solution)
             parts = dict(zip(tangent._unknowns, tangent._record.approximation.parts, strict=True))
             if (tangent.success or not solution.success) and len(parts) == len(rates):
-                return Linear.of(solution, constant, rates, [parts[rate] for rate in rates.values()])
+                return WithRates.of(solution, constant, rates, [parts[rate] for rate in rates.values()])
         return None
 
     def _by_differences(self, solution: Solution, constant: Constant) -> Differences:

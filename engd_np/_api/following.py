@@ -16,7 +16,7 @@ from .._cells.price import price
 from .._cells.transfer import meshes_of
 from .._language import Unknown
 from .._strides import Strides, steps_over
-from .arclength import Extent, Gauge, Sample, Span
+from .arclength import ConstantRange, Extent, Gauge, Sample
 from .stations import Corrector, Posed, Station, afresh
 
 _STRIDES = Strides(shortest=1e-4, longest=0.25, most_gain=0.1)
@@ -45,7 +45,7 @@ _MOST_TRIES_AT_FOLD = 10
 """The secant method takes about four."""
 
 
-class Stop(NamedTuple):
+class BranchPoint(NamedTuple):
     """A solution to be shown."""
 
     station: Station
@@ -71,7 +71,7 @@ class _Knot(NamedTuple):
         return _Knot(station, station.solution(pinned), station.value, slope)
 
 
-class _Step(NamedTuple):
+class _ArcStep(NamedTuple):
     posed: Posed
     pinned: Any
     """The expression that its level stands for."""
@@ -105,7 +105,7 @@ def _strain(gauge: Gauge, direction: float, sample: Sample, new_direction: float
 
 
 class Follower:
-    def __init__(self, corrector: Corrector, span: Span, tol: float) -> None:
+    def __init__(self, corrector: Corrector, span: ConstantRange, tol: float) -> None:
         self._corrector = corrector
         self._span = span
         self._tol = tol
@@ -118,12 +118,12 @@ class Follower:
         self._obstacle = ""
         """Why the last step failed."""
 
-    def stops(self, start: Any) -> Generator[Stop, None, End]:
+    def stops(self, start: Any) -> Generator[BranchPoint, None, End]:
         """Yield the solutions along the branch, and return why it has ended."""
         station = self._corrector.first(start, self._tol)
         if not station.solution.success:
             return End(False, f"There is no solution to start from, at {self._at(station)}. {station.solution.message}")
-        yield Stop(station)
+        yield BranchPoint(station)
         self._most_unknowns = _MOST_GROWTH_OF_MESH * len(station.solution.theta)
         direction, stride, standstills = copysign(1.0, self._span.last - self._span.first), _FIRST_STRIDE, 0
         extents: Mapping[Unknown, Extent] = {}
@@ -159,7 +159,7 @@ class Follower:
 
     def _longest_step(
         self, station: Station, gauge: Gauge, direction: float, stride: float
-    ) -> tuple[_Step | None, float]:
+    ) -> tuple[_ArcStep | None, float]:
         while not (step := self._step(station, gauge, direction, stride)):
             self._setbacks += 1
             if self._setbacks > _MOST_SETBACKS or not (shorter := _STRIDES.after_failure(stride)):
@@ -168,7 +168,7 @@ class Follower:
         self._setbacks = max(self._setbacks - _RECOVERY, 0.0)
         return step, stride
 
-    def _step(self, station: Station, gauge: Gauge, direction: float, stride: float) -> _Step | None:
+    def _step(self, station: Station, gauge: Gauge, direction: float, stride: float) -> _ArcStep | None:
         """Return a step of about this length, unless it fails."""
         corrector, span, origin = self._corrector, self._span, gauge.origin
         change = direction * stride / float(np.linalg.norm(gauge.tangent(origin)))
@@ -193,7 +193,7 @@ class Follower:
         new_direction, strain = copysign(1.0, level - here), inf
         with suppress(ValueError):  # it has no tangent
             strain = _strain(gauge, direction, gauge.sample(found), new_direction)
-        step = _Step(posed, pinned, found, new_direction, strain)
+        step = _ArcStep(posed, pinned, found, new_direction, strain)
         if strain <= 1 and not (pin and self._may_hide_folds(station, step)):
             return step
         self._obstacle = "The solutions beyond are on no smooth arc through this one."
@@ -225,16 +225,16 @@ class Follower:
             self._most_unknowns = _MOST_GROWTH_OF_MESH * len(found.solution.theta)
         return found
 
-    def _may_hide_folds(self, station: Station, step: _Step) -> bool:
+    def _may_hide_folds(self, station: Station, step: _ArcStep) -> bool:
         """Return whether the constant may have turned twice within a step."""
         cubic = _cubic(step.knots(station))
         turns = cubic.derivative().roots()
         return len(turns) == 2 and abs(np.ptp(cubic(turns)) * self._span.slope(station.value)) > AS_GOOD_AS_ZERO
 
-    def _stops_within(self, station: Station, step: _Step) -> Generator[Stop, None, End | None]:
+    def _stops_within(self, station: Station, step: _ArcStep) -> Generator[BranchPoint, None, End | None]:
         """Yield any fold in a step, and then its last station or the end of the interval."""
         if step.posed is self._corrector.natural:
-            yield Stop(step.station)
+            yield BranchPoint(step.station)
             return self._arrival(step.station) if step.station.value in self._span else None
         knots = step.knots(station)
         if knots[0].slope * knots[1].slope < 0:
@@ -243,9 +243,9 @@ class Follower:
             knots.insert(1, fold)
         for before, knot in pairwise(knots):
             if 0 < self._span.share(knot.value) < 1:
-                yield Stop(knot.station, is_fold=knot is not knots[-1])
+                yield BranchPoint(knot.station, is_fold=knot is not knots[-1])
             elif last := self._landing(step, [before, knot]):
-                yield Stop(last)
+                yield BranchPoint(last)
                 return self._arrival(last)
             else:
                 return End(False, f"The interval ends beyond {self._at(before.station)}. {self._obstacle}")
@@ -254,13 +254,13 @@ class Follower:
     def _arrival(self, station: Station) -> End:
         return End(True, f"The branch leaves the interval at {self._at(station)}.")
 
-    def _between(self, step: _Step, knots: list[_Knot], level: float, value: float) -> Station | None:
+    def _between(self, step: _ArcStep, knots: list[_Knot], level: float, value: float) -> Station | None:
         """Solve at another level of a step, from the nearest knot."""
         near = min(knots, key=lambda knot: abs(knot.level - level))
         change = (level - near.level) / near.station.rate(step.pinned)
         return self._solved(step.posed, level, value, near.station, change, self._tol)
 
-    def _fold(self, step: _Step, bracket: list[_Knot]) -> _Knot | None:
+    def _fold(self, step: _ArcStep, bracket: list[_Knot]) -> _Knot | None:
         """Return the root of the constant's derivative, by the secant method within a bracket."""
         cubic, knots = _cubic(bracket), list(bracket)
         level = float(cubic.derivative().roots()[0])
@@ -279,7 +279,7 @@ class Follower:
                 level = (bracket[0].level + bracket[1].level) / 2
         return min(knots[2:], key=lambda one: abs(one.slope))
 
-    def _landing(self, step: _Step, knots: list[_Knot]) -> Station | None:
+    def _landing(self, step: _ArcStep, knots: list[_Knot]) -> Station | None:
         """Return the solution at the end of the interval, which the constant passes between two knots."""
         end, cubic = self._span.value(float(self._span.share(knots[1].value) >= 1)), _cubic(knots)
         level = brentq(lambda level: cubic(level) - end, knots[0].level, knots[1].level)

@@ -35,8 +35,11 @@ def load(path: PathLike, problem: Problem | None = None) -> Any:
         problem: The one that was solved. With it, the solution evaluates your own expressions. Without it, it
             evaluates fields and parameters by their names.
 
-    Example:
-        >>> engd.load("run.npz")("u", x=0.5)
+    Examples:
+        >>> root = engd.Parameter(1.0, name="root")
+        >>> engd.solve(engd.Problem(engd.Residual(root**2 - 4))).save("run.npz")
+        >>> round(engd.load("run.npz")("root"), 10)
+        2.0
     """
     saved = read(path)
     if isinstance(saved, Record):

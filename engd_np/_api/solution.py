@@ -65,14 +65,7 @@ _NO_SYMBOLS = Symbols()
 
 
 class Solution:
-    """What `solve`, `minimize`, `least_squares` and `load` return.
-
-    `solution(expression, x=xs, y=0.5)` broadcasts the coordinates and gives NumPy values.
-    It also takes a `Points`, and the name of an unknown in the place of an expression. A tensor's axes come last.
-
-    With expressions for the coordinates, as in `solution(u, x=x, y=y)`, it gives an expression. That has no unknown,
-    so it may stand in another problem, and it has derivatives.
-    """
+    """What `solve`, `minimize`, `least_squares` and `load` return. Print it for a summary."""
 
     def __init__(
         self,
@@ -113,6 +106,17 @@ class Solution:
         )
 
     def __call__(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:
+        """Return the values of any expression, as NumPy's. A tensor's axes come last.
+
+        They are NaN outside a field's domain, and so is an integral across a hole. Only a network that you chose
+        extrapolates, with a warning, and your own function without.
+
+        Args:
+            expression: An expression, or the name of an unknown or of a constant.
+            points: A `Points`, in the place of coordinates.
+            coordinates: Numbers or arrays, which are broadcast together. With expressions, as in
+                `solution(u, x=x)`, the result is an expression too, which may stand in another problem.
+        """
         if self._fields.is_symbolic(points, coordinates):
             return self._fields.as_given(expression, coordinates)
         return self._fields.evaluate(expression, points, coordinates)
@@ -142,7 +146,10 @@ class Solution:
 
     @property
     def theta(self) -> HostArray:
-        """The unknowns, in order of first appearance in the terms."""
+        """The parameters θ of all unknowns, in order of their first appearance in the terms.
+
+        They are a network's scaled weights, the coefficients of cells, and the logarithm of a positive parameter.
+        """
         return self._record.theta.copy()
 
     @property
@@ -152,6 +159,7 @@ class Solution:
 
     @property
     def energy(self) -> float:
+        """The sum of the terms, and of any interface conditions between cells."""
         return self._record.energy
 
     @property
@@ -165,17 +173,24 @@ class Solution:
 
     @property
     def iterations(self) -> int:
+        """The number of steps, or of windows of time."""
         return len(self._record.history) - 1
 
     @property
     def history(self) -> Mapping[str, np.ndarray]:
-        """`iteration`, `energy` and `seconds`: at the start, and after each iteration."""
+        """`iteration`, `energy` and `seconds`: at the start, and after each iteration.
+
+        The energy jumps where the library changes points, weights or cells.
+        """
         energy, seconds = self._record.history.T.copy()
         return {"iteration": np.arange(len(energy)), "energy": energy, "seconds": seconds}
 
     @property
     def status(self) -> Status:
-        """Why the run stopped."""
+        """Why the run stopped: "converged", "stalled", "diverged", "max_iterations", "max_time" or "stopped".
+
+        A run that stalls short of `tol` is often a `success` all the same.
+        """
         return Status(self._record.status)
 
     @property
@@ -188,11 +203,12 @@ class Solution:
 
     @property
     def message(self) -> str:
+        """The verdict in words. For a failure it names the cause, the place and a remedy."""
         return self._record.message
 
     @property
     def route(self) -> str | None:
-        """How steps were assembled: "sparse", "dense", "chunked" or "row-space". None for a first-order method."""
+        """How steps were assembled: "sparse", "dense", "chunked", "row-space" or "windows"; None for GD."""
         return self._record.route
 
     @cached_property

@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """What a callback sees after an iteration. Call it like a solution."""
+    """What a callback sees after an iteration. Call it as you would a solution.
+
+    Attributes:
+        iteration: Its number.
+        energy: The sum of the terms.
+    """
 
     iteration: int
     energy: float
@@ -40,6 +45,7 @@ class State:
 
     @property
     def theta(self) -> HostArray:
+        """The parameters θ."""
         return self._approximation.theta
 
     def __call__(self, expression: Any, points: "Points | None" = None, /, **coordinates: Any) -> Any:

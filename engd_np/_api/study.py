@@ -22,11 +22,15 @@ _MOST_EVALUATIONS = 20_000
 def objective(
     problem: Any, model: Any = None, theta0: Any = None, *, seed: int = 0, backend: str = "numpy"
 ) -> ObjectiveView:
-    """`objective(problem, seed=0)`, `objective(residual, theta0)` or `objective(functional, model, theta0)`.
+    """Return what a method sees of a problem: its energy and the derivatives of that, as functions of θ.
 
-    The result has `.theta0`, `.rows` and `.resampled(seed)`, and at any θ `.energy`, `.gradient`, `.residual`,
-    `.tangents`, `.gram`, `.jvp` and `.vjp`. For a problem it has the networks, points and weights to which
-    `solve(..., adapt=False)` keeps.
+    Write `objective(problem, seed=0)`, `objective(residual, theta0)` or `objective(functional, model, theta0)`. For a
+    problem, it has the networks, points and weights to which `solve(..., adapt=False)` keeps.
+
+    Examples:
+        >>> valley = engd.objective(lambda theta: np.array([theta[0] - 1, 3 * theta[1]]), [0.0, 1.0])
+        >>> valley.energy(valley.theta0), valley.gram(valley.theta0).diagonal()
+        (5.0, array([1., 9.]))
     """
     with np.errstate(all="ignore"):
         if not isinstance(problem, Problem):
@@ -48,9 +52,20 @@ def objective(
 
 
 def flow(objective: ObjectiveView, times: Any) -> HostArray:
-    """Return θ along dθ/dt = −G⁺g, from `theta0` at time 0: one row for each of the times.
+    """Return θ along ENGD's flow dθ/dt = −G⁺g, from `theta0` at time 0.
 
     The flow is smooth where G keeps its rank. A network's G doesn't, and its flow is stiff.
+
+    Args:
+        objective: What `objective` returns.
+        times: One or more, none of them negative.
+
+    Returns:
+        A row of θ for each of the times.
+
+    Examples:
+        >>> engd.flow(engd.objective(lambda theta: 5 * theta, [1.0]), [0, 1]).round(6).tolist()
+        [[1.0], [0.367879]]
     """
     from scipy.integrate import solve_ivp
 

@@ -21,7 +21,7 @@ from .program import Context, Program
 from .solid_rules import rule_in_solid
 from .stated_models import formula_of
 from .statement import Statement
-from .terms import Piece, ProblemObjective, ProblemPoint, problem_objective
+from .terms import PlacedTerm, ProblemObjective, ProblemPoint, problem_objective
 
 _FLOATS_PER_COORDINATE, _FLOATS_PER_POINT = 3, 8
 """A rule takes so many while it is drawn."""
@@ -148,11 +148,11 @@ class Assembler(NamedTuple):
         is_relative = any(model.is_positive for model in discretisation.models) and term in statement.relative_programs
         return statement.relative_programs[term] if is_relative else statement.programs[term]
 
-    def _piece(self, discretisation: Discretisation, term: int, rule: Rule) -> Piece:
+    def _piece(self, discretisation: Discretisation, term: int, rule: Rule) -> PlacedTerm:
         statement = self.statement
         stated = statement.terms[term]
         domain = None if stated._given else stated.domain
-        return Piece(self.program(discretisation, term), rule, term in statement.energies, domain=domain)
+        return PlacedTerm(self.program(discretisation, term), rule, term in statement.energies, domain=domain)
 
     def first_point(self, discretisation: Discretisation) -> ProblemPoint:
         objective = self.objective(discretisation)

@@ -11,7 +11,7 @@ from .._linalg import Block
 from .sampling import Evaluation
 
 
-class Batch:
+class ResidualRows:
     """The rows √weight·(e + multiplier) of a `Residual`."""
 
     def __init__(self, values: Evaluation, roots: Array, multiplier: Array | None) -> None:

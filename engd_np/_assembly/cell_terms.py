@@ -22,7 +22,7 @@ from .roots import with_tolerant_roots
 from .row_sizes import wavenumbers
 from .statement import Statement
 from .suitability import axis_orders, by_domain, governing, inner_equations
-from .terms import Piece
+from .terms import PlacedTerm
 
 
 def highest_derivatives(program: Program) -> set[Expression]:
@@ -42,7 +42,7 @@ def _relaxed(program: Program, factor: float) -> Program:
 class Interface(NamedTuple):
     """One condition on all faces across one axis."""
 
-    piece: Piece
+    piece: PlacedTerm
     term: int
     """A term that governs its field."""
     cells: list[tuple[Mesh, Indices]]
@@ -50,7 +50,7 @@ class Interface(NamedTuple):
 
 
 class CellTerms(NamedTuple):
-    pieces: list[Piece]
+    pieces: list[PlacedTerm]
     """One for each term."""
     interfaces: list[Interface]
     scales: CellScales
@@ -74,7 +74,7 @@ def _interfaces(
             sizes_in_cells = scales.units[index] * wavenumbers(mesh)[:, axis] ** order
             sizes = sizes_in_cells[sides].max(axis=0)
             scaled = replace(rule, mean=unit * rule.mean / sizes**2)
-            piece = Piece(jump(field, axis, order), scaled, False, scales.importance_of(cells))
+            piece = PlacedTerm(jump(field, axis, order), scaled, False, scales.importance_of(cells))
             yield Interface(piece, governing(statement, field)[0], cells)
 
 
@@ -131,7 +131,7 @@ def cell_terms(
             weight = unit / (statement.terms[term].weight or 1.0)
             rule = replace(rule, mean=weight * rule.mean / _above_rounding(sizes, term, statement.siblings[term]) ** 2)
             importance = scales.importance_of(scales.cells_of(term))
-        pieces.append(Piece(program, rule, term in statement.energies, importance))
+        pieces.append(PlacedTerm(program, rule, term in statement.energies, importance))
 
     interfaces = [
         interface

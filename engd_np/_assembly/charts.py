@@ -50,7 +50,7 @@ class Chart(Protocol):
         """
 
 
-class Flat:
+class FlatChart:
     """A solid, or a face along the axes. Its parameters are its free coordinates."""
 
     def __init__(self, box: Bounds) -> None:
@@ -99,7 +99,7 @@ class Curved:
         return np.asarray(np.clip([parameters - reach, parameters + reach], EPS, 1 - EPS))
 
 
-class Around(Flat):
+class Around(FlatChart):
     """The box around a curved patch of many dimensions, whose own parameters are too tangled to enclose."""
 
     def __init__(self, patch: Patch) -> None:
@@ -155,7 +155,7 @@ def _has_many_axes(patch: Patch) -> bool:
 def _of_boundary(patch: Patch, domain: Domain) -> Chart:
     extents = sum(low < high for low, high in patch.box.values())
     if extents == domain._dimension:
-        return Flat(patch.box)
+        return FlatChart(patch.box)
     return Around(patch) if _has_many_axes(patch) else Curved(patch, domain._bounds)
 
 
@@ -169,7 +169,7 @@ def charts_of(domain: Domain) -> Iterator[Chart]:
     if len(domain._names) > SPACE:
         yield from (Billiard(patch, domain._names) for patch in filter(_has_many_axes, domain._patches))
     if domain._solid:
-        yield Flat(domain._bounds)
+        yield FlatChart(domain._bounds)
     else:
         yield from (_of_boundary(patch, domain) for patch in domain._patches)
 

@@ -18,13 +18,13 @@ from .statement import Statement
 from .suitability import inner_equations
 
 
-class Diffusion(NamedTuple):
+class LeadingPart(NamedTuple):
     field: Field
     coefficient: Expression
     """±a/Lᵐ, summed over the axes."""
 
 
-def _diffusion(program: Program) -> Diffusion | None:
+def _diffusion(program: Program) -> LeadingPart | None:
     """Return None unless an equation's highest derivatives along the axes are of even order, and of one field."""
     order = max((sum(leaf._orders) for leaf in program.field_partials), default=0)
     highest = {leaf: first for leaf, first in program.field_partials.items() if max(leaf._orders) == order}
@@ -34,10 +34,10 @@ def _diffusion(program: Program) -> Diffusion | None:
     (field,) = fields
     lengths = [float(np.ptp(field.domain._bounds[name])) for name in field._names]
     total = sum(first / float(np.prod(np.power(lengths, leaf._orders))) for leaf, first in highest.items())
-    return Diffusion(field, (-1) ** (order // 2) * total)
+    return LeadingPart(field, (-1) ** (order // 2) * total)
 
 
-def diffusions(statement: Statement) -> dict[int, Diffusion]:
+def diffusions(statement: Statement) -> dict[int, LeadingPart]:
     """Return that of each equation that has one. A system of first order has those of the equations it stands for."""
     definitions = definitions_in(statement)
     found = {}
@@ -48,7 +48,7 @@ def diffusions(statement: Statement) -> dict[int, Diffusion]:
 
 
 def with_inertia(
-    program: Program, diffusion: Diffusion, inertia: float, rule: Rule, theta: HostArray, context: Context
+    program: Program, diffusion: LeadingPart, inertia: float, rule: Rule, theta: HostArray, context: Context
 ) -> Program:
     """Return the equation of a step from θ, on this rule."""
     start, coefficient = (evaluate(Program(one, 0), rule, theta, context) for one in diffusion)

@@ -36,13 +36,13 @@ from .cell_rules import INTEGRATION_DENSITY, rule_on_cells
 from .evaluator import Site, given_values
 from .features import given_features
 from .over_knobs import knobs_under, over_knobs
-from .panels import Panels, panels
+from .panels import PanelRule, panels
 from .points import FRESH_DENSITY, plain_rule, scattered_rule
 from .program import Context, Program
 from .sampling import evaluate
 from .solid_rules import rule_in_solid
 from .suitability import COVERED, clips_exactly
-from .unseen import Hidden, ProbedFeature, probed_features, unseen_by
+from .unseen import ProbedFeature, UnseenFeature, probed_features, unseen_by
 
 _GUIDE_TOLS = {1: SOLVE_ROUNDING, 2: 1e-5, 3: 1e-3}
 """By dimension, for what only shows a feature. They rise, as the line of a kink has no end."""
@@ -117,10 +117,10 @@ def _features(leaf: Integral) -> list[ProbedFeature]:
     return [] if isinstance(leaf._domain, Points) else probed_features(_hints(leaf)[0], leaf._domain, _given)
 
 
-def unseen_in(leaf: Integral, rule_of: Callable[[Integral], Rule]) -> Hidden:
+def unseen_in(leaf: Integral, rule_of: Callable[[Integral], Rule]) -> UnseenFeature:
     """Return the largest feature of its given factors that its rule has missed."""
     features = _features(leaf)
-    return unseen_by(rule_of(leaf), _hints(leaf)[0], features, _given) if features else Hidden()
+    return unseen_by(rule_of(leaf), _hints(leaf)[0], features, _given) if features else UnseenFeature()
 
 
 def _tolerances(leaf: Integral, integrands: int, guides: int) -> HostArray:
@@ -179,7 +179,7 @@ def _usual_gap(leaf: Integral, usual: Rule) -> float:
 
 def _in_term(leaf: Integral, usual: Rule) -> Rule:
     """Return the rule of an integral in a term. It can't follow the unknowns, which have no values yet."""
-    found = None if isinstance(usual, Panels) else _for_factors(leaf)
+    found = None if isinstance(usual, PanelRule) else _for_factors(leaf)
     if not found or _usual_gap(leaf, usual) <= _AGREED:
         return usual
     rule, error = found
@@ -316,7 +316,7 @@ def _for_values(leaf: Integral, outer: Rule, theta: HostArray, context: Context,
         denser, error = thinner, 0.0  # on many cells in space, each step doubles the nodes
     else:
         denser = rule_of(1)
-        if isinstance(usual, Panels) and _agree(leaf, (usual, denser), outer, theta, context):
+        if isinstance(usual, PanelRule) and _agree(leaf, (usual, denser), outer, theta, context):
             return denser
         error = gap(usual, denser)
     best = denser

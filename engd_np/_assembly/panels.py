@@ -18,7 +18,7 @@ _MOST_PANELS_ON_LINE, _MOST_PANELS = 300, 12
 
 
 @dataclass(eq=False, repr=False)
-class Panels(Rule):
+class PanelRule(Rule):
     """Gauss nodes on as many parts of the interval as there are cells. As a plain rule, it has equal parts."""
 
     edges: Mapping[Expression, HostArray]
@@ -46,7 +46,7 @@ class Panels(Rule):
 
 def panels(
     leaf: Integral, index: Mapping[Unknown, int], models: Sequence[Model], least: int, density: float
-) -> Panels | None:
+) -> PanelRule | None:
     """Return at `least` so many nodes, or None unless a field on cells runs with the integral's one variable."""
     if not isinstance(leaf._domain, UnitInterval):
         return None
@@ -66,4 +66,4 @@ def panels(
     count = ceil(max(density * INTEGRATION_DENSITY * (degree + 1), least / parts))
     (unit,), weights = gauss_grid((count,), (False,))
     measure = np.tile(weights / parts, parts)
-    return Panels({name: ((np.arange(parts)[:, None] + unit) / parts).ravel()}, measure, measure, edges)
+    return PanelRule({name: ((np.arange(parts)[:, None] + unit) / parts).ravel()}, measure, measure, edges)

@@ -14,7 +14,7 @@ from .._geometry import Rule
 from .._language import ZERO, Expression, Field, Integral, Parameter, leaves_of
 from .._models import Jet, Tangents, Tiles
 from .evaluator import Evaluator, Quadrature, Site, Values, given_values, on_backend
-from .panels import Panels
+from .panels import PanelRule
 from .program import Context, Program, check_integrals
 
 TangentParts: TypeAlias = list[tuple[int, Tangents]]
@@ -67,7 +67,7 @@ class Sampled:
             if leaf in known:
                 continue
             rule = context.nodes(leaf)
-            if isinstance(rule, Panels):
+            if isinstance(rule, PanelRule):
                 nodes, measure = rule.at(site, leaf, context.quadrature)
             else:
                 nodes, measure = site.times(rule, leaf._free), rule.measure[None]
@@ -213,7 +213,7 @@ def _totals(program: Program, theta: HostArray, context: Context) -> dict[Expres
         if leaf._free:
             continue
         check_integrals(leaf, 1, context.quadrature, context.backend)
-        if not isinstance(rule := context.nodes(leaf), Panels):
+        if not isinstance(rule := context.nodes(leaf), PanelRule):
             found[leaf] = (evaluate(integrand, rule, theta, context) * rule.measure).sum(keepdims=True)
     return found
 

@@ -17,7 +17,7 @@ from .._language import ZERO, Domain, Field, Parameter, Unknown
 from .._linalg import Block, Chunked, RowPoint, assemble
 from .._models import Matrix, Tangents
 from .._sparse.form import SparseObjective
-from .batches import Batch, EnergyBatch, curved_groups
+from .batches import EnergyBatch, ResidualRows, curved_groups
 from .discretisation import Stream
 from .evaluator import Site
 from .points import plain_rule, stacked
@@ -32,7 +32,7 @@ TANGENT_CHANGE = 2.0
 """A step may change the logarithm of a parameter's tangent by so much."""
 
 
-class Piece(NamedTuple):
+class PlacedTerm(NamedTuple):
     """A term on its points."""
 
     program: Program
@@ -62,12 +62,12 @@ class _Slice(NamedTuple):
 class _Sampling:
     """This process's share of the points. It is bound on first use, and once for all weights."""
 
-    def __init__(self, pieces: Sequence[Piece], context: Context, communicator: Communicator) -> None:
+    def __init__(self, pieces: Sequence[PlacedTerm], context: Context, communicator: Communicator) -> None:
         self.pieces = pieces
         self.context = context
         self._share = communicator.share
 
-    def _slices(self, pieces: Sequence[Piece]) -> list[_Slice]:
+    def _slices(self, pieces: Sequence[PlacedTerm]) -> list[_Slice]:
         slices = []
         for term, (program, rule, is_energy, *_) in enumerate(pieces):
             for part in batch_slices(program, self._share(len(rule)), self.context):
@@ -92,7 +92,9 @@ class _Sampling:
     @cached_property
     def of_unknowns(self) -> list[_Slice]:
         """Each unknown by itself, averaged over the points of its largest term."""
-        return self._slices([Piece(Program(one, 1), self.largest_rule(one), False) for one in self.context.unknowns])
+        return self._slices(
+            [PlacedTerm(Program(one, 1), self.largest_rule(one), False) for one in self.context.unknowns]
+        )
 
     def largest_rule(self, unknown: Unknown) -> Rule:
         if isinstance(unknown, Parameter):
@@ -103,7 +105,7 @@ class _Sampling:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ProblemObjective(SparseObjective):
-    pieces: Sequence[Piece]
+    pieces: Sequence[PlacedTerm]
     context: Context
     sampling: _Sampling
     weights: Sequence[float]
@@ -125,12 +127,12 @@ class ProblemObjective(SparseObjective):
         weights = (*weights, *self.weights[len(weights) :])
         return replace(self, weights=weights, multipliers=moved, ridge_roots=roots, is_ridged=any(ridges))
 
-    def batch(self, some: _Slice, theta: Array) -> Batch | EnergyBatch:
+    def batch(self, some: _Slice, theta: Array) -> ResidualRows | EnergyBatch:
         values, weight = some.sampled(theta), self.weights[some.term]
         if self.pieces[some.term].is_energy:
             return EnergyBatch(values, weight * some.weights)
         multiplier = self.multipliers.get(some.term)
-        return Batch(values, sqrt(weight) * some.weights, None if multiplier is None else multiplier[some.part])
+        return ResidualRows(values, sqrt(weight) * some.weights, None if multiplier is None else multiplier[some.part])
 
     def evaluate(self, theta: Array) -> "ProblemPoint":
         return ProblemPoint(self, self.communicator.agree_on_array(self.clipped(theta), self.backend))
@@ -187,7 +189,11 @@ class ProblemObjective(SparseObjective):
 
 
 def problem_objective(
-    pieces: Sequence[Piece], context: Context, theta0: Array, communicator: Communicator, minimum: float | None = None
+    pieces: Sequence[PlacedTerm],
+    context: Context,
+    theta0: Array,
+    communicator: Communicator,
+    minimum: float | None = None,
 ) -> ProblemObjective:
     """Return the objective with weights of 1."""
     backend, rows = context.backend, sum(piece.rows for piece in pieces)
@@ -220,7 +226,7 @@ class ProblemPoint(RowPoint):
         self.objective = objective
         self.theta = theta
         backend: Backend = objective.backend
-        self._kept: list[Batch | EnergyBatch] = []
+        self._kept: list[ResidualRows | EnergyBatch] = []
         self._states: list[Any] = []
         totals = backend.xp.zeros((2, len(objective.pieces) + 1))  # energies and sizes; the last are the ridges'
         for some in objective.sampling.of_terms:
@@ -255,7 +261,7 @@ class ProblemPoint(RowPoint):
         rows = xp.concatenate([xp.zeros(0), *states]) * self.importance()
         return sqrt(float(objective.communicator.sum((rows * rows).sum()[None], objective.backend)[0]))
 
-    def batches(self) -> Iterator[Batch | EnergyBatch]:
+    def batches(self) -> Iterator[ResidualRows | EnergyBatch]:
         if self.objective.kept_floats:
             return iter(self._kept)
         return (self.objective.batch(some, self.theta) for some in self.objective.sampling.of_terms)
@@ -325,7 +331,7 @@ class ProblemPoint(RowPoint):
 
     def l2_blocks(self) -> Iterator[Block]:
         for some in self.objective.sampling.of_unknowns:
-            yield from Batch(some.sampled(self.theta), some.weights, None).blocks()
+            yield from ResidualRows(some.sampled(self.theta), some.weights, None).blocks()
 
     def term_values(self, term: int) -> HostArray:
         """Return the term's expression at all its points."""

@@ -21,7 +21,7 @@ Values = Callable[[Sequence[Expression], Locations], HostArray]
 """It gives one row for each of some given expressions."""
 
 
-class Hidden(NamedTuple):
+class UnseenFeature(NamedTuple):
     share: float = 0.0
     """The integral of what was not seen, relative to that of the whole. It is a rough relative error."""
     place: Mapping[str, float] = {}
@@ -55,9 +55,11 @@ def probed_features(factors: Sequence[Expression], domain: Domain, values: Value
     return [feature for chart in charts_of(domain) for feature in _on_chart(chart, factors, domain, values)]
 
 
-def unseen_by(rule: Rule, factors: Sequence[Expression], features: Sequence[ProbedFeature], values: Values) -> Hidden:
+def unseen_by(
+    rule: Rule, factors: Sequence[Expression], features: Sequence[ProbedFeature], values: Values
+) -> UnseenFeature:
     """Return the largest feature of a factor that a rule has missed."""
-    worst = Hidden()
+    worst = UnseenFeature()
     seen = _sizes(factors, rule.points, values)
     largest, means = seen.max(axis=1, keepdims=True), seen @ rule.measure / rule.measure.sum()
     for probes, sizes in features:
@@ -65,5 +67,5 @@ def unseen_by(rule: Rule, factors: Sequence[Expression], features: Sequence[Prob
         shares = missed.sum(axis=1) / (means + missed.sum(axis=1) + np.finfo(float).tiny)
         if shares.max() > worst.share:
             point = missed[shares.argmax()].argmax()
-            worst = Hidden(float(shares.max()), {name: float(at[point]) for name, at in probes.points.items()})
+            worst = UnseenFeature(float(shares.max()), {name: float(at[point]) for name, at in probes.points.items()})
     return worst

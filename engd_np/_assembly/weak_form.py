@@ -28,7 +28,7 @@ _PROBES = 16
 """So many points stand for each patch of a surface."""
 
 
-class _Linear:
+class _LinearParts:
     """The coefficients of an expression that is linear in one field and its derivatives."""
 
     def __init__(self, expression: Expression, field: Field) -> None:
@@ -61,7 +61,7 @@ def _are_equal(ones: list[Expression], others: list[Expression], domain: Domain,
     return bool(abs(left - right).max() <= AMPLIFIED_ROUNDING * max(abs(left).max(), size))
 
 
-def _conductivity(equation: _Linear, field: Field) -> tuple[np.ndarray, int] | None:
+def _conductivity(equation: _LinearParts, field: Field) -> tuple[np.ndarray, int] | None:
     """Return A, with the sign that the equation was written with."""
     domain, axes = field.domain, range(len(field._names))
     pairs = list(product(axes, axes))
@@ -86,7 +86,7 @@ def _dot(ones: list[Expression], others: list[Expression]) -> Expression:
     return sum((one * other for one, other in zip(ones, others, strict=True)), ZERO)
 
 
-def _work_on(part: Domain, condition: _Linear, field: Field, conductivity: np.ndarray) -> Expression | None:
+def _work_on(part: Domain, condition: _LinearParts, field: Field, conductivity: np.ndarray) -> Expression | None:
     """Return the density on a wall, for a condition on the flux through it."""
     try:
         by_name = dict(zip(part._names, normal(part, of=field.domain), strict=True))
@@ -119,7 +119,7 @@ def as_energy(statement: Statement) -> dict[str, Term] | None:
         return None
 
     expression, bounds = complementarity_of(stated.expression)
-    equation = _Linear(expression, field)
+    equation = _LinearParts(expression, field)
     if not (equation.is_linear and equation.order == 2 and (found := _conductivity(equation, field))):
         return None
     (conductivity, sign), slopes = found, [field.diff(along) for along in field._args]
@@ -133,7 +133,7 @@ def as_energy(statement: Statement) -> dict[str, Term] | None:
         terms[f"{name}: bound {count}"] = Constraint(bound.margin >= 0, field.domain)
 
     for (name, term), part in zip(walls.items(), parts, strict=True):
-        condition = _Linear(term.expression, field)
+        condition = _LinearParts(term.expression, field)
         if not condition.order:
             terms[name] = Residual(term.expression, part)
         elif (

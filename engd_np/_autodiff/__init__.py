@@ -6,4 +6,4 @@ from .check import check_derivative
 from .hessian import Hessian, Partition
 from .jacobian import Jacobian, Seed
 from .parts import Parts, dense_parts
-from .tape import Call, Tape
+from .tape import RecordedCall, Tape

@@ -3,12 +3,12 @@
 import numpy as np
 
 from .._backend import Indices
-from .tape import Call, Tape, ancestry
+from .tape import RecordedCall, Tape, ancestry
 
 _CUTS = {"__getitem__", "container_take", "split", "array_split", "reshape", "ravel", "transpose"}
 
 
-def indices_in_theta(call: Call, theta: Call) -> Indices | None:
+def indices_in_theta(call: RecordedCall, theta: RecordedCall) -> Indices | None:
     """Return that of each entry of a call that only cuts or reshapes θ."""
     if call is theta:
         return np.arange(len(theta.value))

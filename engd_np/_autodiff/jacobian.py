@@ -12,8 +12,8 @@ from .._backend import Array, Indices, as_slice
 from .adjoints import Adjoint, NotRowwiseError
 from .parts import Parts, add_at, dense_parts
 from .probing import irregular, is_close
-from .rowwise import Allowance, Sweep
-from .tape import Call, Tape, ancestry, backward, forward, units
+from .rowwise import CallBudget, Sweep
+from .tape import RecordedCall, Tape, ancestry, backward, forward, units
 
 _FEW_PASSES = 8
 """So many plain passes through a user's function cost less than finding its rows' structure."""
@@ -24,7 +24,7 @@ _SHARE_OF_CALLS = 0.3
 class Seed(NamedTuple):
     """Each entry of a call's value, times its weight, is added to the row that owns it. Row −1 is none."""
 
-    call: Call | None
+    call: RecordedCall | None
     weights: Array
     owners: Indices
 
@@ -40,11 +40,11 @@ class Jacobian:
         self._seeds = [(call, Adjoint(weights, owners)) for call, weights, owners in seeds if call]
         self._calls = ancestry(call for call, _ in self._seeds)
         self._passes = min(self._size, count)
-        self._allowance = Allowance(_SHARE_OF_CALLS * self._passes * len(self._calls))
-        self._inner: dict[Call, Array] = {}
+        self._allowance = CallBudget(_SHARE_OF_CALLS * self._passes * len(self._calls))
+        self._inner: dict[RecordedCall, Array] = {}
 
     @classmethod
-    def of(cls, tape: Tape, call: Call | None, shape: tuple[int, ...]) -> "Jacobian":
+    def of(cls, tape: Tape, call: RecordedCall | None, shape: tuple[int, ...]) -> "Jacobian":
         """Return the Jacobian with a row for each entry of a call's value."""
         rows = np.arange(prod(shape)).reshape(shape)
         return cls(tape, [Seed(call, tape.backend.xp.ones(shape), rows)], rows.size)
@@ -69,7 +69,7 @@ class Jacobian:
                 return parts
         return None
 
-    def _tangents_of(self, call: Call) -> Array:
+    def _tangents_of(self, call: RecordedCall) -> Array:
         """Return those of a value that the rows share."""
         if call not in self._inner:
             inner = Jacobian.of(self._tape, call, call.shape)

@@ -11,7 +11,7 @@ from .._backend import Array, Backend, HostArray, Indices
 from . import rules
 from .adjoints import NOBODY, Adjoint, NotRowwiseError, compact
 from .arrays import indices_in_theta
-from .tape import Call, ancestry, forward
+from .tape import RecordedCall, ancestry, forward
 
 ROUNDING = 1e-11
 """Two ways to one product differ by less than this share of its largest entry."""
@@ -45,7 +45,7 @@ class Link(NamedTuple):
     """The way from a call to the nearest array among its ancestors, past any lists."""
 
     position: int
-    parent: Call
+    parent: RecordedCall
     vjp: Callable[[Any], Any]
 
     def traced(self, adjoint: Adjoint, count: int, backend: Backend) -> Adjoint | None:
@@ -69,7 +69,7 @@ class Link(NamedTuple):
         return Adjoint(pulled, found) if is_kept else None
 
 
-def links(call: Call, backend: Backend) -> Iterator[Link]:
+def links(call: RecordedCall, backend: Backend) -> Iterator[Link]:
     for position, parent in call.varying_parents():
         vjp = partial(call.vjp, position)
         if not hasattr(parent.value, "shape") and not isinstance(parent.value, float | complex):
@@ -84,7 +84,7 @@ def _composed(outer: Callable[[Any], Any], inner: Callable[[Any], Any], value: A
     return outer(inner(value))
 
 
-def _rules_agree(call: Call, position: int, backend: Backend) -> bool:
+def _rules_agree(call: RecordedCall, position: int, backend: Backend) -> bool:
     """A few of autograd's reverse rules are wrong for unusual arguments, where its forward ones are right."""
     parent = call.parents[position]
     if not (rules.has_forward_rule(call.function) and rules.is_real_array(call.value)):
@@ -98,17 +98,17 @@ def _rules_agree(call: Call, position: int, backend: Backend) -> bool:
 class Diagonals:
     """Finds the calls in which each entry depends on just one of θ, as in a scaled slice of it."""
 
-    def __init__(self, theta: Call, backend: Backend) -> None:
+    def __init__(self, theta: RecordedCall, backend: Backend) -> None:
         self._theta = theta
         self._backend = backend
         self._size = len(theta.value)
 
     @cached_property
-    def _tangents(self) -> list[dict[Call, Any]]:
+    def _tangents(self) -> list[dict[RecordedCall, Any]]:
         directions = np.ones(self._size), np.arange(self._size), irregular(self._size)
         return [{self._theta: self._backend.asarray(direction)} for direction in directions]
 
-    def of(self, call: Call) -> tuple[Indices, Array | None] | None:
+    def of(self, call: RecordedCall) -> tuple[Indices, Array | None] | None:
         """Return each entry's index in θ and its slope. None is a slope of 1."""
         if (indices := indices_in_theta(call, self._theta)) is not None:
             return np.ravel(indices), None

@@ -9,7 +9,7 @@ import numpy as np
 from autograd.numpy.numpy_vjps import dot_adjoint_0, dot_adjoint_1
 
 from .rules import is_basic, is_real_array, shape_of
-from .tape import Call
+from .tape import RecordedCall
 
 UNIT = "-"
 """The label of every axis of length 1, which broadcasts."""
@@ -23,7 +23,7 @@ class Subscripts(NamedTuple):
     result: str
 
 
-def subscripts(call: Call) -> Subscripts | None:
+def subscripts(call: RecordedCall) -> Subscripts | None:
     if not (found := _of_elementwise(call) if call.is_elementwise else _of_product(call)):
         return None
     operands = {at: _with_units(labels, shape_of(call.args[at])) for at, labels in found.operands.items()}
@@ -36,12 +36,12 @@ def _with_units(labels: str, shape: Sequence[int]) -> str:
     return "".join(UNIT if size == 1 else label for label, size in zip(labels, shape, strict=True))
 
 
-def _of_elementwise(call: Call) -> Subscripts:
+def _of_elementwise(call: RecordedCall) -> Subscripts:
     result = ascii_letters[: len(call.shape)]
     return Subscripts({at: result[len(result) - len(parent.shape) :] for at, parent in call.parents.items()}, result)
 
 
-def _of_sum(call: Call) -> Subscripts | None:
+def _of_sum(call: RecordedCall) -> Subscripts | None:
     labels = ascii_letters[: len(shape_of(call.args[0]))]
     if not labels or len(call.args) > 2 or not set(call.options) <= {"axis", "keepdims"}:
         return None
@@ -59,7 +59,7 @@ def _of_stacked_matmul(left_rank: int, right_rank: int) -> Subscripts:
     return Subscripts({0: left, 1: right}, stack + rows + "Z")
 
 
-def _of_product(call: Call) -> Subscripts | None:
+def _of_product(call: RecordedCall) -> Subscripts | None:
     if not is_real_array(call.value):
         return None
     raw, args = call.function.fun, call.args
@@ -96,7 +96,7 @@ def _of_product(call: Call) -> Subscripts | None:
     return Subscripts({0: a, 1: b}, product)
 
 
-def _of_reshape(call: Call) -> Subscripts | None:
+def _of_reshape(call: RecordedCall) -> Subscripts | None:
     """Return None unless it only adds or drops axes of length 1."""
     before, index = shape_of(call.args[0]), call.args[1] if call.function.__name__ == "__getitem__" else ()
     if any(isinstance(part, slice) and part.step for part in (index if type(index) is tuple else [index])):

@@ -19,11 +19,11 @@ from .probing import Diagonals, links
 from .products import UNIT, Subscripts, subscripts
 from .rules import is_real_array
 from .sharing import arranged, by_entries, merged, outer_products
-from .tape import Call
+from .tape import RecordedCall
 
 
 @dataclass
-class Allowance:
+class CallBudget:
     """How many more calls may be gone through before many plain passes would have been cheaper."""
 
     left: float
@@ -38,7 +38,12 @@ class Sweep:
     """One reverse pass, for `count` rows. `tangents_of` gives the formed tangents of an earlier call."""
 
     def __init__(
-        self, theta: Call, count: int, backend: Backend, allowance: Allowance, tangents_of: Callable[[Call], Array]
+        self,
+        theta: RecordedCall,
+        count: int,
+        backend: Backend,
+        allowance: CallBudget,
+        tangents_of: Callable[[RecordedCall], Array],
     ) -> None:
         self._theta = theta
         self._count = count
@@ -46,11 +51,11 @@ class Sweep:
         self._allowance = allowance
         self._tangents_of = tangents_of
         self._diagonals = Diagonals(theta, backend)
-        self._waiting: dict[Call, dict[Any, Adjoint]] = defaultdict(dict)
-        self._shared: dict[tuple[Call, Any], list[Outer]] = defaultdict(list)
+        self._waiting: dict[RecordedCall, dict[Any, Adjoint]] = defaultdict(dict)
+        self._shared: dict[tuple[RecordedCall, Any], list[Outer]] = defaultdict(list)
         self._parts: list[Outer | Entries] = []
 
-    def add(self, call: Call, adjoint: Adjoint) -> None:
+    def add(self, call: RecordedCall, adjoint: Adjoint) -> None:
         self._allowance.spend()
         weights, owners = self._backend.asarray(adjoint.weights), adjoint.owners
         if weights.shape != call.shape or not is_real_array(call.value):
@@ -60,7 +65,7 @@ class Sweep:
             before = self._waiting[call].get(key)
             self._waiting[call][key] = Adjoint(weights if before is None else before.weights + weights, owners)
 
-    def run(self, calls: Sequence[Call]) -> Parts:
+    def run(self, calls: Sequence[RecordedCall]) -> Parts:
         for earlier, call in reversed(list(enumerate(calls))):
             adjoints = self._waiting.pop(call, {}).values()
             self._allowance.spend(0, len(adjoints) * earlier)  # a recurrence adds another row at each step
@@ -73,7 +78,7 @@ class Sweep:
         ]
         return Parts(parts, len(self._theta.value), self._count, self._backend).rows(0, self._count)
 
-    def _through(self, call: Call, adjoint: Adjoint) -> None:
+    def _through(self, call: RecordedCall, adjoint: Adjoint) -> None:
         labels = None if call is self._theta or call.is_elementwise else subscripts(call)
         if not (labels or call.is_elementwise):
             self._through_other(call, adjoint)
@@ -86,7 +91,7 @@ class Sweep:
                 assert labels
                 self._through_known(call, position, labels, adjoint)
 
-    def _through_known(self, call: Call, position: int, labels: Subscripts, adjoint: Adjoint) -> None:
+    def _through_known(self, call: RecordedCall, position: int, labels: Subscripts, adjoint: Adjoint) -> None:
         """The owners keep their axes. If the argument lacks the longest, that of the samples, they share it."""
         argument, parent, backend = labels.operands[position], call.parents[position], self._backend
         sizes = {label: size for label, size in zip(labels.result, adjoint.owners.shape, strict=True) if size > 1}
@@ -99,7 +104,7 @@ class Sweep:
         for weights, owners in adjoint.split(list(map(labels.result.index, lost)), backend):  # one for each output
             self.add(parent, Adjoint(call.vjp(position, weights), arranged(owners, kept, argument)))
 
-    def _through_other(self, call: Call, adjoint: Adjoint) -> None:
+    def _through_other(self, call: RecordedCall, adjoint: Adjoint) -> None:
         """Pass through a call whose axes aren't known, by probing it."""
         backend = self._backend
         weights, owners = adjoint
@@ -124,12 +129,12 @@ class Sweep:
             else:
                 raise NotRowwiseError
 
-    def _share(self, call: Call, term: Outer) -> None:
+    def _share(self, call: RecordedCall, term: Outer) -> None:
         self._allowance.spend()
         place = term.right is None, term.columns.shape, term.columns.tobytes(), term.rows.tobytes()
         self._shared[call, place].append(term)
 
-    def _in_theta(self, call: Call, part: Outer) -> Outer:
+    def _in_theta(self, call: RecordedCall, part: Outer) -> Outer:
         """Turn tangents in a call's entries into those in θ."""
         backend = self._backend
         if diagonal := self._diagonals.of(call):

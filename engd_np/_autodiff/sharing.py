@@ -10,7 +10,7 @@ from .._backend import Array, Backend
 from .adjoints import Adjoint, NotRowwiseError
 from .parts import Outer
 from .products import UNIT, Subscripts
-from .tape import Call, units
+from .tape import RecordedCall, units
 
 
 def arranged(array: Any, labels: str, groups: Sequence[str]) -> Any:
@@ -22,7 +22,7 @@ def arranged(array: Any, labels: str, groups: Sequence[str]) -> Any:
 
 
 def outer_products(
-    call: Call, position: int, labels: Subscripts, adjoint: Adjoint, samples: str, backend: Backend
+    call: RecordedCall, position: int, labels: Subscripts, adjoint: Adjoint, samples: str, backend: Backend
 ) -> Iterator[Outer]:
     """Yield each sample's adjoint times the product's other factor. The columns are the argument's entries."""
     argument, result = labels.operands[position], labels.result
@@ -55,7 +55,7 @@ def outer_products(
     return map(Outer, rows, entries, lefts, [*rights] * (len(entries) // len(rights)))
 
 
-def by_entries(call: Call, position: int, adjoint: Adjoint, backend: Backend) -> Outer:
+def by_entries(call: RecordedCall, position: int, adjoint: Adjoint, backend: Backend) -> Outer:
     """Take a forward pass through a call alone, for each entry of the argument. That serves any call."""
     shape = call.parents[position].shape
     weights, owners = adjoint

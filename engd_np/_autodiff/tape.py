@@ -20,7 +20,7 @@ from . import rules
 _SERIAL_NUMBERS = count()
 
 
-class Call(Node):  # type: ignore[misc]
+class RecordedCall(Node):  # type: ignore[misc]
     """value = function(*args, **options), where `parents` made some of the arguments."""
 
     def __init__(
@@ -30,7 +30,7 @@ class Call(Node):  # type: ignore[misc]
         self.function = function
         self.args = args
         self.options = options
-        self.parents: dict[int, Call] = dict(zip(positions, parents, strict=True))
+        self.parents: dict[int, RecordedCall] = dict(zip(positions, parents, strict=True))
         self.shape = rules.shape_of(value)
         self.serial = next(_SERIAL_NUMBERS)
         self.varies: bool = any(parent.varies for parent in parents)
@@ -40,7 +40,7 @@ class Call(Node):  # type: ignore[misc]
         self._derived: rules.Maps = {}
 
     @classmethod
-    def given(cls, value: Array, varies: bool) -> "Call":
+    def given(cls, value: Array, varies: bool) -> "RecordedCall":
         call = cls(value, None, (), {}, (), ())
         call.varies = varies
         return call
@@ -79,11 +79,11 @@ class Call(Node):  # type: ignore[misc]
         padded = (1,) * (len(self.shape) - len(shape)) + shape
         return pulled.sum(axis=tuple(axis for axis, size in enumerate(padded) if size == 1)).reshape(shape)
 
-    def varying_parents(self) -> list[tuple[int, "Call"]]:
+    def varying_parents(self) -> list[tuple[int, "RecordedCall"]]:
         return [(position, parent) for position, parent in self.parents.items() if parent.varies]
 
 
-notrace_primitives[Call] = notrace_primitives[VJPNode]
+notrace_primitives[RecordedCall] = notrace_primitives[VJPNode]
 
 
 def units(count: int, backend: Backend) -> Iterator[Array]:
@@ -95,7 +95,7 @@ def units(count: int, backend: Backend) -> Iterator[Array]:
         yield unit
 
 
-def ancestry(ends: Iterable[Call], known: Container[Call] = ()) -> list[Call]:
+def ancestry(ends: Iterable[RecordedCall], known: Container[RecordedCall] = ()) -> list[RecordedCall]:
     """Return these calls and all that lead to them, in the order in which they were made."""
     found, waiting = set(), list(ends)
     while waiting:
@@ -105,7 +105,9 @@ def ancestry(ends: Iterable[Call], known: Container[Call] = ()) -> list[Call]:
     return sorted(found, key=lambda call: call.serial)
 
 
-def forward(calls: Iterable[Call], tangents: dict[Call, Any], level: int | None = None) -> dict[Call, Any]:
+def forward(
+    calls: Iterable[RecordedCall], tangents: dict[RecordedCall, Any], level: int | None = None
+) -> dict[RecordedCall, Any]:
     """Add the tangents of these calls to those that are known. None is zero."""
     for call in calls:
         if call not in tangents:
@@ -114,11 +116,11 @@ def forward(calls: Iterable[Call], tangents: dict[Call, Any], level: int | None 
     return tangents
 
 
-def backward(calls: Sequence[Call], seeds: Iterable[tuple[Call, Any]], theta: Call) -> Array:
+def backward(calls: Sequence[RecordedCall], seeds: Iterable[tuple[RecordedCall, Any]], theta: RecordedCall) -> Array:
     """Return the gradient of Σ weights·value over the seeds."""
-    adjoints: dict[Call, Any] = {}
+    adjoints: dict[RecordedCall, Any] = {}
 
-    def add(call: Call, weights: Any) -> None:
+    def add(call: RecordedCall, weights: Any) -> None:
         adjoints[call] = vspace(weights).add(adjoints[call], weights) if call in adjoints else weights
 
     for seed in seeds:
@@ -132,7 +134,7 @@ def backward(calls: Sequence[Call], seeds: Iterable[tuple[Call, Any]], theta: Ca
     return gradient
 
 
-def _derivative(value: Any, orders: tuple[int, ...], slopes: dict[int, dict[Call, Any]], level: int) -> Any:
+def _derivative(value: Any, orders: tuple[int, ...], slopes: dict[int, dict[RecordedCall, Any]], level: int) -> Any:
     """Record a derivative in the coordinates. `slopes` keeps each call's derivative along each axis."""
     for axis in np.repeat(range(len(orders)), orders):
         if not isbox(value):
@@ -152,10 +154,10 @@ class Tape:
         coordinates: Sequence[Array] = (),
         orders: Sequence[tuple[int, ...]] = ((),),
     ) -> None:
-        self.theta = Call.given(theta, True)
+        self.theta = RecordedCall.given(theta, True)
         self.backend = backend
         needed = [axis for axis in range(len(coordinates)) if any(alpha[axis] for alpha in orders)]
-        inputs = {axis: Call.given(coordinates[axis], False) for axis in needed}
+        inputs = {axis: RecordedCall.given(coordinates[axis], False) for axis in needed}
         slopes = {axis: {call: backend.xp.ones(call.shape)} for axis, call in inputs.items()}
         with backend.guard(), trace_stack.new_trace() as level:
             boxes = (new_box(at, level, inputs[axis]) if axis in inputs else at for axis, at in enumerate(coordinates))
@@ -164,7 +166,9 @@ class Tape:
             if coordinates:
                 ends = [rules.spread(end, coordinates[0]) for end in ends]
         self.values: list[Array] = [backend.asarray(getval(end)) for end in ends]
-        self.outputs: list[Call | None] = [end._node if isbox(end) and end._node.varies else None for end in ends]
+        self.outputs: list[RecordedCall | None] = [
+            end._node if isbox(end) and end._node.varies else None for end in ends
+        ]
         # Recorded partials refer back to their calls, and such circles would keep large arrays alive.
         for call in (call for known in slopes.values() for call in known):
             call.partials = {position: getval(partial) for position, partial in call.partials.items()}

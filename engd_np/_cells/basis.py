@@ -79,19 +79,27 @@ def _scattered_batches(mesh: Mesh, by_cell: _ByCell, backend: Backend) -> Iterat
 
 
 def _grid_batches(mesh: Mesh, by_cell: _ByCell, nodes: Indices, backend: Backend) -> Iterator[GridBatch]:
+    """Yield batches of cells whose points are grids, with so many `nodes` along each axis."""
     cells, firsts, counts, points, places = by_cell
-    strides, steps = counts[:, None] // nodes.cumprod(axis=1), np.arange(nodes.max())
-    is_node = steps < nodes.T[:, :, None]
-    offsets = np.where(is_node, strides.T[:, :, None] * steps, -len(points))  # with it, any sum is negative
-    on_axes = places[np.arange(mesh.dimension)[:, None, None], firsts[:, None] + offsets * is_node]
-    values = legendre.legvander(on_axes, mesh.degrees[cells].max()).transpose(0, 1, 3, 2)
 
-    for chosen in backend.batches(np.column_stack([mesh.degrees[cells] + 1, nodes]), _sizes, _CALLS_PER_BATCH):
-        table, own = firsts[chosen, None], []
+    # As axes × cells × nodes: how far each node of an axis is from its cell's first point.
+    strides = counts[:, None] // nodes.cumprod(axis=1)
+    steps = np.arange(nodes.max())
+    is_node = steps < nodes.T[:, :, None]
+    padding = -len(points)  # with it, any sum of offsets is negative
+    offsets = np.where(is_node, strides.T[:, :, None] * steps, padding)
+
+    axes = np.arange(mesh.dimension)[:, None, None]
+    on_axes = places[axes, firsts[:, None] + offsets * is_node]
+    polynomials = legendre.legvander(on_axes, mesh.degrees[cells].max()).transpose(0, 1, 3, 2)
+
+    shapes = np.column_stack([mesh.degrees[cells] + 1, nodes])
+    for chosen in backend.batches(shapes, _sizes, _CALLS_PER_BATCH):
+        table, along_axes = firsts[chosen, None], []
         for axis, count in enumerate(nodes[chosen].max(axis=0).tolist()):
             table = (table[:, :, None] + offsets[axis, chosen, None, :count]).reshape(len(chosen), -1)
-            own.append(backend.asarray(values[axis, chosen, :, :count]))
-        yield GridBatch(mesh, cells[chosen], points[np.maximum(table, PADDING)], own, backend)
+            along_axes.append(backend.asarray(polynomials[axis, chosen, :, :count]))
+        yield GridBatch(mesh, cells[chosen], points[np.maximum(table, PADDING)], along_axes, backend)
 
 
 def _with_spares(rows: Mapping[Orders, Array], backend: Backend) -> dict[Orders, Array]:

@@ -29,7 +29,7 @@ from .._sparse.form import Sparse, SparseFactor
 from .boxes import halved
 from .conditioning import UNNOTICED, Conditioning, falls_along, raised_by
 from .exponents import gain_at_singularity
-from .indicators import Indicators, projections_of
+from .indicators import CellIndicators, projections_of
 from .piecewise import MOST_PENALTY, PENALTY_RISE
 from .transfer import EXTRA_DEGREES, Meshes, enriched, meshes_of, on_meshes
 
@@ -279,7 +279,7 @@ class Correction:
             return meshes
         point, projections = self._assembler.first_point(posed), projections_of(statement, posed.approximation)
         residuals = residual_norms(point, statement.must_hold)
-        return Indicators(statement, projections, point.objective, [posed.theta], residuals).closer_to_corners()
+        return CellIndicators(statement, projections, point.objective, [posed.theta], residuals).closer_to_corners()
 
     def _richer(self, is_collocated: bool) -> _InRicherSpace:
         """Collocation leaves no residual by which to tell how much of a singularity's error a step has missed.

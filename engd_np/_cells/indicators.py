@@ -74,7 +74,7 @@ def _centred(statement: Statement, projections: Mapping[Domain, Projection], at:
 
 
 @dataclass(frozen=True, eq=False)
-class Indicators:
+class CellIndicators:
     """The error indicators of one or more solutions on the meshes of an objective."""
 
     statement: Statement
@@ -143,7 +143,7 @@ class Resolution(NamedTuple):
 
     discretisation: Discretisation
     """The best iterate, in the scales that its fields turned out to have."""
-    indicators: Indicators
+    indicators: CellIndicators
     is_unconverged: bool
     """Whether the steps were still under way."""
 
@@ -183,7 +183,7 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
     if discretisation.is_collocated:  # its own points show nothing of what a cell misses
         between = now.assembler.first_point(discretisation._replace(is_collocated=False))
         residuals = residuals._replace(by_cell=residual_norms(between, statement.must_hold).by_cell)
-    indicators = Indicators(statement, projections, point.objective, [discretisation.theta], residuals)
+    indicators = CellIndicators(statement, projections, point.objective, [discretisation.theta], residuals)
 
     if last_error < inf and not statement.is_fit:
         # In a slender body, least squares leaks much of a load through corners whose residuals are tiny.
@@ -198,7 +198,7 @@ def resolution_of(now: Diagnostics, last_error: float) -> Resolution:
     return Resolution(discretisation, indicators, statement.is_nonlinear and not _has_arrived(now, indicators))
 
 
-def _has_arrived(now: Diagnostics, indicators: Indicators) -> bool:
+def _has_arrived(now: Diagnostics, indicators: CellIndicators) -> bool:
     state = now.progress.state
     if isinstance(state, CorrectionState) and (state.is_settled or now.ended is Status.converged):
         return True

@@ -9,7 +9,7 @@ from .._backend import AMPLIFIED_ROUNDING, EPS
 from .._core import Status
 from .._resumable import resumable
 from .._work import Work, worth
-from .indicators import NOISE_LEVEL, Indicators
+from .indicators import NOISE_LEVEL, CellIndicators
 from .price import fits_in_memory, price
 from .transfer import Meshes
 
@@ -75,7 +75,7 @@ class Refiner(NamedTuple):
             return Stop(Status.stalled, f"refinement no longer lowered the cells' indicator, {error:.0e}")
         return None
 
-    def next_meshes(self, assembler: Assembler, found: Indicators, tol: float, iterations: float) -> Meshes | Stop:
+    def next_meshes(self, assembler: Assembler, found: CellIndicators, tol: float, iterations: float) -> Meshes | Stop:
         """Return the finest meshes on which so many iterations are affordable, or the reason to stop refining."""
         if stop := self.stop(found.error, tol):
             return stop
@@ -106,7 +106,7 @@ class Refiner(NamedTuple):
         return min(max(worth(error) - spent, _SLIGHT_WORK * self.work.spent), self.work.left)
 
 
-def _reductions(found: Indicators) -> list[float]:
+def _reductions(found: CellIndicators) -> list[float]:
     """Return the factors on the error to aim at, the boldest first."""
     reductions = set(_REDUCTIONS)
     if found.error < _ASYMPTOTIC:

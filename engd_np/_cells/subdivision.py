@@ -106,7 +106,7 @@ class Subdivider:
         self.tol = tol
         self.uncut = uncut
         self._cells = [
-            _Cell(self, index, box, float(importance[index]), float(residuals[index]))
+            _CellToRefine(self, index, box, float(importance[index]), float(residuals[index]))
             for index, box in enumerate(boxes_of(mesh))
         ]
         self.errors = [cell.error for cell in self._cells]
@@ -137,7 +137,7 @@ class Subdivider:
         return mesh
 
 
-class _Cell:
+class _CellToRefine:
     def __init__(self, owner: Subdivider, index: int, box: Extent, importance: float, residual: float) -> None:
         self._owner = owner
         self._box = box

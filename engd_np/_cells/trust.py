@@ -13,7 +13,7 @@ from .._language import FieldValue, walk
 from .._methods import CorrectionState
 from .._models import Approximation
 from .continuation import ROUGH_IMBALANCE
-from .indicators import Indicators, field_sizes, projections_of
+from .indicators import CellIndicators, field_sizes, projections_of
 from .transfer import Meshes
 
 _RESOLVED = 1e-3
@@ -52,7 +52,7 @@ def _slopes(statement: Statement, approximation: Approximation, leaf: FieldValue
     return theta
 
 
-def _indicators(now: Diagnostics, target: HostArray) -> tuple[Indicators, float]:
+def _indicators(now: Diagnostics, target: HostArray) -> tuple[CellIndicators, float]:
     """Return those of a θ with each field in the size that it has there, and the least of those sizes.
 
     A corner is small in a field, and large in its slope. So the slopes count too, if the next correction rests on them.
@@ -65,7 +65,7 @@ def _indicators(now: Diagnostics, target: HostArray) -> tuple[Indicators, float]
         theta[spans[index]] /= size
     thetas = [theta, *(_slopes(statement, approximation, leaf) for leaf in _in_coefficients(statement))]
     nothing = ResidualNorms({}, {one.mesh: np.zeros(len(one.mesh)) for one in projections.values()})
-    return Indicators(statement, projections, now.objective, thetas, nothing), min(sizes.values())
+    return CellIndicators(statement, projections, now.objective, thetas, nothing), min(sizes.values())
 
 
 def _left_by(now: Diagnostics, start: Array, correction: Array) -> float:

@@ -1,4 +1,4 @@
-"""The method itself, as in docs/mathematics.md. It knows nothing of PDEs, networks or how a matrix is stored."""
+"""The method itself, as in docs/methods.md. It knows nothing of PDEs, networks or how a matrix is stored."""
 
 from .descent import GD, DescentState, line_descent, line_minimum, natural_steps
 from .direction import damped_direction, energy_gram, gradient, refined, undamped_direction

@@ -8,7 +8,7 @@ from .._backend import SOLVE_ROUNDING
 from .._cells.price import MOST_FLOATS
 from .._evidence.verdict import ACCURATE
 from .._work import MOST_WORK, worth
-from .refinement import Plan
+from .refinement import NextMesh
 from .rounds import Round
 
 _LEAST_GAIN = 0.8
@@ -42,22 +42,22 @@ class Allowance(NamedTuple):
     def floats(self) -> float:
         return MOST_FLOATS * (1 if self._is_safe else _MORE_MEMORY) if self.tol else inf
 
-    def may_fit(self, plan: Plan) -> bool:
+    def may_fit(self, plan: NextMesh) -> bool:
         return bool(plan.growth**_MEMORY_POWER * self.last.floats <= self.floats)
 
-    def is_worth(self, plan: Plan) -> bool:
+    def is_worth(self, plan: NextMesh) -> bool:
         """Beyond a success, a plan that promises a part of a digit is worth only that part of the work."""
         allowed = worth(self.last.error * plan.gain) * min(-log10(plan.gain), 1.0)
         if not self._is_safe:
             allowed = MOST_WORK if self.last.error > ACCURATE else _WORK_FOR_MARGIN
         return plan.gain < _LEAST_GAIN and (not self.tol or self.spent + plan.growth * self.last.work <= allowed)
 
-    def best_of(self, plans: Iterable[Plan]) -> Plan:
+    def best_of(self, plans: Iterable[NextMesh]) -> NextMesh:
         """Return the one whose error falls with the highest power of all work so far."""
         work = self.last.work
         aim = _AIM if work > _LONG_ROUND and not self._is_safe else max(self.tol, SOLVE_ROUNDING) / 2
 
-        def merit(plan: Plan) -> float:
+        def merit(plan: NextMesh) -> float:
             planned = plan.growth * work + _ROUND_WORK
             doubt = max(planned / (_MOST_GROWTH * (work + _ROUND_WORK)), 1.0)
             gain = max(plan.gain, aim / self.last.error)

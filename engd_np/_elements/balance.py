@@ -18,11 +18,11 @@ from .._backend import TINY, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
 from .batches import Batch, Located, batches_of, table_in
 from .forces import Forces
-from .parts import Part
+from .parts import TermOnBatch
 from .quadrature import node_counts
 from .rounds import Round
-from .space import Polynomials, Skeleton, Space
-from .structure import Kind, Structure
+from .space import Polynomials, Space, Topology
+from .structure import Structure, TermKind
 
 _ON_FACETS = 1e4
 """The weight in that norm of the values on a facet. They are then smaller than those within by its square."""
@@ -37,7 +37,7 @@ class _Facets(NamedTuple):
     """Those that they have in the forces."""
     batch: Batch
     normals: Array
-    energies: list[tuple[Part, Array]]
+    energies: list[tuple[TermOnBatch, Array]]
     """Each energy in a solid, with a mark on the points that its solid holds."""
 
 
@@ -77,7 +77,7 @@ class Balance:
         self._basis = found.solution.basis
         self._cells, walls = np.divmod(found.forces.facets, len(structure.body.skin.quadrics))
         linear = replace(mesh.raised(1 - mesh.degree), materials=np.zeros_like(mesh.materials))
-        self._hats = Space(Skeleton(linear), linear)
+        self._hats = Space(Topology(linear), linear)
         """They are continuous from one material to the next."""
         self._facets = [facets for wall in np.unique(walls).tolist() for facets in self._on_wall(wall, walls == wall)]
         self._responses = list(self._responses_of_cells())
@@ -90,13 +90,13 @@ class Balance:
         is_kept = row_of_cell[rule.cells] >= 0
         rule, within = rule.where(is_kept), within[:, is_kept]
 
-        energies = [one for one in structure.integrands if one.kind is Kind.ENERGY and structure.fills(one)]
+        energies = [one for one in structure.integrands if one.kind is TermKind.ENERGY and structure.fills(one)]
         for batch in batches_of(mesh, Located(within, rule.weights, rule.cells[None], rule.points[None]), backend):
             parts = []
             for energy in energies:
                 assert energy.domain
                 is_in = holds(energy.domain, mesh.names, within[:, batch.entries.ravel()]).reshape(batch.entries.shape)
-                parts.append((Part(energy, batch, mesh.names, mesh.widths), backend.asarray(1.0 * is_in)))
+                parts.append((TermOnBatch(energy, batch, mesh.names, mesh.widths), backend.asarray(1.0 * is_in)))
             yield _Facets(row_of_cell[batch.cells[0]], batch, backend.asarray(rule.outward[:, batch.entries]), parts)
 
     def _outflows(self, fields: Polynomials) -> list[Array]:

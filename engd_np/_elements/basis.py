@@ -18,7 +18,7 @@ LOW, HIGH, OPEN = range(3)
 """Along an axis, a vertex, an edge or a face is at one end of its cell, or spans the open interval."""
 
 
-class Basis:
+class ContinuousBasis:
     def __init__(self, degree: int, dimension: int) -> None:
         self.degree = degree
         self.dimension = dimension
@@ -98,4 +98,4 @@ def _upper(matrix: HostArray) -> HostArray:
     return np.vstack([matrix[:2], np.triu(matrix)[2:]])
 
 
-basis_of = cache(Basis)
+basis_of = cache(ContinuousBasis)

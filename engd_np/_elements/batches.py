@@ -16,7 +16,7 @@ from .._assembly.materials import SplitMesh
 from .._backend import AS_GOOD_AS_ZERO, HOST, TINY, Array, Backend, HostArray, Indices
 from .._deadline import check_deadline
 from .._geometry import Nodes
-from .basis import Basis, basis_of
+from .basis import ContinuousBasis, basis_of
 
 _TABLE_FLOATS = 2**19
 """A batch has about so many points times modes. Its working arrays then stay near the cache."""
@@ -247,12 +247,12 @@ def batches_of(mesh: SplitMesh, rule: Located, backend: Backend) -> list[Batch]:
     return batches
 
 
-def table_in(basis: Basis, box: HostArray, points: HostArray) -> HostArray:
+def table_in(basis: ContinuousBasis, box: HostArray, points: HostArray) -> HostArray:
     """Return Legendre's polynomials on a box, as modes × points."""
     return basis.table(2 * (points - box[:, :1]) / np.ptp(box, axis=1, keepdims=True) - 1)
 
 
-def condensed(basis: Basis, box: HostArray, nodes: Nodes) -> HostArray:
+def condensed(basis: ContinuousBasis, box: HostArray, nodes: Nodes) -> HostArray:
     """Return a table with only as many columns as modes. With equal weights, it gives the same integrals of products.
 
     It is the triangle of the weighted table, turned so that the constant polynomial is 1 throughout.

@@ -31,10 +31,10 @@ from .balance import Balance
 from .indicators import GAP
 from .landmarks import Landmarks
 from .newton import NoMinimumError
-from .objective import Objective
+from .objective import EnergyObjective
 from .quadrature import Quadrature
 from .refinement import Planner
-from .rounds import Round, Solver
+from .rounds import Round, RoundSolver
 from .space import Polynomials
 from .start import NoStartError
 from .structure import Structure
@@ -69,7 +69,7 @@ class ElementEngine:
         self._structure = structure
         self._statement = structure.statement
         self._backend = request.assembler.backend
-        self._solver = Solver(structure, request.beginning, self._backend)
+        self._solver = RoundSolver(structure, request.beginning, self._backend)
         self._landmarks = Landmarks(structure)
         saved = request.saved and request.saved.state
         self._state = saved if isinstance(saved, ElementState) else None
@@ -81,14 +81,14 @@ class ElementEngine:
     def _graded(self, boxes: HostArray) -> HostArray:
         return self._landmarks.cutter.balanced(boxes[self._structure.body.meets(boxes)])
 
-    def _first_objectives(self) -> tuple[Objective, Objective]:
+    def _first_objectives(self) -> tuple[EnergyObjective, EnergyObjective]:
         structure = self._structure
         degree = _DEGREE_AT_KINKS if structure.has_kinks else _FIRST_DEGREES[structure.domain._dimension]
         high, low = self._solver.objectives(self._graded(self._landmarks.first_boxes()), degree)
         self._backend.require(high.floats, f"a first mesh of {len(high.mesh):,} cells", "simplify the shape")
         return high, low
 
-    def _next_objectives(self, state: ElementState) -> tuple[Objective, Objective] | str:
+    def _next_objectives(self, state: ElementState) -> tuple[EnergyObjective, EnergyObjective] | str:
         """Return those of the next round, or else the reason why there is none."""
         last, tol = state.last, self._loop.budget.tol
         planner = Planner(last.solution.mesh, last.indicators, self._structure, last.error)

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._backend import Array, HostArray, Indices
 from .._resumable import resumable
-from .objective import Objective
-from .parts import Part
-from .structure import Kind, Structure
+from .objective import EnergyObjective
+from .parts import TermOnBatch
+from .structure import Structure, TermKind
 
 
 @resumable
@@ -39,7 +39,7 @@ def _no_forces(facets: Indices, structure: Structure) -> Forces:
     return Forces(facets, moments, np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool))
 
 
-def _forces_of_part(part: Part, series: Array, structure: Structure) -> Forces:
+def _forces_of_part(part: TermOnBatch, series: Array, structure: Structure) -> Forces:
     """The reaction of a constraint counts as unknown, as it settles more slowly than the field does."""
     batch, kind, backend = part.batch, part.integrand.kind, part.batch.backend
     assert batch.walls is not None
@@ -49,23 +49,25 @@ def _forces_of_part(part: Part, series: Array, structure: Structure) -> Forces:
     hats = backend.to_host(batch.hats())[groups] * (batch.walls[groups] == walls[:, None])[:, None]
 
     values = part.at(series)
-    reaction = 1.0 if kind is Kind.ENERGY else part.multiplier
+    reaction = 1.0 if kind is TermKind.ENERGY else part.multiplier
     found = _no_forces(batch.cells[0, groups] * wall_count + walls, structure)
     for slot, slope in zip(part.integrand.slots, part.slopes(values), strict=True):
         forces = backend.to_host(reaction * slope * batch.weights)[groups]
-        found.moments[:, slot.unknown] = np.nan if kind is Kind.INEQUALITY else np.einsum("fhp,fp->fh", hats, forces)
+        found.moments[:, slot.unknown] = (
+            np.nan if kind is TermKind.INEQUALITY else np.einsum("fhp,fp->fh", hats, forces)
+        )
         found.are_loaded[:, slot.unknown] = structure.are_fields[slot.unknown]
-        found.are_held[:, slot.unknown] = kind is Kind.EQUALITY
+        found.are_held[:, slot.unknown] = kind is TermKind.EQUALITY
     return found
 
 
-def _unplaced(objective: Objective) -> Iterator[tuple[Indices, int]]:
+def _unplaced(objective: EnergyObjective) -> Iterator[tuple[Indices, int]]:
     """Yield the cells and the unknown of each term that may act on a wall from elsewhere, as a periodic one does."""
     structure = objective.structure
     for part in objective.parts:
         if part.batch.normals is None:
             for slot in part.integrand.slots:
-                is_in_flux = slot.derivative and part.integrand.kind is not Kind.ENERGY
+                is_in_flux = slot.derivative and part.integrand.kind is not TermKind.ENERGY
                 if is_in_flux or not structure.fills(part.integrand):
                     yield part.batch.cells[slot.side], slot.unknown
     for summand in structure.summands:
@@ -74,7 +76,7 @@ def _unplaced(objective: Objective) -> Iterator[tuple[Indices, int]]:
                 yield np.arange(len(objective.mesh)), slot.unknown
 
 
-def forces_of(objective: Objective, theta: HostArray) -> Forces:
+def forces_of(objective: EnergyObjective, theta: HostArray) -> Forces:
     """Return those at a minimum, whose multipliers are up to date."""
     structure, series = objective.structure, objective.tangents.series(theta)
     of_parts = [_forces_of_part(part, series, structure) for part in objective.parts if part.batch.walls is not None]

@@ -9,7 +9,7 @@ from .._backend import AMPLIFIED_ROUNDING, TINY, HostArray
 from .._resumable import resumable
 from .batches import Slot
 from .layers import in_layers
-from .objective import Objective
+from .objective import EnergyObjective
 
 GAP = 2
 """The lower degree is less by this. By symmetry, one degree more may gain nothing."""
@@ -44,7 +44,7 @@ class Indicators(NamedTuple):
     """Over so many halvings that was seen."""
 
 
-def _squares(objective: Objective, modes: HostArray) -> tuple[HostArray, HostArray]:
+def _squares(objective: EnergyObjective, modes: HostArray) -> tuple[HostArray, HostArray]:
     """Return as cells × fields the integral of |∇u|², and that about its mean.
 
     Errors from elsewhere turn or tilt a cell as a whole, and so are in that mean.
@@ -61,7 +61,7 @@ def _squares(objective: Objective, modes: HostArray) -> tuple[HostArray, HostArr
     return found[0], found[1]
 
 
-def _weights(objective: Objective, squares: HostArray) -> HostArray:
+def _weights(objective: EnergyObjective, squares: HostArray) -> HostArray:
     """Return the factors that turn squared gradients into shares, of the energy and of the plain norm alike.
 
     Either alone would neglect the softer or the stiffer of two materials.
@@ -77,7 +77,7 @@ def _weights(objective: Objective, squares: HostArray) -> HostArray:
     return found
 
 
-def _bridged(objective: Objective, shares: HostArray) -> HostArray:
+def _bridged(objective: EnergyObjective, shares: HostArray) -> HostArray:
     """If the gap were open, the flux through such cells would have to go round. That costs up to its square."""
     mesh = objective.mesh
     sizes = mesh.widths / np.ptp(mesh.bounds, axis=1).max()
@@ -85,7 +85,7 @@ def _bridged(objective: Objective, shares: HostArray) -> HostArray:
     return np.asarray(fluxes * fluxes.sum())
 
 
-def indicators_of(objective: Objective, solution: HostArray, difference: HostArray) -> Indicators:
+def indicators_of(objective: EnergyObjective, solution: HostArray, difference: HostArray) -> Indicators:
     """Both are given by their modes. One mesh shows no singularity."""
     basis, fields = objective.tangents.space.basis, objective.structure.fields
     squares, varying = _squares(objective, solution)

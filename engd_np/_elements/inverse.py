@@ -5,7 +5,7 @@ from scipy.linalg import null_space
 
 from .._backend import ROOT_ROUNDING, HostArray
 from .._sparse.cholesky import Cholesky
-from .objective import Objective
+from .objective import EnergyObjective
 
 _BY_DAMPING = 1 / 3
 """A mode is free if the damping has over this share of its stiffness. For any other, that share is next to nothing."""
@@ -14,7 +14,7 @@ _BY_DAMPING = 1 / 3
 class Inverse:
     """That at θ, from the factor of its sparse part."""
 
-    def __init__(self, objective: Objective, factor: Cholesky, theta: HostArray) -> None:
+    def __init__(self, objective: EnergyObjective, factor: Cholesky, theta: HostArray) -> None:
         self._objective = objective
         self._factor = factor
         self._modes, self._inertias = self._free_modes()

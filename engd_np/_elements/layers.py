@@ -13,13 +13,13 @@ import numpy as np
 from .._backend import EPS, TINY, HostArray
 from .._geometry import touching
 from .batches import Batch
-from .objective import Objective
+from .objective import EnergyObjective
 
 _ACROSS = 0.5
 """The share of the energy that is taken to be in the flux across a jump, whose direction is not known."""
 
 
-def _varying_moduli(objective: Objective, theta: HostArray) -> dict[tuple[Batch, int], HostArray]:
+def _varying_moduli(objective: EnergyObjective, theta: HostArray) -> dict[tuple[Batch, int], HostArray]:
     """Return the modulus of each unknown on each batch with a crossed cell, less its mean in each cell."""
     series, backend = objective.tangents.series(theta), objective.backend
     found: dict[tuple[Batch, int], Any] = defaultdict(float)
@@ -49,7 +49,7 @@ def _with_neighbours(boxes: HostArray, values: Sequence[HostArray]) -> Iterator[
         yield total
 
 
-def in_layers(objective: Objective, theta: HostArray, shares: HostArray) -> HostArray:
+def in_layers(objective: EnergyObjective, theta: HostArray, shares: HostArray) -> HostArray:
     """Return the share of the energy that each cell misses. The `shares` that they have are cells × unknowns.
 
     A cell and its neighbours are taken as springs in series, and the compliance that it misses as one more.

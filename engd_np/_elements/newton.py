@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, ROOT_ROUNDING, TINY, HostArray
 from .inverse import Inverse
-from .objective import Objective, Point
+from .objective import EnergyObjective, EnergyPoint
 
 _DAMPINGS = 1e-15, 3e-14, 1e-12, 1e-10
 """These shares of the diagonal are added in turn. A cut cell has modes that live in its void, with no stiffness."""
@@ -53,13 +53,13 @@ class Minimum(NamedTuple):
     """The load on those, as a share of all loads. It was left out."""
 
 
-class _Trial(NamedTuple):
+class _LinePoint(NamedTuple):
     length: float
     slope: float
     """It is infinite where the energy is not finite, or is higher without a slope that says so."""
 
 
-def _next_length(short: _Trial, long: _Trial | None) -> float:
+def _next_length(short: _LinePoint, long: _LinePoint | None) -> float:
     """Return one between a trial that was too short and one that was too long, by the secant where there is one."""
     if not long:
         return _LENGTHENING * short.length
@@ -69,11 +69,11 @@ def _next_length(short: _Trial, long: _Trial | None) -> float:
     return short.length + share * (long.length - short.length)
 
 
-def _searched(objective: Objective, start: Point, direction: HostArray) -> tuple[Point, float]:
+def _searched(objective: EnergyObjective, start: EnergyPoint, direction: HostArray) -> tuple[EnergyPoint, float]:
     """Return a point near the least on a line, with its share of the direction. Slopes show it to more digits."""
     first_slope = float(start.gradient @ direction)
-    best, short, length = start, _Trial(0.0, first_slope), 1.0
-    long: _Trial | None = None
+    best, short, length = start, _LinePoint(0.0, first_slope), 1.0
+    long: _LinePoint | None = None
     for _ in range(_MOST_TRIALS):
         point = objective.at(start.theta + length * direction)
         if point.energy == -inf:
@@ -83,11 +83,11 @@ def _searched(objective: Objective, start: Point, direction: HostArray) -> tuple
         if is_lower and abs(slope) <= -_LEVEL_ENOUGH * first_slope:
             return point, length
         if is_lower and slope < 0:
-            best, short = point, _Trial(length, slope)
+            best, short = point, _LinePoint(length, slope)
             if long and long.slope == inf:  # it goes no nearer to where the energy ends
                 break
         else:
-            long = _Trial(length, slope if point.is_finite and slope > 0 else inf)
+            long = _LinePoint(length, slope if point.is_finite and slope > 0 else inf)
         length = _next_length(short, long)
     if not long:
         raise NoMinimumError
@@ -97,7 +97,7 @@ def _searched(objective: Objective, start: Point, direction: HostArray) -> tuple
 class Newton:
     """The `goal` is the relative size of a step that no longer matters."""
 
-    def __init__(self, objective: Objective, theta: HostArray, goal: float) -> None:
+    def __init__(self, objective: EnergyObjective, theta: HostArray, goal: float) -> None:
         self._objective = objective
         self._relative = objective.volume.relative
         self._start = theta
@@ -123,7 +123,7 @@ class Newton:
                 return
         raise NoMinimumError
 
-    def _anew(self, theta: HostArray) -> Point:
+    def _anew(self, theta: HostArray) -> EnergyPoint:
         """Factorise at θ, and return its point under the new penalties."""
         del self._inverse  # two factors may not fit
         self._factorise(theta)
@@ -132,7 +132,7 @@ class Newton:
     def _kick(self, direction: HostArray, theta: HostArray) -> HostArray:
         return direction * (_KICK / self._relative(direction, theta))
 
-    def _unresisted(self, point: Point) -> tuple[HostArray, float]:
+    def _unresisted(self, point: EnergyPoint) -> tuple[HostArray, float]:
         """Return the direction in which the loads push the free modes, and that push as a share of all loads."""
         pushes = self._inverse.free @ point.gradient
         direction = -pushes @ self._inverse.free
@@ -141,7 +141,7 @@ class Newton:
         gross = abs(direction) @ self._objective.gross_loads(point.theta)
         return direction, float(pushes @ pushes / (gross + TINY))
 
-    def _slid(self, point: Point, direction: HostArray) -> Point | None:
+    def _slid(self, point: EnergyPoint, direction: HostArray) -> EnergyPoint | None:
         """Follow a free mode until something resists, as a body falls onto its support. Return None if nothing does."""
         with suppress(NoMinimumError):
             found, length = _searched(self._objective, point, self._kick(direction, point.theta))

@@ -9,16 +9,16 @@ from .._assembly.body import Pieces
 from .._backend import TINY, Backend, HostArray
 from .._work import work_of
 from .batches import Curvatures, stretches_of
-from .parts import Part
+from .parts import TermOnBatch
 from .quadrature import Quadrature
-from .space import Skeleton, Space
-from .structure import Kind, Structure
+from .space import Space, Topology
+from .structure import Structure, TermKind
 from .tangents import Gram, TangentSpace
 from .totals import Totals
 from .volume import Volume
 
 
-class Point(NamedTuple):
+class EnergyPoint(NamedTuple):
     theta: HostArray
     energy: float
     size: float
@@ -30,11 +30,11 @@ class Point(NamedTuple):
         return bool(np.isfinite(self.energy) and np.isfinite(self.gradient).all())
 
 
-class Objective:
+class EnergyObjective:
     """It holds the multipliers and the penalties, and counts its work. The `units` are the unknowns' expected sizes."""
 
     def __init__(
-        self, structure: Structure, pieces: Pieces, skeleton: Skeleton, units: HostArray, backend: Backend
+        self, structure: Structure, pieces: Pieces, skeleton: Topology, units: HostArray, backend: Backend
     ) -> None:
         self.structure = structure
         self.pieces = pieces
@@ -42,13 +42,13 @@ class Objective:
         self.backend = backend
         rules = Quadrature(structure, pieces, backend)
         self.parts = [
-            Part(integrand, batch, rules.names(integrand), self.mesh.widths)
+            TermOnBatch(integrand, batch, rules.names(integrand), self.mesh.widths)
             for integrand in structure.integrands
             for batch in rules.batches(integrand)
         ]
-        self.energies = [part for part in self.parts if part.integrand.kind is Kind.ENERGY]
-        self._conditions = [part for part in self.parts if part.integrand.kind is not Kind.ENERGY]
-        self._inequalities = [part for part in self.parts if part.integrand.kind is Kind.INEQUALITY]
+        self.energies = [part for part in self.parts if part.integrand.kind is TermKind.ENERGY]
+        self._conditions = [part for part in self.parts if part.integrand.kind is not TermKind.ENERGY]
+        self._inequalities = [part for part in self.parts if part.integrand.kind is TermKind.INEQUALITY]
         self._batches = list(dict.fromkeys([*rules.volume, *(part.batch for part in self.parts)]))
         self.tangents = TangentSpace(Space(skeleton, pieces.mesh), structure.are_fields, self._batches, backend)
         self.totals = Totals(structure, rules, self.tangents)
@@ -73,13 +73,13 @@ class Objective:
         tables = sum(part.batch.floats for part in self.parts)
         return work_of(blocks=len(self.parts) / 2, entries=entries / 5 + tables / 10)
 
-    def at(self, theta: HostArray) -> Point:
+    def at(self, theta: HostArray) -> EnergyPoint:
         self.work += self._pass_work
         series, loads = self.tangents.series(theta), self.tangents.no_loads()
         energies, sizes = zip(*(part.add_loads(loads, part.at(series)) for part in self.parts), strict=True)
         of_totals, gradient = self.totals.at(theta)
         gradient += self.tangents.pulled_back(loads)
-        return Point(theta, float(sum(energies)) + of_totals, float(sum(sizes)) + abs(of_totals), gradient)
+        return EnergyPoint(theta, float(sum(energies)) + of_totals, float(sum(sizes)) + abs(of_totals), gradient)
 
     def gross_loads(self, theta: HostArray) -> HostArray:
         """Return the gradient as it would be if no two terms cancelled."""
@@ -104,7 +104,7 @@ class Objective:
 
     def guess_multipliers(self, theta: HostArray) -> None:
         """From zero, their first changes would stir up modes of cut cells that no later step can settle."""
-        equalities = [part for part in self._conditions if part.integrand.kind is not Kind.INEQUALITY]
+        equalities = [part for part in self._conditions if part.integrand.kind is not TermKind.INEQUALITY]
         if not (on_surfaces := [part for part in equalities if part.batch.normals is not None]):
             return
         series, fluxes = self.tangents.series(theta), self.tangents.no_loads()
@@ -121,7 +121,7 @@ class Objective:
             part.multiplier = part.reaction(part.at(series))
         self.totals.multipliers = self.totals.reactions(theta)
 
-    def _add_moduli(self, part: Part, curvatures: Curvatures) -> None:
+    def _add_moduli(self, part: TermOnBatch, curvatures: Curvatures) -> None:
         for (row, column), value in curvatures.items() if self.structure.fills(part.integrand) else ():
             if row == column:
                 means = self.backend.to_host(part.batch.means(abs(value)))[:, 0]
@@ -159,7 +159,7 @@ class Objective:
         per_volume = (self.moduli * stretches_of(mesh)[:, None] ** 2).sum(axis=2) * (mesh.degree / 2) ** 4
         return np.where(self.structure.are_fields, per_volume * mesh.widths.prod(axis=1, keepdims=True), np.inf)
 
-    def _add_to(self, gram: Gram, part: Part, curvatures: Curvatures, shift: float) -> None:
+    def _add_to(self, gram: Gram, part: TermOnBatch, curvatures: Curvatures, shift: float) -> None:
         own = {pair: value for pair, value in curvatures.items() if shift and pair[0] == pair[1]}
         raised = {pair: value + shift * part.batch.means(abs(value)) for pair, value in own.items()}
         gram.add(part.batch, {**curvatures, **raised})

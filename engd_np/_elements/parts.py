@@ -16,14 +16,14 @@ from .._assembly.integrals import quadrature
 from .._backend import TINY, Array, HostArray, Indices
 from .._deadline import check_deadline
 from .batches import Batch, Curvatures, Slot
-from .structure import Integrand, Kind
+from .structure import Integrand, TermKind
 
 _PENALTY = 2.5
 """Over the stiffness of a cell's stiffest mode. With less, the multipliers converge slowly. With more, a curved
 surface locks the polynomials, and the points in contact change only a few in each of Newton's steps."""
 
 
-class Part:
+class TermOnBatch:
     """A term on one batch."""
 
     def __init__(self, integrand: Integrand, batch: Batch, names: Sequence[str], widths: HostArray) -> None:
@@ -57,7 +57,7 @@ class Part:
     def kinked_cells(self, series: Array) -> Indices:
         """Return those in which it switches from one formula to another, or in which a contact ends."""
         switches, backend = self.integrand.switches, self.batch.backend
-        states = [1.0 * (self.reaction(self.at(series)) < 0)] if self.integrand.kind is Kind.INEQUALITY else []
+        states = [1.0 * (self.reaction(self.at(series)) < 0)] if self.integrand.kind is TermKind.INEQUALITY else []
         if switches.expressions:
             values = self._given_for(switches) | self._leaves(series)
             switches.run(values, backend)
@@ -77,14 +77,14 @@ class Part:
 
     def reaction(self, values: Values) -> Array:
         found = self.multiplier + self.penalty * values[self.integrand.program.expression]
-        return self.batch.backend.xp.minimum(found, 0.0) if self.integrand.kind is Kind.INEQUALITY else found
+        return self.batch.backend.xp.minimum(found, 0.0) if self.integrand.kind is TermKind.INEQUALITY else found
 
     def add_loads(self, total: Array, values: Values) -> tuple[Array, Array]:
         """Add its gradient. Return its integral, and that of its size."""
         density, slopes = values[self.integrand.program.expression], self.slopes(values)
-        if self.integrand.kind is not Kind.ENERGY:
+        if self.integrand.kind is not TermKind.ENERGY:
             reaction = self.reaction(values)
-            if self.integrand.kind is Kind.INEQUALITY:
+            if self.integrand.kind is TermKind.INEQUALITY:
                 density = self.batch.backend.xp.minimum(density, -self.multiplier / (self.penalty + TINY))
             density, slopes = density * (self.multiplier + reaction) / 2, [reaction * slope for slope in slopes]
         self.batch.add_loads(total, self.integrand.slots, slopes)
@@ -95,11 +95,11 @@ class Part:
         """Where one is not finite, as that of |∇u|³ at a peak, it is left out."""
         xp, integrand = self.batch.backend.xp, self.integrand
         found: dict[tuple[Slot, Slot], Any] = defaultdict(float)
-        reaction = 1.0 if integrand.kind is Kind.ENERGY else self.reaction(values)
+        reaction = 1.0 if integrand.kind is TermKind.ENERGY else self.reaction(values)
         for row, column, second in integrand.curvatures:
             found[row, column] = reaction * values[second]
-        if integrand.kind is not Kind.ENERGY:
-            stiffness = self.penalty * (reaction < 0) if integrand.kind is Kind.INEQUALITY else self.penalty
+        if integrand.kind is not TermKind.ENERGY:
+            stiffness = self.penalty * (reaction < 0) if integrand.kind is TermKind.INEQUALITY else self.penalty
             slopes = list(zip(integrand.slots, self.slopes(values), strict=True))
             for row, one in slopes:
                 for column, other in slopes:
@@ -115,8 +115,8 @@ class Part:
         """
         values, kind = self.at(series), self.integrand.kind
         found = values[self.integrand.program.expression]
-        if kind is not Kind.ENERGY:
-            found = (self.batch.backend.xp.minimum(found, 0.0) if kind is Kind.INEQUALITY else found) ** 2
+        if kind is not TermKind.ENERGY:
+            found = (self.batch.backend.xp.minimum(found, 0.0) if kind is TermKind.INEQUALITY else found) ** 2
         pairs = zip(self.integrand.slots, self.slopes(values), strict=True)
         parts = sum(abs(slope) * float(gentle[slot.unknown, slot.derivative]) for slot, slope in pairs)
         return [float((density * self.batch.weights).sum()) for density in (found, parts**2, 1.0)]

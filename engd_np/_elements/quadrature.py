@@ -19,7 +19,7 @@ from .._language import Domain, Points
 from .._work import work_of
 from .basis import basis_of
 from .batches import Batch, Located, batches_of, condensed, condensed_batches, whole_batches
-from .structure import Integrand, Kind, Structure
+from .structure import Integrand, Structure, TermKind
 
 _FOUND = 0.9
 """A rule on a surface must have this share of what scattered points find. Otherwise a condition would go unheld."""
@@ -137,10 +137,10 @@ class Quadrature:
     def names(self, integrand: Integrand) -> tuple[str, ...]:
         """Return the coordinates of a term's points."""
         own = integrand.domain._names if integrand.domain else ()
-        return self._mesh.names if integrand.kind is Kind.INTERFACE or set(own) == set(self._mesh.names) else own
+        return self._mesh.names if integrand.kind is TermKind.INTERFACE or set(own) == set(self._mesh.names) else own
 
     def _new_batches(self, integrand: Integrand) -> list[Batch]:
-        if integrand.kind is Kind.INTERFACE:
+        if integrand.kind is TermKind.INTERFACE:
             rule = self._body.on_interfaces(self._mesh, self._surface_counts)
             return self._with_normals(self._in_place(rule.points, rule.weights, rule.sides), rule.normals)
         if integrand.domain and self._structure.fills(integrand):
@@ -162,7 +162,7 @@ class Quadrature:
 
     def batches(self, integrand: Integrand) -> list[Batch]:
         """The terms on one domain share them."""
-        sides = len(integrand.sides) if integrand.kind is Kind.INTERFACE else integrand.sides
+        sides = len(integrand.sides) if integrand.kind is TermKind.INTERFACE else integrand.sides
         regions = tuple(solids_in([integrand.program.expression]))
         key = integrand.domain, sides, regions, self._structure.switches.get(integrand)
         if key not in self._found:

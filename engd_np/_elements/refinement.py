@@ -47,7 +47,7 @@ _THRESHOLDS = 0.6 ** np.arange(-1, 50)
 """The cells above each of these shares of the largest error are tried."""
 
 
-class Plan(NamedTuple):
+class NextMesh(NamedTuple):
     degree: int
     levels: Indices
     """How often each cell is cut."""
@@ -105,7 +105,7 @@ class Planner:
             cells * in_blocks + cut * work_of(blocks=4, entries=2 * points * modes, flops=8 * points * modes**2)
         )
 
-    def _plans_at(self, degree: int) -> Iterator[Plan]:
+    def _plans_at(self, degree: int) -> Iterator[NextMesh]:
         now, decays, persistences, rise = self._errors, self._decays, self._persistences, degree - self._degree
 
         # A singularity's error goes with h/p².
@@ -132,14 +132,14 @@ class Planner:
             cut = self._are_cut.sum() + (added - 1).clip(0) @ self._are_cut / 2
             growth = self._work(degree, len(levels) + added.sum(), cut) / last_work
             gain = np.where(levels > 0, after, effects).sum() / total
-            yield Plan(degree, levels.astype(np.intp), float(gain), float(growth))
+            yield NextMesh(degree, levels.astype(np.intp), float(gain), float(growth))
 
-    def plans(self) -> list[Plan]:
+    def plans(self) -> list[NextMesh]:
         """Return all that gain anything."""
         highest = min(self._degree + _MOST_RISE, self._most_degree)
         return [plan for degree in range(self._degree, highest + 1) for plan in self._plans_at(degree) if plan.gain < 1]
 
-    def boxes(self, plan: Plan, cutter: Cutter) -> HostArray:
+    def boxes(self, plan: NextMesh, cutter: Cutter) -> HostArray:
         """Cut the boxes as planned. Where several materials share one, that with the most levels decides."""
         order = np.lexsort([-self._errors, -plan.levels])
         boxes, firsts = np.unique(self._mesh.boxes[order], axis=0, return_index=True)

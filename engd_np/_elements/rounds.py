@@ -10,8 +10,8 @@ from .._resumable import resumable
 from .forces import Forces, forces_of
 from .indicators import GAP, Indicators, indicators_of, with_history
 from .newton import Minimum, Newton
-from .objective import Objective
-from .space import Polynomials, Skeleton
+from .objective import EnergyObjective
+from .space import Polynomials, Topology
 from .start import Starter
 from .structure import Structure
 
@@ -95,12 +95,12 @@ def _excess(observed: float, last: Round) -> float:
     return max(found, _FADING * last.excess) if is_severe else found
 
 
-def _share_at_jumps(indicators: Indicators, objective: Objective) -> float:
+def _share_at_jumps(indicators: Indicators, objective: EnergyObjective) -> float:
     """Return that of the error in cells where the data jump. Degrees gain slowly there, whatever one round shows."""
     return float(indicators.errors @ objective.pieces.are_crossed / (indicators.errors.sum() + TINY))
 
 
-def _freedom(objective: Objective, minimum: Minimum) -> tuple[tuple[int, ...], bool]:
+def _freedom(objective: EnergyObjective, minimum: Minimum) -> tuple[tuple[int, ...], bool]:
     """Return the unknowns that the free modes move, and whether those are only constants."""
     sizes = objective.volume.sizes(minimum.theta)
     is_moved = np.zeros((2, len(sizes)), dtype=bool)
@@ -110,30 +110,30 @@ def _freedom(objective: Objective, minimum: Minimum) -> tuple[tuple[int, ...], b
     return tuple(np.flatnonzero(is_moved.any(axis=0)).tolist()), not is_moved[1].any()
 
 
-def _theta_on(objective: Objective, found: Polynomials) -> HostArray:
+def _theta_on(objective: EnergyObjective, found: Polynomials) -> HostArray:
     return objective.tangents.theta_of(found.on(objective.mesh).modes)
 
 
-class Solver:
+class RoundSolver:
     def __init__(self, structure: Structure, beginning: Beginning, backend: Backend) -> None:
         self._structure = structure
         self._starter = Starter(beginning)
         self._backend = backend
 
-    def objectives(self, boxes: HostArray, degree: int) -> tuple[Objective, Objective]:
+    def objectives(self, boxes: HostArray, degree: int) -> tuple[EnergyObjective, EnergyObjective]:
         """Return those of this degree and of the lower one. Their points differ, so the rules' errors show too."""
         body = self._structure.body
         body.forget_unused()
         pieces = body.pieces(boxes, degree)
-        skeleton, lower = Skeleton(pieces.mesh), pieces._replace(mesh=pieces.mesh.raised(-GAP))
+        skeleton, lower = Topology(pieces.mesh), pieces._replace(mesh=pieces.mesh.raised(-GAP))
         units = self._starter.units
-        high, low = (Objective(self._structure, one, skeleton, units, self._backend) for one in (pieces, lower))
+        high, low = (EnergyObjective(self._structure, one, skeleton, units, self._backend) for one in (pieces, lower))
         return high, low
 
-    def _minimum(self, objective: Objective, theta: HostArray, last: Round | None) -> Minimum:
+    def _minimum(self, objective: EnergyObjective, theta: HostArray, last: Round | None) -> Minimum:
         return Newton(objective, self._starter.near(objective, theta), _goal(last, self._structure)).minimum()
 
-    def _lower_minimum(self, low: Objective, last: Round | None) -> Minimum:
+    def _lower_minimum(self, low: EnergyObjective, last: Round | None) -> Minimum:
         """Each degree starts from its own last solution, which the new space holds exactly."""
         if not last:
             guess = self._starter.guess(low)
@@ -141,7 +141,9 @@ class Solver:
         low.take_pressures(last.pressures[last.solution.mesh.parents_of(low.mesh)])
         return self._minimum(low, _theta_on(low, last.lower), last)
 
-    def _higher_minimum(self, high: Objective, low: Objective, lower: HostArray, last: Round | None) -> Minimum:
+    def _higher_minimum(
+        self, high: EnergyObjective, low: EnergyObjective, lower: HostArray, last: Round | None
+    ) -> Minimum:
         """The `lower` solution is given in the higher space."""
         if not last:
             high.take_pressures(low.pressures())
@@ -152,7 +154,7 @@ class Solver:
         is_apart = not self._structure.is_quadratic and high.volume.relative(found.theta - lower, found.theta) > _APART
         return self._minimum(high, lower, last) if is_apart and last.error > _APART else found
 
-    def round(self, high: Objective, low: Objective, last: Round | None) -> Round:
+    def round(self, high: EnergyObjective, low: EnergyObjective, last: Round | None) -> Round:
         coarse = self._lower_minimum(low, last)
         lower = Polynomials(low.mesh, low.tangents.modes(coarse.theta))
         raised = _theta_on(high, lower)

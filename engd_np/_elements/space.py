@@ -14,7 +14,7 @@ from .._assembly.materials import SplitMesh
 from .._backend import HostArray, Indices
 from .._geometry import touching
 from .._resumable import resumable
-from .basis import HIGH, LOW, OPEN, Basis, basis_of
+from .basis import HIGH, LOW, OPEN, ContinuousBasis, basis_of
 from .batches import stretches_of
 
 
@@ -26,7 +26,7 @@ class Expansion(NamedTuple):
     """Modes × entries, or None if the modes are those entries."""
 
 
-class Skeleton:
+class Topology:
     """The vertices, edges, faces and insides of a mesh's cells. They don't depend on the degree."""
 
     def __init__(self, mesh: SplitMesh) -> None:
@@ -66,9 +66,9 @@ class Skeleton:
 class Space:
     """Those of one degree, for one scalar field."""
 
-    def __init__(self, skeleton: Skeleton, mesh: SplitMesh) -> None:
+    def __init__(self, skeleton: Topology, mesh: SplitMesh) -> None:
         self.mesh = mesh
-        self.basis: Basis = basis_of(mesh.degree, mesh.dimension)
+        self.basis: ContinuousBasis = basis_of(mesh.degree, mesh.dimension)
         kinds = self.basis.entities
         counts = np.zeros(skeleton.entities.max() + 1, dtype=np.intp)
         counts[skeleton.entities] = np.bincount(kinds, minlength=skeleton.entities.shape[1])
@@ -87,7 +87,7 @@ class Space:
         self._sources = np.unique(numbers, return_index=True)[1][free]
         self._has_hanging = ~is_free[numbers].all(axis=1)
 
-    def _ties(self, skeleton: Skeleton, numbers: Indices) -> tuple[csr_array, np.ndarray]:
+    def _ties(self, skeleton: Topology, numbers: Indices) -> tuple[csr_array, np.ndarray]:
         """Return the matrix that gives the hanging modes from their masters' modes, and mark the free ones."""
         total, modes = numbers.max() + 1, self.basis.modes
         cells, kinds = np.divmod(skeleton.hanging, skeleton.entities.shape[1])
@@ -140,7 +140,7 @@ class Polynomials(NamedTuple):
     """Cells × fields × modes."""
 
     @property
-    def basis(self) -> Basis:
+    def basis(self) -> ContinuousBasis:
         return basis_of(self.mesh.degree, self.mesh.dimension)
 
     def series(self) -> HostArray:

@@ -7,7 +7,7 @@ import numpy as np
 from .._assembly.start import Beginning, FieldFunction
 from .._backend import HostArray
 from .._language import Field
-from .objective import Objective
+from .objective import EnergyObjective
 
 _TILT = 1e-2
 """On a level field some energies have no stiffness. So it is then tilted by this share of its size."""
@@ -36,7 +36,7 @@ class Starter:
         self.units = np.array(units)
         """The expected size of each unknown."""
 
-    def _affine(self, objective: Objective, tilt: float) -> HostArray:
+    def _affine(self, objective: EnergyObjective, tilt: float) -> HostArray:
         slopes = np.random.default_rng(0).uniform(0.5, 1, (len(self.units), objective.mesh.dimension))
         return objective.tangents.affine(np.column_stack([self._levels, tilt * self.units[:, None] * slopes]))
 
@@ -48,23 +48,23 @@ class Starter:
             found.append(np.nan_to_num(values, posinf=0, neginf=0).reshape(points.shape[1:]))
         return found
 
-    def guess(self, objective: Objective) -> HostArray | None:
+    def guess(self, objective: EnergyObjective) -> HostArray | None:
         """Return θ for the guesses, if there are any. A quadratic energy has no use for them."""
         if objective.structure.is_quadratic or not any(self._guesses):
             return None
         values = [self._guessed_at(batch.points) for batch in objective.volume.batches]
         return objective.volume.projected(values, self.level(objective))
 
-    def level(self, objective: Objective) -> HostArray:
+    def level(self, objective: EnergyObjective) -> HostArray:
         return self._affine(objective, 0.0)
 
-    def _candidates(self, objective: Objective, theta: HostArray) -> Iterator[HostArray]:
+    def _candidates(self, objective: EnergyObjective, theta: HostArray) -> Iterator[HostArray]:
         yield theta
         level, tilted = self.level(objective), self._affine(objective, _TILT)
         yield theta + tilted - level
         yield from (tilted + factor * (theta - level) for factor in _SHRINKINGS)
 
-    def near(self, objective: Objective, theta: HostArray) -> HostArray:
+    def near(self, objective: EnergyObjective, theta: HostArray) -> HostArray:
         """Return θ, or else a point near it at which the energy is finite and has some stiffness."""
         for start in self._candidates(objective, theta):
             if objective.at(start).is_finite and (objective.structure.is_quadratic or objective.is_stiff_at(start)):

@@ -25,7 +25,7 @@ _MOST_PINS = 3
 """So many points fix a rigid body. More are data."""
 
 
-class Kind(Enum):
+class TermKind(Enum):
     ENERGY = auto()
     EQUALITY = auto()
     INEQUALITY = auto()
@@ -37,7 +37,7 @@ class Kind(Enum):
 class Integrand:
     """A term as the cells take it."""
 
-    kind: Kind
+    kind: TermKind
     program: Program
     """The density of an energy, what must vanish, or what must not be negative."""
     domain: Domain | None
@@ -51,7 +51,7 @@ class Integrand:
 
     @staticmethod
     def of(
-        kind: Kind, expression: Expression, domain: Domain | None, term: int | None, statement: Statement
+        kind: TermKind, expression: Expression, domain: Domain | None, term: int | None, statement: Statement
     ) -> "Integrand":
         program = Program(expression, 2)
         distinct = dict.fromkeys(leaf._args for leaf in program.leaves if isinstance(leaf, FieldValue))
@@ -77,10 +77,10 @@ class Integrand:
     @cached_property
     def is_quadratic(self) -> bool:
         """Whether its part of the augmented Lagrangian is."""
-        if self.kind is Kind.ENERGY:
+        if self.kind is TermKind.ENERGY:
             is_smooth = not any(map(is_rough, self.program.evaluator.calls))
             return is_smooth and not any(second._varies for *_, second in self.curvatures)
-        return self.kind is not Kind.INEQUALITY and not self.program.is_nonlinear
+        return self.kind is not TermKind.INEQUALITY and not self.program.is_nonlinear
 
     @cached_property
     def is_polynomial(self) -> bool:
@@ -92,7 +92,7 @@ class Integrand:
 class Total(NamedTuple):
     """A condition on some integrals that are linear in the fields."""
 
-    kind: Kind
+    kind: TermKind
     term: int
     summands: list[Integrand]
     rest: Expression
@@ -187,7 +187,7 @@ class Structure:
 
         solid = list(filter(self.fills, self.integrands + self.summands))
         parts = [one.domain for one in solid if one.domain and not is_same(one.domain, self.domain)]
-        densities = (one for one in solid if one.kind is Kind.ENERGY)  # a constraint holds point by point
+        densities = (one for one in solid if one.kind is TermKind.ENERGY)  # a constraint holds point by point
         switch = given_switch((gauge for one in densities for gauge in one.switches.expressions), self.domain._names)
         self.body = Body(self.domain, [*solids_in(one.program.expression for one in solid), *parts], switch)
         on_surfaces = (one for one in self.integrands + self.summands if not self.fills(one))
@@ -195,10 +195,10 @@ class Structure:
         """The rule of a term that is not on a solid follows only that term's own."""
         if self.body.solids:
             jumps = (jump(field, 0, 0).expression for field in statement.all_fields)
-            self.integrands += [Integrand.of(Kind.INTERFACE, one, None, None, statement) for one in jumps]
-        conditions = [one for one in self.integrands if one.kind is not Kind.ENERGY]
-        self.has_inequalities = any(one.kind is Kind.INEQUALITY for one in conditions)
-        are_equalities = all(total.kind is Kind.EQUALITY for total in self.totals)
+            self.integrands += [Integrand.of(TermKind.INTERFACE, one, None, None, statement) for one in jumps]
+        conditions = [one for one in self.integrands if one.kind is not TermKind.ENERGY]
+        self.has_inequalities = any(one.kind is TermKind.INEQUALITY for one in conditions)
+        are_equalities = all(total.kind is TermKind.EQUALITY for total in self.totals)
         self.is_quadratic = are_equalities and all(one.is_quadratic for one in self.integrands)
         self.has_kinks = self.has_inequalities or any(one.switches.expressions for one in solid)
         """Whether a kink may run right through the body, as at the edge of a contact."""
@@ -207,11 +207,14 @@ class Structure:
     def _density(self, expression: Expression, domain: Domain | None, term: int) -> Integrand:
         if _is_solid(domain, self.domain._dimension):
             expression = with_solids(expression, self.domain._bounds)
-        return Integrand.of(Kind.ENERGY, expression, domain, term, self.statement)
+        return Integrand.of(TermKind.ENERGY, expression, domain, term, self.statement)
 
     def _add(self, term: int) -> None:
         stated = self.statement.terms[term]
-        kind, expression = Kind.INEQUALITY if isinstance(stated, Constraint) else Kind.EQUALITY, _expression_of(stated)
+        kind, expression = (
+            TermKind.INEQUALITY if isinstance(stated, Constraint) else TermKind.EQUALITY,
+            _expression_of(stated),
+        )
         program = Program(expression, 1)
         if term in self.statement.energies:
             self.integrands.append(self._density(expression, stated.domain, term))

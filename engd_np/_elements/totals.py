@@ -10,9 +10,9 @@ from .._assembly.evaluator import Site, given_values
 from .._assembly.integrals import quadrature
 from .._backend import TINY, HostArray
 from .._geometry import Rule
-from .parts import Part
+from .parts import TermOnBatch
 from .quadrature import Quadrature
-from .structure import Kind, Structure
+from .structure import Structure, TermKind
 from .tangents import TangentSpace
 
 _PENALTY = 1e3
@@ -35,7 +35,7 @@ class Totals:
             )
             for summand in total.summands:
                 for batch in rules.batches(summand):
-                    part = Part(summand, batch, rules.names(summand), mesh.widths)
+                    part = TermOnBatch(summand, batch, rules.names(summand), mesh.widths)
                     values = part.at(at_rest)
                     self._offsets[place] += float(part.add_loads(loads, values)[0])
                     for slot, slope in zip(summand.slots, part.slopes(values), strict=True):
@@ -43,7 +43,7 @@ class Totals:
                         self.reaches[place, slot.unknown] += reach / lengths[slot.derivative]
             self.rows[place] = tangents.pulled_back(loads)
         self._ceilings: HostArray = np.array(
-            [0.0 if total.kind is Kind.INEQUALITY else np.inf for total in structure.totals]
+            [0.0 if total.kind is TermKind.INEQUALITY else np.inf for total in structure.totals]
         )
         self.multipliers: HostArray = np.zeros(count)
         self.penalties: HostArray = np.zeros(count)

@@ -19,7 +19,7 @@ from .._assembly.program import Program
 from .._assembly.sampling import Bundle
 from .._assembly.stated_models import frame
 from .._assembly.statement import Statement
-from .._assembly.unseen import BEYOND_LARGEST, Hidden
+from .._assembly.unseen import BEYOND_LARGEST, UnseenFeature
 from .._backend import HostArray
 from .._features import Boxes, Features, features_of, gauges_of
 from .._geometry import Locations, Mesh, Rule
@@ -46,7 +46,7 @@ _BEYOND_ESTIMATE = 3
 """A feature that is not so many times the estimated error changes no verdict."""
 
 
-def matters(hidden: Hidden) -> bool:
+def matters(hidden: UnseenFeature) -> bool:
     return not hidden.share <= _NEGLIGIBLE
 
 
@@ -262,14 +262,14 @@ class _Inspection:
         usual = self._usual_in(samples, self._mesh.shares[cells].prod(axis=1))
         return _Usual(usual.size[of_places], usual.parts[of_places])
 
-    def hidden(self, gauges: Sequence[Call]) -> Hidden:
-        worst = Hidden()
+    def hidden(self, gauges: Sequence[Call]) -> UnseenFeature:
+        worst = UnseenFeature()
         for found in self._features(gauges):
             places, shares = self._missed(found)
             share = max(float(shares.sum()), self._rounded_away(found))
             if not share <= worst.share:
                 at = places[:, shares.argmax()] if shares.any() else found.jumps.lows[:, 0]
-                worst = Hidden(share, dict(zip(self._names, at.tolist(), strict=True)))
+                worst = UnseenFeature(share, dict(zip(self._names, at.tolist(), strict=True)))
         return worst
 
 
@@ -300,7 +300,9 @@ def _inspected(statement: Statement) -> Iterator[_Inspected]:
                 yield _Inspected(integrand, domain * leaf._domain, is_integrated=True)
 
 
-def hidden_features(comparison: Comparison, solution: Approximation, followed: Followed = _NOTHING) -> Iterator[Hidden]:
+def hidden_features(
+    comparison: Comparison, solution: Approximation, followed: Followed = _NOTHING
+) -> Iterator[UnseenFeature]:
     """Yield the largest feature that the solution has missed in each part of each term."""
     context, known = comparison.context(solution), set(followed.gauges)
     for node in walk(term.expression for term in comparison.statement.terms):

@@ -69,7 +69,7 @@ def _holds_at(domain: Domain | None, field: Field, args: Sequence[Expression], p
     return holds & domain._inside(own) if domain else holds
 
 
-class _Walls:
+class _WallCensus:
     """Those of the fields on one domain."""
 
     def __init__(self, comparison: Comparison, solution: Approximation, fields: Sequence[Field], boundary: _Boundary):
@@ -221,14 +221,14 @@ class _Walls:
         return None
 
 
-def _walls(comparison: Comparison, solution: Approximation) -> Iterator[tuple[list[Field], _Walls]]:
+def _walls(comparison: Comparison, solution: Approximation) -> Iterator[tuple[list[Field], _WallCensus]]:
     """On an interval, the correction itself shows all."""
     statement = comparison.statement
     if any(field._formula for field in statement.all_fields):  # it may have conditions built in
         return
     for domain, fields in by_domain(statement).items():
         if len(domain._names) > 1 and (boundary := _Boundary.of(domain)):
-            yield fields, _Walls(comparison, solution, fields, boundary)
+            yield fields, _WallCensus(comparison, solution, fields, boundary)
 
 
 def fault_of_walls(comparison: Comparison, solution: Approximation) -> Evidence | None:

@@ -23,7 +23,7 @@ _GENTLE_DEGREE = _GENTLE_POWER**2
 
 
 @dataclass(frozen=True, eq=False)
-class _Piece:
+class _PieceNumber:
     """The number of the piece between these places."""
 
     places: HostArray
@@ -39,7 +39,7 @@ def is_rough(node: Expression) -> bool:
 
 def is_switch(gauge: Call) -> bool:
     """Return whether it is constant but for its jumps."""
-    return gauge._function in STEP_FUNCTIONS or isinstance(gauge._function, _Piece)
+    return gauge._function in STEP_FUNCTIONS or isinstance(gauge._function, _PieceNumber)
 
 
 def _gauges_of_call(call: Call) -> Iterator[Expression]:
@@ -47,7 +47,7 @@ def _gauges_of_call(call: Call) -> Iterator[Expression]:
     if isinstance(call, Tabulated):
         yield from (call, call._partial(0))  # a spike on a slope shows in the derivative
         if len(call._function.breaks):
-            yield apply(_Piece(call._function.breaks), first)
+            yield apply(_PieceNumber(call._function.breaks), first)
     elif function in _KINKS:
         yield apply(np.greater, first, 0)
     elif function in _CHOICES:

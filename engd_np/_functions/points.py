@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import autograd.numpy as anp
 import numpy as np
 
-from .._autodiff import NOBODY, Call, Hessian, Jacobian, Partition, Parts, Seed, Tape, compact, dense_parts
+from .._autodiff import NOBODY, Hessian, Jacobian, Partition, Parts, RecordedCall, Seed, Tape, compact, dense_parts
 from .._backend import EPS, SOLVE_ROUNDING, Array
 from .._core import Point
 from .._counting import count
@@ -189,7 +189,7 @@ class FunctionalPoint(FunctionPoint):
         xp = self.backend.xp
         return xp.sqrt(abs(xp.concatenate([modes.values.T.ravel() for modes in self._modes])))
 
-    def _seeds(self, output: Call | None) -> Iterator[Seed]:
+    def _seeds(self, output: RecordedCall | None) -> Iterator[Seed]:
         """Yield one for each place in a block."""
         xp, shape = self.backend.xp, self._functions.shape
         for place in range(self._modes[-1].members.shape[1]):

@@ -15,7 +15,7 @@ from numpy.polynomial import legendre
 from .._backend import EPS, HostArray
 from .patches import SPACE, Locations, Patch, Product
 from .rules import Rule, gauss_grid
-from .sections import Nodes, by_sections
+from .sections import SliceNodes, by_sections
 
 _NODES = (1, 24, 14, 10)
 """Along each axis of a part, by its dimension."""
@@ -39,29 +39,29 @@ class Adapted(NamedTuple):
     """That of each integrand, relative to the integral of its magnitude."""
 
 
-class _Sums(NamedTuple):
-    nodes: Nodes
+class _Quadratures(NamedTuple):
+    nodes: SliceNodes
     sizes: HostArray
     """The integral of each integrand's magnitude."""
     errors: HostArray
 
 
-class _Part(NamedTuple):
+class _Subcube(NamedTuple):
     """A box in the unit cube of a patch."""
 
     patch: int
     low: HostArray
     high: HostArray
 
-    def halves(self, axis: int) -> list["_Part"]:
+    def halves(self, axis: int) -> list["_Subcube"]:
         low, high = self.low.copy(), self.high.copy()
         low[axis] = high[axis] = (self.low[axis] + self.high[axis]) / 2
         return [self._replace(high=high), self._replace(low=low)]
 
 
 class _Measured(NamedTuple):
-    part: _Part
-    nodes: Nodes
+    part: _Subcube
+    nodes: SliceNodes
     sizes: HostArray
     errors: HostArray
     """Axes × integrands."""
@@ -77,7 +77,7 @@ def _last_degrees(count: int) -> HostArray:
     return np.asarray(polynomials[:, -_TAIL:])
 
 
-def _nodes_of(patches: Sequence[Patch], parts: Sequence[_Part], shape: tuple[int, ...]) -> Nodes:
+def _nodes_of(patches: Sequence[Patch], parts: Sequence[_Subcube], shape: tuple[int, ...]) -> SliceNodes:
     """Return the nodes of all parts, one part after another."""
     unit, weights = gauss_grid(shape, (False,) * len(shape))
     placed = []
@@ -86,11 +86,11 @@ def _nodes_of(patches: Sequence[Patch], parts: Sequence[_Part], shape: tuple[int
         in_cube = low[..., None] + (high - low)[..., None] * unit[:, None]
         in_parts = np.outer((high - low).prod(axis=0), weights).ravel()
         points, density = patches[patch].place(in_cube.reshape(len(shape), len(in_parts)))
-        placed.append(Nodes(points, density * in_parts))
-    return Nodes.joined(placed)
+        placed.append(SliceNodes(points, density * in_parts))
+    return SliceNodes.joined(placed)
 
 
-def _measured(patches: Sequence[Patch], parts: Sequence[_Part], integrands: Integrands) -> list[_Measured]:
+def _measured(patches: Sequence[Patch], parts: Sequence[_Subcube], integrands: Integrands) -> list[_Measured]:
     """A Gauss rule is exact to twice its degree, so its error is well below small last coefficients."""
     axes, count = len(parts[0].low), len(parts)
     shape = (_NODES[axes],) * axes
@@ -111,15 +111,15 @@ def _measured(patches: Sequence[Patch], parts: Sequence[_Part], integrands: Inte
     found = []
     for index, part in enumerate(parts):
         run = slice(index * _NODES[axes] ** axes, (index + 1) * _NODES[axes] ** axes)
-        nodes = Nodes({name: values[run] for name, values in points.items()}, measure[run])
+        nodes = SliceNodes({name: values[run] for name, values in points.items()}, measure[run])
         found.append(_Measured(part, nodes, sizes[:, index], errors[..., index], can_halve[:, index]))
     return found
 
 
-def _by_halving(patches: Sequence[Patch], integrands: Integrands, tolerances: HostArray, most: int) -> _Sums:
+def _by_halving(patches: Sequence[Patch], integrands: Integrands, tolerances: HostArray, most: int) -> _Quadratures:
     axes = len(patches[0].periodic)
     most_parts = most // _NODES[axes] ** axes + len(patches)
-    parts = [_Part(patch, np.zeros(axes), np.ones(axes)) for patch in range(len(patches))]
+    parts = [_Subcube(patch, np.zeros(axes), np.ones(axes)) for patch in range(len(patches))]
     found = _measured(patches, parts, integrands)
     for _ in range(_MOST_ROUNDS if axes else 0):
         allowed = tolerances * np.sum([one.sizes for one in found], axis=0) + _TINY
@@ -138,14 +138,14 @@ def _by_halving(patches: Sequence[Patch], integrands: Integrands, tolerances: Ho
 
     sizes = np.sum([one.sizes for one in found], axis=0)
     errors = np.sum([one.errors for one in found], axis=(0, 1))
-    return _Sums(Nodes.joined([one.nodes for one in found]), sizes, errors)
+    return _Quadratures(SliceNodes.joined([one.nodes for one in found]), sizes, errors)
 
 
-def _on_cut(patch: Patch, count: int) -> Nodes | None:
+def _on_cut(patch: Patch, count: int) -> SliceNodes | None:
     if patch.smooth:
         unit, weights = gauss_grid((count,) * len(patch.periodic), patch.periodic)
         points, density = patch.place(unit)
-        return Nodes(points, density * weights)
+        return SliceNodes(points, density * weights)
     if not isinstance(patch, Product):
         return by_sections(patch, count)
     left, right = _on_cut(patch.left, count), _on_cut(patch.right, count)
@@ -153,10 +153,10 @@ def _on_cut(patch: Patch, count: int) -> Nodes | None:
         return None
     points = {name: np.repeat(at, len(right.weights)) for name, at in left.points.items()}
     points |= {name: np.tile(at, len(left.weights)) for name, at in right.points.items()}
-    return Nodes(points, np.outer(left.weights, right.weights).ravel())
+    return SliceNodes(points, np.outer(left.weights, right.weights).ravel())
 
 
-def _by_order(patch: Patch, integrands: Integrands, tolerances: HostArray, most: int) -> _Sums | None:
+def _by_order(patch: Patch, integrands: Integrands, tolerances: HostArray, most: int) -> _Quadratures | None:
     last = None
     for count, next_count in pairwise([*_SECTION_NODES, inf]):
         nodes = _on_cut(patch, int(count))
@@ -173,7 +173,7 @@ def _by_order(patch: Patch, integrands: Integrands, tolerances: HostArray, most:
 
     # The change is the error of the rule before. This one has at least a quarter more digits.
     assert nodes
-    return _Sums(nodes, sizes, changes * np.minimum(changes / (sizes + _TINY), 1) ** 0.25)
+    return _Quadratures(nodes, sizes, changes * np.minimum(changes / (sizes + _TINY), 1) ** 0.25)
 
 
 def adapted(patches: Sequence[Patch], integrands: Integrands, tolerances: HostArray, most: int) -> Adapted | None:
@@ -189,7 +189,7 @@ def adapted(patches: Sequence[Patch], integrands: Integrands, tolerances: HostAr
     if smooth:
         sums.append(_by_halving(smooth, integrands, tolerances, most))
 
-    points, measure = Nodes.joined([found.nodes for found in sums])
+    points, measure = SliceNodes.joined([found.nodes for found in sums])
     errors = np.sum([found.errors for found in sums], axis=0)
     sizes = np.sum([found.sizes for found in sums], axis=0)
     return Adapted(Rule(points, measure, measure / measure.sum()), errors / (sizes + _TINY))

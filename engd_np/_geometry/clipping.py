@@ -57,7 +57,7 @@ def _arcs(curve: Patch, box: Bounds) -> list[Patch]:
 
 
 @dataclass(eq=False, repr=False)
-class _Window(Patch):
+class _ParameterRange(Patch):
     """A range of a patch's parameters, with no density outside the box."""
 
     whole: Patch
@@ -88,7 +88,7 @@ def _windowed(patch: Patch, box: Bounds) -> list[Patch]:
         step = (high - low) / steps
         low = np.maximum(parameters[:, is_kept].min(axis=1) - step, 0)
         high = np.minimum(parameters[:, is_kept].max(axis=1) + step, 1)
-    return [patch if is_kept.all() else _Window(patch, low, high, box)]
+    return [patch if is_kept.all() else _ParameterRange(patch, low, high, box)]
 
 
 def _is_curve(patch: Patch) -> bool:

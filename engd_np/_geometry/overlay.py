@@ -113,7 +113,7 @@ def _placed(patch: Patch, needs: Sequence[float]) -> tuple[Locations, HostArray]
     return {name: at[density > 0] for name, at in points.items()}, (density * weights)[density > 0]
 
 
-class _Part(NamedTuple):
+class _RuleOnPatch(NamedTuple):
     region: int
     points: Locations
     measure: HostArray
@@ -128,7 +128,7 @@ def _parts(
     widths: HostArray,
     norm: _Norm = hypot,
     is_boundary: bool = False,
-) -> list[_Part]:
+) -> list[_RuleOnPatch]:
     parts = []
     for region, tables in enumerate(zip(boxes.tolist(), nodes.tolist(), widths.tolist(), strict=True)):
         box, counts, lengths = (dict(zip(clipper.bounds, table, strict=True)) for table in tables)
@@ -137,11 +137,11 @@ def _parts(
                 own_lengths = _as_if_alone(patch, lengths) if is_boundary else lengths
                 points, measure = _placed(patch, _needs(patch, counts, own_lengths, norm))
                 if len(measure):
-                    parts.append(_Part(region, points, measure, patch))
+                    parts.append(_RuleOnPatch(region, points, measure, patch))
     return parts
 
 
-def _joined(parts: Sequence[_Part]) -> CellRule | None:
+def _joined(parts: Sequence[_RuleOnPatch]) -> CellRule | None:
     if not parts:
         return None
     regions = np.repeat([part.region for part in parts], [len(part.measure) for part in parts])
@@ -168,7 +168,7 @@ def _share_of_side(patch: Patch, widths: Mapping[str, float]) -> float:
     )
 
 
-def _on_boundary(parts: Sequence[_Part], names: Sequence[str], widths: HostArray) -> CellRule | None:
+def _on_boundary(parts: Sequence[_RuleOnPatch], names: Sequence[str], widths: HostArray) -> CellRule | None:
     """Weight each piece by itself, so that it doesn't matter which others are in the same term.
 
     Where a cell's corner is on a curve, rounding may leave a piece with no length. That is dropped.
@@ -183,7 +183,7 @@ def _on_boundary(parts: Sequence[_Part], names: Sequence[str], widths: HostArray
     return found._replace(rule=replace(found.rule, mean=_SIDE_WEIGHT * found.rule.mean * shares[found.regions]))
 
 
-def _owners(view: View, parts: Sequence[_Part]) -> Indices:
+def _owners(view: View, parts: Sequence[_RuleOnPatch]) -> Indices:
     """Return the cell that holds the middle of each part."""
     middles = [
         [part.points[at][len(part.measure) // 2] if isinstance(at, str) else at for part in parts] for at in view.axes

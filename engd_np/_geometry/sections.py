@@ -13,7 +13,7 @@ import numpy as np
 from .._backend import EPS, HostArray
 from .patches import SPACE, Bounds, Cell, Locations, Patch, Predicate, Sphere, Trimmed
 from .rules import gauss_grid, join
-from .surfaces import Plane, Round, Surface, crossings, events, sliced, surfaces_of
+from .surfaces import Plane, RoundSurface, Surface, crossings, events, sliced, surfaces_of
 
 _MOST_ROUND, _MOST_HALVINGS = 2, 15
 """A box with more curved surfaces is halved, as the events of each would cut through all the others."""
@@ -23,17 +23,17 @@ _ARCS_OF_ELLIPSE = 8
 """An ellipse is integrated in so many parts, as an ellipsoid's area is densest at the ends of its axes."""
 
 
-class Nodes(NamedTuple):
+class SliceNodes(NamedTuple):
     points: Locations
     weights: HostArray
 
     @staticmethod
-    def joined(parts: Sequence["Nodes"]) -> "Nodes":
-        return Nodes(join([part.points for part in parts]), np.concatenate([part.weights for part in parts]))
+    def joined(parts: Sequence["SliceNodes"]) -> "SliceNodes":
+        return SliceNodes(join([part.points for part in parts]), np.concatenate([part.weights for part in parts]))
 
-    def in_slice(self, name: str, at: float, weight: float) -> "Nodes":
+    def in_slice(self, name: str, at: float, weight: float) -> "SliceNodes":
         """Return them with one more coordinate."""
-        return Nodes(self.points | {name: np.full(len(self.weights), at)}, weight * self.weights)
+        return SliceNodes(self.points | {name: np.full(len(self.weights), at)}, weight * self.weights)
 
 
 def _panels(ends: HostArray, count: int, has_roots: bool) -> tuple[HostArray, HostArray]:
@@ -55,7 +55,7 @@ def _between(
     return nodes[weights > 0], weights[weights > 0]
 
 
-def _chords(surfaces: Sequence[Surface], box: Bounds, places: HostArray, weights: HostArray, count: int) -> Nodes:
+def _chords(surfaces: Sequence[Surface], box: Bounds, places: HostArray, weights: HostArray, count: int) -> SliceNodes:
     """Return nodes in a plane box: along its second coordinate, at these places of its first."""
     first, second = box
     ends = [np.full(len(places), end) for end in box[second]]
@@ -73,12 +73,12 @@ def _chords(surfaces: Sequence[Surface], box: Bounds, places: HostArray, weights
     nodes, along_chords = _panels(np.sort(np.clip(ends, *box[second]).T), count, False)
     is_kept = along_chords > 0
     points = {first: np.broadcast_to(places[:, None], is_kept.shape)[is_kept], second: nodes[is_kept]}
-    return Nodes(points, (weights[:, None] * along_chords)[is_kept])
+    return SliceNodes(points, (weights[:, None] * along_chords)[is_kept])
 
 
-def _in_box(surfaces: Sequence[Surface], box: Bounds, count: int, halvings: int = 0) -> Iterator[Nodes]:
+def _in_box(surfaces: Sequence[Surface], box: Bounds, count: int, halvings: int = 0) -> Iterator[SliceNodes]:
     surfaces = [surface for surface in dict.fromkeys([*surfaces, *surfaces_of(Cell(box))]) if surface.meets(box)]
-    rounds = sum(isinstance(surface, Round) for surface in surfaces)
+    rounds = sum(isinstance(surface, RoundSurface) for surface in surfaces)
     if rounds > _MOST_ROUND and halvings < _MOST_HALVINGS:
         longest = max(box, key=lambda name: box[name][1] - box[name][0])
         low, high = box[longest]
@@ -98,10 +98,10 @@ def _in_box(surfaces: Sequence[Surface], box: Bounds, count: int, halvings: int 
             yield nodes.in_slice(first, at, weight)
 
 
-def _on_sphere(sphere: Sphere, surfaces: Sequence[Surface], count: int) -> Iterator[Nodes]:
+def _on_sphere(sphere: Sphere, surfaces: Sequence[Surface], count: int) -> Iterator[SliceNodes]:
     """By Archimedes, its measure is the radius times those of height and angle, but for any stretch."""
     *across, (name, _) = sphere.centre.items()
-    whole = Round.of(sphere)
+    whole = RoundSurface.of(sphere)
     equator = 2 * pi * sphere.radius * prod(whole.along(axis) for axis, _ in across)
     cutters = [surface for surface in dict.fromkeys(surfaces) if surface != whole and surface.meets(sphere.box)]
     arcs = _ARCS_OF_ELLIPSE if sphere.stretch else 2
@@ -112,11 +112,11 @@ def _on_sphere(sphere: Sphere, surfaces: Sequence[Surface], count: int) -> Itera
         ends = [*np.arange(1, arcs) / arcs, *crossings(circle, sliced(cutters, name, at))]
         turns, shares = _between(ends, 0.0, 1.0, count, has_roots=False)
         on_circle, _ = circle.at_radius(circle.radius, turns[None])
-        points, measure = Nodes(on_circle, shares).in_slice(name, at, equator * weight)
-        yield Nodes(points, measure * sphere.steepness(points))
+        points, measure = SliceNodes(on_circle, shares).in_slice(name, at, equator * weight)
+        yield SliceNodes(points, measure * sphere.steepness(points))
 
 
-def _on_whole(whole: Patch, surfaces: Sequence[Surface], count: int) -> list[Nodes]:
+def _on_whole(whole: Patch, surfaces: Sequence[Surface], count: int) -> list[SliceNodes]:
     """Return nodes for a sphere or for a patch's box, in panels that end at these surfaces."""
     box = whole.box
     if isinstance(whole, Sphere):
@@ -131,7 +131,7 @@ def _on_whole(whole: Patch, surfaces: Sequence[Surface], count: int) -> list[Nod
     return [nodes.in_slice(name, at, 1.0) for nodes in _in_box(sliced(surfaces, name, at), plane, count)]
 
 
-def by_sections(patch: Patch, count: int) -> Nodes | None:
+def by_sections(patch: Patch, count: int) -> SliceNodes | None:
     """Return so many nodes between each two events, or None unless it is a cut box, ball, face or sphere in space."""
     whole, tests = patch, list[Predicate]()
     while isinstance(whole, Trimmed) and not whole.window:
@@ -143,8 +143,8 @@ def by_sections(patch: Patch, count: int) -> Nodes | None:
     if not parts:
         return None
 
-    points, weights = Nodes.joined(parts)
+    points, weights = SliceNodes.joined(parts)
     if not isinstance(whole, Cell | Sphere):
         tests.append(lambda at: whole.distance(at) == 0)
     is_kept = np.all([test(points) for test in tests], axis=0)
-    return Nodes({name: points[name][is_kept] for name in whole.box}, weights[is_kept])
+    return SliceNodes({name: points[name][is_kept] for name in whole.box}, weights[is_kept])

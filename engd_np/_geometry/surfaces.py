@@ -43,7 +43,7 @@ class Plane(NamedTuple):
         level = self.level - normal.pop(name) * at
         return [Plane(tuple(normal.items()), level)] if normal else []
 
-    def common_plane(self, base: "Round") -> tuple[list[float], float] | None:
+    def common_plane(self, base: "RoundSurface") -> tuple[list[float], float] | None:
         """Return n and b of the plane n·d = b in which it meets `base`; d is from that one's centre, unstretched."""
         normal, centre = dict(self.normal), dict(base.centre)
         level = self.level - sum(normal[name] * centre[name] for name in normal)
@@ -57,7 +57,7 @@ class Plane(NamedTuple):
         return [(self.level - normal @ start) / slope] if slope else []
 
 
-class Round(NamedTuple):
+class RoundSurface(NamedTuple):
     """A sphere in its own coordinates, and so a cylinder in more. It may be stretched along them."""
 
     centre: tuple[tuple[str, float], ...]
@@ -65,8 +65,8 @@ class Round(NamedTuple):
     stretch: tuple[tuple[str, float], ...] = ()
 
     @staticmethod
-    def of(sphere: Sphere) -> "Round":
-        return Round(tuple(sphere.centre.items()), sphere.radius, tuple(sphere.stretch.items()))
+    def of(sphere: Sphere) -> "RoundSurface":
+        return RoundSurface(tuple(sphere.centre.items()), sphere.radius, tuple(sphere.stretch.items()))
 
     @property
     def names(self) -> set[str]:
@@ -104,7 +104,7 @@ class Round(NamedTuple):
             for side in (-radius, radius)
         ]
 
-    def common_plane(self, base: "Round") -> tuple[list[float], float] | None:
+    def common_plane(self, base: "RoundSurface") -> tuple[list[float], float] | None:
         """Return None for ellipsoids of different shapes, which meet in no plane."""
         ratio, *other_ratios = (self.along(name) / base.along(name) for name, _ in base.centre)
         if not all(isclose(other, ratio, rel_tol=FORMULA_ROUNDING) for other in other_ratios):
@@ -125,7 +125,7 @@ class Round(NamedTuple):
         return [nearest + side * sqrt(room / squared_length) for side in (-1, 1)] if room > 0 else []
 
 
-Surface: TypeAlias = Plane | Round
+Surface: TypeAlias = Plane | RoundSurface
 
 
 def surfaces_of(patch: Patch) -> Iterator[Surface]:
@@ -140,11 +140,11 @@ def surfaces_of(patch: Patch) -> Iterator[Surface]:
             yield Plane.through(first, tangent)
             yield Plane.through(last, tangent)
         case Sphere():
-            yield Round.of(patch)
+            yield RoundSurface.of(patch)
         case Shell(outer, inner_radius):
-            yield Round.of(outer)
+            yield RoundSurface.of(outer)
             if inner_radius:
-                yield Round.of(outer)._replace(radius=inner_radius)
+                yield RoundSurface.of(outer)._replace(radius=inner_radius)
         case Product(left, right):
             yield from surfaces_of(left)
             yield from surfaces_of(right)
@@ -158,7 +158,7 @@ def sliced(surfaces: Iterable[Surface], name: str, at: float) -> list[Surface]:
     return [part for surface in surfaces for part in (surface.sliced(name, at) if name in surface.names else [surface])]
 
 
-def _turns_at_ellipse(base: Round, other: Round) -> list[float]:
+def _turns_at_ellipse(base: RoundSurface, other: RoundSurface) -> list[float]:
     """Return the turns at which an ellipse meets another, whose equation on it has the degree 2 in e^(±iθ)."""
     points, _ = base.sphere.place(np.arange(5)[None] / 5)
     terms = np.fft.fftshift(np.fft.fft(other.sphere.relative_radius(points) ** 2 - 1))
@@ -167,11 +167,11 @@ def _turns_at_ellipse(base: Round, other: Round) -> list[float]:
     return turns
 
 
-def _turns(ellipse: Round, surface: Surface) -> list[float]:
+def _turns(ellipse: RoundSurface, surface: Surface) -> list[float]:
     """Return the turns at which an ellipse meets a surface."""
     plane = surface.common_plane(ellipse)
     if plane is None:
-        assert isinstance(surface, Round)
+        assert isinstance(surface, RoundSurface)
         return _turns_at_ellipse(ellipse, surface)
     (a, b), level = plane
     reach = hypot(a, b) * ellipse.radius
@@ -183,7 +183,7 @@ def _turns(ellipse: Round, surface: Surface) -> list[float]:
 def crossings(curve: Patch, surfaces: Iterable[Surface]) -> list[float]:
     """Return the parameters at which a whole line or ellipse meets these surfaces."""
     if isinstance(curve, Sphere):
-        ellipse = Round.of(curve)
+        ellipse = RoundSurface.of(curve)
         return [turn for surface in surfaces for turn in _turns(ellipse, surface)]
     points, _ = curve.place(np.array([[0.0, 1.0]]))
     ends = {name: at.tolist() for name, at in points.items()}
@@ -196,10 +196,12 @@ def _extremes(group: Sequence[Surface], name: str) -> list[float]:
     All others meet the smallest round one in planes. The extremes are those of a sphere on the flat that these share.
     """
     names = set().union(*(surface.names for surface in group))
-    rounds = sorted((surface for surface in group if isinstance(surface, Round)), key=lambda surface: surface.radius)
+    rounds = sorted(
+        (surface for surface in group if isinstance(surface, RoundSurface)), key=lambda surface: surface.radius
+    )
     if name not in names or len(group) > len(names) or any(surface.names != names for surface in rounds):
         return []
-    base = rounds[0] if rounds else Round(tuple((each, 0.0) for each in names), 0.0)
+    base = rounds[0] if rounds else RoundSurface(tuple((each, 0.0) for each in names), 0.0)
     centre, stretch = dict(base.centre), base.along(name)
     others = [surface for surface in group if surface is not base]
     if not others:

@@ -76,13 +76,23 @@ def _graphs(curve: Patch, names: tuple[str, ...]) -> Iterator[_Graph]:
 
 
 def _line(x: HostArray, y: HostArray) -> Callable[[HostArray], HostArray]:
-    return lambda at: y[0] + (at - x[0]) * ((y[2] - y[0]) / (x[2] - x[0]))
+    def height(at: HostArray) -> HostArray:
+        slope = (y[2] - y[0]) / (x[2] - x[0])  # an upright edge has none, and is never asked
+        return np.asarray(y[0] + (at - x[0]) * slope)
+
+    return height
 
 
 def _arc(circle: Sphere, names: tuple[str, ...], through: float) -> Callable[[HostArray], HostArray]:
     x, y = (circle.centre[name] for name in names)
     wide, high = (circle.semi_axes[name] for name in names)
-    return lambda at: y + np.sign(through - y) * high / wide * np.sqrt(np.maximum(wide**2 - (at - x) ** 2, 0))
+    stretch = np.sign(through - y) * high / wide
+
+    def height(at: HostArray) -> HostArray:
+        on_circle = np.sqrt(np.maximum(wide**2 - (at - x) ** 2, 0))
+        return np.asarray(y + stretch * on_circle)
+
+    return height
 
 
 def _gaps(graphs: Sequence[_Graph], places: HostArray) -> Iterator[tuple[int, float, _Graph, _Graph]]:

@@ -26,7 +26,7 @@ from .._steady.spaces import open_on_cells
 from .._work import worth
 from .inversion import Inversion
 from .iterates import as_written, first_iterate
-from .linearisation import Linearisation
+from .linearisation import LinearisedInversion
 from .sensitivities import point_of
 from .verdict import diagnosed
 
@@ -73,7 +73,7 @@ class InverseState(NamedTuple):
         return self._replace(idle_steps=self.idle_steps + 1)
 
 
-def _first_length(state: InverseState, linear: Linearisation) -> float:
+def _first_length(state: InverseState, linear: LinearisedInversion) -> float:
     """Return the share of the step that the last one suggests."""
     if state.last_step is None:
         return 1.0
@@ -85,7 +85,7 @@ def _first_length(state: InverseState, linear: Linearisation) -> float:
     return length
 
 
-def _lengths(state: InverseState, linear: Linearisation) -> Iterator[float]:
+def _lengths(state: InverseState, linear: LinearisedInversion) -> Iterator[float]:
     """Yield the shares of the step to try. They fall ever faster."""
     length = _first_length(state, linear)
     for _ in range(_MOST_HALVINGS):
@@ -112,7 +112,7 @@ class InverseEngine:
         self._request = request
         self._loop = loop
         self._backend = request.assembler.backend
-        self._linearisation: Linearisation | None = None
+        self._linearisation: LinearisedInversion | None = None
         self.has_given_up = False
         """It does if the equations don't determine the states from the start, or if it stalls far from a minimum."""
         saved = request.saved
@@ -163,10 +163,12 @@ class InverseEngine:
         iterate = self._inversion.with_states(state.iterate, forward.statement, record.approximation)
         return state._replace(iterate=iterate, is_solved=True, work=state.work + record.work)
 
-    def _linearised(self) -> Linearisation:
+    def _linearised(self) -> LinearisedInversion:
         state = self._state
         if not self._linearisation or self._linearisation.iterate is not state.iterate:
-            self._linearisation = Linearisation(self._inversion, state.iterate, state.hyperparameters, self._backend)
+            self._linearisation = LinearisedInversion(
+                self._inversion, state.iterate, state.hyperparameters, self._backend
+            )
         return self._linearisation
 
     def run(self) -> Status:
@@ -182,7 +184,7 @@ class InverseEngine:
     def _is_lost(self) -> bool:
         return not (self._state.is_solved and self._linearised().is_at_minimum(has_ended=True))
 
-    def _tol_for(self, linear: Linearisation) -> float:
+    def _tol_for(self, linear: LinearisedInversion) -> float:
         """Return that of the next states. It never grows, and it is no less than what was asked for."""
         loosest = _FIRST_TOL if linear.distance > _NEAR else _LOOSEST_TOL
         wanted = min(_BELOW_MISFIT * linear.relative_misfit, loosest)
@@ -237,7 +239,9 @@ class InverseEngine:
 def spread_of_inversion(statement: Statement, record: Record, backend: Backend) -> Spread:
     """A file of another version has no state, so there the evidence is weighed anew."""
     if isinstance(state := record.state, InverseState):
-        return Linearisation(Inversion(statement, state.signs), state.iterate, state.hyperparameters, backend).spread()
+        return LinearisedInversion(
+            Inversion(statement, state.signs), state.iterate, state.hyperparameters, backend
+        ).spread()
     parts = dict(zip(statement.unknowns, record.approximation.parts, strict=True))
     fields = {field: FieldStart.of(parts[field]) for field in statement.all_fields}
-    return Linearisation(*first_iterate(statement, fields, parts), None, backend).spread()
+    return LinearisedInversion(*first_iterate(statement, fields, parts), None, backend).spread()

@@ -39,7 +39,7 @@ _MOST_DEVIATION = 3.0
 """The misfits may miss their forecast by so many times the change that it foretold."""
 
 
-class Linearisation:
+class LinearisedInversion:
     def __init__(
         self, inversion: Inversion, iterate: Approximation, hyperparameters: HostArray | None, backend: Backend
     ) -> None:

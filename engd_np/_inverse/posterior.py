@@ -17,7 +17,7 @@ from .._deadline import check_deadline
 from .._models import Approximation
 from .._work import work_of
 from .prior import Kernel, covariance_root
-from .sensitivities import Rows
+from .sensitivities import LinearisedTerm
 
 _USUAL_LENGTH, _USUAL_SMOOTHNESS = 0.3, 8.0
 """The logarithms of a length and of a smoothness have normal priors about those of these, with a deviation of 1."""
@@ -105,7 +105,11 @@ class GaussianModel:
     """Its hyperparameters are logarithms: each field's size, smoothness and lengths, and then each misfit's noise."""
 
     def __init__(
-        self, fitted: Approximation, misfits: Sequence[Rows], conditions: Sequence[Rows], known: Sequence[float | None]
+        self,
+        fitted: Approximation,
+        misfits: Sequence[LinearisedTerm],
+        conditions: Sequence[LinearisedTerm],
+        known: Sequence[float | None],
     ) -> None:
         """A misfit's noise is `known` if it has a weight of the user's."""
         self._spans = fitted.layout.spans
@@ -117,7 +121,7 @@ class GaussianModel:
         self._variation = fitted.theta.copy()
         self._variation[self._firsts] = 0.0
 
-    def _offsets(self, rows: Rows) -> HostArray:
+    def _offsets(self, rows: LinearisedTerm) -> HostArray:
         """Return what the rows would be if each field were at its level."""
         return np.asarray(rows.values - rows.matrix @ self._variation)
 

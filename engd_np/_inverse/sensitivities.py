@@ -7,7 +7,7 @@ import numpy as np
 
 from .._assembly.assembler import Assembler, context_of
 from .._assembly.start import first_discretisation
-from .._assembly.terms import Piece, ProblemPoint, problem_objective
+from .._assembly.terms import PlacedTerm, ProblemPoint, problem_objective
 from .._backend import SERIAL, Array, Backend, HostArray
 from .._cells.responses import Responses
 from .._linalg import assemble
@@ -24,7 +24,7 @@ _COPIES, _PASSES = 3, 10
 """The sources of all fitted entries are held so many times at once, and are gone through about so often."""
 
 
-class Rows(NamedTuple):
+class LinearisedTerm(NamedTuple):
     """One term to first order, as `values + matrix·change`, whose norm is a root mean square. Many are compressed."""
 
     matrix: HostArray
@@ -34,18 +34,18 @@ class Rows(NamedTuple):
     """That of the states' variation, as this term sees it."""
 
 
-class Sensitivities(NamedTuple):
+class MisfitSensitivities(NamedTuple):
     directions: HostArray
     """The change of the iterate's whole θ with each entry that is fitted, one to a column."""
-    misfits: list[Rows]
-    conditions: list[Rows]
+    misfits: list[LinearisedTerm]
+    conditions: list[LinearisedTerm]
     work: float
 
 
 def _point(
     inversion: Inversion,
     iterate: Approximation,
-    pieces: Sequence[Piece],
+    pieces: Sequence[PlacedTerm],
     backend: Backend,
     weights: Sequence[float] = (),
 ) -> ProblemPoint:
@@ -58,7 +58,7 @@ def point_of(inversion: Inversion, iterate: Approximation, term: int, backend: B
     """Return a misfit or a condition at an iterate."""
     statement = inversion.statement
     rule = Assembler(statement, backend).cell_rule(first_discretisation(statement, iterate), term, _DENSITY).rule
-    return _point(inversion, iterate, [Piece(inversion.programs[term], rule, is_energy=False)], backend)
+    return _point(inversion, iterate, [PlacedTerm(inversion.programs[term], rule, is_energy=False)], backend)
 
 
 def _sources(inversion: Inversion, point: ProblemPoint, rows: int) -> Array:
@@ -97,7 +97,7 @@ def _directions(inversion: Inversion, iterate: Approximation, backend: Backend) 
     return directions, work_of(entries=_PASSES * objective.rows * len(columns), flops=objective.flops)
 
 
-def _rows(inversion: Inversion, iterate: Approximation, directions: HostArray, point: ProblemPoint) -> Rows:
+def _rows(inversion: Inversion, iterate: Approximation, directions: HostArray, point: ProblemPoint) -> LinearisedTerm:
     objective, backend = point.objective, point.objective.backend
     states = iterate.theta.copy()
     states[inversion.columns(iterate)] = 0.0
@@ -108,14 +108,14 @@ def _rows(inversion: Inversion, iterate: Approximation, directions: HostArray, p
         kept = np.vstack([kept, np.column_stack([matrix @ directions, backend.to_host(block.residual)])])
         if len(kept) > kept.shape[1]:
             kept = np.asarray(np.linalg.qr(kept, mode="r"))
-    return Rows(kept[:, :-1], kept[:, -1], objective.rows, squares**0.5)
+    return LinearisedTerm(kept[:, :-1], kept[:, -1], objective.rows, squares**0.5)
 
 
-def sensitivities(inversion: Inversion, iterate: Approximation, backend: Backend) -> Sensitivities:
+def sensitivities(inversion: Inversion, iterate: Approximation, backend: Backend) -> MisfitSensitivities:
     """The iterate's states must be solved."""
     directions, work = _directions(inversion, iterate, backend)
     misfits, conditions = (
         [_rows(inversion, iterate, directions, point_of(inversion, iterate, term, backend)) for term in terms]
         for terms in (inversion.statement.misfits, inversion.conditions)
     )
-    return Sensitivities(directions, misfits, conditions, work)
+    return MisfitSensitivities(directions, misfits, conditions, work)

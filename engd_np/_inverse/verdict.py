@@ -14,13 +14,13 @@ from .._evidence.spread import errors_by_label
 from .._evidence.validation import Review
 from .._evidence.verdict import ACCURATE, FINAL, is_success
 from .._io.record import Estimate, Record
-from .linearisation import Linearisation
+from .linearisation import LinearisedInversion
 from .sensitivities import point_of
 
 T = TypeVar("T")
 
 
-def _review(request: Request, linear: Linearisation, of_states: Diagnosis) -> Review:
+def _review(request: Request, linear: LinearisedInversion, of_states: Diagnosis) -> Review:
     """Return that of the forward problem, with its terms in their own places and the conditions beside them."""
     statement, inner = request.statement, of_states.review
 
@@ -35,7 +35,7 @@ def _review(request: Request, linear: Linearisation, of_states: Diagnosis) -> Re
 
 
 def diagnosed(
-    draft: Record, request: Request, status: Status, linear: Linearisation, of_states: Diagnosis
+    draft: Record, request: Request, status: Status, linear: LinearisedInversion, of_states: Diagnosis
 ) -> tuple[Record, Diagnosis]:
     statement, solution, inversion = request.statement, draft.approximation, linear.inversion
     forward, inner = of_states.statement, of_states.found

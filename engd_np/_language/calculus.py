@@ -97,19 +97,37 @@ def _require_coordinates(name: str, coordinates: tuple[Expression, ...]) -> None
 
 
 def laplacian(e: Any, /, *coordinates: Expression) -> Any:
-    """Return the sum of the second derivatives in the given coordinates, of each component."""
+    """Return the sum of the second derivatives in some coordinates, of each component.
+
+    Examples:
+        >>> x, y = engd.Box(x=(0, 1), y=(0, 1)).coordinates
+        >>> engd.laplacian(x * x + y * y, x, y)
+        4
+    """
     _require_coordinates("laplacian", coordinates)
     return sum(as_operand(e).diff(step, step) for step in coordinates)
 
 
 def grad(e: Any, /, *coordinates: Expression) -> Any:
-    """Return the derivatives in the given coordinates, along a new last axis: `grad(u, x, y)[i, j]` is ∂u_i/∂x_j."""
+    """Return the derivatives in some coordinates, along a new last axis: `grad(u, x, y)[i, j]` is ∂u_i/∂x_j.
+
+    Examples:
+        >>> x, y = engd.Box(x=(0, 1), y=(0, 1)).coordinates
+        >>> engd.grad(3 * x + y, x, y)[0]
+        3
+    """
     _require_coordinates("grad", coordinates)
     return Tensor(np.stack([entries_of(as_operand(e).diff(step)) for step in coordinates], axis=-1))
 
 
 def div(e: Any, /, *coordinates: Expression) -> Any:
-    """Return the divergence over the last axis: `div(s, x, y)[i]` is Σ_j ∂s_ij/∂x_j."""
+    """Return the divergence over the last axis: `div(s, x, y)[i]` is Σ_j ∂s_ij/∂x_j.
+
+    Examples:
+        >>> x, y = engd.Box(x=(0, 1), y=(0, 1)).coordinates
+        >>> engd.div(engd.tensor([x, 2 * y]), x, y)
+        3
+    """
     _require_coordinates("div", coordinates)
     if (shape := entries_of(e).shape)[-1:] != (len(coordinates),):
         raise ValueError(

@@ -46,9 +46,12 @@ class _Surfaced:
 
 
 class Domain(Portable):
-    """A solid, or a part of a boundary.
+    """A solid, or a part of a boundary. Coordinates are identified by their names.
 
-    `a | b` is a union, and `a & b` an intersection. `a - b` cuts a hole or drops a part; `a * b` is a product.
+    - `a | b` is the union of two solids, or of two parts of boundaries.
+    - `a & b` is the intersection of two solids, or the part of a boundary that is in a solid.
+    - `a - b` is a solid with a hole or a bite, or a boundary without a part of it.
+    - `a * b` is the product of domains in different coordinates, such as `disk * time`.
     """
 
     def __init__(
@@ -91,6 +94,7 @@ class Domain(Portable):
 
     @cached_property
     def boundary(self) -> "Domain":
+        """The whole boundary of a solid. For a product, say which part you mean, as in `disk.boundary * time`."""
         if len(self._unbounded) == len(self._names):
             raise ValueError(f"{self} is all of space, and has no .boundary. It needs no condition at infinity")
         if self._factors or not self._surface:
@@ -318,9 +322,15 @@ def _refuse_points(*domains: Domain) -> None:
 
 
 class Points(Domain):
-    """Given locations, in their order: `Points(x=xs, y=ys)`, where a number stands for all points.
+    """Given locations, in their order. A `Residual` on them is a misfit, and may hold one datum for each.
 
-    The columns of `Points(matrix)` are named x0, x1, ….
+    Args:
+        matrix: A row for each point. Its columns are named x0, x1, and so on.
+        coordinates: Or else a vector under the name of each coordinate, where a number stands for all points.
+
+    Examples:
+        >>> len(engd.Points(x=[0.1, 0.5, 0.9], t=0))
+        3
     """
 
     def __init__(self, matrix: Any = None, /, **coordinates: Any) -> None:

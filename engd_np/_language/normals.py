@@ -18,7 +18,15 @@ _PROBES, _NUDGES = 256, 1e3
 def normal(part: Domain, of: Domain | None = None) -> tuple[Expression, ...]:
     """Return the unit normal of a part of a boundary: one expression for each of its coordinates.
 
-    It points out of the domain `of`, which by default is the one that `part` bounds.
+    Args:
+        part: A boundary, or a part of one.
+        of: The solid out of which it points. By default that is the one which `part` bounds, so on a hole's boundary,
+            give the solid around it.
+
+    Examples:
+        >>> across, up = engd.normal(engd.Box(x=(0, 1), y=(0, 1)).face(x=0))
+        >>> across, up
+        (-1, 0)
     """
     part = as_domain(part, "normal")
     if isinstance(part, Points) or part._dimension != len(part._names) - 1:
@@ -105,6 +113,12 @@ def _side(patch: Patch, part: Domain, of: Domain) -> float:
 
 
 def normal_derivative(e: Any, part: Domain, of: Domain | None = None) -> Any:
-    """Return n·∇e, with n as in `normal`."""
+    """Return n·∇e, with the unit normal n that `normal(part, of)` gives.
+
+    Examples:
+        >>> square = engd.Box(x=(0, 1), y=(0, 1))
+        >>> engd.normal_derivative(engd.Field(square, name="u"), square.face(y=1))
+        u.diff(y)
+    """
     pairs = zip(normal(part, of), part.coordinates, strict=True)
     return sum((n * as_operand(e).diff(step) for n, step in pairs if n is not ZERO), start=as_expression(0))

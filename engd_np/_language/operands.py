@@ -95,13 +95,16 @@ class Operand:
 
     @property
     def real(self) -> Any:
+        """Its real part."""
         raise NotImplementedError
 
     @property
     def imag(self) -> Any:
+        """Its imaginary part."""
         raise NotImplementedError
 
     def conj(self) -> Any:
+        """Return its complex conjugate."""
         return combined(np.conjugate, self)
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)

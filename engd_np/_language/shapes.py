@@ -23,9 +23,18 @@ def _sides(bounds: Bounds) -> list[Patch]:
 
 
 class Box(Domain):
-    """An interval, a rectangle or a box of any dimension: `Box(x=(0, 1), t=(0, 10))`.
+    """An interval, a rectangle or a box of any dimension.
 
-    For an `integral`, the limits may be expressions: `Box(z=(0, x))`.
+    Args:
+        bounds: A pair (low, high) under the name of each coordinate. For an `integral` they may be expressions, as in
+            `Box(z=(0, x))`.
+
+    Examples:
+        >>> plate = engd.Box(x=(0, 2), y=(0, 1))
+        >>> plate.coordinates
+        (x, y)
+        >>> plate.face(x=2)
+        Box(x=(0, 2), y=(0, 1)).face(x=2)
     """
 
     def __new__(cls, /, *args: Any, **bounds: Any) -> Any:
@@ -109,7 +118,7 @@ class Gaussian(Domain):
         self._built("gaussian", Gaussian, **{name: (at, widths[name]) for name, at in centre.items()})
 
 
-class _Round(Domain):
+class _RoundSolid(Domain):
     def __init__(self, label: str, centre: dict[str, Any], radius: float, stretch: dict[str, float]) -> None:
         kind = type(self).__name__
         self._centre = {name: real_number(value, f"{kind}: {name}") for name, value in centre.items()}
@@ -125,8 +134,17 @@ class _Round(Domain):
         )
 
 
-class Ball(_Round):
-    """A disk or a ball of any dimension, by radius and centre: `Ball(1, x=0, y=0)`."""
+class Ball(_RoundSolid):
+    """A disk, or a ball of any dimension.
+
+    Args:
+        radius: A positive number.
+        centre: Its place, under the name of each coordinate.
+
+    Examples:
+        >>> engd.Ball(0.5, x=1, y=0).boundary
+        Ball(0.5, x=1, y=0).boundary
+    """
 
     def __init__(self, radius: float, **centre: float) -> None:
         radius = positive_number(radius, "a Ball's radius")
@@ -136,8 +154,17 @@ class Ball(_Round):
         self._built("ball", Ball, radius, **self._centre)
 
 
-class Ellipsoid(_Round):
-    """An ellipse or an ellipsoid along the coordinates, by semi-axes and centre: `Ellipsoid((2, 1), x=0, y=0)`."""
+class Ellipsoid(_RoundSolid):
+    """An ellipse or an ellipsoid, with its axes along the coordinates.
+
+    Args:
+        semi_axes: One length for each coordinate, in their order.
+        centre: Its place, under the name of each coordinate.
+
+    Examples:
+        >>> engd.Ellipsoid((2, 1), x=0, y=0).coordinates
+        (x, y)
+    """
 
     def __init__(self, semi_axes: Sequence[float], /, **centre: float) -> None:
         given = real_vector(semi_axes, "an Ellipsoid's semi-axes")
@@ -154,7 +181,15 @@ class Ellipsoid(_Round):
 
 
 class Polygon(Domain):
-    """A simple polygon, by its vertices in either direction: `Polygon(x=[0, 1, 0], y=[0, 0, 1])`."""
+    """A simple polygon.
+
+    Args:
+        vertices: Their values in each of two coordinates, in either direction around it.
+
+    Examples:
+        >>> engd.Polygon(x=[0, 1, 0], y=[0, 0, 1]).edge(1)
+        Polygon(3 vertices in x, y).edge(1)
+    """
 
     def __init__(self, /, **vertices: Any) -> None:
         import shapely

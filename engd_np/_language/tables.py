@@ -18,7 +18,7 @@ _OUTLINE = 2
 """So many places for each degree come within a few percent of a piece's extremes."""
 
 
-class _Derivative:
+class _SplineDerivative:
     """That of a SciPy spline's real or imaginary part. SciPy evaluates it, so it extrapolates as the spline does."""
 
     __name__ = "known"
@@ -48,7 +48,9 @@ class _Derivative:
     @cached_property
     def breaks(self) -> HostArray:
         """The knots between its different polynomials. There are none if it has a continuous curvature."""
-        steps = [_Derivative(self.spline, self.part, order)._steps for order in range(self.order, self.degree + 1)]
+        steps = [
+            _SplineDerivative(self.spline, self.part, order)._steps for order in range(self.order, self.degree + 1)
+        ]
         return np.unique(np.concatenate(steps)) if any(map(len, steps[:3])) else np.zeros(0)
 
     @cached_property
@@ -63,7 +65,7 @@ class _Derivative:
 class Tabulated(Call):
     """A spline of any expression."""
 
-    _function: _Derivative
+    _function: _SplineDerivative
 
     def _maker(self) -> Callable[..., Expression]:
         return partial(_tabulated, self._function.spline, self._function.part, self._function.order)
@@ -80,7 +82,7 @@ class Tabulated(Call):
 
 
 def _tabulated(spline: Any, part: Callable[[Any], Any], order: int, argument: Expression) -> Expression:
-    function = _Derivative(spline, part, order)
+    function = _SplineDerivative(spline, part, order)
     if order > function.degree:
         return ZERO
     return Tabulated._node([argument], (id(spline), part, order), _function=function)

@@ -25,6 +25,7 @@ class Tensor(Symbolic, is_kind=True):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The lengths of its axes."""
         return self._shape.axes
 
     def __len__(self) -> int:
@@ -41,6 +42,7 @@ class Tensor(Symbolic, is_kind=True):
 
     @property
     def T(self) -> "Tensor":
+        """Its transpose."""
         return Tensor(self._entries.T)
 
     def _as_square(self, operation: str) -> np.ndarray:
@@ -49,6 +51,7 @@ class Tensor(Symbolic, is_kind=True):
         return self._entries
 
     def trace(self) -> Any:
+        """Return the sum of its diagonal."""
         return sum(self._as_square("trace").diagonal())
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -165,9 +168,14 @@ def _inverse(matrix: np.ndarray) -> Any:
 
 
 def tensor(entries: Any, /) -> Any:
-    """Return an array of expressions, from nested lists or from an array of numbers: `tensor([[a, b], [c, d]])`.
+    """Return an array of expressions, from nested lists or from an array of numbers.
 
     A NumPy vector or a pandas column inside a list is one entry, with a datum for each point.
+
+    Examples:
+        >>> x, y = engd.Box(x=(0, 1), y=(0, 1)).coordinates
+        >>> engd.tensor([[x, 1], [0, y]]).T[1, 0]
+        1
     """
     if isinstance(entries, Operand):
         return entries

@@ -180,7 +180,11 @@ class Constraint(Term):
 
 
 class Problem:
-    """The sum of its terms. Unnamed terms are called term0, term1, … by position.
+    """The sum of some terms, which `solve` minimises.
+
+    Args:
+        terms: Each is a `Residual`, an `Energy` or a `Constraint`. They are called term0, term1, and so on.
+        named_terms: More of them, under the names that messages then use.
 
     Examples:
         >>> a, b = engd.Parameter(0.0, name="a"), engd.Parameter(0.0, name="b")

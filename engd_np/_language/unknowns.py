@@ -158,8 +158,18 @@ class Field(Portable, FieldValue):
     def from_function(cls, domain: Domain, fn: Callable[..., Any], theta0: Any, *, name: str | None = None) -> "Field":
         """Return an unknown function as your own model `fn(theta, *coordinates)`, in `autograd.numpy`.
 
-        It gets one vector for each coordinate, and must treat each point on its own. `theta0` may be
-        nested lists, tuples and dicts of arrays, and `fn` then gets its parameters nested likewise.
+        Args:
+            domain, name: As for `Field`.
+            fn: It gets one vector for each coordinate, and must treat each point on its own.
+            theta0: The start: an array, or nested lists, tuples and dicts of arrays. `fn` gets its parameters
+                nested likewise.
+
+        Examples:
+            >>> line = engd.Box(x=(0, 1))
+            >>> (x,) = line.coordinates
+            >>> u = engd.Field.from_function(line, lambda theta, at: np.exp(theta[0] * at), [0.0])
+            >>> engd.solve(engd.Problem(engd.Residual(u.diff(x) - 2 * u, line))).x.round(8)
+            array([2.])
         """
         if not callable(fn) or isinstance(fn, Operand):
             raise TypeError(f"fn must be a function fn(theta, *coordinates), not {fn!r:.60}")

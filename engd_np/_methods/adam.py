@@ -21,7 +21,11 @@ class AdamState(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Adam(Method[AdamState]):
-    """Adam with a constant step, and the moments' usual decay rates 0.9 and 0.999."""
+    """Adam with a constant step, and the moments' usual decay rates 0.9 and 0.999.
+
+    Args:
+        step: The learning rate.
+    """
 
     step: float = 1e-3
 

@@ -84,9 +84,12 @@ class FixedENGD(ENGD):
 
 @dataclass(frozen=True, kw_only=True)
 class NGD(_Natural[DescentState]):
-    """Natural gradient descent: ENGD with ⟨∂ρ/∂θ_i, ∂ρ/∂θ_j⟩ in the place of G.
+    """Natural gradient descent: ENGD with the L² metric ⟨∂ρ/∂θ_i, ∂ρ/∂θ_j⟩ in the place of G.
 
     That metric says nothing of the right length, so by default a line search finds it.
+
+    Args:
+        damping, step: As for `ENGD`.
     """
 
     def _steps(self, objective: Objective, start: Point, state: DescentState | None, tol: float) -> Iterator[Step]:

@@ -43,11 +43,12 @@ class ObjectiveView:
 
     @property
     def theta0(self) -> Array:
+        """The parameters at the start."""
         return self._theta0.copy()
 
     @property
     def rows(self) -> dict[str, slice]:
-        """Each term's slice of the rows. A functional has no terms."""
+        """Each term's slice of the rows, by its name. Any interface conditions and ridges follow them."""
         return self._terms.term_rows()
 
     def _vector(self, values: Any, name: str, length: int) -> Array:
@@ -76,9 +77,11 @@ class ObjectiveView:
         return self._last_products
 
     def energy(self, theta: Any) -> float:
+        """Return the sum of the terms."""
         return self._point(theta).energy
 
     def gradient(self, theta: Any) -> Array:
+        """Return the gradient g of the energy."""
         return self._point(theta).gradient()
 
     def residual(self, theta: Any) -> Array:

@@ -11,7 +11,7 @@ from .._assembly.assembler import Assembler
 from .._assembly.suitability import by_domain, clips_exactly
 from .._backend import FORMULA_ROUNDING, Backend, HostArray
 from .._cells.boxes import halved
-from .._cells.indicators import NOISE_LEVEL, RESCALING, Indicators, field_sizes, projections_of
+from .._cells.indicators import NOISE_LEVEL, RESCALING, CellIndicators, field_sizes, projections_of
 from .._cells.numbering import numbering
 from .._cells.polynomials import Cells
 from .._cells.price import price
@@ -60,7 +60,7 @@ class Found(NamedTuple):
     """Why refinement ended short of `tol`, if it did."""
 
 
-class _ModeIndicators(Indicators):
+class _ModeIndicators(CellIndicators):
     def refined(self, target: float) -> dict[Domain, Mesh]:
         """In space, one cell is far cheaper than eight, and on a curved solid only one has a Gauss rule."""
         meshes = super().refined(target)
@@ -72,7 +72,7 @@ class _ModeIndicators(Indicators):
         return meshes
 
 
-def _indicators(pencil: Pencil, spectrum: Spectrum, count: int) -> tuple[Indicators, HostArray]:
+def _indicators(pencil: Pencil, spectrum: Spectrum, count: int) -> tuple[CellIndicators, HostArray]:
     """Return those of all modes together, each in its own size; and each field's largest size in any mode."""
     statement, objective = pencil.statement, pencil.objective
     projections = projections_of(statement, pencil.zero)
@@ -230,7 +230,7 @@ class Search:
         before, after = (np.sort(abs(some[: self.count] - shift)) for some in (values, other_values))
         return not np.allclose(before, after, rtol=EIGENVALUE_MARGIN, atol=0)
 
-    def _note(self, pencil: Pencil, spectrum: Spectrum) -> tuple[Indicators, HostArray]:
+    def _note(self, pencil: Pencil, spectrum: Spectrum) -> tuple[CellIndicators, HostArray]:
         """Keep these modes as the latest, and return their `_indicators`."""
         indicators, sizes = _indicators(pencil, spectrum, self.count)
         self.found = Found(pencil, spectrum, indicators.error, indicators.imbalance**2 / 2)

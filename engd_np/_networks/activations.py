@@ -44,7 +44,7 @@ def _sine(z: Array, xp: Namespace) -> Iterator[Array]:
 ACTIVATIONS: dict[str, Callable[[Array, Namespace], Iterator[Array]]] = {"tanh": _tanh, "sin": _sine}
 
 
-class Derivatives:
+class ActivationDerivatives:
     """`self[k]` is the k-th derivative of an activation at z, computed on first use."""
 
     def __init__(self, activation: str, z: Array, xp: Namespace) -> None:

@@ -47,7 +47,7 @@ def without_repeats(targets: Indices) -> list[Indices]:
     return [order[turns == turn] for turn in range(turns.max(initial=-1) + 1)]
 
 
-class _Term(NamedTuple):
+class _Splitting(NamedTuple):
     """One way to split the differentiations, for all the wanted derivatives of one order."""
 
     results: slice
@@ -79,7 +79,7 @@ class Channels:
                 factors = [
                     np.array([place[tuple(axes[at] for at in group)] for axes in wanted[results]]) for group in groups
                 ]
-                self._terms.append(_Term(results, factors, list(map(without_repeats, factors))))
+                self._terms.append(_Splitting(results, factors, list(map(without_repeats, factors))))
 
     def stacked(self, by_orders: Mapping[Orders, Array], xp: Namespace) -> Array:
         """Return the wanted channels as one array, with zeros for those that are left out."""

@@ -19,7 +19,7 @@ import numpy as np
 from .._backend import HOST, Array, Backend, HostArray, Indices
 from .._models import Matrix, Model, Orders, Sampler
 from .channels import Channels, channels_of
-from .monomials import Monomials, Table
+from .monomials import Monomials, MonomialTable
 from .network import Network
 
 _KEPT_ENTRIES = 4000
@@ -144,9 +144,9 @@ class _Sampler:
         self.units = backend.asarray(network.scale * units_of(channels, network.half_width)[channels.of_wanted, None])
         self.centres = backend.asarray(np.array(network.outer.centre if network.outer else ())[:, None])
         self._inputs = backend.asarray(network.inputs(points))
-        self._kept: list[Table] = []
+        self._kept: list[MonomialTable] = []
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[MonomialTable]:
         tables = self._kept or [
             one.tabulated(self._inputs, self.channels, self.backend) for one in self.network.monomials
         ]

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._backend import AnyArray, Array, Backend, HostArray
 from .._models import Orders, Sampler
-from .activations import Derivatives
+from .activations import ActivationDerivatives
 from .layers import LayerTangents
 from .network import Network
 from .second_order import SecondOrder
@@ -55,10 +55,11 @@ class Deep(Network, saved_as="deep"):
 @cache
 def _leibniz(orders: Orders) -> list[tuple[int, Orders, Orders]]:
     """Return the terms (C(α, β), β, α − β) of ∂^α of a product."""
-    return [
-        (prod(map(comb, orders, low)), low, tuple(a - b for a, b in zip(orders, low, strict=True)))
-        for low in product(*(range(order + 1) for order in orders))
-    ]
+    terms = []
+    for low in product(*(range(order + 1) for order in orders)):
+        high = tuple(order - taken for order, taken in zip(orders, low, strict=True))
+        terms.append((prod(map(comb, orders, low)), low, high))
+    return terms
 
 
 def _closure(orders: Sequence[Orders]) -> list[Orders]:
@@ -69,7 +70,7 @@ def _closure(orders: Sequence[Orders]) -> list[Orders]:
 class _Composition:
     """`self(k, α)` is ∂^α of σ^(k)(z(x)), by the chain rule and Leibniz's rule."""
 
-    def __init__(self, sigma: Derivatives, z: Mapping[Orders, Array]) -> None:
+    def __init__(self, sigma: ActivationDerivatives, z: Mapping[Orders, Array]) -> None:
         self._sigma = sigma
         self._z = z
         self._known: dict[tuple[int, Orders], Array] = {}
@@ -127,7 +128,7 @@ class _Jet:
             z = [backend.matmul(matrix, derivative) for derivative in self.inputs[-1]]
             z[0] += layer[:, -1:]
             if layer is not self.layers[-1]:
-                sigma = Derivatives(network.activation, z[0], backend.xp)
+                sigma = ActivationDerivatives(network.activation, z[0], backend.xp)
                 composition = _Composition(sigma, dict(zip(sampler.index, z, strict=True)))
                 self.compositions.append(composition)
                 self.inputs.append([composition(0, alpha) for alpha in sampler.index])

@@ -35,7 +35,7 @@ _NEGLIGIBLE = 1e-3
 """A feature's monomial is dropped if its own rows have under this share of the energy."""
 
 
-class Rows(Protocol):
+class ColumnMoments(Protocol):
     """What some fresh rows show of a network's columns."""
 
     def moments(self, part: CompositePart, leading: int) -> Moments:
@@ -94,7 +94,7 @@ def _only(part: CompositePart, terms: np.ndarray, inner_terms: np.ndarray) -> Co
     return smaller, Weights(weights.polynomial[terms], weights.features[inner_terms], weights.neurons).packed()
 
 
-def _pruned(part: CompositePart, rows: Rows) -> tuple[CompositePart, Weights]:
+def _pruned(part: CompositePart, rows: ColumnMoments) -> tuple[CompositePart, Weights]:
     """Return it without the monomials that do nothing, and the share of the energy in each weight's own rows."""
     model, theta = part
     gram, count = rows.gram(part)
@@ -124,7 +124,7 @@ def _higher_degrees(terms: Indices) -> Indices:
     return np.array(raised[:_MOST_RAISED], dtype=int).reshape(-1, len(units))
 
 
-def _screened(part: CompositePart, effects: Weights, rows: Rows, most: int) -> tuple[CompositePart, Indices]:
+def _screened(part: CompositePart, effects: Weights, rows: ColumnMoments, most: int) -> tuple[CompositePart, Indices]:
     """Return it with the candidates that promise most, each by itself; and all pairs, if they promise most together.
 
     In a full quadratic form, no single pair stands out from chance.
@@ -148,7 +148,7 @@ def _screened(part: CompositePart, effects: Weights, rows: Rows, most: int) -> t
     return screened, terms[is_pair & are_full]
 
 
-def with_best_candidates(part: CompositePart, rows: Rows) -> CompositePart:
+def with_best_candidates(part: CompositePart, rows: ColumnMoments) -> CompositePart:
     """Return the same function, with all the monomials in p that would pass a screen."""
     model, theta = part
     weights = model.unpack(theta)
@@ -157,7 +157,7 @@ def with_best_candidates(part: CompositePart, rows: Rows) -> CompositePart:
     return with_terms(part, larger.terms[len(model.terms) :], model.terms[:0])
 
 
-def enriched(part: CompositePart, rows: Rows, room: int, rng: np.random.Generator) -> CompositePart:
+def enriched(part: CompositePart, rows: ColumnMoments, room: int, rng: np.random.Generator) -> CompositePart:
     """Return it without the monomials that do nothing, and with those that help, up to about `room` weights.
 
     Neurons are offered one more feature too.

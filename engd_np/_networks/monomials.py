@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array, Backend, HostArray, Indices, Namespace
-from .activations import Derivatives
+from .activations import ActivationDerivatives
 from .channels import Channels, without_repeats
 
 _MOST_HERMITE = 4
@@ -65,7 +65,7 @@ def _factors(inputs: Array, monomials: "Monomials", order: int, backend: Backend
 
     axes = np.flatnonzero(is_unbounded & (monomials.degrees.max(axis=0, initial=0) > _MOST_HERMITE))
     if len(axes):
-        tanh = Derivatives("tanh", inputs[axes] / _LEVELLING, backend.xp)
+        tanh = ActivationDerivatives("tanh", inputs[axes] / _LEVELLING, backend.xp)
         levelled = [tanh[rank] / _LEVELLING**rank for rank in range(order + 1)]
         steps = _gegenbauer_steps(np.array([(_LEVELLING**2 - 1) / 2]), degree)
         table[:, _MOST_HERMITE + 1 :, axes] = _orthonormal(levelled, steps, order, backend)[:, _MOST_HERMITE + 1 :]
@@ -131,7 +131,7 @@ class Monomials:
         """The root mean square of each. It falls with the degree, so that all have derivatives of a like size."""
         return np.asarray(1 / np.maximum(self.degrees.sum(axis=1), 1))
 
-    def tabulated(self, inputs: Array, channels: Channels, backend: Backend) -> "Table":
+    def tabulated(self, inputs: Array, channels: Channels, backend: Backend) -> "MonomialTable":
         plan = self.plan(channels)
         table = _factors(inputs, self, channels.order, backend)
         first, *others = zip(*plan.factors, strict=True)
@@ -139,10 +139,10 @@ class Monomials:
         entries *= backend.asarray(self.sizes[plan.monomials, None])
         for factor in others:
             entries *= table[factor]
-        return Table(plan, entries, len(channels.axes), backend.xp)
+        return MonomialTable(plan, entries, len(channels.axes), backend.xp)
 
 
-class Table(NamedTuple):
+class MonomialTable(NamedTuple):
     """The derivatives of monomials at some points."""
 
     plan: _Plan

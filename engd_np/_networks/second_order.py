@@ -16,7 +16,7 @@ import numpy as np
 
 from .._backend import Array, Backend, as_slice
 from .._models import Orders
-from .activations import Derivatives
+from .activations import ActivationDerivatives
 from .channels import axes_of
 from .layers import LayerTangents
 from .network import Network
@@ -24,7 +24,7 @@ from .network import Network
 _KEPT_PLANS = 64
 
 
-class _Plan(NamedTuple):
+class _OperatorPlan(NamedTuple):
     axes: Any
     """Those along which the gradient is carried: a slice if they are a run, so that a device needs no indices."""
     directions: int
@@ -35,12 +35,12 @@ class _Plan(NamedTuple):
 
 
 @lru_cache(_KEPT_PLANS)
-def _planned(orders: tuple[Orders, ...]) -> _Plan:
+def _planned(orders: tuple[Orders, ...]) -> _OperatorPlan:
     wanted = {alpha: axes_of(alpha) for alpha in orders}
     place = {axis: index for index, axis in enumerate(sorted({axis for axes in wanted.values() for axis in axes}))}
     first = {alpha: place[axes[0]] for alpha, axes in wanted.items() if len(axes) == 1}
     second = {alpha: (place[axes[0]], place[axes[1]]) for alpha, axes in wanted.items() if len(axes) == 2}
-    return _Plan(
+    return _OperatorPlan(
         as_slice(np.array(list(place), dtype=int)),
         len(place),
         first,
@@ -63,10 +63,10 @@ class SecondOrder:
         return _Jet(self, theta)
 
 
-class _Hidden(NamedTuple):
+class _HiddenLayer(NamedTuple):
     """One hidden layer."""
 
-    sigma: Derivatives
+    sigma: ActivationDerivatives
     slopes: Array
     """The gradient of z, as axes × neurons × points. In the first layer it is the same at all points."""
 
@@ -78,14 +78,14 @@ class _Jet:
         layers = network.unpack(theta)
         self._matrices = [xp.ascontiguousarray(layer[:, :-1]) for layer in layers]
 
-        self._hidden: list[_Hidden] = []
+        self._hidden: list[_HiddenLayer] = []
         self._gradients: list[Array] = []
         """That of each hidden layer's σ(z)."""
         z = xp.matmul(self._matrices[0], sampler.inputs) + layers[0][:, -1:]
         slopes = self._matrices[0][:, plan.axes].T[..., None]
         for matrix, layer in zip(self._matrices[1:], layers[1:], strict=True):
-            sigma = Derivatives(network.activation, z, xp)
-            self._hidden.append(_Hidden(sigma, slopes))
+            sigma = ActivationDerivatives(network.activation, z, xp)
+            self._hidden.append(_HiddenLayer(sigma, slopes))
             self._gradients.append(sigma[1] * slopes)
             z, slopes = xp.matmul(matrix, sigma[0]) + layer[:, -1:], xp.matmul(matrix, self._gradients[-1])
 

@@ -72,7 +72,7 @@ class Regression:
         """The squared residual after that step."""
         self.spare_rows = max(rows - len(self.step), 1)
 
-    def eliminated(self, weights: HostArray, offered: Indices, least_loss: float) -> "Elimination":
+    def eliminated(self, weights: HostArray, offered: Indices, least_loss: float) -> "BackwardElimination":
         """Zero the weights of offered columns, one by one, while that loses less than so much."""
         from scipy.linalg.blas import dger
 
@@ -86,14 +86,14 @@ class Regression:
             weights -= column * weights[least]
             dger(-inverse[least, least], column, column, a=inverse, overwrite_a=True)
             weights[least], offered = 0.0, offered[offered != least]
-        return Elimination(weights, offered)
+        return BackwardElimination(weights, offered)
 
     def loss(self, weights: HostArray, columns: Indices) -> float:
         """Return what the squared residual would gain without all of these."""
         return float(weights[columns] @ np.linalg.lstsq(self._inverse[np.ix_(columns, columns)], weights[columns])[0])
 
 
-class Elimination(NamedTuple):
+class BackwardElimination(NamedTuple):
     weights: HostArray
     """The others have made up for those that are now zero."""
     kept: Indices

@@ -17,7 +17,7 @@ import numpy as np
 
 from .._backend import Array, Backend, HostArray, Indices, Namespace, as_slice
 from .._models import Orders, Sampler
-from .activations import Derivatives
+from .activations import ActivationDerivatives
 from .channels import axes_of
 from .network import Network
 
@@ -121,7 +121,9 @@ class _Jet:
         network, backend = sampler.network, sampler.backend
         self.sampler = sampler
         self.neurons = theta[:-1].reshape(network.hidden[0], -1)
-        self.sigma = Derivatives(network.activation, backend.matmul(self.neurons[:, :-1], sampler.inputs), backend.xp)
+        self.sigma = ActivationDerivatives(
+            network.activation, backend.matmul(self.neurons[:, :-1], sampler.inputs), backend.xp
+        )
         self.monomials = [_monomials(self.neurons, group.powers, backend.xp) for group in sampler.groups]
         self.values: dict[Orders, Array] = {}
         for group, monomials, units in zip(sampler.groups, self.monomials, sampler.units, strict=True):

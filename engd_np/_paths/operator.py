@@ -61,7 +61,7 @@ def _compiled(field: Field, expression: Expression) -> tuple[Bundle, Bundle, dic
     return Bundle([expression]), Bundle(list(partials.values())), by_axes
 
 
-class Linearised:
+class LinearisedOperator:
     """An expression in one field, about a solution. The other unknowns stay as they are."""
 
     def __init__(self, field: Field, expression: Expression, theta: HostArray, context: Context) -> None:

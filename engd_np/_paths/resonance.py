@@ -7,7 +7,7 @@ exp(−λ·t), with the least eigenvalue λ of −Δ. So the logarithms of the l
 import numpy as np
 
 from .._backend import HostArray, Indices
-from .walk import Diffusion, Sums
+from .walk import Diffusion, PathSums
 
 _HARMLESS = 1.0
 """At a resonance, the logarithm of the largest weight times the dimension is 30 or more. Under this, all is well."""
@@ -19,7 +19,7 @@ _NEAR_RESONANCE = 0.75
 """A larger spread can't be told from 1."""
 
 
-def _heaviest(sums: Sums) -> Indices:
+def _heaviest(sums: PathSums) -> Indices:
     return np.argsort(sums.peaks)[-round(_TAIL * len(sums.peaks)) :]
 
 
@@ -31,7 +31,7 @@ def _has_time(diffusion: Diffusion, places: HostArray) -> bool:
     return bool(is_one_way.any())
 
 
-def _next_starts(diffusion: Diffusion, sums: Sums) -> HostArray:
+def _next_starts(diffusion: Diffusion, sums: PathSums) -> HostArray:
     """Return places where the heaviest paths have been. Half of them are moved towards their middle.
 
     In many dimensions nearly every place is beside some wall, so selection alone would never reach the slowest mode.
@@ -45,7 +45,7 @@ def _next_starts(diffusion: Diffusion, sums: Sums) -> HostArray:
     return parents[:, np.arange(_PATHS) % parents.shape[1]]
 
 
-def is_near_resonance(diffusion: Diffusion, sums: Sums, rng: np.random.Generator) -> bool:
+def is_near_resonance(diffusion: Diffusion, sums: PathSums, rng: np.random.Generator) -> bool:
     """Return whether c/λ is near 1 or above it, by generations of paths that start where the heaviest have been."""
     dimension = len(sums.places)
     if sums.peaks.max() < np.exp(_HARMLESS / dimension) or _has_time(diffusion, sums.places):

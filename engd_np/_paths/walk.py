@@ -17,7 +17,7 @@ from .._deadline import check_deadline
 from .._evidence.verdict import UncheckableError
 from .._geometry import CLOUD_REACH
 from .equation import ScalarEquation
-from .operator import Coefficients, Linearised
+from .operator import Coefficients, LinearisedOperator
 from .seams import Seam
 from .walls import NO_CONDITION, Crossings, Walls
 
@@ -60,7 +60,7 @@ class MissingConditionError(Exception):
         self.place = place
 
 
-class Sums(NamedTuple):
+class PathSums(NamedTuple):
     corrections: HostArray
     """What each path has gathered. Its mean is Newton's correction at the start."""
     lifetimes: HostArray
@@ -86,8 +86,8 @@ class Diffusion:
     def __init__(self, equation: ScalarEquation, theta: HostArray, context: Context) -> None:
         field = equation.field
         self.equation = equation
-        self.inner = Linearised(field, equation.expression, theta, context)
-        self.linearised = cache(partial(Linearised, field, theta=theta, context=context))
+        self.inner = LinearisedOperator(field, equation.expression, theta, context)
+        self.linearised = cache(partial(LinearisedOperator, field, theta=theta, context=context))
         self.walls = Walls(equation)
         self.widths: HostArray = np.ptp(list(field.domain._bounds.values()), axis=1)[:, None]
         self.is_unbounded = np.array([name in field.domain._unbounded for name in field._names])
@@ -131,7 +131,7 @@ class Diffusion:
             return -1.0
         return 1.0
 
-    def followed(self, starts: HostArray, rng: np.random.Generator) -> Sums:
+    def followed(self, starts: HostArray, rng: np.random.Generator) -> PathSums:
         """Follow one path from each start. Generators in the same state give the paths the same noise.
 
         Raises:
@@ -194,10 +194,12 @@ class _Paths:
     def visits(self) -> Visits:
         return Visits(np.hstack(list(self._samples)), self._last_crossings, self._last_conditions)
 
-    def sums(self) -> Sums:
+    def sums(self) -> PathSums:
         residuals = np.mean([self._diffusion.inner.residuals(places) for places in self._samples], axis=0)
         inside = np.where(self._lifetimes, self._diffusion.sign * residuals * self._lifetimes, 0.0)
-        return Sums(inside + self._at_walls, self._lifetimes, self._peaks, self._samples[0], float(self._steps.mean()))
+        return PathSums(
+            inside + self._at_walls, self._lifetimes, self._peaks, self._samples[0], float(self._steps.mean())
+        )
 
     def _count_step(self, chosen: np.ndarray, alive: int) -> None:
         self._steps[chosen] += 1
@@ -283,7 +285,7 @@ class _Paths:
         self._before[:, chosen] = crossings.places
         self._before[seam.axis, chosen] = np.where(sides > 0, *seam.ends)
 
-    def _meet_condition(self, chosen: np.ndarray, crossings: Crossings, condition: Linearised) -> None:
+    def _meet_condition(self, chosen: np.ndarray, crossings: Crossings, condition: LinearisedOperator) -> None:
         """Mirror the paths along β, for the condition β·∇δ + γ·δ = −g.
 
         For a place that is h beyond the wall, and its image, (β·n + 2h·γ)·δ(place) = β·n·δ(image) − 2h·g. With no β,

@@ -43,9 +43,12 @@ class Walls:
         probes = [scatter(patch, _PROBES) for patch in self._patches]
         walls = np.repeat(range(len(probes)), [len(points[self._domain._names[0]]) for points in probes])
         found = self._sought(join(probes)) if probes else walls
-        self._of_whole_wall = {
-            wall: int(kinds[0]) for wall in range(len(probes)) if len(kinds := np.unique(found[walls == wall])) == 1
-        }
+        self._of_whole_wall: dict[int, int] = {}
+        """The condition of each wall that has only one."""
+        for wall in range(len(probes)):
+            conditions = np.unique(found[walls == wall])
+            if len(conditions) == 1:
+                self._of_whole_wall[wall] = int(conditions[0])
 
     def _named(self, places: HostArray) -> Locations:
         return dict(zip(self._domain._names, places, strict=True))

@@ -119,6 +119,7 @@ class Map(Picture):
     def __init__(self, scene: Scene, arrows: bool) -> None:
         super().__init__(scene)
         self._has_arrows = arrows
+        self._has_colorbar = False
         count = _POINTS_ON_SIDE_OF_FRAME if scene.series else _POINTS_ON_SIDE
         self._lines = [np.linspace(low, high, count) for low, high in scene.bounds]
         points = np.reshape(np.meshgrid(*self._lines), (2, -1))
@@ -142,13 +143,15 @@ class Map(Picture):
     def set_up(self, ax: Axes) -> None:
         across, up = self._scene.names
         as_text(ax.set_xlabel(across), ax.set_ylabel(up))
-        self._add_colorbar(ax, ScalarMappable(self._norm))
         width, height = np.ptp(self._scene.bounds, axis=1)
         if "t" not in (across, up) and 1 / _MOST_ASPECT <= width / height <= _MOST_ASPECT:
             ax.set_aspect("equal")
 
     def draw(self, ax: Axes, frame: int) -> None:
-        ax.pcolormesh(*self._lines, self._colours[frame], norm=self._norm, rasterized=True)
+        colours = ax.pcolormesh(*self._lines, self._colours[frame], norm=self._norm, rasterized=True)
+        if not self._has_colorbar:
+            self._add_colorbar(ax, colours)
+            self._has_colorbar = True
         if not self._in_plane:
             return
         vectors = np.ma.masked_invalid(np.moveaxis(self._components[frame][..., self._in_plane], -1, 0))

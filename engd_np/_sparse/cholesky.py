@@ -17,8 +17,8 @@ _ENTRIES_FOR_A_CALL = 300
 class _Rows(NamedTuple):
     """The rows of R for the unknowns that one front eliminates."""
 
-    own: Indices
-    rest: Indices
+    pivots: Indices
+    border: Indices
     upper: Array
     coupling: Array
 
@@ -70,10 +70,10 @@ class Cholesky:
         diagonal, shift = xp.zeros(dissection.size), xp.zeros(dissection.size)
         places = np.zeros(dissection.size, dtype=np.intp)
         rows, updates = [], list[tuple[Indices, Array]]()
-        for own, rest, blocks in dissection.fronts:
+        for pivots, border, blocks in dissection.fronts:
             check_deadline()
-            count, size = len(own), len(own) + len(rest)
-            places[own], places[rest] = np.arange(count), np.arange(count, size)
+            count, size = len(pivots), len(pivots) + len(border)
+            places[pivots], places[border] = np.arange(count), np.arange(count, size)
             if blocks:
                 front = xp.zeros((size, size))
                 for index in blocks:
@@ -82,7 +82,7 @@ class Cholesky:
                     diagonal[unknowns] += matrix.diagonal()
                 top, update = front.T[:count], front[count:, count:].copy().T
             else:
-                top, update = xp.zeros((size, count)).T, xp.zeros((len(rest), len(rest))).T
+                top, update = xp.zeros((size, count)).T, xp.zeros((len(border), len(border))).T
                 for unknowns, left_over in (updates.pop(), updates.pop()):
                     among = places[unknowns]
                     split = int(among.searchsorted(count))
@@ -91,27 +91,27 @@ class Cholesky:
                 del left_over
 
             if count:
-                shift[own] = damping * abs(diagonal[own]) + TINY
-                upper = backend.cholesky(-top[:, :count], shift[own])
+                shift[pivots] = damping * abs(diagonal[pivots]) + TINY
+                upper = backend.cholesky(-top[:, :count], shift[pivots])
                 if upper is None:
                     return None
                 coupling = -top[:, count:]
-                if len(rest):
+                if len(border):
                     coupling = backend.solve_triangular(upper, coupling, transposed=True)
                     update = backend.gram(coupling.T, onto=update)
-                rows.append(_Rows(own, rest, upper, coupling))
-            updates.append((rest, update))
+                rows.append(_Rows(pivots, border, upper, coupling))
+            updates.append((border, update))
         return Cholesky(rows, backend.to_host(shift), backend)
 
     def solve(self, right: HostArray) -> HostArray:
         """Return (RᵀR)⁻¹ times a vector, or times the columns of a matrix."""
         backend = self._backend
         found = backend.asarray(right).copy()
-        for own, rest, upper, coupling in self._rows:
-            found[own] = part = backend.solve_triangular(upper, found[own], transposed=True)
-            if len(rest):
-                found[rest] -= backend.matmul(coupling.T, part)
-        for own, rest, upper, coupling in reversed(self._rows):
-            part = found[own] - backend.matmul(coupling, found[rest]) if len(rest) else found[own]
-            found[own] = backend.solve_triangular(upper, part)
+        for pivots, border, upper, coupling in self._rows:
+            found[pivots] = part = backend.solve_triangular(upper, found[pivots], transposed=True)
+            if len(border):
+                found[border] -= backend.matmul(coupling.T, part)
+        for pivots, border, upper, coupling in reversed(self._rows):
+            part = found[pivots] - backend.matmul(coupling, found[border]) if len(border) else found[pivots]
+            found[pivots] = backend.solve_triangular(upper, part)
         return backend.to_host(found)

@@ -20,9 +20,9 @@ _BALANCE = 0.7
 class Separator(NamedTuple):
     """One front of the elimination. It takes either blocks, or what the two fronts before it have left."""
 
-    own: Indices
+    pivots: Indices
     """The unknowns that it eliminates."""
-    rest: Indices
+    border: Indices
     """The others that those are coupled with, in the order of their own elimination."""
     blocks: Sequence[int]
 
@@ -45,12 +45,12 @@ class Dissection:
         block_ranks = np.argsort([block for front in self._fronts for block in front.blocks])
         firsts = np.full(size, len(unknowns))
         np.minimum.at(firsts, entries, block_ranks[owners])
-        owns = [front.own[np.argsort(firsts[front.own], kind="stable")] for front in self._fronts]
+        all_pivots = [front.pivots[np.argsort(firsts[front.pivots], kind="stable")] for front in self._fronts]
         ranks = np.zeros(size, dtype=np.intp)
-        ranks[np.concatenate(owns)] = np.arange(sum(map(len, owns)))
+        ranks[np.concatenate(all_pivots)] = np.arange(sum(map(len, all_pivots)))
         self.fronts = [
-            Separator(own, rest[np.argsort(ranks[rest])], blocks)
-            for own, (_, rest, blocks) in zip(owns, self._fronts, strict=True)
+            Separator(pivots, border[np.argsort(ranks[border])], blocks)
+            for pivots, (_, border, blocks) in zip(all_pivots, self._fronts, strict=True)
         ]
         """In the order of elimination."""
 
@@ -87,12 +87,12 @@ class Dissection:
 
     @property
     def _shapes(self) -> HostArray:
-        return np.array([[len(front.own), len(front.rest)] for front in self.fronts], dtype=float).T
+        return np.array([[len(front.pivots), len(front.border)] for front in self.fronts], dtype=float).T
 
     @property
     def flops(self) -> float:
-        own, rest = self._shapes
-        return float((own**3 / 3 + own**2 * rest + own * rest**2).sum())
+        pivots, border = self._shapes
+        return float((pivots**3 / 3 + pivots**2 * border + pivots * border**2).sum())
 
     @property
     def entries(self) -> float:
@@ -102,5 +102,5 @@ class Dissection:
     @property
     def floats(self) -> float:
         """The numbers that the factor holds, with the largest front and its working copies."""
-        own, rest = self._shapes
-        return float(own @ (own + rest) + 3 * ((own + rest) ** 2).max())
+        pivots, border = self._shapes
+        return float(pivots @ (pivots + border) + 3 * ((pivots + border) ** 2).max())

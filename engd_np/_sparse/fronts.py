@@ -21,7 +21,7 @@ EVERYONE = -1
 """It stands for the owner of a front that joins the cells of several processes. Each of them factors it."""
 
 
-class Parts(NamedTuple):
+class SplitRows(NamedTuple):
     """A part is a row within one group. They are sorted by their rows, and then by their groups."""
 
     rows: Indices
@@ -34,13 +34,13 @@ class Parts(NamedTuple):
     """The part in which each end of a link lies."""
 
     @staticmethod
-    def of(rows: Indices, groups: Indices, count: int) -> "Parts":
+    def of(rows: Indices, groups: Indices, count: int) -> "SplitRows":
         """Each of these rows has entries in the group beside it. A link joins each later part to the one before."""
         keys = np.sort(rows * count + groups)
         rows, groups = np.divmod(keys[np.diff(keys, prepend=-1) > 0], count)
         is_first = np.diff(rows, prepend=-1) > 0
         later = np.flatnonzero(~is_first)
-        return Parts(rows, groups, np.bincount(rows)[rows], is_first, np.concatenate([later - 1, later]))
+        return SplitRows(rows, groups, np.bincount(rows)[rows], is_first, np.concatenate([later - 1, later]))
 
     @property
     def links(self) -> int:
@@ -50,7 +50,7 @@ class Parts(NamedTuple):
 class Plan(NamedTuple):
     """The fronts. Those of the groups come first, and are the leaves of a tree."""
 
-    parts: Parts
+    parts: SplitRows
     pivots: list[Indices]
     """The columns that each eliminates. Links are numbered on from θ's entries."""
     borders: list[Indices]
@@ -117,7 +117,7 @@ def _merges(between: Counter[tuple[int, int]], owners: list[int]) -> list[tuple[
     return merges
 
 
-def _owners(columns: Sequence[Indices], parts: Parts, processes: int) -> list[int]:
+def _owners(columns: Sequence[Indices], parts: SplitRows, processes: int) -> list[int]:
     """Divide the groups into runs of about equal work. Cells that follow each other are near each other."""
     count = len(columns)
     rows = np.bincount(parts.groups, minlength=count)
@@ -127,7 +127,7 @@ def _owners(columns: Sequence[Indices], parts: Parts, processes: int) -> list[in
     return owners
 
 
-def plan(columns: Sequence[Indices], size: int, parts: Parts, processes: int) -> Plan:
+def plan(columns: Sequence[Indices], size: int, parts: SplitRows, processes: int) -> Plan:
     """Return the order of elimination, for groups with these `columns` of a θ of this size."""
     count, links = len(columns), parts.links
     groups_of_ends = parts.groups[parts.ends]

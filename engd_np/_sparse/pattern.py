@@ -10,7 +10,7 @@ import numpy as np
 
 from .._backend import PADDING, SERIAL, Backend, Communicator, Indices, ranges
 from .._models import Layout, TilePlaces, Tiles
-from .fronts import Parts, plan
+from .fronts import SplitRows, plan
 from .schedule import FrontSchedule
 from .storage import Scatter, starts_of
 
@@ -120,7 +120,7 @@ class Pattern:
         without_cell = np.flatnonzero(np.bincount(all_rows, minlength=self.rows) == 0)  # these join the first group
         groups = [self._groups.places[model][some, 0] for model, some in zip(models, cells, strict=True)]
         count = len(self._groups.columns)
-        self.parts = Parts.of(np.append(all_rows, without_cell), np.concatenate([*groups, 0 * without_cell]), count)
+        self.parts = SplitRows.of(np.append(all_rows, without_cell), np.concatenate([*groups, 0 * without_cell]), count)
         self._keys = self.parts.rows * count + self.parts.groups
 
         order = plan(self._groups.columns, layout.size, self.parts, team.size)

@@ -57,7 +57,7 @@ class Inflow(NamedTuple):
     scatter: Scatter
 
 
-class _Kind(NamedTuple):
+class _FrontKind(NamedTuple):
     """What the fronts of a batch have in common. Batches are eliminated in the order of their kinds."""
 
     is_joint: bool
@@ -78,7 +78,7 @@ def _batches(plan: Plan, parents: Indices, shapes: Indices, shared: int, backend
     are_handed_over = ~are_joint & (parents != PADDING) & are_joint[parents]
     properties = (column.tolist() for column in (are_joint, plan.owners, plan.levels(), are_handed_over))
     by_kind = defaultdict(list)
-    for front, kind in enumerate(map(_Kind, *properties)):
+    for front, kind in enumerate(map(_FrontKind, *properties)):
         by_kind[kind].append(front)
 
     batches = []
@@ -88,6 +88,25 @@ def _batches(plan: Plan, parents: Indices, shapes: Indices, shared: int, backend
             pivots, border = shapes[fronts[chosen], :2].max(axis=0).tolist()
             batches.append(Fronts(fronts[chosen], kind.owner, kind.level == 0, kind.is_handed_over, pivots, border))
     return batches
+
+
+class _LinkColumns:
+    """The columns of all merged fronts, sorted by front and then by rank, so that one search finds any link."""
+
+    def __init__(self, plan: Plan, size: int, shapes: Indices) -> None:
+        self._plan = plan
+        merged = range(plan.leaves, len(plan.pivots))
+        ends = [some for front in merged for some in (plan.pivots[front] - size, plan.borders[front])]
+        widths = shapes[plan.leaves :, :2].sum(axis=1)
+        self._keys = self._keys_of(np.repeat(merged, widths), np.concatenate(ends))
+        self._starts = np.concatenate([np.zeros(plan.leaves, np.intp), widths.cumsum() - widths])
+
+    def _keys_of(self, fronts: Indices, ends: Indices) -> Indices:
+        return np.asarray(fronts * self._plan.parts.links + self._plan.ranks[ends])
+
+    def among(self, fronts: Indices, ends: Indices) -> Indices:
+        """Return the column of each link's end in a front. `ends` has a row for each of the fronts."""
+        return np.asarray(self._keys.searchsorted(self._keys_of(fronts[:, None], ends)) - self._starts[fronts, None])
 
 
 class FrontSchedule:
@@ -169,45 +188,45 @@ class FrontSchedule:
         return leaves
 
     def _inflows(self) -> dict[int, list[Inflow]]:
-        """A child's row stays a row of its parent's triangle. Only the second child's pivots find their places taken.
-
-        The rows of the shared columns are always taken, so they are left for the very end.
-        """
-        plan, shared = self._plan, len(self.shared)
+        """Return what each batch takes from the earlier ones."""
         inflows: dict[int, list[Inflow]] = {index: [] for index in self.own + self.joint}
-        if not plan.merges:
+        if not self._plan.merges:
             return inflows
-        # One search finds a link among the columns of any front, as they are sorted by front and then by rank.
-        merged = range(plan.leaves, len(plan.pivots))
-        ends = [some for front in merged for some in (plan.pivots[front] - self.size, plan.borders[front])]
-        widths = self._shapes[plan.leaves :, :2].sum(axis=1)
-        keys = np.repeat(merged, widths) * self.links + plan.ranks[np.concatenate(ends)]
-        starts = np.concatenate([np.zeros(plan.leaves, np.intp), widths.cumsum() - widths])
-        is_second = np.zeros(len(plan.pivots), dtype=bool)
-        is_second[[second for _, second in plan.merges]] = True
-        counts = np.bincount(self.batch_of)[self.batch_of]
+        columns_of_links = _LinkColumns(self._plan, self.size, self._shapes)
+        is_second = np.zeros(len(self._plan.pivots), dtype=bool)
+        is_second[[second for _, second in self._plan.merges]] = True
 
         for source, border in self._ends.items():
             children = self.batches[source].members
-            parents = self._parents[children, None]
-            pivots, padded_pivots = self._shapes[parents, 0], self._padded_pivots[parents]
-            places = keys.searchsorted(parents * self.links + plan.ranks[border]) - starts[parents]
-            is_displaced = is_second[children, None] & (places < pivots)
-            places += (places >= pivots) * (padded_pivots - pivots)
-
-            # Each front has two squares: its Rᵀ, and in a second stack the transpose of the displaced rows.
-            size = padded_pivots + self._padded_borders[parents] + shared
-            first_row = self.item_of[parents] * size
-            is_used = border != PADDING
-            rows = np.hstack([np.where(is_used, places, PADDING), size - shared + np.arange(shared)])
-            rows = np.where(rows == PADDING, PADDING, (first_row + rows) * size)
-            columns = places + is_displaced * counts[parents] * size**2
-            columns = np.hstack([np.where(is_used, columns, PADDING), np.full((len(children), shared), PADDING)])
-            receivers = np.where(parents == PADDING, PADDING, self.batch_of[parents])[:, 0]
+            parents = self._parents[children]
+            places = np.where(border == PADDING, PADDING, columns_of_links.among(parents, border))
+            rows, columns = self._targets(parents[:, None], places, is_second[children, None])
+            receivers = np.where(parents == PADDING, PADDING, self.batch_of[parents])
             for receiver in set(receivers.tolist()) - {PADDING}:
                 chosen = np.flatnonzero(receivers == receiver)
                 inflows[receiver].append(Inflow(source, Scatter(chosen, rows[chosen], columns[chosen], self._backend)))
         return inflows
+
+    def _targets(self, parents: Indices, places: Indices, is_second: np.ndarray) -> tuple[Indices, Indices]:
+        """Return the offsets of some children's rows and columns in their parents' stacks.
+
+        Each front has two squares: its Rᵀ, and in a second stack the transpose of the displaced rows. A child's row
+        stays a row of its parent's triangle. Only the second child's pivots find their places taken, and are displaced.
+        The rows of the shared columns are always taken, so they are left for the very end.
+        """
+        shared, is_used = len(self.shared), places != PADDING
+        pivots, padded_pivots = self._shapes[parents, 0], self._padded_pivots[parents]
+        is_displaced = is_second & (places < pivots)
+        padded_places = places + (places >= pivots) * (padded_pivots - pivots)
+
+        size = padded_pivots + self._padded_borders[parents] + shared
+        first_row = self.item_of[parents] * size
+        rows = np.hstack([np.where(is_used, padded_places, PADDING), size - shared + np.arange(shared)])
+        rows = np.where(rows == PADDING, PADDING, (first_row + rows) * size)
+
+        size_of_stack = np.bincount(self.batch_of)[self.batch_of[parents]] * size**2
+        columns = np.where(is_used, padded_places + is_displaced * size_of_stack, PADDING)
+        return rows, np.hstack([columns, np.full((len(parents), shared), PADDING)])
 
     @property
     def shapes_of_leaves(self) -> list[tuple[int, int, int]]:

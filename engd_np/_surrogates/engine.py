@@ -24,7 +24,7 @@ from .._io.record import Estimate, Record
 from .._models import Approximation
 from .._work import MOST_WORK, worth_in_time
 from .family import Family, fits_cells
-from .members import Anchor, Engine, Members, MemberSolver
+from .members import Anchor, MemberEngine, Members, MemberSolver
 from .state import GridState, Share, skeletons_for
 from .verdict import Failure, judged, on_failure
 
@@ -48,7 +48,7 @@ _ABOVE_FLOOR = 10
 
 class GridEngine:
     def __init__(
-        self, request: Request, family: Family, loop: Loop, engine_for: Callable[[Request, Loop], Engine]
+        self, request: Request, family: Family, loop: Loop, engine_for: Callable[[Request, Loop], MemberEngine]
     ) -> None:
         self._request = request
         self._family = family

@@ -37,7 +37,7 @@ _PASSES_TO_SET_UP, _PASSES_TO_JUDGE = 5, 20
 """The work of stating and surveying a small problem, and that of its verdict."""
 
 
-class Engine(Protocol):
+class MemberEngine(Protocol):
     def run(self) -> Status: ...
 
     def draft(self) -> Record: ...
@@ -70,7 +70,7 @@ class Members(NamedTuple):
 class MemberSolver:
     """Each rank solves its members alone."""
 
-    def __init__(self, family: Family, whole: Request, engine_for: Callable[[Request, Loop], Engine]) -> None:
+    def __init__(self, family: Family, whole: Request, engine_for: Callable[[Request, Loop], MemberEngine]) -> None:
         self._family = family
         self._whole = whole
         self._engine_for = engine_for

@@ -41,7 +41,7 @@ def affine_map(model: Model, points: HostArray, orders: Orders) -> tuple[HostArr
     return HOST.to_host(jet.values[orders] * ones), HOST.to_host(tangents)
 
 
-class _Rows(NamedTuple):
+class _TermRows(NamedTuple):
     """Those of one term."""
 
     program: Program
@@ -51,7 +51,7 @@ class _Rows(NamedTuple):
     leaves: Mapping[Expression, tuple[HostArray, HostArray]]
     """Each leaf's values at the anchor, and its tangents as coordinates × points."""
 
-    def in_basis(self, basis: HostArray) -> "_Rows":
+    def in_basis(self, basis: HostArray) -> "_TermRows":
         return self._replace(leaves={leaf: (at, basis.T @ tangents) for leaf, (at, tangents) in self.leaves.items()})
 
     def given(self, knobs: Locations, count: int, context: Context) -> Values:
@@ -93,13 +93,13 @@ class Neighbourhood:
     ) -> None:
         """The `programs` are those of the terms with the knobs as coordinates. The anchor is at these `knobs`."""
         objective = assembler.objective(anchor._replace(is_collocated=False))
-        self._anchor, self._context, self._rows = anchor.approximation, objective.context, list[_Rows]()
+        self._anchor, self._context, self._rows = anchor.approximation, objective.context, list[_TermRows]()
         for term, piece in enumerate(objective.pieces):
             program, rule = programs[term] if term < len(programs) else piece.program, piece.rule
             leaves = dict(_leaves(program, Site.of(rule), self._anchor, self._context))
             weights = np.sqrt(objective.weights[term] * rule.mean)
             importance = np.ones(len(rule)) if piece.importance is None else piece.importance
-            self._rows.append(_Rows(program, rule.points, weights, importance, leaves))
+            self._rows.append(_TermRows(program, rule.points, weights, importance, leaves))
 
         size, one = len(anchor.theta), np.zeros(1, dtype=np.intp)
         given = self._given({name: np.array([value]) for name, value in knobs.items()})

@@ -21,7 +21,7 @@ from .._deadline import check_deadline
 from .._language import Expression
 from .linearised import Coupling, WindowEquation
 from .matrix import EulerMatrix
-from .newton import Iteration
+from .newton import NewtonOutcome
 from .radau import Collocation, radau
 from .row_scales import RowScales
 from .rows import SpatialRows
@@ -182,7 +182,7 @@ class ImplicitStep:
         _, change = preconditioned(found)
         return self.rule.of_fields(backend.to_host(self._derivatives @ change))
 
-    def iterations(self, start: Iterate, tol: float) -> Iterator[Iteration[Iterate]]:
+    def iterations(self, start: Iterate, tol: float) -> Iterator[NewtonOutcome[Iterate]]:
         """Yield the `start`, and then Newton's iterates from it."""
         rule, norm_of = self.rule, self._backend.norm
         highest, levels, rows, _ = start
@@ -198,7 +198,7 @@ class ImplicitStep:
             target = max(_BELOW_TOL * tol * sqrt(rule.count), noise, _BELOW_ROWS * norm_of(weighted))
             may_be_rounding = norm <= min(_STALLED * target, ROUGH_NEWTON_TOL)
             iterate = Iterate(highest, levels, rows, noise / sqrt(rule.count))
-            yield Iteration(iterate, norm <= target, norm / last_norm, may_be_rounding)
+            yield NewtonOutcome(iterate, norm <= target, norm / last_norm, may_be_rounding)
 
             # Each step is solved as closely as the last has shown to be of use (Eisenstat and Walker, 1996).
             if self.space.evolution.is_linear:

@@ -12,7 +12,7 @@ from .._backend import EPS, HostArray
 from .._geometry import Locations
 from .._language import Domain, Expression, FieldValue
 from .evolution import Evolution, TimeTerm
-from .newton import CONTRACTION, Iteration, converged
+from .newton import CONTRACTION, NewtonOutcome, converged
 from .window import Inputs
 
 _LEVELS = 1.0, 0.0
@@ -52,7 +52,7 @@ def _iterations(
     points: Locations,
     inputs: Inputs,
     level: float,
-) -> Iterator[Iteration[HostArray]]:
+) -> Iterator[NewtonOutcome[HostArray]]:
     """Take Newton's steps at each point by itself. A result is (1 + parameters) × leaves × points."""
     count = len(points[space._names[0]])
     evaluator = evaluator_of([term.program for term in terms])
@@ -82,7 +82,7 @@ def _iterations(
         contraction = size / last_size
         limit = ROUNDINGS * EPS * abs(found) + (floor if contraction > CONTRACTION else 0.0)
         has_stalled = contraction >= 1 and size <= sqrt(EPS) * abs(found).max()
-        yield Iteration(result, bool((abs(step) <= limit).all()), contraction, may_be_rounding=has_stalled)
+        yield NewtonOutcome(result, bool((abs(step) <= limit).all()), contraction, may_be_rounding=has_stalled)
         last_size = size
 
 

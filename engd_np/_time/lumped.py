@@ -22,7 +22,7 @@ from .._geometry import Locations, Mesh, Rule
 from .._language import Call, Expression, Integral, Known, walk
 from .evolution import NOWHERE, POINT, Evolution
 from .initial import initial_values
-from .newton import FIRST_ITERATIONS, Iteration, converged
+from .newton import FIRST_ITERATIONS, NewtonOutcome, converged
 from .radau import Collocation
 from .square import factored
 from .window import ROUGH_TAIL, UNDERFLOW, FieldSizes, Inputs, Span, Window, WindowAttempt, WindowStart, is_resolved
@@ -43,7 +43,7 @@ _ONSET = 1e-8
 """A field that rises from zero needs no digits below this share of the size that it is about to have."""
 
 
-class _Solver(NamedTuple):
+class _WindowFactor(NamedTuple):
     factored: Callable[[HostArray], HostArray]
     weights: HostArray
     """One over the size of each equation's parts, so that pivoting is fair to small fields."""
@@ -53,13 +53,13 @@ class _Solver(NamedTuple):
         return self.factored((change * self.weights).ravel()).reshape(len(change), -1).T
 
 
-class _Solved(NamedTuple):
+class _WindowSolution(NamedTuple):
     highest: HostArray
     levels: HostArray
     """Depths × nodes × fields."""
     tolerance: HostArray
     """Depths × fields."""
-    solve: _Solver
+    solve: _WindowFactor
 
 
 def _bears_long_doubles(expressions: Sequence[Expression]) -> bool:
@@ -143,7 +143,7 @@ class Lumped:
             table[:, block, depth] = values[first]
         return table
 
-    def _solver(self, rule: Collocation, table: HostArray, levels: HostArray, residual: HostArray) -> _Solver:
+    def _solver(self, rule: Collocation, table: HostArray, levels: HostArray, residual: HostArray) -> _WindowFactor:
         rows, count = self._rows, len(self._orders)
         largest_partials = abs(table).max(axis=0)
         parts = np.vecdot(largest_partials, abs(levels).max(axis=1).T[self._columns])
@@ -153,7 +153,7 @@ class Lumped:
             sizes = np.maximum(np.where(sizes > 0, sizes, for_unit_fields), for_unit_fields * UNDERFLOW**0.5)
         weights = 1 / sizes[:, None]
         blocks = ((table * weights[rows]) @ rule.integrals.transpose(1, 0, 2)).transpose(1, 0, 2)
-        return _Solver(factored(blocks, rows, self._columns, count), weights)
+        return _WindowFactor(factored(blocks, rows, self._columns, count), weights)
 
     def _rounding_of_times(self, time: float, length: float) -> float:
         """Return it as a share of a window, if the equations depend on the time."""
@@ -183,7 +183,7 @@ class Lumped:
 
     def _iterations(
         self, rule: Collocation, start: WindowStart, values: Values, is_last_resort: bool
-    ) -> Iterator[Iteration[_Solved]]:
+    ) -> Iterator[NewtonOutcome[_WindowSolution]]:
         """A step that goes wild ends them, or is halved if no shorter window would help."""
         levels = taylor = rule.taylor(start.state[0])
         highest = step = np.zeros(taylor.shape[1:])
@@ -224,7 +224,9 @@ class Lumped:
             left = change * min(contraction, 1)
             is_accurate = iteration > 0 and left <= _NEWTON_SHARE and change <= small_step
             may_be_rounding = iteration > 1 and change <= min(small_step, 1)
-            yield Iteration(_Solved(highest, levels, tolerance, solve), is_accurate, contraction, may_be_rounding)
+            yield NewtonOutcome(
+                _WindowSolution(highest, levels, tolerance, solve), is_accurate, contraction, may_be_rounding
+            )
             is_stale = not self._evolution.is_linear and change > small_step
 
     def _levels_at(self, series: HostArray, shares: HostArray) -> HostArray:
@@ -246,7 +248,7 @@ class Lumped:
         probes = Boxes.joined([whole.where(np.arange(0)), *(features.probes for features in found)])
         return (probes.middles[0] - span.end) / rule.length + 1, probes.volumes * self._count / abs(rule.length)
 
-    def _excess_between(self, rule: Collocation, series: HostArray, found: _Solved, span: Span) -> float:
+    def _excess_between(self, rule: Collocation, series: HostArray, found: _WindowSolution, span: Span) -> float:
         """A switch before the first node, or a narrow feature between two, shows only in the equations there."""
 
         def residuals_at(shares: HostArray) -> tuple[HostArray, HostArray]:
@@ -275,7 +277,9 @@ class Lumped:
         by_block = np.vecdot(table, rule.taylor(state)[..., self._columns].transpose(1, 2, 0))
         return np.add.reduceat(by_block.T, self._first_blocks)
 
-    def _linearised(self, rule: Collocation, values: Values, levels: HostArray) -> tuple[HostArray, HostArray, _Solver]:
+    def _linearised(
+        self, rule: Collocation, values: Values, levels: HostArray
+    ) -> tuple[HostArray, HostArray, _WindowFactor]:
         residual = self._residual(values, levels, with_partials=True).astype(float, copy=False)
         table = self._table_of_partials(values)
         return residual, table, self._solver(rule, table, levels.astype(float, copy=False), residual)

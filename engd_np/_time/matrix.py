@@ -34,7 +34,7 @@ _MOST_DRIFT = 0.1
 
 
 @dataclass(frozen=True)
-class _Part:
+class _FieldBlock:
     """One field's tangents at one set of points, in some rows of A."""
 
     field: int
@@ -83,7 +83,7 @@ class EulerMatrix:
         may_square = space.evolution.dimension == SPACE and not space.is_cut.any()
         self.upper = multifrontal_factor(self._matrix, self._damping, may_square)
 
-    def _parts_of(self, rows: slice, couplings: Sequence[Coupling]) -> Iterator[_Part]:
+    def _parts_of(self, rows: slice, couplings: Sequence[Coupling]) -> Iterator[_FieldBlock]:
         """Yield one equation's part of A."""
         weights = self.weights[rows]
         by_place: dict[tuple[int, Basis, bool], dict[Orders, Any]] = defaultdict(dict)
@@ -93,7 +93,7 @@ class EulerMatrix:
                 factors = first * self.shift**order * weights * (1.0 if outer is None else outer)
                 adjoints[table.orders] = adjoints.get(table.orders, 0.0) + factors
         for (field, basis, is_integral), adjoints in by_place.items():
-            yield _Part(field, rows, CellTangents(basis, adjoints), is_integral)
+            yield _FieldBlock(field, rows, CellTangents(basis, adjoints), is_integral)
 
     def serves(self, equations: Sequence[WindowEquation], shift: float, sizes: HostArray) -> bool:
         """Return whether it is near enough to the matrix that these would make."""

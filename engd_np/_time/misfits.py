@@ -32,7 +32,7 @@ _USUAL_ROUNDING = EPS / 4
 """A number is rounded by about this share of itself, and at most by twice that."""
 
 
-class _Marched(NamedTuple):
+class _Trajectory(NamedTuple):
     windows: list[Window]
     reached: WindowStart
 
@@ -114,7 +114,7 @@ class Misfits:
         slopes = changes(self._statement.programs[term], rule, theta, derivatives, context)
         return np.vstack([self._values(term, unknowns.at(theta)), sqrt(self._weights[term] / len(rule)) * slopes])
 
-    def _marched(self, march: March, horizon: float, most_windows: float) -> _Marched | None:
+    def _marched(self, march: March, horizon: float, most_windows: float) -> _Trajectory | None:
         evolution, reached, windows = self.evolution, march.first(), list[Window]()
         while reached.time != evolution.end and evolution.share(reached.time) <= max(horizon, 0):
             found = march.advance(reached) if len(windows) < most_windows else None
@@ -122,12 +122,12 @@ class Misfits:
                 return None
             reached, window = found
             windows.append(window)
-        return _Marched(windows, reached)
+        return _Trajectory(windows, reached)
 
-    def _by_differences(self, inputs: Inputs, horizon: float, most_windows: float) -> _Marched | None:
+    def _by_differences(self, inputs: Inputs, horizon: float, most_windows: float) -> _Trajectory | None:
         """Return a march whose derivatives are difference quotients. Their steps keep within the bounds."""
 
-        def marched(values: Values) -> _Marched | None:
+        def marched(values: Values) -> _Trajectory | None:
             schedule = Schedule(with_numbers(self.evolution, values))
             return self._marched(March(schedule, inputs._replace(parameters={})), horizon, most_windows)
 

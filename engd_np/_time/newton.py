@@ -21,7 +21,7 @@ _MOST_ITERATIONS_FROM_GUESS = 100
 
 
 @dataclass(frozen=True)
-class Iteration(Generic[T]):
+class NewtonOutcome(Generic[T]):
     result: T
     is_accurate: bool
     contraction: float
@@ -30,7 +30,7 @@ class Iteration(Generic[T]):
     """Whether its error is so small that rounding could explain it."""
 
 
-def converged(iterations: Iterator[Iteration[T]], is_guessed: bool, is_linear: bool = False) -> T | None:
+def converged(iterations: Iterator[NewtonOutcome[T]], is_guessed: bool, is_linear: bool = False) -> T | None:
     """Return the result of the first iteration that will do, or None if they end or are too slow."""
     most = _MOST_ITERATIONS_FROM_GUESS if is_guessed else _MOST_ITERATIONS
     for count, iteration in enumerate(islice(iterations, most)):

@@ -59,7 +59,7 @@ def radau(count: int, order: int) -> Radau:
     return Radau(nodes, integrals, taylor, analysis, series)
 
 
-class _Columns(NamedTuple):
+class _StateColumns(NamedTuple):
     """What follows from the orders of a state's columns alone."""
 
     depths: HostArray
@@ -72,12 +72,12 @@ class _Columns(NamedTuple):
 
 
 @lru_cache(_KEPT_COLUMNS)
-def _columns(order_bytes: bytes) -> _Columns:
+def _columns(order_bytes: bytes) -> _StateColumns:
     orders = np.frombuffer(order_bytes, dtype=np.intp)
     depths = np.arange(orders.max() + 1.0)[:, None]
     is_carried = np.where(orders, (depths > 0) & (depths <= orders), depths == 0)
     gaps, derivatives = np.maximum(depths - depths.T, 0), orders - depths.astype(np.intp)
-    return _Columns(depths[:, None], gaps[:, None], is_carried, np.arange(len(orders)), derivatives)
+    return _StateColumns(depths[:, None], gaps[:, None], is_carried, np.arange(len(orders)), derivatives)
 
 
 class Collocation:

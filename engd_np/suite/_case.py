@@ -40,7 +40,7 @@ class Case:
             raise TypeError("a Case needs a Problem, (residual, theta0) or (functional, model, theta0)")
 
     def solve(self, method: Any, *, seed: int = 0, **options: Any) -> Solution:
-        """On plain arrays, a seed other than 0 moves the start by about a tenth."""
+        """Make one run, with the options of `solve`. On plain arrays, a seed other than 0 moves the start a little."""
         if isinstance(self.problem, Problem):
             return solve(self.problem, method, seed=seed, **options)
         *functions, theta0 = self.problem

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ._summary import Comparison
+from ._summary import Ranking
 
 _FLOOR = 1e-16
 _TOLERANCES = 10.0 ** -np.arange(1, 15)
@@ -40,7 +40,7 @@ def _colour(method: str) -> str:
     return _COLOURS.get(method.lower(), _OTHER_COLOURS[zlib.crc32(method.encode()) % len(_OTHER_COLOURS)])
 
 
-def _style(comparison: Comparison, method: str) -> dict[str, Any]:
+def _style(comparison: Ranking, method: str) -> dict[str, Any]:
     """The adaptive solver is dotted. Ranked methods that happen to share a colour differ in their dashes."""
     if method in comparison.adaptive:
         return {"color": _colour(method), "linestyle": ":"}
@@ -48,7 +48,7 @@ def _style(comparison: Comparison, method: str) -> dict[str, Any]:
     return {"color": _colour(method), "linestyle": _DASHES[alike.index(method) % len(_DASHES)]}
 
 
-def _panels(comparison: Comparison, methods: Sequence[str], title: str) -> tuple[Figure, Any]:
+def _panels(comparison: Ranking, methods: Sequence[str], title: str) -> tuple[Figure, Any]:
     figure = Figure(figsize=(11, 3.7), layout="constrained")
     handles = [Line2D([], [], **_style(comparison, method)) for method in methods]
     labels = list(map(comparison.label, methods))
@@ -62,7 +62,7 @@ def _panels(comparison: Comparison, methods: Sequence[str], title: str) -> tuple
     return figure, panels
 
 
-def convergence(comparison: Comparison, problem: str, unit: str) -> Figure:
+def convergence(comparison: Ranking, problem: str, unit: str) -> Figure:
     """Draw each run's errors against its iterations and its cost in that unit, and the time to each error."""
     row = comparison.table[problem]
     figure, (by_iteration, by_cost, precision) = _panels(comparison, list(row), problem)
@@ -96,7 +96,7 @@ def _listed(problems: list[str]) -> str:
     return names if len(names) <= _LONGEST_LIST else f"{len(problems)} problems"
 
 
-def _profiles(comparison: Comparison, costs_to: Callable[[float], np.ndarray], title: str, label: str) -> Figure:
+def _profiles(comparison: Ranking, costs_to: Callable[[float], np.ndarray], title: str, label: str) -> Figure:
     """For each ranked method, the share of problems whose cost is at most each abscissa."""
     figure, panels = _panels(comparison, comparison.ranked, f"{title}: {_listed(list(comparison.table))}")
     costs = np.array(list(map(costs_to, _PROFILED)))
@@ -111,11 +111,11 @@ def _profiles(comparison: Comparison, costs_to: Callable[[float], np.ndarray], t
     return figure
 
 
-def performance_profiles(comparison: Comparison) -> Figure:
+def performance_profiles(comparison: Ranking) -> Figure:
     return _profiles(
         comparison, comparison.performance_ratios, "Performance profiles", "time over the fastest method's"
     )
 
 
-def data_profiles(comparison: Comparison) -> Figure:
+def data_profiles(comparison: Ranking) -> Figure:
     return _profiles(comparison, comparison.budgets, "Data profiles", "passes through the model, over P + 1")

@@ -2,7 +2,7 @@
 
 import re
 
-from ._tables import Cell, Table
+from ._tables import Table, TableEntry
 
 _LATEX = {sign: "\\" + sign for sign in "#$%&_{}"} | {sign: f"{{{sign}}}" for sign in "[]*"}
 _LATEX |= {
@@ -28,7 +28,7 @@ def as_markdown(table: Table) -> str:
     def escaped(text: str) -> str:
         return _line(text).translate(str.maketrans(_MARKDOWN))
 
-    def cell(entry: Cell) -> str:
+    def cell(entry: TableEntry) -> str:
         return f"**{escaped(entry.text)}**" if entry.is_best else escaped(entry.text)
 
     rows = [map(escaped, table.header), ["---"] * len(table.header), *(map(cell, row) for row in table.rows)]
@@ -41,7 +41,7 @@ def as_latex(table: Table) -> str:
     def escaped(text: str) -> str:
         return re.sub("-(?=-)", "-{}", _line(text).translate(str.maketrans(_LATEX)))
 
-    def cell(entry: Cell) -> str:
+    def cell(entry: TableEntry) -> str:
         text = escaped(entry.text)
         if entry.is_number:
             text = re.sub(r"(-?[\d.]+)e([-+]\d+)", lambda found: rf"${found[1]}{{\cdot}}10^{{{int(found[2])}}}$", text)

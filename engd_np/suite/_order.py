@@ -31,10 +31,21 @@ class Order(_Fit):
 def convergence_order(errors: Any, *, floor: float | None = None) -> Order:
     """Fit log e_{k+1} = p·log e_k + c between the start-up phase and the round-off floor.
 
-    Errors at or below `floor` are left out. By default that is 50 ε times the largest error,
-    or ten times the level at which the errors come to rest. Start-up is the first half of the
-    steps and the first fifth of the digits gained, but three steps are kept. A repeated error is a
-    step not taken.
+    Start-up is the first half of the steps and the first fifth of the digits gained, but three steps are kept. A
+    repeated error is a step not taken.
+
+    Args:
+        errors: One for each iteration.
+        floor: Errors at or below it are left out. By default it is 50 ε times the largest error, or ten times the
+            level at which the errors come to rest.
+
+    Returns:
+        The `order` p with its `uncertainty`, the `steps` that it rests on, their mean `rate` and a `message`. With too
+        few steps, the order is NaN.
+
+    Examples:
+        >>> round(engd.suite.convergence_order([0.5, 1e-1, 1e-2, 1e-4, 1e-8, 1e-16, 2e-16]).order, 6)
+        2.0
     """
     values = np.asarray(errors, dtype=float)
     if values.ndim != 1 or not np.isfinite(values).all() or (values < 0).any():

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ._markup import as_latex, as_markdown
-from ._summary import Comparison
+from ._summary import Ranking
 from ._tables import of_problem, overview
 
 try:
@@ -26,7 +26,7 @@ _DOTS_PER_INCH = 120
 
 
 def write(results: dict[str, Any], folder: Path) -> None:
-    runs, comparison = results["runs"], Comparison(results["runs"])
+    runs, comparison = results["runs"], Ranking(results["runs"])
     first, details = overview(comparison), {problem: of_problem(comparison, problem) for problem in comparison.table}
     tables = [*first, *(table for page in details.values() for table in page)]
     (folder / "tables.md").write_text("\n\n".join(map(as_markdown, tables)) + "\n", encoding="utf-8")

@@ -62,15 +62,23 @@ def run(
     progress: bool | None = None,
     jobs: int = 1,
 ) -> list[dict[str, Any]]:
-    """Run each method on each problem with each seed, and return a record of each run.
+    """Run each method on each problem with each seed.
 
-    Problems and methods are names, or a mapping from your own names to your own objects. All methods but the adaptive
-    `ENGD()` get one and the same objective. A run that raises is recorded with the status "failed". With `out`, that
-    folder gets results.json after every run, and the report, tables and figures at the end; runs that it already
-    holds are not repeated. `jobs` runs are made at once, each in a process with one thread.
+    All methods but the adaptive `ENGD()` get one and the same objective. A run that raises is recorded with the status
+    "failed", and the rest go on.
 
-    A run has `max_time` seconds, or `max_passes` passes through its model, or both. With neither, it has one second.
-    A budget in passes gives the same errors however busy the machine is.
+    Args:
+        problems, methods: Names, objects, or a mapping from your own names to your own objects.
+        seeds: Their number.
+        out: A folder, which gets results.json after every run, and the report, tables and figures at the end. Runs
+            that it already holds are not repeated.
+        max_iterations, backend, progress: As for `solve`.
+        max_time: The seconds of a run. With neither this nor `max_passes`, it has one.
+        max_passes: A budget in passes through the model, which gives the same errors however busy the machine is.
+        jobs: So many runs are made at once, each in a process with one thread.
+
+    Returns:
+        A record of each run, as a dict.
     """
     from tqdm import tqdm
 

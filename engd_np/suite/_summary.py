@@ -53,7 +53,7 @@ class Summary:
         return median(map(first, self.runs))
 
 
-class Comparison:
+class Ranking:
     """Summaries by problem and then by method. The methods that adapt stand apart from those that are ranked."""
 
     def __init__(self, records: list[Record]) -> None:
