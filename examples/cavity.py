@@ -1,7 +1,5 @@
 """The driven cavity at Re = 100. The lid's speed jumps at its corners, and the cells close in on them."""
 
-import numpy as np
-
 import engd_np as engd
 
 box = engd.Box(x=(0, 1), y=(0, 1))
@@ -20,7 +18,5 @@ problem = engd.Problem(
 )
 solution = engd.solve(problem, tol=1e-4)
 print(solution)
-axes = solution.plot(np.hypot(u, v), cells=True)
-axes.set(title="speed", xlim=(0, 1), ylim=(0, 1))
-line = np.linspace(0, 1, 100)
-axes.streamplot(line, line, *(solution(w, x=line, y=line[:, None]) for w in (u, v)), 0.6, 0.5, "white", arrowsize=0.5)
+axes = solution.plot(engd.tensor([u, v]), cells=True)
+axes.set(title="speed")

@@ -22,5 +22,10 @@ sway = solution(engd.integral(u[0], top)) / 400
 print(solution, f"\nthe top sways by {sway:.4f} mm")
 
 von_mises = np.sqrt(1.5 * (stress @ stress).trace() - 0.5 * stress.trace() ** 2)
-axes = solution.plot(von_mises, z=0)
-axes.set(title="von Mises stress in MPa, underneath")
+at_hole = np.where(engd.inside(engd.Ball(8, x=25, y=20)), von_mises, 0)
+peak, place = solution.maximum(at_hole)
+print(f"the greatest stress at the hole is {peak:.0f} ± {solution.error(at_hole, **place):.0f} MPa, at {place}")
+
+axes = solution.plot(von_mises)
+axes.set(title="von Mises stress in MPa")
+axes.view_init(azim=-125)

@@ -22,6 +22,7 @@ problem = engd.Problem(
 )
 solution = engd.solve(problem, tol=1e-6)
 von_mises = np.sqrt(1.5 * (stress @ stress).trace() - 0.5 * stress.trace() ** 2)
-print(solution.message, f"\nstress concentration {solution(stress[0, 0], x=0, y=0.1) / 1e6:.4f}")
+peak, place = solution.maximum(stress[0, 0])
+print(solution.message, f"\nstress concentration {peak / 1e6:.4f} at {place}")
 axes = solution.plot(von_mises / 1e6)
 axes.set(title="von Mises stress in MPa")

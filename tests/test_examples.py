@@ -80,16 +80,30 @@ def test_example(name):
     assert any(f"images/{name}.png" in page.read_text(encoding="utf-8") for page in PAGES)
 
 
+def anchors_of(page):
+    """Return those that GitHub gives to a page's headings."""
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize(
     "page", [pytest.param(PAGES[0], marks=pytest.mark.slow), *PAGES[1:]], ids=lambda page: page.name
 )
-def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
+def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     text, namespace = page.read_text(encoding="utf-8"), {}
     monkeypatch.chdir(tmp_path)
     for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(compile(block, str(page), "exec"), namespace)
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    assert set(re.findall(r"```(\w+)", text)) <= ({"pycon"} if page.stem == "reference" else {"python", "sh"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_resolve(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors_of(linked), f"{target}#{anchor}"
 
 
 def test_the_commands_in_the_docs_parse():

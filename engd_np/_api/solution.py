@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .._results.evaluation import Fields
     from .._results.scene import Scene
 
-_DOUBTFUL_PEAK = 1e-2
+_DOUBTFUL_PEAK = 0.05
 """An extreme whose estimated error is over this share of it gets a warning."""
 
 
@@ -340,8 +340,8 @@ class Solution:
             error = self.error(expression, **place)
             if error > _DOUBTFUL_PEAK * max(peak.rise, abs(value)):
                 warnings.warn(
-                    f"the extreme value {value:.6g} has an estimated error of {error:.1g}. At a sharp corner or at a "
-                    "jump in the data, the true one may be infinite",
+                    f"the extreme value {value:.6g} has an estimated error of {error:.1g}. A smaller tol may mend "
+                    "that, but at a sharp corner or at a jump in the data, the true one may be infinite",
                     stacklevel=3,
                 )
         return value, place

@@ -143,6 +143,7 @@ class Map(Picture):
     def set_up(self, ax: Axes) -> None:
         across, up = self._scene.names
         as_text(ax.set_xlabel(across), ax.set_ylabel(up))
+        ax.set(xlim=self._scene.bounds[0], ylim=self._scene.bounds[1])
         width, height = np.ptp(self._scene.bounds, axis=1)
         if "t" not in (across, up) and 1 / _MOST_ASPECT <= width / height <= _MOST_ASPECT:
             ax.set_aspect("equal")
