@@ -54,6 +54,12 @@ def test_a_branch_is_saved_and_loaded(on_interval, tmp_path):
     assert engd.solve(problem, start=whole.solutions[-1])(u, x=0.5) == pytest.approx(branch.solutions[-1](u, x=0.5))
 
 
+def test_a_notebook_shows_its_fold():
+    load, root = engd.Constant(-1.0, name="<load>"), engd.Parameter(-1.0)
+    branch = engd.follow(engd.Problem(engd.Residual(root**2 + load - 0.25)), load, to=1)
+    assert "&lt;load&gt; = 0.25<" in branch._repr_html_()
+
+
 def test_its_plot_shows_the_solutions(on_interval):
     branch, _, u, load = on_interval
     for fixed in {"x": 0.5}, {}:

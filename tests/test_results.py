@@ -82,11 +82,11 @@ SHAPES = {
     "holes": (SQUARE - Ball(0.2, x=0.3, y=0.4) - Ball(1e-4, x=0.8, y=0.8), 1 - 0.04 * np.pi, 4 + 0.4002 * np.pi),
     "slanted": (Polygon(x=[0, 4, 4, 2, 0], y=[0, 0, 3, 1.5, 3]), 9, 15),
     "lens": (Ball(1, x=0, y=0) & Ball(1, x=1, y=0), LENS, 4 * np.pi / 3),
-    "crescent": (Ball(1, x=0, y=0) - Ball(1, x=1, y=0), np.pi - LENS, 2 * np.pi),
+    "crescent": (Ball(1, x=0, y=0) - Ball(1, x=0.6, y=0.8), np.pi - LENS, 2 * np.pi),
     "cusp": (Ball(1, x=0, y=0) - Ball(0.5, x=0.5, y=0), 0.75 * np.pi, 3 * np.pi),
     "far-off": (Ball(1e-3, x=1e3, y=-50), 1e-6 * np.pi, 2e-3 * np.pi),
     "ball": (Ball(1, x=0, y=0, z=0), 4 * np.pi / 3, 4 * np.pi),
-    "bitten": (Ball(1, x=0, y=0, z=0) - Ball(1, x=1, y=0, z=0), 11 * np.pi / 12, 4 * np.pi),
+    "bitten": (Ball(1, x=0, y=0, z=0) - Ball(1, x=0.6, y=0, z=0.8), 11 * np.pi / 12, 4 * np.pi),
     "drilled": (
         (CUBE | Box(x=(1, 2), y=(0, 1), z=(0, 0.3))) - Ball(0.2, x=0.5, y=0.5) * Box(z=(-1, 2)),
         1.3 - 0.04 * np.pi,
@@ -118,7 +118,7 @@ def test_the_points_of_a_rim_are_on_the_true_boundary():
     any_solution_on(SHAPES["crescent"][0])[1].export("shape.vtu")
     mesh = meshio.read("shape.vtu")
     across, up, _ = mesh.points[np.unique(rim_of(mesh.cells[0].data))].T
-    misses = abs(np.hypot(across, up) - 1), abs(np.hypot(across - 1, up) - 1)
+    misses = abs(np.hypot(across, up) - 1), abs(np.hypot(across - 0.6, up - 0.8) - 1)
     assert np.minimum(*misses).max() < 1e-13
     assert (np.maximum(*misses) < 1e-13).sum() == 2
 

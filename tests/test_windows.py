@@ -576,3 +576,15 @@ def test_an_initial_condition_may_have_a_multiple_root(power, root):
     u = Field(time)
     solution = solved(Problem(Residual(u.diff(*time.coordinates) - 1, time), Residual((u.at(t=0) - root) ** power)))
     assert solution(u, t=1) == pytest.approx(root + 1, abs=1e-13)
+
+
+@pytest.mark.parametrize("moment", [5.25, 300.7])
+def test_an_algebraic_field_bears_the_rounding_of_a_late_pulse(moment):
+    """The pulse cancels in v, but the rounding of its time doesn't."""
+    span = Box(t=(0, moment + 1))
+    (t,) = span.coordinates
+    u, v, pulse = Field(span), Field(span), np.exp(-(((t - moment) / 0.013) ** 2))
+    equations = (u - pulse).diff(t) + u - pulse + v - 1, v + v**3 - 2 - (u - pulse)
+    solution = engd.solve(Problem(*(Residual(e, span) for e in equations), Residual(u.at(t=0))), max_iterations=500)
+    assert solution.success
+    assert solution(u, t=moment) == pytest.approx(1, abs=1e-10)

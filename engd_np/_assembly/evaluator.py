@@ -208,9 +208,20 @@ class Evaluator:
         leaves = [(node, False) for node in self._own_nodes if node._varies and not isinstance(node, Call)]
         return [*leaves, *((node, True) for node in self._own_nodes if isinstance(node, Call))]
 
-    def rounding(self, values: Values, shape: tuple[int, ...], backend: Backend = HOST) -> list[Any]:
-        """Sample each expression's rounding errors, by how it moves when every result in it is shaken a little."""
+    @cached_property
+    def _coordinates(self) -> list[Expression]:
+        return [node for node in self._own_nodes if isinstance(node, Coordinate)]
+
+    def rounding(
+        self, values: Values, shape: tuple[int, ...], backend: Backend = HOST, of_coordinates: bool = False
+    ) -> list[Any]:
+        """Sample each expression's rounding errors, by how it moves when every result in it is shaken a little.
+
+        The coordinates count as results where the unknowns are known at the exact places, and not at the rounded ones.
+        """
         shaken = dict(values)
+        for coordinate in self._coordinates if of_coordinates else ():
+            shaken[coordinate] = values[coordinate] * _shakes(shape, backend)[-1]
         node: Any
         for (node, is_call), shake in zip(self._shaken_nodes, cycle(_shakes(shape, backend)), strict=False):
             if not is_call:

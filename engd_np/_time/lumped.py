@@ -211,7 +211,7 @@ class Lumped:
             highest = highest - step
             levels = taylor + rule.integrals @ highest
             if iteration == 1 or iteration > FIRST_ITERATIONS:
-                rounding = np.array(self._evaluator.rounding(values, (self._count,)))
+                rounding = np.array(self._evaluator.rounding(values, (self._count,), of_coordinates=True))
                 noise = allowance + abs(rule.integrals @ solve(rounding)).max(axis=1)
 
             # The last two steps are measured in the present tolerance.
