@@ -11,6 +11,7 @@ import matplotlib.pyplot as plt
 import meshio
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -191,8 +192,13 @@ def test_an_evolution_is_a_series_in_any_folder_and_under_any_name():
             np.exp(-2 * time) * np.sin(points[:, 0]) * np.cos(points[:, 1]), abs=1e-6
         )
 
-    solution.export("state.vtu", t=1)
-    assert list(meshio.read("state.vtu").point_data) == [AWKWARD]
+    for name in ("state.vtu", "far/state.xdmf", "far/state.xdmf"):
+        solution.export(name, t=1)
+        assert list(meshio.read(name).point_data) == [AWKWARD]
+
+    Path("measured.h5").write_text("a day's work")
+    with pytest.raises(ValueError, match="would overwrite"):
+        solution.export("measured.xdmf")
 
 
 def test_a_series_ends_where_its_windows_do():
@@ -228,6 +234,12 @@ def test_pyvista_reads_a_bracket_and_an_evolution():
     reader.set_active_time_value(0.5)
     plate = reader.read()[0]
     assert plate[AWKWARD] == pytest.approx(np.sin(plate.points[:, 0]) * np.cos(plate.points[:, 1]) / np.e, abs=1e-6)
+
+
+def test_a_loaded_solution_keeps_the_holes_of_a_shapely_polygon():
+    frame = Polygon.from_shapely(shapely.box(0, 0, 3, 2) - shapely.box(1, 0.5, 2, 1.5))
+    any_solution_on(frame)[1].save("frame.npz")
+    assert np.isnan(engd.load("frame.npz")("u", x=[0.5, 1.5], y=1)).tolist() == [False, True]
 
 
 def test_a_loaded_solution_keeps_its_domain():

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -32,11 +34,7 @@ def export(fields: Fields, path: PathLike, given: Mapping[str, Any], writes: boo
     """`given` has expressions under the names that they get in the file, and values for some coordinates."""
     path = Path(path)
     suffix = path.suffix.lower()
-    if suffix not in (".vtu", ".xdmf"):
-        raise ValueError(f"export writes .vtu, or .xdmf for a series in time, not {path.name!r}")
-    check_writable(path)
-    if suffix == ".xdmf" and ":" in path.name:
-        raise ValueError(f"the name of an .xdmf file can't hold a colon, as {path.name!r} does")
+    _check_path(path)
 
     expressions = {name: value for name, value in given.items() if isinstance(value, Operand | str)}
     places = {name: value for name, value in given.items() if name not in expressions}
@@ -64,10 +62,27 @@ def export(fields: Fields, path: PathLike, given: Mapping[str, Any], writes: boo
     scene.refuse_if_empty(all(np.isnan(values).all() for values in arrays.values()))
 
     points, cells = _in_space(scene, mesh), [(_CELL_TYPES[mesh.corners.shape[1]], mesh.corners)]
-    if suffix == ".vtu":
-        _write_vtu(path, points, cells, arrays)
+    if scene.series:
+        _write_series(path, points, cells, arrays, scene.series.times)
     else:
-        _write_xdmf(path, points, cells, arrays, scene.series.times if scene.series else None)
+        write = _write_vtu if suffix == ".vtu" else _write_xdmf
+        write(path, points, cells, {name: values[0] for name, values in arrays.items()})
+
+
+def _check_path(path: Path) -> None:
+    if path.suffix.lower() not in (".vtu", ".xdmf"):
+        raise ValueError(f"export writes .vtu, or .xdmf for a series in time, not {path.name!r}")
+    check_writable(path)
+    if path.suffix.lower() == ".xdmf":
+        if ":" in path.name:
+            raise ValueError(f"the name of an .xdmf file can't hold a colon, as {path.name!r} does")
+        if _numbers_of(path).exists() and not path.exists():
+            raise ValueError(f"the numbers of {path.name} would overwrite {_numbers_of(path)}; choose another name")
+
+
+def _numbers_of(path: Path) -> Path:
+    """Return the file beside an .xdmf file that holds its numbers."""
+    return path.with_suffix(".h5")
 
 
 def _padded(values: HostArray) -> HostArray:
@@ -93,24 +108,32 @@ def _in_space(scene: Scene, mesh: Simplices) -> HostArray:
 def _write_vtu(path: Path, points: HostArray, cells: list[Any], arrays: Mapping[str, HostArray]) -> None:
     # meshio puts a name into this format's XML as it is, and in the locale's encoding.
     escaped = {
-        escape(name, {'"': "&quot;"}).encode("ascii", "xmlcharrefreplace").decode(): values[0]
+        escape(name, {'"': "&quot;"}).encode("ascii", "xmlcharrefreplace").decode(): values
         for name, values in arrays.items()
     }
     with draft_of(path) as draft:
         meshio.write(draft, meshio.Mesh(points, cells, escaped), file_format="vtu")
 
 
-def _write_xdmf(
-    path: Path, points: HostArray, cells: list[Any], arrays: Mapping[str, HostArray], times: HostArray | None
+def _write_xdmf(path: Path, points: HostArray, cells: list[Any], arrays: Mapping[str, HostArray]) -> None:
+    # One file names the other, so both are first written under their own names, in another folder.
+    numbers = _numbers_of(path)
+    with TemporaryDirectory() as folder, draft_of(path) as draft, draft_of(numbers) as draft_of_numbers:
+        meshio.write(Path(folder, path.name), meshio.Mesh(points, cells, arrays), file_format="xdmf")
+        copyfile(Path(folder, path.name), draft)
+        copyfile(Path(folder, numbers.name), draft_of_numbers)
+
+
+def _write_series(
+    path: Path, points: HostArray, cells: list[Any], arrays: Mapping[str, HostArray], times: HostArray
 ) -> None:
-    """The numbers go into a file beside it, whose name ends in .h5. Without times, it is a series of one state."""
-    numbers = path.with_suffix(".h5")
+    numbers = _numbers_of(path)
     with draft_of(path) as draft, draft_of(numbers) as draft_of_numbers:
         # Entered as a context, the writer would put the second file into the working folder.
         writer = meshio.xdmf.TimeSeriesWriter(draft)
         writer.h5_filename = numbers.name
         with h5py.File(draft_of_numbers, "w") as writer.h5_file:
             writer.write_points_cells(points, cells)
-            for frame, time in enumerate([0.0] if times is None else times.tolist()):
+            for frame, time in enumerate(times.tolist()):
                 writer.write_data(time, {name: values[frame] for name, values in arrays.items()})
             writer.__exit__()
