@@ -39,8 +39,8 @@ def test_what_was_released_is_unchanged():
 
 
 def as_parameter(program):
-    """The examples and the README take long, and the quick tests run today's examples."""
-    is_slow = program.stem.startswith(("0.2_example", "0.2_readme"))
+    """The examples and the README take long. The quick tests run today's examples, and a manual like the last one."""
+    is_slow = program.stem.startswith(("0.2_example", "0.2_readme", "0.3"))
     return pytest.param(program, id=program.stem, marks=[pytest.mark.slow] if is_slow else [])
 
 

@@ -11,6 +11,8 @@ from .quadrics import Border, Quadric
 
 _NEWTON_STEPS = 5
 """They take a point from a chord to where two surfaces cross, to rounding."""
+_REFLECTIONS = 4
+"""They suffice unless two surfaces cross at a very acute angle."""
 _OFF_VERTEX = 1e-3
 """A point this share of the way from a vertex to the centroid is on that vertex's side of any curved surface."""
 
@@ -185,16 +187,23 @@ def cut(mesh: Simplices, borders: Sequence[Border]) -> Simplices:
 
 
 def witnesses(mesh: Simplices, borders: Sequence[Border]) -> HostArray:
-    """Return a point in each simplex of a cut mesh that is on the same side of all borders as its corners.
+    """Return a point for each simplex of a cut mesh that is on the same side of all borders as its corners.
 
-    That is its centroid, unless a curved surface bulges over it.
+    That is its centroid, unless a curved surface bulges over it. Then it is near a corner outside that surface.
     """
     found = mesh.vertices.mean(axis=2)
-    for quadric in (border.quadric for border in borders if border.quadric.is_curved):
-        within = np.flatnonzero(quadric.values(found) < 0)
-        farthest = mesh.corners[within, quadric.values(mesh.points)[mesh.corners[within]].argmax(axis=1)]
+    curved = [border.quadric for border in borders if border.quadric.is_curved]
+    outside = [np.flatnonzero((sides(quadric, mesh.points) > 0)[mesh.corners].any(axis=1)) for quadric in curved]
+    for quadric, simplices in zip(curved, outside, strict=True):
+        covered = simplices[quadric.values(found[:, simplices]) < 0]
+        farthest = mesh.corners[covered, quadric.values(mesh.points)[mesh.corners[covered]].argmax(axis=1)]
         vertices = mesh.points[:, farthest]
-        is_outside = sides(quadric, vertices) > 0
-        covered, vertices = within[is_outside], vertices[:, is_outside]
         found[:, covered] = vertices + _OFF_VERTEX * (found[:, covered] - vertices)
+
+    # Where two surfaces cross, no corner may be outside both. Reflections in them lead the point out.
+    for _ in range(_REFLECTIONS if len(curved) > 1 else 0):
+        for quadric, simplices in zip(curved, outside, strict=True):
+            covered = simplices[quadric.values(found[:, simplices]) < 0]
+            gradients = quadric.gradients(found[:, covered])
+            found[:, covered] -= 2 * quadric.values(found[:, covered]) * gradients / (gradients**2).sum(axis=0)
     return np.asarray(found)
