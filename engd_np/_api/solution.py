@@ -208,7 +208,10 @@ class Solution:
 
     @property
     def route(self) -> str | None:
-        """How steps were assembled: "sparse", "dense", "chunked", "row-space" or "windows"; None for GD."""
+        """How steps were assembled: "sparse", "dense", "chunked", "row-space" or "windows".
+
+        It is None for a method of first order.
+        """
         return self._record.route
 
     @cached_property

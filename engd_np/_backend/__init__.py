@@ -5,7 +5,7 @@ from .base import Backend
 from .communicator import SERIAL, Communicator, communicating
 from .host import Host
 from .rounding import AMPLIFIED_ROUNDING, AS_GOOD_AS_ZERO, EPS, FORMULA_ROUNDING, ROOT_ROUNDING, SOLVE_ROUNDING
-from .stacks import PADDING, padded, ranges, slots_of
+from .stacks import PADDING, joined_ranges, padded, ranges, slots_of
 
 NUMPY = Host()
 """To mypy, this one takes NumPy's arrays."""

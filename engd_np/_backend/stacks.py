@@ -44,6 +44,12 @@ def ranges(starts: Indices, counts: Indices) -> Indices:
     return np.where(steps < counts[:, None], starts[:, None] + steps, PADDING)
 
 
+def joined_ranges(starts: Indices, counts: Indices) -> Indices:
+    """Return the same ranges laid end to end, with no padding."""
+    offsets = np.cumsum(counts) - counts
+    return np.asarray(np.arange(counts.sum()) + np.repeat(starts - offsets, counts))
+
+
 def padded(lists: Sequence[Indices]) -> Indices:
     """Return a row for each list of indices, with `PADDING` after its end."""
     if len(lists) == 1:

@@ -64,7 +64,7 @@ class Simplices(NamedTuple):
 def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, Indices]:
     """Return a table's distinct rows in lexical order, and the place of each of its rows among them.
 
-    `np.unique(axis=0)` does the same, ten times more slowly.
+    `np.unique(axis=0)` does the same, but far more slowly on the million rows of a mesh.
     """
     order = np.lexsort(table.T[::-1])
     in_order = table[order]

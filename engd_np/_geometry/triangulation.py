@@ -5,7 +5,7 @@ from math import factorial
 
 import numpy as np
 
-from .._backend import HostArray, Indices
+from .._backend import HostArray, Indices, joined_ranges
 from .mesh import intersection
 from .simplices import Simplices, distinct_rows
 
@@ -66,11 +66,13 @@ def _segments(rectangles: HostArray) -> tuple[HostArray, Indices]:
         order = np.lexsort(np.roll(points, -axis, axis=1).T)
         places = np.argsort(order)
         having = np.flatnonzero(rectangles[:, axis, 0] < rectangles[:, axis, 1])
-        bit, top = 2 ** (dimension - 1 - axis), 2**dimension - 1
-        for start, end in (0, bit), (top - bit, top):
+
+        # One side along the axis starts at a rectangle's first corner, and the other ends at its last.
+        bit_of_axis, last_corner = 2 ** (dimension - 1 - axis), 2**dimension - 1
+        for start, end in (0, bit_of_axis), (last_corner - bit_of_axis, last_corner):
             firsts = places[corners[having, start]]
             counts = places[corners[having, end]] - firsts
-            steps = np.arange(counts.sum()) + np.repeat(firsts + counts - np.cumsum(counts), counts)
+            steps = joined_ranges(firsts, counts)
             segments.append(np.stack([points[order[steps]], points[order[steps + 1]]], axis=1))
             owners.append(np.repeat(having, counts))
     return np.concatenate(segments), np.concatenate(owners)

@@ -32,6 +32,7 @@ def draft_of(path: str | os.PathLike[str]) -> Iterator[Path]:
     draft = target.with_name(f".engd_np-{host}-{os.getpid()}-{os.urandom(4).hex()}.tmp")
     try:
         draft.touch(exist_ok=False)
+        # The draft is never more public than the file, and stays open to its owner until it is written.
         with suppress(OSError):  # there is no earlier file, or the file system has no modes
             draft.chmod(target.stat().st_mode | stat.S_IWUSR | stat.S_IRUSR)
         yield draft

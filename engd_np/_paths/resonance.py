@@ -10,7 +10,7 @@ from .._backend import HostArray, Indices
 from .walk import Diffusion, PathSums
 
 _HARMLESS = 1.0
-"""At a resonance, the logarithm of the largest weight times the dimension is 30 or more. Under this, all is well."""
+"""No weight needs a closer look if its logarithm times the dimension is under this. At a resonance it is over 30."""
 _PATHS, _TAIL = 2000, 0.05
 """The largest weights are this share of so many. They give their spread to a tenth."""
 _GENERATIONS = 5

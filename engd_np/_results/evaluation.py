@@ -44,7 +44,7 @@ from .._language import (
     with_constants,
 )
 from .._language.truncation import expression_within
-from .._models import Approximation, Model
+from .._models import Approximation, MeshModel, Model
 
 _NO_UNKNOWNS = "this solution has no fields or parameters; its result is .theta"
 
@@ -101,6 +101,10 @@ class Fields:
             f"{unknown!r} is not an unknown of this solution, which has {', '.join(map(repr, self.labels))}. "
             "A loaded solution knows your own objects only after load(path, problem)"
         )
+
+    def mesh_model(self, field: Field) -> MeshModel | None:
+        """Return a field's model, if that is on a mesh."""
+        return self.models[self.index(field)].meshed
 
     def whole_unknowns(self) -> dict[str, Any]:
         """Return the unknowns as they were written, by their names. A tensor or a complex one counts once."""

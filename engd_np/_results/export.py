@@ -50,15 +50,7 @@ def export(fields: Fields, path: PathLike, given: Mapping[str, Any], writes: boo
         return
 
     mesh = mesh_of(scene)
-    arrays: dict[str, HostArray] = {}
-    for name, operand in zip(expressions, scene.operands, strict=True):
-        values = scene.values_on(operand, mesh)
-        parts = (
-            {f"{name}.real": values.real, f"{name}.imag": values.imag} if np.iscomplexobj(values) else {name: values}
-        )
-        if clashes := arrays.keys() & parts.keys():
-            raise ValueError(f"two arrays would have the name {min(clashes)!r}")
-        arrays |= {label: _padded(part) for label, part in parts.items()}
+    arrays = _arrays(scene, mesh, list(expressions))
     scene.refuse_if_empty(all(np.isnan(values).all() for values in arrays.values()))
 
     points, cells = _in_space(scene, mesh), [(_CELL_TYPES[mesh.corners.shape[1]], mesh.corners)]
@@ -85,6 +77,20 @@ def _numbers_of(path: Path) -> Path:
     return path.with_suffix(".h5")
 
 
+def _arrays(scene: Scene, mesh: Simplices, names: list[str]) -> dict[str, HostArray]:
+    """Return the real arrays that the file holds for the scene's expressions, which have these names."""
+    arrays: dict[str, HostArray] = {}
+    for name, operand in zip(names, scene.operands, strict=True):
+        values = scene.values_on(operand, mesh)
+        parts = {name: values}
+        if operand._shape.is_complex:
+            parts = {f"{name}.real": values.real, f"{name}.imag": values.imag}
+        if clashes := arrays.keys() & parts.keys():
+            raise ValueError(f"two arrays would have the name {min(clashes)!r}")
+        arrays |= {label: _padded(part) for label, part in parts.items()}
+    return arrays
+
+
 def _padded(values: HostArray) -> HostArray:
     """Viewers take a vector to have three components, and a matrix nine in a row. Frames and points come first."""
     axes = values.shape[2:]
@@ -95,8 +101,11 @@ def _padded(values: HostArray) -> HostArray:
 
 def _in_space(scene: Scene, mesh: Simplices) -> HostArray:
     """Return three coordinates for each point. A slice stays in its place, and any time comes last."""
-    names = [name for name in scene.coordinates if name in scene.names or name != scene.time or name in _AXES]
-    names = names if len(names) <= SPACE else list(scene.names)
+    names = scene.coordinates
+    if scene.time in names and scene.time not in scene.names and scene.time not in _AXES:
+        names.remove(scene.time)  # a fixed time moves nothing, unless it is a coordinate of space that was marched
+    if len(names) > SPACE:
+        names = list(scene.names)
     names.sort(key=lambda name: _AXES.index(name) if name in _AXES else SPACE + (name == scene.time))
     places = scene.fixed | dict(zip(scene.names, mesh.points, strict=True))
     points = np.zeros((mesh.points.shape[1], SPACE))

@@ -15,7 +15,7 @@ from matplotlib.colors import Normalize
 from matplotlib.text import Text
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from .._backend import HostArray
+from .._backend import TINY, HostArray
 from .._geometry import SPACE
 from .resolution import mesh_of, resolving_boxes
 from .scene import Scene
@@ -29,7 +29,14 @@ _OUTLIERS = 1e-3
 """The colours of a solid leave out this share of its surface at either end, as a stress may be infinite on an edge."""
 _LARGE_TRIANGLE = 0.02
 """One that spans this share of a solid shows as a patch."""
-_QUARTERS = (np.eye(3)[[[0, 0, 0], [1, 1, 1], [2, 2, 2], [0, 1, 2]]] + np.eye(3)[[[0, 1, 2]] * 3 + [[1, 2, 0]]]) / 2
+_QUARTERS = np.array(
+    [
+        [[1, 0, 0], [0.5, 0.5, 0], [0.5, 0, 0.5]],
+        [[0.5, 0.5, 0], [0, 1, 0], [0, 0.5, 0.5]],
+        [[0.5, 0, 0.5], [0, 0.5, 0.5], [0, 0, 1]],
+        [[0.5, 0.5, 0], [0, 0.5, 0.5], [0.5, 0, 0.5]],
+    ]
+)
 """The corners of a triangle's four parts, as means of its own."""
 _LIGHT = np.array([0.25, -0.55, 0.8])
 """The direction from which a solid is lit. Each of the three faces of a box that one sees gets another shade."""
@@ -87,11 +94,13 @@ class Curves(Picture):
         super().__init__(scene)
         ((low, high),) = scene.bounds
         self._places = np.union1d(np.linspace(low, high, _POINTS_ON_LINE), resolving_boxes(scene))
-        is_inside = scene.holds(self._places[None])
         self._heights = self._values(self._places[None])
-        # A hole's own ends are on the curve. So the gaps are found at the middles, where the curve is then broken.
-        is_gap = ~scene.holds((self._places[None, 1:] + self._places[None, :-1]) / 2)
-        self._heights[:, ~is_inside & np.r_[True, is_gap] & np.r_[is_gap, True]] = np.nan
+
+        # The ends of a hole may count as outside, but belong to the curve. It is broken only between two gaps.
+        middles = (self._places[1:] + self._places[:-1]) / 2
+        is_gap = np.concatenate([[True], ~scene.holds(middles[None]), [True]])
+        is_between_gaps = is_gap[:-1] & is_gap[1:]
+        self._heights[:, is_between_gaps & ~scene.holds(self._places[None])] = np.nan
 
     def set_up(self, ax: Axes) -> None:
         as_text(ax.set_xlabel(self._scene.names[0]), ax.set_ylabel(self._label))
@@ -201,7 +210,8 @@ class Surface(Picture):
         first, second, third = self._triangles.transpose(1, 0, 2)
         normals = np.cross(second - first, third - first)
         areas = np.linalg.norm(normals, axis=1)
-        self._brightness = 1 - _SHADOW * (1 - abs(normals @ _LIGHT) / np.maximum(areas, np.finfo(float).tiny))
+        facing_light = abs(normals @ _LIGHT) / np.maximum(areas, TINY)
+        self._brightness = 1 - _SHADOW * (1 - facing_light)
 
         is_finite = np.isfinite(self._colours)
         scene.refuse_if_empty(not is_finite.any())

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import AMPLIFIED_ROUNDING, HostArray, Indices
+from .._backend import AMPLIFIED_ROUNDING, HostArray, Indices, joined_ranges
 from .._geometry import GENERIC_SHARE, Cutter, intersection, without_rims
 from .._geometry.simplices import Simplices
 from .._geometry.triangulation import conforming
@@ -17,7 +17,7 @@ class _Fineness(NamedTuple):
     arc: float
     """The most that a box spans of a curved surface, in radians."""
     most_boxes: int
-    """Beyond so many, none is cut for the sake of the values."""
+    """The values may add so many to those that the cells and the borders need."""
 
 
 _BY_DIMENSION = {
@@ -75,12 +75,16 @@ def _too_wide_for_borders(scene: Scene, boxes: HostArray, arc: float) -> np.ndar
     return found
 
 
-def _children(parents: Indices, of_pairs: Indices) -> tuple[Indices, Indices]:
-    """Return the parts of the box in each of some pairs, and the pair of each part."""
-    counts = np.bincount(parents, minlength=of_pairs.max(initial=0) + 1)
-    repeats, firsts = counts[of_pairs], (np.cumsum(counts) - counts)[of_pairs]
-    places = np.arange(repeats.sum()) + np.repeat(firsts + repeats - np.cumsum(repeats), repeats)
-    return np.argsort(parents, kind="stable")[places], np.repeat(np.arange(len(of_pairs)), repeats)
+def _parts_of(boxes: Indices, parents: Indices) -> tuple[Indices, Indices]:
+    """Return the parts into which some boxes were cut, and for each part the place of its box among those.
+
+    A box may be listed several times, and one that was not cut has no parts. `parents` has the box of every part.
+    """
+    counts = np.bincount(parents, minlength=boxes.max(initial=0) + 1)
+    firsts = np.cumsum(counts) - counts
+    by_parent = np.argsort(parents, kind="stable")
+    parts = by_parent[joined_ranges(firsts[boxes], counts[boxes])]
+    return parts, np.repeat(np.arange(len(boxes)), counts[boxes])
 
 
 def _following_geometry(scene: Scene, fineness: _Fineness, cutter: Cutter) -> HostArray:
@@ -101,7 +105,7 @@ def _following_geometry(scene: Scene, fineness: _Fineness, cutter: Cutter) -> Ho
         is_cut = along.any(axis=1)
         done.append(boxes[~is_cut])
         boxes, parents = cutter.cut(boxes[is_cut], along[is_cut])
-        box_of_pair, pairs = _children(np.flatnonzero(is_cut)[parents], box_of_pair)
+        box_of_pair, pairs = _parts_of(box_of_pair, np.flatnonzero(is_cut)[parents])
         cell_of_pair = cell_of_pair[pairs]
         shared = intersection(boxes[box_of_pair], cells[cell_of_pair])
         overlaps = (shared[..., 0] < shared[..., 1]).all(axis=1)
@@ -122,9 +126,12 @@ def _sampled(scene: Scene, boxes: HostArray) -> list[HostArray]:
     symmetric wave would hide.
     """
     dimension = boxes.shape[1]
-    lines = np.vstack([np.eye(dimension), np.ones(dimension)]) > 0
-    shares = np.vstack([np.full(dimension, GENERIC_SHARE), *(np.where(lines, end, GENERIC_SHARE) for end in (0, 1))])
-    points = (boxes[:, None, :, 0] * (1 - shares) + boxes[:, None, :, 1] * shares).reshape(-1, dimension).T
+    moves_along = np.vstack([np.eye(dimension), np.ones(dimension)]) > 0  # a line for each axis, and the diagonal
+    starts = np.where(moves_along, 0.0, GENERIC_SHARE)
+    ends = np.where(moves_along, 1.0, GENERIC_SHARE)
+    shares = np.vstack([np.full(dimension, GENERIC_SHARE), starts, ends])
+    lows, highs = boxes[:, None, :, 0], boxes[:, None, :, 1]
+    points = (lows * (1 - shares) + highs * shares).reshape(-1, dimension).T
     values = (np.moveaxis(scene.values(operand, points), 0, -1) for operand in scene.operands)
     return [np.ascontiguousarray(one).view(float).reshape(len(boxes), len(shares), -1) for one in values]
 
@@ -147,9 +154,12 @@ class _Variation(NamedTuple):
     def errors(self, samples: HostArray) -> HostArray:
         """Return the relative error of linear interpolation along each axis of each box, or NaN where it is unknown."""
         share = GENERIC_SHARE
-        middles, (starts, ends) = samples[:, :1], np.split(samples[:, 1:], 2, axis=1)
+        middles = samples[:, :1]
+        starts, ends = np.split(samples[:, 1:], 2, axis=1)
+        # A parabola that misses its chord by this much at that share misses it by the sag in the middle.
         sags = ((1 - share) * starts + share * ends - middles) / (4 * share * (1 - share))
         along_axes, along_diagonal = sags[:, :-1], sags[:, -1:]
+        # What the axes leave of the diagonal's sag is a mixed derivative, which a cut along any axis reduces.
         twist = abs(along_diagonal - along_axes.sum(axis=1, keepdims=True))
         errors = np.maximum(abs(along_axes), np.nan_to_num(twist) / 2)
         sizes = self.deviation + abs(middles - self.means)
@@ -157,7 +167,7 @@ class _Variation(NamedTuple):
 
 
 def _worst_within(errors: HostArray, room: int) -> np.ndarray:
-    """Mark the axes along which to cut each box. If that would add more boxes than there is room for, the worst go."""
+    """Mark the axes along which to cut each box. If there is no room for all their parts, the worst go first."""
     along = errors > _TOLERANCE
     order = np.argsort(-errors.max(axis=1))
     added = np.cumsum(2 ** along[order].sum(axis=1) - 1)
@@ -167,6 +177,7 @@ def _worst_within(errors: HostArray, room: int) -> np.ndarray:
 
 def _following_values(scene: Scene, boxes: HostArray, most_boxes: int, cutter: Cutter) -> HostArray:
     """Cut boxes until linear interpolation is good in each, or until there are too many."""
+    # A box whose error can never be measured is halved twice.
     errors = np.full(boxes.shape[:2], _FALL * _FALL * _TOLERANCE)
     is_new: Any = np.ones(len(boxes), dtype=bool)
     variations = list[_Variation]()
@@ -178,7 +189,7 @@ def _following_values(scene: Scene, boxes: HostArray, most_boxes: int, cutter: C
         if len(new):
             samples = _sampled(scene, boxes[new])
             variations = variations or [_Variation.of(one, boxes[new]) for one in samples]
-            measured = np.fmax.reduce([own.errors(one) for own, one in zip(variations, samples, strict=True)])
+            measured = np.fmax.reduce(list(map(_Variation.errors, variations, samples)))
             # Where a line leaves the domain, the box keeps the error that its parent's foretells.
             errors[new] = np.where(np.isnan(measured), errors[new], measured) * _can_be_cut(boxes[new])
 

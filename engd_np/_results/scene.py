@@ -19,7 +19,7 @@ from .sections import Section, Use, is_same_throughout, uses_in
 
 _NAMES_OF_TIME = ("t", "time")
 _FRAMES = 51
-"""A series has so many times, unless they are given. That is two seconds of film."""
+"""A series has so many times, unless they are given. That is some seconds of film."""
 
 
 class Series(NamedTuple):
@@ -86,11 +86,10 @@ class Scene:
         """Return the range that these fields have together, along each coordinate that is an argument of any."""
         found: dict[str, tuple[float, float]] = {}
         for field, arguments in uses:
-            model = self.fields.models[self.fields.index(field)].meshed
+            model = self.fields.mesh_model(field)
             for axis, (own, name) in enumerate(zip(field._names, arguments, strict=True)):
                 if isinstance(name, str):
-                    is_marched = model and axis == model.time_axis
-                    low, high = model.times_reached if model and is_marched else field.domain._bounds[own]
+                    low, high = model.times_reached if model and axis == model.time_axis else field.domain._bounds[own]
                     lowest, highest = found.get(name, (low, high))
                     found[name] = min(low, lowest), max(high, highest)
         return found
@@ -99,12 +98,13 @@ class Scene:
         """Take in the whole domain, where a plot would show only a part or a shadow of it.
 
         That is all cells of a field on all of space, and every coordinate on which the domain's shape depends.
+        It must come before any use of the scene, which keeps its sections and its borders.
         """
         for field, _ in self._hosts:
             shaping = (name for name in field._names if not is_same_throughout(field.domain, name))
             self.names += [name for name in shaping if name not in self.names and name not in self.fixed]
         for field, arguments in self._uses:
-            model = self.fields.models[self.fields.index(field)].meshed
+            model = self.fields.mesh_model(field)
             for axis, (own, name) in enumerate(zip(field._names, arguments, strict=True)):
                 if model and own in field.domain._unbounded and isinstance(name, str):
                     low, high = model.mesh.bounds[axis].tolist()
@@ -115,7 +115,7 @@ class Scene:
         """The coordinate that is called `t` or `time`, or else that along which windows march. It may be empty."""
         candidates = [name for name in _NAMES_OF_TIME if name in self.ranges]
         for field, _ in self._uses:
-            model = self.fields.models[self.fields.index(field)].meshed
+            model = self.fields.mesh_model(field)
             if model and model.time_axis is not None:
                 candidates.append(field._names[model.time_axis])
         return next(iter(candidates), "")
@@ -165,7 +165,7 @@ class Scene:
         solids = [node._domain for node in walk(self._scalars, is_pointwise) if isinstance(node, Inside)]
         sections = [self._section(solid, solid._names, solid._names) for solid in solids]
         for use in self._uses:
-            model = self.fields.models[self.fields.index(use.field)].meshed
+            model = self.fields.mesh_model(use.field)
             arguments = dict(zip(use.field._names, use.arguments, strict=True))
             for solid in model.mesh.solids if model else ():
                 sections.append(self._section(solid, solid._names, map(arguments.get, solid._names)))
@@ -177,7 +177,7 @@ class Scene:
         dimension = len(self.names)
         tables = [np.empty((0, dimension, 3))]
         for use, section in zip(self._uses, self._sections, strict=True):
-            model = self.fields.models[self.fields.index(use.field)].meshed
+            model = self.fields.mesh_model(use.field)
             if model and section.axes:
                 met = section.cells(model.mesh, use.field._names)
                 tables.append(np.dstack([met.boxes, met.degrees]))
